@@ -1,0 +1,33 @@
+# One build for the whole tree. Each folder lists its own files in a local.mk.
+
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include -D_GNU_SOURCE $(LLVM_CFLAGS) $(DEPENDENCIES_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) $(WARNINGS)
+LDADD = libtacit.a $(LLVM_LIBS) $(DEPENDENCIES_LIBS) $(CMOCKA_LIBS)
+AM_LDFLAGS = -Wl,--as-needed
+AM_DEFAULT_SOURCE_EXT = .c
+
+lib_LIBRARIES = libtacit.a
+libtacit_a_SOURCES =
+bin_PROGRAMS =
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = docs models
+
+include runtime/support/local.mk
+include runtime/linalg/local.mk
+include runtime/fit/local.mk
+include runtime/io/local.mk
+include runtime/report/local.mk
+include compiler/syntax/local.mk
+include compiler/check/local.mk
+include compiler/ir/local.mk
+include compiler/plan/local.mk
+include compiler/lower/local.mk
+include compiler/jit/local.mk
+include compiler/api/local.mk
+include compiler/cli/local.mk
+include stdlib/local.mk
+include tests/local.mk

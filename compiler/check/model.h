@@ -1,0 +1,122 @@
+/* The factor graph: a checked model with every definition expanded, as tensor IR.
+ *
+ * Data are array nodes. An unknown is an OP_VARIABLE node whose payload is its Variable and whose operands
+ * are one index for each of its axes; a random function has its input as one more, over the node's one
+ * bound axis if that is a vector. Nothing here names a distribution or a kernel: rules ask for entries. */
+#ifndef TACIT_CHECK_MODEL_H
+#define TACIT_CHECK_MODEL_H
+
+#include "compiler/ir/ir.h"
+#include "runtime/io/dataset.h"
+
+typedef struct Variable Variable;
+
+typedef struct {
+    Support support;
+    Node *low, *high; /* of an interval, over the plates; they may use unknowns */
+    Dim *levels;      /* of a position */
+} Type;
+
+/* An entry of a `dist`, over the law's plates and `axes`. Its formal, if any, is the law's `point`. */
+typedef struct {
+    const char *name;
+    Node *node;
+    Axes axes; /* an axis over an event's dimension is that event axis the first time, and new after that */
+} Entry;
+
+typedef struct {
+    const char *name;
+    Node *node;
+    Axes axes; /* as in an entry */
+} Argument;
+
+/* A distribution with its arguments, independent at each position of `plates`. */
+typedef struct {
+    Axes plates;
+    Axes event; /* the axes that one draw spans; none for a scalar distribution */
+    Type type;
+    Variable *point; /* a formal over `event` that stands for the value */
+    Node *logpdf;    /* of `point`, over the plates; renormalised if a `param`'s type cuts it */
+    LIST(Entry) entries;
+    LIST(Argument) arguments;
+    const char *text; /* as written */
+    Location location;
+} Law;
+
+/* A Gaussian process at each position of its variable's axes. */
+typedef struct {
+    Axis *input;            /* the axis of a vector input, or NULL */
+    Variable *left, *right; /* formals over `input` */
+    Node *mean;             /* at `left` */
+    Node *covariance;       /* of `left` and `right` */
+    const char *text;
+} Process;
+
+typedef enum { ROLE_PARAM, ROLE_LATENT, ROLE_FORMAL } Role;
+
+struct Variable {
+    const char *name;
+    Location location;
+    Role role;
+    Axes axes; /* as declared; a law's plates and event are these same axes */
+    Type type;
+    const char *type_text;
+    Law *law;         /* the prior, or NULL */
+    Process *process; /* instead of a law; NULL too for a function that is never called */
+    Node *start;      /* over `axes`, of data and held params; or NULL */
+    Law *start_law;   /* a distribution to draw the start from; or NULL */
+    Law *guide;       /* or NULL */
+    struct {
+        const char *method; /* from `infer`, or NULL */
+        double argument;    /* NaN if it has none */
+        Location location;
+    } infer;
+    /* Set by the caller after elaboration, row-major over `axes`. */
+    const double *held;    /* a param's fixed value */
+    const double *initial; /* a start that overrides `start` */
+};
+
+typedef enum { FACTOR_OBSERVE, FACTOR_TERM, FACTOR_CONTRAST } FactorKind;
+
+/* An `observe`, `factor` or `contrast`. Priors are on their variables. */
+typedef struct {
+    FactorKind kind;
+    const char *name;
+    Location location;
+    Axes axes;      /* as declared; a law's plates and event are these same axes */
+    Law *law;       /* of an observation */
+    Node *value;    /* the observed data, or the terms */
+    Node *where;    /* 1 where the factor applies */
+    Node *present;  /* 0 where the observed value is missing; `value` is finite but meaningless there */
+    Node *held_out; /* 1 at cells that are held out or new */
+} Factor;
+
+typedef struct {
+    const char *name;
+    Location location;
+    Axes axes; /* as declared */
+    Node *value;
+    Node *present; /* 0 where it rests on an observed variable that new data left out */
+} Output;
+
+typedef struct {
+    Graph *graph;
+    const Dataset *dataset;
+    LIST(Variable *) variables; /* params and latents, each after those that its prior uses */
+    LIST(Factor *) factors;     /* in the order written */
+    LIST(Output *) outputs;
+} Model;
+
+static inline const Variable *node_variable(const Node *node) {
+    return node->op == OP_VARIABLE ? node->payload : NULL;
+}
+
+/* A variable, other than a function, at each position of its own axes. */
+Node *variable_node(Graph *graph, const Variable *variable);
+/* `node` with every use of `variable`, other than a function, replaced by `value`, which is over
+ * variable->axes. The value's other axes stay free, and are never captured. */
+Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *value);
+/* The entry of that name, or NULL. */
+const Entry *law_entry(const Law *law, const char *name);
+
+#endif

@@ -1,0 +1,77 @@
+/* Library calls: operations that run as C, the same under the interpreter and beside generated code.
+ *
+ * A call consumes its `bound` axes and introduces its `made` ones (an axis may be both). Every other
+ * free axis is a batch axis, and one run covers any box of them. */
+#ifndef TACIT_IR_ROUTINE_H
+#define TACIT_IR_ROUTINE_H
+
+#include "compiler/ir/ir.h"
+
+/* Steps are in elements, and 0 along an axis that the array does not vary over. */
+typedef struct {
+    double *data;
+    long core[MAX_AXES];  /* along `bound` for an operand, along `made` for the result */
+    long batch[MAX_AXES]; /* along the batch axes, in canonical order */
+} View;
+
+typedef struct {
+    const Node *node;
+    int batch_rank;
+    long batch[MAX_AXES]; /* extents; that of a tiled axis is the tile's */
+    const View *operands;
+    View result; /* every cell must be written */
+    void *workspace;
+    int threads; /* the routine's to use, provided that the bits do not depend on it */
+} Frame;
+
+typedef struct Routine {
+    const char *name;
+    /* Memory for one thread's runs over a batch of at most `batch_size` cells; may be NULL. */
+    void *(*workspace)(Context *context, const Node *node, long batch_size);
+    /* Cannot fail: a numerical failure fills that batch cell's result with NaN. */
+    void (*run)(const Frame *frame);
+    /* Floating-point operations for one batch cell. */
+    double (*flops)(const Node *node);
+    /* The adjoint of one operand given the result's, or NULL for none. Axes that the operand lacks may be
+     * left in, and are then summed over: all batch axes, and those bound axes that the result has. */
+    Node *(*adjoint)(Graph *graph, Node *node, int operand, Node *adjoint);
+} Routine;
+
+static inline Axes call_batch_axes(const Node *node) { return axes_minus(node->axes, node->made); }
+
+static inline long frame_cells(const Frame *frame) {
+    long cells = 1;
+    for (int i = 0; i < frame->batch_rank; i++)
+        cells *= frame->batch[i];
+    return cells;
+}
+
+/* Where a view's part for one batch cell starts; cells are numbered row-major. */
+static inline double *frame_at(const Frame *frame, const View *view, long cell) {
+    double *data = view->data;
+    for (int i = frame->batch_rank - 1; i >= 0; cell /= frame->batch[i--])
+        data += cell % frame->batch[i] * view->batch[i];
+    return data;
+}
+
+/* Dense matrices, with rows along `row` and columns along `column`, in the result too. */
+/* The lower factor of a symmetric matrix, zero above the diagonal. The adjoint is symmetric. */
+Node *ir_cholesky(Graph *graph, Node *a, Axis *row, Axis *column);
+Node *ir_lower_inverse(Graph *graph, Node *lower, Axis *row, Axis *column);
+Node *ir_inverse(Graph *graph, Node *a, Axis *row, Axis *column);
+/* The log of the determinant's absolute value. */
+Node *ir_logdet(Graph *graph, Node *a, Axis *row, Axis *column);
+
+/* Along one axis. */
+/* Pieces end to end along `into`, piece i running over along.at[i]. The axes must be distinct. */
+Node *ir_concat(Graph *graph, Node *const *pieces, Axes along, Axis *into);
+extern const Routine cumsum_routine;
+Node *ir_cumsum(Graph *graph, Node *a, Axis *axis);
+/* Ascending. */
+Node *ir_sort(Graph *graph, Node *a, Axis *axis);
+
+/* The array over `axes` that equals `body`, in which `self` (an OP_VARIABLE payload, indexed like `axes`)
+ * stands for that array at a fixed number of positions earlier along `time`. */
+Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time);
+
+#endif

@@ -1,0 +1,30 @@
+/* A function of the tensor IR, compiled for this processor.
+ *
+ * Its results never depend on the number of threads, and positions along a lane axis never affect each other. */
+#ifndef TACIT_LOWER_PROGRAM_H
+#define TACIT_LOWER_PROGRAM_H
+
+#include "compiler/ir/passes.h"
+
+typedef struct Program Program;
+typedef struct Workspace Workspace;
+
+typedef struct {
+    double flops;
+    double bytes; /* of one workspace */
+} ProgramCost;
+
+typedef enum { EMIT_LOOPS, EMIT_LLVM, EMIT_ASSEMBLY } Emit;
+
+/* Schedules the function as it stands, without optimising its IR or generating code. */
+Program *program_lower(Graph *graph, Function function);
+ProgramCost program_cost(const Program *program);
+const char *program_emit(Program *program, Emit what);
+/* Generates or fetches the code if that is not yet done, and lays out the memory for one run at a time on
+ * up to `threads` threads. Runs with different workspaces may overlap. */
+Workspace *program_workspace(Program *program, int threads);
+void program_release(Workspace *workspace);
+/* Neither allocates nor fails. The arrays come from `context_alloc`, or lie inside such an array. */
+void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs);
+
+#endif

@@ -1,0 +1,39 @@
+/* The planner: derives a model's inference from its factor graph, and runs it. Warnings go to the context. */
+#ifndef TACIT_PLAN_PLAN_H
+#define TACIT_PLAN_PLAN_H
+
+#include "compiler/check/model.h"
+#include "runtime/fit/result.h"
+
+typedef enum {
+    GOAL_FIT,     /* use the cells that are not held out */
+    GOAL_SCORE,   /* use every cell, and give the objective alone */
+    GOAL_BASE,    /* use the cells that are not held out, and give the objective alone */
+    GOAL_PREDICT, /* use every cell, and also predict each observed variable that has missing new cells */
+} Goal;
+
+/* The rule that one unknown got. */
+typedef struct {
+    const Variable *variable;
+    const char *rule;
+    bool exact;
+    LIST(const char *) refusals; /* why each other rule was not used */
+} Decision;
+
+typedef struct {
+    const char *line; /* the whole plan, briefly */
+    LIST(Decision) decisions;
+    long problems;
+    double flops, bytes; /* for one evaluation of every problem */
+} Explanation;
+
+typedef struct Plan Plan;
+
+Plan *plan_model(Model *model, Goal goal);
+const Explanation *plan_explain(const Plan *plan);
+/* `what` is "ir", "loops", "llvm" or "asm". */
+const char *plan_emit(Plan *plan, const char *what);
+/* Optimises the params that are not held, and works out the posteriors. Values cover whole dimensions. */
+Result *plan_run(Plan *plan, const Control *control);
+
+#endif

@@ -1,0 +1,29 @@
+AC_INIT([Tacit], [0.1.0], [], [tacit])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_OPENMP
+AC_PROG_LEX([noyywrap])
+AC_PROG_YACC
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to use, version 15 or later])
+AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config llvm-config-20 llvm-config-18 llvm-config-17 llvm-config-16 llvm-config-15])
+AS_IF([test -z "$LLVM_CONFIG"], [AC_MSG_ERROR([LLVM was not found; install llvm-19-dev or set LLVM_CONFIG])])
+AS_VERSION_COMPARE([`$LLVM_CONFIG --version`], [15], [AC_MSG_ERROR([LLVM 15 or later is needed])])
+AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
+AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --ldflags` `$LLVM_CONFIG --libs`"])
+
+PKG_CHECK_MODULES([DEPENDENCIES], [openblas lapacke sleef libzip jansson nettle libxxhash])
+PKG_CHECK_MODULES([CMOCKA], [cmocka])
+AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found])])
+AC_SEARCH_LIBS([lgamma], [m])
+AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,41 @@
+/* What a caller says about a fit in progress, and hears back. */
+#ifndef TACIT_FIT_CONTROL_H
+#define TACIT_FIT_CONTROL_H
+
+#include "runtime/support/context.h"
+
+#include <signal.h>
+#include <stdint.h>
+
+typedef struct {
+    double fraction; /* of the work that is done, as far as can be told */
+    long iteration;
+    double objective; /* the best so far; NaN if there is none yet */
+} Progress;
+
+typedef struct {
+    uint64_t seed;
+    int restarts;                      /* counts every start; 0 leaves it to the planner */
+    long steps;                        /* for each start; 0 leaves it to the planner */
+    double seconds;                    /* 0 for no limit */
+    const volatile sig_atomic_t *stop; /* once it is not 0, keep the best so far; may be NULL */
+    void (*progress)(void *listener, Progress progress); /* on the calling thread; may be NULL */
+    void *listener;
+} Control;
+
+typedef enum { STOP_CONVERGED, STOP_STEPS, STOP_TIME, STOP_SIGNAL } StopReason;
+
+typedef struct {
+    long iteration;
+    double seconds, objective;
+} TracePoint;
+
+/* How an optimisation went. Over separate problems, the trace sums each one's best start. */
+typedef struct {
+    StopReason reason; /* the worst over the problems */
+    long iterations;   /* of the best start; the most over the problems */
+    long evaluations, starts, failed_starts;
+    LIST(TracePoint) trace;
+} History;
+
+#endif

@@ -1,0 +1,41 @@
+/* What a fit found. */
+#ifndef TACIT_FIT_RESULT_H
+#define TACIT_FIT_RESULT_H
+
+#include "runtime/fit/control.h"
+#include "runtime/io/dataset.h"
+
+typedef enum {
+    OBJECTIVE_LOG_LIKELIHOOD,
+    OBJECTIVE_LOG_POSTERIOR,
+    OBJECTIVE_ELBO,
+    OBJECTIVE_CONTRASTIVE,
+    OBJECTIVE_CUSTOM
+} ObjectiveKind;
+
+typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION } ValueKind;
+
+typedef struct {
+    const char *name;
+    ValueKind kind;
+    const Dim *dims[MAX_RANK]; /* NULL, or with a NULL name, for a nameless axis */
+    Array estimate;            /* a point estimate, a posterior mean or a likeliest position */
+    const Dim *levels;         /* set if the estimate is a position in this dimension */
+    const double *sd;          /* shaped like the estimate; or NULL */
+    const double *error;       /* a param's standard errors, NaN where there is none; or NULL */
+    Array probability;         /* of a discrete latent, its levels last; `data` may be NULL */
+    bool held;
+    const char *type_text, *prior_text; /* or NULL */
+} Value;
+
+typedef struct {
+    ObjectiveKind kind;
+    double objective;
+    Value by_problem; /* named "objective"; a scalar if there is one problem */
+    long points;      /* observed cells that the objective counts */
+    long missing;     /* cells integrated out */
+    History history;
+    LIST(Value) values;
+} Result;
+
+#endif

@@ -1,0 +1,58 @@
+/* What a model asks of its data, and the data bound to it.
+ *
+ * The front end fills in the declared half of each dimension and variable. Binding fills in the rest. */
+#ifndef TACIT_IO_DATASET_H
+#define TACIT_IO_DATASET_H
+
+#include "runtime/support/array.h"
+#include "runtime/support/context.h"
+
+typedef enum {
+    SUPPORT_REAL,
+    SUPPORT_POSITIVE,
+    SUPPORT_INTERVAL, /* `probability` is the interval from 0 to 1 */
+    SUPPORT_COUNT,
+    SUPPORT_BINARY,
+    SUPPORT_SIMPLEX,
+    SUPPORT_ORDERED,
+    SUPPORT_COVARIANCE,
+    SUPPORT_CORRELATION,
+    SUPPORT_POSITION, /* a position in a dimension */
+} Support;
+
+enum { SIZE_UNKNOWN = -1 };
+
+typedef struct Dim {
+    const char *name; /* NULL for the dimension of a nameless axis */
+    Location location;
+    bool from_data;      /* declared without a size */
+    long size;           /* or SIZE_UNKNOWN */
+    const char **labels; /* or NULL */
+    /* 1 at each position that is held out or new, else 0; NULL where there are none. A cell is held
+     * out if it lies over every dimension that has this mask, and each of them marks it. */
+    const double *held_out;
+} Dim;
+
+typedef struct {
+    const char *name;
+    Location location;
+    int rank;
+    Dim *dims[MAX_RANK];
+    Support support;
+    const char *type_text; /* as written, for messages */
+    double low, high;      /* of an interval */
+    Dim *levels;           /* of a factor, whose values are positions in this dimension */
+    bool observed;         /* an `observe` reads it on its left side, so new data may leave it out */
+    Array values;          /* NaN marks a missing cell; `data` is NULL until it is bound */
+    const struct Origin *origin;
+} DataVariable;
+
+typedef struct {
+    LIST(Dim *) dims;
+    LIST(DataVariable *) variables;
+} Dataset;
+
+/* Where the cell at a row-major offset came from, such as "genes.csv, row 14, column 3". */
+const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset);
+
+#endif

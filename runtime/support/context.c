@@ -1,0 +1,170 @@
+#include "runtime/support/context.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { ALIGNMENT = 64, SMALL_LIMIT = 1 << 13, SMALL_BLOCK = 1 << 17, HUGE_PAGE = 1 << 21 };
+
+typedef struct Block {
+    struct Block *next;
+    const void *whole; /* the one allocation that fills this block, if it is a large one */
+} Block;
+
+typedef struct Cleanup {
+    struct Cleanup *next;
+    void (*run)(void *);
+    void *resource;
+} Cleanup;
+
+static char *aligned(char *memory, size_t alignment) { return memory + (-(uintptr_t)memory & (alignment - 1)); }
+
+Context *context_create(int threads) {
+    Context *context = calloc(1, sizeof *context);
+    if (context)
+        context->threads = MAX(threads, 1);
+    return context;
+}
+
+void context_destroy(Context *context) {
+    if (!context)
+        return;
+    for (Cleanup *cleanup = context->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->run(cleanup->resource);
+    for (Block *block = context->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    free(context);
+}
+
+double context_memory_limit(void) {
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        bytes = MIN(bytes, (double)limit.rlim_cur);
+    return bytes;
+}
+
+static char *new_block(Context *context, size_t bytes, bool large) {
+    Block *block = calloc(1, sizeof *block + bytes + (size_t)2 * ALIGNMENT);
+    if (!block && large)
+        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed", (double)bytes / 1e9);
+    if (!block) /* too little is left even to write a message */
+        context_abandon(context, STATUS_INPUT);
+    char *memory = aligned((char *)(block + 1), ALIGNMENT);
+    *block = (Block){context->blocks, large ? memory : NULL};
+    context->blocks = block;
+    if (bytes >= (size_t)2 * HUGE_PAGE) /* page faults would cost more than filling the array */
+        madvise(aligned(memory, HUGE_PAGE), (bytes - HUGE_PAGE) & ~(size_t)(HUGE_PAGE - 1), MADV_HUGEPAGE);
+    return memory;
+}
+
+void *context_alloc(Context *context, long count, size_t size) {
+    double wanted = (double)count * (double)size;
+    if (count < 0 || (wanted > SMALL_BLOCK && wanted > context_memory_limit()))
+        context_fail(context, STATUS_INPUT, NOWHERE, "an array of %.3g GB does not fit in the %.3g GB of memory",
+                     wanted / 1e9, context_memory_limit() / 1e9);
+    size_t bytes = (size_t)count * size;
+    if (bytes > SMALL_LIMIT)
+        return new_block(context, bytes, true);
+    if (context->spare_bytes < bytes + ALIGNMENT) {
+        context->spare = new_block(context, SMALL_BLOCK, false);
+        context->spare_bytes = SMALL_BLOCK;
+    }
+    char *memory = aligned(context->spare, bytes >= ALIGNMENT ? ALIGNMENT : _Alignof(max_align_t));
+    context->spare_bytes -= (size_t)(memory + bytes - context->spare);
+    context->spare = memory + bytes;
+    return memory;
+}
+
+void *context_copy(Context *context, const void *from, long count, size_t size) {
+    void *to = context_alloc(context, count, size);
+    return count ? memcpy(to, from, (size_t)count * size) : to;
+}
+
+void *context_grow(Context *context, void *items, long *capacity, size_t size) {
+    long larger = MAX(2 * *capacity, 8);
+    void *moved = context_alloc(context, larger, size);
+    if (*capacity)
+        memcpy(moved, items, (size_t)*capacity * size);
+    if ((size_t)*capacity * size > SMALL_LIMIT)
+        context_release(context, items);
+    *capacity = larger;
+    return moved;
+}
+
+void context_release(Context *context, const void *memory) {
+    for (Block **link = &context->blocks; memory && *link; link = &(*link)->next)
+        if ((*link)->whole == memory) {
+            Block *block = *link;
+            *link = block->next;
+            free(block);
+            return;
+        }
+}
+
+void context_defer(Context *context, void (*cleanup)(void *), void *resource) {
+    Cleanup *entry = NEW(context, Cleanup, 1);
+    *entry = (Cleanup){context->cleanups, cleanup, resource};
+    context->cleanups = entry;
+}
+
+char *context_vformat(Context *context, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    long length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    char *text = NEW(context, char, length + 1);
+    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
+char *context_format(Context *context, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = context_vformat(context, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+Message *context_report(Context *context, Severity severity, Location location, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = context_vformat(context, format, arguments);
+    va_end(arguments);
+    PUSH(context, context->messages, (Message){severity, location, text, NULL});
+    return &context->messages.items[context->messages.count - 1];
+}
+
+void context_fail(Context *context, Status status, Location location, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = context_vformat(context, format, arguments);
+    va_end(arguments);
+    context_report(context, SEVERITY_ERROR, location, "%s", text);
+    context_abandon(context, status);
+}
+
+void context_abandon(Context *context, Status status) {
+    if (!context->handler) /* every way into the library is inside an attempt */
+        abort();
+    context->status = status;
+    longjmp(*context->handler, 1);
+}
+
+Status context_attempt(Context *context, void (*body)(void *), void *argument) {
+    jmp_buf handler;
+    jmp_buf *outer = context->handler;
+    context->handler = &handler;
+    if (setjmp(handler) == 0) {
+        body(argument);
+        context->status = STATUS_OK;
+    }
+    context->handler = outer;
+    return context->status;
+}

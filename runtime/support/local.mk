@@ -1,0 +1,6 @@
+libtacit_a_SOURCES += \
+    runtime/support/array.h \
+    runtime/support/context.c runtime/support/context.h \
+    runtime/support/random.c runtime/support/random.h \
+    runtime/support/table.c runtime/support/table.h \
+    runtime/support/text.c runtime/support/text.h
