@@ -1,0 +1,33 @@
+/* NumPy's .npz archives, for Tacit's own files. The same arrays always give the same bytes.
+ *
+ * A file that cannot be read or written is a failure with STATUS_INPUT. */
+#ifndef TACIT_IO_NPZ_H
+#define TACIT_IO_NPZ_H
+
+#include "runtime/support/array.h"
+#include "runtime/support/context.h"
+
+typedef struct NpzWriter NpzWriter;
+
+NpzWriter *npz_create(Context *context, const char *path);
+/* As float64. The values are not copied, and must stay as they are until `npz_finish`. */
+void npz_add_reals(NpzWriter *writer, const char *name, const Array *array);
+/* As int64; the values are whole numbers. */
+void npz_add_integers(NpzWriter *writer, const char *name, const Array *array);
+/* As a vector of unicode strings, from UTF-8. */
+void npz_add_strings(NpzWriter *writer, const char *name, const char *const *strings, long count);
+/* Nothing is at the path until this returns. */
+void npz_finish(NpzWriter *writer);
+
+typedef struct NpzReader NpzReader;
+
+NpzReader *npz_open(Context *context, const char *path);
+long npz_count(const NpzReader *reader);
+/* Without ".npy", in the order of the archive. */
+const char *npz_name(const NpzReader *reader, long index);
+/* An array of any numeric type. `data` is NULL if none has exactly that name. */
+Array npz_read_numbers(NpzReader *reader, const char *name);
+/* An array of strings, flattened, as UTF-8; NULL if none has exactly that name. */
+const char **npz_read_strings(NpzReader *reader, const char *name, long *count);
+
+#endif
