@@ -1,0 +1,10 @@
+libtacit_a_SOURCES += \
+    runtime/fit/climb.c runtime/fit/climb.h \
+    runtime/fit/control.h \
+    runtime/fit/curvature.c runtime/fit/curvature.h \
+    runtime/fit/maximise.c runtime/fit/maximise.h \
+    runtime/fit/result.h \
+    runtime/fit/trace.c runtime/fit/trace.h
+
+check_PROGRAMS += tests/unit/maximise
+check_PROGRAMS += tests/unit/maximise_climb

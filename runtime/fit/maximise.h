@@ -1,4 +1,5 @@
-/* Maximises many separate smooth problems of one size, each from several starts, by L-BFGS within bounds.
+/* Maximises many separate smooth problems of one size, each from several starts, by quasi-Newton steps in
+ * bounds.
  *
  * Coordinates are scaled so that a change of 1 is a large one. The answer never depends on the threads or
  * on which runs share an evaluation, and more starts never lower it. */

@@ -1,0 +1,70 @@
+#include "runtime/fit/trace.h"
+
+#include <string.h>
+
+enum { SHORTEST_TRACE = 4, LONGEST_TRACE = 1024, POINTS_IN_ALL = 1 << 17 };
+
+Trace *trace_create(Context *context, long count, long problems) {
+    long capacity = LONGEST_TRACE;
+    while (capacity > SHORTEST_TRACE && capacity * problems > POINTS_IN_ALL)
+        capacity /= 2;
+    Trace *traces = NEW(context, Trace, count);
+    TracePoint *points = NEW(context, TracePoint, capacity * count);
+    for (long i = 0; i < count; i++)
+        traces[i] = (Trace){.points = points + i * capacity, .capacity = capacity, .stride = 1};
+    return traces;
+}
+
+void trace_record(Trace *trace, TracePoint point) {
+    if (point.iteration == 0) {
+        trace->count = 0;
+        trace->stride = 1;
+    } else {
+        point.objective = MAX(point.objective, trace->last.objective);
+    }
+    trace->last = point;
+    if (point.iteration != trace->count * trace->stride)
+        return;
+    if (trace->count == trace->capacity) {
+        trace->count /= 2;
+        trace->stride *= 2;
+        for (long k = 1; k < trace->count; k++)
+            trace->points[k] = trace->points[2 * k];
+    }
+    trace->points[trace->count++] = point;
+}
+
+void trace_copy(Trace *to, const Trace *from) {
+    TracePoint *points = memcpy(to->points, from->points, from->count * sizeof *points);
+    *to = *from;
+    to->points = points;
+}
+
+/* The latest entry at or before an iteration. */
+static TracePoint point_at(const Trace *trace, long iteration) {
+    return iteration >= trace->last.iteration ? trace->last : trace->points[iteration / trace->stride];
+}
+
+static TracePoint sum_at(const Trace *traces, long count, long iteration) {
+    TracePoint sum = {.iteration = iteration};
+    for (long i = 0; i < count; i++)
+        if (traces[i].count) {
+            TracePoint point = point_at(&traces[i], iteration);
+            sum.objective += point.objective;
+            sum.seconds = MAX(sum.seconds, point.seconds);
+        }
+    return sum;
+}
+
+void trace_sum(Context *context, const Trace *traces, long count, History *history) {
+    const Trace *longest = NULL;
+    for (long i = 0; i < count; i++)
+        if (traces[i].count && (!longest || traces[i].last.iteration > longest->last.iteration))
+            longest = &traces[i];
+    if (!longest)
+        return;
+    history->iterations = longest->last.iteration;
+    for (long iteration = 0; iteration < history->iterations; iteration += longest->stride)
+        PUSH(context, history->trace, sum_at(traces, count, iteration));
+    PUSH(context, history->trace, sum_at(traces, count, history->iterations));
+}
