@@ -112,6 +112,7 @@ typedef struct Graph {
     Location here; /* given to new nodes */
     int axis_count;
     Table nodes;
+    Table values; /* of the data nodes that have been evaluated */
 } Graph;
 
 typedef struct {
@@ -158,7 +159,8 @@ Node *ir_array(Graph *graph, Axes axes, const double *values);
 Node *ir_input(Graph *graph, const char *name, Axes axes);
 Node *ir_iota(Graph *graph, Axis *axis);
 /* `uses` is one of the USES_VARIABLE bits. `bound` holds the axis of a vector operand, if there is one. */
-Node *ir_variable(Graph *graph, const void *variable, unsigned uses, int count, Node *const *operands, Axes bound);
+Node *ir_variable(Graph *graph, const void *variable, unsigned uses, int count, Node *const *operands,
+                  Axes bound);
 
 /* Element by element. Operands past the operation's arity are NULL. */
 Node *ir_map(Graph *graph, Op op, Node *a, Node *b, Node *c);
@@ -173,10 +175,16 @@ static inline Node *ir_exp(Graph *graph, Node *a) { return ir_unary(graph, OP_EX
 static inline Node *ir_log(Graph *graph, Node *a) { return ir_unary(graph, OP_LOG, a); }
 static inline Node *ir_sqrt(Graph *graph, Node *a) { return ir_unary(graph, OP_SQRT, a); }
 static inline Node *ir_square(Graph *graph, Node *a) { return ir_mul(graph, a, a); }
-static inline Node *ir_scale(Graph *graph, double by, Node *a) { return ir_mul(graph, ir_const(graph, by), a); }
-static inline Node *ir_shift(Graph *graph, double by, Node *a) { return ir_add(graph, ir_const(graph, by), a); }
+static inline Node *ir_scale(Graph *graph, double by, Node *a) {
+    return ir_mul(graph, ir_const(graph, by), a);
+}
+static inline Node *ir_shift(Graph *graph, double by, Node *a) {
+    return ir_add(graph, ir_const(graph, by), a);
+}
 static inline Node *ir_and(Graph *graph, Node *a, Node *b) { return ir_mul(graph, a, b); }
-static inline Node *ir_not(Graph *graph, Node *a) { return ir_binary(graph, OP_EQUAL, a, ir_const(graph, 0)); }
+static inline Node *ir_not(Graph *graph, Node *a) {
+    return ir_binary(graph, OP_EQUAL, a, ir_const(graph, 0));
+}
 static inline Node *ir_or(Graph *graph, Node *a, Node *b) { return ir_binary(graph, OP_MAX, a, b); }
 static inline Node *ir_select(Graph *graph, Node *condition, Node *yes, Node *no) {
     return ir_map(graph, OP_SELECT, condition, yes, no);
@@ -185,7 +193,9 @@ static inline Node *ir_select(Graph *graph, Node *condition, Node *yes, Node *no
 static inline Node *ir_where(Graph *graph, Node *condition, Node *a) {
     return ir_select(graph, condition, a, ir_const(graph, 0));
 }
-static inline bool ir_is(const Node *node, double number) { return node->op == OP_CONST && node->number == number; }
+static inline bool ir_is(const Node *node, double number) {
+    return node->op == OP_CONST && node->number == number;
+}
 /* log(1 + exp(a)) and 1 / (1 + exp(-a)), with values and gradients that never overflow. */
 Node *ir_softplus(Graph *graph, Node *a);
 Node *ir_sigmoid(Graph *graph, Node *a);
@@ -206,8 +216,17 @@ Node *ir_gather(Graph *graph, Node *a, Axes axes, Node *const *indices);
 /* The axes in `into` must not be free in `a` or the indices, unless they are in `over` too. */
 Node *ir_scatter(Graph *graph, Node *a, Axes over, Axes into, Node *const *indices);
 
-Node *ir_call(Graph *graph, const struct Routine *routine, const void *payload, int count, Node *const *operands,
-              Axes bound, Axes made);
+Node *ir_call(Graph *graph, const struct Routine *routine, const void *payload, int count,
+              Node *const *operands, Axes bound, Axes made);
+
+/* A pointer kept for each node that a pass has met; it starts as NULL. Valid until the next new node. */
+static inline Node **ir_note(Graph *graph, Table *notes, const Node *node) {
+    return (Node **)table_value(graph->context, notes, &node->id, sizeof node->id);
+}
+static inline Node *ir_noted(const Table *notes, const Node *node) {
+    long number = table_find(notes, &node->id, sizeof node->id);
+    return number < 0 ? NULL : notes->entries.items[number].value;
+}
 
 /* Every node under the roots, operands first. */
 Nodes ir_postorder(Graph *graph, int count, Node *const *roots);

@@ -20,7 +20,8 @@ typedef struct {
 void ir_interpret(Graph *graph, Function function, const double *const *inputs, double *const *outputs);
 
 /* Sets gradients[i] to the derivative, with respect to inputs[i], of `seed` times `output` summed over
- * the output's axes, `seed` held constant. Any node may be an input. A gradient may lack axes of its input. */
+ * the output's axes, `seed` held constant. Any node may be an input. A gradient may lack axes of its input.
+ */
 void ir_gradient(Graph *graph, Node *output, Node *seed, int count, Node *const *inputs, Node **gradients);
 
 /* Regroups sums and products so that each factor is computed over as few axes as it can be, and data

@@ -32,8 +32,8 @@ typedef struct Routine {
     void (*run)(const Frame *frame);
     /* Floating-point operations for one batch cell. */
     double (*flops)(const Node *node);
-    /* The adjoint of one operand given the result's, or NULL for none. Axes that the operand lacks may be
-     * left in, and are then summed over: all batch axes, and those bound axes that the result has. */
+    /* The adjoint of one operand given the result's, or NULL for none. Any axes that it has and the
+     * operand lacks are then summed over. */
     Node *(*adjoint)(Graph *graph, Node *node, int operand, Node *adjoint);
 } Routine;
 

@@ -14,7 +14,8 @@ typedef struct {
     Axis *storage;
 } SparseMatrix;
 
-SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry, Axis *unknown);
+SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry,
+                              Axis *unknown);
 /* log |det M| */
 Node *ir_sparse_logdet(Graph *graph, const SparseMatrix *matrix);
 /* inv(M) r, over `unknown`. */

@@ -1,0 +1,157 @@
+#include "compiler/lower/evaluate.h"
+
+#include "compiler/ir/routine.h"
+#include "compiler/lower/program.h"
+
+#include <string.h>
+
+/* In cells that the interpreter could have computed meanwhile. */
+static const double COMPILER_START = 3e6, COMPILING_A_NODE = 8e4;
+/* Data that a hoisted value may outgrow its sources to. */
+static const double SMALL_ARRAY = 1 << 18;
+
+static bool repays_compiling(Graph *graph, Function function) {
+    Nodes order = ir_postorder(graph, function.output_count, function.outputs);
+    double saved = -COMPILER_START;
+    for (long n = 0; n < order.count; n++) {
+        const Node *node = order.items[n];
+        if (!node->count)
+            continue;
+        saved += (double)MAX(axes_size(node->axes),
+                             node->op == OP_GATHER ? 0 : axes_size(node->operands[0]->axes));
+        saved -= COMPILING_A_NODE;
+    }
+    return saved > 0;
+}
+
+static bool same_along(const double *values, Axes layout, const Axis *axis) {
+    long stride = axes_stride(layout, axis), span = stride * axis->extent, size = axes_size(layout);
+    for (long first = 0; first < size; first += span)
+        for (long i = stride; i < span; i++)
+            if (values[first + i] != values[first + i - stride])
+                return false;
+    return size > 0;
+}
+
+/* The array, less the axes that its values turn out not to vary over. */
+static Node *squeezed(Graph *graph, double *values, Axes axes) {
+    long size = axes_size(axes);
+    for (int i = axes.count - 1; i >= 0; i--) {
+        Axis *axis = axes.at[i];
+        if (!same_along(values, axes, axis))
+            continue;
+        long stride = axes_stride(axes, axis);
+        axes = axes_minus(axes, AXES(axis));
+        for (long to = 0; to < axes_size(axes); to += stride)
+            memmove(values + to, values + to * axis->extent, (size_t)stride * sizeof *values);
+    }
+    if (axes_size(axes) == size)
+        return ir_array(graph, axes, values);
+    double *smaller = COPY(graph->context, double, values, axes_size(axes));
+    context_release(graph->context, values);
+    return ir_array(graph, axes, smaller);
+}
+
+static bool is_value(const Node *node) { return node->op == OP_CONST || node->op == OP_ARRAY; }
+
+void evaluate_nodes(Graph *graph, int count, Node **nodes) {
+    Context *context = graph->context;
+    Nodes wanted = {0};
+    for (int i = 0; i < count; i++) {
+        INVARIANT(context, !nodes[i]->uses);
+        if (!is_value(nodes[i]) && !ir_noted(&graph->values, nodes[i])) {
+            *ir_note(graph, &graph->values, nodes[i]) = nodes[i];
+            PUSH(context, wanted, nodes[i]);
+        }
+    }
+    Node **roots = COPY(context, Node *, wanted.items, wanted.count);
+    Function function = {.output_count = (int)wanted.count, .outputs = roots};
+    ir_optimise(graph, function.output_count, roots);
+    double **outputs = NEW(context, double *, wanted.count);
+    for (long i = 0; i < wanted.count; i++)
+        outputs[i] = NEW(context, double, axes_size(roots[i]->axes));
+    if (repays_compiling(graph, function)) {
+        Workspace *workspace = program_workspace(program_lower(graph, function), context->threads);
+        program_run(workspace, NULL, outputs);
+        program_release(workspace);
+    } else {
+        ir_interpret(graph, function, NULL, outputs);
+    }
+    for (long i = 0; i < wanted.count; i++) {
+        Node *value = squeezed(graph, outputs[i], roots[i]->axes);
+        *ir_note(graph, &graph->values, wanted.items[i]) = value;
+    }
+    for (int i = 0; i < count; i++)
+        nodes[i] = is_value(nodes[i]) ? nodes[i] : ir_noted(&graph->values, nodes[i]);
+}
+
+Node *evaluate_node(Graph *graph, Node *node) {
+    evaluate_nodes(graph, 1, &node);
+    return node;
+}
+
+const double *evaluate_array(Graph *graph, Node *node, Axes order) {
+    node = evaluate_node(graph, node);
+    bool arranged = node->op == OP_ARRAY && node->axes.count == order.count;
+    for (int i = 0; arranged && i < order.count; i++)
+        arranged = node->axes.at[i] == order.at[i];
+    if (arranged)
+        return node->payload;
+    INVARIANT(graph->context, !axes_minus(node->axes, order).count);
+    return ir_arrange(graph->context, node->op == OP_CONST ? &node->number : node->payload, node->axes,
+                      order);
+}
+
+double evaluate_number(Graph *graph, Node *node) {
+    node = evaluate_node(graph, node);
+    INVARIANT(graph->context, node->op == OP_CONST);
+    return node->number;
+}
+
+typedef struct {
+    Graph *graph;
+    Table seen;
+    Table largest_source;
+    Nodes found;
+} Hoister;
+
+/* Arithmetic on positions is cheaper to redo than to load, and so is an outer product of smaller data. */
+static bool worth_storing(const Hoister *hoister, const Node *node) {
+    const Node *source = ir_noted(&hoister->largest_source, node);
+    if (node->uses || !node->count || (!source && op_is_map(node->op)))
+        return false;
+    double allowed = op_is_map(node->op) || node->op == OP_GATHER ? SMALL_ARRAY : 64 * SMALL_ARRAY;
+    return (double)axes_size(node->axes) <= MAX(allowed, source ? (double)axes_size(source->axes) : 0);
+}
+
+static void find_data(Hoister *hoister, Node *node) {
+    if (ir_noted(&hoister->seen, node))
+        return;
+    *ir_note(hoister->graph, &hoister->seen, node) = node;
+    if (worth_storing(hoister, node))
+        PUSH(hoister->graph->context, hoister->found, node);
+    else
+        for (int i = 0; i < node->count; i++)
+            find_data(hoister, node->operands[i]);
+}
+
+void evaluate_hoist(Graph *graph, int count, Node **roots) {
+    ir_optimise(graph, count, roots);
+    Hoister hoister = {.graph = graph};
+    Nodes order = ir_postorder(graph, count, roots);
+    for (long n = 0; n < order.count; n++) {
+        Node *node = order.items[n], *largest = node->op == OP_ARRAY ? node : NULL;
+        for (int i = 0; i < node->count; i++) {
+            Node *source = ir_noted(&hoister.largest_source, node->operands[i]);
+            if (source && (!largest || axes_size(source->axes) > axes_size(largest->axes)))
+                largest = source;
+        }
+        *ir_note(graph, &hoister.largest_source, node) = largest;
+    }
+    for (int i = 0; i < count; i++)
+        find_data(&hoister, roots[i]);
+    Node **values = COPY(graph->context, Node *, hoister.found.items, hoister.found.count);
+    evaluate_nodes(graph, (int)hoister.found.count, values);
+    for (int i = 0; i < count; i++)
+        roots[i] = ir_replace(graph, roots[i], (int)hoister.found.count, hoister.found.items, values);
+}
