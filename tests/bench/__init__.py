@@ -1,0 +1,1 @@
+"""Benchmarks: Tacit beside other tools, whole process against whole process."""

@@ -1,0 +1,1 @@
+"""One file a job. Each has `run(bench)`, which yields a `Comparison` for each size that it times."""

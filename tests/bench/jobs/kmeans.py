@@ -1,0 +1,30 @@
+"""k-means beside scikit-learn and FAISS. The objective is minus the inertia of each tool's centres."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..measure import PEERS, Bench, Floats
+from ..simulate import clusters
+from ..table import Comparison, Entry
+
+CLUSTERS = 20
+SCRIPTS = {"scikit-learn": "sklearn_kmeans.py", "FAISS": "faiss_kmeans.py"}
+
+
+def inertia(points: Path, centers: Floats) -> float:
+    x = np.load(points).astype(np.float64)
+    return float((x**2).sum() + ((centers**2).sum(1) - 2 * x @ centers.T).min(1).sum())
+
+
+def run(bench: Bench) -> Iterator[Comparison]:
+    saved = bench.scratch / "centers.npz"
+    for size, points in clusters(bench, CLUSTERS, np.float32):
+        timing = bench.tacit("kmeans", f"x={points}", "--set", f"K={CLUSTERS}")
+        ours = inertia(points, bench.fitted("center"))
+        tacit, peers = Entry("Tacit", timing, -ours), []
+        for tool, script in SCRIPTS.items():
+            timing = bench.peer(PEERS / script, points, CLUSTERS, saved)
+            peers.append(Entry(tool, timing, -inertia(points, np.load(saved)["center"].astype(np.float64))))
+        yield Comparison(f"k-means, {size}", tacit, peers, tolerance=1e-5 * ours)

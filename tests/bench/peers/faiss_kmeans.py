@@ -1,0 +1,11 @@
+"""POINTS K OUTPUT: k-means with the defaults of FAISS, but trained on every point and not on a sample."""
+
+import sys
+
+import faiss
+import numpy as np
+
+x = np.load(sys.argv[1])
+model = faiss.Kmeans(x.shape[1], int(sys.argv[2]), max_points_per_centroid=len(x))
+model.train(x)
+np.savez(sys.argv[3], center=model.centroids, cluster=model.assign(x)[1])

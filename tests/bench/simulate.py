@@ -1,0 +1,46 @@
+"""Seeded data for the jobs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .measure import Bench, Floats
+
+# The first hour and the number of samples, two hours apart, of each replicate.
+REPLICATES = [(2, 8), (2, 8), (2, 8), (2, 8), (2, 10), (12, 5), (12, 4), (12, 5)]
+
+
+def matern32(time: Floats, variance: float, length: float) -> Floats:
+    lag = np.sqrt(3) * np.abs(time[:, None] - time) / length
+    return np.asarray(variance * (1 + lag) * np.exp(-lag))
+
+
+def write_genes(folder: Path, count: int) -> None:
+    """Draws each gene from a hierarchical Gaussian process with parameters of its own."""
+    random = np.random.default_rng(0)
+    design = np.array([(r, first + 2.0 * i) for r, (first, n) in enumerate(REPLICATES, 1) for i in range(n)])
+    replicate, time = design.T
+    np.savetxt(folder / "genes_pdata.csv", design, fmt="%g", delimiter=",")
+    with (folder / "genes.csv").open("w") as table:
+        for gene in range(count):
+            gene_length, variance, length, noise = random.lognormal(np.log([8, 0.1, 8, 0.3]), 0.7)
+            covariance = matern32(time, 1, gene_length) + noise**2 * np.eye(len(time))
+            covariance += (replicate[:, None] == replicate) * matern32(time, variance, length)
+            samples = np.linalg.cholesky(covariance) @ random.normal(size=len(time))
+            print(f"gene{gene}", *(f"{sample:.10f}" for sample in samples), sep=",", file=table)
+
+
+def clusters(bench: Bench, count: int, dtype: type[np.floating]) -> Iterator[tuple[str, Path]]:
+    """Saves points from overlapping Gaussians at each size in turn, and yields a caption and the file."""
+    path = bench.scratch / "points.npy"
+    for points in [2_000] if bench.options.quick else [2_000, 1_000_000]:
+        for features in (4, 40):
+            random = np.random.default_rng(0)
+            label = random.integers(count, size=points)
+            x = random.normal(size=(points, features))
+            for k in range(count):
+                shape = np.eye(features) + random.normal(size=(features, features)) * 0.4 / features**0.5
+                x[label == k] = x[label == k] @ shape + random.normal(size=features) * 8 / features**0.5
+            np.save(path, x.astype(dtype))
+            yield f"{points:,} x {features}, K = {count}", path
