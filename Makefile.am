@@ -1,8 +1,9 @@
 # One build for the whole tree. Each folder lists its own files in a local.mk.
 
+# WERROR=-Werror in the environment makes these fatal.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include -D_GNU_SOURCE $(LLVM_CFLAGS) $(DEPENDENCIES_CFLAGS) $(CMOCKA_CFLAGS)
-AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) $(WARNINGS)
+AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) $(WARNINGS) $(WERROR)
 LDADD = libtacit.a $(LLVM_LIBS) $(DEPENDENCIES_LIBS) $(CMOCKA_LIBS)
 AM_LDFLAGS = -Wl,--as-needed
 AM_DEFAULT_SOURCE_EXT = .c
@@ -14,7 +15,7 @@ check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = docs models
+EXTRA_DIST = docs examples models pyproject.toml quickstart scripts
 
 include runtime/support/local.mk
 include runtime/linalg/local.mk
@@ -31,3 +32,8 @@ include compiler/api/local.mk
 include compiler/cli/local.mk
 include stdlib/local.mk
 include tests/local.mk
+
+# For clang-tidy, which compiles each file itself.
+.PHONY: compile-flags
+compile-flags: $(BUILT_SOURCES)
+	@echo $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CFLAGS)

@@ -13,7 +13,7 @@ AM_PROG_AR
 AC_PROG_RANLIB
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to use, version 15 or later])
-AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config llvm-config-20 llvm-config-18 llvm-config-17 llvm-config-16 llvm-config-15])
+AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-18 llvm-config-17 llvm-config-16 llvm-config-15 llvm-config])
 AS_IF([test -z "$LLVM_CONFIG"], [AC_MSG_ERROR([LLVM was not found; install llvm-19-dev or set LLVM_CONFIG])])
 AS_VERSION_COMPARE([`$LLVM_CONFIG --version`], [15], [AC_MSG_ERROR([LLVM 15 or later is needed])])
 AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
@@ -24,6 +24,10 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka])
 AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found])])
 AC_SEARCH_LIBS([lgamma], [m])
 AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found])])
+
+dnl The system's Python comes first, since the distribution's numpy and pytest are installed for it.
+AC_ARG_VAR([PYTHON], [a Python 3 with numpy, scipy and pytest, for the tests])
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
