@@ -41,7 +41,9 @@ Array data_read_array(Context *context, DataFiles *files, const char *name, cons
 
 /* The dimension of that name, or NULL. */
 Dim *dataset_find_dim(const Dataset *dataset, const char *name);
-/* Holds out part `fold`, from 0, of `folds` contiguous parts of the dimension, in place of any earlier mask. */
+bool dataset_lies_over(const DataVariable *variable, const Dim *dim);
+/* Holds out part `fold`, from 0, of `folds` contiguous parts of the dimension, in place of any earlier mask.
+ */
 void dataset_hold_out_fold(Context *context, Dim *dim, long fold, long folds);
 /* Removes every mask. If `blank` is set, the held-out cells of observed variables become missing first. */
 void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank);

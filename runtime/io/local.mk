@@ -1,0 +1,15 @@
+libtacit_a_SOURCES += \
+    runtime/io/argument.c runtime/io/argument.h \
+    runtime/io/bind.c runtime/io/bind.h \
+    runtime/io/cell.c runtime/io/cell.h \
+    runtime/io/csv.c \
+    runtime/io/dataset.c runtime/io/dataset.h \
+    runtime/io/extend.c \
+    runtime/io/file.c runtime/io/file.h \
+    runtime/io/labels.c runtime/io/labels.h \
+    runtime/io/npy.c runtime/io/npy.h \
+    runtime/io/npz.c runtime/io/npz.h \
+    runtime/io/sheet.c runtime/io/sheet.h \
+    runtime/io/supply.c runtime/io/supply.h \
+    runtime/io/values.c runtime/io/values.h \
+    runtime/io/view.c runtime/io/view.h

@@ -1,0 +1,180 @@
+/* A bound dataset: its masks, the origins of its cells, and its saved form. */
+#include "runtime/io/bind.h"
+#include "runtime/io/npz.h"
+#include "runtime/io/values.h"
+
+#include <math.h>
+#include <string.h>
+
+Dim *dataset_find_dim(const Dataset *dataset, const char *name) {
+    for (long i = 0; i < dataset->dims.count; i++)
+        if (dataset->dims.items[i]->name && !strcmp(dataset->dims.items[i]->name, name))
+            return dataset->dims.items[i];
+    return NULL;
+}
+
+bool dataset_lies_over(const DataVariable *variable, const Dim *dim) {
+    for (int axis = 0; axis < variable->rank; axis++)
+        if (variable->dims[axis] == dim)
+            return true;
+    return false;
+}
+
+static void unravel(const Array *array, long offset, long *place) {
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        place[axis] = offset % array->shape[axis];
+        offset /= array->shape[axis];
+    }
+}
+
+/* NULL if no file gave the cell. */
+static const char *describe_origin(Context *context, const Origin *origin, int rank, const long *place) {
+    bool fitted = origin && origin->extended;
+    for (int axis = 0; fitted && axis < rank; axis++)
+        fitted = place[axis] < origin->fitted_shape[axis];
+    if (fitted)
+        return describe_origin(context, origin->fitted, rank, place);
+    if (!origin || !origin->view.store)
+        return NULL;
+    long offset = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        long position = origin->extended ? origin->sources[axis][place[axis]] : place[axis];
+        if (position < 0)
+            return NULL;
+        offset = offset * origin->view.axes[axis].size + position;
+    }
+    return view_describe_cell(context, &origin->view, offset);
+}
+
+const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset) {
+    long place[MAX_RANK];
+    unravel(&variable->values, offset, place);
+    const char *text = describe_origin(context, variable->origin, variable->rank, place);
+    if (text)
+        return text;
+    text = variable->name;
+    for (int axis = 0; axis < variable->rank; axis++)
+        text = context_format(context, "%s%s%ld%s", text, axis ? ", " : "[", place[axis],
+                              axis == variable->rank - 1 ? "]" : "");
+    return text;
+}
+
+void dataset_hold_out_fold(Context *context, Dim *dim, long fold, long folds) {
+    if (folds < 2 || folds > dim->size)
+        context_fail(context, STATUS_USAGE, NOWHERE,
+                     "%s has %ld positions, so it cannot be cut into %ld folds", dim->name, dim->size, folds);
+    INVARIANT(context, fold >= 0 && fold < folds);
+    double *mask = NEW(context, double, dim->size);
+    for (long i = fold * dim->size / folds; i < (fold + 1) * dim->size / folds; i++)
+        mask[i] = 1;
+    dim->held_out = mask;
+}
+
+static void blank_held_out(Context *context, const Dataset *dataset, DataVariable *variable) {
+    bool masked = false;
+    for (long i = 0; i < dataset->dims.count; i++) {
+        const Dim *dim = dataset->dims.items[i];
+        if (dim->held_out && !dataset_lies_over(variable, dim))
+            return;
+        masked |= dim->held_out != NULL;
+    }
+    if (!masked)
+        return;
+    long size = array_size(&variable->values);
+    variable->values.data = COPY(context, double, variable->values.data, size);
+    for (long offset = 0; offset < size; offset++) {
+        long place[MAX_RANK];
+        unravel(&variable->values, offset, place);
+        bool held = true;
+        for (int axis = 0; axis < variable->rank; axis++)
+            held &= !variable->dims[axis]->held_out || variable->dims[axis]->held_out[place[axis]] != 0;
+        if (held)
+            variable->values.data[offset] = NAN;
+    }
+}
+
+void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank) {
+    for (long i = 0; blank && i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->observed)
+            blank_held_out(context, dataset, dataset->variables.items[i]);
+    for (long i = 0; i < dataset->dims.count; i++)
+        dataset->dims.items[i]->held_out = NULL;
+}
+
+static bool describes_data(const Dataset *dataset, const Dim *dim) {
+    for (long i = 0; dim->name && i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->levels == dim || dataset_lies_over(dataset->variables.items[i], dim))
+            return true;
+    return false;
+}
+
+/* The archive has NAME for each variable, DIM.labels and DIM.held_out. No name in a model has a dot. */
+static const char FORMAT[] = ".format";
+
+static const char *labels_key(Context *context, const Dim *dim) {
+    return context_format(context, "%s.labels", dim->name);
+}
+
+static const char *mask_key(Context *context, const Dim *dim) {
+    return context_format(context, "%s.held_out", dim->name);
+}
+
+void dataset_save(Context *context, const Dataset *dataset, const char *path) {
+    NpzWriter *writer = npz_create(context, path);
+    npz_add_integers(writer, FORMAT, &(Array){.data = &(double){1}});
+    for (long i = 0; i < dataset->variables.count; i++)
+        npz_add_reals(writer, dataset->variables.items[i]->name, &dataset->variables.items[i]->values);
+    for (long i = 0; i < dataset->dims.count; i++) {
+        const Dim *dim = dataset->dims.items[i];
+        if (dim->labels && describes_data(dataset, dim))
+            npz_add_strings(writer, labels_key(context, dim), dim->labels, dim->size);
+        if (dim->held_out)
+            npz_add_reals(writer, mask_key(context, dim), &(Array){1, {dim->size}, (double *)dim->held_out});
+    }
+    npz_finish(writer);
+}
+
+static void require_saved(Context *context, bool condition, const char *path, const char *name) {
+    if (!condition)
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "%s does not belong to this model: %s is absent or has another shape", path, name);
+}
+
+static bool adopt_size(Dim *dim, long size) {
+    if (dim->size == SIZE_UNKNOWN)
+        dim->size = size;
+    return dim->size == size;
+}
+
+static void load_dim(Context *context, NpzReader *reader, const char *path, Dim *dim) {
+    long count;
+    const char **labels = npz_read_strings(reader, labels_key(context, dim), &count);
+    require_saved(context, labels ? adopt_size(dim, count) : dim->size != SIZE_UNKNOWN, path, dim->name);
+    dim->labels = labels ? labels : dim->labels;
+    Array mask = npz_read_numbers(reader, mask_key(context, dim));
+    require_saved(context, !mask.data || array_size(&mask) == dim->size, path, dim->name);
+    dim->held_out = mask.data;
+}
+
+void dataset_load(Context *context, Dataset *dataset, const char *path) {
+    NpzReader *reader = npz_open(context, path);
+    const double *format = npz_read_numbers(reader, FORMAT).data;
+    if (!format || *format != 1)
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "%s was not saved by this or an earlier version of Tacit", path);
+    for (long i = 0; i < dataset->variables.count; i++) {
+        DataVariable *variable = dataset->variables.items[i];
+        variable->values = npz_read_numbers(reader, variable->name);
+        require_saved(context, variable->values.data && variable->values.rank == variable->rank, path,
+                      variable->name);
+        for (int axis = 0; axis < variable->rank; axis++)
+            require_saved(context, adopt_size(variable->dims[axis], variable->values.shape[axis]), path,
+                          variable->name);
+    }
+    for (long i = 0; i < dataset->dims.count; i++)
+        if (describes_data(dataset, dataset->dims.items[i]))
+            load_dim(context, reader, path, dataset->dims.items[i]);
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (!values_check(context, dataset->variables.items[i]))
+            context_abandon(context, STATUS_INPUT);
+}

@@ -1,0 +1,224 @@
+#include "runtime/io/file.h"
+
+#include "runtime/io/cell.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { CHUNK = 1 << 16, BACKGROUND_BYTES = 1 << 20 };
+
+/* A file is known by its first bytes, whatever its name. A row with no reader explains a refusal. */
+static const struct {
+    const char *magic;
+    void (*open)(DataFile *);
+    const char *description;
+} formats[] = {
+    {"\x93NUMPY", npy_open, NULL},
+    {"PK\3\4", npz_open_archive, NULL},
+    {"PK\5\6", npz_open_archive, NULL},
+    {"MATLAB ", NULL, "a MATLAB file"},
+    {"\x89HDF", NULL, "an HDF5 file"},
+    {"{", NULL, "JSON"},
+    {"\x1f\x8b", NULL, "compressed with gzip"},
+    {"", csv_open, NULL},
+};
+
+typedef struct {
+    DataFile *file;
+    bool readable;
+    pthread_t thread;
+    bool hashing;
+    atomic_bool abandoned;
+    char sha256[2 * SHA256_DIGEST_SIZE + 1];
+} Entry;
+
+struct DataFiles {
+    Context *context;
+    LIST(Entry *) entries;
+};
+
+static _Noreturn void fail_to_read(const DataFile *file, const char *reason) {
+    context_fail(file->context, STATUS_INPUT, NOWHERE, "cannot read %s: %s", file->path, reason);
+}
+
+static void close_file(void *file) { close(((DataFile *)file)->descriptor); }
+
+/* A pipe can be read only once and in order, so its bytes move to a file in memory. */
+static void drain_pipe(DataFile *file) {
+    int copy = memfd_create("data", MFD_CLOEXEC);
+    char chunk[CHUNK];
+    long limit = (long)(context_memory_limit() / 4);
+    long got;
+    while ((got = read(file->descriptor, chunk, sizeof chunk)) > 0 && file->bytes < limit &&
+           write(copy, chunk, (size_t)got) == got)
+        file->bytes += got;
+    close(file->descriptor);
+    file->descriptor = copy;
+    if (got)
+        fail_to_read(file, got < 0 ? strerror(errno) : "it does not fit in memory");
+}
+
+DataFile *data_file_create(Context *context, const char *path) {
+    DataFile *file = NEW(context, DataFile, 1);
+    *file = (DataFile){.context = context, .path = context_format(context, "%s", path)};
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (file->descriptor < 0)
+        fail_to_read(file, strerror(errno));
+    context_defer(context, close_file, file);
+    struct stat status;
+    if (fstat(file->descriptor, &status))
+        fail_to_read(file, strerror(errno));
+    if (S_ISFIFO(status.st_mode))
+        drain_pipe(file);
+    else if (S_ISREG(status.st_mode))
+        file->bytes = status.st_size;
+    else
+        fail_to_read(file, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a file");
+    return file;
+}
+
+void data_file_read(const DataFile *file, long offset, void *into, long bytes) {
+    for (long done = 0; done < bytes;) {
+        long got = pread(file->descriptor, (char *)into + done, (size_t)(bytes - done), offset + done);
+        if (got <= 0)
+            fail_to_read(file, got ? strerror(errno) : "it ends too soon");
+        done += got;
+    }
+}
+
+static void *hash_file(void *argument) {
+    Entry *entry = argument;
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    uint8_t chunk[CHUNK];
+    for (long done = 0; done < entry->file->bytes;) {
+        long got = pread(entry->file->descriptor, chunk, (size_t)MIN(CHUNK, entry->file->bytes - done), done);
+        if (got <= 0 || entry->abandoned)
+            return NULL;
+        sha256_update(&hash, (size_t)got, chunk);
+        done += got;
+    }
+    sha256_digest(&hash, SHA256_DIGEST_SIZE, chunk);
+    base16_encode_update(entry->sha256, SHA256_DIGEST_SIZE, chunk);
+    return NULL;
+}
+
+static void await_hash(Entry *entry) {
+    if (entry->hashing)
+        pthread_join(entry->thread, NULL);
+    entry->hashing = false;
+}
+
+static void abandon_hash(void *argument) {
+    Entry *entry = argument;
+    entry->abandoned = true;
+    await_hash(entry);
+}
+
+static void start_hash(Context *context, Entry *entry) {
+    context_defer(context, abandon_hash, entry);
+    entry->hashing =
+        entry->file->bytes > BACKGROUND_BYTES && !pthread_create(&entry->thread, NULL, hash_file, entry);
+    if (!entry->hashing)
+        hash_file(entry);
+}
+
+static void open_format(DataFile *file) {
+    char start[16] = {0};
+    data_file_read(file, 0, start, MIN(file->bytes, (long)sizeof start));
+    int i = 0;
+    while (strncmp(start, formats[i].magic, strlen(formats[i].magic)) != 0)
+        i++;
+    if (!formats[i].open)
+        fail_to_read(file, context_format(file->context, "it is %s; save it as CSV, .npy or .npz",
+                                          formats[i].description));
+    formats[i].open(file);
+}
+
+DataFiles *data_files_create(Context *context) {
+    DataFiles *files = NEW(context, DataFiles, 1);
+    files->context = context;
+    return files;
+}
+
+DataFile *data_files_open(DataFiles *files, const char *path) {
+    Context *context = files->context;
+    for (long i = 0; i < files->entries.count; i++) {
+        const Entry *entry = files->entries.items[i];
+        if (strcmp(entry->file->path, path) != 0)
+            continue;
+        if (!entry->readable) /* and reported the first time */
+            context_abandon(context, STATUS_INPUT);
+        return entry->file;
+    }
+    Entry *entry = NEW(context, Entry, 1);
+    entry->file = COPY(context, DataFile, &(DataFile){.path = context_format(context, "%s", path)}, 1);
+    PUSH(context, files->entries, entry);
+    entry->file = data_file_create(context, path);
+    start_hash(context, entry);
+    open_format(entry->file);
+    entry->readable = true;
+    return entry->file;
+}
+
+FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) {
+    *count = files->entries.count;
+    FileDigest *digests = NEW(context, FileDigest, *count);
+    for (long i = 0; i < *count; i++) {
+        Entry *entry = files->entries.items[i];
+        await_hash(entry);
+        digests[i] = (FileDigest){entry->file->path, entry->sha256};
+    }
+    return digests;
+}
+
+long data_file_find(const DataFile *file, const char *name) {
+    int (*const comparisons[])(const char *, const char *) = {strcmp, strcasecmp};
+    long found = -1;
+    for (int pass = 0; pass < COUNT_OF(comparisons) && found < 0; pass++)
+        for (long i = 0; i < file->names.count; i++) {
+            if (comparisons[pass](file->names.items[i], name))
+                continue;
+            if (found >= 0)
+                context_fail(file->context, STATUS_INPUT, NOWHERE,
+                             "%s has both %s and %s, so %s is ambiguous; rename one, or give its %s",
+                             file->path, cell_quote(file->context, file->names.items[found]),
+                             cell_quote(file->context, file->names.items[i]), cell_quote(file->context, name),
+                             pass ? "exact name as NAME=FILE:KEY" : "number as NAME=FILE:NUMBER");
+            found = i;
+        }
+    return found;
+}
+
+View data_file_view(DataFile *file, long index) {
+    if (file->table) {
+        View view = view_of(file->table);
+        view_pick(file->context, &view, 1, &index, 1);
+        return view;
+    }
+    if (!file->loaded)
+        file->loaded = NEW(file->context, const Store *, file->names.count);
+    if (!file->loaded[index])
+        file->loaded[index] = file->load(file, index);
+    return view_of(file->loaded[index]);
+}
+
+const char *data_file_contents(const DataFile *file) {
+    Context *context = file->context;
+    if (file->table && !file->names.count)
+        return context_format(context, "%s has no header, and its columns are numbered 0 to %ld", file->path,
+                              file->table->shape[1] - 1);
+    if (!file->table && file->names.count == 1 && !*file->names.items[0])
+        return context_format(context, "%s has one array, with no name", file->path);
+    return context_format(context, "%s has the %s %s", file->path, file->table ? "columns" : "arrays",
+                          cell_quote_list(context, file->names.items, file->names.count));
+}

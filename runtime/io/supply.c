@@ -1,0 +1,274 @@
+#include "runtime/io/supply.h"
+
+#include "runtime/io/argument.h"
+#include "runtime/io/cell.h"
+#include "runtime/io/labels.h"
+#include "runtime/support/text.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+typedef struct {
+    Context *context;
+    const Dataset *dataset;
+    const DataRequest *request;
+    Supply *supplies;
+    bool *named;            /* the variable has a NAME= argument */
+    LIST(DataFile *) files; /* given with no name */
+    long current;           /* the argument or variable of this attempt */
+} Search;
+
+static long find_variable(const Dataset *dataset, const char *name,
+                          int (*compare)(const char *, const char *)) {
+    long found = -1;
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (!compare(dataset->variables.items[i]->name, name)) {
+            if (found >= 0)
+                return -1;
+            found = i;
+        }
+    return found;
+}
+
+/* The variable that a name in an argument or a file stands for, or -1. */
+static long variable_called(const Dataset *dataset, const char *name) {
+    long exact = find_variable(dataset, name, strcmp);
+    return exact >= 0 ? exact : find_variable(dataset, name, strcasecmp);
+}
+
+static const char *variable_names(Context *context, const Dataset *dataset) {
+    Text names = {0};
+    for (long i = 0; i < dataset->variables.count; i++)
+        text_append(context, &names, "%s%s", i ? ", " : "", dataset->variables.items[i]->name);
+    return dataset->variables.count ? text_string(&names) : "none";
+}
+
+static void read_named(Search *search, const char *name, const char *source) {
+    Context *context = search->context;
+    long index = variable_called(search->dataset, name);
+    if (index < 0)
+        context_fail(context, STATUS_USAGE, NOWHERE, "%s=%s: the model has no data called %s; it has %s",
+                     name, source, cell_quote(context, name), variable_names(context, search->dataset));
+    DataVariable *variable = search->dataset->variables.items[index];
+    if (search->named[index])
+        context_fail(context, STATUS_USAGE, NOWHERE, "%s is given twice", variable->name);
+    search->named[index] = true;
+    search->supplies[index] = argument_read(context, search->request->files, variable->name, source);
+    search->supplies[index].variable = variable;
+}
+
+static void read_argument(void *state) {
+    Search *search = state;
+    Context *context = search->context;
+    const char *argument = search->request->arguments[search->current];
+    int length = (int)strcspn(argument, "=/:");
+    if (argument[length] == '=' && access(argument, F_OK)) {
+        read_named(search, context_format(context, "%.*s", length, argument), argument + length + 1);
+        return;
+    }
+    const char *end = argument_path_end(context, argument);
+    DataFile *file = data_files_open(search->request->files,
+                                     context_format(context, "%.*s", (int)(end - argument), argument));
+    if (*end)
+        context_fail(context, STATUS_USAGE, NOWHERE, "say which variable this is: NAME=%s", argument);
+    for (long i = 0; i < search->files.count; i++)
+        if (search->files.items[i] == file)
+            return;
+    PUSH(context, search->files, file);
+}
+
+/* Where the file has the variable, or -1. With both `y` and `Y` in the model, letter case decides. */
+static long find_in_file(const Search *search, const DataFile *file, const DataVariable *variable) {
+    long index = data_file_find(file, variable->name);
+    long owner = index < 0 ? -1 : variable_called(search->dataset, file->names.items[index]);
+    return owner >= 0 && search->dataset->variables.items[owner] == variable ? index : -1;
+}
+
+/* A table of facts about each label has the factor's column only as its key, and lacks the other data
+ * over the factor's rows. */
+static bool is_lookup_table(const Search *search, const DataFile *file, const DataVariable *factor) {
+    bool over_labels = false;
+    for (long i = 0; factor->levels && factor->rank && i < search->dataset->variables.count; i++) {
+        const DataVariable *other = search->dataset->variables.items[i];
+        if (other == factor || !other->rank || find_in_file(search, file, other) < 0)
+            continue;
+        if (other->dims[0] == factor->dims[0])
+            return false;
+        over_labels |= other->dims[0] == factor->levels;
+    }
+    return over_labels;
+}
+
+static void find_unnamed(Search *search, Supply *supply) {
+    Context *context = search->context;
+    const DataVariable *variable = supply->variable;
+    for (int lookup = 0; lookup < 2 && !supply->file; lookup++)
+        for (long i = 0; i < search->files.count; i++) {
+            DataFile *file = search->files.items[i];
+            long index = find_in_file(search, file, variable);
+            if (index < 0 || is_lookup_table(search, file, variable) != lookup)
+                continue;
+            if (supply->file)
+                context_fail(context, STATUS_INPUT, variable->location,
+                             "both %s and %s have %s; choose one, as in %s=%s", supply->file->path,
+                             file->path, variable->name, variable->name, supply->source);
+            supply->source = context_format(context, "%s:%s", file->path, file->names.items[index]);
+            supply->view = data_file_view(file, index);
+            supply->file = file;
+        }
+}
+
+/* The array or column named after the dimension, or after a factor over it; or -1. */
+static long find_key_column(const Dataset *dataset, const DataFile *file, const Dim *dim) {
+    long index = dim->name ? data_file_find(file, dim->name) : -1;
+    for (long i = 0; index < 0 && i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->levels == dim)
+            index = data_file_find(file, dataset->variables.items[i]->name);
+    return index;
+}
+
+static bool is_factor_dim(const Dataset *dataset, const Dim *dim) {
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->levels == dim)
+            return true;
+    return false;
+}
+
+/* A column that labels the rows of a whole table is not among its values, even if it holds numbers. */
+static void drop_key_column(Context *context, const Dataset *dataset, Supply *supply) {
+    View *view = &supply->view;
+    const DataVariable *variable = supply->variable;
+    if (!supply->whole_table || view->rank != 2 || !variable->rank)
+        return;
+    int columns = view->axes[1].axis == 1;
+    const Dim *dim = variable->dims[variable->rank == 2 && !columns];
+    long key = find_key_column(dataset, supply->file, dim);
+    LIST(long) kept = {0};
+    for (long i = 0; i < view->axes[columns].size; i++)
+        if (view_position(view, columns, i) != key)
+            PUSH(context, kept, i);
+    if (kept.count && is_factor_dim(dataset, dim))
+        view_pick(context, view, columns, kept.items, kept.count);
+}
+
+static void settle_variable(void *state) {
+    Search *search = state;
+    Context *context = search->context;
+    Supply *supply = &search->supplies[search->current];
+    const DataVariable *variable = supply->variable;
+    if (!search->named[search->current])
+        find_unnamed(search, supply);
+    if (!supply->file)
+        return;
+    drop_key_column(context, search->dataset, supply);
+    if (view_squeeze(&supply->view, variable->rank))
+        return;
+    const char *fix = !supply->file->table
+                          ? "an index drops an axis, as in NAME=FILE:KEY[:,0]"
+                          : context_format(context, "choose columns with %s=%s:COLUMN; %s", variable->name,
+                                           supply->file->path, data_file_contents(supply->file));
+    context_report(context, SEVERITY_ERROR, variable->location, "%s has %d ax%cs, but %s has the shape %s",
+                   variable->name, variable->rank, variable->rank == 1 ? 'i' : 'e', supply->source,
+                   view_describe_shape(context, &supply->view))
+        ->fix = supply->view.rank > variable->rank ? fix : NULL;
+    context_abandon(context, STATUS_INPUT);
+}
+
+static bool report_missing(const Search *search, const DataVariable *variable) {
+    Context *context = search->context;
+    Text found = {0};
+    for (long i = 0; i < search->files.count; i++)
+        text_append(context, &found, "; %s", data_file_contents(search->files.items[i]));
+    const char *path = search->files.count == 1 ? search->files.items[0]->path : "FILE";
+    const char *fix =
+        context_format(context, "write %s=%s:KEY for one array or column, or %s=%s for a whole table",
+                       variable->name, path, variable->name, path);
+    context_report(context, SEVERITY_ERROR, variable->location, "no data were given for %s%s", variable->name,
+                   text_string(&found))
+        ->fix = fix;
+    return true;
+}
+
+/* A file that supplies nothing is surely not the one meant. */
+static bool report_unused(const Search *search, const DataFile *file) {
+    for (long i = 0; i < search->dataset->variables.count; i++)
+        if (search->supplies[i].file == file)
+            return false;
+    Context *context = search->context;
+    context_report(context, SEVERITY_ERROR, NOWHERE, "%s supplies none of the model's data (%s); %s",
+                   file->path, variable_names(context, search->dataset), data_file_contents(file));
+    return true;
+}
+
+/* Goes on past a fault, so that one run reports them all. */
+static void attempt_each(Search *search, long count, void (*step)(void *)) {
+    Status worst = STATUS_OK;
+    for (search->current = 0; search->current < count; search->current++) {
+        Status status = context_attempt(search->context, step, search);
+        worst = MAX(worst, status);
+    }
+    if (worst)
+        context_abandon(search->context, worst);
+}
+
+Supply *supplies_find(Context *context, const Dataset *dataset, const DataRequest *request, bool optional) {
+    long count = dataset->variables.count;
+    Search search = {context, dataset, request, NEW(context, Supply, count), NEW(context, bool, count),
+                     {0},     0};
+    for (long i = 0; i < count; i++)
+        search.supplies[i].variable = dataset->variables.items[i];
+    attempt_each(&search, request->argument_count, read_argument);
+    attempt_each(&search, count, settle_variable);
+    bool failed = false;
+    for (long i = 0; i < count && !optional; i++)
+        if (!search.supplies[i].file)
+            failed = report_missing(&search, search.supplies[i].variable);
+    for (long i = 0; i < search.files.count && !failed; i++)
+        failed = report_unused(&search, search.files.items[i]);
+    if (failed)
+        context_abandon(context, STATUS_INPUT);
+    return search.supplies;
+}
+
+/* The vector that labels an axis of the store, if there is one. */
+static bool find_label_vector(const Dataset *dataset, const Supply *supply, int axis, bool to_join,
+                              View *labels) {
+    DataFile *file = supply->file;
+    const Dim *dim = supply->variable->dims[axis];
+    long index = find_key_column(dataset, file, dim);
+    if (index >= 0 && !to_join && (file->table || variable_called(dataset, file->names.items[index]) >= 0))
+        index = -1;
+    if (index < 0 && file->table && file->table->leading_labels)
+        index = 0;
+    if (index < 0)
+        return false;
+    *labels = data_file_view(file, index);
+    return view_squeeze(labels, 1) && (to_join || labels->store->element == ELEMENT_TEXT) &&
+           labels->axes[0].size == supply->view.store->shape[supply->view.axes[axis].axis];
+}
+
+const char **supply_labels(Context *context, const Dataset *dataset, const Supply *supply, int axis,
+                           bool to_join) {
+    const View *view = &supply->view;
+    bool columns = supply->file->table && view->axes[axis].axis == 1;
+    View vector;
+    if (columns ? !view->store->header : !find_label_vector(dataset, supply, axis, to_join, &vector))
+        return NULL;
+    long size = view->axes[axis].size;
+    const char **labels = NEW(context, const char *, size);
+    for (long i = 0; i < size; i++) {
+        long position = view_position(view, axis, i);
+        if (columns)
+            labels[i] = view->store->header[position];
+        else if (to_join)
+            labels[i] = store_label(context, vector.store, view_cell(&vector, position));
+        else
+            labels[i] = store_text(vector.store, view_cell(&vector, position));
+    }
+    /* In a table in long form, the first column names a group and not the row. */
+    if (columns || to_join || supply->whole_table || labels_are_distinct(context, labels, size))
+        return labels;
+    context_release(context, labels);
+    return NULL;
+}

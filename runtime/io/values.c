@@ -1,0 +1,185 @@
+#include "runtime/io/values.h"
+
+#include "runtime/io/cell.h"
+#include "runtime/io/labels.h"
+
+#include <float.h>
+#include <lapacke.h>
+#include <math.h>
+#include <string.h>
+
+enum { PARALLEL_CELLS = 1 << 21 };
+
+static const double TOLERANCE = 1e-5; /* relative; files round their numbers */
+
+/* "nan" and "null" are also names, of a gene or a treatment, so they count only among numbers. */
+static void require_labels(Context *context, const DataVariable *factor, const View *view,
+                           const Coding *coding) {
+    bool numeric = true;
+    for (long i = 0; i < coding->labels.count && numeric; i++)
+        numeric = cell_is_missing(coding->labels.items[i]) || cell_looks_numeric(coding->labels.items[i]);
+    for (long i = 0; i < coding->labels.count; i++) {
+        const char *label = coding->labels.items[i];
+        if (!cell_is_missing(label) || !(numeric || !*label || strchr(label, 'N')))
+            continue;
+        context_report(context, SEVERITY_ERROR, factor->location, "%s: the label of %s is missing%s%s",
+                       view_describe_cell(context, view, coding->first_cells.items[i]), factor->name,
+                       *label ? ": " : "", *label ? cell_quote(context, label) : "")
+            ->fix = "give the row a label that does not mean \"missing\", or remove the row";
+        context_abandon(context, STATUS_INPUT);
+    }
+}
+
+static void warn_of_merge(Context *context, const View *view, long first, long second) {
+    const char *one = store_text(view->store, view_cell(view, first));
+    const char *other = store_text(view->store, view_cell(view, second));
+    context_report(
+        context, SEVERITY_WARNING, NOWHERE, "%s: %s is the same number as %s, so they are one label",
+        view_describe_cell(context, view, second), cell_quote(context, other), cell_quote(context, one))
+        ->fix = "to keep them apart, begin each with a letter";
+}
+
+Coding values_code(Context *context, const DataVariable *factor, const View *view) {
+    const Store *store = view->store;
+    long size = view_size(view);
+    Coding coding = {.codes = NEW(context, double, size)};
+    Table spellings = {0}; /* so that a label is spelled once, and not once a row */
+    Table distinct = {0};
+    LIST(long) codes = {0};
+    bool warned = !store->text;
+    for (long i = 0; i < size; i++) {
+        long cell = view_cell(view, i);
+        const char *bytes =
+            store->text ? store_text(store, cell) : (const char *)store->cells + cell * store->element_bytes;
+        long spelling =
+            table_add(context, &spellings, bytes, store->text ? strlen(bytes) : (size_t)store->element_bytes);
+        if (spelling == codes.count) {
+            const char *label = store_label(context, store, cell);
+            long code = table_add(context, &distinct, label, strlen(label));
+            PUSH(context, codes, code);
+            if (code == coding.labels.count) {
+                PUSH(context, coding.labels, label);
+                PUSH(context, coding.first_cells, i);
+            } else if (!warned && strchr(label, '.')) {
+                warn_of_merge(context, view, coding.first_cells.items[code], i);
+                warned = true;
+            }
+        }
+        coding.codes[i] = (double)codes.items[spelling];
+    }
+    table_release(context, &spellings);
+    table_release(context, &distinct);
+    require_labels(context, factor, view, &coding);
+    return coding;
+}
+
+typedef struct {
+    double low, high;
+    bool whole;
+    const char *text;
+} Range;
+
+static Range range_of(Context *context, const DataVariable *variable) {
+    switch (variable->support) {
+    case SUPPORT_POSITIVE:
+        return (Range){DBL_TRUE_MIN, DBL_MAX, false, "finite numbers above 0"};
+    case SUPPORT_INTERVAL:
+        return (Range){MAX(variable->low, -DBL_MAX), MIN(variable->high, DBL_MAX), false,
+                       context_format(context, "numbers from %.15g to %.15g", variable->low, variable->high)};
+    case SUPPORT_COUNT:
+        return (Range){0, DBL_MAX, true, "whole numbers from 0 up"};
+    case SUPPORT_BINARY:
+        return (Range){0, 1, true, "0 and 1"};
+    case SUPPORT_SIMPLEX:
+        return (Range){0, 1, false, "numbers from 0 to 1"};
+    case SUPPORT_POSITION:
+        return (Range){0, (double)variable->levels->size - 1, true, "positions in that dimension"};
+    default:
+        return (Range){-DBL_MAX, DBL_MAX, false, "finite numbers"};
+    }
+}
+
+static bool refuse(Context *context, const DataVariable *variable, long offset, const char *fault) {
+    context_report(context, SEVERITY_ERROR, variable->location, "%s is declared %s, but %s, %s",
+                   variable->name, variable->type_text, dataset_describe_cell(context, variable, offset),
+                   fault);
+    return false;
+}
+
+/* NaN compares false, so a missing cell passes. */
+static bool check_range(Context *context, const DataVariable *variable) {
+    Range range = range_of(context, variable);
+    const double *values = variable->values.data;
+    long size = array_size(&variable->values);
+    long first = size;
+    long faults = 0;
+#pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(min : first)     \
+    reduction(+ : faults)
+    for (long i = 0; i < size; i++)
+        if (values[i] < range.low || values[i] > range.high ||
+            (range.whole && floor(values[i]) < values[i])) {
+            first = MIN(first, i);
+            faults++;
+        }
+    if (!faults)
+        return true;
+    const char *others = faults > 1 ? context_format(context, " (%ld values are outside that)", faults) : "";
+    return refuse(context, variable, first,
+                  context_format(context, "is %s; it allows only %s%s",
+                                 cell_spell(context, values[first], false), range.text, others));
+}
+
+static bool check_vector(Context *context, const DataVariable *variable, long first, long length) {
+    const double *values = variable->values.data + first;
+    double sum = 0;
+    double previous = -INFINITY;
+    for (long i = 0; i < length; i++) {
+        if (variable->support == SUPPORT_ORDERED && values[i] <= previous)
+            return refuse(context, variable, first + i,
+                          context_format(context, "is %.15g, which is not above the %.15g before it",
+                                         values[i], previous));
+        previous = fmax(previous, values[i]);
+        sum += values[i];
+    }
+    if (variable->support == SUPPORT_SIMPLEX && fabs(sum - 1) > TOLERANCE)
+        return refuse(context, variable, first,
+                      context_format(context, "begins values that add up to %.9g, not 1", sum));
+    return true;
+}
+
+static bool check_matrix(Context *context, const DataVariable *variable, long first, long order,
+                         double *scratch) {
+    const double *values = variable->values.data + first;
+    bool complete = true;
+    for (long i = 0; i < order; i++)
+        for (long j = 0; j <= i; j++) {
+            double value = values[i * order + j];
+            double wanted = i == j && variable->support == SUPPORT_CORRELATION ? 1 : values[j * order + i];
+            double scale = sqrt(fabs(values[i * order + i] * values[j * order + j]));
+            if (fabs(value - wanted) > TOLERANCE * scale)
+                return refuse(context, variable, first + i * order + j,
+                              context_format(context, "is %.15g, where %s needs %.15g", value,
+                                             i == j ? "the diagonal" : "symmetry", wanted));
+            complete &= !isnan(value + wanted);
+        }
+    memcpy(scratch, values, (size_t)(order * order) * sizeof *values);
+    if (complete && LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'U', (int)order, scratch, (int)order))
+        return refuse(context, variable, first, "begins a matrix that is not positive definite");
+    return true;
+}
+
+bool values_check(Context *context, const DataVariable *variable) {
+    bool valid = check_range(context, variable);
+    long size = array_size(&variable->values);
+    long length = variable->rank ? variable->values.shape[variable->rank - 1] : 1;
+    if (variable->support == SUPPORT_SIMPLEX || variable->support == SUPPORT_ORDERED)
+        for (long first = 0; valid && first < size; first += length)
+            valid = check_vector(context, variable, first, length);
+    if (variable->support == SUPPORT_COVARIANCE || variable->support == SUPPORT_CORRELATION) {
+        double *scratch = NEW(context, double, length *length);
+        for (long first = 0; valid && first + length * length <= size; first += length * length)
+            valid = check_matrix(context, variable, first, length, scratch);
+        context_release(context, scratch);
+    }
+    return valid;
+}

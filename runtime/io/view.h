@@ -1,0 +1,91 @@
+/* Arrays as files hold them, and views of them.
+ *
+ * Slices, transposes, takes and joins only change a view. Cells are converted once, at the end, and each
+ * can still be traced to its place in the file. */
+#ifndef TACIT_IO_VIEW_H
+#define TACIT_IO_VIEW_H
+
+#include "runtime/support/array.h"
+#include "runtime/support/context.h"
+
+#include <stdint.h>
+
+typedef enum {
+    ELEMENT_TEXT, /* a uint32_t offset into the store's `text` */
+    ELEMENT_INT8,
+    ELEMENT_INT16,
+    ELEMENT_INT32,
+    ELEMENT_INT64,
+    ELEMENT_UINT8,
+    ELEMENT_UINT16,
+    ELEMENT_UINT32,
+    ELEMENT_UINT64,
+    ELEMENT_FLOAT16,
+    ELEMENT_FLOAT32,
+    ELEMENT_FLOAT64,
+    ELEMENT_LONG_DOUBLE,
+} Element;
+
+typedef struct {
+    const char *name; /* FILE or FILE:KEY */
+    int rank;
+    long shape[MAX_RANK], stride[MAX_RANK];
+    Element element;
+    int element_bytes;
+    const void *cells; /* in this machine's byte order */
+    const char *text;
+    char decimal_mark;
+    /* The rest is for tables. */
+    const uint32_t *row_numbers; /* as a spreadsheet shows them */
+    const char **header;         /* or NULL */
+    bool leading_labels;         /* the first column names the rows */
+    bool leading_index;          /* the first column is unnamed, and numbers the rows */
+} Store;
+
+typedef struct {
+    int axis; /* of the store */
+    long size;
+    const long *positions; /* NULL for 0, 1, 2... */
+} ViewAxis;
+
+typedef struct {
+    const Store *store;
+    int rank;
+    ViewAxis axes[MAX_RANK];
+    long fixed[MAX_RANK]; /* the position on each of the store's axes that was dropped */
+} View;
+
+/* Where a variable's cells came from. Data that were extended have a view for the new cells only. */
+typedef struct Origin {
+    View view;
+    bool extended;
+    const struct Origin *fitted; /* or NULL */
+    long fitted_shape[MAX_RANK];
+    const long *sources[MAX_RANK]; /* the view's position for each of the variable's, or -1 */
+} Origin;
+
+View view_of(const Store *store);
+long view_size(const View *view);
+long view_position(const View *view, int axis, long position);
+/* Keeps the given positions of an axis, in the given order. */
+void view_pick(Context *context, View *view, int axis, const long *positions, long count);
+void view_index(View *view, int axis, long position);
+void view_transpose(View *view);
+/* Drops axes of size 1, the last first, until `rank` remain. Returns false if that cannot be done. */
+bool view_squeeze(View *view, int rank);
+
+/* The cells as float64, which may be the store's own memory. Text that is no number is reported, and
+ * `data` is then NULL. */
+Array view_numbers(Context *context, const View *view, Location location);
+/* The place in the store of the cell at a row-major offset. */
+long view_cell(const View *view, long offset);
+/* Such as "genes.csv, row 14, column 3" or "spikes.npz:counts[2, 7]". */
+const char *view_describe_cell(Context *context, const View *view, long offset);
+/* Such as "56 x 3". */
+const char *view_describe_shape(Context *context, const View *view);
+
+const char *store_text(const Store *store, long cell);
+/* A cell of any type, spelled as `cell_label` does. A NaN is empty. */
+const char *store_label(Context *context, const Store *store, long cell);
+
+#endif
