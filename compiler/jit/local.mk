@@ -1,0 +1,15 @@
+jit_sources = \
+    compiler/jit/access.c \
+    compiler/jit/arithmetic.c \
+    compiler/jit/cache.c compiler/jit/cache.h \
+    compiler/jit/emit.c compiler/jit/emit.h \
+    compiler/jit/jit.c compiler/jit/jit.h
+libtacit_a_SOURCES += $(jit_sources)
+
+# Cached code is keyed by a checksum of the sources that generate it.
+BUILT_SOURCES += compiler/jit/stamp.h
+CLEANFILES += compiler/jit/stamp.h
+generator_sources = $(jit_sources) compiler/lower/loops.c compiler/lower/loops.h compiler/ir/ir.h
+compiler/jit/stamp.h: $(generator_sources)
+	$(AM_V_GEN)$(MKDIR_P) compiler/jit && \
+	echo "#define GENERATOR_STAMP \"$(VERSION) `cd $(srcdir) && cat $(generator_sources) | cksum`\"" > $@

@@ -1,0 +1,192 @@
+/* The element-by-element operations, as instructions or as calls to SLEEF. */
+#include "compiler/jit/emit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static LLVMTypeRef index_type(const Writer *writer) { return LLVMInt32TypeInContext(writer->llvm); }
+
+LLVMValueRef emit_ramp(LLVMTypeRef type, int count, int first, int step) {
+    LLVMValueRef elements[LANES];
+    bool real = LLVMGetTypeKind(type) == LLVMDoubleTypeKind;
+    for (int i = 0, value = first; i < count; i++, value += step)
+        elements[i] =
+            real ? LLVMConstReal(type, value) : LLVMConstInt(type, (unsigned long long)value, false);
+    return LLVMConstVector(elements, (unsigned)count);
+}
+
+/* Picks from the lanes of `a`, then of `b`. */
+static LLVMValueRef pick(const Writer *writer, LLVMValueRef a, LLVMValueRef b, int count, int first,
+                         int step) {
+    return LLVMBuildShuffleVector(writer->builder, a, b, emit_ramp(index_type(writer), count, first, step),
+                                  "");
+}
+
+LLVMValueRef emit_widen(const Writer *writer, LLVMValueRef value) {
+    if (is_vector(value))
+        return value;
+    LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), LANES));
+    return pick(writer, LLVMBuildInsertElement(writer->builder, empty, value, emit_integer(writer, 0), ""),
+                empty, LANES, 0, 0);
+}
+
+static void match_shapes(const Writer *writer, int count, LLVMValueRef *operands) {
+    bool any = false;
+    for (int i = 0; i < count; i++)
+        any |= is_vector(operands[i]);
+    for (int i = 0; i < count && any; i++)
+        operands[i] = emit_widen(writer, operands[i]);
+}
+
+static LLVMValueRef call(const Writer *writer, LLVMValueRef function, int count, LLVMValueRef *arguments) {
+    return LLVMBuildCall2(writer->builder, LLVMGlobalGetValueType(function), function, arguments,
+                          (unsigned)count, "");
+}
+
+LLVMValueRef emit_intrinsic(const Writer *writer, const char *name, int type_count, LLVMTypeRef *types,
+                            int count, LLVMValueRef *arguments) {
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    return call(writer, LLVMGetIntrinsicDeclaration(writer->module, id, types, (size_t)type_count), count,
+                arguments);
+}
+
+static LLVMValueRef instruction(const Writer *writer, const char *name, int count, LLVMValueRef *operands) {
+    LLVMTypeRef type = LLVMTypeOf(operands[0]);
+    return emit_intrinsic(writer, name, 1, &type, count, operands);
+}
+
+/* A function whose arguments and result all have one type. */
+static LLVMValueRef call_library(const Writer *writer, const char *name, int count, LLVMValueRef *arguments) {
+    LLVMValueRef function = LLVMGetNamedFunction(writer->module, name);
+    if (!function) {
+        LLVMTypeRef type = LLVMTypeOf(arguments[0]), types[] = {type, type, type};
+        function =
+            LLVMAddFunction(writer->module, name, LLVMFunctionType(type, types, (unsigned)count, false));
+    }
+    return call(writer, function, count, arguments);
+}
+
+static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
+    char name[NAME_ROOM];
+    (void)snprintf(name, sizeof name, SCALAR_PREFIX "%s", map->name);
+    LLVMValueRef arguments[] = {operands[0], operands[map->arity > 1], operands[map->arity - 1]};
+    return call_library(writer, name, COUNT_OF(arguments), arguments);
+}
+
+static LLVMValueRef call_each_lane(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
+    LLVMValueRef result = LLVMGetPoison(writer->vector), scalars[3] = {0};
+    for (int lane = 0; lane < LANES; lane++) {
+        LLVMValueRef at = emit_integer(writer, lane);
+        for (int i = 0; i < map->arity; i++)
+            scalars[i] = LLVMBuildExtractElement(writer->builder, operands[i], at, "");
+        result = LLVMBuildInsertElement(writer->builder, result, call_scalar(writer, map, scalars), at, "");
+    }
+    return result;
+}
+
+/* Calls SLEEF on `count` lanes from `first`, in halves until they fit the processor's vectors. */
+static LLVMValueRef call_sleef(const Writer *writer, const MapOp *map, LLVMValueRef *operands, int first,
+                               int count) {
+    const Target *target = jit_target();
+    if (count > target->width) {
+        LLVMValueRef low = call_sleef(writer, map, operands, first, count / 2);
+        return pick(writer, low, call_sleef(writer, map, operands, first + count / 2, count / 2), count, 0,
+                    1);
+    }
+    char name[NAME_ROOM];
+    (void)snprintf(name, sizeof name, "Sleef_%sd%d_%s%s", map->vector_name, count, map->vector_accuracy,
+                   target->sleef_suffix);
+    LLVMValueRef parts[3] = {0};
+    for (int i = 0; i < map->arity; i++)
+        parts[i] = count == LANES ? operands[i] : pick(writer, operands[i], operands[i], count, first, 1);
+    return call_library(writer, name, map->arity, parts);
+}
+
+static LLVMValueRef choose(const Writer *writer, LLVMRealPredicate test, LLVMValueRef left,
+                           LLVMValueRef right, LLVMValueRef yes, LLVMValueRef no) {
+    return LLVMBuildSelect(writer->builder, LLVMBuildFCmp(writer->builder, test, left, right, ""), yes, no,
+                           "");
+}
+
+static LLVMValueRef number_like(const Writer *writer, LLVMValueRef model, double number) {
+    LLVMValueRef scalar = LLVMConstReal(writer->real, number);
+    return is_vector(model) ? emit_widen(writer, scalar) : scalar;
+}
+
+LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
+    const MapOp *map = &map_table[op];
+    match_shapes(writer, map->arity, operands);
+    LLVMBuilderRef builder = writer->builder;
+    LLVMValueRef a = operands[0], b = operands[map->arity > 1];
+    LLVMValueRef zero = number_like(writer, a, 0), one = number_like(writer, a, 1);
+    switch (op) {
+    case OP_NEG:
+        return LLVMBuildFNeg(builder, a, "");
+    case OP_ABS:
+        return instruction(writer, "llvm.fabs", 1, operands);
+    case OP_SIGN:
+        return choose(writer, LLVMRealOGT, a, zero, one,
+                      choose(writer, LLVMRealOLT, a, zero, number_like(writer, a, -1), zero));
+    case OP_FLOOR:
+        return instruction(writer, "llvm.floor", 1, operands);
+    case OP_SQRT:
+        return instruction(writer, "llvm.sqrt", 1, operands);
+    case OP_ADD:
+        return LLVMBuildFAdd(builder, a, b, "");
+    case OP_SUB:
+        return LLVMBuildFSub(builder, a, b, "");
+    case OP_MUL:
+        return LLVMBuildFMul(builder, a, b, "");
+    case OP_DIV:
+        return LLVMBuildFDiv(builder, a, b, "");
+    case OP_GATE:
+        return choose(writer, LLVMRealUNE, a, zero, LLVMBuildFMul(builder, a, b, ""), zero);
+    case OP_MIN:
+        return choose(writer, LLVMRealOLT, a, b, a, b);
+    case OP_MAX:
+        return choose(writer, LLVMRealOGT, a, b, a, b);
+    case OP_LESS:
+        return choose(writer, LLVMRealOLT, a, b, one, zero);
+    case OP_LESS_EQUAL:
+        return choose(writer, LLVMRealOLE, a, b, one, zero);
+    case OP_EQUAL:
+        return choose(writer, LLVMRealOEQ, a, b, one, zero);
+    case OP_SELECT:
+        return choose(writer, LLVMRealUNE, a, zero, b, operands[2]);
+    default:
+        if (!is_vector(a))
+            return call_scalar(writer, map, operands);
+        return map->vector_name ? call_sleef(writer, map, operands, 0, LANES)
+                                : call_each_lane(writer, map, operands);
+    }
+}
+
+LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c) {
+    LLVMValueRef operands[] = {a, b, c};
+    match_shapes(writer, 3, operands);
+    return instruction(writer, "llvm.fmuladd", 3, operands);
+}
+
+LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term) {
+    LLVMValueRef operands[] = {term, total};
+    if (reduction != OP_MAXIMUM)
+        return emit_map(writer, reduction == OP_SUM ? OP_ADD : OP_MUL, operands);
+    /* OP_MAX keeps a NaN in the total, and the choice brings in one from the term. */
+    LLVMValueRef larger = emit_map(writer, OP_MAX, operands);
+    return choose(writer, LLVMRealUNO, operands[0], operands[0], operands[0], larger);
+}
+
+/* Each round packs two vectors into one by combining neighbouring lanes, so eight share the work. */
+void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors) {
+    LLVMValueRef packed[MAX_COPIES];
+    memcpy((void *)packed, (void *)vectors, (size_t)count * sizeof(LLVMValueRef));
+    for (int width = LANES, left = count; width > 1; width /= 2, left = (left + 1) / 2)
+        for (int i = 0; i < left; i += 2) {
+            LLVMValueRef a = packed[i], b = packed[MIN(i + 1, left - 1)];
+            LLVMValueRef even = pick(writer, a, b, LANES, 0, 2);
+            packed[i / 2] = emit_combine(writer, reduction, even, pick(writer, a, b, LANES, 1, 2));
+        }
+    for (int i = 0; i < count; i++)
+        vectors[i] =
+            LLVMBuildExtractElement(writer->builder, packed[i / LANES], emit_integer(writer, i % LANES), "");
+}

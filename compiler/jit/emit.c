@@ -1,0 +1,339 @@
+/* The loop nest of a kernel.
+ *
+ * A jammed loop needs no code for a remainder: its last block moves back to end with the loop, and
+ * repeats some positions. Storing those again is harmless, and accumulating skips them. */
+#include "compiler/jit/emit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { SLOTS, ARGUMENTS, BEGIN, END };
+
+typedef struct {
+    LLVMValueRef counter;
+    LLVMValueRef start; /* of the block; below the counter if the block has moved back */
+    LLVMValueRef end;
+} Cursor;
+
+typedef struct {
+    const Writer *writer;
+    LLVMBuilderRef builder;
+    const Kernel *kernel;
+    LLVMValueRef function;
+    Value *values;
+    int copies;
+    Cursor cursors[MAX_AXES];
+    LLVMValueRef lane_starts[MAX_COPIES], masks[MAX_COPIES]; /* for each copy along the lane loop */
+    Value *arguments;
+    LLVMValueRef totals[MAX_COPIES];
+} Nest;
+
+static void emit_level(Nest *nest, int level);
+
+static LLVMValueRef load_at(const Nest *nest, LLVMTypeRef type, int parameter, LLVMValueRef index) {
+    LLVMValueRef table = LLVMGetParam(nest->function, (unsigned)parameter);
+    return LLVMBuildLoad2(nest->builder, type, LLVMBuildGEP2(nest->builder, type, table, &index, 1, ""), "");
+}
+
+static LLVMValueRef quantity_value(const Nest *nest, Quantity quantity) {
+    if (quantity.argument == NONE)
+        return emit_integer(nest->writer, quantity.constant);
+    return nest->arguments[quantity.argument].value;
+}
+
+static LLVMValueRef plus(const Nest *nest, LLVMValueRef value, long constant) {
+    return constant ? LLVMBuildNSWAdd(nest->builder, value, emit_integer(nest->writer, constant), "") : value;
+}
+
+static LLVMValueRef times(const Nest *nest, LLVMValueRef value, Quantity quantity) {
+    if (quantity.constant == 1)
+        return value;
+    LLVMValueRef by = quantity_value(nest, quantity);
+    return LLVMBuildNSWMul(nest->builder, value, is_vector(value) ? emit_widen(nest->writer, by) : by, "");
+}
+
+static LLVMValueRef smaller(const Nest *nest, LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildSelect(nest->builder, LLVMBuildICmp(nest->builder, LLVMIntSLT, a, b, ""), a, b, "");
+}
+
+/* Copies are numbered row-major over the jams. This is the copy's place along one loop. */
+static int copy_along(const Nest *nest, int copy, int loop) {
+    return copy / kernel_copies(nest->kernel, ~1U << loop) % nest->kernel->loops[loop].jam;
+}
+
+/* The first copy that agrees with this one along the given loops. */
+static int first_copy(const Nest *nest, int copy, unsigned varies) {
+    int first = 0;
+    for (int i = 0; i < nest->kernel->outer_count && copy; i++)
+        first = first * nest->kernel->loops[i].jam + (varies >> i & 1 ? copy_along(nest, copy, i) : 0);
+    return first;
+}
+
+static Value *value_of(const Nest *nest, int id, int copy) {
+    return &nest->values[id * nest->copies +
+                         first_copy(nest, copy, nest->kernel->instructions.items[id].varies)];
+}
+
+static LLVMValueRef mask_of(const Nest *nest, int copy) {
+    return nest->kernel->ragged ? nest->masks[copy_along(nest, copy, nest->kernel->lane)] : NULL;
+}
+
+static Value add_spread(const Nest *nest, Value address, LLVMValueRef spread) {
+    address.spread = address.spread ? LLVMBuildAdd(nest->builder, address.spread, spread, "") : spread;
+    return address;
+}
+
+static Value advance(const Nest *nest, const Instruction *instruction, int copy) {
+    Value address = *value_of(nest, instruction->operands[0], copy);
+    Quantity stride = instruction->quantity;
+    int loop = instruction->loop, along = loop == NONE ? 1 : copy_along(nest, copy, loop);
+    LLVMValueRef position = loop == NONE ? emit_integer(nest->writer, 0) : nest->cursors[loop].start;
+    if (loop != NONE && loop == nest->kernel->lane) {
+        position = nest->lane_starts[along];
+        if (stride.constant == 1)
+            address.consecutive = true;
+        else
+            address =
+                add_spread(nest, address, times(nest, emit_ramp(nest->writer->integer, LANES, 0, 1), stride));
+    } else if (stride.argument == NONE) {
+        address.offset += along * stride.constant;
+    } else {
+        position = plus(nest, position, along);
+    }
+    if (!LLVMIsNull(position))
+        address.value = emit_advance(nest->writer, address.value, times(nest, position, stride));
+    return address;
+}
+
+static Value look_up(const Nest *nest, const Instruction *instruction, int copy) {
+    Value address = *value_of(nest, instruction->operands[0], copy);
+    LLVMValueRef index = value_of(nest, instruction->operands[1], copy)->value;
+    LLVMTypeRef type =
+        is_vector(index) ? LLVMVectorType(nest->writer->integer, LANES) : nest->writer->integer;
+    LLVMValueRef cells = times(nest, LLVMBuildFPToSI(nest->builder, index, type, ""), instruction->quantity);
+    if (is_vector(index))
+        return add_spread(nest, address, cells);
+    address.value = emit_advance(nest->writer, address.value, cells);
+    return address;
+}
+
+static LLVMValueRef position_value(const Nest *nest, int loop, int copy) {
+    const Writer *writer = nest->writer;
+    int along = copy_along(nest, copy, loop);
+    if (loop != nest->kernel->lane)
+        return LLVMBuildSIToFP(nest->builder, plus(nest, nest->cursors[loop].start, along), writer->real, "");
+    LLVMValueRef first = LLVMBuildSIToFP(nest->builder, nest->lane_starts[along], writer->real, "");
+    return emit_map(writer, OP_ADD, (LLVMValueRef[]){first, emit_ramp(writer->real, LANES, 0, 1)});
+}
+
+static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction, int copy) {
+    const Writer *writer = nest->writer;
+    LLVMValueRef operands[3] = {0};
+    for (int i = 0; i < instruction->count; i++)
+        operands[i] = value_of(nest, instruction->operands[i], copy)->value;
+    switch (instruction->action) {
+    case DO_NUMBER:
+        if (instruction->quantity.argument == NONE)
+            return LLVMConstReal(writer->real, instruction->number);
+        return LLVMBuildBitCast(nest->builder, quantity_value(nest, instruction->quantity), writer->real, "");
+    case DO_POSITION:
+        return position_value(nest, instruction->loop, copy);
+    case DO_MAP:
+        return emit_map(writer, instruction->op, operands);
+    case DO_FMA:
+        return emit_fma(writer, operands[0], operands[1], operands[2]);
+    case DO_LOAD:
+        return emit_load(writer, *value_of(nest, instruction->operands[0], copy), mask_of(nest, copy));
+    default: {
+        LLVMValueRef buffer =
+            load_at(nest, writer->pointer, SLOTS, quantity_value(nest, instruction->quantity));
+        if (instruction->action == DO_BUFFER)
+            return buffer;
+        return emit_advance(writer, buffer,
+                            LLVMBuildNeg(nest->builder, LLVMGetParam(nest->function, BEGIN), ""));
+    }
+    }
+}
+
+/* One copy of the instructions that belong inside `level` loops and no more. */
+static void emit_instructions(const Nest *nest, int level, int copy) {
+    for (int id = 0; id < nest->kernel->instructions.count; id++) {
+        const Instruction *instruction = &nest->kernel->instructions.items[id];
+        unsigned varies = instruction->varies;
+        if ((level ? varies >> (level - 1) != 1 : varies != 0) || first_copy(nest, copy, varies) != copy)
+            continue;
+        Value *value = value_of(nest, id, copy);
+        if (instruction->action == DO_ADVANCE)
+            *value = advance(nest, instruction, copy);
+        else if (instruction->action == DO_LOOKUP)
+            *value = look_up(nest, instruction, copy);
+        else
+            *value = (Value){.value = plain_value(nest, instruction, copy)};
+    }
+}
+
+static LLVMValueRef identity(const Nest *nest) {
+    return LLVMConstReal(nest->writer->real, reduction_identity(nest->kernel->reduction));
+}
+
+static void add_term(Nest *nest, int copy) {
+    const Kernel *kernel = nest->kernel;
+    const Writer *writer = nest->writer;
+    LLVMValueRef total = nest->totals[copy], term = value_of(nest, kernel->value, copy)->value, next;
+    LLVMValueRef factor = kernel->factor == NONE ? NULL : value_of(nest, kernel->factor, copy)->value;
+    if (kernel->outer_count == kernel->loop_count)
+        next = factor ? emit_map(writer, OP_MUL, (LLVMValueRef[]){term, factor}) : term;
+    else
+        next = factor ? emit_fma(writer, term, factor, total)
+                      : emit_combine(writer, kernel->reduction, total, term);
+    if (kernel->lane >= kernel->outer_count && mask_of(nest, copy))
+        next = LLVMBuildSelect(nest->builder, mask_of(nest, copy), next, total, "");
+    nest->totals[copy] = kernel->lane == NONE ? next : emit_widen(writer, next);
+}
+
+/* The total, or the identity if a block that moved back has accumulated this copy already. */
+static LLVMValueRef unless_repeated(const Nest *nest, int copy) {
+    LLVMValueRef total = nest->totals[copy];
+    for (int i = 0; i < nest->kernel->outer_count; i++) {
+        const Cursor *cursor = &nest->cursors[i];
+        if (cursor->start == cursor->counter)
+            continue;
+        LLVMValueRef position = plus(nest, cursor->start, copy_along(nest, copy, i));
+        LLVMValueRef repeated = LLVMBuildICmp(nest->builder, LLVMIntSLT, position, cursor->counter, "");
+        total = LLVMBuildSelect(nest->builder, repeated, identity(nest), total, "");
+    }
+    return total;
+}
+
+static void write_totals(Nest *nest) {
+    const Kernel *kernel = nest->kernel;
+    bool folds = kernel->lane >= kernel->outer_count;
+    if (folds)
+        emit_fold_lanes(nest->writer, kernel->reduction, nest->copies, nest->totals);
+    for (int copy = 0; copy < nest->copies; copy++) {
+        Value target = *value_of(nest, kernel->target, copy);
+        LLVMValueRef mask = folds ? NULL : mask_of(nest, copy);
+        if (kernel->accumulates)
+            emit_update(nest->writer, kernel->reduction, target, unless_repeated(nest, copy), mask);
+        else
+            emit_store(nest->writer, target, nest->totals[copy], kernel->padded ? NULL : mask);
+    }
+}
+
+/* A copy past the end of the lane loop repeats its last vector. */
+static void place_lanes(Nest *nest, const Cursor *cursor, bool masked) {
+    const Writer *writer = nest->writer;
+    for (int i = 0; i < nest->kernel->loops[nest->kernel->lane].jam; i++) {
+        LLVMValueRef start = plus(nest, cursor->counter, (long)i * LANES);
+        if (i > 0)
+            start = smaller(
+                nest, start,
+                LLVMBuildAnd(nest->builder, plus(nest, cursor->end, -1), emit_integer(writer, -LANES), ""));
+        nest->lane_starts[i] = start;
+        nest->masks[i] = NULL;
+        if (masked) {
+            LLVMValueRef left = emit_widen(writer, LLVMBuildSub(nest->builder, cursor->end, start, ""));
+            nest->masks[i] =
+                LLVMBuildICmp(nest->builder, LLVMIntSLT, emit_ramp(writer->integer, LANES, 0, 1), left, "");
+        }
+    }
+}
+
+static void emit_iteration(Nest *nest, int level, LLVMValueRef counter, bool masked) {
+    const Loop *loop = &nest->kernel->loops[level];
+    Cursor *cursor = &nest->cursors[level];
+    cursor->start = cursor->counter = counter;
+    if (level == nest->kernel->lane)
+        place_lanes(nest, cursor, masked);
+    else if (loop->jam > 1 && (loop->extent.argument != NONE || loop->extent.constant % loop->jam))
+        cursor->start = smaller(nest, counter, plus(nest, cursor->end, -loop->jam));
+    emit_level(nest, level + 1);
+}
+
+static LLVMValueRef open_phi(const Nest *nest, LLVMValueRef first, LLVMBasicBlockRef from) {
+    LLVMValueRef phi = LLVMBuildPhi(nest->builder, LLVMTypeOf(first), "");
+    LLVMAddIncoming(phi, &first, &from, 1);
+    return phi;
+}
+
+/* Runs from `begin` while below `stop`, and at least once. */
+static void emit_repeat(Nest *nest, int level, LLVMValueRef begin, LLVMValueRef stop, long step,
+                        bool masked) {
+    LLVMBuilderRef builder = nest->builder;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(nest->writer->llvm, nest->function, "");
+    LLVMBuildBr(builder, body);
+    LLVMPositionBuilderAtEnd(builder, body);
+    int carried = level >= nest->kernel->outer_count ? nest->copies : 0;
+    LLVMValueRef counter = open_phi(nest, begin, before), phis[MAX_COPIES];
+    for (int i = 0; i < carried; i++)
+        phis[i] = nest->totals[i] = open_phi(nest, nest->totals[i], before);
+    emit_iteration(nest, level, counter, masked);
+    LLVMValueRef next = plus(nest, counter, step);
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(builder);
+    LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(nest->writer->llvm, nest->function, "");
+    LLVMAddIncoming(counter, &next, &last, 1);
+    for (int i = 0; i < carried; i++)
+        LLVMAddIncoming(phis[i], &nest->totals[i], &last, 1);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, stop, ""), body, after);
+    LLVMPositionBuilderAtEnd(builder, after);
+}
+
+static void emit_loop(Nest *nest, int level) {
+    const Kernel *kernel = nest->kernel;
+    const Loop *loop = &kernel->loops[level];
+    bool lane = level == kernel->lane, tiled = lane && kernel->tiled, masked = lane && kernel->ragged;
+    long step = (long)loop->jam * (lane ? LANES : 1);
+    LLVMValueRef begin = tiled ? LLVMGetParam(nest->function, BEGIN) : emit_integer(nest->writer, 0);
+    LLVMValueRef stop = tiled ? LLVMGetParam(nest->function, END) : quantity_value(nest, loop->extent);
+    nest->cursors[level].end = stop;
+    if (loop->limit != NONE)
+        stop = plus(nest, nest->cursors[loop->limit].start, kernel->loops[loop->limit].jam);
+    if (!tiled && loop->extent.argument == NONE && loop->extent.constant <= step)
+        emit_iteration(nest, level, begin, masked);
+    else
+        emit_repeat(nest, level, begin, stop, step, masked);
+}
+
+/* Copy by copy, which keeps few values alive at once. */
+static void emit_level(Nest *nest, int level) {
+    const Kernel *kernel = nest->kernel;
+    for (int copy = 0; copy < nest->copies; copy++) {
+        emit_instructions(nest, level, copy);
+        if (level == kernel->outer_count)
+            nest->totals[copy] = emit_widen(nest->writer, identity(nest));
+        if (level == kernel->loop_count)
+            add_term(nest, copy);
+    }
+    if (level < kernel->loop_count)
+        emit_loop(nest, level);
+    if (level == kernel->outer_count)
+        write_totals(nest);
+}
+
+static void add_attribute(const Nest *nest, const char *name) {
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(nest->function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(nest->writer->llvm, kind, 0));
+}
+
+void emit_kernel(const Writer *writer, const Kernel *kernel, int number, Value *values) {
+    char name[NAME_ROOM];
+    (void)snprintf(name, sizeof name, KERNEL_NAME, number);
+    LLVMTypeRef parameters[] = {writer->pointer, writer->pointer, writer->integer, writer->integer};
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(writer->llvm), parameters, COUNT_OF(parameters), false);
+    Nest nest = {writer,
+                 writer->builder,
+                 kernel,
+                 LLVMAddFunction(writer->module, name, type),
+                 values + kernel->argument_count,
+                 kernel_copies(kernel, ~0U),
+                 .arguments = values};
+    add_attribute(&nest, "nounwind");
+    LLVMPositionBuilderAtEnd(nest.builder, LLVMAppendBasicBlockInContext(writer->llvm, nest.function, ""));
+    for (int i = 0; i < kernel->argument_count; i++)
+        nest.arguments[i].value = load_at(&nest, writer->integer, ARGUMENTS, emit_integer(writer, i));
+    emit_level(&nest, 0);
+    LLVMBuildRetVoid(nest.builder);
+}

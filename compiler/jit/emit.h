@@ -1,0 +1,63 @@
+/* Writes kernels as LLVM IR that needs no optimisation: in SSA form, vectorised, hoisted and unrolled.
+ *
+ * Nothing here touches a Context, so that modules can be written on several threads. */
+#ifndef TACIT_JIT_EMIT_H
+#define TACIT_JIT_EMIT_H
+
+#include "compiler/jit/jit.h"
+
+#include <llvm-c/Core.h>
+
+/* Generated code calls map_table's scalar functions by their names with this in front. */
+#define SCALAR_PREFIX "tacit_scalar_"
+#define KERNEL_NAME "kernel%d"
+enum { NAME_ROOM = 64 };
+
+typedef struct {
+    LLVMContextRef llvm;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMTypeRef real, vector, integer, pointer;
+} Writer;
+
+/* A number or a vector, in `value`; or an address for each lane, which is the sum of all four. */
+typedef struct {
+    LLVMValueRef value;
+    long offset;         /* kept apart so that it folds into the instruction that uses it */
+    bool consecutive;    /* each lane adds its own number */
+    LLVMValueRef spread; /* and its element of this vector, if there is one */
+} Value;
+
+/* `values` has room for each argument, and each copy of each instruction. */
+void emit_kernel(const Writer *writer, const Kernel *kernel, int number, Value *values);
+
+/* Arithmetic on scalars and vectors alike: the result is a vector if any operand is. */
+LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands);
+LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c);
+LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term);
+/* Replaces each vector by the reduction of its lanes. */
+void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors);
+LLVMValueRef emit_widen(const Writer *writer, LLVMValueRef value);
+/* The constant vector first, first + step, ... of `count` integers or reals. */
+LLVMValueRef emit_ramp(LLVMTypeRef type, int count, int first, int step);
+/* `types` are those that the intrinsic is overloaded on. */
+LLVMValueRef emit_intrinsic(const Writer *writer, const char *name, int type_count, LLVMTypeRef *types,
+                            int count, LLVMValueRef *arguments);
+
+/* Memory. A lane that `mask` leaves out touches nothing out of range; NULL leaves out none. */
+LLVMValueRef emit_load(const Writer *writer, Value address, LLVMValueRef mask);
+void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask);
+/* Combines `value` into memory. Lanes may share an address. */
+void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef value, LLVMValueRef mask);
+
+static inline bool is_vector(LLVMValueRef value) {
+    return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind;
+}
+static inline LLVMValueRef emit_integer(const Writer *writer, long value) {
+    return LLVMConstInt(writer->integer, (unsigned long long)value, true);
+}
+static inline LLVMValueRef emit_advance(const Writer *writer, LLVMValueRef pointer, LLVMValueRef cells) {
+    return LLVMBuildGEP2(writer->builder, writer->real, pointer, &cells, 1, "");
+}
+
+#endif

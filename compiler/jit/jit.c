@@ -1,0 +1,226 @@
+/* Compiles kernels to object files, on several threads, and links those into this process. */
+#include "compiler/jit/cache.h"
+#include "compiler/jit/emit.h"
+#include "compiler/jit/stamp.h"
+
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm/Config/llvm-config.h>
+#include <pthread.h>
+#include <sleef.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_MODULES = 8, MODULE_WEIGHT = 150 /* the least that repays a thread and a module of its own */ };
+
+/* SLEEF's functions are found by name at run time; this keeps the linker from dropping the library. */
+__attribute__((used)) static double (*const sleef_anchor)(double) = Sleef_exp_u10;
+
+static Target target;
+
+static void find_target(void) {
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+    target = (Target){LLVM_VERSION_STRING,
+                      LLVMGetDefaultTargetTriple(),
+                      LLVMGetHostCPUName(),
+                      LLVMGetHostCPUFeatures(),
+                      2,
+                      4,
+                      ""};
+    const char *wanted = getenv("TACIT_TARGET");
+    bool avx2 = strstr(target.features, "+avx2") && strstr(target.features, "+fma");
+    if (avx2 && wanted && strcmp(wanted, "avx2") == 0) {
+        target.cpu = "x86-64-v3";
+        target.features = "";
+    }
+    if (strstr(target.features, "+avx512f"))
+        target = (Target){target.llvm_version, target.triple, target.cpu, target.features, 8, 32, "avx512f"};
+    else if (avx2)
+        target = (Target){target.llvm_version, target.triple, target.cpu, target.features, 4, 8, "avx2"};
+}
+
+const Target *jit_target(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_target);
+    return &target;
+}
+
+typedef enum { PRODUCT_OBJECT, PRODUCT_ASSEMBLY, PRODUCT_IR } Product;
+
+/* Some of the kernels, to be compiled by one thread. */
+typedef struct {
+    LIST(int) members;
+    long weight;
+    Value *values;
+    LLVMMemoryBufferRef product;
+    char *error;
+} Module;
+
+static long kernel_weight(const Kernel *kernel) {
+    return kernel->argument_count + kernel->instructions.count * kernel_copies(kernel, ~0U);
+}
+
+static void dispose_module(void *resource) {
+    Module *module = resource;
+    if (module->product)
+        LLVMDisposeMemoryBuffer(module->product);
+    LLVMDisposeMessage(module->error);
+}
+
+/* Deals each kernel to the module with least work so far. */
+static Module *deal_kernels(Context *context, Kernels kernels, int count) {
+    Module *modules = NEW(context, Module, count);
+    long room = 0;
+    for (int i = 0; i < kernels.count; i++) {
+        Module *lightest = modules;
+        for (int j = 1; j < count; j++)
+            lightest = modules[j].weight < lightest->weight ? &modules[j] : lightest;
+        PUSH(context, lightest->members, i);
+        lightest->weight += kernels.at[i]->instructions.count + 4L * kernel_copies(kernels.at[i], ~0U);
+        room = MAX(room, kernel_weight(kernels.at[i]));
+    }
+    for (int i = 0; i < count; i++) {
+        modules[i].values = NEW(context, Value, room);
+        context_defer(context, dispose_module, &modules[i]);
+    }
+    return modules;
+}
+
+static void generate(Module *module, LLVMModuleRef code, Product product) {
+    LLVMTargetRef architecture;
+    if (LLVMGetTargetFromTriple(target.triple, &architecture, &module->error))
+        return;
+    LLVMTargetMachineRef machine =
+        LLVMCreateTargetMachine(architecture, target.triple, target.cpu, target.features,
+                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMTargetMachineEmitToMemoryBuffer(machine, code,
+                                        product == PRODUCT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile,
+                                        &module->error, &module->product);
+    LLVMDisposeTargetMachine(machine);
+}
+
+static void build_module(Module *module, Kernels kernels, Product product) {
+    LLVMContextRef llvm = LLVMContextCreate();
+    LLVMTypeRef real = LLVMDoubleTypeInContext(llvm);
+    Writer writer = {llvm,
+                     LLVMModuleCreateWithNameInContext("tacit", llvm),
+                     LLVMCreateBuilderInContext(llvm),
+                     real,
+                     LLVMVectorType(real, LANES),
+                     LLVMInt64TypeInContext(llvm),
+                     LLVMPointerTypeInContext(llvm, 0)};
+    LLVMSetTarget(writer.module, target.triple);
+    for (long i = 0; i < module->members.count; i++)
+        emit_kernel(&writer, kernels.at[module->members.items[i]], module->members.items[i], module->values);
+    if (product == PRODUCT_IR) {
+        char *text = LLVMPrintModuleToString(writer.module);
+        module->product = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+        LLVMDisposeMessage(text);
+    } else {
+        generate(module, writer.module, product);
+    }
+    LLVMDisposeBuilder(writer.builder);
+    LLVMContextDispose(llvm);
+}
+
+static Blob module_product(Context *context, const Module *module) {
+    if (module->error)
+        context_fail(context, STATUS_BUG, NOWHERE, "LLVM cannot generate code: %s", module->error);
+    return (Blob){LLVMGetBufferStart(module->product), LLVMGetBufferSize(module->product)};
+}
+
+const char *jit_print(Context *context, Kernels kernels, bool assembly) {
+    jit_target();
+    Module *module = deal_kernels(context, kernels, 1);
+    build_module(module, kernels, assembly ? PRODUCT_ASSEMBLY : PRODUCT_IR);
+    Blob text = module_product(context, module);
+    return context_format(context, "%.*s", (int)text.size, text.bytes);
+}
+
+/* The object files end to end, each after its size. */
+static Blob compile_objects(Context *context, Kernels kernels) {
+    long weight = 0;
+    for (int i = 0; i < kernels.count; i++)
+        weight += kernel_weight(kernels.at[i]);
+    int count = (int)MIN(MIN(context->threads, kernels.count), MIN(1 + weight / MODULE_WEIGHT, MAX_MODULES));
+    Module *modules = deal_kernels(context, kernels, count);
+#pragma omp parallel for num_threads(count) if (count > 1)
+    for (int i = 0; i < count; i++)
+        build_module(&modules[i], kernels, PRODUCT_OBJECT);
+    size_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += sizeof size + module_product(context, &modules[i]).size;
+    char *bytes = NEW(context, char, (long)size), *next = bytes;
+    for (int i = 0; i < count; i++) {
+        Blob object = module_product(context, &modules[i]);
+        next = mempcpy(mempcpy(next, &object.size, sizeof object.size), object.bytes, object.size);
+    }
+    return (Blob){bytes, size};
+}
+
+static void check(Context *context, LLVMErrorRef error) {
+    if (!error)
+        return;
+    char *message = LLVMGetErrorMessage(error);
+    context_report(context, SEVERITY_ERROR, NOWHERE, "LLVM cannot load the compiled code: %s", message);
+    LLVMDisposeErrorMessage(message);
+    context_abandon(context, STATUS_BUG);
+}
+
+static void dispose_linker(void *linker) { LLVMConsumeError(LLVMOrcDisposeLLJIT(linker)); }
+
+static void define_symbols(Context *context, LLVMOrcLLJITRef linker) {
+    LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
+    LLVMOrcCSymbolMapPair symbols[OP_COUNT];
+    size_t count = 0;
+    for (Op op = OP_STOP; op < OP_COUNT; op++) {
+        if (!op_is_call(op))
+            continue;
+        const char *name = context_format(context, SCALAR_PREFIX "%s", map_table[op].name);
+        LLVMJITSymbolFlags flags = {LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
+        symbols[count++] = (LLVMOrcCSymbolMapPair){LLVMOrcLLJITMangleAndIntern(linker, name),
+                                                   {(uintptr_t)map_table[op].scalar, flags}};
+    }
+    check(context, LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(symbols, count)));
+    LLVMOrcDefinitionGeneratorRef process;
+    check(context, LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
+                       &process, LLVMOrcLLJITGetGlobalPrefix(linker), NULL, NULL));
+    LLVMOrcJITDylibAddGenerator(library, process);
+}
+
+static void link_objects(Context *context, Blob objects, int count, KernelCode *code) {
+    LLVMOrcLLJITRef linker;
+    check(context, LLVMOrcCreateLLJIT(&linker, NULL));
+    context_defer(context, dispose_linker, linker);
+    define_symbols(context, linker);
+    for (size_t at = 0, size; at < objects.size; at += sizeof size + size) {
+        memcpy(&size, objects.bytes + at, sizeof size);
+        LLVMMemoryBufferRef object =
+            LLVMCreateMemoryBufferWithMemoryRangeCopy(objects.bytes + at + sizeof size, size, "");
+        check(context, LLVMOrcLLJITAddObjectFile(linker, LLVMOrcLLJITGetMainJITDylib(linker), object));
+    }
+    for (int i = 0; i < count; i++) {
+        LLVMOrcExecutorAddress address;
+        check(context, LLVMOrcLLJITLookup(linker, &address, context_format(context, KERNEL_NAME, i)));
+        code[i] = (KernelCode)address; // NOLINT(performance-no-int-to-ptr): LLVM gives addresses as integers
+    }
+}
+
+const KernelCode *jit_compile(Context *context, Kernels kernels) {
+    KernelCode *code = NEW(context, KernelCode, kernels.count);
+    if (kernels.count == 0)
+        return code;
+    jit_target();
+    const char *path = cache_path(context, context_format(context, "%s %s %s %s %s\n%s", GENERATOR_STAMP,
+                                                          target.llvm_version, target.triple, target.cpu,
+                                                          target.features, kernels.listing));
+    Blob objects = cache_read(context, path);
+    if (!objects.bytes) {
+        objects = compile_objects(context, kernels);
+        cache_write(context, path, objects);
+    }
+    link_objects(context, objects, kernels.count, code);
+    return code;
+}

@@ -1,0 +1,200 @@
+/* Chooses the nodes to store. Every other node is computed inside the loops of its users. */
+#include "compiler/lower/schedule.h"
+
+#include <math.h>
+
+enum {
+    GATHER_COST = 8,
+    RECOMPUTE_LIMIT = 2, /* the weight up to which recomputing beats a store and a load */
+    SMALL_NEST = 512,    /* cells for which a statement saved matters more than an addition repeated */
+    DEPTH_LIMIT = 200,
+    WEIGHT_LIMIT = 1 << 20
+};
+
+static Axis *last_axis(Axes axes) { return axes.count ? axes.at[axes.count - 1] : NULL; }
+static bool is_fusible(const Node *node) { return op_is_map(node->op) || node->op == OP_GATHER; }
+
+static bool is_affine(const Node *node, int depth) {
+    if (node->op == OP_CONST || node->op == OP_IOTA)
+        return node->op == OP_IOTA || node->number == floor(node->number);
+    bool scales =
+        node->op == OP_MUL && (node->operands[0]->op == OP_CONST || node->operands[1]->op == OP_CONST);
+    if (depth == 0 || !(scales || node->op == OP_ADD || node->op == OP_SUB || node->op == OP_NEG))
+        return false;
+    return is_affine(node->operands[0], depth - 1) && is_affine(node->operands[node->count - 1], depth - 1);
+}
+
+static bool is_index_arithmetic(const Node *node) { return is_affine(node, 6); }
+
+/* Whether a gather reads its source in whole vectors. */
+static bool is_view(const Node *gather) {
+    const Axis *lane = last_axis(gather->axes), *contiguous = last_axis(gather->operands[0]->axes);
+    if (!lane)
+        return true;
+    for (int i = 0; i < gather->bound.count; i++) {
+        const Node *index = gather->operands[i + 1];
+        if (axes_has(index->axes, lane) && (gather->bound.at[i] != contiguous || !is_index_arithmetic(index)))
+            return false;
+    }
+    return lane == contiguous || axes_has(gather->bound, lane) || !axes_has(gather->operands[0]->axes, lane);
+}
+
+/* Whether it is less work to compute a gather's source just where it is read. */
+static bool is_pushed(const Schedule *schedule, const Node *gather) {
+    const Node *source = gather->operands[0];
+    double cells = (double)axes_size(gather->axes) * (is_view(gather) ? 1 : GATHER_COST);
+    return is_fusible(source) && fact_of(schedule, source)->users == 1 &&
+           cells <= (double)axes_size(source->axes);
+}
+
+static int weigh(const Schedule *schedule, const Node *node) {
+    if (!is_fusible(node) || fact_of(schedule, node)->place.buffer || is_index_arithmetic(node))
+        return 0;
+    bool gathers = node->op == OP_GATHER;
+    int weight = gathers ? GATHER_COST * !is_view(node) : op_cost(node->op);
+    for (int i = 0; i < node->count; i++) {
+        const Node *operand = node->operands[i];
+        if (gathers && i == 0 ? is_pushed(schedule, node) : operand->axes.count == node->axes.count)
+            weight += fact_of(schedule, operand)->weight;
+    }
+    return MIN(weight, WEIGHT_LIMIT);
+}
+
+static bool should_store(const Node *node, const Fact *fact) {
+    if (fact->must_store || !(is_fusible(node) || node->count == 0))
+        return true;
+    if (node->count == 0 || is_index_arithmetic(node))
+        return false;
+    if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > RECOMPUTE_LIMIT || fact->maximised)))
+        return true;
+    if (node->axes.count == 0 || fact->weight == 0 || fact->owner_cells <= axes_size(node->axes))
+        return false;
+    return fact->weight > RECOMPUTE_LIMIT || fact->owner_cells > SMALL_NEST;
+}
+
+static Buffer *new_buffer(Schedule *schedule, Home home) {
+    Buffer *buffer = NEW(schedule->context, Buffer, 1);
+    *buffer = (Buffer){.slot = (int)schedule->buffers.count, .home = home};
+    PUSH(schedule->context, schedule->buffers, buffer);
+    return buffer;
+}
+
+static Place known_place(Schedule *schedule, Table *known, const Node *array) {
+    void **buffer =
+        table_value(schedule->context, known, (const void *)&array->payload, sizeof array->payload);
+    if (!*buffer) {
+        *buffer = new_buffer(schedule, HOME_KNOWN);
+        ((Buffer *)*buffer)->known = array->payload;
+    }
+    return (Place){*buffer, array->made};
+}
+
+static Axes loop_axes(Graph *graph, const Statement *statement) {
+    const Node *node = statement->node;
+    Axes all = statement_is_scatter(statement) ? axes_minus(node->axes, node->made) : node->axes;
+    if (!statement->copies && !is_fusible(node))
+        all = axes_union(graph, all, node->bound);
+    all = axes_canonical(all);
+    Axes loops = NO_AXES;
+    for (int i = 0; i < all.count; i++) {
+        INVARIANT(graph->context, all.at[i]->extent > 0);
+        if (all.at[i]->extent > 1)
+            loops.at[loops.count++] = all.at[i];
+    }
+    return loops;
+}
+
+static Statement *new_statement(Schedule *schedule, const Node *node, Buffer *buffer, bool copies) {
+    Statement *statement = buffer->writer = NEW(schedule->context, Statement, 1);
+    *statement = (Statement){.node = node, .copies = copies, .target = {buffer, node->axes}};
+    statement->loops = loop_axes(schedule->graph, statement);
+    Axis *lane = last_axis(statement->loops);
+    statement->keeps_lane = copies || is_fusible(node) || !axes_has(node->bound, lane);
+    if (statement_is_call(statement) && (!statement->keeps_lane || axes_has(node->made, lane)))
+        lane = NULL;
+    statement->lane = lane;
+    PUSH(schedule->context, schedule->statements, statement);
+    return statement;
+}
+
+static void claim(Fact *fact, const Fact *user) {
+    fact->shared |= user->shared || (fact->owner && fact->owner != user->owner);
+    fact->owner = user->owner;
+    fact->owner_cells = MAX(fact->owner_cells, user->owner_cells);
+    fact->depth = MAX(fact->depth, user->depth + 1);
+}
+
+/* Tells the operands where they would be computed: in `user`'s owner. */
+static void claim_operands(Schedule *schedule, const Node *node, const Fact *user) {
+    for (int i = 0; i < node->count; i++) {
+        const Node *operand = node->operands[i];
+        Fact *fact = fact_of(schedule, operand);
+        bool source = node->op == OP_GATHER && i == 0;
+        fact->must_store |= node->op == OP_CALL || (source && operand->count && !is_pushed(schedule, node));
+        fact->maximised |= node->op == OP_MAXIMUM;
+        Fact pushed = {.owner = operand, .shared = user->shared, .depth = user->depth};
+        pushed.owner_cells = axes_size(operand->axes);
+        claim(fact, source ? &pushed : user);
+    }
+}
+
+static void place_arguments(Schedule *schedule, Nodes nodes) {
+    Function function = schedule->function;
+    for (int i = 0; i < function.input_count; i++)
+        fact_of(schedule, function.inputs[i])->place =
+            (Place){new_buffer(schedule, HOME_INPUT), function.inputs[i]->axes};
+    for (int i = 0; i < function.output_count; i++)
+        new_buffer(schedule, HOME_OUTPUT);
+    Table known = {0};
+    for (long i = 0; i < nodes.count; i++) {
+        const Node *node = nodes.items[i];
+        Fact *fact = fact_of(schedule, node);
+        if (node->op == OP_ARRAY && !fact->place.buffer)
+            fact->place = known_place(schedule, &known, node);
+        INVARIANT(schedule->context, fact->place.buffer || (node->op != OP_INPUT && node->op != OP_VARIABLE));
+        for (int j = 0; j < node->count; j++)
+            fact_of(schedule, node->operands[j])->users++;
+    }
+    for (int i = 0; i < function.output_count; i++) {
+        Fact *fact = fact_of(schedule, function.outputs[i]);
+        Buffer *buffer = schedule->buffers.items[function.input_count + i];
+        Statement *statement =
+            new_statement(schedule, function.outputs[i], buffer, fact->place.buffer != NULL);
+        if (!statement->copies)
+            fact->place = statement->target;
+    }
+}
+
+/* The graph may be far larger than the function, so only the function's nodes get facts. */
+static void make_facts(Schedule *schedule, Nodes nodes) {
+    Function function = schedule->function;
+    long count = nodes.count + function.input_count;
+    Fact *facts = NEW(schedule->context, Fact, count);
+    schedule->facts = NEW(schedule->context, Fact *, schedule->graph->nodes.entries.count + 1);
+    for (long i = 0; i < count; i++)
+        schedule->facts[(i < nodes.count ? nodes.items[i] : function.inputs[i - nodes.count])->id] =
+            &facts[i];
+}
+
+void choose_statements(Schedule *schedule) {
+    Function function = schedule->function;
+    Nodes nodes = ir_postorder(schedule->graph, function.output_count, function.outputs);
+    make_facts(schedule, nodes);
+    place_arguments(schedule, nodes);
+    for (long i = 0; i < nodes.count; i++)
+        fact_of(schedule, nodes.items[i])->weight = weigh(schedule, nodes.items[i]);
+    for (long i = nodes.count - 1; i >= 0; i--) {
+        const Node *node = nodes.items[i];
+        Fact *fact = fact_of(schedule, node);
+        if (!fact->place.buffer && !fact->owner)
+            continue; /* only an input rests on it */
+        if (!fact->place.buffer && should_store(node, fact))
+            fact->place = new_statement(schedule, node, new_buffer(schedule, HOME_ARENA), false)->target;
+        if (!fact->place.buffer)
+            claim_operands(schedule, node, fact);
+        else if (fact->place.buffer->writer)
+            claim_operands(
+                schedule, node,
+                &(Fact){.owner = node, .owner_cells = axes_size(fact->place.buffer->writer->loops)});
+    }
+}

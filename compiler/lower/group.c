@@ -1,0 +1,177 @@
+/* Orders the statements into groups, and cuts each group into tiles and chunks.
+ *
+ * The order is found backward from the outputs, shortest lane axis first. Work along the longest axis is
+ * thus put off until nothing else is ready, and a forward pass lands in one group with its adjoint. */
+#include "compiler/lower/schedule.h"
+
+#include <string.h>
+
+enum {
+    TILE_CELLS = 24 << 10, /* what a tile would like to touch: well within the L2 cache */
+    TILE_CELL_LIMIT = 1 << 20,
+    SHORT_TILE = 32,
+    LONG_TILE = 1024,
+    CHUNK_FLOPS = 1 << 19, /* enough to repay waking a thread */
+    MAX_CHUNKS = 64,
+    MERGE_COST = 64 /* a chunk does at least this much work for each cell of its partial results */
+};
+
+typedef LIST(Statement *) Statements;
+
+static bool is_shorter(const Axis *a, const Axis *b) { return a != b && (!a || (b && axis_before(a, b))); }
+
+/* Puts a statement into the group, and its writers among the ready if it was their last reader. */
+static void admit(Schedule *schedule, Group *group, Statement *statement, Statements *ready) {
+    statement->group = group;
+    group->count++;
+    for (long i = 0; i < statement->reads.count; i++) {
+        const Read *read = &statement->reads.items[i];
+        Statement *writer = read->buffer->writer;
+        if (!writer)
+            continue;
+        if (group->lane && !(read->aligned && writer->keeps_lane))
+            writer->barred = group;
+        if (--writer->waiting == 0)
+            PUSH(schedule->context, *ready, writer);
+    }
+}
+
+/* Takes the latest, which tends to put a value next to its use. */
+static Statement *take_ready(Statements *ready, const Group *group) {
+    for (long i = ready->count - 1; i >= 0; i--) {
+        Statement *statement = ready->items[i];
+        if (statement->lane == group->lane && statement->barred != group) {
+            ready->count--;
+            memmove((void *)&ready->items[i], (void *)&ready->items[i + 1],
+                    (size_t)(ready->count - i) * sizeof(Statement *));
+            return statement;
+        }
+    }
+    return NULL;
+}
+
+static void order_statements(Schedule *schedule) {
+    Statement **all = schedule->statements.items;
+    int next = (int)schedule->statements.count;
+    Statements ready = {0};
+    for (int i = 0; i < next; i++)
+        for (long j = 0; j < all[i]->reads.count; j++)
+            if (all[i]->reads.items[j].buffer->writer)
+                all[i]->reads.items[j].buffer->writer->waiting++;
+    for (int i = 0; i < next; i++)
+        if (!all[i]->waiting)
+            PUSH(schedule->context, ready, all[i]);
+    while (ready.count) {
+        Group *group = NEW(schedule->context, Group, 1);
+        group->lane = ready.items[0]->lane;
+        for (long i = 1; i < ready.count; i++)
+            if (is_shorter(ready.items[i]->lane, group->lane))
+                group->lane = ready.items[i]->lane;
+        for (Statement *statement; (statement = take_ready(&ready, group));) {
+            admit(schedule, group, statement, &ready);
+            all[--next] = statement;
+        }
+        group->first = next;
+    }
+    INVARIANT(schedule->context, next == 0);
+    for (int i = 0; i < schedule->statements.count; i += all[i]->group->count)
+        PUSH(schedule->context, schedule->groups, all[i]->group);
+}
+
+static void find_lifetimes(Schedule *schedule) {
+    for (int i = 0; i < schedule->statements.count; i++) {
+        const Statement *statement = schedule->statements.items[i];
+        statement->target.buffer->first = statement->target.buffer->last = i;
+        for (long j = 0; j < statement->reads.count; j++)
+            statement->reads.items[j].buffer->last = i;
+    }
+}
+
+/* Whether only one tile of the statement's result need exist at a time. */
+static bool stays_in_tile(const Statement *statement) {
+    const Place *target = &statement->target;
+    const Group *group = statement->group;
+    return target->buffer->home == HOME_ARENA && statement->keeps_lane &&
+           target->buffer->last < group->first + group->count &&
+           target->layout.at[target->layout.count - 1] == group->lane;
+}
+
+typedef struct {
+    double flops;
+    double held;    /* the most cells alive at once for each position of the lane axis */
+    double reread;  /* cells for each position that come from outside and are read several times */
+    double sums;    /* cells of reductions over the lane axis, all visited at each tile */
+    double partial; /* those, and the cells of scatters */
+} Demand;
+
+static Demand measure(const Schedule *schedule, const Group *group) {
+    Demand demand = {0};
+    double *dying = NEW(schedule->context, double, group->count), alive = 0;
+    bool *seen = NEW(schedule->context, bool, schedule->buffers.count);
+    for (int i = 0; i < group->count; i++) {
+        const Statement *statement = schedule->statements.items[group->first + i];
+        double cells = (double)axes_size(statement->target.layout);
+        demand.flops += statement->flops;
+        if (!statement->keeps_lane) {
+            demand.partial += cells;
+            demand.sums += statement_is_scatter(statement) ? 0 : cells;
+        } else if (stays_in_tile(statement)) {
+            seen[statement->target.buffer->slot] = true;
+            alive += cells / (double)group->lane->extent;
+            dying[statement->target.buffer->last - group->first] += cells / (double)group->lane->extent;
+        }
+        demand.held = MAX(demand.held, alive);
+        alive -= dying[i];
+        for (long j = 0; j < statement->reads.count; j++) {
+            const Read *read = &statement->reads.items[j];
+            if (read->reused && !seen[read->buffer->slot])
+                demand.reread += (double)read->rows;
+            seen[read->buffer->slot] |= read->reused;
+        }
+    }
+    return demand;
+}
+
+static long choose_tile(Demand demand, long extent, double chunks) {
+    double rows = MAX(demand.held + demand.reread, 1);
+    double tile = MIN(TILE_CELLS / rows, LONG_TILE);
+    /* Each tile ends by adding up the lanes of every sum, which only a longer tile makes up for. */
+    tile = MAX(tile, MIN(16 * demand.sums / rows, LONG_TILE / 4.0));
+    tile = MIN(tile, (double)extent / MIN(chunks, 4));
+    if (demand.held * SHORT_TILE > TILE_CELL_LIMIT || extent <= SHORT_TILE)
+        return LANES;
+    tile = MIN(tile, TILE_CELL_LIMIT / MAX(demand.held, 1));
+    return MAX((long)tile / SHORT_TILE, 1) * SHORT_TILE;
+}
+
+static void cut_group(Schedule *schedule, Group *group) {
+    long extent = group->lane->extent;
+    Demand demand = measure(schedule, group);
+    double chunks = demand.flops / MAX(CHUNK_FLOPS, MERGE_COST * demand.partial);
+    chunks = MAX(MIN(chunks, MAX_CHUNKS), 1);
+    if (chunks < 2 && (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
+        return;
+    long tile = choose_tile(demand, extent, chunks);
+    if (tile >= extent)
+        return;
+    group->tile = tile;
+    group->tiles = round_up(extent, tile) / tile;
+    group->chunks = MIN((long)chunks, group->tiles);
+    if (group->chunks > 2) /* a count that few threads can share evenly */
+        group->chunks -= group->chunks % (group->chunks > 8 ? 4 : 2);
+    for (int i = 0; i < group->count; i++) {
+        Statement *statement = schedule->statements.items[group->first + i];
+        if (stays_in_tile(statement))
+            statement->target.buffer->home = HOME_TILE;
+    }
+}
+
+void form_groups(Schedule *schedule) {
+    order_statements(schedule);
+    find_lifetimes(schedule);
+    for (long i = 0; i < schedule->groups.count; i++) {
+        Group *group = schedule->groups.items[i];
+        if (group->lane && group->lane->extent > LANES)
+            cut_group(schedule, group);
+    }
+}

@@ -1,0 +1,104 @@
+/* Register blocking: unrolls up to two outer loops of a reduction into its innermost one, so that each
+ * loaded value serves several accumulators and the additions do not wait on each other. */
+#include "compiler/lower/schedule.h"
+
+#include <math.h>
+
+enum {
+    HOT_FLOPS = 1 << 12,
+    JAM_FLOPS = 1 << 17,
+    LANE_RUNS = 256, /* a program over separate problems runs at least this much more often */
+    MAX_JAM = 8,
+    MAX_LANE_JAM = 4,
+    MAX_BODY = 128,
+    LATENCY = 4
+};
+
+static long trips(const Statement *statement, int loop) {
+    const Kernel *kernel = &statement->kernel;
+    Quantity extent = kernel->loops[loop].extent;
+    long length =
+        extent.argument == NONE ? extent.constant : statement->arguments.items[extent.argument].integer;
+    if (loop != kernel->lane)
+        return length;
+    return round_up(kernel->tiled ? statement->group->tile : length, LANES) / LANES;
+}
+
+/* Cycles for each term with the jams as they stand, on two ports for loads and two for arithmetic. */
+static double estimate(const Statement *statement) {
+    const Kernel *kernel = &statement->kernel;
+    int copies = kernel_copies(kernel, ~0U);
+    double loads = 0, arithmetic = copies, waste = 1;
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *instruction = &kernel->instructions.items[i];
+        if (!(instruction->varies >> kernel->outer_count))
+            continue;
+        int count = kernel_copies(kernel, instruction->varies);
+        if (instruction->action == DO_LOAD)
+            loads +=
+                count * (instruction->varies >> kernel->lane & 1 ? 2 : 1); /* a vector is often not in L1 */
+        else if (instruction->action <= DO_FMA)
+            arithmetic += count * (instruction->action == DO_MAP ? op_cost(instruction->op) : 1);
+    }
+    for (int i = 0; i < kernel->outer_count; i++) {
+        long length = trips(statement, i), jam = kernel->loops[i].jam;
+        waste *= (double)round_up(length, jam) / (double)length;
+    }
+    if (copies > 1 && loads + arithmetic > MAX_BODY)
+        return INFINITY;
+    double cycles = MAX(MAX(loads, arithmetic) / 2, LATENCY) + loads / 8 + 1;
+    /* Code takes time to compile, so each copy must earn its place. */
+    return waste * cycles / copies * (1 + copies * MIN(0.03, 1e5 / statement->flops));
+}
+
+static bool can_jam(const Kernel *kernel) {
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const Instruction *instruction = &kernel->instructions.items[i];
+        if (op_is_call(instruction->op) ||
+            (instruction->action == DO_LOOKUP && instruction->varies >> kernel->lane & 1))
+            return false;
+    }
+    return kernel->outer_count < kernel->loop_count;
+}
+
+static int most_jam(const Statement *statement, int loop) {
+    return (int)MIN(trips(statement, loop), loop == statement->kernel.lane ? MAX_LANE_JAM : MAX_JAM);
+}
+
+typedef struct {
+    double cycles;
+    Kernel kernel;
+} Best;
+
+/* Tries each jam of the loops from `loop` on, of which `left` more may be jammed. */
+static void search(Statement *statement, int loop, int left, int registers, Best *best) {
+    Kernel *kernel = &statement->kernel;
+    if (loop == kernel->outer_count || left == 0) {
+        double cycles = estimate(statement);
+        if (cycles < best->cycles)
+            *best = (Best){cycles, *kernel};
+        return;
+    }
+    search(statement, loop + 1, left, registers, best);
+    int copies = kernel_copies(kernel, ~0U);
+    for (int jam = 2; jam <= most_jam(statement, loop); jam++) {
+        /* Beside the accumulators, a row of the inner loop's operands stays in registers. */
+        int needed = copies * jam + (copies > 1 ? jam : 1) + 1;
+        if (copies * jam > MAX_COPIES || needed > registers + (registers < MAX_COPIES && copies > 1))
+            break;
+        kernel->loops[loop].jam = jam;
+        search(statement, loop + 1, left - 1, registers, best);
+    }
+    kernel->loops[loop].jam = 1;
+}
+
+void choose_jam(Statement *statement, int registers) {
+    Kernel *kernel = &statement->kernel;
+    double flops = statement->flops * (statement->lane && statement->lane->lanes ? LANE_RUNS : 1);
+    kernel->hot = flops >= HOT_FLOPS;
+    if (flops < JAM_FLOPS || statement_is_scatter(statement) || !can_jam(kernel))
+        return;
+    Best best = {INFINITY, *kernel};
+    search(statement, 0, 2, registers, &best);
+    *kernel = best.kernel;
+}

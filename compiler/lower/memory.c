@@ -1,0 +1,104 @@
+/* Gives each buffer its shape and its offset. Buffers that are never live together share memory. */
+#include "compiler/lower/schedule.h"
+
+#include <string.h>
+
+/* Sizes are capped here, far past any memory, so that sums of them cannot overflow. */
+static const double SIZE_LIMIT = 0x1p46;
+
+typedef struct {
+    long offset, size;
+    int last;
+} Span;
+
+/* The spans in use, by offset. */
+typedef struct {
+    LIST(Span) spans;
+    long peak;
+} Region;
+
+static long room_along(const Place *place, int i) {
+    return i == place->layout.count - 1 && place->buffer->row ? place->buffer->row
+                                                              : place->layout.at[i]->extent;
+}
+
+static long cells_from(const Place *place, int first) {
+    double cells = 1;
+    for (int i = first; i < place->layout.count; i++)
+        cells *= (double)room_along(place, i);
+    return (long)MIN(cells, SIZE_LIMIT);
+}
+
+long place_stride(const Place *place, const Axis *axis) {
+    int i = axes_find(place->layout, axis);
+    return i < 0 ? 0 : cells_from(place, i + 1);
+}
+
+/* Rows are whole vectors, and an odd number of them if they are long, lest they share cache sets. */
+static long padded_row(long extent) {
+    long vectors = round_up(extent, LANES) / LANES;
+    return (vectors + (vectors % LANES == 0)) * LANES;
+}
+
+static void shape(const Statement *statement) {
+    Buffer *buffer = statement->target.buffer;
+    Axes layout = statement->target.layout;
+    if (buffer->home == HOME_TILE)
+        buffer->row = padded_row(statement->group->tile);
+    else if (buffer->home == HOME_ARENA && statement->lane && statement->keeps_lane &&
+             layout.at[layout.count - 1] == statement->lane)
+        buffer->row = padded_row(statement->lane->extent);
+    buffer->size = cells_from(&statement->target, 0);
+}
+
+/* The first gap that fits. Calls come in order of `first`. */
+static long reserve(Context *context, Region *region, long size, int first, int last) {
+    Span span = {0, round_up(size, LANES), last};
+    long kept = 0, at = 0;
+    for (long i = 0; i < region->spans.count; i++)
+        if (region->spans.items[i].last >= first)
+            region->spans.items[kept++] = region->spans.items[i];
+    region->spans.count = kept;
+    for (; at < kept && region->spans.items[at].offset < span.offset + span.size; at++)
+        span.offset = region->spans.items[at].offset + region->spans.items[at].size;
+    PUSH(context, region->spans, span);
+    memmove(&region->spans.items[at + 1], &region->spans.items[at], (size_t)(kept - at) * sizeof span);
+    region->spans.items[at] = span;
+    region->peak = MAX(region->peak, span.offset + span.size);
+    return span.offset;
+}
+
+static int group_end(const Group *group) { return group->first + group->count - 1; }
+
+/* A whole array that a tiled group touches is in use for as long as the group runs. */
+static void place_whole(Schedule *schedule, Statement *statement, Region *arena, Region *scratch) {
+    Buffer *buffer = statement->target.buffer;
+    const Group *group = statement->group, *reader = schedule->statements.items[buffer->last]->group;
+    if (buffer->home == HOME_ARENA)
+        buffer->offset =
+            reserve(schedule->context, arena, buffer->size, group->tile ? group->first : buffer->first,
+                    reader->tile ? group_end(reader) : buffer->last);
+    if (statement_is_partial(statement) && group->chunks > 1)
+        statement->partial =
+            reserve(schedule->context, scratch, buffer->size, group->first, group_end(group));
+}
+
+void lay_out_memory(Schedule *schedule) {
+    Region arena = {0}, scratch = {0};
+    for (long g = 0; g < schedule->groups.count; g++) {
+        const Group *group = schedule->groups.items[g];
+        Statement **statements = schedule->statements.items + group->first;
+        for (int i = 0; i < group->count; i++) {
+            shape(statements[i]);
+            place_whole(schedule, statements[i], &arena, &scratch);
+        }
+        for (int i = 0; i < group->count; i++) {
+            Buffer *buffer = statements[i]->target.buffer;
+            if (buffer->home == HOME_TILE)
+                buffer->offset =
+                    reserve(schedule->context, &scratch, buffer->size, buffer->first, buffer->last);
+        }
+    }
+    schedule->arena_cells = arena.peak;
+    schedule->scratch_cells = scratch.peak;
+}

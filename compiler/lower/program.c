@@ -1,0 +1,113 @@
+#include "compiler/lower/program.h"
+
+#include "compiler/ir/routine.h"
+#include "compiler/jit/jit.h"
+#include "compiler/lower/run.h"
+
+struct Program {
+    Schedule schedule;
+    Table listings; /* of the distinct kernels */
+    LIST(const Kernel *) kernels;
+    const KernelCode *code;
+};
+
+Program *program_lower(Graph *graph, Function function) {
+    Context *context = graph->context;
+    Program *program = NEW(context, Program, 1);
+    Schedule *schedule = &program->schedule;
+    function.inputs = COPY(context, Node *, (const void *)function.inputs, function.input_count);
+    function.outputs = COPY(context, Node *, (const void *)function.outputs, function.output_count);
+    *schedule = (Schedule){.graph = graph, .context = context, .function = function};
+    choose_statements(schedule);
+    for (long i = 0; i < schedule->statements.count; i++)
+        build_kernel(schedule, schedule->statements.items[i]);
+    form_groups(schedule);
+    lay_out_memory(schedule);
+    return program;
+}
+
+ProgramCost program_cost(const Program *program) {
+    ProgramCost cost = {0, schedule_bytes(&program->schedule, 1)};
+    for (long i = 0; i < program->schedule.statements.count; i++)
+        cost.flops += program->schedule.statements.items[i]->flops;
+    return cost;
+}
+
+/* Builds the kernels for the memory as it is laid out, and numbers the distinct ones. */
+static Kernels finish_kernels(Program *program) {
+    Schedule *schedule = &program->schedule;
+    Context *context = schedule->context;
+    Text text = {0};
+    bool done = program->kernels.count > 0;
+    for (long i = 0; i < schedule->statements.count && !done; i++) {
+        Statement *statement = schedule->statements.items[i];
+        if (statement_is_call(statement))
+            continue;
+        build_kernel(schedule, statement);
+        choose_jam(statement, jit_target()->registers);
+        text.count = 0;
+        kernel_print(context, &text, &statement->kernel);
+        statement->code = (int)table_add(context, &program->listings, text.items, (size_t)text.count);
+        if (statement->code == program->kernels.count)
+            PUSH(context, program->kernels, &statement->kernel);
+    }
+    text.count = 0;
+    for (long i = 0; i < program->kernels.count; i++)
+        text_append(context, &text, "kernel %ld\n%s", i,
+                    (const char *)program->listings.entries.items[i].bytes);
+    return (Kernels){(int)program->kernels.count, program->kernels.items, text_string(&text)};
+}
+
+static void print_statement(Context *context, Text *text, const Statement *statement) {
+    static const char *const homes[] = {"input", "output", "known", "whole", "tile"};
+    const Place *target = &statement->target;
+    text_append(context, text, "  %s b%d[", homes[target->buffer->home], target->buffer->slot);
+    for (int i = 0; i < target->layout.count; i++)
+        text_append(context, text, i ? ", %s" : "%s", target->layout.at[i]->name);
+    if (statement_is_call(statement))
+        text_append(context, text, "] = %s(", statement->node->routine->name);
+    else
+        text_append(context, text, "] = kernel %d(", statement->code);
+    for (long i = 0; i < statement->reads.count; i++)
+        text_append(context, text, i ? ", b%d" : "b%d", statement->reads.items[i].buffer->slot);
+    text_append(context, text, "), %.3g flops\n", statement->flops);
+}
+
+static const char *print_schedule(const Schedule *schedule, const char *kernels) {
+    Context *context = schedule->context;
+    Text text = {0};
+    for (long i = 0; i < schedule->groups.count; i++) {
+        const Group *group = schedule->groups.items[i];
+        text_append(context, &text, "group");
+        if (group->lane)
+            text_append(context, &text, " along %s of %ld", group->lane->name, group->lane->extent);
+        if (group->tile)
+            text_append(context, &text, ", tiles of %ld, %ld chunks", group->tile, group->chunks);
+        text_append(context, &text, "\n");
+        for (int j = 0; j < group->count; j++)
+            print_statement(context, &text, schedule->statements.items[group->first + j]);
+    }
+    text_append(context, &text, "\n%s", kernels);
+    return text_string(&text);
+}
+
+const char *program_emit(Program *program, Emit what) {
+    Kernels kernels = finish_kernels(program);
+    if (what == EMIT_LOOPS)
+        return print_schedule(&program->schedule, kernels.listing);
+    return jit_print(program->schedule.context, kernels, what == EMIT_ASSEMBLY);
+}
+
+Workspace *program_workspace(Program *program, int threads) {
+    const Schedule *schedule = &program->schedule;
+    double limit = context_memory_limit();
+    while (threads > 1 && schedule_bytes(schedule, schedule_workers(schedule, threads)) > limit)
+        threads /= 2;
+    if (schedule_bytes(schedule, 1) > limit)
+        context_fail(schedule->context, STATUS_INPUT, NOWHERE,
+                     "this computation needs %.3g GB of working memory, and only %.3g GB can be used",
+                     schedule_bytes(schedule, 1) / 1e9, limit / 1e9);
+    if (!program->code)
+        program->code = jit_compile(schedule->context, finish_kernels(program));
+    return workspace_create(schedule, program->code, threads);
+}

@@ -1,0 +1,269 @@
+#include "compiler/lower/run.h"
+
+#include "compiler/ir/routine.h"
+
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+typedef struct {
+    int slot;
+    long step; /* for each position before the tile */
+} Binding;
+
+/* A library call, ready but for its addresses. */
+typedef struct {
+    Frame frame;
+    View *views; /* the operands, then the result */
+    Binding *bindings;
+    int lane; /* the batch axis that is tiled, or NONE */
+} Call;
+
+/* All that a statement needs at each run, kept small. */
+typedef struct {
+    KernelCode code;
+    const Argument *arguments;
+    Call *call;
+    const Statement *special; /* set if the target must be cleared first or mirrored after */
+} Step;
+
+typedef struct {
+    double **slots;
+    double *scratch;
+    Step *steps;
+} Worker;
+
+struct Workspace {
+    const Schedule *schedule;
+    double *arena;
+    int worker_count;
+    Worker *workers;
+    double **slots; /* as the workers', but never pointed at partial results */
+};
+
+int schedule_workers(const Schedule *schedule, int threads) {
+    long chunks = 1;
+    for (long i = 0; i < schedule->groups.count; i++)
+        chunks = MAX(chunks, schedule->groups.items[i]->chunks);
+    return (int)MIN(chunks, MAX(threads, 1));
+}
+
+double schedule_bytes(const Schedule *schedule, int workers) {
+    return ((double)schedule->arena_cells + (double)schedule->scratch_cells * workers) * sizeof(double);
+}
+
+static void bind_view(Call *call, int i, const Statement *statement, const Place *place, Axes core) {
+    Axes batch = call_batch_axes(statement->node);
+    for (int j = 0; j < core.count; j++)
+        call->views[i].core[j] = place_stride(place, core.at[j]);
+    for (int j = 0; j < batch.count; j++)
+        call->views[i].batch[j] = place_stride(place, batch.at[j]);
+    bool moves = call->lane != NONE && place->buffer->home != HOME_TILE;
+    call->bindings[i] = (Binding){place->buffer->slot, moves ? call->views[i].batch[call->lane] : 0};
+}
+
+static Call *prepare_call(const Schedule *schedule, const Statement *statement, int threads) {
+    Context *context = schedule->context;
+    const Node *node = statement->node;
+    Axes batch = call_batch_axes(node);
+    Call *call = NEW(context, Call, 1);
+    call->views = NEW(context, View, node->count + 1);
+    call->bindings = NEW(context, Binding, node->count + 1);
+    call->lane = statement_is_tiled(statement) ? axes_find(batch, statement->lane) : NONE;
+    for (int i = 0; i < node->count; i++)
+        bind_view(call, i, statement, &fact_of(schedule, node->operands[i])->place, node->bound);
+    bind_view(call, node->count, statement, &statement->target, node->made);
+    call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
+    call->frame.threads = statement->group->chunks > 1 ? 1 : threads;
+    for (int i = 0; i < batch.count; i++)
+        call->frame.batch[i] = i == call->lane ? statement->group->tile : batch.at[i]->extent;
+    if (node->routine->workspace)
+        call->frame.workspace = node->routine->workspace(context, node, frame_cells(&call->frame));
+    return call;
+}
+
+static Worker prepare_worker(const Workspace *workspace, const KernelCode *code, int index, int threads) {
+    const Schedule *schedule = workspace->schedule;
+    Context *context = schedule->context;
+    Worker worker = {COPY(context, double *, (void *)workspace->slots, schedule->buffers.count),
+                     NEW(context, double, schedule->scratch_cells),
+                     NEW(context, Step, schedule->statements.count)};
+    for (long i = 0; i < schedule->statements.count; i++) {
+        const Statement *statement = schedule->statements.items[i];
+        const Buffer *target = statement->target.buffer;
+        if (target->home == HOME_TILE)
+            worker.slots[target->slot] = worker.scratch + target->offset;
+        if (!statement_is_call(statement))
+            worker.steps[i] = (Step){code[statement->code], statement->arguments.items, NULL, NULL};
+        else if (index == 0 || index < statement->group->chunks)
+            worker.steps[i].call = prepare_call(schedule, statement, threads);
+        bool whole = !statement_is_tiled(statement) || target->home == HOME_TILE;
+        if (whole && (statement_is_scatter(statement) || statement->mirror[0]))
+            worker.steps[i].special = statement;
+    }
+    return worker;
+}
+
+Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads) {
+    Context *context = schedule->context;
+    Workspace *workspace = NEW(context, Workspace, 1);
+    int count = schedule_workers(schedule, threads);
+    *workspace = (Workspace){schedule, NEW(context, double, schedule->arena_cells), count,
+                             NEW(context, Worker, count), NEW(context, double *, schedule->buffers.count)};
+    for (long i = 0; i < schedule->buffers.count; i++) {
+        const Buffer *buffer = schedule->buffers.items[i];
+        workspace->slots[i] =
+            buffer->home == HOME_ARENA ? workspace->arena + buffer->offset : (double *)buffer->known;
+    }
+    for (int i = 0; i < count; i++)
+        workspace->workers[i] = prepare_worker(workspace, code, i, MAX(threads, 1));
+    return workspace;
+}
+
+void program_release(Workspace *workspace) {
+    if (!workspace)
+        return;
+    Context *context = workspace->schedule->context;
+    context_release(context, workspace->arena);
+    for (int i = 0; i < workspace->worker_count; i++) {
+        const Worker *worker = &workspace->workers[i];
+        context_release(context, worker->scratch);
+        for (long j = 0; j < workspace->schedule->statements.count; j++)
+            if (worker->steps[j].call)
+                context_release(context, worker->steps[j].call->frame.workspace);
+    }
+}
+
+static void clear(const Statement *statement, double *cells) {
+    double identity = reduction_identity(statement->kernel.reduction);
+    long size = statement->target.buffer->size;
+#pragma omp simd
+    for (long i = 0; i < size; i++)
+        cells[i] = identity;
+}
+
+static void merge(const Statement *statement, double *total, const double *part) {
+    Op reduction = statement->kernel.reduction;
+    long size = statement->target.buffer->size;
+    if (reduction == OP_SUM) {
+#pragma omp simd
+        for (long i = 0; i < size; i++)
+            total[i] += part[i];
+    } else {
+        for (long i = 0; i < size; i++)
+            if (reduction == OP_PRODUCT)
+                total[i] *= part[i];
+            else if (part[i] > total[i] || isnan(part[i]))
+                total[i] = part[i];
+    }
+}
+
+/* Fills the upper half from the lower. The two axes are neighbours in an array without padding. */
+static void mirror(const Statement *statement, double *cells) {
+    long order = statement->mirror[0]->extent, inner = place_stride(&statement->target, statement->mirror[1]);
+    for (double *end = cells + statement->target.buffer->size; cells < end; cells += order * order * inner)
+        for (long row = 0; row < order; row++)
+            for (long column = row + 1; column < order; column++)
+                for (long i = 0; i < inner; i++)
+                    cells[(row * order + column) * inner + i] = cells[(column * order + row) * inner + i];
+}
+
+static void run_call(Call *call, double *const *slots, long begin, long end) {
+    const Node *node = call->frame.node;
+    for (int i = 0; i <= node->count; i++)
+        call->views[i].data = slots[call->bindings[i].slot] + begin * call->bindings[i].step;
+    call->frame.result.data = call->views[node->count].data;
+    if (call->lane != NONE)
+        call->frame.batch[call->lane] = end - begin;
+    node->routine->run(&call->frame);
+}
+
+static void run_steps(const Worker *worker, const Group *group, long begin, long end) {
+    double *const *slots = worker->slots;
+    for (const Step *step = worker->steps + group->first, *last = step + group->count; step < last; step++) {
+        const Statement *special = step->special;
+        if (special && !special->mirror[0])
+            clear(special, slots[special->target.buffer->slot]);
+        if (step->call)
+            run_call(step->call, slots, begin, end);
+        else
+            step->code(slots, step->arguments, begin, end);
+        if (special && special->mirror[0])
+            mirror(special, slots[special->target.buffer->slot]);
+    }
+}
+
+static void run_chunk(const Workspace *workspace, const Worker *worker, const Group *group, long chunk) {
+    Statement *const *statements = workspace->schedule->statements.items + group->first;
+    for (int i = 0; i < group->count && chunk > 0; i++)
+        if (statement_is_partial(statements[i])) {
+            double *part = worker->scratch + statements[i]->partial;
+            worker->slots[statements[i]->target.buffer->slot] = part;
+            clear(statements[i], part);
+        }
+    for (long tile = group->tiles * chunk / group->chunks; tile < group->tiles * (chunk + 1) / group->chunks;
+         tile++)
+        run_steps(worker, group, tile * group->tile, MIN((tile + 1) * group->tile, group->lane->extent));
+}
+
+/* The first chunk accumulates straight into the results, and the others are added in turn. */
+static void merge_chunk(const Workspace *workspace, const Worker *worker, const Group *group, long chunk) {
+    Statement *const *statements = workspace->schedule->statements.items + group->first;
+    for (int i = 0; i < group->count && chunk > 0; i++)
+        if (statement_is_partial(statements[i])) {
+            int slot = statements[i]->target.buffer->slot;
+            merge(statements[i], workspace->slots[slot], worker->slots[slot]);
+            worker->slots[slot] = workspace->slots[slot];
+        }
+}
+
+static void run_chunks(const Workspace *workspace, const Group *group) {
+    int threads = (int)MIN(workspace->worker_count, group->chunks);
+    if (threads == 1) {
+        for (long chunk = 0; chunk < group->chunks; chunk++) {
+            run_chunk(workspace, workspace->workers, group, chunk);
+            merge_chunk(workspace, workspace->workers, group, chunk);
+        }
+        return;
+    }
+#pragma omp parallel for ordered schedule(dynamic) num_threads(threads)
+    for (long chunk = 0; chunk < group->chunks; chunk++) {
+        const Worker *worker = &workspace->workers[omp_get_thread_num()];
+        run_chunk(workspace, worker, group, chunk);
+#pragma omp ordered
+        merge_chunk(workspace, worker, group, chunk);
+    }
+}
+
+static void run_tiled(const Workspace *workspace, const Group *group) {
+    Statement *const *statements = workspace->schedule->statements.items + group->first;
+    for (int i = 0; i < group->count; i++)
+        if (statements[i]->kernel.accumulates && statements[i]->target.buffer->home != HOME_TILE)
+            clear(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
+    run_chunks(workspace, group);
+    for (int i = 0; i < group->count; i++)
+        if (statements[i]->mirror[0])
+            mirror(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
+}
+
+static void bind_arguments(double **slots, Function function, const double *const *inputs,
+                           double *const *outputs) {
+    for (int i = 0; i < function.input_count; i++)
+        slots[i] = (double *)inputs[i];
+    for (int i = 0; i < function.output_count; i++)
+        slots[function.input_count + i] = outputs[i];
+}
+
+void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs) {
+    const Schedule *schedule = workspace->schedule;
+    bind_arguments(workspace->slots, schedule->function, inputs, outputs);
+    for (int i = 0; i < workspace->worker_count; i++)
+        bind_arguments(workspace->workers[i].slots, schedule->function, inputs, outputs);
+    for (long i = 0; i < schedule->groups.count; i++) {
+        const Group *group = schedule->groups.items[i];
+        if (group->tile)
+            run_tiled(workspace, group);
+        else
+            run_steps(workspace->workers, group, 0, 0);
+    }
+}

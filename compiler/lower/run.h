@@ -1,0 +1,14 @@
+/* Runs a schedule whose kernels have been compiled. */
+#ifndef TACIT_LOWER_RUN_H
+#define TACIT_LOWER_RUN_H
+
+#include "compiler/lower/program.h"
+#include "compiler/lower/schedule.h"
+
+/* The number of threads, of those offered, that some group can use. */
+int schedule_workers(const Schedule *schedule, int threads);
+double schedule_bytes(const Schedule *schedule, int workers);
+/* `code` is indexed by each statement's `code`. */
+Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads);
+
+#endif
