@@ -1,0 +1,14 @@
+libtacit_a_SOURCES += \
+	runtime/io/fit_json.c \
+	runtime/io/fit_json.h \
+	runtime/io/fit_load.c \
+	runtime/io/fit_record.c \
+	runtime/io/fit_record.h \
+	runtime/io/fit_save.c \
+	runtime/io/fit_save.h \
+	runtime/report/layout.c \
+	runtime/report/layout.h \
+	runtime/report/summary.c \
+	runtime/report/summary.h \
+	runtime/report/tidy.c \
+	runtime/report/tidy.h

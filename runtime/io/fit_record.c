@@ -1,0 +1,124 @@
+#include "runtime/io/fit_record.h"
+
+#include "config.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const value_kind_names[] = {[VALUE_PARAM] = "param",
+                                        [VALUE_LATENT] = "latent",
+                                        [VALUE_OUTPUT] = "output",
+                                        [VALUE_PREDICTION] = "prediction"};
+
+static const char *const stop_names[] = {
+    [STOP_CONVERGED] = "converged", [STOP_STEPS] = "steps", [STOP_TIME] = "time", [STOP_SIGNAL] = "signal"};
+
+const char *objective_kind_name(ObjectiveKind kind) {
+    static const char *const names[] = {[OBJECTIVE_LOG_LIKELIHOOD] = "log_likelihood",
+                                        [OBJECTIVE_LOG_POSTERIOR] = "log_posterior",
+                                        [OBJECTIVE_ELBO] = "elbo",
+                                        [OBJECTIVE_CONTRASTIVE] = "contrastive",
+                                        [OBJECTIVE_CUSTOM] = "custom"};
+    return names[kind];
+}
+
+/* A product with zero is NaN unless the number is finite, and a sum of those needs no branch. */
+static bool all_finite(const double *numbers, long count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (long i = 0; i < count; i++)
+        sum += numbers[i] * 0;
+    return sum == 0;
+}
+
+static void require_finite(Context *context, const Value *value, const char *part, const double *numbers,
+                           long count) {
+    if (!numbers || all_finite(numbers, count))
+        return;
+    long offset = 0;
+    while (isfinite(numbers[offset]))
+        offset++;
+    context_fail(context, STATUS_NUMERICAL, NOWHERE, "%s of `%s` is not finite: entry %ld of %ld is %g", part,
+                 value->name, offset, count, numbers[offset]);
+}
+
+static void require_finite_value(Context *context, const Value *value) {
+    long size = array_size(&value->estimate);
+    require_finite(context, value, "the value", value->estimate.data, size);
+    require_finite(context, value, "the sd", value->sd, size);
+    require_finite(context, value, "a probability", value->probability.data, array_size(&value->probability));
+}
+
+void result_require_finite(Context *context, const Result *result) {
+    if (!isfinite(result->objective))
+        context_fail(context, STATUS_NUMERICAL, NOWHERE, "the objective is not finite: it is %g",
+                     result->objective);
+    require_finite_value(context, &result->by_problem);
+    for (long i = 0; i < result->values.count; i++)
+        require_finite_value(context, &result->values.items[i]);
+}
+
+FitRecord *fit_record_create(Context *context, const char *command) {
+    FitRecord *record = NEW(context, FitRecord, 1);
+    record->info = document_create(context, "{si ss ss}", "format", FIT_FORMAT, "command", command, "version",
+                                   PACKAGE_VERSION);
+    return record;
+}
+
+static void add_value(Context *context, FitRecord *record, Value value, const char *kind) {
+    /* Every saved array is finite, so standard errors are kept only if all of them exist. */
+    if (value.error && !all_finite(value.error, array_size(&value.estimate)))
+        value.error = NULL;
+    json_t *entry =
+        document_append(context, json_object_get(record->info, "values"), "{ss ss s[] ss* ss* ss*}", "name",
+                        value.name, "kind", kind, "dims", "levels", value.levels ? value.levels->name : NULL,
+                        "constraint", value.type_text, "prior", value.prior_text);
+    for (int i = 0; i < value.estimate.rank; i++)
+        document_append(context, json_object_get(entry, "dims"), "s?",
+                        value.dims[i] ? value.dims[i]->name : NULL);
+    if (value.held)
+        document_set(context, entry, "held", "b", true);
+    PUSH(context, record->values, value);
+}
+
+void fit_record_add_result(Context *context, FitRecord *record, const Dataset *dataset,
+                           const Result *result) {
+    json_t *info = record->info;
+    const History *history = &result->history;
+    document_set(context, info, "objective", "{ss sf}", "kind", objective_kind_name(result->kind), "value",
+                 result->objective);
+    document_set(context, info, "converged", "b", history->reason == STOP_CONVERGED);
+    document_set(context, info, "stop", "s", stop_names[history->reason]);
+    const struct {
+        const char *name;
+        long number;
+    } counts[] = {{"iterations", history->iterations}, {"evaluations", history->evaluations},
+                  {"starts", history->starts},         {"failed_starts", history->failed_starts},
+                  {"points", result->points},          {"missing", result->missing}};
+    for (int i = 0; i < COUNT_OF(counts); i++)
+        document_set(context, info, counts[i].name, "I", (json_int_t)counts[i].number);
+    fit_record_set_sizes(context, info, dataset);
+    document_set(context, info, "labels", "s", FIT_LABELS);
+    document_set(context, info, "values", "[]");
+    for (long i = 0; i < result->values.count; i++)
+        add_value(context, record, result->values.items[i], value_kind_names[result->values.items[i].kind]);
+    Value by_problem = result->by_problem;
+    by_problem.kind = VALUE_OUTPUT;
+    add_value(context, record, by_problem, "objective");
+}
+
+void fit_record_set_sizes(Context *context, json_t *object, const Dataset *dataset) {
+    json_t *sizes = document_set(context, object, "dims", "{}");
+    for (long i = 0; i < dataset->dims.count; i++) {
+        const Dim *dim = dataset->dims.items[i];
+        if (dim->name && dim->size != SIZE_UNKNOWN)
+            document_set(context, sizes, dim->name, "I", (json_int_t)dim->size);
+    }
+}
+
+const Value *fit_record_find(const FitRecord *record, const char *name) {
+    for (long i = 0; i < record->values.count; i++)
+        if (strcmp(record->values.items[i].name, name) == 0)
+            return &record->values.items[i];
+    return NULL;
+}

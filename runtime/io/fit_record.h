@@ -1,0 +1,43 @@
+/* A fit as it is saved: fit.json, the labels and the values. docs/command-line.md gives the format.
+ *
+ * Every later release opens format 1, so fields may be added but never removed or given a new meaning. */
+#ifndef TACIT_IO_FIT_RECORD_H
+#define TACIT_IO_FIT_RECORD_H
+
+#include "runtime/fit/result.h"
+#include "runtime/io/fit_json.h"
+
+enum { FIT_FORMAT = 1 };
+
+#define FIT_INFO "fit.json"
+#define FIT_LABELS "labels.json"
+#define FIT_VALUES "values.npz"
+#define FIT_TRACE "trace.csv"
+#define FIT_MODEL "model.tacit"
+#define FIT_DATA "data.npz"
+
+typedef struct {
+    json_t *info;       /* fit.json */
+    LIST(Value) values; /* all finite; the last is the objective of each problem */
+} FitRecord;
+
+/* "param", "latent", "output" and "prediction". */
+extern const char *const value_kind_names[VALUE_PREDICTION + 1];
+
+const char *objective_kind_name(ObjectiveKind kind);
+
+/* Fails with STATUS_NUMERICAL unless every number of the result is finite. */
+void result_require_finite(Context *context, const Result *result);
+
+FitRecord *fit_record_create(Context *context, const char *command);
+/* Adds the sizes of the dataset's dimensions, and a result over them. */
+void fit_record_add_result(Context *context, FitRecord *record, const Dataset *dataset, const Result *result);
+/* Sets the member "dims" to the size of each dimension that has a name and a size. */
+void fit_record_set_sizes(Context *context, json_t *object, const Dataset *dataset);
+/* The value of that name, or NULL. */
+const Value *fit_record_find(const FitRecord *record, const char *name);
+
+/* Reads a directory, and checks that its parts agree. Without `with_values`, only fit.json is read. */
+FitRecord *fit_record_load(Context *context, const char *directory, bool with_values);
+
+#endif

@@ -1,0 +1,257 @@
+#include "runtime/io/fit_save.h"
+
+#include "runtime/io/bind.h"
+#include "runtime/io/npz.h"
+#include "runtime/support/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *const own_files[] = {FIT_INFO, FIT_LABELS, FIT_VALUES, FIT_TRACE, FIT_MODEL, FIT_DATA};
+
+typedef struct {
+    Context *context;
+    FitTarget target;
+    const FitContents *contents;
+    const char *scratch; /* beside the target; holds the new fit, and then the old one */
+    const char *staged;
+    bool holds_old; /* the scratch directory has files that exist nowhere else */
+} Saver;
+
+static bool is_own_file(const char *name) {
+    for (int i = 0; i < COUNT_OF(own_files); i++)
+        if (strcmp(name, own_files[i]) == 0)
+            return true;
+    return false;
+}
+
+static const char *join(Context *context, const char *directory, const char *name) {
+    return context_format(context, "%s/%s", directory, name);
+}
+
+static int is_entry(const struct dirent *entry) {
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+/* The names in a directory; `count` is -1 if it cannot be listed. */
+static const char **list_directory(Context *context, const char *path, int *count) {
+    struct dirent **entries = NULL;
+    *count = scandir(path, &entries, is_entry, NULL);
+    const char **names = NEW(context, const char *, MAX(*count, 0));
+    for (int i = 0; i < *count; i++) {
+        names[i] = context_format(context, "%s", entries[i]->d_name);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return names;
+}
+
+static bool is_fit(Context *context, const char *path) {
+    json_t *info = document_own(context, json_load_file(join(context, path, FIT_INFO), 0, NULL));
+    return document_integer(info, "format") > 0 && json_object_get(info, "objective");
+}
+
+/* Whether an old fit has to make way. */
+static bool is_occupied(Context *context, const char *path, bool replace) {
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return false;
+    int count;
+    list_directory(context, path, &count);
+    if (count == 0)
+        return false;
+    if (!is_fit(context, path))
+        context_fail(context, STATUS_USAGE, NOWHERE,
+                     "%s exists and is not a fit, so it is never replaced; choose another name with -o",
+                     path);
+    if (!replace)
+        context_fail(context, STATUS_USAGE, NOWHERE,
+                     "%s already holds a fit; replace it with --force, or choose another name with -o", path);
+    return true;
+}
+
+static const char *resolve(Context *context, const char *path) {
+    char *resolved = realpath(path, NULL);
+    if (resolved)
+        context_defer(context, free, resolved);
+    return resolved;
+}
+
+static _Noreturn void refuse(Context *context, Status status, const char *path) {
+    context_fail(context, status, NOWHERE, "cannot save a fit as %s: %s", path, strerror(errno));
+}
+
+FitTarget fit_target(Context *context, const char *path, bool replace) {
+    is_occupied(context, path, replace);
+    const char *resolved = resolve(context, path);
+    if (!resolved && errno != ENOENT)
+        refuse(context, STATUS_USAGE, path);
+    const char *parent = resolve(context, dirname(context_format(context, "%s", resolved ? resolved : path)));
+    if (!parent || access(parent, W_OK | X_OK) != 0)
+        refuse(context, STATUS_USAGE, path);
+    return (FitTarget){
+        resolved ? resolved : join(context, parent, basename(context_format(context, "%s", path))), replace};
+}
+
+bool fit_target_is(Context *context, FitTarget target, const char *directory) {
+    const char *resolved = resolve(context, directory);
+    return resolved && strcmp(resolved, target.path) == 0;
+}
+
+void fit_require_storable(Context *context, const char *import) {
+    const char *name = import;
+    while (strncmp(name, "./", 2) == 0)
+        name += 2;
+    if (import[0] == '/' || strstr(context_format(context, "/%s/", import), "/../"))
+        context_fail(
+            context, STATUS_INPUT, NOWHERE,
+            "the import \"%s\" cannot be saved with the fit; move it into the model's folder, or one below",
+            import);
+    if (is_own_file(name))
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "the import \"%s\" has the name of one of a fit's own files; rename it", import);
+}
+
+static void require(const Saver *saver, bool succeeded) {
+    if (!succeeded)
+        refuse(saver->context, STATUS_INPUT, saver->target.path);
+}
+
+static void write_file(const Saver *saver, const char *name, const char *bytes, size_t length) {
+    char *path = context_format(saver->context, "%s/%s", saver->staged, name);
+    for (char *slash = path + strlen(saver->staged); (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        require(saver, mkdir(path, 0777) == 0 || errno == EEXIST);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "wb");
+    require(saver, file);
+    bool written = fwrite(bytes, 1, length, file) == length;
+    require(saver, fclose(file) == 0 && written);
+}
+
+static void write_document(const Saver *saver, const char *name, const json_t *document) {
+    const char *text = context_format(saver->context, "%s\n", document_text(saver->context, document));
+    write_file(saver, name, text, strlen(text));
+}
+
+static void write_labels(const Saver *saver) {
+    const Dataset *dataset = saver->contents->dataset;
+    json_t *labels = document_create(saver->context, "{}");
+    for (long i = 0; i < dataset->dims.count; i++) {
+        const Dim *dim = dataset->dims.items[i];
+        if (dim->name && dim->labels)
+            document_set_strings(saver->context, labels, dim->name, dim->labels, dim->size);
+    }
+    write_document(saver, FIT_LABELS, labels);
+}
+
+static void add_companion(Context *context, NpzWriter *writer, const Value *value, const char *suffix,
+                          Array shape, const double *numbers) {
+    shape.data = (double *)numbers;
+    if (numbers)
+        npz_add_reals(writer, context_format(context, "%s.%s", value->name, suffix),
+                      COPY(context, Array, &shape, 1));
+}
+
+static void write_values(const Saver *saver) {
+    Context *context = saver->context;
+    const FitRecord *record = saver->contents->record;
+    NpzWriter *writer = npz_create(context, join(context, saver->staged, FIT_VALUES));
+    for (long i = 0; i < record->values.count; i++) {
+        const Value *value = &record->values.items[i];
+        (value->levels ? npz_add_integers : npz_add_reals)(writer, value->name, &value->estimate);
+        add_companion(context, writer, value, "sd", value->estimate, value->sd);
+        add_companion(context, writer, value, "se", value->estimate, value->error);
+        add_companion(context, writer, value, "prob", value->probability, value->probability.data);
+    }
+    npz_finish(writer);
+}
+
+static void write_trace(const Saver *saver) {
+    const History *history = saver->contents->history;
+    Text text = {0};
+    text_append(saver->context, &text, "iteration,seconds,objective\n");
+    for (long i = 0; i < history->trace.count; i++) {
+        const TracePoint *point = &history->trace.items[i];
+        if (isfinite(point->objective))
+            text_append(saver->context, &text, "%ld,%.6f,%.17g\n", point->iteration, point->seconds,
+                        point->objective);
+    }
+    write_file(saver, FIT_TRACE, text.items, (size_t)text.count);
+}
+
+/* Whatever else the user kept in the old fit's directory, such as notes and figures, stays. */
+static bool keep_other_files(const Saver *saver, const char *old) {
+    Context *context = saver->context;
+    int count;
+    const char **names = list_directory(context, old, &count);
+    bool kept = count >= 0;
+    for (int i = 0; i < count; i++) {
+        const char *destination = join(context, saver->target.path, names[i]);
+        if (!is_own_file(names[i]) && access(destination, F_OK) != 0)
+            kept &= rename(join(context, old, names[i]), destination) == 0;
+    }
+    return kept;
+}
+
+static void replace_old(Saver *saver) {
+    const char *old = join(saver->context, saver->scratch, "old"), *path = saver->target.path;
+    require(saver, rename(path, old) == 0);
+    saver->holds_old = true;
+    if (rename(saver->staged, path) != 0) {
+        int cause = errno;
+        saver->holds_old = rename(old, path) != 0;
+        errno = cause;
+        require(saver, false);
+    }
+    saver->holds_old = !keep_other_files(saver, old);
+}
+
+static void write_all(void *argument) {
+    Saver *saver = argument;
+    const FitContents *contents = saver->contents;
+    saver->staged = join(saver->context, saver->scratch, "new");
+    require(saver, mkdir(saver->staged, 0777) == 0);
+    write_values(saver);
+    write_labels(saver);
+    write_trace(saver);
+    for (long i = 0; i <= contents->import_count; i++)
+        write_file(saver, i ? contents->imports[i - 1] : FIT_MODEL, contents->sources[i]->text,
+                   (size_t)contents->sources[i]->length);
+    if (contents->with_data)
+        dataset_save(saver->context, contents->dataset, join(saver->context, saver->staged, FIT_DATA));
+    write_document(saver, FIT_INFO, contents->record->info);
+    if (is_occupied(saver->context, saver->target.path, saver->target.replace))
+        replace_old(saver);
+    else
+        require(saver, rename(saver->staged, saver->target.path) == 0);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+void fit_save(Context *context, FitTarget target, const FitContents *contents) {
+    Saver saver = {.context = context, .target = target, .contents = contents};
+    const char *parent = dirname(context_format(context, "%s", target.path));
+    saver.scratch = mkdtemp(context_format(context, "%s/.tacit-XXXXXX", parent));
+    require(&saver, saver.scratch);
+    Status status = context_attempt(context, write_all, &saver);
+    if (saver.holds_old)
+        context_report(context, SEVERITY_WARNING, NOWHERE, "files of the earlier fit are left in %s/old",
+                       saver.scratch);
+    else
+        nftw(saver.scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (status != STATUS_OK)
+        context_abandon(context, status);
+}
