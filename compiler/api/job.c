@@ -1,0 +1,119 @@
+#include "compiler/api/job.h"
+
+#include "compiler/syntax/message.h"
+#include "runtime/report/layout.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int)TACIT_BAD_INPUT == STATUS_INPUT && (int)TACIT_BAD_CALL == STATUS_USAGE &&
+                   (int)TACIT_NUMERICAL == STATUS_NUMERICAL && (int)TACIT_BUG == STATUS_BUG,
+               "the public statuses are the context's");
+
+TacitJob *tacit_create(void) {
+    TacitJob *job = calloc(1, sizeof *job);
+    Context *context = job ? context_create(omp_get_max_threads()) : NULL;
+    if (!context) {
+        free(job);
+        return NULL;
+    }
+    *job =
+        (TacitJob){.context = context, .started = omp_get_wtime(), .final_output = "", .final_messages = ""};
+    return job;
+}
+
+void tacit_destroy(TacitJob *job) {
+    if (job)
+        context_destroy(job->context);
+    free(job);
+}
+
+void tacit_on_progress(TacitJob *job, TacitProgress *progress, void *listener) {
+    job->progress = progress;
+    job->listener = listener;
+}
+
+void tacit_stop_on(TacitJob *job, const volatile sig_atomic_t *flag) { job->stop = flag; }
+
+const char *tacit_output(const TacitJob *job) { return job->final_output; }
+
+const char *tacit_messages(const TacitJob *job) { return job->final_messages; }
+
+static void run_command(void *argument) {
+    TacitJob *job = argument;
+    job->output = (Text){0};
+    job->final_output = "";
+    job->command(job);
+    job->final_output = layout_printable(job->context, text_string(&job->output), true);
+}
+
+/* A model may be elaborated more than once, so the same message is given only the first time. */
+static void render_messages(void *argument) {
+    TacitJob *job = argument;
+    Context *context = job->context;
+    Table seen = {0};
+    Text text = {0};
+    for (long i = 0; i < context->messages.count; i++) {
+        const char *line = message_render(context, &context->messages.items[i]);
+        long known = seen.entries.count;
+        if (table_add(context, &seen, line, strlen(line)) == known)
+            text_append(context, &text, "%s\n", line);
+    }
+    if (job->status == STATUS_BUG)
+        text_append(context, &text,
+                    "This is Tacit's fault, not yours. Please report it, with the model and the command.\n");
+    job->final_messages = layout_printable(context, text_string(&text), true);
+}
+
+TacitStatus job_run(TacitJob *job, void (*command)(TacitJob *), const char *subject) {
+    job->command = command;
+    job->subject = subject;
+    Status status = job->status = context_attempt(job->context, run_command, job);
+    if (context_attempt(job->context, render_messages, job) != STATUS_OK ||
+        (status != STATUS_OK && !*job->final_messages))
+        job->final_messages = "error: out of memory\n";
+    return (TacitStatus)status;
+}
+
+static void set_option(TacitJob *job) {
+    options_set(job->context, &job->options, job->subject, job->operands[0]);
+}
+
+TacitStatus tacit_option(TacitJob *job, const char *name, const char *value) {
+    job->operands = &value;
+    TacitStatus status = job_run(job, set_option, name);
+    job->operands = NULL;
+    return status;
+}
+
+bool job_answer_json(TacitJob *job, const json_t *document) {
+    if (job->options.json)
+        text_append(job->context, &job->output, "%s\n", document_text(job->context, document));
+    return job->options.json;
+}
+
+static void relay_progress(void *listener, Progress progress) {
+    const TacitJob *job = listener;
+    job->progress(job->listener, progress.fraction, progress.iteration, progress.objective);
+}
+
+Control job_control(TacitJob *job, const Options *options) {
+    return (Control){.seed = (uint64_t)options->seed,
+                     .restarts = (int)options->restarts,
+                     .steps = options->steps,
+                     .seconds = options->time,
+                     .stop = job->stop,
+                     .progress = job->progress ? relay_progress : NULL,
+                     .listener = job};
+}
+
+const char *job_hint(Context *context, const char *word, Strings choices) {
+    const char *likely = tacit_suggest(word, choices.items, (int)choices.count);
+    if (likely)
+        return context_format(context, "; did you mean `%s`?", likely);
+    Text text = {0};
+    for (long i = 0; i < choices.count; i++)
+        text_append(context, &text, "%s%s", i ? ", " : "; the choices are ", choices.items[i]);
+    return text_string(&text);
+}

@@ -1,0 +1,38 @@
+/* The inside of a job, shared by the commands. */
+#ifndef TACIT_API_JOB_H
+#define TACIT_API_JOB_H
+
+#include "compiler/api/options.h"
+#include "runtime/fit/control.h"
+#include "runtime/io/fit_json.h"
+#include "runtime/support/text.h"
+
+#include <tacit.h>
+
+struct TacitJob {
+    Context *context;
+    Options options;
+    const char *subject; /* the model or fit that the command is about */
+    const char *const *operands;
+    int operand_count;
+    void (*command)(TacitJob *job);
+    double started; /* by omp_get_wtime */
+    TacitProgress *progress;
+    void *listener;
+    const volatile sig_atomic_t *stop;
+    Status status;
+    Text output;
+    const char *final_output, *final_messages;
+};
+
+/* Runs a command, catches its failure, and leaves its output and messages ready for the caller. */
+TacitStatus job_run(TacitJob *job, void (*command)(TacitJob *), const char *subject);
+/* Makes a document the output, if JSON was asked for, and says whether it was. */
+bool job_answer_json(TacitJob *job, const json_t *document);
+/* How to run a fit: the options' limits, and the job's progress callback and stop flag. */
+Control job_control(TacitJob *job, const Options *options);
+static inline bool job_stopped(const TacitJob *job) { return job->stop && *job->stop; }
+/* "; did you mean `x`?", or else "; the choices are a, b", to end a message about an unknown name. */
+const char *job_hint(Context *context, const char *word, Strings choices);
+
+#endif

@@ -1,0 +1,27 @@
+/* A job's options, which come from its caller and, failing that, from the model's `option` statements. */
+#ifndef TACIT_API_OPTIONS_H
+#define TACIT_API_OPTIONS_H
+
+#include "compiler/check/check.h"
+
+typedef LIST(const char *) Strings;
+
+typedef struct {
+    Strings data, test, set, init, take, holdout, over;
+    const char *output, *along, *emit;
+    long seed, threads, restarts, steps, folds; /* 0 where not given */
+    double time;
+    bool json, force;
+    unsigned given; /* a bit for each option that the caller set */
+} Options;
+
+/* Fails with STATUS_USAGE if there is no such option, or the value does not suit it. */
+void options_set(Context *context, Options *options, const char *name, const char *value);
+/* Applies a model's `option` statements, where the caller has not set the same option. */
+void options_adopt(Context *context, Options *options, const Declarations *declarations);
+/* Splits NAME=VALUE. */
+Setting options_split(Context *context, const char *flag, const char *text);
+/* Whether all of `text` is one finite number. */
+bool options_number(const char *text, double *number);
+
+#endif

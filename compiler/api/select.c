@@ -1,0 +1,355 @@
+/* Fits candidates side by side, and ranks them on data that they did not see.
+ *
+ * A trial is one candidate on one fold, in a context of its own. Trials share only the data files, which are
+ * all read before they begin. A trial's result does not depend on its threads, nor the ranking on their
+ * order. */
+#include "compiler/api/assign.h"
+#include "compiler/api/candidates.h"
+#include "compiler/api/job.h"
+#include "compiler/api/standings.h"
+
+#include <math.h>
+#include <omp.h>
+
+enum { ALL_DATA = -1 };
+
+typedef struct Contest Contest;
+
+typedef struct {
+    Contest *contest;
+    const Candidate *candidate;
+    long fold; /* or ALL_DATA */
+    Context *context;
+    Study *study;
+    Study *tester; /* the study that is scored: with --test a second one, so that the first can be saved */
+    Model *model;
+    const char *along;
+    uint64_t signature;
+    const Result *result;
+    double train;
+    Score score;
+    bool scored;
+    Status status;
+    LIST(Message) messages; /* in the job's context */
+} Trial;
+
+struct Contest {
+    TacitJob *job;
+    DataFiles *files;
+    Candidates candidates;
+    long folds; /* 1 without --folds */
+    int threads;
+    Trial *trials;
+    Trial *kept; /* the best trial so far, if it is to be saved; its context is still alive */
+    long finished;
+};
+
+/* Takes turns at the data files and the job's context. A failure must not jump out of the critical section.
+ */
+static Status attempt_alone(Context *context, void (*body)(void *), Trial *trial) {
+    Status status;
+#pragma omp critical(tacit_select)
+    status = context_attempt(context, body, trial);
+    return status;
+}
+
+static void run_alone(void (*body)(void *), Trial *trial) {
+    Status status = attempt_alone(trial->context, body, trial);
+    if (status != STATUS_OK)
+        context_abandon(trial->context, status);
+}
+
+static Study *declare(const Trial *trial) {
+    Context *context = trial->context;
+    Options options = trial->contest->job->options;
+    Strings fixed = options.set, over = trial->candidate->over;
+    options.set = (Strings){0};
+    for (long i = 0; i < fixed.count + over.count; i++)
+        PUSH(context, options.set, i < fixed.count ? fixed.items[i] : over.items[i - fixed.count]);
+    int threads = context->threads;
+    Study *study = study_declare(context, &options, trial->contest->files, trial->candidate->model);
+    context->threads = threads;
+    study->options.holdout = options.holdout; /* a model's own `option holdout` would not be the others' */
+    return study;
+}
+
+static void bind_data(void *argument) {
+    Trial *trial = argument;
+    study_bind(trial->study);
+    if (trial->contest->folds > 1 && trial->fold != ALL_DATA && trial->along)
+        dataset_hold_out_fold(trial->context, study_find_dim(trial->study, "along", trial->along),
+                              trial->fold, trial->contest->folds);
+}
+
+static void assign_values(void *argument) {
+    Trial *trial = argument;
+    assign_options(trial->study, trial->model);
+}
+
+static void bind_test_data(void *argument) {
+    Trial *trial = argument;
+    study_bind(trial->tester);
+    study_extend(trial->tester, trial->along, trial->tester->options.test, (Strings){0});
+}
+
+static void prepare(Trial *trial) {
+    trial->study = trial->tester = declare(trial);
+    run_alone(bind_data, trial);
+    trial->model = check_elaborate(trial->context, trial->study->declarations);
+    run_alone(assign_values, trial);
+}
+
+static void prepare_test(Trial *trial) {
+    if (trial->study->options.test.count == 0)
+        return;
+    trial->tester = declare(trial);
+    run_alone(bind_test_data, trial);
+}
+
+static void examine(void *argument) {
+    Trial *trial = argument;
+    prepare(trial);
+    trial->signature = candidate_signature(trial->model);
+    trial->context->messages.count = 0; /* the fit gives these warnings again */
+}
+
+static void compete(void *argument) {
+    Trial *trial = argument;
+    prepare(trial);
+    Control control = job_control(trial->contest->job, &trial->study->options);
+    control.progress = NULL;
+    const Result *result = trial->result = study_fit(trial->study, trial->model, &control);
+    trial->train = result->objective;
+    if (result->history.reason == STOP_SIGNAL || trial->fold == ALL_DATA)
+        return;
+    prepare_test(trial);
+    trial->score = study_score(trial->tester, result->values.items, result->values.count);
+    trial->scored = true;
+}
+
+/* Copies a trial's messages, with all that they point to, out of its context. */
+static void keep_messages(void *argument) {
+    Trial *trial = argument;
+    Context *context = trial->contest->job->context;
+    for (long i = 0; i < trial->context->messages.count; i++) {
+        Message message = trial->context->messages.items[i];
+        message.text = context_format(context, "%s: %s", trial->candidate->name, message.text);
+        message.fix = message.fix ? context_format(context, "%s", message.fix) : NULL;
+        if (message.location.source) {
+            Source *source = COPY(context, Source, message.location.source, 1);
+            source->path = context_format(context, "%s", source->path);
+            source->text = COPY(context, char, source->text, source->length + 1);
+            message.location.source = source;
+        }
+        PUSH(context, trial->messages, message);
+    }
+}
+
+static void discard(Trial *trial) {
+    if (trial) {
+        context_destroy(trial->context);
+        trial->context = NULL;
+    }
+}
+
+static void discard_kept(void *contest) { discard(((Contest *)contest)->kept); }
+
+/* Returns the trial that is no longer needed, if any. Of equal scores, the earlier candidate wins. */
+static Trial *keep_if_best(Contest *contest, Trial *trial) {
+    Trial *kept = contest->kept;
+    if (!contest->job->options.output || trial->status != STATUS_OK)
+        return trial;
+    bool better = trial->scored && contest->folds == 1 &&
+                  (!kept || trial->score.value > kept->score.value ||
+                   (trial->score.value == kept->score.value && trial < kept));
+    if (!better && trial->fold != ALL_DATA)
+        return trial;
+    contest->kept = trial;
+    return kept;
+}
+
+static void run_trial(Trial *trial, void (*body)(void *), int threads) {
+    Contest *contest = trial->contest;
+    trial->context = context_create(threads);
+    trial->status = trial->context ? context_attempt(trial->context, body, trial) : STATUS_INPUT;
+    if (trial->context && attempt_alone(contest->job->context, keep_messages, trial) != STATUS_OK)
+        trial->status = STATUS_INPUT;
+    Trial *spent;
+    long finished;
+#pragma omp critical(tacit_select)
+    {
+        spent = keep_if_best(contest, trial);
+        finished = contest->finished += body == compete;
+    }
+    discard(spent);
+    if (contest->job->progress && omp_get_thread_num() == 0)
+        contest->job->progress(contest->job->listener,
+                               (double)finished / (double)(contest->candidates.count * contest->folds),
+                               finished, NAN);
+}
+
+/* Runs every `stride`th trial, last first, since a grid usually ends with its slowest. */
+static void run_trials(Contest *contest, void (*body)(void *), long stride) {
+    long count = contest->candidates.count * contest->folds / stride;
+    if (contest->threads == 1 ||
+        2 * count <= contest->threads) { /* too few to share out, so each has every thread */
+        for (long i = 0; i < count && !job_stopped(contest->job); i++)
+            run_trial(&contest->trials[i * stride], body, contest->threads);
+        return;
+    }
+#pragma omp parallel for schedule(dynamic) num_threads(MIN(contest->threads, count))
+    for (long i = count - 1; i >= 0; i--)
+        if (!job_stopped(contest->job))
+            run_trial(&contest->trials[i * stride], body, 1);
+}
+
+/* Passes on a trial's messages and failure. With `lenient`, a numerical failure only rules the candidate out.
+ */
+static void settle(Trial *trial, bool lenient) {
+    Context *context = trial->contest->job->context;
+    bool excused = lenient && trial->status == STATUS_NUMERICAL;
+    for (long i = 0; i < trial->messages.count; i++) {
+        Message message = trial->messages.items[i];
+        message.severity =
+            excused && message.severity == SEVERITY_ERROR ? SEVERITY_WARNING : message.severity;
+        PUSH(context, context->messages, message);
+    }
+    trial->messages.count = 0;
+    if (trial->status != STATUS_OK && !excused)
+        context_abandon(context, trial->status);
+}
+
+/* Prepares a candidate in the job's own context, which reads its files, and finds the dimension that is
+ * tested along. */
+static const char *rehearse(Contest *contest, const Candidate *candidate) {
+    Context *context = contest->job->context;
+    const Options *options = &contest->job->options;
+    Trial trial = {.contest = contest, .candidate = candidate, .context = context};
+    long messages = context->messages.count;
+    prepare(&trial);
+    if (options->output)
+        study_target(trial.study, options->output);
+    trial.along = study_choose_along(trial.study, trial.model);
+    if (!trial.along && options->holdout.count == 0)
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "%s has a continuous param over every dimension that it observes; use --holdout",
+                     candidate->model);
+    prepare_test(&trial);
+    context->messages.count = messages;
+    return trial.along;
+}
+
+static Contest *arrange(TacitJob *job) {
+    Context *context = job->context;
+    const Options *options = &job->options;
+    if ((options->holdout.count > 0) + (options->test.count > 0) + (options->folds > 0) != 1)
+        context_fail(context, STATUS_USAGE, NOWHERE,
+                     "select needs exactly one of --holdout DIM=A:B, --test DATA and --folds N");
+    if (job->operand_count < 1)
+        context_fail(context, STATUS_USAGE, NOWHERE, "select needs a model");
+    context->threads = options->threads ? (int)options->threads : context->threads;
+    Contest *contest = NEW(context, Contest, 1);
+    *contest =
+        (Contest){.job = job,
+                  .files = data_files_create(context),
+                  .candidates = candidates_list(context, job->operands, job->operand_count, options->over),
+                  .folds = MAX(options->folds, 1),
+                  .threads = context->threads};
+    context_defer(context, discard_kept, contest);
+    contest->trials = NEW(context, Trial, contest->candidates.count * contest->folds);
+    const char *along = NULL;
+    for (long i = 0; i < contest->candidates.count; i++) {
+        const Candidate *candidate = &contest->candidates.items[i];
+        if (i == 0 || candidate->model != candidate[-1].model || candidate->may_name_files)
+            along = rehearse(contest, candidate);
+        for (long fold = 0; fold < contest->folds; fold++)
+            contest->trials[i * contest->folds + fold] =
+                (Trial){.contest = contest, .candidate = candidate, .fold = fold, .along = along};
+    }
+    return contest;
+}
+
+static void require_alike(Contest *contest) {
+    run_trials(contest, examine, contest->folds);
+    for (long i = 0; i < contest->candidates.count && !job_stopped(contest->job); i++) {
+        Trial *first = contest->trials, *trial = first + i * contest->folds;
+        settle(trial, false);
+        if (trial->signature != first->signature)
+            context_fail(
+                contest->job->context, STATUS_INPUT, NOWHERE,
+                "%s and %s observe different expressions or cells, so their scores cannot be compared",
+                first->candidate->name, trial->candidate->name);
+    }
+}
+
+/* Over folds, `train` is the mean and `test` the sum. Both are NaN if any fold went unscored. */
+static Standing standing_of(Contest *contest, long index) {
+    Standing standing = {.candidate = &contest->candidates.items[index]};
+    for (long fold = 0; fold < contest->folds; fold++) {
+        Trial *trial = &contest->trials[index * contest->folds + fold];
+        settle(trial, true);
+        standing.train += trial->scored ? trial->train / (double)contest->folds : NAN;
+        standing.test += trial->scored ? trial->score.value : NAN;
+        standing.points += trial->score.points;
+        standing.kind = objective_kind_name(trial->score.kind);
+    }
+    return standing;
+}
+
+static void save_kept(void *argument) {
+    const Trial *trial = argument;
+    const TacitJob *job = trial->contest->job;
+    const Study *study = trial->study;
+    const FitRecord *record =
+        study_record_fit(study, trial->result, study->options.holdout.count ? &trial->score : NULL,
+                         omp_get_wtime() - job->started);
+    study_save(study, study_target(study, job->options.output), record, study->dataset,
+               &trial->result->history);
+}
+
+static void save_best(Contest *contest, long best) {
+    if (contest->folds > 1) {
+        Trial *whole = NEW(contest->job->context, Trial, 1);
+        *whole = (Trial){.contest = contest, .candidate = &contest->candidates.items[best], .fold = ALL_DATA};
+        run_trial(whole, compete, contest->threads);
+        settle(whole, false);
+    }
+    Trial *kept = contest->kept;
+    kept->status = context_attempt(kept->context, save_kept, kept);
+    keep_messages(kept);
+    settle(kept, false);
+}
+
+static void select_best(TacitJob *job) {
+    Context *context = job->context;
+    Contest *contest = arrange(job);
+    require_alike(contest);
+    run_trials(contest, compete, 1);
+    long count = contest->candidates.count, best = -1;
+    Standing *standings = NEW(context, Standing, count);
+    for (long i = 0; i < count; i++) {
+        standings[i] = standing_of(contest, i);
+        if (!isnan(standings[i].test) && (best < 0 || standings[i].test > standings[best].test))
+            best = i;
+    }
+    if (best < 0 && job_stopped(job))
+        context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before any candidate was scored");
+    if (best < 0)
+        context_fail(context, STATUS_NUMERICAL, NOWHERE, "no candidate could be fitted and scored");
+    if (job_stopped(job))
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "interrupted: only the candidates that had finished are ranked");
+    if (job->options.output)
+        save_best(contest, best);
+    if (job_answer_json(job, standings_json(context, standings, count, best)))
+        return;
+    standings_write(context, standings, count, best, &job->output);
+    if (job->options.output)
+        text_append(context, &job->output, "\nSaved the best fit in %s.\n", job->options.output);
+}
+
+TacitStatus tacit_select(TacitJob *job, const char *const *models, int count) {
+    job->operands = models;
+    job->operand_count = count;
+    return job_run(job, select_best, NULL);
+}

@@ -1,0 +1,53 @@
+#include "compiler/api/standings.h"
+
+#include "runtime/report/layout.h"
+#include "runtime/report/summary.h"
+
+#include <math.h>
+
+/* Numbers and lists appear as such, and any other value as a string. */
+static json_t *settings_json(Context *context, const Candidate *candidate) {
+    json_t *object = document_create(context, "{}");
+    for (long i = 0; i < candidate->over.count; i++) {
+        Setting setting = options_split(context, "over", candidate->over.items[i]);
+        json_t *value = json_loads(setting.value, JSON_DECODE_ANY, NULL);
+        if (value)
+            document_set(context, object, setting.name, "o", value);
+        else
+            document_set(context, object, setting.name, "s", setting.value);
+    }
+    return object;
+}
+
+json_t *standings_json(Context *context, const Standing *standings, long count, long best) {
+    const Candidate *winner = standings[best].candidate;
+    json_t *answer = document_create(context, "{sO ss sI}", "best", settings_json(context, winner), "model",
+                                     winner->model, "points", (json_int_t)standings[best].points);
+    json_t *rows = document_set(context, answer, "rows", "[]");
+    for (long i = 0; i < count; i++) {
+        const Standing *standing = &standings[i];
+        /* json_real gives NULL for NaN, which "o?" writes as null. */
+        document_append(context, rows, "{ss sO so? so? ss?}", "model", standing->candidate->model, "set",
+                        settings_json(context, standing->candidate), "train", json_real(standing->train),
+                        "test", json_real(standing->test), "kind",
+                        isnan(standing->test) ? NULL : standing->kind);
+    }
+    return answer;
+}
+
+void standings_write(Context *context, const Standing *standings, long count, long best, Text *text) {
+    summary_line(context, text, "Best", "%s", standings[best].candidate->name);
+    summary_line(context, text, "Tested on", "%s; higher is better",
+                 layout_count(context, standings[best].points, "cell"));
+    Columns columns = {.context = context, .alignment = "lrrrl"};
+    for (long i = 0; i < count; i++) {
+        const Standing *standing = &standings[i];
+        bool scored = !isnan(standing->test);
+        columns_add_text(&columns, standing->candidate->name);
+        double numbers[] = {standing->train, standing->test, standings[best].test - standing->test};
+        for (int j = 0; j < COUNT_OF(numbers); j++)
+            columns_add_text(&columns, scored ? context_format(context, "%.3f", numbers[j]) : NULL);
+        columns_add_text(&columns, scored ? standing->kind : "not scored");
+    }
+    columns_write(&columns, "candidate|train|test|behind|kind", text);
+}

@@ -1,0 +1,19 @@
+/* How the candidates of `select` did, as JSON and as a table. */
+#ifndef TACIT_API_STANDINGS_H
+#define TACIT_API_STANDINGS_H
+
+#include "compiler/api/candidates.h"
+#include "runtime/io/fit_json.h"
+#include "runtime/support/text.h"
+
+typedef struct {
+    const Candidate *candidate;
+    double train, test; /* NaN if it was not scored */
+    long points;
+    const char *kind;
+} Standing;
+
+json_t *standings_json(Context *context, const Standing *standings, long count, long best);
+void standings_write(Context *context, const Standing *standings, long count, long best, Text *text);
+
+#endif

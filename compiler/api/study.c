@@ -1,0 +1,210 @@
+#include "compiler/api/study.h"
+
+#include "compiler/api/assign.h"
+#include "compiler/api/job.h"
+
+#include <string.h>
+
+Study *study_declare(Context *context, const Options *options, DataFiles *files, const char *path) {
+    Setting *settings = NEW(context, Setting, options->set.count);
+    int count = 0;
+    for (long i = 0; i < options->set.count; i++) {
+        Setting setting = options_split(context, "set", options->set.items[i]);
+        int place = 0; /* the last value for a name wins */
+        while (place < count && strcmp(settings[place].name, setting.name) != 0)
+            place++;
+        settings[place] = setting;
+        count += place == count;
+    }
+    Study *study = NEW(context, Study, 1);
+    *study = (Study){.context = context, .path = path, .options = *options};
+    study->declarations = check_declare(context, path, count, settings);
+    study->dataset = &study->declarations->dataset;
+    options_adopt(context, &study->options, study->declarations);
+    if (study->options.threads)
+        context->threads = (int)study->options.threads;
+    study->files = files ? files : data_files_create(context);
+    return study;
+}
+
+static DataRequest request_for(const Study *study, Strings data, Strings take, Strings holdout) {
+    return (DataRequest){study->files, data.items,    data.count,   take.items,
+                         take.count,   holdout.items, holdout.count};
+}
+
+void study_bind(Study *study) {
+    DataRequest request =
+        request_for(study, study->options.data, study->options.take, study->options.holdout);
+    dataset_bind(study->context, study->dataset, &request);
+}
+
+Dim *study_find_dim(const Study *study, const char *flag, const char *name) {
+    Dim *dim = dataset_find_dim(study->dataset, name);
+    if (dim)
+        return dim;
+    Strings names = {0};
+    for (long i = 0; i < study->dataset->dims.count; i++)
+        if (study->dataset->dims.items[i]->name)
+            PUSH(study->context, names, study->dataset->dims.items[i]->name);
+    context_fail(study->context, STATUS_USAGE, NOWHERE, "--%s: the model has no dimension `%s`%s", flag, name,
+                 job_hint(study->context, name, names));
+}
+
+static long masked_dims(const Dataset *dataset) {
+    long count = 0;
+    for (long i = 0; i < dataset->dims.count; i++)
+        count += dataset->dims.items[i]->held_out != NULL;
+    return count;
+}
+
+Extension study_extend(Study *study, const char *along, Strings data, Strings take) {
+    Context *context = study->context;
+    Dim *dim = study_find_dim(study, "along", along);
+    const double *earlier = masked_dims(study->dataset) == 1 ? dim->held_out : NULL;
+    dataset_clear_held_out(context, study->dataset, true);
+    DataRequest request = request_for(study, data, take, (Strings){0});
+    Extension extension = dataset_extend(context, study->dataset, dim, &request);
+    if (earlier) { /* those positions stay marked, so that reductions of covariates keep their fitted values
+                    */
+        double *mask = COPY(context, double, dim->held_out, dim->size);
+        memcpy(mask, earlier, (size_t)extension.fitted * sizeof *mask);
+        dim->held_out = mask;
+    }
+    return extension;
+}
+
+static bool is_continuous_param(const Variable *variable) {
+    return variable->role == ROLE_PARAM && variable->type.support != SUPPORT_POSITION;
+}
+
+static bool has_continuous_param(const Model *model, const Dim *dim) {
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        for (int j = 0; is_continuous_param(variable) && j < variable->axes.count; j++)
+            if (variable->axes.at[j]->dim == dim)
+                return true;
+    }
+    return false;
+}
+
+const char *study_choose_along(const Study *study, const Model *model) {
+    if (study->options.along)
+        return study_find_dim(study, "along", study->options.along)->name;
+    for (long i = 0; i < model->factors.count; i++) {
+        Axes axes = model->factors.items[i]->axes;
+        for (int j = 0; j < axes.count; j++) {
+            const Dim *dim = axes.at[j]->dim;
+            if (dim && dim->name && !has_continuous_param(model, dim))
+                return dim->name;
+        }
+    }
+    return NULL;
+}
+
+Result *study_run(Study *study, Model *model, Goal goal, const Control *control) {
+    Plan *plan = plan_model(model, goal);
+    Result *result = plan_run(plan, control);
+    study->plan = plan_explain(plan)->line;
+    result_require_finite(study->context, result);
+    return result;
+}
+
+/* How many of a variable's axes run over distinct dimensions that have new or held-out positions. */
+static long masked_axes(const Variable *variable) {
+    long count = 0;
+    for (int i = 0; i < variable->axes.count; i++) {
+        const Dim *dim = variable->axes.at[i]->dim;
+        bool repeated = false;
+        for (int j = 0; j < i; j++)
+            repeated |= variable->axes.at[j]->dim == dim;
+        count += dim && dim->held_out && !repeated;
+    }
+    return count;
+}
+
+static void warn_of_unseen_params(const Study *study, const Model *model) {
+    long masks = masked_dims(study->dataset);
+    for (long i = 0; masks && i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        if (is_continuous_param(variable) && !variable->held && masked_axes(variable) == masks)
+            context_report(
+                study->context, SEVERITY_WARNING, variable->location,
+                "the param `%s` has entries at held-out positions, where the fit sees no observations",
+                variable->name);
+    }
+}
+
+static void require_savable(Context *context, const char *name, Location location) {
+    if (strcmp(name, "objective") == 0)
+        context_fail(context, STATUS_INPUT, location,
+                     "a fit saves its own objective under this name; choose another");
+}
+
+Result *study_fit(Study *study, Model *model, const Control *control) {
+    static const char *const endings[] = {
+        [STOP_STEPS] =
+            "the fit ran out of steps before it converged; raise --steps, or go on with --init DIR",
+        [STOP_TIME] = "the fit ran out of time before it converged; raise --time, or go on with --init DIR",
+        [STOP_SIGNAL] = "the fit was interrupted, and this is the best so far; go on with --init DIR"};
+    for (long i = 0; i < model->variables.count; i++)
+        require_savable(study->context, model->variables.items[i]->name, model->variables.items[i]->location);
+    for (long i = 0; i < model->outputs.count; i++)
+        require_savable(study->context, model->outputs.items[i]->name, model->outputs.items[i]->location);
+    warn_of_unseen_params(study, model);
+    study->along = study_choose_along(study, model);
+    Result *result = study_run(study, model, GOAL_FIT, control);
+    if (result->history.reason != STOP_CONVERGED)
+        context_report(study->context, SEVERITY_WARNING, NOWHERE, "%s", endings[result->history.reason]);
+    return result;
+}
+
+static void restore(Context *context, Variable *variable, const Value *value) {
+    Carried carried = assign_carry(context, variable, value, false);
+    if (variable->role == ROLE_PARAM && !carried.grown &&
+        (is_continuous_param(variable) || value->held || !masked_axes(variable)))
+        variable->held = carried.numbers;
+    else if (is_continuous_param(variable))
+        context_fail(context, STATUS_INPUT, variable->location,
+                     "the new data add positions to %s, where the param `%s` has no fitted value; only a "
+                     "latent can be inferred there",
+                     carried.grown->name, variable->name);
+    else
+        variable->initial = carried.numbers;
+}
+
+Model *study_fitted_model(Study *study, const Value *values, long count) {
+    Model *model = check_elaborate(study->context, study->declarations);
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        const Value *value = assign_source(variable, values, count);
+        if (value)
+            restore(study->context, variable, value);
+        else if (variable->role == ROLE_PARAM)
+            context_fail(study->context, STATUS_INPUT, variable->location,
+                         "the fit has no value of this shape for the param `%s`", variable->name);
+    }
+    return model;
+}
+
+Score study_score(Study *study, const Value *values, long count) {
+    Context *context = study->context;
+    long messages = context->messages.count;
+    const char *plan = study->plan;
+    Control control = {.seed = (uint64_t)study->options.seed};
+    const Result *all = study_run(study, study_fitted_model(study, values, count), GOAL_SCORE, &control);
+    const Result *base = study_run(study, study_fitted_model(study, values, count), GOAL_BASE, &control);
+    context->messages.count = messages; /* the fit has given these warnings already */
+    study->plan = plan;
+    /* The params' priors are in both objectives, and cancel. */
+    Score score = {all->kind == OBJECTIVE_LOG_POSTERIOR ? OBJECTIVE_LOG_LIKELIHOOD : all->kind,
+                   all->objective - base->objective, all->points - base->points};
+    if (score.points == 0 && score.kind != OBJECTIVE_CUSTOM)
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "no new or held-out cell is observed, so the score says nothing");
+    return score;
+}
+
+json_t *score_json(Context *context, Score score) {
+    return document_create(context, "{ss sf sI}", "kind", objective_kind_name(score.kind), "value",
+                           score.value, "points", (json_int_t)score.points);
+}

@@ -1,0 +1,18 @@
+#include "compiler/cli/command.h"
+
+static TacitStatus run(TacitJob *job, const char *const *operands, int count) {
+    return tacit_show(job, operands[0], count > 1 ? operands[1] : NULL);
+}
+
+const Command command_show = {
+    .name = "show",
+    .operands = "DIR [NAME]",
+    .purpose = "Print a saved fit's summary, or one variable as CSV",
+    .details = "The CSV has a row for each position, with its labels, value, sd and probabilities.\n"
+               "\n"
+               "Example: tacit show curve noise\n",
+    .flags = TAKES(JSON),
+    .fewest = 1,
+    .most = 2,
+    .run = run,
+};

@@ -1,0 +1,61 @@
+#include "compiler/cli/terminal.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 20, REDRAW_MILLISECONDS = 100, ECHO_MILLISECONDS = 50 };
+
+static volatile sig_atomic_t stopping;
+static atomic_llong first_signal_at;
+static long long drawn_at;
+static bool drawn;
+
+static long long milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+/* `timeout` and batch schedulers signal both a process and its group. That echo is not a second request. */
+static void on_signal(int number) {
+    long long now = milliseconds(), first = 0;
+    stopping = 1;
+    if (!atomic_compare_exchange_strong(&first_signal_at, &first, now) && now - first > ECHO_MILLISECONDS) {
+        (void)signal(number, SIG_DFL);
+        (void)raise(number);
+    }
+}
+
+static void draw(void *listener, double fraction, long iteration, double objective) {
+    (void)listener;
+    if (milliseconds() - drawn_at < REDRAW_MILLISECONDS)
+        return;
+    drawn_at = milliseconds();
+    drawn = true;
+    fraction = fmin(fmax(fraction, 0), 1);
+    int filled = (int)(fraction * BAR_WIDTH);
+    char best[64] = "";
+    if (isfinite(objective))
+        (void)snprintf(best, sizeof best, "  step %ld  objective %.8g", iteration, objective);
+    (void)fprintf(stderr, "\r[%.*s%*s] %3.0f%%%s\033[K", filled, "####################", BAR_WIDTH - filled,
+                  "", 100 * fraction, best);
+}
+
+void terminal_watch(TacitJob *job) {
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    tacit_stop_on(job, &stopping);
+    drawn_at = milliseconds();
+    if (isatty(STDERR_FILENO))
+        tacit_on_progress(job, draw, NULL);
+}
+
+void terminal_clear(void) {
+    if (drawn)
+        (void)fputs("\r\033[K", stderr);
+}

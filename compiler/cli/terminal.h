@@ -1,0 +1,13 @@
+/* What happens around a long job: the progress bar, and stopping on a signal. */
+#ifndef TACIT_CLI_TERMINAL_H
+#define TACIT_CLI_TERMINAL_H
+
+#include <tacit.h>
+
+/* Shows the job's progress if standard error is a terminal. The first SIGINT or SIGTERM stops the job, and
+ * the second ends the program. */
+void terminal_watch(TacitJob *job);
+/* Erases the progress bar, if there is one. */
+void terminal_clear(void);
+
+#endif

@@ -1,0 +1,61 @@
+/* libtacit: compiles latent-variable models, fits them to data, and reads the saved fits.
+ *
+ * Create a job, give it options, run one command, read its output and messages, and destroy it. The library
+ * neither prints nor exits. A job belongs to one thread at a time; separate jobs may run side by side. */
+#ifndef TACIT_H
+#define TACIT_H
+
+#include <signal.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+    TACIT_OK,
+    TACIT_BAD_INPUT, /* a fault in the model or the data */
+    TACIT_BAD_CALL,  /* a wrong option or argument */
+    TACIT_NUMERICAL,
+    TACIT_BUG /* a fault in Tacit */
+} TacitStatus;
+
+typedef struct TacitJob TacitJob;
+
+/* Returns NULL when memory has run out. */
+TacitJob *tacit_create(void);
+void tacit_destroy(TacitJob *job);
+
+/* Sets the option that the command line spells `--name value`; `value` is NULL for a switch. The option
+ * "data" adds one data argument. Strings are copied. */
+TacitStatus tacit_option(TacitJob *job, const char *name, const char *value);
+
+/* Called during a fit, on the thread that runs the command. `objective` is NaN while there is none. */
+typedef void TacitProgress(void *listener, double fraction, long iteration, double objective);
+void tacit_on_progress(TacitJob *job, TacitProgress *progress, void *listener);
+/* Once `*flag` is not 0, a fit stops and saves the best that it has found. */
+void tacit_stop_on(TacitJob *job, const volatile sig_atomic_t *flag);
+
+/* The commands. `model` is the path of a model's text, and `fit` that of a saved fit. */
+TacitStatus tacit_check(TacitJob *job, const char *model);
+TacitStatus tacit_explain(TacitJob *job, const char *model);
+TacitStatus tacit_fit(TacitJob *job, const char *model);
+TacitStatus tacit_select(TacitJob *job, const char *const *models, int count);
+/* The summary if `name` is NULL, else that variable as CSV. */
+TacitStatus tacit_show(TacitJob *job, const char *fit, const char *name);
+TacitStatus tacit_predict(TacitJob *job, const char *fit);
+TacitStatus tacit_score(TacitJob *job, const char *fit);
+TacitStatus tacit_version(TacitJob *job);
+
+/* What the command produced, and its errors and warnings. Both are lines of UTF-8 with control characters
+ * escaped, are never NULL, and last as long as the job. */
+const char *tacit_output(const TacitJob *job);
+const char *tacit_messages(const TacitJob *job);
+
+/* The choice that `word` is most likely a misspelling of, or NULL. */
+const char *tacit_suggest(const char *word, const char *const *choices, int count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
