@@ -1,0 +1,243 @@
+/* An Engine, written once for any element. The file that includes this defines:
+ *
+ *   ENGINE                the engine's name
+ *   Element, ElementBits  a double or a vector of them, and unsigned integers of the same shape
+ *   take_root, take_log   in place on an element
+ *   TARGET                the attribute that chooses the instruction set
+ *   WITH_LARGE_FRONTS     whether large.h may be used, which needs the element to be a double
+ *   MOST_PIVOTS           the most pivots in a front that is not left to large.h
+ *   UNROLLED_PIVOTS       the most pivots, up to 12, for which a front has code of its own size */
+#include "runtime/linalg/large.h"
+
+#include <math.h>
+#include <string.h>
+
+#ifndef __clang__
+/* Fuse multiplications with additions, and keep short loops from becoming library calls. */
+#pragma GCC optimize("fp-contract=fast", "no-tree-loop-distribute-patterns")
+/* A kernel's rows are written before they are read, but GCC cannot tell when their length varies. */
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include "runtime/linalg/small_template.h"
+
+#define IS_LARGE(class) (WITH_LARGE_FRONTS && class_is_large(class))
+#define DOUBLES(elements) ((double *)(elements))
+
+KERNEL void clear_lower(Element *matrix, long size) {
+    for (long i = 0; i < size; i++)
+        for (long j = 0; j <= i; j++)
+            matrix[i * size + j] = ZERO;
+}
+
+KERNEL void add_entries(const Class *class, const Element *entries, Element *front, long step) {
+    for (const Triplet *cell = class->cells, *end = cell + class->cell_count; cell < end; cell++)
+        front[cell->row * step + cell->column] += entries[cell->entry];
+}
+
+/* Adds a multiple of a symmetric matrix to the places `map` of a front. */
+KERNEL void add_block(long count, const Element *block, long step, double scale, const int *map,
+                      Element *front, long size) {
+    for (long i = 0; i < count; i++) {
+        Element *target = front + map[i] * size;
+        for (long j = 0; j <= i; j++)
+            target[map[j]] += block[i * step + j] * scale;
+    }
+}
+
+/* Adds `copies` of -s W W' to the places `map` of a front. */
+TARGET static void add_update(Work work, const Class *class, const Element *factor, double copies,
+                              const int *map, Element *front, long size) {
+    const Element *panel = factor + class->panel;
+    double scale = -copies * class->sign;
+    if (IS_LARGE(class)) {
+        Element *square = (Element *)work.scratch + work.pattern->blocks;
+        large_square(class, DOUBLES(panel), DOUBLES(square), work.threads);
+        add_block(class->boundary, square, class->boundary, scale, map, front, size);
+    } else
+        SIZED(small_update, panel, scale, map, front, size);
+}
+
+/* Assembles a front that has children in its block, and copies its pivots' columns to the panel. */
+TARGET static void assemble(Work work, const Class *class, const Element *entries, Element *factor) {
+    Element *blocks = (Element *)work.scratch, *front = blocks + class->block, *panel = factor + class->panel;
+    long size = class_size(class), pivots = class->pivots;
+    clear_lower(front, size);
+    add_entries(class, entries, front, size);
+    for (const Edge *edge = class->children; edge < class->children + class->child_count; edge++) {
+        const Class *child = &work.pattern->classes[edge->child];
+        long step = class_size(child);
+        if (child->child_count)
+            add_block(child->boundary, blocks + child->block + child->pivots * (step + 1), step, edge->copies,
+                      edge->map, front, size);
+        else
+            add_update(work, child, factor, edge->copies, edge->map, front, size);
+    }
+    for (long i = 0; i < size; i++) {
+        long j = 0;
+        for (; j < MIN(i + 1, pivots); j++)
+            panel[i * pivots + j] = front[i * size + j];
+        for (; j < pivots; j++)
+            panel[i * pivots + j] = ZERO;
+    }
+}
+
+/* Adds the members' log |det F11|. Exponents are summed apart from mantissas, whose product cannot
+ * overflow, so that one logarithm serves the front. */
+KERNEL void add_logdet(const Class *class, const Element *panel, Element *logdet) {
+    typedef union {
+        Element number;
+        ElementBits bits;
+    } Parts;
+    const unsigned long long fraction = (1ULL << 52) - 1, one = 1023ULL << 52, two_to_52 = 1075ULL << 52;
+    Element mantissas = ZERO + 1.0, exponents = ZERO;
+    for (long i = 0, pivots = class->pivots; i < pivots; i++) {
+        Parts root = {panel[i * pivots + i]};
+        mantissas *= (Parts){.bits = (root.bits & fraction) | one}.number;
+        Element biased = (Parts){.bits = root.bits >> 52 | two_to_52}.number;
+        exponents += biased - (0x1p52 + 1023) + root.number * 0.0; /* NaN unless the root is finite */
+    }
+    take_log(&mantissas);
+    *logdet -= (mantissas + exponents * M_LN2) * (2.0 * class->member_count);
+}
+
+TARGET static void factorise(Work work, const double *entry_values, double *factor_values) {
+    const Pattern *pattern = work.pattern;
+    const Element *entries = (const Element *)entry_values;
+    Element *factor = (Element *)factor_values, logdet = ZERO;
+    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+        Element *panel = factor + class->panel;
+        if (class->child_count)
+            assemble(work, class, entries, factor);
+        else {
+            memset(panel, 0, class_size(class) * class->pivots * sizeof(Element));
+            add_entries(class, entries, panel, class->pivots);
+        }
+        if (IS_LARGE(class))
+            logdet += class->member_count * large_factorise(class, DOUBLES(panel), work.threads);
+        else {
+            SIZED(small_factorise, panel);
+            add_logdet(class, panel, &logdet);
+        }
+        if (class->child_count && class->boundary)
+            add_update(work, class, factor, 1, pattern->identity + class->pivots,
+                       (Element *)work.scratch + class->block, class_size(class));
+    }
+    factor[0] = logdet;
+}
+
+/* Sums the inverse on a class's boundary from its parents' fronts, and mirrors it if asked to. */
+KERNEL void gather_boundary(Work work, const Class *class, Element *corner, bool mirror) {
+    long size = class_size(class), boundary = class->boundary;
+    for (const Edge *edge = class->parents; edge < class->parents + class->parent_count; edge++) {
+        const Class *parent = &work.pattern->classes[edge->parent];
+        const Element *above = (const Element *)work.scratch + parent->block;
+        const int *map = edge->map;
+        double copies = edge->copies;
+        bool first = edge == class->parents;
+        for (long i = 0, step = class_size(parent); i < boundary; i++) {
+            const Element *source = above + map[i] * step;
+            for (long j = 0; j <= i; j++) {
+                Element sum = source[map[j]] * copies;
+                if (!first)
+                    sum += corner[i * size + j];
+                corner[i * size + j] = sum;
+                if (mirror)
+                    corner[j * size + i] = sum;
+            }
+        }
+    }
+}
+
+/* How often a cell stands in the symmetric matrix. */
+KERNEL double cell_copies(const Triplet *cell) {
+    static const double copies[] = {2, 1};
+    return copies[cell->row == cell->column];
+}
+
+/* The gradient is inv(M) on the pattern. It is linear in each front's part of inv(M), so the members of
+ * a class are summed before the work is done. */
+TARGET static void logdet_gradient(Work work, const double *factor_values, double *gradient_values) {
+    const Pattern *pattern = work.pattern;
+    const Element *factor = (const Element *)factor_values, failure = factor[0] * 0.0;
+    Element *gradient = (Element *)gradient_values, *blocks = (Element *)work.scratch;
+    for (long i = 0, entries = pattern->entries; i < entries; i++)
+        gradient[i] = failure;
+    for (int number = pattern->class_count - 1; number >= 0; number--) {
+        const Class *class = &pattern->classes[number];
+        long size = class_size(class);
+        Element *spare = blocks + pattern->blocks, *front = class->child_count ? blocks + class->block : spare;
+        Element *slopes = class->child_count ? spare : spare + size * size;
+        if (IS_LARGE(class)) {
+            gather_boundary(work, class, front + class->pivots * (size + 1), false);
+            large_invert(class, DOUBLES(factor + class->panel), DOUBLES(front), DOUBLES(slopes), work.threads);
+        } else {
+            gather_boundary(work, class, front + class->pivots * (size + 1), true);
+            SIZED(small_invert, factor + class->panel, front, slopes);
+        }
+        for (const Triplet *cell = class->cells, *end = cell + class->cell_count; cell < end; cell++)
+            gradient[cell->entry] += front[cell->row * size + cell->column] * cell_copies(cell);
+    }
+}
+
+TARGET static void sweep(const Class *class, const Element *factor, Columns columns, bool forward,
+                         double *scratch) {
+    const Element *panel = factor + class->panel;
+    if (WITH_LARGE_FRONTS && large_sweep_pays(class, columns)) {
+        large_sweep(class, DOUBLES(panel), columns, forward, scratch);
+        return;
+    }
+    for (long side = 0; side < columns.sides; side++)
+        for (long member = 0; member < columns.member_count; member++) {
+            Element *x = (Element *)columns.values + side * columns.step;
+            if (forward)
+                SIZED(small_forward, panel, columns.members[member], x);
+            else
+                SIZED(small_backward, panel, columns.members[member], x);
+        }
+}
+
+KERNEL Columns all_columns(Work work, const Class *class, long sides, const double *vectors) {
+    return (Columns){DOUBLES(vectors), work.pattern->unknowns, sides, class->members, class->member_count};
+}
+
+TARGET static void solve(Work work, const double *factor_values, long sides, double *vectors) {
+    const Class *classes = work.pattern->classes;
+    const Element *factor = (const Element *)factor_values, failure = factor[0] * 0.0;
+    for (int i = 0; i < work.pattern->class_count; i++)
+        sweep(&classes[i], factor, all_columns(work, &classes[i], sides, vectors), true, work.scratch);
+    for (int i = work.pattern->class_count - 1; i >= 0; i--)
+        sweep(&classes[i], factor, all_columns(work, &classes[i], sides, vectors), false, work.scratch);
+    for (long i = 0, count = sides * work.pattern->unknowns; i < count; i++)
+        ((Element *)vectors)[i] += failure;
+}
+
+KERNEL void add_member_outer(const Class *class, const int *unknowns, const Element *a, const Element *b,
+                             Element *gradient) {
+    const Triplet *cell = class->cells, *end = cell + class->cell_count;
+    if (a == b)
+        for (; cell < end; cell++)
+            gradient[cell->entry] += a[unknowns[cell->row]] * a[unknowns[cell->column]] * cell_copies(cell);
+    else
+        for (; cell < end; cell++) {
+            int i = unknowns[cell->row], j = unknowns[cell->column];
+            gradient[cell->entry] += (a[i] * b[j] + a[j] * b[i]) * (cell_copies(cell) / 2);
+        }
+}
+
+TARGET static void add_outer(Work work, long sides, const double *a, const double *b, double *gradient) {
+    const Pattern *pattern = work.pattern;
+    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+        if (WITH_LARGE_FRONTS && sides * class->member_count >= MANY_COLUMNS) {
+            large_add_outer(class, all_columns(work, class, sides, a), all_columns(work, class, sides, b),
+                            gradient, work.scratch);
+            continue;
+        }
+        for (long start = 0; start < sides * pattern->unknowns; start += pattern->unknowns)
+            for (int member = 0; member < class->member_count; member++)
+                add_member_outer(class, class->members[member], (const Element *)a + start,
+                                 (const Element *)b + start, (Element *)gradient);
+    }
+}
+
+const Engine ENGINE = {sizeof(Element) / sizeof(double), factorise, logdet_gradient, solve, add_outer};
