@@ -96,12 +96,14 @@ static Node *transpose(Graph *graph, Node *a, Axes axes) {
 
 static Node *product(Graph *graph, Node *a, Node *b, Axes axes) {
     Axes inner = AXES(axis_clone(graph, axes.at[0]));
-    Node *left = ir_rename(graph, a, AXES(axes.at[1]), inner), *right = ir_rename(graph, b, AXES(axes.at[0]), inner);
+    Node *left = ir_rename(graph, a, AXES(axes.at[1]), inner),
+         *right = ir_rename(graph, b, AXES(axes.at[0]), inner);
     return ir_sum(graph, ir_mul(graph, left, right), inner);
 }
 
 static Node *lower_part(Graph *graph, Node *a, Axes axes) {
-    return ir_where(graph, ir_binary(graph, OP_LESS_EQUAL, ir_iota(graph, axes.at[1]), ir_iota(graph, axes.at[0])), a);
+    return ir_where(
+        graph, ir_binary(graph, OP_LESS_EQUAL, ir_iota(graph, axes.at[1]), ir_iota(graph, axes.at[0])), a);
 }
 
 /* inv(L)' S inv(L) / 2, where S is symmetric and has the lower triangle of L' adjoint. */
@@ -134,9 +136,10 @@ static Node *logdet_adjoint(Graph *graph, Node *node, int operand, Node *adjoint
 
 static const Routine cholesky_routine = {"cholesky", matrix_workspace, run_cholesky, matrix_flops,
                                          cholesky_adjoint};
-static const Routine lower_inverse_routine = {"lower_inverse", matrix_workspace, run_lower_inverse, matrix_flops,
-                                              lower_inverse_adjoint};
-static const Routine inverse_routine = {"inverse", matrix_workspace, run_inverse, matrix_flops, inverse_adjoint};
+static const Routine lower_inverse_routine = {"lower_inverse", matrix_workspace, run_lower_inverse,
+                                              matrix_flops, lower_inverse_adjoint};
+static const Routine inverse_routine = {"inverse", matrix_workspace, run_inverse, matrix_flops,
+                                        inverse_adjoint};
 static const Routine logdet_routine = {"logdet", matrix_workspace, run_logdet, matrix_flops, logdet_adjoint};
 
 static Node *call(Graph *graph, const Routine *routine, Node *a, Axes axes, Axes made) {
@@ -149,20 +152,24 @@ static Node *only_cell(Graph *graph, Node *a, Axes axes) { return ir_sum(graph, 
 
 Node *ir_cholesky(Graph *graph, Node *a, Axis *row, Axis *column) {
     Axes axes = AXES(row, column);
-    return row->extent == 1 ? ir_sqrt(graph, only_cell(graph, a, axes)) : call(graph, &cholesky_routine, a, axes, axes);
+    return row->extent == 1 ? ir_sqrt(graph, only_cell(graph, a, axes))
+                            : call(graph, &cholesky_routine, a, axes, axes);
 }
 
 Node *ir_lower_inverse(Graph *graph, Node *lower, Axis *row, Axis *column) {
     Axes axes = AXES(row, column);
-    return row->extent == 1 ? ir_inverse(graph, lower, row, column) : call(graph, &lower_inverse_routine, lower, axes, axes);
+    return row->extent == 1 ? ir_inverse(graph, lower, row, column)
+                            : call(graph, &lower_inverse_routine, lower, axes, axes);
 }
 
 Node *ir_inverse(Graph *graph, Node *a, Axis *row, Axis *column) {
     Axes axes = AXES(row, column);
-    return row->extent == 1 ? ir_div(graph, ir_const(graph, 1), only_cell(graph, a, axes)) : call(graph, &inverse_routine, a, axes, axes);
+    return row->extent == 1 ? ir_div(graph, ir_const(graph, 1), only_cell(graph, a, axes))
+                            : call(graph, &inverse_routine, a, axes, axes);
 }
 
 Node *ir_logdet(Graph *graph, Node *a, Axis *row, Axis *column) {
     Axes axes = AXES(row, column);
-    return row->extent == 1 ? ir_log(graph, ir_unary(graph, OP_ABS, only_cell(graph, a, axes))) : call(graph, &logdet_routine, a, axes, NO_AXES);
+    return row->extent == 1 ? ir_log(graph, ir_unary(graph, OP_ABS, only_cell(graph, a, axes)))
+                            : call(graph, &logdet_routine, a, axes, NO_AXES);
 }

@@ -175,7 +175,8 @@ typedef struct {
     bool scalar;
 } Needs;
 
-static Workspace *make_workspace(Context *context, const Node *node, long batch_size, Axes systems, Needs needs) {
+static Workspace *make_workspace(Context *context, const Node *node, long batch_size, Axes systems,
+                                 Needs needs) {
     const Pattern *pattern = node->payload;
     Workspace *workspace = NEW(context, Workspace, 1);
     Axes batch = call_batch_axes(node);
@@ -234,9 +235,11 @@ static Node *no_second_derivative(Graph *graph, Node *node, int operand, Node *a
                  "a bug in Tacit: a sparse system has no second derivative with respect to its entries");
 }
 
-static const Routine factor_routine = {"sparse_factor", factor_workspace, run_factor, factor_flops, no_adjoint};
+static const Routine factor_routine = {"sparse_factor", factor_workspace, run_factor, factor_flops,
+                                       no_adjoint};
 
-SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry, Axis *unknown) {
+SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry,
+                              Axis *unknown) {
     Axis *storage = axis_new(graph, "storage", engine_factor_size(pattern), NULL);
     Node *factor = ir_call(graph, &factor_routine, pattern, 1, &entries, AXES(entry), AXES(storage));
     return (SparseMatrix){pattern, entries, entry, unknown, factor, storage};
@@ -251,8 +254,8 @@ static void selected_task(const Task *task) {
 
 static void run_selected(const Frame *frame) { run_tasks(frame, selected_task); }
 
-static const Routine selected_routine = {"sparse_selected_inverse", factor_workspace, run_selected, factor_flops,
-                                         no_second_derivative};
+static const Routine selected_routine = {"sparse_selected_inverse", factor_workspace, run_selected,
+                                         factor_flops, no_second_derivative};
 
 /* Operands: the factor and the entries. Bound: storage and entry. */
 static void run_logdet(const Frame *frame) {
@@ -281,7 +284,9 @@ Node *ir_sparse_logdet(Graph *graph, const SparseMatrix *matrix) {
 }
 
 /* The gradient of a' M b, for operands a and b. Bound: unknown, then the axes of sides to sum over. */
-static long outer_sides(const Node *node) { return axes_size(axes_minus(node->bound, AXES(node->bound.at[0]))); }
+static long outer_sides(const Node *node) {
+    return axes_size(axes_minus(node->bound, AXES(node->bound.at[0])));
+}
 
 static void *outer_workspace(Context *context, const Node *node, long batch_size) {
     long vectors = MIN(outer_sides(node), CHUNK_SIDES) * node->bound.at[0]->extent;
@@ -320,7 +325,9 @@ static void outer_task(const Task *task) {
 }
 
 static void run_outer(const Frame *frame) { run_tasks(frame, outer_task); }
-static double outer_flops(const Node *node) { return engine_side_flops(node->payload) * (double)outer_sides(node); }
+static double outer_flops(const Node *node) {
+    return engine_side_flops(node->payload) * (double)outer_sides(node);
+}
 
 static const Routine outer_routine = {"sparse_outer", outer_workspace, run_outer, outer_flops,
                                       no_second_derivative};
@@ -372,7 +379,8 @@ static Node *solve_adjoint(Graph *graph, Node *node, int operand, Node *adjoint)
 static const Routine solve_routine = {"sparse_solve", solve_workspace, run_solve, solve_flops, solve_adjoint};
 
 Node *ir_sparse_solve(Graph *graph, const SparseMatrix *matrix, Node *right) {
-    return ir_call(graph, &solve_routine, matrix->pattern, 3, (Node *[]){matrix->factor, matrix->entries, right},
+    return ir_call(graph, &solve_routine, matrix->pattern, 3,
+                   (Node *[]){matrix->factor, matrix->entries, right},
                    AXES(matrix->storage, matrix->entry, matrix->unknown), AXES(matrix->unknown));
 }
 
@@ -414,8 +422,8 @@ static const Routine quadratic_routine = {"sparse_quadratic", NULL, run_quadrati
 
 Node *ir_sparse_quadratic(Graph *graph, const SparseMatrix *matrix, Node *right) {
     Node *operands[] = {ir_sparse_solve(graph, matrix, right), matrix->entries, right};
-    return ir_call(graph, &quadratic_routine, matrix->pattern, 3, operands, AXES(matrix->entry, matrix->unknown),
-                   NO_AXES);
+    return ir_call(graph, &quadratic_routine, matrix->pattern, 3, operands,
+                   AXES(matrix->entry, matrix->unknown), NO_AXES);
 }
 
 /* Operands: the factor, the positions and the weights. Bound: storage and slot. */
@@ -443,7 +451,8 @@ static void probe_task(const Task *task) {
 static void run_probe(const Frame *frame) { run_tasks(frame, probe_task); }
 static double probe_call_flops(const Node *node) { return probe_flops(node->payload); }
 
-static const Routine probe_routine = {"sparse_probe", probe_workspace, run_probe, probe_call_flops, no_adjoint};
+static const Routine probe_routine = {"sparse_probe", probe_workspace, run_probe, probe_call_flops,
+                                      no_adjoint};
 
 Node *ir_sparse_probe(Graph *graph, const SparseMatrix *matrix, Node *position, Node *weight, Axis *slot) {
     return ir_call(graph, &probe_routine, matrix->pattern, 3, (Node *[]){matrix->factor, position, weight},

@@ -1,5 +1,5 @@
-#include "runtime/linalg/large.h"
 #include "runtime/linalg/lanes.h"
+#include "runtime/linalg/large.h"
 
 const Engine *engine_for_lanes(const Pattern *pattern) {
     if (pattern->most_pivots > LANE_PIVOTS || pattern->cost.largest_front > LANE_FRONT)

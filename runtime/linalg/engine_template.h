@@ -166,11 +166,13 @@ TARGET static void logdet_gradient(Work work, const double *factor_values, doubl
     for (int number = pattern->class_count - 1; number >= 0; number--) {
         const Class *class = &pattern->classes[number];
         long size = class_size(class);
-        Element *spare = blocks + pattern->blocks, *front = class->child_count ? blocks + class->block : spare;
+        Element *spare = blocks + pattern->blocks,
+                *front = class->child_count ? blocks + class->block : spare;
         Element *slopes = class->child_count ? spare : spare + size * size;
         if (IS_LARGE(class)) {
             gather_boundary(work, class, front + class->pivots * (size + 1), false);
-            large_invert(class, DOUBLES(factor + class->panel), DOUBLES(front), DOUBLES(slopes), work.threads);
+            large_invert(class, DOUBLES(factor + class->panel), DOUBLES(front), DOUBLES(slopes),
+                         work.threads);
         } else {
             gather_boundary(work, class, front + class->pivots * (size + 1), true);
             SIZED(small_invert, factor + class->panel, front, slopes);

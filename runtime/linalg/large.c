@@ -61,8 +61,8 @@ static void eliminate_rows(const Tiles *tiles, int first, int count) {
     int square = MAX(0, MIN(count, p - first));
     const double *own = panel_at(tiles, first, k);
     if (MIN(first, p) > next)
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, MIN(first, p) - next, tiles->width, -1, own,
-                    p, panel_at(tiles, next, k), p, 1, panel_at(tiles, first, next), p);
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, MIN(first, p) - next, tiles->width, -1,
+                    own, p, panel_at(tiles, next, k), p, 1, panel_at(tiles, first, next), p);
     if (square)
         cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, square, tiles->width, -1, own, p, 1,
                     panel_at(tiles, first, first), p);
@@ -111,8 +111,8 @@ static void square_rows(const Tiles *tiles, int first, int count) {
     const double *own = panel_at(tiles, p + first, 0);
     double *target = tiles->front + (long)first * b;
     if (first)
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, first, p, 1, own, p, panel_at(tiles, p, 0), p,
-                    0, target, b);
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, first, p, 1, own, p,
+                    panel_at(tiles, p, 0), p, 0, target, b);
     cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, count, p, 1, own, p, 0, target + first, b);
 }
 
@@ -133,8 +133,8 @@ static void find_slopes(const Tiles *tiles, int first, int count) {
 static void invert_boundary(const Tiles *tiles, int first, int count) {
     int p = tiles->class->pivots, b = tiles->class->boundary, size = p + b;
     double *below = tiles->front + (long)p * size;
-    cblas_dsymm(CblasRowMajor, CblasLeft, CblasLower, b, count, 1, below + p, size, tiles->slopes + first, p, 0,
-                below + first, size);
+    cblas_dsymm(CblasRowMajor, CblasLeft, CblasLower, b, count, 1, below + p, size, tiles->slopes + first, p,
+                0, below + first, size);
 }
 
 /* Some rows of Z11. */
@@ -146,10 +146,11 @@ static void invert_pivots(const Tiles *tiles, int first, int count) {
     if (first)
         cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, first, p - first, weight, own, p,
                     panel_at(tiles, first, 0), p, 0, target, size);
-    cblas_dsyrk(CblasRowMajor, CblasLower, CblasTrans, count, p - first, weight, own, p, 0, target + first, size);
+    cblas_dsyrk(CblasRowMajor, CblasLower, CblasTrans, count, p - first, weight, own, p, 0, target + first,
+                size);
     if (b)
-        cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, first + count, b, 1, tiles->slopes + first, p,
-                    tiles->front + (long)p * size, size, 1, target, size);
+        cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, first + count, b, 1,
+                    tiles->slopes + first, p, tiles->front + (long)p * size, size, 1, target, size);
 }
 
 void large_invert(const Class *class, const double *panel, double *front, double *slopes, int threads) {
@@ -193,7 +194,8 @@ static void scatter_columns(Columns columns, long first, int count, long pivots,
 }
 
 /* One column is not worth the packing that a matrix product starts with. */
-static void apply_triangle(int p, const double *panel, enum CBLAS_TRANSPOSE transpose, int count, double *top) {
+static void apply_triangle(int p, const double *panel, enum CBLAS_TRANSPOSE transpose, int count,
+                           double *top) {
     if (count == 1)
         cblas_dtrmv(CblasRowMajor, CblasLower, transpose, CblasNonUnit, p, panel, p, top, 1);
     else
@@ -204,15 +206,16 @@ static void apply_triangle(int p, const double *panel, enum CBLAS_TRANSPOSE tran
 void large_sweep(const Class *class, const double *panel, Columns columns, bool forward, double *scratch) {
     int p = class->pivots, b = class->boundary;
     const double *below = panel + (long)p * p;
-    for (long first = 0, total = columns.sides * columns.member_count; first < total; first += LARGE_COLUMNS) {
+    for (long first = 0, total = columns.sides * columns.member_count; first < total;
+         first += LARGE_COLUMNS) {
         int count = (int)MIN(LARGE_COLUMNS, total - first);
         double *top = scratch, *bottom = scratch + (long)p * count;
         gather_columns(columns, first, count, forward ? p : p + b, scratch);
         if (forward) {
             apply_triangle(p, panel, CblasNoTrans, count, top);
             if (b)
-                cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, b, count, p, -class->sign, below, p, top,
-                            count, 0, bottom, count);
+                cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, b, count, p, -class->sign, below, p,
+                            top, count, 0, bottom, count);
         } else {
             cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, p, count, b, -class->sign, below, p, bottom,
                         count, class->sign, top, count);

@@ -10,3 +10,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/small_template.h \
 	runtime/linalg/tree.c runtime/linalg/tree.h \
 	compiler/ir/matrix.c compiler/ir/sparse.c compiler/ir/sparse.h
+
+check_PROGRAMS += tests/unit/matrix
+check_PROGRAMS += tests/unit/sparse
+EXTRA_DIST += tests/unit/matrix_check.h tests/unit/sparse_system.h

@@ -111,7 +111,8 @@ static int list_edges(Analysis *analysis, const Front *front) {
         const Front *child = &fronts[number];
         for (int i = 0; i < child->boundary; i++)
             analysis->map[i] = analysis->place[child->unknowns[child->pivots + i]];
-        long map = table_add(analysis->context, &analysis->maps, analysis->map, child->boundary * sizeof(int));
+        long map =
+            table_add(analysis->context, &analysis->maps, analysis->map, child->boundary * sizeof(int));
         edges[count++] = (Edge){child->class, (int)map, 1, analysis->maps.entries.items[map].bytes};
     }
     sort(edges, count, sizeof(Edge), compare_edges);
@@ -131,7 +132,8 @@ static void sign_with(Signature *signature, int a, int b, int c) {
 
 static void keep_class(Analysis *analysis, const Front *front, Class class) {
     Pattern *pattern = analysis->pattern;
-    class.cells = memmove(analysis->cells + analysis->kept_cells, class.cells, class.cell_count * sizeof(Triplet));
+    class.cells =
+        memmove(analysis->cells + analysis->kept_cells, class.cells, class.cell_count * sizeof(Triplet));
     analysis->kept_cells += class.cell_count;
     for (int i = 0; i < class.child_count; i++) {
         Edge *edge = &analysis->edges[analysis->edge_count++];
@@ -197,10 +199,12 @@ static void place_blocks(Context *context, Pattern *pattern) {
     int *vacant = tree_unset(context, 2L * pattern->cost.largest_front + 1);
     int *next_vacant = NEW(context, int, pattern->class_count);
     for (int i = 0; i < pattern->class_count; i++) {
-        for (const Edge *edge = classes[i].parents; edge < classes[i].parents + classes[i].parent_count; edge++) {
+        for (const Edge *edge = classes[i].parents; edge < classes[i].parents + classes[i].parent_count;
+             edge++) {
             Class *parent = &classes[edge->parent];
             long side = block_side(parent);
-            if (parent->children->child != i || (edge > classes[i].parents && edge[-1].parent == edge->parent))
+            if (parent->children->child != i ||
+                (edge > classes[i].parents && edge[-1].parent == edge->parent))
                 continue;
             if (vacant[side] >= 0) {
                 parent->block = classes[vacant[side]].block;
@@ -270,8 +274,8 @@ static void find_classes(Context *context, Pattern *pattern, const bool *negativ
 Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, int entries, long count,
                          const Triplet *triplets) {
     for (const Triplet *t = triplets; t < triplets + count; t++)
-        INVARIANT(context, MIN(t->row, t->column) >= 0 && MAX(t->row, t->column) < unknowns && t->entry >= 0 &&
-                               t->entry < entries);
+        INVARIANT(context, MIN(t->row, t->column) >= 0 && MAX(t->row, t->column) < unknowns &&
+                               t->entry >= 0 && t->entry < entries);
     Pattern *pattern = NEW(context, Pattern, 1);
     *pattern = (Pattern){.unknowns = unknowns, .entries = entries, .storage = 1};
     pattern->tree = tree_build(context, unknowns, negative, count, triplets);

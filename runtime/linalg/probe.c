@@ -123,4 +123,6 @@ void probe_run(Prober *prober, const double *factor, long count, const Query *qu
         done += run_group(prober, factor, count - done, queries + done);
 }
 
-double probe_flops(const Pattern *pattern) { return (double)pattern->longest_path * pattern->cost.largest_front; }
+double probe_flops(const Pattern *pattern) {
+    return (double)pattern->longest_path * pattern->cost.largest_front;
+}

@@ -20,11 +20,11 @@
 /* Calls a kernel on `class`, with a constant number of pivots if there are few. */
 #define SIZED(...)                                                                                           \
     do {                                                                                                     \
-        SIZED_CASE(1, __VA_ARGS__) SIZED_CASE(2, __VA_ARGS__) SIZED_CASE(3, __VA_ARGS__)                     \
-        SIZED_CASE(4, __VA_ARGS__) SIZED_CASE(5, __VA_ARGS__) SIZED_CASE(6, __VA_ARGS__)                     \
-        SIZED_CASE(7, __VA_ARGS__) SIZED_CASE(8, __VA_ARGS__) SIZED_CASE(9, __VA_ARGS__)                     \
-        SIZED_CASE(10, __VA_ARGS__) SIZED_CASE(11, __VA_ARGS__) SIZED_CASE(12, __VA_ARGS__)                  \
-        UNSIZED(__VA_ARGS__);                                                                                \
+        SIZED_CASE(1, __VA_ARGS__)                                                                           \
+        SIZED_CASE(2, __VA_ARGS__) SIZED_CASE(3, __VA_ARGS__) SIZED_CASE(4, __VA_ARGS__)                     \
+            SIZED_CASE(5, __VA_ARGS__) SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__)                 \
+                SIZED_CASE(8, __VA_ARGS__) SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__)            \
+                    SIZED_CASE(11, __VA_ARGS__) SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);            \
     } while (0)
 #define UNSIZED(kernel, ...) kernel(MIN(class->pivots, MOST_PIVOTS), class, __VA_ARGS__)
 
@@ -127,7 +127,8 @@ KERNEL void small_forward(long p, const Class *class, const Element *panel, cons
 }
 
 /* s inv(L)' (y - W' x2) replaces y. */
-KERNEL void small_backward(long p, const Class *class, const Element *panel, const int *unknowns, Element *x) {
+KERNEL void small_backward(long p, const Class *class, const Element *panel, const int *unknowns,
+                           Element *x) {
     Element given[MOST_PIVOTS], solved[MOST_PIVOTS];
     EACH(k, 0, p) given[k] = x[unknowns[k]];
     for (long i = p, size = p + class->boundary; i < size; i++)

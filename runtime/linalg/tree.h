@@ -7,10 +7,10 @@
 /* A front eliminates its pivots, and leaves an update on its boundary for its parent. */
 typedef struct {
     int pivots, boundary;
-    int parent;    /* or -1 */
-    int class;     /* see fronts.h */
+    int parent;                    /* or -1 */
+    int class;                     /* see fronts.h */
     int first_child, next_sibling; /* or -1 */
-    int *unknowns; /* ascending: the pivots, then the boundary */
+    int *unknowns;                 /* ascending: the pivots, then the boundary */
 } Front;
 
 typedef struct {
