@@ -56,7 +56,7 @@ static int add(Builder *builder, Instruction instruction) {
     return (int)id;
 }
 
-static Quantity argument(Builder *builder, Action action, Argument value) {
+static Quantity argument(Builder *builder, Action action, KernelArgument value) {
     long key[] = {action, value.integer};
     long id = table_add(builder->context, &builder->arguments, key, sizeof key);
     if (id == builder->statement->arguments.count)
@@ -67,7 +67,7 @@ static Quantity argument(Builder *builder, Action action, Argument value) {
 static Quantity quantity(Builder *builder, long value, bool fixed) {
     if (fixed || labs(value) <= LONG_EXTENT)
         return (Quantity){value, NONE};
-    return argument(builder, DO_ADVANCE, (Argument){value});
+    return argument(builder, DO_ADVANCE, (KernelArgument){value});
 }
 
 static int number(Builder *builder, double value) {
@@ -75,7 +75,7 @@ static int number(Builder *builder, double value) {
     if (fabs(value) <= 2 && 2 * value == floor(2 * value))
         instruction.number = value;
     else
-        instruction.quantity = argument(builder, DO_NUMBER, (Argument){.number = value});
+        instruction.quantity = argument(builder, DO_NUMBER, (KernelArgument){.number = value});
     return add(builder, instruction);
 }
 
@@ -196,7 +196,7 @@ static int step(Builder *builder, int address, int loop, int value, long stride,
 static int lower_address(Builder *builder, const Place *place, const Scope *scope) {
     bool tile = place->buffer->home == HOME_TILE;
     Instruction base = {tile ? DO_TILE : DO_BUFFER, .loop = NONE};
-    base.quantity = argument(builder, DO_BUFFER, (Argument){place->buffer->slot});
+    base.quantity = argument(builder, DO_BUFFER, (KernelArgument){place->buffer->slot});
     int address = add(builder, base);
     for (int loop = NONE; loop < builder->kernel->loop_count; loop++) {
         long total = 0;

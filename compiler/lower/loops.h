@@ -15,10 +15,10 @@ enum { NONE = -1, MAX_COPIES = 24 };
 typedef union {
     long integer;
     double number;
-} Argument;
+} KernelArgument;
 
 /* Runs positions `begin` to `end` of a tiled lane loop; `begin` is a multiple of LANES. */
-typedef void (*KernelCode)(double *const *slots, const Argument *arguments, long begin, long end);
+typedef void (*KernelCode)(double *const *slots, const KernelArgument *arguments, long begin, long end);
 
 /* An integer: `constant` if `argument` is NONE. */
 typedef struct {

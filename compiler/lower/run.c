@@ -22,7 +22,7 @@ typedef struct {
 /* All that a statement needs at each run, kept small. */
 typedef struct {
     KernelCode code;
-    const Argument *arguments;
+    const KernelArgument *arguments;
     Call *call;
     const Statement *special; /* set if the target must be cleared first or mirrored after */
 } Step;

@@ -48,7 +48,7 @@ typedef struct Statement {
     int waiting;          /* readers not yet scheduled */
     struct Group *barred; /* a group that needs the whole of its result */
     Kernel kernel;        /* unless it is a call */
-    LIST(Argument) arguments;
+    LIST(KernelArgument) arguments;
     int code;        /* the number of its kernel among the distinct ones */
     Axis *mirror[2]; /* if set, the result is symmetric in these, and the kernel computes its lower half */
     long partial;    /* where in a thread's scratch a chunk's share of the result is kept */
