@@ -18,4 +18,5 @@ libtacit_a_SOURCES += \
 	compiler/api/standings.h \
 	compiler/api/study.c \
 	compiler/api/study.h \
-	compiler/api/suggest.c
+	compiler/api/suggest.c \
+	compiler/api/version.c

@@ -19,7 +19,8 @@ static Options options_of(TacitJob *job, const FitRecord *fit) {
     const char *name;
     json_t *value, *settings = json_object_get(fit->info, "set");
     json_object_foreach(settings, name, value) {
-        if (!fit_record_find(fit, name))
+        const Value *saved = fit_record_find(fit, name);
+        if (!saved || saved->kind != VALUE_PARAM)
             PUSH(job->context, options.set,
                  context_format(job->context, "%s=%s", name, document_string(settings, name)));
     }

@@ -4,12 +4,6 @@
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 
-FitTarget study_target(const Study *study, const char *path) {
-    for (long i = 0; i < study->declarations->imports.count; i++)
-        fit_require_storable(study->context, study->declarations->imports.items[i]);
-    return fit_target(study->context, path, study->options.force);
-}
-
 static const char *digest_of(Context *context, const Source *source) {
     struct sha256_ctx hash;
     uint8_t digest[SHA256_DIGEST_SIZE];
@@ -30,7 +24,6 @@ static void describe_files(const Study *study, json_t *info) {
     for (long i = 0; i < declarations->imports.count; i++)
         document_append(context, imports, "{ss ss}", "path", declarations->imports.items[i], "sha256",
                         digest_of(context, declarations->sources.items[i + 1]));
-    document_set_strings(context, info, "data", study->options.data.items, study->options.data.count);
     json_t *files = document_set(context, info, "files", "[]");
     long count;
     const FileDigest *digests = data_files_digests(context, study->files, &count);
@@ -41,6 +34,7 @@ static void describe_files(const Study *study, json_t *info) {
 static void describe_options(const Study *study, json_t *info) {
     Context *context = study->context;
     const Options *options = &study->options;
+    document_set_strings(context, info, "data", options->data.items, options->data.count);
     document_set(context, info, "seed", "I", (json_int_t)options->seed);
     json_t *settings = document_set(context, info, "set", "{}");
     for (long i = 0; i < options->set.count; i++) {
@@ -53,6 +47,14 @@ static void describe_options(const Study *study, json_t *info) {
     document_set_strings(context, object, "take", options->take.items, options->take.count);
     document_set_strings(context, object, "holdout", options->holdout.items, options->holdout.count);
     document_set_strings(context, object, "init", options->init.items, options->init.count);
+}
+
+FitTarget study_target(const Study *study, const char *path) {
+    for (long i = 0; i < study->declarations->imports.count; i++)
+        fit_require_storable(study->context, study->declarations->imports.items[i]);
+    /* A trial run, since a path that is not UTF-8 cannot be recorded. */
+    describe_options(study, document_create(study->context, "{ss}", "model", study->path));
+    return fit_target(study->context, path, study->options.force);
 }
 
 static void describe_warnings(Context *context, json_t *info) {

@@ -160,14 +160,15 @@ Result *study_fit(Study *study, Model *model, const Control *control) {
 
 static void restore(Context *context, Variable *variable, const Value *value) {
     Carried carried = assign_carry(context, variable, value, false);
-    if (variable->role == ROLE_PARAM && !carried.grown &&
-        (is_continuous_param(variable) || value->held || !masked_axes(variable)))
-        variable->held = carried.numbers;
-    else if (is_continuous_param(variable))
+    bool continuous = is_continuous_param(variable);
+    if (continuous && carried.grown)
         context_fail(context, STATUS_INPUT, variable->location,
                      "the new data add positions to %s, where the param `%s` has no fitted value; only a "
                      "latent can be inferred there",
                      carried.grown->name, variable->name);
+    if (variable->role == ROLE_PARAM && !carried.grown &&
+        (continuous || value->held || !masked_axes(variable)))
+        variable->held = carried.numbers;
     else
         variable->initial = carried.numbers;
 }
