@@ -43,14 +43,14 @@ static bool rests_on(const Binder *binder, const Dim *dim, const Dim *target, lo
 static void list_made(Binder *binder, Dim *dim) {
     if (!dim || dim->size != SIZE_UNKNOWN || is_made(binder, dim) || rests_on(binder, dim, dim, 0))
         return;
-    bool has_factor = false;
+
     for (long i = 0; i < binder->count; i++) {
         const DataVariable *factor = binder->supplies[i].variable;
-        has_factor |= factor->levels == dim;
+
         for (int axis = 0; factor->levels == dim && axis < factor->rank; axis++)
             list_made(binder, factor->dims[axis]);
     }
-    if (has_factor)
+    if (dataset_has_factor(binder->dataset, dim))
         PUSH(binder->context, binder->made, dim);
 }
 

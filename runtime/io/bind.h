@@ -42,6 +42,8 @@ Array data_read_array(Context *context, DataFiles *files, const char *name, cons
 /* The dimension of that name, or NULL. */
 Dim *dataset_find_dim(const Dataset *dataset, const char *name);
 bool dataset_lies_over(const DataVariable *variable, const Dim *dim);
+/* Whether some variable takes its values in the dimension. */
+bool dataset_has_factor(const Dataset *dataset, const Dim *dim);
 /* Holds out part `fold`, from 0, of `folds` contiguous parts of the dimension, in place of any earlier mask.
  */
 void dataset_hold_out_fold(Context *context, Dim *dim, long fold, long folds);

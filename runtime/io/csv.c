@@ -5,6 +5,7 @@
 
 #include <csv.h>
 #include <string.h>
+#include <strings.h>
 
 enum { SAMPLE_LINES = 200, CHUNK = 1 << 20 };
 
@@ -58,27 +59,38 @@ static void end_row(int terminator, void *state) {
     splitter->row_number++;
 }
 
-/* Commas also occur in numbers and titles, so a tab or semicolon wins if most lines have one. */
-static char find_delimiter(const char *text) {
-    int lines = 0;
-    int with_tab = 0;
-    int with_semicolon = 0;
-    bool quoted = false;
-    for (text += strspn(text, "\r\n"); *text && lines < SAMPLE_LINES; text += strspn(text, "\r\n")) {
-        bool tab = false;
-        bool semicolon = false;
-        for (; *text && (quoted || (*text != '\r' && *text != '\n')); text++) {
-            quoted ^= *text == '"';
-            tab |= !quoted && *text == '\t';
-            semicolon |= !quoted && *text == ';';
-        }
-        lines++;
-        with_tab += tab;
-        with_semicolon += semicolon;
+typedef struct {
+    long tabs, semicolons, commas;
+} Separators;
+
+/* Counts outside quotes, and returns the end of the line. */
+static const char *count_separators(const char *text, Separators *counts) {
+    for (bool quoted = false; *text && (quoted || (*text != '\r' && *text != '\n')); text++) {
+        quoted ^= *text == '"';
+        counts->tabs += !quoted && *text == '\t';
+        counts->semicolons += !quoted && *text == ';';
+        counts->commas += !quoted && *text == ',';
     }
-    if (2 * MAX(with_tab, with_semicolon) < lines || !lines)
+    return text;
+}
+
+/* Commas also occur in numbers and titles, so a tab or semicolon wins if most lines have one, unless only the
+ * commas are the same on every line. */
+static char find_delimiter(const char *text) {
+    long lines = 0;
+    Separators with = {0};
+    long commas = 0; /* on each line so far, or 0 if they differ */
+    for (; *(text += strspn(text, "\r\n")) && lines < SAMPLE_LINES; lines++) {
+        Separators line = {0};
+        text = count_separators(text, &line);
+        with.tabs += line.tabs > 0;
+        with.semicolons += line.semicolons > 0;
+        commas = !lines || commas == line.commas ? line.commas : 0;
+    }
+    long most = MAX(with.tabs, with.semicolons);
+    if (!most || 2 * most < lines || (commas && most < lines))
         return ',';
-    return with_tab >= with_semicolon ? '\t' : ';';
+    return with.tabs >= with.semicolons ? '\t' : ';';
 }
 
 static long count_lines(const char *text, const char *end) {
@@ -162,6 +174,18 @@ static void warn_of_gap(Context *context, const Store *table, bool bare_delimite
         }
 }
 
+static void warn_of_total(Context *context, const Store *table) {
+    static const char *const names[] = {"total", "totals", "grand total", "sum", "mean", "average"};
+    long last = table->shape[0] - 1;
+    const char *label = store_text(table, last * table->stride[0]);
+    for (int i = 0; last && i < COUNT_OF(names); i++)
+        if (!strcasecmp(label, names[i]) &&
+            strcmp(label, store_text(table, (last - 1) * table->stride[0])) != 0)
+            context_report(context, SEVERITY_WARNING, NOWHERE, "%s, row %u, begins %s, and is read as data",
+                           table->name, table->row_numbers[last], cell_quote(context, label))
+                ->fix = "if it summarises the rows above, delete it";
+}
+
 void csv_open(DataFile *file) {
     Context *context = file->context;
     if (file->bytes > LARGEST_FILE)
@@ -174,6 +198,11 @@ void csv_open(DataFile *file) {
     require_utf8(file, text, bytes);
 
     char delimiter = find_delimiter(text);
+    if (!strncmp(text, "sep=", 4) && strcspn(text, "\r\n") == 5) { /* Excel's way to name it */
+        delimiter = text[4];
+        text += 5;
+        bytes -= 5;
+    }
     long lines = 2;
     long cells = 2;
 #pragma omp simd reduction(+ : lines, cells)
@@ -195,6 +224,7 @@ void csv_open(DataFile *file) {
 
     file->table = sheet_table(context, &splitter.sheet);
     warn_of_gap(context, file->table, splitter.bare_delimiters);
+    warn_of_total(context, file->table);
     for (long i = 0; file->table->header && i < file->table->shape[1]; i++)
         PUSH(context, file->names, file->table->header[i]);
 }

@@ -20,6 +20,13 @@ bool dataset_lies_over(const DataVariable *variable, const Dim *dim) {
     return false;
 }
 
+bool dataset_has_factor(const Dataset *dataset, const Dim *dim) {
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->levels == dim)
+            return true;
+    return false;
+}
+
 static void unravel(const Array *array, long offset, long *place) {
     for (int axis = array->rank - 1; axis >= 0; axis--) {
         place[axis] = offset % array->shape[axis];

@@ -20,6 +20,7 @@ typedef struct {
     Dim *along;
     Growth *growths;      /* for each dimension */
     DataVariable **fresh; /* for each variable; NULL if it is not given */
+    Dataset alone;        /* the fresh dimensions and variables */
 } Extender;
 
 static Growth *growth_of(const Extender *extender, const Dim *dim) {
@@ -30,17 +31,18 @@ static Growth *growth_of(const Extender *extender, const Dim *dim) {
     return &extender->growths[i];
 }
 
-static void bind_fresh(const Extender *extender, const DataRequest *request) {
+static void bind_fresh(Extender *extender, const DataRequest *request) {
     Context *context = extender->context;
     const Dataset *dataset = extender->dataset;
-    Dataset alone = {0};
+    Dataset *alone = &extender->alone;
     for (long i = 0; i < dataset->dims.count; i++) {
         Dim *dim = dataset->dims.items[i];
         Growth *growth = &extender->growths[i];
         *growth = (Growth){dim, dim->size, *dim, NULL};
-        if (dim->from_data || dim == extender->along)
+        bool holds_positions = !dim->labels && dataset_has_factor(dataset, dim);
+        if (dim == extender->along || (dim->from_data && !holds_positions))
             growth->fresh = (Dim){dim->name, dim->location, true, SIZE_UNKNOWN, NULL, NULL};
-        PUSH(context, alone.dims, &growth->fresh);
+        PUSH(context, alone->dims, &growth->fresh);
     }
     Supply *supplies = supplies_find(context, dataset, request, true);
     for (long i = 0; i < dataset->variables.count; i++) {
@@ -51,10 +53,10 @@ static void bind_fresh(const Extender *extender, const DataRequest *request) {
             fresh->dims[axis] = &growth_of(extender, fresh->dims[axis])->fresh;
         fresh->levels = fresh->levels ? &growth_of(extender, fresh->levels)->fresh : NULL;
         extender->fresh[i] = supplies[i].variable = fresh;
-        supplies[alone.variables.count] = supplies[i];
-        PUSH(context, alone.variables, fresh);
+        supplies[alone->variables.count] = supplies[i];
+        PUSH(context, alone->variables, fresh);
     }
-    supplies_bind(context, &alone, supplies, request);
+    supplies_bind(context, alone, supplies, request);
 }
 
 static const char *label_or_number(Context *context, const Dim *dim, long position, long number) {
@@ -113,13 +115,6 @@ static void match_positions(const Extender *extender, Growth *growth) {
         growth->places[order[i]] = i;
 }
 
-static bool has_fresh_factor(const Extender *extender, const Growth *growth) {
-    for (long i = 0; i < extender->dataset->variables.count; i++)
-        if (extender->fresh[i] && extender->fresh[i]->levels == &growth->fresh)
-            return true;
-    return false;
-}
-
 static void place_positions(const Extender *extender, Growth *growth, Extension *extension) {
     Context *context = extender->context;
     if (growth->fresh.size == SIZE_UNKNOWN)
@@ -128,7 +123,7 @@ static void place_positions(const Extender *extender, Growth *growth, Extension 
     if (growth->dim == extender->along)
         append_positions(context, growth);
     else if (growth->dim->from_data && growth->dim->labels && growth->fresh.labels &&
-             has_fresh_factor(extender, growth))
+             dataset_has_factor(&extender->alone, &growth->fresh))
         PUSH(context, extension->labels, append_labels(context, growth));
     else
         match_positions(extender, growth);
@@ -240,8 +235,12 @@ Extension dataset_extend(Context *context, Dataset *dataset, Dim *along, const D
         context_fail(context, STATUS_USAGE, NOWHERE, "--holdout does not apply to new data; use --take");
     dataset_clear_held_out(context, dataset, false);
     long count = dataset->variables.count;
-    Extender extender = {context, dataset, along, NEW(context, Growth, dataset->dims.count),
-                         NEW(context, DataVariable *, count)};
+    Extender extender = {context,
+                         dataset,
+                         along,
+                         NEW(context, Growth, dataset->dims.count),
+                         NEW(context, DataVariable *, count),
+                         {{0}, {0}}};
     bind_fresh(&extender, request);
     Extension extension = {.fitted = along->size, .added = growth_of(&extender, along)->fresh.size};
     if (extension.added == SIZE_UNKNOWN)

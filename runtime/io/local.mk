@@ -13,3 +13,5 @@ libtacit_a_SOURCES += \
     runtime/io/supply.c runtime/io/supply.h \
     runtime/io/values.c runtime/io/values.h \
     runtime/io/view.c runtime/io/view.h
+check_PROGRAMS += tests/unit/bind tests/unit/csv tests/unit/npy
+EXTRA_DIST += tests/unit/io_fixture.h

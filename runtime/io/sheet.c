@@ -33,6 +33,13 @@ static long count_in_row(const Sheet *sheet, long row, Kind kind) {
     return count;
 }
 
+static bool has_number(const Sheet *sheet, long row) {
+    for (long column = 0; column < row_length(sheet, row); column++)
+        if (kind_of(cell_at(sheet, row, column)) == KIND_NUMBER)
+            return true;
+    return false;
+}
+
 static long filled_in_row(const Sheet *sheet, long row) {
     return row_length(sheet, row) - count_in_row(sheet, row, KIND_MISSING);
 }
@@ -93,7 +100,7 @@ static bool only_title_above(const Layout *layout, long header) {
 static long find_top(const Layout *layout) {
     const Sheet *sheet = layout->sheet;
     for (long row = MIN(sheet->rows - 2, LONGEST_TITLE); row > 0; row--)
-        if (count_in_row(sheet, row + 1, KIND_NUMBER) && !count_in_row(sheet, row, KIND_NUMBER) &&
+        if (!has_number(sheet, row) && has_number(sheet, row + 1) &&
             count_in_row(sheet, row, KIND_TEXT) >= MAX(layout->width - !*cell_at(sheet, row, 0), 1) &&
             only_title_above(layout, row))
             return row;
@@ -167,33 +174,43 @@ static bool recurs(const Sheet *sheet, long top, long column) {
     return false;
 }
 
-/* A header shows as text above a column of numbers. */
+/* A header shows as text above a column of numbers. One such cell after others that are numbers is more
+ * likely a fault in the data, which is reported when the cell is read. */
 static bool has_header(const Layout *layout) {
     const Sheet *sheet = layout->sheet;
-    long above_numbers[KIND_COUNT] = {0};
+    long numbers = 0;
+    long blanks = 0;
+    long names = 0;
+    bool first_named = false;
     for (long column = 0; column < layout->width; column++) {
         Kind kind = kind_of(cell_at(sheet, layout->top, column));
-        if (kind == KIND_NUMBER ||
-            (!above_numbers[KIND_TEXT] && column_kind(sheet, layout->top + 1, column) != KIND_TEXT) ||
-            (kind == KIND_TEXT && above_numbers[KIND_TEXT]))
-            above_numbers[kind]++;
+        numbers += kind == KIND_NUMBER;
+        if (kind == KIND_NUMBER || names > 1 || column_kind(sheet, layout->top, column) == KIND_TEXT)
+            continue;
+        blanks += kind == KIND_MISSING;
+        names += kind == KIND_TEXT;
+        first_named |= kind == KIND_TEXT && !column;
     }
-    if (above_numbers[KIND_TEXT] && above_numbers[KIND_NUMBER] >= above_numbers[KIND_TEXT])
-        warn_of_guess(layout, "a header", "if it is data, correct the cell that is not a number");
-    if (above_numbers[KIND_TEXT])
-        return true;
-    if (above_numbers[KIND_NUMBER])
-        return is_numeric_header(layout);
+    if (names == 1 && numbers) {
+        bool header = first_named || !strcmp(cell_at(sheet, layout->top, 0), "0");
+        warn_of_guess(layout, header ? "a header" : "data",
+                      header ? "if it is data, correct the cell that is not a number"
+                             : "if it is a header, begin each name with a letter");
+        return header;
+    }
+    if (names || numbers)
+        return names || is_numeric_header(layout);
+    if (blanks)
+        return layout->width > 1 && !*cell_at(sheet, layout->top, 0);
     /* Only text: a column's name is unlikely to be one of its labels too. */
-    return !above_numbers[KIND_MISSING] ? !recurs(sheet, layout->top, layout->width - 1)
-                                        : !*cell_at(sheet, layout->top, 0) && layout->width > 1;
+    return !recurs(sheet, layout->top, layout->width - 1);
 }
 
 /* R's write.table leaves out the cell above the row names. */
 static bool lacks_corner(const Layout *layout) {
     const Sheet *sheet = layout->sheet;
     long top = layout->top;
-    return row_length(sheet, top) == layout->width - 1 && !count_in_row(sheet, top, KIND_NUMBER) &&
+    return row_length(sheet, top) == layout->width - 1 && !has_number(sheet, top) &&
            (counts_rows(sheet, top + 1) || column_kind(sheet, top + 1, 0) == KIND_TEXT);
 }
 

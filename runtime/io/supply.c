@@ -128,13 +128,6 @@ static long find_key_column(const Dataset *dataset, const DataFile *file, const 
     return index;
 }
 
-static bool is_factor_dim(const Dataset *dataset, const Dim *dim) {
-    for (long i = 0; i < dataset->variables.count; i++)
-        if (dataset->variables.items[i]->levels == dim)
-            return true;
-    return false;
-}
-
 /* A column that labels the rows of a whole table is not among its values, even if it holds numbers. */
 static void drop_key_column(Context *context, const Dataset *dataset, Supply *supply) {
     View *view = &supply->view;
@@ -148,7 +141,7 @@ static void drop_key_column(Context *context, const Dataset *dataset, Supply *su
     for (long i = 0; i < view->axes[columns].size; i++)
         if (view_position(view, columns, i) != key)
             PUSH(context, kept, i);
-    if (kept.count && is_factor_dim(dataset, dim))
+    if (kept.count && dataset_has_factor(dataset, dim))
         view_pick(context, view, columns, kept.items, kept.count);
 }
 
@@ -175,7 +168,7 @@ static void settle_variable(void *state) {
     context_abandon(context, STATUS_INPUT);
 }
 
-static bool report_missing(const Search *search, const DataVariable *variable) {
+static void report_missing(const Search *search, const DataVariable *variable) {
     Context *context = search->context;
     Text found = {0};
     for (long i = 0; i < search->files.count; i++)
@@ -187,7 +180,6 @@ static bool report_missing(const Search *search, const DataVariable *variable) {
     context_report(context, SEVERITY_ERROR, variable->location, "no data were given for %s%s", variable->name,
                    text_string(&found))
         ->fix = fix;
-    return true;
 }
 
 /* A file that supplies nothing is surely not the one meant. */
@@ -222,8 +214,10 @@ Supply *supplies_find(Context *context, const Dataset *dataset, const DataReques
     attempt_each(&search, count, settle_variable);
     bool failed = false;
     for (long i = 0; i < count && !optional; i++)
-        if (!search.supplies[i].file)
-            failed = report_missing(&search, search.supplies[i].variable);
+        if (!search.supplies[i].file) {
+            report_missing(&search, search.supplies[i].variable);
+            failed = true;
+        }
     for (long i = 0; i < search.files.count && !failed; i++)
         failed = report_unused(&search, search.files.items[i]);
     if (failed)
