@@ -4,6 +4,7 @@
 #include "compiler/jit/stamp.h"
 
 #include <llvm-c/LLJIT.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm/Config/llvm-config.h>
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_MODULES = 8, MODULE_WEIGHT = 150 /* the least that repays a thread and a module of its own */ };
+enum { MAX_MODULES = 8, MODULE_WEIGHT = 300 /* the least that repays a thread and a module of its own */ };
 
 /* SLEEF's functions are found by name at run time; this keeps the linker from dropping the library. */
 __attribute__((used)) static double (*const sleef_anchor)(double) = Sleef_exp_u10;
@@ -20,6 +21,10 @@ __attribute__((used)) static double (*const sleef_anchor)(double) = Sleef_exp_u1
 static Target target;
 
 static void find_target(void) {
+    /* Kernels come strength-reduced and in a good order, and these passes take a third of the time. */
+    static const char *const options[] = {"tacit", "-disable-lsr", "-enable-misched=0",
+                                          "-enable-post-misched=0", "-disable-post-ra"};
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, "");
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
     target = (Target){LLVM_VERSION_STRING,
@@ -52,14 +57,17 @@ typedef enum { PRODUCT_OBJECT, PRODUCT_ASSEMBLY, PRODUCT_IR } Product;
 /* Some of the kernels, to be compiled by one thread. */
 typedef struct {
     LIST(int) members;
+    bool hot;
     long weight;
     Value *values;
     LLVMMemoryBufferRef product;
     char *error;
 } Module;
 
+/* Roughly its time to compile, in tens of microseconds. */
 static long kernel_weight(const Kernel *kernel) {
-    return kernel->argument_count + kernel->instructions.count * kernel_copies(kernel, ~0U);
+    long size = 10 + kernel->instructions.count + 5L * kernel_copies(kernel, ~0U);
+    return kernel->hot ? 3 * size : size;
 }
 
 static void dispose_module(void *resource) {
@@ -69,32 +77,41 @@ static void dispose_module(void *resource) {
     LLVMDisposeMessage(module->error);
 }
 
-/* Deals each kernel to the module with least work so far. */
-static Module *deal_kernels(Context *context, Kernels kernels, int count) {
-    Module *modules = NEW(context, Module, count);
-    long room = 0;
+typedef LIST(Module *) Modules;
+
+/* Adds modules, at most `most`, for the kernels that are hot or for those that are not. Each kernel goes
+ * to the one with least work so far. */
+static void deal_kernels(Context *context, Kernels kernels, bool hot, int most, Modules *modules) {
+    long weight = 0, room = 0;
     for (int i = 0; i < kernels.count; i++) {
-        Module *lightest = modules;
-        for (int j = 1; j < count; j++)
-            lightest = modules[j].weight < lightest->weight ? &modules[j] : lightest;
+        const Kernel *kernel = kernels.at[i];
+        weight += kernel->hot == hot ? kernel_weight(kernel) : 0;
+        room = MAX(room, kernel->argument_count + kernel->instructions.count * kernel_copies(kernel, ~0U));
+    }
+    long first = modules->count, count = MIN(most, 1 + weight / (2L * MODULE_WEIGHT));
+    for (int i = 0; i < kernels.count; i++) {
+        if (kernels.at[i]->hot != hot)
+            continue;
+        if (modules->count < first + count) {
+            Module module = {.hot = hot, .values = NEW(context, Value, room)};
+            PUSH(context, *modules, COPY(context, Module, &module, 1));
+            context_defer(context, dispose_module, modules->items[modules->count - 1]);
+        }
+        Module *lightest = modules->items[first];
+        for (long j = first; j < modules->count; j++)
+            lightest = modules->items[j]->weight < lightest->weight ? modules->items[j] : lightest;
         PUSH(context, lightest->members, i);
-        lightest->weight += kernels.at[i]->instructions.count + 4L * kernel_copies(kernels.at[i], ~0U);
-        room = MAX(room, kernel_weight(kernels.at[i]));
+        lightest->weight += kernel_weight(kernels.at[i]);
     }
-    for (int i = 0; i < count; i++) {
-        modules[i].values = NEW(context, Value, room);
-        context_defer(context, dispose_module, &modules[i]);
-    }
-    return modules;
 }
 
 static void generate(Module *module, LLVMModuleRef code, Product product) {
     LLVMTargetRef architecture;
     if (LLVMGetTargetFromTriple(target.triple, &architecture, &module->error))
         return;
-    LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(architecture, target.triple, target.cpu, target.features,
-                                LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
+        architecture, target.triple, target.cpu, target.features,
+        module->hot ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMTargetMachineEmitToMemoryBuffer(machine, code,
                                         product == PRODUCT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile,
                                         &module->error, &module->product);
@@ -131,30 +148,40 @@ static Blob module_product(Context *context, const Module *module) {
     return (Blob){LLVMGetBufferStart(module->product), LLVMGetBufferSize(module->product)};
 }
 
+static Modules build_modules(Context *context, Kernels kernels, Product product, int threads) {
+    Modules modules = {0};
+    deal_kernels(context, kernels, true, MIN(threads, MAX_MODULES), &modules);
+    deal_kernels(context, kernels, false, MIN(threads, MAX_MODULES), &modules);
+    long weight = 0;
+    for (long i = 0; i < modules.count; i++)
+        weight += modules.items[i]->weight;
+    threads = (int)MIN(MIN(threads, MAX(modules.count, 1)), 1 + weight / MODULE_WEIGHT);
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
+    for (long i = 0; i < modules.count; i++)
+        build_module(modules.items[i], kernels, product);
+    return modules;
+}
+
 const char *jit_print(Context *context, Kernels kernels, bool assembly) {
     jit_target();
-    Module *module = deal_kernels(context, kernels, 1);
-    build_module(module, kernels, assembly ? PRODUCT_ASSEMBLY : PRODUCT_IR);
-    Blob text = module_product(context, module);
-    return context_format(context, "%.*s", (int)text.size, text.bytes);
+    Modules modules = build_modules(context, kernels, assembly ? PRODUCT_ASSEMBLY : PRODUCT_IR, 1);
+    Text text = {0};
+    for (long i = 0; i < modules.count; i++) {
+        Blob part = module_product(context, modules.items[i]);
+        text_append(context, &text, "%.*s", (int)part.size, part.bytes);
+    }
+    return text_string(&text);
 }
 
 /* The object files end to end, each after its size. */
 static Blob compile_objects(Context *context, Kernels kernels) {
-    long weight = 0;
-    for (int i = 0; i < kernels.count; i++)
-        weight += kernel_weight(kernels.at[i]);
-    int count = (int)MIN(MIN(context->threads, kernels.count), MIN(1 + weight / MODULE_WEIGHT, MAX_MODULES));
-    Module *modules = deal_kernels(context, kernels, count);
-#pragma omp parallel for num_threads(count) if (count > 1)
-    for (int i = 0; i < count; i++)
-        build_module(&modules[i], kernels, PRODUCT_OBJECT);
+    Modules modules = build_modules(context, kernels, PRODUCT_OBJECT, context->threads);
     size_t size = 0;
-    for (int i = 0; i < count; i++)
-        size += sizeof size + module_product(context, &modules[i]).size;
+    for (long i = 0; i < modules.count; i++)
+        size += sizeof size + module_product(context, modules.items[i]).size;
     char *bytes = NEW(context, char, (long)size), *next = bytes;
-    for (int i = 0; i < count; i++) {
-        Blob object = module_product(context, &modules[i]);
+    for (long i = 0; i < modules.count; i++) {
+        Blob object = module_product(context, modules.items[i]);
         next = mempcpy(mempcpy(next, &object.size, sizeof object.size), object.bytes, object.size);
     }
     return (Blob){bytes, size};

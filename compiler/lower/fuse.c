@@ -5,8 +5,10 @@
 
 enum {
     GATHER_COST = 8,
-    RECOMPUTE_LIMIT = 2, /* the weight up to which recomputing beats a store and a load */
-    SMALL_NEST = 512,    /* cells for which a statement saved matters more than an addition repeated */
+    LOAD_COST = 1,
+    RECOMPUTE_LIMIT = 3,  /* the weight up to which recomputing beats a store and a load */
+    SMALL_NEST = 512,     /* cells for which a statement saved matters more than an addition repeated */
+    LARGE_NEST = 1 << 20, /* cells for which even one tile, given three axes, outgrows the L1 cache */
     DEPTH_LIMIT = 200,
     WEIGHT_LIMIT = 1 << 20
 };
@@ -47,14 +49,19 @@ static bool is_pushed(const Schedule *schedule, const Node *gather) {
            cells <= (double)axes_size(source->axes);
 }
 
+/* Operands with fewer axes are stored or hoisted, and cost little. */
 static int weigh(const Schedule *schedule, const Node *node) {
-    if (!is_fusible(node) || fact_of(schedule, node)->place.buffer || is_index_arithmetic(node))
+    if (is_index_arithmetic(node) || node->op == OP_CONST)
         return 0;
+    if (!is_fusible(node) || fact_of(schedule, node)->place.buffer)
+        return LOAD_COST;
     bool gathers = node->op == OP_GATHER;
-    int weight = gathers ? GATHER_COST * !is_view(node) : op_cost(node->op);
+    int weight = !gathers ? op_cost(node->op) : is_view(node) ? LOAD_COST : GATHER_COST;
     for (int i = 0; i < node->count; i++) {
         const Node *operand = node->operands[i];
-        if (gathers && i == 0 ? is_pushed(schedule, node) : operand->axes.count == node->axes.count)
+        bool squared = i == 1 && operand == node->operands[0];
+        if (gathers && i == 0 ? is_pushed(schedule, node)
+                              : operand->axes.count == node->axes.count && !squared)
             weight += fact_of(schedule, operand)->weight;
     }
     return MIN(weight, WEIGHT_LIMIT);
@@ -65,14 +72,17 @@ static bool should_store(const Node *node, const Fact *fact) {
         return true;
     if (node->count == 0 || is_index_arithmetic(node))
         return false;
-    if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > RECOMPUTE_LIMIT || fact->maximised)))
+    long cells = axes_size(node->axes);
+    int limit = node->axes.count > 2 && cells > LARGE_NEST ? 2 * RECOMPUTE_LIMIT : RECOMPUTE_LIMIT;
+    if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > limit || fact->maximised)))
         return true;
-    if (node->axes.count == 0 || fact->weight == 0 || fact->owner_cells <= axes_size(node->axes))
+    bool mere_load = fact->weight <= LOAD_COST && (node->op == OP_GATHER || node->op == OP_STOP);
+    if (node->axes.count == 0 || mere_load || fact->owner_cells <= cells)
         return false;
     return fact->weight > RECOMPUTE_LIMIT || fact->owner_cells > SMALL_NEST;
 }
 
-static Buffer *new_buffer(Schedule *schedule, Home home) {
+Buffer *buffer_new(Schedule *schedule, Home home) {
     Buffer *buffer = NEW(schedule->context, Buffer, 1);
     *buffer = (Buffer){.slot = (int)schedule->buffers.count, .home = home};
     PUSH(schedule->context, schedule->buffers, buffer);
@@ -83,7 +93,7 @@ static Place known_place(Schedule *schedule, Table *known, const Node *array) {
     void **buffer =
         table_value(schedule->context, known, (const void *)&array->payload, sizeof array->payload);
     if (!*buffer) {
-        *buffer = new_buffer(schedule, HOME_KNOWN);
+        *buffer = buffer_new(schedule, HOME_KNOWN);
         ((Buffer *)*buffer)->known = array->payload;
     }
     return (Place){*buffer, array->made};
@@ -104,7 +114,7 @@ static Axes loop_axes(Graph *graph, const Statement *statement) {
     return loops;
 }
 
-static Statement *new_statement(Schedule *schedule, const Node *node, Buffer *buffer, bool copies) {
+Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, bool copies) {
     Statement *statement = buffer->writer = NEW(schedule->context, Statement, 1);
     *statement = (Statement){.node = node, .copies = copies, .target = {buffer, node->axes}};
     statement->loops = loop_axes(schedule->graph, statement);
@@ -113,8 +123,16 @@ static Statement *new_statement(Schedule *schedule, const Node *node, Buffer *bu
     if (statement_is_call(statement) && (!statement->keeps_lane || axes_has(node->made, lane)))
         lane = NULL;
     statement->lane = lane;
-    PUSH(schedule->context, schedule->statements, statement);
     return statement;
+}
+
+/* The node is read from wherever it is first put. */
+static void store(Schedule *schedule, const Node *node, Buffer *buffer) {
+    Fact *fact = fact_of(schedule, node);
+    Statement *statement = statement_new(schedule, node, buffer, fact->place.buffer != NULL);
+    PUSH(schedule->context, schedule->statements, statement);
+    if (!statement->copies)
+        fact->place = statement->target;
 }
 
 static void claim(Fact *fact, const Fact *user) {
@@ -142,9 +160,9 @@ static void place_arguments(Schedule *schedule, Nodes nodes) {
     Function function = schedule->function;
     for (int i = 0; i < function.input_count; i++)
         fact_of(schedule, function.inputs[i])->place =
-            (Place){new_buffer(schedule, HOME_INPUT), function.inputs[i]->axes};
+            (Place){buffer_new(schedule, HOME_INPUT), function.inputs[i]->axes};
     for (int i = 0; i < function.output_count; i++)
-        new_buffer(schedule, HOME_OUTPUT);
+        buffer_new(schedule, HOME_OUTPUT);
     Table known = {0};
     for (long i = 0; i < nodes.count; i++) {
         const Node *node = nodes.items[i];
@@ -155,14 +173,8 @@ static void place_arguments(Schedule *schedule, Nodes nodes) {
         for (int j = 0; j < node->count; j++)
             fact_of(schedule, node->operands[j])->users++;
     }
-    for (int i = 0; i < function.output_count; i++) {
-        Fact *fact = fact_of(schedule, function.outputs[i]);
-        Buffer *buffer = schedule->buffers.items[function.input_count + i];
-        Statement *statement =
-            new_statement(schedule, function.outputs[i], buffer, fact->place.buffer != NULL);
-        if (!statement->copies)
-            fact->place = statement->target;
-    }
+    for (int i = 0; i < function.output_count; i++)
+        store(schedule, function.outputs[i], schedule->buffers.items[function.input_count + i]);
 }
 
 /* The graph may be far larger than the function, so only the function's nodes get facts. */
@@ -189,7 +201,7 @@ void choose_statements(Schedule *schedule) {
         if (!fact->place.buffer && !fact->owner)
             continue; /* only an input rests on it */
         if (!fact->place.buffer && should_store(node, fact))
-            fact->place = new_statement(schedule, node, new_buffer(schedule, HOME_ARENA), false)->target;
+            store(schedule, node, buffer_new(schedule, HOME_ARENA));
         if (!fact->place.buffer)
             claim_operands(schedule, node, fact);
         else if (fact->place.buffer->writer)

@@ -7,16 +7,15 @@
 #include <string.h>
 
 enum {
-    TILE_CELLS = 24 << 10, /* what a tile would like to touch: well within the L2 cache */
-    TILE_CELL_LIMIT = 1 << 20,
+    TILE_CELLS = 24 << 10,  /* what a tile would like to touch: well within the L2 cache */
+    CACHE_CELLS = 96 << 10, /* what its intermediates may fill */
+    TILE_CELL_LIMIT = 1 << 21,
     SHORT_TILE = 32,
     LONG_TILE = 1024,
     CHUNK_FLOPS = 1 << 19, /* enough to repay waking a thread */
     MAX_CHUNKS = 64,
     MERGE_COST = 64 /* a chunk does at least this much work for each cell of its partial results */
 };
-
-typedef LIST(Statement *) Statements;
 
 static bool is_shorter(const Axis *a, const Axis *b) { return a != b && (!a || (b && axis_before(a, b))); }
 
@@ -50,7 +49,7 @@ static Statement *take_ready(Statements *ready, const Group *group) {
     return NULL;
 }
 
-static void order_statements(Schedule *schedule) {
+void form_groups(Schedule *schedule) {
     Statement **all = schedule->statements.items;
     int next = (int)schedule->statements.count;
     Statements ready = {0};
@@ -138,9 +137,11 @@ static long choose_tile(Demand demand, long extent, double chunks) {
     /* Each tile ends by adding up the lanes of every sum, which only a longer tile makes up for. */
     tile = MAX(tile, MIN(16 * demand.sums / rows, LONG_TILE / 4.0));
     tile = MIN(tile, (double)extent / MIN(chunks, 4));
-    if (demand.held * SHORT_TILE > TILE_CELL_LIMIT || extent <= SHORT_TILE)
+    if (extent <= SHORT_TILE)
         return LANES;
-    tile = MIN(tile, TILE_CELL_LIMIT / MAX(demand.held, 1));
+    if (demand.held * SHORT_TILE > CACHE_CELLS)
+        return demand.held * SHORT_TILE > TILE_CELL_LIMIT ? LANES : 2 * LANES;
+    tile = MIN(tile, CACHE_CELLS / MAX(demand.held, 1));
     return MAX((long)tile / SHORT_TILE, 1) * SHORT_TILE;
 }
 
@@ -166,8 +167,7 @@ static void cut_group(Schedule *schedule, Group *group) {
     }
 }
 
-void form_groups(Schedule *schedule) {
-    order_statements(schedule);
+void cut_tiles(Schedule *schedule) {
     find_lifetimes(schedule);
     for (long i = 0; i < schedule->groups.count; i++) {
         Group *group = schedule->groups.items[i];

@@ -5,9 +5,8 @@
 #include <math.h>
 
 enum {
-    HOT_FLOPS = 1 << 12,
-    JAM_FLOPS = 1 << 17,
-    LANE_RUNS = 256, /* a program over separate problems runs at least this much more often */
+    HOT_FLOPS = 1 << 24, /* over all runs: what repays a millisecond of the optimising code generator */
+    JAM_FLOPS = 1 << 28,
     MAX_JAM = 8,
     MAX_LANE_JAM = 4,
     MAX_BODY = 128,
@@ -25,7 +24,7 @@ static long trips(const Statement *statement, int loop) {
 }
 
 /* Cycles for each term with the jams as they stand, on two ports for loads and two for arithmetic. */
-static double estimate(const Statement *statement) {
+static double estimate(const Statement *statement, double flops) {
     const Kernel *kernel = &statement->kernel;
     int copies = kernel_copies(kernel, ~0U);
     double loads = 0, arithmetic = copies, waste = 1;
@@ -48,7 +47,7 @@ static double estimate(const Statement *statement) {
         return INFINITY;
     double cycles = MAX(MAX(loads, arithmetic) / 2, LATENCY) + loads / 8 + 1;
     /* Code takes time to compile, so each copy must earn its place. */
-    return waste * cycles / copies * (1 + copies * MIN(0.03, 1e5 / statement->flops));
+    return waste * cycles / copies * (1 + copies * MIN(0.1, JAM_FLOPS / 8.0 / flops));
 }
 
 static bool can_jam(const Kernel *kernel) {
@@ -66,39 +65,42 @@ static int most_jam(const Statement *statement, int loop) {
 }
 
 typedef struct {
+    double flops;
+    int registers;
     double cycles;
-    Kernel kernel;
-} Best;
+    Kernel kernel; /* the best so far, with its cycles */
+} Search;
 
 /* Tries each jam of the loops from `loop` on, of which `left` more may be jammed. */
-static void search(Statement *statement, int loop, int left, int registers, Best *best) {
+static void search(Statement *statement, int loop, int left, Search *best) {
     Kernel *kernel = &statement->kernel;
     if (loop == kernel->outer_count || left == 0) {
-        double cycles = estimate(statement);
+        double cycles = estimate(statement, best->flops);
         if (cycles < best->cycles)
-            *best = (Best){cycles, *kernel};
+            *best = (Search){best->flops, best->registers, cycles, *kernel};
         return;
     }
-    search(statement, loop + 1, left, registers, best);
+    search(statement, loop + 1, left, best);
     int copies = kernel_copies(kernel, ~0U);
     for (int jam = 2; jam <= most_jam(statement, loop); jam++) {
         /* Beside the accumulators, a row of the inner loop's operands stays in registers. */
         int needed = copies * jam + (copies > 1 ? jam : 1) + 1;
-        if (copies * jam > MAX_COPIES || needed > registers + (registers < MAX_COPIES && copies > 1))
+        if (copies * jam > MAX_COPIES ||
+            needed > best->registers + (best->registers < MAX_COPIES && copies > 1))
             break;
         kernel->loops[loop].jam = jam;
-        search(statement, loop + 1, left - 1, registers, best);
+        search(statement, loop + 1, left - 1, best);
     }
     kernel->loops[loop].jam = 1;
 }
 
-void choose_jam(Statement *statement, int registers) {
+void choose_jam(Statement *statement, double runs, int registers) {
     Kernel *kernel = &statement->kernel;
-    double flops = statement->flops * (statement->lane && statement->lane->lanes ? LANE_RUNS : 1);
+    double flops = statement->flops * runs;
     kernel->hot = flops >= HOT_FLOPS;
     if (flops < JAM_FLOPS || statement_is_scatter(statement) || !can_jam(kernel))
         return;
-    Best best = {INFINITY, *kernel};
-    search(statement, 0, 2, registers, &best);
+    Search best = {flops, registers, INFINITY, *kernel};
+    search(statement, 0, 2, &best);
     *kernel = best.kernel;
 }

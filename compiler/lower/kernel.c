@@ -222,18 +222,21 @@ static bool is_loop(const Position *position, int loop) {
     return position->value == NONE && position->constant == 0;
 }
 
-static void note_read(Builder *builder, const Place *place, bool aligned) {
+/* Notes a read of a stored node, at the loop's own position along the lane axis if `in_step`. */
+static const Place *note_read(Builder *builder, const Node *node, bool in_step) {
     Statement *statement = builder->statement;
+    bool aligned = in_step && axes_has(node->axes, statement->lane);
+    const Place *place = place_read(builder->schedule, statement, node, aligned);
     long cells = axes_size(place->layout);
     Read read = {place->buffer, aligned, aligned ? cells / statement->lane->extent : 0,
                  cells < axes_size(statement->loops)};
     PUSH(builder->context, statement->reads, read);
+    return place;
 }
 
-static int lower_load(Builder *builder, const Place *place, const Scope *scope) {
-    const Axis *lane = builder->statement->lane;
-    note_read(builder, place,
-              axes_has(place->layout, lane) && is_loop(position_along(scope, lane), builder->kernel->lane));
+static int lower_load(Builder *builder, const Node *node, const Scope *scope) {
+    const Position *lane = position_along(scope, builder->statement->lane);
+    const Place *place = note_read(builder, node, is_loop(lane, builder->kernel->lane));
     return compute(builder, DO_LOAD, OP_CONST, lower_address(builder, place, scope), NONE, NONE);
 }
 
@@ -288,9 +291,8 @@ static int lower(Builder *builder, const Node *node, const Scope *scope) {
     long known = table_find(&builder->values, key, sizeof key);
     if (known >= 0)
         return *(const int *)builder->values.entries.items[known].value;
-    const Place *place = &fact_of(builder->schedule, node)->place;
-    int value = place->buffer && node->op != OP_CONST ? lower_load(builder, place, scope)
-                                                      : lower_operation(builder, node, scope);
+    bool stored = fact_of(builder->schedule, node)->place.buffer && node->op != OP_CONST;
+    int value = stored ? lower_load(builder, node, scope) : lower_operation(builder, node, scope);
     *table_value(builder->context, &builder->values, key, sizeof key) =
         COPY(builder->context, int, &value, 1);
     return value;
@@ -442,10 +444,8 @@ static double count_flops(const Builder *builder) {
 static void describe_call(Builder *builder) {
     Statement *statement = builder->statement;
     const Node *node = statement->node;
-    for (int i = 0; i < node->count; i++) {
-        const Place *place = &fact_of(builder->schedule, node->operands[i])->place;
-        note_read(builder, place, axes_has(place->layout, statement->lane));
-    }
+    for (int i = 0; i < node->count; i++)
+        note_read(builder, node->operands[i], true);
     statement->flops = node->routine->flops(node) * (double)axes_size(call_batch_axes(node));
 }
 

@@ -4,12 +4,25 @@
 #include "compiler/jit/jit.h"
 #include "compiler/lower/run.h"
 
+enum { LANE_RUNS = 100000 };
+
 struct Program {
     Schedule schedule;
+    double runs;
     Table listings; /* of the distinct kernels */
     LIST(const Kernel *) kernels;
     const KernelCode *code;
 };
+
+/* Without inputs there is one answer. Separate problems come in their thousands. */
+static double guess_runs(const Schedule *schedule) {
+    for (long i = 0; i < schedule->groups.count; i++)
+        if (schedule->groups.items[i]->lane && schedule->groups.items[i]->lane->lanes)
+            return LANE_RUNS;
+    return schedule->function.input_count ? USUAL_RUNS : 1;
+}
+
+void program_expect_runs(Program *program, double runs) { program->runs = runs; }
 
 Program *program_lower(Graph *graph, Function function) {
     Context *context = graph->context;
@@ -22,7 +35,10 @@ Program *program_lower(Graph *graph, Function function) {
     for (long i = 0; i < schedule->statements.count; i++)
         build_kernel(schedule, schedule->statements.items[i]);
     form_groups(schedule);
+    recompute_large_arrays(schedule);
+    cut_tiles(schedule);
     lay_out_memory(schedule);
+    program->runs = guess_runs(schedule);
     return program;
 }
 
@@ -44,7 +60,7 @@ static Kernels finish_kernels(Program *program) {
         if (statement_is_call(statement))
             continue;
         build_kernel(schedule, statement);
-        choose_jam(statement, jit_target()->registers);
+        choose_jam(statement, program->runs, jit_target()->registers);
         text.count = 0;
         kernel_print(context, &text, &statement->kernel);
         statement->code = (int)table_add(context, &program->listings, text.items, (size_t)text.count);

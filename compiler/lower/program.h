@@ -1,6 +1,7 @@
 /* A function of the tensor IR, compiled for this processor.
  *
- * Its results never depend on the number of threads, and positions along a lane axis never affect each other. */
+ * Its results never depend on the number of threads, and positions along a lane axis never affect each other.
+ */
 #ifndef TACIT_LOWER_PROGRAM_H
 #define TACIT_LOWER_PROGRAM_H
 
@@ -14,10 +15,15 @@ typedef struct {
     double bytes; /* of one workspace */
 } ProgramCost;
 
+enum { USUAL_RUNS = 500 }; /* of an objective, in one fit */
+
 typedef enum { EMIT_LOOPS, EMIT_LLVM, EMIT_ASSEMBLY } Emit;
 
 /* Schedules the function as it stands, without optimising its IR or generating code. */
 Program *program_lower(Graph *graph, Function function);
+/* Replaces the guess at how often it will run, which sets how much time is spent compiling it. Call this
+ * before code is asked for. */
+void program_expect_runs(Program *program, double runs);
 ProgramCost program_cost(const Program *program);
 const char *program_emit(Program *program, Emit what);
 /* Generates or fetches the code if that is not yet done, and lays out the memory for one run at a time on

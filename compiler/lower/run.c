@@ -71,7 +71,7 @@ static Call *prepare_call(const Schedule *schedule, const Statement *statement, 
     call->bindings = NEW(context, Binding, node->count + 1);
     call->lane = statement_is_tiled(statement) ? axes_find(batch, statement->lane) : NONE;
     for (int i = 0; i < node->count; i++)
-        bind_view(call, i, statement, &fact_of(schedule, node->operands[i])->place, node->bound);
+        bind_view(call, i, statement, place_read(schedule, statement, node->operands[i], true), node->bound);
     bind_view(call, node->count, statement, &statement->target, node->made);
     call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
     call->frame.threads = statement->group->chunks > 1 ? 1 : threads;

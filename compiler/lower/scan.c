@@ -58,7 +58,10 @@ static void *scan_workspace(Context *context, const Node *node, long batch_size)
 
     Runner *runner = NEW(context, Runner, 1);
     Node **output = COPY(context, Node *, &step, 1);
-    runner->step = program_workspace(program_lower(graph, (Function){count + 2, inputs, 1, output}), 1);
+    Program *program = program_lower(graph, (Function){count + 2, inputs, 1, output});
+    double steps = (double)scan->time->extent * (double)axes_size(call_batch_axes(node));
+    program_expect_runs(program, steps * (node->uses ? USUAL_RUNS : 1));
+    runner->step = program_workspace(program, 1);
     runner->step_axes = step->axes;
     runner->arrays = NEW(context, double *, count + 2);
     for (int i = 0; i < count + 2; i++)

@@ -54,11 +54,14 @@ typedef struct Statement {
     long partial;    /* where in a thread's scratch a chunk's share of the result is kept */
 } Statement;
 
+typedef LIST(Statement *) Statements;
+
 typedef struct Group {
     Axis *lane;
     int first, count; /* of the statements */
     long tile;        /* 0 if each statement runs whole */
     long tiles, chunks;
+    Statements repeats; /* those that compute again what an earlier group did */
 } Group;
 
 /* What is known of each node. */
@@ -80,7 +83,7 @@ typedef struct {
     Function function;
     Fact **facts;           /* by node id */
     LIST(Buffer *) buffers; /* by slot: the inputs, the outputs, then the rest */
-    LIST(Statement *) statements;
+    Statements statements;
     LIST(Group *) groups;
     long arena_cells, scratch_cells;
 } Schedule;
@@ -102,10 +105,16 @@ void choose_statements(Schedule *schedule);
 /* Finds the statement's reads and cost. Once memory is laid out, a second call gives the final kernel. */
 void build_kernel(Schedule *schedule, Statement *statement);
 void form_groups(Schedule *schedule);
+void recompute_large_arrays(Schedule *schedule);
+void cut_tiles(Schedule *schedule);
 void lay_out_memory(Schedule *schedule);
 /* `registers` is the number of vectors of LANES that the processor holds. */
-void choose_jam(Statement *statement, int registers);
+void choose_jam(Statement *statement, double runs, int registers);
 
+Buffer *buffer_new(Schedule *schedule, Home home);
+Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, bool copies);
+/* Where a statement finds a stored node, given whether it reads it aligned with its lane axis. */
+const Place *place_read(const Schedule *schedule, const Statement *reader, const Node *node, bool aligned);
 long place_stride(const Place *place, const Axis *axis);
 
 #endif

@@ -98,6 +98,8 @@ static inline bool arrays_agree(const double *expected, const double *found, lon
 static inline Program *assert_compiles(Bench *bench, int count, Node *const *outputs) {
     Function function = bench_function(bench, count, outputs);
     Program *program = program_lower(bench->graph, function);
+    if (bench->random.seed % 3) /* for optimised and jammed code even at small sizes */
+        program_expect_runs(program, 1e9);
     Workspace *several = program_workspace(program, 3);
     double **expected = bench_run(bench, function, NULL);
     double **found = bench_run(bench, function, program_workspace(program, 1));
