@@ -83,26 +83,34 @@ static bool is_natural(const Task *task, Strip strip) {
            (width == 1 || strip.lane_step == 1);
 }
 
-/* Spare lanes repeat the last system. */
+/* Copies between strips of `lanes` lanes each. Constant sizes let whole cells move as vectors. */
+static void copy(Strip to, Strip from, int lanes) {
+    bool packed = lanes == 1 || (to.lane_step == 1 && from.lane_step == 1);
+    if (packed && to.step == lanes && from.step == lanes)
+        memcpy(to.data, from.data, to.count * lanes * sizeof(double));
+    else if (packed && lanes % 4 == 0)
+        for (long i = 0; i < to.count; i++)
+            for (int lane = 0; lane < lanes; lane += 4)
+                memcpy(to.data + i * to.step + lane, from.data + i * from.step + lane, 4 * sizeof(double));
+    else
+        for (int lane = 0; lane < lanes; lane++)
+            for (long i = 0; i < to.count; i++)
+                to.data[i * to.step + lane * to.lane_step] = from.data[i * from.step + lane * from.lane_step];
+}
+
+/* Spare lanes repeat the first system. */
 static double *load(const Task *task, Strip strip, double *buffer) {
     int width = task->workspace->engine->width;
-    if (is_natural(task, strip))
-        memcpy(buffer, strip.data, strip.count * width * sizeof(double));
-    else
-        for (int lane = 0; lane < width; lane++) {
-            const double *from = strip.data + MIN(lane, task->lanes - 1) * strip.lane_step;
-            for (long i = 0; i < strip.count; i++)
-                buffer[i * width + lane] = from[i * strip.step];
-        }
+    copy((Strip){buffer, strip.count, width, 1}, strip, task->lanes);
+    strip.lane_step = 0;
+    if (task->lanes < width)
+        copy((Strip){buffer + task->lanes, strip.count, width, 1}, strip, width - task->lanes);
     return buffer;
 }
 
-static void store(const Task *task, Strip strip, const double *values) {
-    int width = task->workspace->engine->width;
+static void store(const Task *task, Strip strip, double *values) {
     if (values != strip.data)
-        for (int lane = 0; lane < task->lanes; lane++)
-            for (long i = 0; i < strip.count; i++)
-                strip.data[i * strip.step + lane * strip.lane_step] = values[i * width + lane];
+        copy(strip, (Strip){values, strip.count, task->workspace->engine->width, 1}, task->lanes);
 }
 
 static const double *readable(const Task *task, Strip strip, double *buffer) {
@@ -184,7 +192,7 @@ static Workspace *make_workspace(Context *context, const Node *node, long batch_
         workspace->side_axes |= (unsigned)!axes_has(systems, batch.at[i]) << i;
     const Axis *last = batch.count ? batch.at[batch.count - 1] : NULL;
     const Engine *wide = engine_for_lanes(pattern);
-    bool lanes = wide && !needs.scalar && last && axes_has(systems, last) && last->extent >= ENGINE_LANES / 2;
+    bool lanes = wide && !needs.scalar && last && axes_has(systems, last) && 2 * last->extent > wide->width;
     workspace->pattern = pattern;
     workspace->engine = lanes ? wide : &scalar_engine;
     workspace->chunk = needs.chunk ? MIN(needs.chunk, MAX(1, axes_size(axes_minus(batch, systems)))) : 1;
@@ -223,11 +231,6 @@ static void factor_task(const Task *task) {
 static void run_factor(const Frame *frame) { run_tasks(frame, factor_task); }
 static double factor_flops(const Node *node) { return engine_front_flops(node->payload); }
 
-static Node *no_adjoint(Graph *graph, Node *node, int operand, Node *adjoint) {
-    (void)graph, (void)node, (void)operand, (void)adjoint;
-    return NULL;
-}
-
 /* Leaving the term out would give a wrong number without a word. */
 static Node *no_second_derivative(Graph *graph, Node *node, int operand, Node *adjoint) {
     (void)operand, (void)adjoint;
@@ -235,14 +238,14 @@ static Node *no_second_derivative(Graph *graph, Node *node, int operand, Node *a
                  "a bug in Tacit: a sparse system has no second derivative with respect to its entries");
 }
 
-static const Routine factor_routine = {"sparse_factor", factor_workspace, run_factor, factor_flops,
-                                       no_adjoint};
+static const Routine factor_routine = {"sparse_factor", factor_workspace, run_factor, factor_flops, NULL};
 
 SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry,
                               Axis *unknown) {
     Axis *storage = axis_new(graph, "storage", engine_factor_size(pattern), NULL);
     Node *factor = ir_call(graph, &factor_routine, pattern, 1, &entries, AXES(entry), AXES(storage));
-    return (SparseMatrix){pattern, entries, entry, unknown, factor, storage};
+    Axis *surveyed = axis_new(graph, "surveyed", MAX(1, probe_survey_size(pattern)), NULL);
+    return (SparseMatrix){pattern, entries, entry, unknown, factor, storage, surveyed};
 }
 
 static void selected_task(const Task *task) {
@@ -426,15 +429,35 @@ Node *ir_sparse_quadratic(Graph *graph, const SparseMatrix *matrix, Node *right)
                    AXES(matrix->entry, matrix->unknown), NO_AXES);
 }
 
-/* Operands: the factor, the positions and the weights. Bound: storage and slot. */
-static void *probe_workspace(Context *context, const Node *node, long batch_size) {
-    Needs needs = {CHUNK_QUERIES, .in = engine_factor_size(node->payload), .scalar = true};
+static void *workspace_with_probers(Context *context, const Node *node, long batch_size, Needs needs,
+                                    long slots) {
+    needs.in = engine_factor_size(node->payload);
+    needs.scalar = true;
     Workspace *workspace = make_workspace(context, node, batch_size, node->operands[0]->axes, needs);
     for (Slot *slot = workspace->slots; slot < workspace->slots + workspace->slot_count; slot++) {
-        slot->prober = probe_create(context, node->payload, node->bound.at[1]->extent);
+        slot->prober = probe_create(context, node->payload, slots);
         slot->queries = NEW(context, Query, workspace->chunk);
     }
     return workspace;
+}
+
+static void *survey_workspace(Context *context, const Node *node, long batch_size) {
+    return workspace_with_probers(context, node, batch_size, (Needs){.chunk = 1}, 2);
+}
+
+static void survey_task(const Task *task) {
+    Strip survey = strip_of(task, &task->frame->result, 0, 0, 0);
+    probe_survey(task->slot->prober, (Surveyed){factor_of(task), survey.data, survey.step});
+}
+
+static void run_survey(const Frame *frame) { run_tasks(frame, survey_task); }
+
+static const Routine survey_routine = {"sparse_survey", survey_workspace, run_survey, solve_flops, NULL};
+
+/* Operands: the factor, the positions, the weights and the survey. Bound: storage, slot and surveyed. */
+static void *probe_workspace(Context *context, const Node *node, long batch_size) {
+    return workspace_with_probers(context, node, batch_size, (Needs){.chunk = CHUNK_QUERIES},
+                                  node->bound.at[1]->extent);
 }
 
 static void probe_task(const Task *task) {
@@ -445,16 +468,22 @@ static void probe_task(const Task *task) {
         task->slot->queries[side] = (Query){positions.data, weights.data, positions.step, weights.step,
                                             strip_of(task, &frame->result, side, 0, 0).data};
     }
-    probe_run(task->slot->prober, factor_of(task), task->sides, task->slot->queries);
+    Strip survey = strip_of(task, &frame->operands[3], 0, 2, 0);
+    probe_run(task->slot->prober, (Surveyed){factor_of(task), survey.data, survey.step}, task->sides,
+              task->slot->queries);
 }
 
 static void run_probe(const Frame *frame) { run_tasks(frame, probe_task); }
 static double probe_call_flops(const Node *node) { return probe_flops(node->payload); }
 
-static const Routine probe_routine = {"sparse_probe", probe_workspace, run_probe, probe_call_flops,
-                                      no_adjoint};
+static const Routine probe_routine = {"sparse_probe", probe_workspace, run_probe, probe_call_flops, NULL};
 
 Node *ir_sparse_probe(Graph *graph, const SparseMatrix *matrix, Node *position, Node *weight, Axis *slot) {
-    return ir_call(graph, &probe_routine, matrix->pattern, 3, (Node *[]){matrix->factor, position, weight},
-                   AXES(matrix->storage, slot), NO_AXES);
+    Node *survey = ir_const(graph, 0);
+    if (probe_survey_size(matrix->pattern))
+        survey = ir_call(graph, &survey_routine, matrix->pattern, 1, &matrix->factor, AXES(matrix->storage),
+                         AXES(matrix->surveyed));
+    return ir_call(graph, &probe_routine, matrix->pattern, 4,
+                   (Node *[]){matrix->factor, position, weight, survey},
+                   AXES(matrix->storage, slot, matrix->surveyed), NO_AXES);
 }

@@ -12,6 +12,7 @@ typedef struct {
     Axis *entry, *unknown;
     Node *factor; /* opaque, over `storage` */
     Axis *storage;
+    Axis *surveyed; /* of the parts of inv(M) that probes share */
 } SparseMatrix;
 
 SparseMatrix ir_sparse_matrix(Graph *graph, const Pattern *pattern, Node *entries, Axis *entry,

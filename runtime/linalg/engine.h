@@ -8,8 +8,6 @@
 
 #include "runtime/linalg/pattern.h"
 
-enum { ENGINE_LANES = 8 };
-
 typedef struct {
     const Pattern *pattern;
     double *scratch;
@@ -28,7 +26,7 @@ typedef struct {
 } Engine;
 
 extern const Engine scalar_engine;
-/* The best engine of ENGINE_LANES for this processor, or NULL if the fronts are too large to gain by it. */
+/* The widest engine for this processor, or NULL if the fronts are too large to gain by it. */
 const Engine *engine_for_lanes(const Pattern *pattern);
 
 /* Sizes in cells, each of which is `width` doubles. */

@@ -1,18 +1,13 @@
 /* The engine for one system at a time, which hands large fronts to OpenBLAS. */
 #include "runtime/linalg/large.h"
 
-#include <math.h>
-
 typedef double Element;
 typedef unsigned long long ElementBits;
 #define ENGINE scalar_engine
 #define TARGET
-#define WITH_LARGE_FRONTS 1
-#define UNROLLED_PIVOTS 4
-#define MOST_PIVOTS SMALL_PIVOTS
-
-static inline void take_root(Element *x) { *x = sqrt(*x); }
-static inline void take_log(Element *x) { *x = log(*x); }
+#define UNROLLED_PIVOTS 5
+#define element_root sqrt
+#define element_log log
 
 #include "runtime/linalg/engine_template.h"
 

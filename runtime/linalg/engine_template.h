@@ -2,11 +2,10 @@
  *
  *   ENGINE                the engine's name
  *   Element, ElementBits  a double or a vector of them, and unsigned integers of the same shape
- *   take_root, take_log   in place on an element
+ *   element_root, element_log
  *   TARGET                the attribute that chooses the instruction set
- *   WITH_LARGE_FRONTS     whether large.h may be used, which needs the element to be a double
- *   MOST_PIVOTS           the most pivots in a front that is not left to large.h
  *   UNROLLED_PIVOTS       the most pivots, up to 12, for which a front has code of its own size */
+#include "runtime/linalg/lanes.h"
 #include "runtime/linalg/large.h"
 
 #include <math.h>
@@ -18,6 +17,10 @@
 /* A kernel's rows are written before they are read, but GCC cannot tell when their length varies. */
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
+
+/* Only plain doubles can go to OpenBLAS. */
+#define WITH_LARGE_FRONTS (sizeof(Element) == sizeof(double))
+enum { MOST_PIVOTS = WITH_LARGE_FRONTS ? (int)SMALL_PIVOTS : (int)LANE_PIVOTS };
 
 #include "runtime/linalg/small_template.h"
 
@@ -97,8 +100,7 @@ KERNEL void add_logdet(const Class *class, const Element *panel, Element *logdet
         Element biased = (Parts){.bits = root.bits >> 52 | two_to_52}.number;
         exponents += biased - (0x1p52 + 1023) + root.number * 0.0; /* NaN unless the root is finite */
     }
-    take_log(&mantissas);
-    *logdet -= (mantissas + exponents * M_LN2) * (2.0 * class->member_count);
+    *logdet -= (element_log(mantissas) + exponents * M_LN2) * (2.0 * class->member_count);
 }
 
 TARGET static void factorise(Work work, const double *entry_values, double *factor_values) {
@@ -149,10 +151,13 @@ KERNEL void gather_boundary(Work work, const Class *class, Element *corner, bool
     }
 }
 
-/* How often a cell stands in the symmetric matrix. */
-KERNEL double cell_copies(const Triplet *cell) {
-    static const double copies[] = {2, 1};
-    return copies[cell->row == cell->column];
+KERNEL void collect_entries(const Class *class, const Element *front, Element *gradient) {
+    const Triplet *cell = class->cells;
+    long size = class_size(class);
+    for (const Triplet *end = cell + class->mirrored_count; cell < end; cell++)
+        gradient[cell->entry] += front[cell->row * size + cell->column] * 2.0;
+    for (const Triplet *end = class->cells + class->cell_count; cell < end; cell++)
+        gradient[cell->entry] += front[cell->row * (size + 1)];
 }
 
 /* The gradient is inv(M) on the pattern. It is linear in each front's part of inv(M), so the members of
@@ -177,8 +182,7 @@ TARGET static void logdet_gradient(Work work, const double *factor_values, doubl
             gather_boundary(work, class, front + class->pivots * (size + 1), true);
             SIZED(small_invert, factor + class->panel, front, slopes);
         }
-        for (const Triplet *cell = class->cells, *end = cell + class->cell_count; cell < end; cell++)
-            gradient[cell->entry] += front[cell->row * size + cell->column] * cell_copies(cell);
+        collect_entries(class, front, gradient);
     }
 }
 
@@ -216,15 +220,17 @@ TARGET static void solve(Work work, const double *factor_values, long sides, dou
 
 KERNEL void add_member_outer(const Class *class, const int *unknowns, const Element *a, const Element *b,
                              Element *gradient) {
-    const Triplet *cell = class->cells, *end = cell + class->cell_count;
+    const Triplet *cell = class->cells, *end = cell + class->mirrored_count;
     if (a == b)
         for (; cell < end; cell++)
-            gradient[cell->entry] += a[unknowns[cell->row]] * a[unknowns[cell->column]] * cell_copies(cell);
+            gradient[cell->entry] += a[unknowns[cell->row]] * a[unknowns[cell->column]] * 2.0;
     else
         for (; cell < end; cell++) {
             int i = unknowns[cell->row], j = unknowns[cell->column];
-            gradient[cell->entry] += (a[i] * b[j] + a[j] * b[i]) * (cell_copies(cell) / 2);
+            gradient[cell->entry] += a[i] * b[j] + a[j] * b[i];
         }
+    for (end = class->cells + class->cell_count; cell < end; cell++)
+        gradient[cell->entry] += a[unknowns[cell->row]] * b[unknowns[cell->row]];
 }
 
 TARGET static void add_outer(Work work, long sides, const double *a, const double *b, double *gradient) {

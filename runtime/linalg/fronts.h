@@ -25,8 +25,8 @@ typedef struct {
     /* Where its whole front starts in the scratch space. A class with no children has none to keep: its
      * parent forms its update, and it borrows the space that is free for any step. */
     long block;
-    long cell_count;
-    const Triplet *cells; /* rows and columns are places in the front, and a column is a pivot's */
+    long cell_count, mirrored_count; /* those off the diagonal come first */
+    const Triplet *cells;            /* rows and columns are places in the front, and a column is a pivot's */
     const Edge *children, *parents;
     const int **members; /* each one's unknowns */
 } Class;
@@ -43,8 +43,14 @@ struct Pattern {
     int most_pivots;
     long longest_path; /* the most pivots between a front and its root */
     double front_flops, side_flops;
+    /* Landmarks are fronts spaced out along very long paths, at which a probe can stop. For each front: the
+     * nearest at or above it, or -1, and where a landmark's cells start. NULL if there are none. */
+    int *landmark;
+    long *landmark_start, landmark_cells;
     PatternCost cost;
 };
+
+enum { LANDMARK_SPACING = 8, LANDMARK_BOUNDARY = 64 };
 
 static inline long class_size(const Class *class) { return class->pivots + class->boundary; }
 

@@ -1,4 +1,4 @@
-/* The engines whose element is ENGINE_LANES doubles, one for each instruction set. */
+/* The engines whose element is one vector register of doubles, one for each instruction set. */
 #ifndef TACIT_LINALG_LANES_H
 #define TACIT_LINALG_LANES_H
 
@@ -7,8 +7,7 @@
 /* Past these sizes, OpenBLAS on one system at a time is quicker. */
 enum { LANE_PIVOTS = 48, LANE_FRONT = 96 };
 
-typedef double Lanes __attribute__((vector_size(ENGINE_LANES * sizeof(double)), aligned(8), may_alias));
-typedef unsigned long long LaneBits __attribute__((vector_size(sizeof(Lanes))));
+#define LANES_OF(type, count) type __attribute__((vector_size((count) * 8), aligned(8)))
 
 extern const Engine portable_engine, avx2_engine, avx512_engine;
 

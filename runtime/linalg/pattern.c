@@ -2,7 +2,6 @@
 #include "runtime/support/table.h"
 
 #include <stdlib.h>
-#include <string.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -132,8 +131,15 @@ static void sign_with(Signature *signature, int a, int b, int c) {
 
 static void keep_class(Analysis *analysis, const Front *front, Class class) {
     Pattern *pattern = analysis->pattern;
-    class.cells =
-        memmove(analysis->cells + analysis->kept_cells, class.cells, class.cell_count * sizeof(Triplet));
+    Triplet *kept = analysis->cells + analysis->kept_cells;
+    for (long i = 0; i < class.cell_count; i++) {
+        Triplet cell = kept[i] = class.cells[i];
+        if (cell.row != cell.column) {
+            kept[i] = kept[class.mirrored_count];
+            kept[class.mirrored_count++] = cell;
+        }
+    }
+    class.cells = kept;
     analysis->kept_cells += class.cell_count;
     for (int i = 0; i < class.child_count; i++) {
         Edge *edge = &analysis->edges[analysis->edge_count++];
@@ -251,6 +257,36 @@ static void measure(Context *context, Pattern *pattern) {
     context_release(context, path);
 }
 
+/* Only a front with a long path below it is worth its place. */
+static void place_landmarks(Context *context, Pattern *pattern) {
+    const Front *fronts = pattern->tree.fronts;
+    int count = pattern->tree.count, tallest = 0;
+    int *height = NEW(context, int, count), *distance = NEW(context, int, count);
+    for (int i = 0; i < count; i++) {
+        tallest = MAX(tallest, height[i]);
+        if (fronts[i].parent >= 0)
+            height[fronts[i].parent] = MAX(height[fronts[i].parent], height[i] + 1);
+    }
+    if (tallest >= 4 * LANDMARK_SPACING) {
+        pattern->landmark = tree_unset(context, count);
+        pattern->landmark_start = NEW(context, long, count);
+    }
+    for (int i = count - 1; i >= 0 && pattern->landmark; i--) {
+        if (fronts[i].parent < 0)
+            continue;
+        distance[i] = distance[fronts[i].parent] + 1;
+        pattern->landmark[i] = pattern->landmark[fronts[i].parent];
+        if (MIN(distance[i], height[i]) >= LANDMARK_SPACING && fronts[i].boundary <= LANDMARK_BOUNDARY) {
+            distance[i] = 0;
+            pattern->landmark[i] = i;
+            pattern->landmark_start[i] = pattern->landmark_cells;
+            pattern->landmark_cells += (long)fronts[i].boundary * fronts[i].boundary;
+        }
+    }
+    context_release(context, height);
+    context_release(context, distance);
+}
+
 static void find_classes(Context *context, Pattern *pattern, const bool *negative, long count,
                          const Triplet *triplets) {
     Analysis analysis = {.context = context,
@@ -282,6 +318,7 @@ Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, i
     list_pivots(context, pattern);
     find_classes(context, pattern, negative, count, triplets);
     place_blocks(context, pattern);
+    place_landmarks(context, pattern);
     measure(context, pattern);
     int *identity = NEW(context, int, pattern->cost.largest_front);
     for (int i = 0; i < pattern->cost.largest_front; i++)

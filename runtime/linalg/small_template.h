@@ -21,10 +21,11 @@
 #define SIZED(...)                                                                                           \
     do {                                                                                                     \
         SIZED_CASE(1, __VA_ARGS__)                                                                           \
-        SIZED_CASE(2, __VA_ARGS__) SIZED_CASE(3, __VA_ARGS__) SIZED_CASE(4, __VA_ARGS__)                     \
-            SIZED_CASE(5, __VA_ARGS__) SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__)                 \
-                SIZED_CASE(8, __VA_ARGS__) SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__)            \
-                    SIZED_CASE(11, __VA_ARGS__) SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);            \
+        SIZED_CASE(2, __VA_ARGS__)                                                                           \
+        SIZED_CASE(3, __VA_ARGS__) SIZED_CASE(4, __VA_ARGS__) SIZED_CASE(5, __VA_ARGS__)                     \
+            SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__) SIZED_CASE(8, __VA_ARGS__)                 \
+                SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__) SIZED_CASE(11, __VA_ARGS__)           \
+                    SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);                                        \
     } while (0)
 #define UNSIZED(kernel, ...) kernel(MIN(class->pivots, MOST_PIVOTS), class, __VA_ARGS__)
 
@@ -50,6 +51,7 @@ KERNEL void upper_times(long p, const Element *lower, const Element *in, Element
  * identity too, in the cells that they vacate; square roots come last, so that no pivot waits for one. */
 KERNEL void small_factorise(long p, const Class *class, Element *panel) {
     Element row[MOST_PIVOTS];
+    double sign = class->sign;
     EACH(j, 0, p) {
         Element pivot = panel[j * p + j], reciprocal = 1.0 / pivot;
         EACH(k, 0, j) row[k] = panel[j * p + k];
@@ -60,8 +62,8 @@ KERNEL void small_factorise(long p, const Class *class, Element *panel) {
             panel[i * p + j] = multiple;
             EACH(k, j + 1, i + 1) panel[i * p + k] += multiple * row[k];
         }
-        Element root = reciprocal * (double)class->sign + pivot * 0.0; /* NaN if the pivot is infinite */
-        take_root(&root);
+        /* The second term is NaN if the pivot is infinite. */
+        Element root = element_root(reciprocal * sign + pivot * 0.0);
         EACH(k, 0, j) panel[j * p + k] = row[k] * root;
         panel[j * p + j] = root;
     }

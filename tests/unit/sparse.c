@@ -10,13 +10,14 @@
 static const double TOLERANCE = 1e-10;
 enum { SLOTS = 3, QUERIES = 40 };
 
-static const Shape SMALL_SHAPES[] = {{1, 1, 1, 0, 0, false},    {1, 40, 1, 0, 0.05, false},
-                                     {1, 12, 2, 3, 0.1, false}, {3, 3, 4, 4, 0.1, true},
-                                     {14, 2, 5, 3, 0.2, true},  {5, 2, 3, 0, 0.3, true},
-                                     {4, 2, 8, 6, 0.1, false},  {1, 4, 13, 2, 0.02, false},
-                                     {2, 2, 24, 9, 0.02, true}, {30, 1, 2, 12, 0, false}};
-static const Shape LARGE_SHAPES[] = {
-    {1, 1, 150, 0, 1, false}, {1, 3, 90, 6, 0.1, false}, {3, 2, 45, 80, 0.05, true}, {140, 1, 4, 4, 0, true}};
+static const Shape SMALL_SHAPES[] = {{1, 1, 1, 0, 0, false, 0},    {1, 40, 1, 0, 0.05, false, 0},
+                                     {1, 12, 2, 3, 0.1, false, 0}, {3, 3, 4, 4, 0.1, true, 0},
+                                     {14, 2, 5, 3, 0.2, true, 0},  {5, 2, 3, 0, 0.3, true, 0},
+                                     {4, 2, 8, 6, 0.1, false, 0},  {1, 4, 13, 2, 0.02, false, 0},
+                                     {2, 2, 24, 9, 0.02, true, 0}, {30, 1, 2, 12, 0, false, 0}};
+static const Shape LARGE_SHAPES[] = {{1, 1, 150, 0, 1, false, 0},   {1, 3, 90, 6, 0.1, false, 0},
+                                     {3, 2, 45, 80, 0.05, true, 0}, {140, 1, 4, 4, 0, true, 0},
+                                     {1, 200, 2, 0, 1, false, 1},   {2, 90, 2, 3, 0.9, true, 3}};
 
 /* A batch of systems, each with the same number of right sides. */
 typedef struct {
@@ -154,6 +155,7 @@ static void large_systems_match_lapack(void **state) {
         check_against_lapack(shape, LARGE_SHAPES[shape], 1, 1);
         check_against_lapack(100 + shape, LARGE_SHAPES[shape], 1, 13);
     }
+    check_against_lapack(7, (Shape){1, 120, 1, 2, 1, false, 2}, LANES, 1);
 }
 
 static void gradients_match_differences(void **state) {
@@ -187,9 +189,9 @@ static void threads_give_the_same_bits(void **state) {
     const struct {
         Shape shape;
         long systems, sides;
-    } cases[] = {{{1, 2, 420, 40, 0.2, false}, 1, 70},
+    } cases[] = {{{1, 2, 420, 40, 0.2, false, 0}, 1, 70},
                  {SMALL_SHAPES[3], 203, 1},
-                 {{150, 2, 12, 30, 0.1, false}, 1, 1}};
+                 {{150, 2, 12, 30, 0.1, false, 0}, 1, 1}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Problem alone = make_problem(i, cases[i].shape, cases[i].systems, cases[i].sides, 1);
         Problem shared = make_problem(i, cases[i].shape, cases[i].systems, cases[i].sides, 3);
@@ -245,8 +247,8 @@ static void failure_stays_in_its_cell(void **state) {
 static void copies_are_factorised_once(void **state) {
     (void)state;
     Context *context = context_create(1);
-    PatternCost few = pattern_cost(random_system(context, 2, (Shape){5, 3, 6, 4, 0.2, true}).pattern);
-    PatternCost many = pattern_cost(random_system(context, 2, (Shape){500, 3, 6, 4, 0.2, true}).pattern);
+    PatternCost few = pattern_cost(random_system(context, 2, (Shape){5, 3, 6, 4, 0.2, true, 0}).pattern);
+    PatternCost many = pattern_cost(random_system(context, 2, (Shape){500, 3, 6, 4, 0.2, true, 0}).pattern);
     assert_true(many.fronts >= 500);
     assert_int_equal(many.distinct_fronts, few.distinct_fronts);
     context_destroy(context);
@@ -267,8 +269,9 @@ static void the_quadratic_is_differentiated_with_one_solve(void **state) {
     context_destroy(problem.graph->context);
 }
 
-/* The matrix with 2 on its diagonal and -1 beside it has determinant n + 1. */
-static void a_long_chain_has_its_known_determinant(void **state) {
+/* With 2 on the diagonal and -1 beside it, the determinant is n + 1, and the inverse has (i + 1) (n - i) / (n
+ * + 1) on its diagonal. */
+static void a_long_chain_has_its_known_inverse(void **state) {
     (void)state;
     enum { LENGTH = 300000 };
     System system = {.context = context_create(1)};
@@ -284,6 +287,12 @@ static void a_long_chain_has_its_known_determinant(void **state) {
         ir_sparse_matrix(graph, pattern, entries.node, entry, axis_new(graph, "unknown", LENGTH, NULL));
     assert_close(1, evaluate(graph, ir_sparse_logdet(graph, &matrix), NO_AXES, 1, &entries),
                  &(double){log(LENGTH + 1)}, 1e-6);
+    Axis *query = axis_new(graph, "query", LENGTH, NULL);
+    Node *probe = ir_sparse_probe(graph, &matrix, ir_iota(graph, query), ir_const(graph, 1),
+                                  axis_new(graph, "slot", 1, NULL));
+    const double *diagonal = evaluate(graph, probe, AXES(query), 1, &entries);
+    for (long i = 0; i < LENGTH; i++)
+        assert_close(1, &diagonal[i], &(double){(double)((i + 1) * (LENGTH - i)) / (LENGTH + 1)}, 1e-5);
     context_destroy(system.context);
 }
 
@@ -340,7 +349,7 @@ int main(void) {
         cmocka_unit_test(failure_stays_in_its_cell),
         cmocka_unit_test(copies_are_factorised_once),
         cmocka_unit_test(the_quadratic_is_differentiated_with_one_solve),
-        cmocka_unit_test(a_long_chain_has_its_known_determinant),
+        cmocka_unit_test(a_long_chain_has_its_known_inverse),
         cmocka_unit_test(the_other_engines_match_lapack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,6 +29,7 @@ typedef struct {
     int copies, blocks, largest_block, shared;
     double density;
     bool same_entries;
+    int band; /* if not 0, how far back a block is tied */
 } Shape;
 
 static inline void tie(System *system, int row, int column, int entry) {
@@ -62,7 +63,8 @@ static inline void add_copy(System *system, Shape shape, Random random, int entr
              size--) {
             add_unknown(system, negative);
             tie_back(system, &random, first, 0.9, &entry);
-            tie_back(system, &random, start, shape.density, &entry);
+            tie_back(system, &random, shape.band ? MAX(start, first - shape.band) : start, shape.density,
+                     &entry);
         }
     }
 }
