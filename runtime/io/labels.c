@@ -125,9 +125,9 @@ void choice_mark(Context *context, const Choice *choice, double *marks) {
                          dim->labels ? "it has " : "the data give it none, so write A:B",
                          cell_quote_list(context, dim->labels, index.count));
     }
-    if (index.firsts.count == index.count)
+    if (!dim->labels || index.firsts.count == index.count || strchr(choice->positions, ':'))
         return;
     for (long i = 0; i < dim->size; i++) /* a label that repeats is chosen wherever it occurs */
-        if (marks[label_index_find(context, &index, dim->labels[i])] && !strchr(choice->positions, ':'))
+        if (marks[label_index_find(context, &index, dim->labels[i])] != 0)
             marks[i] = 1;
 }

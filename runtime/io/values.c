@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { PARALLEL_CELLS = 1 << 21 };
+enum { BLOCK = 4096, PARALLEL_CELLS = 1 << 21 };
 
 static const double TOLERANCE = 1e-5; /* relative; files round their numbers */
 
@@ -45,7 +45,8 @@ Coding values_code(Context *context, const DataVariable *factor, const View *vie
     Coding coding = {.codes = NEW(context, double, size)};
     Table spellings = {0}; /* so that a label is spelled once, and not once a row */
     Table distinct = {0};
-    LIST(long) codes = {0};
+
+    long spelled = 0;
     bool warned = !store->text;
     for (long i = 0; i < size; i++) {
         long cell = view_cell(view, i);
@@ -53,19 +54,19 @@ Coding values_code(Context *context, const DataVariable *factor, const View *vie
             store->text ? store_text(store, cell) : (const char *)store->cells + cell * store->element_bytes;
         long spelling =
             table_add(context, &spellings, bytes, store->text ? strlen(bytes) : (size_t)store->element_bytes);
-        if (spelling == codes.count) {
+        if (spelling == spelled) {
             const char *label = store_label(context, store, cell);
             long code = table_add(context, &distinct, label, strlen(label));
-            PUSH(context, codes, code);
-            if (code == coding.labels.count) {
+            spellings.entries.items[spelled++].value = COPY(context, long, &code, 1);
+            if (code >= coding.labels.count) {
                 PUSH(context, coding.labels, label);
                 PUSH(context, coding.first_cells, i);
-            } else if (!warned && strchr(label, '.')) {
+            } else if (!warned && coding.first_cells.items && strchr(label, '.')) {
                 warn_of_merge(context, view, coding.first_cells.items[code], i);
                 warned = true;
             }
         }
-        coding.codes[i] = (double)codes.items[spelling];
+        coding.codes[i] = (double)*(const long *)spellings.entries.items[spelling].value;
     }
     table_release(context, &spellings);
     table_release(context, &distinct);
@@ -107,22 +108,32 @@ static bool refuse(Context *context, const DataVariable *variable, long offset, 
 }
 
 /* NaN compares false, so a missing cell passes. */
+static long count_faults(const Range *range, const double *values, long count) {
+    double outside = 0; /* a double, so that the loop vectorises on any processor */
+    double low = range->low;
+    double high = range->high;
+#pragma omp simd reduction(+ : outside)
+    for (long i = 0; i < count; i++)
+        outside += (values[i] < low) | (values[i] > high) ? 1.0 : 0.0;
+    long fractions = 0;
+    for (long i = 0; range->whole && i < count; i++)
+        fractions += floor(values[i]) < values[i] && values[i] >= low && values[i] <= high;
+    return (long)outside + fractions;
+}
+
 static bool check_range(Context *context, const DataVariable *variable) {
     Range range = range_of(context, variable);
     const double *values = variable->values.data;
     long size = array_size(&variable->values);
-    long first = size;
     long faults = 0;
-#pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(min : first)     \
-    reduction(+ : faults)
-    for (long i = 0; i < size; i++)
-        if (values[i] < range.low || values[i] > range.high ||
-            (range.whole && floor(values[i]) < values[i])) {
-            first = MIN(first, i);
-            faults++;
-        }
+#pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(+ : faults)
+    for (long start = 0; start < size; start += BLOCK)
+        faults += count_faults(&range, values + start, MIN(BLOCK, size - start));
     if (!faults)
         return true;
+    long first = 0;
+    while (!count_faults(&range, values + first, 1))
+        first++;
     const char *others = faults > 1 ? context_format(context, " (%ld values are outside that)", faults) : "";
     return refuse(context, variable, first,
                   context_format(context, "is %s; it allows only %s%s",

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK = 2048, PARALLEL_CELLS = 1 << 19 };
+enum { BLOCK = 2048, PARALLEL_CELLS = 1 << 19, PARALLEL_TEXTS = 1 << 15 };
 
 View view_of(const Store *store) {
     View view = {.store = store, .rank = store->rank};
@@ -181,8 +181,9 @@ Array view_numbers(Context *context, const View *view, Location location) {
     }
     long size = view_size(view);
     long first_text = size;
+    bool large = size > (view->store->text ? PARALLEL_TEXTS : PARALLEL_CELLS);
     double *numbers = NEW(context, double, size);
-#pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(min : first_text)
+#pragma omp parallel for num_threads(context->threads) if (large) reduction(min : first_text)
     for (long first = 0; first < size; first += BLOCK) {
         long cells[BLOCK];
         long count = MIN(BLOCK, size - first);

@@ -44,9 +44,8 @@ static inline int leave_scratch(void **state) {
 
 static inline void write_bytes(const char *path, const void *bytes, size_t length) {
     FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    assert_int_equal(fwrite(bytes, 1, length, file), length);
-    assert_int_equal(fclose(file), 0);
+    size_t written = file ? fwrite(bytes, 1, length, file) : 0;
+    assert_true(file && !fclose(file) && written == length);
 }
 
 static inline void write_text(const char *path, const char *text) { write_bytes(path, text, strlen(text)); }
