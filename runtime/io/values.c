@@ -114,7 +114,7 @@ static long count_faults(const Range *range, const double *values, long count) {
     double high = range->high;
 #pragma omp simd reduction(+ : outside)
     for (long i = 0; i < count; i++)
-        outside += (values[i] < low) | (values[i] > high) ? 1.0 : 0.0;
+        outside += ((values[i] < low) | (values[i] > high)) ? 1.0 : 0.0;
     long fractions = 0;
     for (long i = 0; range->whole && i < count; i++)
         fractions += floor(values[i]) < values[i] && values[i] >= low && values[i] <= high;
