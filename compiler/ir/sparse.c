@@ -55,7 +55,7 @@ static long extent_of(const Frame *frame, unsigned axes) {
 /* The offset of a cell that is numbered row-major over some of the batch axes. */
 static long offset_of(const Frame *frame, const View *view, unsigned axes, long cell) {
     long offset = 0;
-    for (int i = frame->batch_rank - 1; cell; i--)
+    for (int i = frame->batch_rank - 1; cell && i >= 0; i--)
         if (axes >> i & 1) {
             offset += cell % frame->batch[i] * view->batch[i];
             cell /= frame->batch[i];

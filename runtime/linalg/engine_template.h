@@ -151,13 +151,23 @@ KERNEL void gather_boundary(Work work, const Class *class, Element *corner, bool
     }
 }
 
+/* Adds `term`, an expression in `cell`, to each cell's entry. Neighbours that share an entry are summed
+ * in a register first, or each would wait for the store of the one before. */
+#define ADD_TO_ENTRIES(gradient, begin, end, term)                                                           \
+    for (const Triplet *cell = (begin), *last = (end); cell < last;) {                                       \
+        int entry = cell->entry;                                                                             \
+        Element sum = (gradient)[entry];                                                                     \
+        do                                                                                                   \
+            sum += (term);                                                                                   \
+        while (++cell < last && cell->entry == entry);                                                       \
+        (gradient)[entry] = sum;                                                                             \
+    }
+
 KERNEL void collect_entries(const Class *class, const Element *front, Element *gradient) {
-    const Triplet *cell = class->cells;
+    const Triplet *diagonal = class->cells + class->mirrored_count;
     long size = class_size(class);
-    for (const Triplet *end = cell + class->mirrored_count; cell < end; cell++)
-        gradient[cell->entry] += front[cell->row * size + cell->column] * 2.0;
-    for (const Triplet *end = class->cells + class->cell_count; cell < end; cell++)
-        gradient[cell->entry] += front[cell->row * (size + 1)];
+    ADD_TO_ENTRIES(gradient, class->cells, diagonal, front[cell->row * size + cell->column] * 2.0)
+    ADD_TO_ENTRIES(gradient, diagonal, class->cells + class->cell_count, front[cell->row * (size + 1)])
 }
 
 /* The gradient is inv(M) on the pattern. It is linear in each front's part of inv(M), so the members of
@@ -220,17 +230,15 @@ TARGET static void solve(Work work, const double *factor_values, long sides, dou
 
 KERNEL void add_member_outer(const Class *class, const int *unknowns, const Element *a, const Element *b,
                              Element *gradient) {
-    const Triplet *cell = class->cells, *end = cell + class->mirrored_count;
-    if (a == b)
-        for (; cell < end; cell++)
-            gradient[cell->entry] += a[unknowns[cell->row]] * a[unknowns[cell->column]] * 2.0;
-    else
-        for (; cell < end; cell++) {
-            int i = unknowns[cell->row], j = unknowns[cell->column];
-            gradient[cell->entry] += a[i] * b[j] + a[j] * b[i];
-        }
-    for (end = class->cells + class->cell_count; cell < end; cell++)
-        gradient[cell->entry] += a[unknowns[cell->row]] * b[unknowns[cell->row]];
+    const Triplet *diagonal = class->cells + class->mirrored_count;
+#define PRODUCT(x, y) (x[unknowns[cell->row]] * y[unknowns[cell->column]])
+    if (a == b) {
+        ADD_TO_ENTRIES(gradient, class->cells, diagonal, PRODUCT(a, a) * 2.0)
+    } else {
+        ADD_TO_ENTRIES(gradient, class->cells, diagonal, PRODUCT(a, b) + PRODUCT(b, a))
+    }
+    ADD_TO_ENTRIES(gradient, diagonal, class->cells + class->cell_count, PRODUCT(a, b))
+#undef PRODUCT
 }
 
 TARGET static void add_outer(Work work, long sides, const double *a, const double *b, double *gradient) {

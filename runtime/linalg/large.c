@@ -162,30 +162,42 @@ void large_invert(const Class *class, const double *panel, double *front, double
     for_tiles(&tiles, 0, class->pivots, threads, invert_pivots);
 }
 
-static const int *column_unknowns(Columns columns, long column) {
-    return columns.members[column % columns.member_count];
+/* Up to LARGE_COLUMNS of a class's vectors. */
+typedef struct {
+    int count;
+    const int *unknowns[LARGE_COLUMNS];
+    double *values[LARGE_COLUMNS];
+} Sheaf;
+
+/* Returns false when no columns are left from `first` on. */
+static bool take_sheaf(Sheaf *sheaf, Columns columns, long first) {
+    long side = first / columns.member_count, member = first % columns.member_count;
+    for (sheaf->count = 0; sheaf->count < LARGE_COLUMNS && side < columns.sides; sheaf->count++) {
+        sheaf->unknowns[sheaf->count] = columns.members[member];
+        sheaf->values[sheaf->count] = columns.values + side * columns.step;
+        if (++member == columns.member_count) {
+            member = 0;
+            side++;
+        }
+    }
+    return sheaf->count > 0;
 }
 
-static double *column_values(Columns columns, long column) {
-    return columns.values + column / columns.member_count * columns.step;
-}
-
-/* Copies the first `size` places of `count` columns to the rows of a matrix. */
-static void gather_columns(Columns columns, long first, int count, long size, double *matrix) {
-    for (int column = 0; column < count; column++) {
-        const int *unknowns = column_unknowns(columns, first + column);
-        const double *values = column_values(columns, first + column);
+/* Copies the first `size` places of each vector to a column of the matrix. */
+static void gather(const Sheaf *sheaf, long size, double *matrix) {
+    for (int column = 0, count = sheaf->count; column < count; column++) {
+        const int *unknowns = sheaf->unknowns[column];
+        const double *values = sheaf->values[column];
         for (long i = 0; i < size; i++)
             matrix[i * count + column] = values[unknowns[i]];
     }
 }
 
 /* Stores the pivots' rows, and adds the boundary's as far as `size`. */
-static void scatter_columns(Columns columns, long first, int count, long pivots, long size,
-                            const double *matrix) {
-    for (int column = 0; column < count; column++) {
-        const int *unknowns = column_unknowns(columns, first + column);
-        double *values = column_values(columns, first + column);
+static void scatter(const Sheaf *sheaf, long pivots, long size, const double *matrix) {
+    for (int column = 0, count = sheaf->count; column < count; column++) {
+        const int *unknowns = sheaf->unknowns[column];
+        double *values = sheaf->values[column];
         for (long i = 0; i < pivots; i++)
             values[unknowns[i]] = matrix[i * count + column];
         for (long i = pivots; i < size; i++)
@@ -206,11 +218,11 @@ static void apply_triangle(int p, const double *panel, enum CBLAS_TRANSPOSE tran
 void large_sweep(const Class *class, const double *panel, Columns columns, bool forward, double *scratch) {
     int p = class->pivots, b = class->boundary;
     const double *below = panel + (long)p * p;
-    for (long first = 0, total = columns.sides * columns.member_count; first < total;
-         first += LARGE_COLUMNS) {
-        int count = (int)MIN(LARGE_COLUMNS, total - first);
+    Sheaf sheaf;
+    for (long first = 0; take_sheaf(&sheaf, columns, first); first += LARGE_COLUMNS) {
+        int count = sheaf.count;
         double *top = scratch, *bottom = scratch + (long)p * count;
-        gather_columns(columns, first, count, forward ? p : p + b, scratch);
+        gather(&sheaf, forward ? p : p + b, scratch);
         if (forward) {
             apply_triangle(p, panel, CblasNoTrans, count, top);
             if (b)
@@ -221,19 +233,20 @@ void large_sweep(const Class *class, const double *panel, Columns columns, bool 
                         count, class->sign, top, count);
             apply_triangle(p, panel, CblasTrans, count, top);
         }
-        scatter_columns(columns, first, count, p, forward ? p + b : p, scratch);
+        scatter(&sheaf, p, forward ? p + b : p, scratch);
     }
 }
 
 void large_add_outer(const Class *class, Columns a, Columns b, double *gradient, double *scratch) {
     long size = class_size(class);
     bool same = a.values == b.values;
-    for (long first = 0, total = a.sides * a.member_count; first < total; first += LARGE_COLUMNS) {
-        int count = (int)MIN(LARGE_COLUMNS, total - first);
+    Sheaf sheaf;
+    for (long first = 0; take_sheaf(&sheaf, a, first); first += LARGE_COLUMNS) {
+        int count = sheaf.count;
         double *left = scratch, *right = same ? left : scratch + size * count;
-        gather_columns(a, first, count, size, left);
-        if (!same)
-            gather_columns(b, first, count, size, right);
+        gather(&sheaf, size, left);
+        if (!same && take_sheaf(&sheaf, b, first))
+            gather(&sheaf, size, right);
         for (const Triplet *cell = class->cells; cell < class->cells + class->cell_count; cell++) {
             long row = (long)cell->row * count, column = (long)cell->column * count;
             double sum = cblas_ddot(count, left + row, 1, right + column, 1);

@@ -313,8 +313,8 @@ Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, i
         INVARIANT(context, MIN(t->row, t->column) >= 0 && MAX(t->row, t->column) < unknowns &&
                                t->entry >= 0 && t->entry < entries);
     Pattern *pattern = NEW(context, Pattern, 1);
-    *pattern = (Pattern){.unknowns = unknowns, .entries = entries, .storage = 1};
-    pattern->tree = tree_build(context, unknowns, negative, count, triplets);
+    *pattern =
+        (Pattern){unknowns, entries, tree_build(context, unknowns, negative, count, triplets), .storage = 1};
     list_pivots(context, pattern);
     find_classes(context, pattern, negative, count, triplets);
     place_blocks(context, pattern);

@@ -129,7 +129,7 @@ static void an_operand_may_lack_a_core_axis(void **state) {
     assert_close(9, evaluate(graph, inverse, AXES(batch.row, batch.column), 1, &rows),
                  (double[]){1, 0, 0, -1, 0.5, 0, 0, -0.5, 0.25}, 1e-14);
     assert_slope(graph, ir_sum(graph, ir_square(graph, inverse), inverse->axes), 0, 1, &rows,
-                 (double[]){1, -2, 3});
+                 random_matrices(&batch, false, 0));
     context_destroy(graph->context);
 }
 

@@ -296,6 +296,49 @@ static void a_long_chain_has_its_known_inverse(void **state) {
     context_destroy(system.context);
 }
 
+static void an_empty_system_has_determinant_one(void **state) {
+    (void)state;
+    Graph *graph = graph_create(context_create(1));
+    Axis *entry = axis_new(graph, "entry", 0, NULL), *unknown = axis_new(graph, "unknown", 0, NULL);
+    Given entries = given(graph, AXES(entry), (double[]){0});
+    SparseMatrix matrix =
+        ir_sparse_matrix(graph, pattern_analyse(graph->context, 0, (bool[1]){0}, 0, 0, (Triplet[1]){0}),
+                         entries.node, entry, unknown);
+    Node *both = ir_add(graph, ir_sparse_logdet(graph, &matrix),
+                        ir_sparse_quadratic(graph, &matrix, ir_const(graph, 1)));
+    assert_close(1, evaluate(graph, both, NO_AXES, 1, &entries), &(double){0}, 0);
+    context_destroy(graph->context);
+}
+
+/* A smooth kernel with little noise, as a Gaussian process gives, against LAPACK's Cholesky factor. */
+static void a_nearly_singular_kernel_keeps_its_accuracy(void **state) {
+    (void)state;
+    for (int size = 12; size < 400; size *= 5) {
+        System system = {.context = context_create(1)};
+        double *kernel = NEW(system.context, double, size *size),
+               *copy = NEW(system.context, double, size *size);
+        for (int i = 0; i < size; i++) {
+            PUSH(system.context, system.negative, false);
+            for (int j = 0; j <= i; j++) {
+                tie(&system, i, j, i * size + j);
+                kernel[i * size + j] = copy[i * size + j] =
+                    exp(-pow((double)(i - j) / size, 2)) + (i == j) * 1e-10;
+            }
+        }
+        assert_int_equal(LAPACKE_dpotrf(LAPACK_ROW_MAJOR, 'L', size, copy, size), 0);
+        double logdet = 0;
+        for (int i = 0; i < size; i++)
+            logdet += 2 * log(copy[i * size + i]);
+        const Pattern *pattern = pattern_analyse(system.context, size, system.negative.items, system.entries,
+                                                 system.triplets.count, system.triplets.items);
+        double *factor = NEW(system.context, double, engine_factor_size(pattern));
+        scalar_engine.factorise(
+            (Work){pattern, NEW(system.context, double, engine_front_scratch(pattern)), 1}, kernel, factor);
+        assert_close(1, factor, &logdet, 1e-6);
+        context_destroy(system.context);
+    }
+}
+
 /* [cell][lane], with the same values in each lane. */
 static double *spread(System *system, const double *values, long count, int width) {
     double *lanes = NEW(system->context, double, count *width);
@@ -350,6 +393,8 @@ int main(void) {
         cmocka_unit_test(copies_are_factorised_once),
         cmocka_unit_test(the_quadratic_is_differentiated_with_one_solve),
         cmocka_unit_test(a_long_chain_has_its_known_inverse),
+        cmocka_unit_test(an_empty_system_has_determinant_one),
+        cmocka_unit_test(a_nearly_singular_kernel_keeps_its_accuracy),
         cmocka_unit_test(the_other_engines_match_lapack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
