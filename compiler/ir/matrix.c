@@ -23,13 +23,13 @@ typedef struct {
 typedef bool (*Step)(const Slot *slot);
 
 static void *matrix_workspace(Context *context, const Node *node, long batch_size) {
-    long size = node->bound.at[0]->extent;
+    long size = node->bound.at[0]->extent, cells = size * size;
     int count = (int)MAX(1, MIN(context->threads, batch_size));
     Workspace *workspace = context_alloc(context, 1, sizeof(Workspace) + count * sizeof(Slot));
     workspace->slot_count = count;
-    for (int i = 0; i < count; i++) /* with a cache line of swaps to spare, so that threads share none */
-        workspace->slots[i] = (Slot){(int)size, NEW(context, double, size *size + 8),
-                                     NEW(context, double, size *size + 8), NEW(context, int, size + 16)};
+    for (int i = 0; i < count; i++) /* each with a cache line to spare, so that threads share none */
+        workspace->slots[i] = (Slot){(int)size, NEW(context, double, cells + 8),
+                                     NEW(context, double, cells + 8), NEW(context, int, size + 16)};
     return workspace;
 }
 

@@ -55,7 +55,7 @@ static long extent_of(const Frame *frame, unsigned axes) {
 /* The offset of a cell that is numbered row-major over some of the batch axes. */
 static long offset_of(const Frame *frame, const View *view, unsigned axes, long cell) {
     long offset = 0;
-    for (int i = frame->batch_rank - 1; cell && i >= 0; i--)
+    for (int i = MIN(frame->batch_rank, MAX_AXES) - 1; cell && i >= 0; i--)
         if (axes >> i & 1) {
             offset += cell % frame->batch[i] * view->batch[i];
             cell /= frame->batch[i];
@@ -177,7 +177,8 @@ static void run_tasks(const Frame *frame, void (*run)(const Task *task)) {
     }
 }
 
-/* Sizes are in the engine's cells. */
+/* The most sides in a task, or 0 for a routine that can split one system among threads; then sizes in the
+ * engine's cells. */
 typedef struct {
     long chunk, scratch, in, other_in, out;
     bool scalar;
@@ -203,11 +204,12 @@ static Workspace *make_workspace(Context *context, const Node *node, long batch_
     bool splits_itself = !needs.chunk && flops > LARGE_SYSTEM && tasks < 2L * context->threads;
     workspace->slot_count = splits_itself ? 1 : (int)MIN(context->threads, tasks);
     workspace->slots = NEW(context, Slot, workspace->slot_count);
+    size_t cell = width * sizeof(double);
     for (int i = 0; i < workspace->slot_count; i++)
-        workspace->slots[i] = (Slot){.scratch = NEW(context, double, needs.scratch *width),
-                                     .in = NEW(context, double, needs.in *width),
-                                     .other_in = NEW(context, double, needs.other_in *width),
-                                     .out = NEW(context, double, needs.out *width * workspace->chunk)};
+        workspace->slots[i] = (Slot){.scratch = context_alloc(context, needs.scratch, cell),
+                                     .in = context_alloc(context, needs.in, cell),
+                                     .other_in = context_alloc(context, needs.other_in, cell),
+                                     .out = context_alloc(context, needs.out * workspace->chunk, cell)};
     return workspace;
 }
 

@@ -107,7 +107,7 @@ TARGET static void factorise(Work work, const double *entry_values, double *fact
     const Pattern *pattern = work.pattern;
     const Element *entries = (const Element *)entry_values;
     Element *factor = (Element *)factor_values, logdet = ZERO;
-    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
         Element *panel = factor + class->panel;
         if (class->child_count)
             assemble(work, class, entries, factor);
@@ -243,7 +243,7 @@ KERNEL void add_member_outer(const Class *class, const int *unknowns, const Elem
 
 TARGET static void add_outer(Work work, long sides, const double *a, const double *b, double *gradient) {
     const Pattern *pattern = work.pattern;
-    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
         if (WITH_LARGE_FRONTS && sides * class->member_count >= MANY_COLUMNS) {
             large_add_outer(class, all_columns(work, class, sides, a), all_columns(work, class, sides, b),
                             gradient, work.scratch);

@@ -180,7 +180,7 @@ static void list_members_and_parents(const Analysis *analysis) {
     Pattern *pattern = analysis->pattern;
     const int **members = NEW(analysis->context, const int *, pattern->tree.count);
     Edge *const parents = NEW(analysis->context, Edge, analysis->edge_count), *room = parents;
-    for (Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+    for (Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
         class->members = members += class->member_count;
         class->parents = room += class->parent_count;
     }
@@ -237,7 +237,7 @@ static void measure(Context *context, Pattern *pattern) {
     PatternCost *cost = &pattern->cost;
     cost->fronts = pattern->tree.count;
     cost->distinct_fronts = pattern->class_count;
-    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; class ++) {
+    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
         double p = class->pivots, b = class->boundary, cells = (double)class->cell_count;
         pattern->front_flops += p * (p * p / 2 + 1.5 * b * (p + b)) + b * b * class->parent_count + 2 * cells;
         pattern->side_flops += class->member_count * (2 * p * (p + 2 * b) + cells);

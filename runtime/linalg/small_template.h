@@ -24,9 +24,10 @@
         SIZED_CASE(2, __VA_ARGS__)                                                                           \
         SIZED_CASE(3, __VA_ARGS__)                                                                           \
         SIZED_CASE(4, __VA_ARGS__)                                                                           \
-        SIZED_CASE(5, __VA_ARGS__) SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__)                     \
-            SIZED_CASE(8, __VA_ARGS__) SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__)                \
-                SIZED_CASE(11, __VA_ARGS__) SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);                \
+        SIZED_CASE(5, __VA_ARGS__)                                                                           \
+        SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__) SIZED_CASE(8, __VA_ARGS__)                     \
+            SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__) SIZED_CASE(11, __VA_ARGS__)               \
+                SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);                                            \
     } while (0)
 #define UNSIZED(kernel, ...) kernel(MAX(1, MIN(class->pivots, MOST_PIVOTS)), class, __VA_ARGS__)
 
