@@ -27,8 +27,8 @@ typedef struct {
 typedef struct {
     const Pattern *pattern;
     const Engine *engine;
-    unsigned side_axes; /* a bit for each batch axis */
-    long chunk;         /* the sides in one task */
+    bool along_sides[MAX_AXES]; /* for each batch axis */
+    long chunk;                 /* the sides in one task */
     double task_flops;
     int slot_count;
     Slot *slots;
@@ -44,19 +44,22 @@ typedef struct {
     int lanes, sides;
 } Task;
 
-static long extent_of(const Frame *frame, unsigned axes) {
+/* How many sides there are, or else how many systems. */
+static long extent_of(const Frame *frame, bool sides) {
+    const Workspace *workspace = frame->workspace;
     long extent = 1;
     for (int i = 0; i < frame->batch_rank; i++)
-        if (axes >> i & 1)
+        if (workspace->along_sides[i] == sides)
             extent *= frame->batch[i];
     return extent;
 }
 
-/* The offset of a cell that is numbered row-major over some of the batch axes. */
-static long offset_of(const Frame *frame, const View *view, unsigned axes, long cell) {
+/* The offset of a side, or else of a system; each are numbered row-major. */
+static long offset_of(const Frame *frame, const View *view, bool sides, long cell) {
+    const Workspace *workspace = frame->workspace;
     long offset = 0;
-    for (int i = MIN(frame->batch_rank, MAX_AXES) - 1; cell && i >= 0; i--)
-        if (axes >> i & 1) {
+    for (int i = frame->batch_rank - 1; cell && i >= 0; i--)
+        if (workspace->along_sides[i] == sides) {
             offset += cell % frame->batch[i] * view->batch[i];
             cell /= frame->batch[i];
         }
@@ -71,9 +74,9 @@ typedef struct {
 
 static Strip strip_of(const Task *task, const View *view, int side, int core, long count) {
     const Frame *frame = task->frame;
-    unsigned side_axes = task->workspace->side_axes;
-    return (Strip){view->data + offset_of(frame, view, ~side_axes, task->system) +
-                       offset_of(frame, view, side_axes, task->first_side + side),
+
+    return (Strip){view->data + offset_of(frame, view, false, task->system) +
+                       offset_of(frame, view, true, task->first_side + side),
                    count, view->core[core], frame->batch_rank ? view->batch[frame->batch_rank - 1] : 0};
 }
 
@@ -157,7 +160,7 @@ static void run_share(const Share *share, int thread, long begin, long end) {
 static void run_tasks(const Frame *frame, void (*run)(const Task *task)) {
     const Workspace *workspace = frame->workspace;
     int width = workspace->engine->width;
-    long systems = extent_of(frame, ~workspace->side_axes), sides = extent_of(frame, workspace->side_axes);
+    long systems = extent_of(frame, false), sides = extent_of(frame, true);
     if (!systems || !sides)
         return;
     long row = width > 1 ? frame->batch[frame->batch_rank - 1] : 1, groups = (row + width - 1) / width;
@@ -190,7 +193,7 @@ static Workspace *make_workspace(Context *context, const Node *node, long batch_
     Workspace *workspace = NEW(context, Workspace, 1);
     Axes batch = call_batch_axes(node);
     for (int i = 0; i < batch.count; i++)
-        workspace->side_axes |= (unsigned)!axes_has(systems, batch.at[i]) << i;
+        workspace->along_sides[i] = !axes_has(systems, batch.at[i]);
     const Axis *last = batch.count ? batch.at[batch.count - 1] : NULL;
     const Engine *wide = engine_for_lanes(pattern);
     bool lanes = wide && !needs.scalar && last && axes_has(systems, last) && 2 * last->extent > wide->width;

@@ -14,20 +14,29 @@
 #define ZERO ((Element){0})
 
 #define SIZED_CASE(size, kernel, ...)                                                                        \
-    if ((size) <= UNROLLED_PIVOTS && class->pivots == (size))                                                \
-        kernel(size, class, __VA_ARGS__);                                                                    \
-    else
+    case size:                                                                                               \
+        if ((size) <= UNROLLED_PIVOTS)                                                                       \
+            kernel(size, class, __VA_ARGS__);                                                                \
+        break
 /* Calls a kernel on `class`, with a constant number of pivots if there are few. */
 #define SIZED(...)                                                                                           \
     do {                                                                                                     \
-        SIZED_CASE(1, __VA_ARGS__)                                                                           \
-        SIZED_CASE(2, __VA_ARGS__)                                                                           \
-        SIZED_CASE(3, __VA_ARGS__)                                                                           \
-        SIZED_CASE(4, __VA_ARGS__)                                                                           \
-        SIZED_CASE(5, __VA_ARGS__)                                                                           \
-        SIZED_CASE(6, __VA_ARGS__) SIZED_CASE(7, __VA_ARGS__) SIZED_CASE(8, __VA_ARGS__)                     \
-            SIZED_CASE(9, __VA_ARGS__) SIZED_CASE(10, __VA_ARGS__) SIZED_CASE(11, __VA_ARGS__)               \
-                SIZED_CASE(12, __VA_ARGS__) UNSIZED(__VA_ARGS__);                                            \
+        switch (class->pivots <= UNROLLED_PIVOTS ? class->pivots : 0) {                                      \
+            SIZED_CASE(1, __VA_ARGS__);                                                                      \
+            SIZED_CASE(2, __VA_ARGS__);                                                                      \
+            SIZED_CASE(3, __VA_ARGS__);                                                                      \
+            SIZED_CASE(4, __VA_ARGS__);                                                                      \
+            SIZED_CASE(5, __VA_ARGS__);                                                                      \
+            SIZED_CASE(6, __VA_ARGS__);                                                                      \
+            SIZED_CASE(7, __VA_ARGS__);                                                                      \
+            SIZED_CASE(8, __VA_ARGS__);                                                                      \
+            SIZED_CASE(9, __VA_ARGS__);                                                                      \
+            SIZED_CASE(10, __VA_ARGS__);                                                                     \
+            SIZED_CASE(11, __VA_ARGS__);                                                                     \
+            SIZED_CASE(12, __VA_ARGS__);                                                                     \
+        default:                                                                                             \
+            UNSIZED(__VA_ARGS__);                                                                            \
+        }                                                                                                    \
     } while (0)
 #define UNSIZED(kernel, ...) kernel(MAX(1, MIN(class->pivots, MOST_PIVOTS)), class, __VA_ARGS__)
 
