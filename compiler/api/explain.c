@@ -148,7 +148,7 @@ static void explain(TacitJob *job) {
     }
     Model *model = check_elaborate(context, study->declarations);
     assign_options(study, model);
-    Plan *plan = plan_model(model, GOAL_FIT);
+    Plan *plan = plan_model(model, GOAL_FIT, 0);
     if (job->options.emit) {
         text_append(context, &job->output, "%s", plan_emit(plan, job->options.emit));
         return;

@@ -102,7 +102,7 @@ const char *study_choose_along(const Study *study, const Model *model) {
 }
 
 Result *study_run(Study *study, Model *model, Goal goal, const Control *control) {
-    Plan *plan = plan_model(model, goal);
+    Plan *plan = plan_model(model, goal, control->seed);
     Result *result = plan_run(plan, control);
     study->plan = plan_explain(plan)->line;
     result_require_finite(study->context, result);

@@ -166,6 +166,22 @@ Node *ir_gather(Graph *graph, Node *a, Axes axes, Node *const *indices) {
         graph, (Node){.op = OP_GATHER, .count = bound.count + 1, .operands = operands, .bound = bound});
 }
 
+Node *ir_relabel(Graph *graph, Node *a, Axes from, Axes to) {
+    Node *indices[MAX_AXES];
+    for (int i = 0; i < from.count; i++)
+        indices[i] = ir_iota(graph, to.at[i]);
+    return ir_gather(graph, a, from, indices);
+}
+
+Node *ir_broadcast(Graph *graph, Node *a, Axes axes) {
+    for (int i = 0; i < axes.count; i++)
+        if (!axes_has(a->axes, axes.at[i])) {
+            Node *always = ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, 0), ir_iota(graph, axes.at[i]));
+            a = ir_select(graph, always, a, ir_const(graph, ir_is(a, 0)));
+        }
+    return a;
+}
+
 /* The scatter without its target `place`, whose index is given back to the caller to apply. */
 static Node *scatter_rest(Graph *graph, Node *a, Axes over, Axes into, Node *const *indices, int place) {
     Node *rest[MAX_AXES];

@@ -213,6 +213,10 @@ static inline Node *ir_at1(Graph *graph, Node *a, Axis *axis, Node *index) {
 }
 Node *ir_rename(Graph *graph, Node *a, Axes from, Axes to);
 Node *ir_gather(Graph *graph, Node *a, Axes axes, Node *const *indices);
+/* A renaming that reads from `a` as from a stored array, so that its work is shared. */
+Node *ir_relabel(Graph *graph, Node *a, Axes from, Axes to);
+/* `a`, made to vary over all of `axes`. */
+Node *ir_broadcast(Graph *graph, Node *a, Axes axes);
 /* The axes in `into` must not be free in `a` or the indices, unless they are in `over` too. */
 Node *ir_scatter(Graph *graph, Node *a, Axes over, Axes into, Node *const *indices);
 

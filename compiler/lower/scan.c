@@ -123,13 +123,6 @@ static long lag_of(Graph *graph, const Scan *scan, const Node *read) {
     return -(long)first->number;
 }
 
-static Node *renamed(Graph *graph, Node *a, Axes from, Axes to) {
-    Node *indices[MAX_AXES];
-    for (int i = 0; i < from.count; i++)
-        indices[i] = ir_iota(graph, to.at[i]);
-    return ir_gather(graph, a, from, indices);
-}
-
 /* What the step at each time sends back to the positions that it reads, given that step's `total` adjoint. */
 static Node *sent_back(const Scan *scan, const Node *read, Node *gradient) {
     Axes across = axes_minus(scan->core, AXES(scan->time));
@@ -145,14 +138,15 @@ static Node *scan_adjoint(Graph *graph, Node *node, int operand, Node *adjoint) 
     Context *context = graph->context;
     Node **operands = NEW(context, Node *, node->count);
     for (int i = 0; i < node->count; i++)
-        operands[i] = renamed(graph, node->operands[i], node->bound, scan->bound);
-    Node *result = renamed(graph, node, node->made, scan->core), *seed = ir_input(graph, "seed", scan->core);
+        operands[i] = ir_relabel(graph, node->operands[i], node->bound, scan->bound);
+    Node *result = ir_relabel(graph, node, node->made, scan->core),
+         *seed = ir_input(graph, "seed", scan->core);
     /* The product makes the body vary over every core axis, and the reads' batch axes are not summed. */
     Node *body = ir_sum(graph, ir_mul(graph, seed, scan->body), scan->core), *one = ir_const(graph, 1);
 
     Axes axes = axes_union(graph, scan->core, call_batch_axes(node));
     Node *time = ir_iota(graph, scan->time), *last = ir_const(graph, (double)(scan->time->extent - 1));
-    Node *mirror = ir_sub(graph, last, time), *step = renamed(graph, adjoint, node->made, scan->core);
+    Node *mirror = ir_sub(graph, last, time), *step = ir_relabel(graph, adjoint, node->made, scan->core);
     step = ir_gather(graph, step, AXES(scan->time), &mirror);
     for (long i = 0; i < scan->reads.count; i++) {
         Node *read = scan->reads.items[i], *gradient, *indices[MAX_AXES];
@@ -177,7 +171,7 @@ static Node *scan_adjoint(Graph *graph, Node *node, int operand, Node *adjoint) 
     ir_gradient(graph, body, one, 1, &scan->holes.items[operand], &gradient);
     gradient = filled(scan, ir_replace(graph, gradient, 1, &seed, &total), operands, result);
     gradient = ir_sum(graph, gradient, axes_minus(call_batch_axes(node), node->operands[operand]->axes));
-    return renamed(graph, gradient, scan->bound, node->bound);
+    return ir_relabel(graph, gradient, scan->bound, node->bound);
 }
 
 static const Routine scan_routine = {"scan", scan_workspace, scan_run, scan_flops, scan_adjoint};

@@ -29,7 +29,8 @@ typedef struct {
 
 typedef struct Plan Plan;
 
-Plan *plan_model(Model *model, Goal goal);
+/* The seed is for starts that are drawn. */
+Plan *plan_model(Model *model, Goal goal, uint64_t seed);
 const Explanation *plan_explain(const Plan *plan);
 /* `what` is "ir", "loops", "llvm" or "asm". */
 const char *plan_emit(Plan *plan, const char *what);

@@ -21,7 +21,9 @@ typedef struct Cleanup {
     void *resource;
 } Cleanup;
 
-static char *aligned(char *memory, size_t alignment) { return memory + (-(uintptr_t)memory & (alignment - 1)); }
+static char *aligned(char *memory, size_t alignment) {
+    return memory + (-(uintptr_t)memory & (alignment - 1));
+}
 
 Context *context_create(int threads) {
     Context *context = calloc(1, sizeof *context);
@@ -53,7 +55,8 @@ double context_memory_limit(void) {
 static char *new_block(Context *context, size_t bytes, bool large) {
     Block *block = calloc(1, sizeof *block + bytes + (size_t)2 * ALIGNMENT);
     if (!block && large)
-        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed", (double)bytes / 1e9);
+        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed",
+                     (double)bytes / 1e9);
     if (!block) /* too little is left even to write a message */
         context_abandon(context, STATUS_INPUT);
     char *memory = aligned((char *)(block + 1), ALIGNMENT);
@@ -67,8 +70,9 @@ static char *new_block(Context *context, size_t bytes, bool large) {
 void *context_alloc(Context *context, long count, size_t size) {
     double wanted = (double)count * (double)size;
     if (count < 0 || (wanted > SMALL_BLOCK && wanted > context_memory_limit()))
-        context_fail(context, STATUS_INPUT, NOWHERE, "an array of %.3g GB does not fit in the %.3g GB of memory",
-                     wanted / 1e9, context_memory_limit() / 1e9);
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "an array of %.3g GB does not fit in the %.3g GB of memory", wanted / 1e9,
+                     context_memory_limit() / 1e9);
     size_t bytes = (size_t)count * size;
     if (bytes > SMALL_LIMIT)
         return new_block(context, bytes, true);

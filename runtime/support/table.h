@@ -1,4 +1,5 @@
-/* Numbers distinct keys 0, 1, 2... in order of first appearance. A key is a string of bytes, and is copied. */
+/* Numbers distinct keys 0, 1, 2... in order of first appearance. A key is a string of bytes, and is copied.
+ */
 #ifndef TACIT_SUPPORT_TABLE_H
 #define TACIT_SUPPORT_TABLE_H
 

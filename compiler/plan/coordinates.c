@@ -1,0 +1,293 @@
+#include "compiler/plan/coordinates.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/faults.h"
+#include "compiler/plan/process.h"
+#include "runtime/support/random.h"
+
+#include <math.h>
+#include <string.h>
+
+/* An sd or a length stays within a million times its typical size, and a weight above 1e-13. */
+static const double REACH = 13.8, WEIGHT_REACH = 30;
+/* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
+static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
+/* The log of the share of the data's sd that each source of variation starts with. */
+static const double SHARE = -0.55;
+
+Block *coordinates_block(const Coordinates *coordinates, const Variable *variable) {
+    for (long i = 0; i < coordinates->blocks.count; i++)
+        if (coordinates->blocks.items[i]->variable == variable)
+            return coordinates->blocks.items[i];
+    return NULL;
+}
+
+static Axes block_layout(Graph *graph, const Block *block) {
+    return axes_union(graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
+}
+
+static Block *new_block(Plan *plan, Variable *variable, Transform transform) {
+    Coordinates *coordinates = plan->coordinates;
+    int slot = plan_problem_slot(plan, variable);
+    Block block = {.variable = variable, .first = coordinates->size, .transform = transform, .degree = 1};
+    block.problem = slot < 0 ? NULL : variable->axes.at[slot];
+    block.own = axes_canonical(slot < 0 ? variable->axes : axes_minus(variable->axes, AXES(block.problem)));
+    coordinates->size += block.size = axes_size(block.own);
+    PUSH(plan->context, coordinates->blocks, COPY(plan->context, Block, &block, 1));
+    return coordinates->blocks.items[coordinates->blocks.count - 1];
+}
+
+static void set_bounds(Plan *plan, const Block *block) {
+    Coordinates *coordinates = plan->coordinates;
+    double **bounds[] = {&coordinates->lower, &coordinates->upper};
+    for (int side = 0; side < 2; side++) {
+        double *longer = NEW(plan->context, double, block->first + block->size);
+        if (block->first)
+            memcpy(longer, *bounds[side], (size_t)block->first * sizeof *longer);
+        context_release(plan->context, *bounds[side]);
+        *bounds[side] = longer;
+    }
+    Support support = block->transform.support;
+    double reach = support == SUPPORT_POSITIVE     ? REACH * block->degree
+                   : support == SUPPORT_COVARIANCE ? REACH
+                                                   : WEIGHT_REACH;
+    const double *bounded =
+        evaluate_array(plan->graph, transform_logarithmic(plan->graph, &block->transform), block->own);
+    for (long i = 0; i < block->size; i++) {
+        double low = bounded[i] != 0 ? -reach : -INFINITY, high = -low;
+        for (long problem = 0; block->given && problem < coordinates->problems; problem++) {
+            low = fmin(low, block->given[problem * block->size + i]);
+            high = fmax(high, block->given[problem * block->size + i]);
+        }
+        coordinates->lower[block->first + i] = low;
+        coordinates->upper[block->first + i] = high;
+    }
+}
+
+static void set_start(Plan *plan, Block *block, Node *start) {
+    Node *coordinates = start ? transform_coordinates(plan->graph, &block->transform, start) : NULL;
+    if (coordinates && !coordinates->uses)
+        block->given = evaluate_array(plan->graph, coordinates, block_layout(plan->graph, block));
+    set_bounds(plan, block);
+}
+
+Block *coordinates_add(Plan *plan, Variable *variable, Transform transform, Node *start) {
+    PUSH(plan->context, plan->free, variable);
+    Block *block = new_block(plan, variable, transform);
+    set_start(plan, block,
+              start ? start : transform_value(plan->graph, &transform, ir_const(plan->graph, 0)));
+    return block;
+}
+
+/* A draw with the law's mean and variance, or its centre where a normal draw could leave the support. */
+static Node *drawn_start(Plan *plan, const Variable *variable) {
+    Graph *graph = plan->graph;
+    const Entry *mean = law_entry(variable->start_law, "mean"),
+                *variance = law_entry(variable->start_law, "variance");
+    const Entry *centre = mean ? mean : law_entry(variable->start_law, "median");
+    if (!centre)
+        context_fail(plan->context, STATUS_INPUT, variable->start_law->location,
+                     "`%s` cannot give a start, as it has no `mean` or `median` entry",
+                     variable->start_law->text);
+    Support support = variable->type.support;
+    if (!variance || (support != SUPPORT_REAL && support != SUPPORT_POSITIVE))
+        return centre->node;
+    double *draws = NEW(plan->context, double, axes_size(variable->axes));
+    Random random = {.seed = plan->seed, .stream = table_hash(variable->name, strlen(variable->name))};
+    for (long i = 0; i < axes_size(variable->axes); i++)
+        draws[i] = random_normal(&random);
+    Node *normal = ir_array(graph, variable->axes, draws);
+    if (variable->start_law->type.support == SUPPORT_REAL)
+        return ir_add(graph, centre->node, ir_mul(graph, ir_sqrt(graph, variance->node), normal));
+    Node *spread = ir_unary(graph, OP_LOG1P, ir_div(graph, variance->node, ir_square(graph, centre->node)));
+    Node *exponent =
+        ir_sub(graph, ir_mul(graph, ir_sqrt(graph, spread), normal), ir_scale(graph, 0.5, spread));
+    return ir_mul(graph, centre->node, ir_exp(graph, exponent));
+}
+
+static Node *given_start(Plan *plan, const Variable *variable) {
+    Graph *graph = plan->graph;
+    Node *start = variable->initial     ? ir_array(graph, variable->axes, variable->initial)
+                  : variable->start_law ? drawn_start(plan, variable)
+                                        : variable->start;
+    if (!start)
+        return NULL;
+    start = plan_expand(plan, start);
+    if (start->uses)
+        context_fail(plan->context, STATUS_INPUT, variable->location,
+                     "the start of `%s` may use only data and held params", variable->name);
+    start = evaluate_node(graph, start);
+    require_support(plan, variable->name, variable->type, start, variable->axes, ir_const(graph, 1),
+                    variable->location);
+    return start;
+}
+
+/* Makes each use of the variable stand for its departure from `centre`. */
+static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
+    Graph *graph = plan->graph;
+    Node *self = variable->process
+                     ? process_call(graph, variable, variable_node(graph, variable->process->left))
+                     : variable_node(graph, variable);
+    Definition definition = {variable, ir_add(graph, centre, self)};
+    for (long i = 0; i < terms.count; i++)
+        if (terms.items[i].prior_of != variable || variable->role == ROLE_PARAM)
+            terms.items[i].log = definition_apply(graph, terms.items[i].log, definition);
+}
+
+Coordinates *coordinates_choose(Plan *plan) {
+    Graph *graph = plan->graph;
+    Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
+    coordinates->problems = plan->problem ? plan->problem->extent : 1;
+    Node **starts = NEW(plan->context, Node *, plan->free.count);
+    for (long i = 0; i < plan->free.count; i++) {
+        Variable *variable = plan->free.items[i];
+        Type type = variable->type;
+        if (type.support == SUPPORT_COUNT || type.support == SUPPORT_BINARY)
+            context_fail(plan->context, STATUS_INPUT, variable->location,
+                         "`%s` takes whole numbers, so it cannot be optimised; hold it with --set",
+                         variable->name);
+        Block *block =
+            new_block(plan, variable,
+                      (Transform){type.support, variable->axes, ir_const(graph, 0), ir_const(graph, 1)});
+        starts[i] = given_start(plan, variable);
+        if (type.support == SUPPORT_INTERVAL) {
+            block->transform.offset = plan_expand(plan, type.low);
+            block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
+        } else if (type.support == SUPPORT_REAL && starts[i]) {
+            block->transform.offset = starts[i];
+            block->located = true;
+        }
+    }
+    if (!plan->free.count)
+        return coordinates;
+
+    Terms terms = plan->original;
+    terms.items = COPY(plan->context, Term, terms.items, terms.capacity = terms.count);
+    for (long i = 0; i < terms.count; i++) /* a multivariate normal is taken as a residual */
+        if (terms.items[i].covariance)
+            terms.items[i].log = ir_sub(graph, terms.items[i].value, terms.items[i].mean);
+    Variables departures = {0};
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        Variable *variable = plan->pending.items[i];
+        Members self = members_of(graph, (Variables){&variable, 1, 1});
+        NormalPrior prior;
+        if (!plan_normal_prior(plan, variable, &prior))
+            continue;
+        depart(plan, terms, variable, members_involve(&self, prior.mean) ? ir_const(graph, 0) : prior.mean);
+        PUSH(plan->context, departures, variable);
+    }
+    locate_params(plan, terms, departures);
+    for (long i = 0; i < coordinates->blocks.count; i++) {
+        Block *block = coordinates->blocks.items[i];
+        if (block->transform.support != SUPPORT_REAL && block->transform.support != SUPPORT_ORDERED)
+            continue;
+        depart(plan, terms, block->variable, block->transform.offset);
+        PUSH(plan->context, departures, block->variable);
+    }
+    scale_params(plan, terms, departures);
+    for (long i = 0; i < coordinates->blocks.count; i++)
+        set_start(plan, coordinates->blocks.items[i], starts[i]);
+    return coordinates;
+}
+
+static bool is_free_length(const Block *block) { return block->resolution > 0 && !block->given; }
+
+static int count_lengths(const Coordinates *coordinates, bool *finely_sampled) {
+    int lengths = 0;
+    *finely_sampled = false;
+    for (long i = 0; i < coordinates->blocks.count; i++) {
+        const Block *block = coordinates->blocks.items[i];
+        lengths += is_free_length(block);
+        *finely_sampled |= is_free_length(block) && block->resolution > 30;
+    }
+    return lengths;
+}
+
+/* All lengths short; then, if the inputs are dense, all near their spacing; then each in turn long. Levels of
+ * a hierarchy compete for the same variation, so moving their lengths together finds far fewer optima. */
+int coordinates_designed_starts(const Coordinates *coordinates) {
+    bool finely_sampled;
+    int lengths = count_lengths(coordinates, &finely_sampled);
+    return 1 + finely_sampled + lengths;
+}
+
+static double length_start(const Block *block, int stage, bool own_turn, Random *random) {
+    double spacing = MIN(0, 0.55 - log(block->resolution)), brief = MAX(spacing, SHORT_LENGTH);
+    if (random)
+        return spacing + (LONG_LENGTH - spacing) * random_uniform(random);
+    return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 1.5) : brief;
+}
+
+void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start,
+                       double *point) {
+    bool finely_sampled, all_given = true;
+    int lengths = count_lengths(coordinates, &finely_sampled), length = 0;
+    int stage = finely_sampled && start == 1 ? -1 : start - (finely_sampled && start);
+    bool designed = stage <= lengths;
+    for (long b = 0; b < coordinates->blocks.count; b++)
+        all_given &= coordinates->blocks.items[b]->given != NULL;
+    Random random = {.seed = seed, .stream = (uint64_t)start};
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        Support support = block->transform.support;
+        length += is_free_length(block);
+        double common = random_normal(&random);
+        for (long i = 0; i < block->size; i++) {
+            double *u = &point[block->first + i], jitter = designed ? 0 : random_normal(&random);
+            if (block->given && !isnan(block->given[problem * block->size + i]))
+                *u = block->given[problem * block->size + i] + (all_given ? 0.5 * jitter : 0);
+            else if (block->resolution > 0)
+                *u = length_start(block, stage, stage == length, designed ? NULL : &random);
+            else if (support == SUPPORT_POSITIVE)
+                *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
+            else
+                *u = block->located ? 0 : support == SUPPORT_COVARIANCE ? 0.2 * jitter : 0.5 * jitter;
+            if (block->symmetric && !block->given)
+                *u += 0.5 * random_normal(&random);
+        }
+    }
+}
+
+void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride) {
+    for (long m = 0; m < coordinates->mixings.count; m++) {
+        const Mixing *mixing = &coordinates->mixings.items[m];
+        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
+        for (long i = 0; i < mixing->count; i++) {
+            double sum = 0;
+            for (long j = i; j < mixing->count; j++)
+                sum += matrix[i * mixing->count + j] * point[mixing->at[j] * stride];
+            point[mixing->at[i] * stride] = sum;
+        }
+    }
+}
+
+void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride) {
+    for (long m = 0; m < coordinates->mixings.count; m++) {
+        const Mixing *mixing = &coordinates->mixings.items[m];
+        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
+        for (long j = mixing->count - 1; j >= 0; j--) {
+            double sum = 0;
+            for (long i = 0; i <= j; i++)
+                sum += matrix[i * mixing->count + j] * gradient[mixing->at[i] * stride];
+            gradient[mixing->at[j] * stride] = sum;
+        }
+    }
+}
+
+Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra) {
+    Graph *graph = plan->graph;
+    const Coordinates *coordinates = plan->coordinates;
+    long rows = extra ? extra->extent : coordinates->problems;
+    for (long b = coordinates->blocks.count - 1; b >= 0 && node->uses; b--) {
+        const Block *block = coordinates->blocks.items[b];
+        double *own = NEW(plan->context, double, rows * block->size);
+        for (long row = 0; row < rows; row++)
+            memcpy(own + row * block->size, points + row * coordinates->size + block->first,
+                   (size_t)block->size * sizeof *own);
+        Axes layout = extra ? axes_union(graph, AXES(extra), block->own) : block_layout(graph, block);
+        Node *value = transform_value(graph, &block->transform, ir_array(graph, layout, own));
+        value = value->uses ? value : evaluate_node(graph, value);
+        node = definition_apply(graph, node, (Definition){block->variable, value});
+    }
+    return node;
+}

@@ -1,0 +1,61 @@
+/* The numbers that the optimiser moves, and where it starts them.
+ *
+ * Offsets, scales and bounds all come from the data, so a change of units changes no coordinate. */
+#ifndef TACIT_PLAN_COORDINATES_H
+#define TACIT_PLAN_COORDINATES_H
+
+#include "compiler/plan/state.h"
+#include "compiler/plan/transform.h"
+
+/* One free unknown's coordinates. */
+typedef struct {
+    Variable *variable;
+    Axis *problem; /* its own axis over the problems, or NULL */
+    Axes own;      /* its other axes, in the order of its coordinates */
+    long first, size;
+    Transform transform;
+    double degree;     /* 2 for a variance, 1 for an sd or a length */
+    double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
+    bool amplitude;    /* it scales a kernel */
+    bool located;      /* its offset is a least-squares estimate */
+    bool symmetric;    /* it multiplies another unknown, or is picked by one, so 0 is a saddle */
+    const double
+        *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */
+} Block;
+
+/* Coordinates whose predictors are correlated are mixed: u[at] = matrix * x[at], for the optimiser's x. */
+typedef struct {
+    long count;
+    long *at;
+    double *matrices; /* [problems, count, count], upper triangular */
+} Mixing;
+
+typedef struct Coordinates {
+    long size, problems;
+    LIST(Block *) blocks;
+    LIST(Mixing) mixings;
+    double *lower, *upper;
+} Coordinates;
+
+/* Works from the terms as the model wrote them. */
+Coordinates *coordinates_choose(Plan *plan);
+Block *coordinates_block(const Coordinates *coordinates, const Variable *variable);
+/* Adds an unknown whose transform is set, and that starts at `start` (data), or at 0 if that is NULL. */
+Block *coordinates_add(Plan *plan, Variable *variable, Transform transform, Node *start);
+
+/* How many starts differ by design; later ones are random. */
+int coordinates_designed_starts(const Coordinates *coordinates);
+void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start, double *point);
+/* Applies the mixings to a point, or their transposes to a gradient, in place. Entries are `stride` apart. */
+void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride);
+void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride);
+/* `node` with each free unknown at its value, for mixed points [problems, size], or [extra, size] with one
+ * problem. */
+Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra);
+
+/* The stages of `coordinates_choose`. In `terms`, each real param and normal latent stands for its own
+ * departure from its centre, and `departures` lists those. */
+void locate_params(Plan *plan, Terms terms, Variables departures);
+void scale_params(Plan *plan, Terms terms, Variables departures);
+
+#endif

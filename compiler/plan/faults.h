@@ -1,0 +1,19 @@
+/* Finding and wording faults that only show once there are values. */
+#ifndef TACIT_PLAN_FAULTS_H
+#define TACIT_PLAN_FAULTS_H
+
+#include "compiler/plan/state.h"
+
+/* The name with the labels of a row-major cell, such as "noise[ac]". */
+const char *describe_cell(Context *context, const char *name, Axes axes, long cell);
+/* The first cell at which the data `where` is not 0, or NULL if there is none. */
+const char *describe_first(Graph *graph, const char *name, Node *where, Axes axes);
+
+/* Fails unless the data `value` lies in the type's support wherever `needed` is 1. */
+void require_support(Plan *plan, const char *name, Type type, Node *value, Axes axes, Node *needed,
+                     Location location);
+
+/* Fails, naming the operation under the data `node` that first gave a value that is not finite. */
+_Noreturn void blame_non_finite(Plan *plan, Node *node, const char *what);
+
+#endif

@@ -1,0 +1,108 @@
+/* Moments of functions of Gaussian quantities. An affine one has them in closed form. Any other is a function
+ * of its largest affine parts, whose joint normal follows from cov(a, b) = (var(a + b) - var a - var b) / 2.
+ */
+#include "compiler/ir/routine.h"
+#include "compiler/plan/classes.h"
+#include "compiler/plan/quadrature.h"
+#include "compiler/plan/state.h"
+
+enum { MOST_JOINT_VALUES = 2000 };
+
+typedef struct {
+    Plan *plan;
+    const Record *record;
+    Members *members;
+    Axes axes;
+    Moments (*linear)(Plan *, const Record *, Affine, Axes);
+} Integrator;
+
+static void find_affine_parts(Members *members, Node *node, Table *seen, Nodes *found) {
+    Affine affine;
+    if (!members_involve(members, node) || ir_noted(seen, node))
+        return;
+    *ir_note(members->graph, seen, node) = node;
+    if (affine_of(members, node, &affine))
+        PUSH(members->graph->context, *found, node);
+    else
+        for (int i = 0; i < node->count; i++)
+            find_affine_parts(members, node->operands[i], seen, found);
+}
+
+static Moments linear_moments(const Integrator *integrator, Node *node, Axes more) {
+    Affine affine;
+    INVARIANT(integrator->plan->context, affine_of(integrator->members, node, &affine));
+    return integrator->linear(integrator->plan, integrator->record, affine,
+                              axes_union(integrator->plan->graph, integrator->axes, more));
+}
+
+/* The values along `joint` at each point of the rule. */
+static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joint, const Quadrature *rule) {
+    Graph *graph = integrator->plan->graph;
+    Moments each = linear_moments(integrator, stacked, AXES(joint));
+    Node *variance = ir_binary(graph, OP_MAX, each.variance, ir_const(graph, 1e-280));
+    if (joint->extent == 1)
+        return ir_add(graph, each.mean, ir_mul(graph, ir_sqrt(graph, variance), rule->point));
+    Axis *other = axis_clone(graph, joint);
+    Node *pair = ir_add(graph, stacked, ir_rename(graph, stacked, AXES(joint), AXES(other)));
+    Node *apart = ir_add(graph, variance, ir_relabel(graph, variance, AXES(joint), AXES(other)));
+    Node *covariance = ir_sub(graph, linear_moments(integrator, pair, AXES(joint, other)).variance, apart);
+    /* Close values make the matrix singular, and the subtraction leaves rounding of the largest variance. */
+    Node *ridge = ir_add(graph, ir_scale(graph, 1 + 1e-6, variance),
+                         ir_scale(graph, 1e-11, ir_reduce(graph, OP_MAXIMUM, variance, AXES(joint))));
+    covariance = ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, joint), ir_iota(graph, other)),
+                           ridge, ir_scale(graph, 0.5, covariance));
+    Node *point = ir_relabel(graph, rule->point, AXES(joint), AXES(other));
+    Node *root = ir_cholesky(graph, covariance, joint, other);
+    return ir_add(graph, each.mean, ir_sum(graph, ir_mul(graph, root, point), AXES(other)));
+}
+
+static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
+    Graph *graph = integrator->plan->graph;
+    Nodes parts = {0};
+    Table seen = {0};
+    find_affine_parts(integrator->members, node, &seen, &parts);
+    long total = 0;
+    for (long i = 0; i < parts.count; i++)
+        total += axes_size(axes_minus(parts.items[i]->axes, integrator->axes));
+    if (total > MOST_JOINT_VALUES)
+        context_fail(graph->context, STATUS_INPUT, graph->here,
+                     "each cell of this is a nonlinear function of %ld latent values, and the limit is %d",
+                     total, MOST_JOINT_VALUES);
+
+    Axis *joint = axis_new(graph, "joint", total, NULL);
+    Node *stacked = ir_const(graph, 0), **places = NEW(graph->context, Node *, parts.count);
+    for (long i = parts.count - 1; i >= 0; i--) {
+        Classes flat =
+            classes_each(graph, axes_minus(parts.items[i]->axes, integrator->axes), ir_const(graph, 1));
+        Node *index = ir_shift(graph, -(double)(total -= flat.live), ir_iota(graph, joint));
+        Node *own = ir_at1(graph, classes_compress(graph, &flat, parts.items[i]), flat.axis, index);
+        Node *inside = ir_binary(graph, OP_LESS, index, ir_const(graph, (double)flat.live));
+        stacked = i + 1 < parts.count ? ir_select(graph, inside, own, stacked) : own;
+        places[i] = ir_shift(graph, (double)total, classes_node(graph, &flat));
+    }
+    Quadrature rule = quadrature_vector(graph, joint);
+    Node *values = joint_values(integrator, stacked, joint, &rule);
+    for (long i = 0; i < parts.count; i++)
+        places[i] = ir_gather(graph, values, AXES(joint), &places[i]);
+    node = ir_replace(graph, node, (int)parts.count, parts.items, places);
+    Node *mean = ir_sum(graph, ir_mul(graph, rule.weight, node), AXES(rule.axis));
+    Node *spread = ir_square(graph, ir_sub(graph, node, mean));
+    return (Moments){mean, ir_sum(graph, ir_mul(graph, rule.weight, spread), AXES(rule.axis))};
+}
+
+static Moments moments_of(const Integrator *integrator, Node *node) {
+    Affine affine;
+    if (!members_involve(integrator->members, node))
+        return (Moments){node, ir_const(integrator->plan->graph, 0)};
+    if (affine_of(integrator->members, node, &affine))
+        return integrator->linear(integrator->plan, integrator->record, affine, integrator->axes);
+    return nonlinear_moments(integrator, node);
+}
+
+Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
+                           Moments (*linear)(Plan *, const Record *, Affine, Axes)) {
+    Integrator integrator = {plan, record, members, axes, linear};
+    Moments moments = moments_of(&integrator, given.mean);
+    moments.variance = ir_add(plan->graph, moments.variance, moments_of(&integrator, given.variance).mean);
+    return moments;
+}

@@ -1,0 +1,220 @@
+#include "compiler/plan/objective.h"
+
+#include "compiler/ir/routine.h"
+#include "compiler/lower/evaluate.h"
+
+#include <lapacke.h>
+#include <math.h>
+#include <string.h>
+
+/* Problems and starts go side by side in the lanes where each is too small to fill them itself. */
+enum { LARGEST_ARRAY_IN_LANES = 6000, LARGEST_MATRIX_IN_LANES = 64, MOST_STANDARD_ERRORS = 60 };
+/* Flops for one evaluation of every problem. */
+static const double CHEAP = 3e7, WORTH_THREADS = 3e8, COSTLY = 3e10;
+
+typedef struct Worker {
+    Workspace *workspace;
+    const double **inputs;
+    double **outputs;
+    double *problem, *point; /* copies, which generated code may read past the end of */
+} Worker;
+
+static bool fits_lanes(const Plan *plan, Node *total) {
+    Nodes all = ir_postorder(plan->graph, 1, &total);
+    Axes problem = plan->problem ? AXES(plan->problem) : NO_AXES;
+    for (long n = 0; n < all.count; n++)
+        if (all.items[n]->uses && axes_size(axes_minus(all.items[n]->axes, problem)) > LARGEST_ARRAY_IN_LANES)
+            return false;
+    return plan->largest_matrix <= LARGEST_MATRIX_IN_LANES;
+}
+
+typedef struct {
+    const Block *block;
+    Node *value;
+} Binding;
+
+static Node *read_block(Graph *graph, Node *node, void *state) {
+    const Binding *binding = state;
+    const Variable *variable = binding->block->variable;
+    return node_variable(node) == variable ? ir_gather(graph, binding->value, variable->axes, node->operands)
+                                           : node;
+}
+
+static void differentiate(Objective *objective) {
+    Plan *plan = objective->plan;
+    Graph *graph = plan->graph;
+    int count = (int)plan->coordinates->blocks.count;
+    Axes lanes = {0};
+    if (objective->lanes > 1) {
+        lanes = AXES(axis_new(graph, "lane", LANES, NULL));
+        lanes.at[0]->lanes = true;
+    }
+    Node **inputs = NEW(plan->context, Node *, count + 1), **outputs = NEW(plan->context, Node *, count + 1);
+    inputs[0] = ir_input(graph, "problem", lanes);
+    Node *value =
+        plan->problem ? ir_at1(graph, objective->total, plan->problem, inputs[0]) : objective->total;
+    for (int b = count - 1; b >= 0; b--) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        graph->here = block->variable->location;
+        inputs[b + 1] = ir_input(graph, block->variable->name, axes_union(graph, block->own, lanes));
+        Binding binding = {block, transform_value(graph, &block->transform, inputs[b + 1])};
+        if (block->problem)
+            binding.value = ir_at1(graph, binding.value, block->problem, inputs[0]);
+        value = ir_rewrite(graph, value, USES_VARIABLE, read_block, &binding);
+    }
+    evaluate_hoist(graph, 1, &value);
+    outputs[0] = value = ir_broadcast(graph, value, lanes);
+    ir_gradient(graph, value, ir_const(graph, 1), count, inputs + 1, outputs + 1);
+    evaluate_hoist(graph, count + 1, outputs);
+    for (int i = 0; i <= count; i++)
+        outputs[i] = ir_broadcast(graph, outputs[i], inputs[i]->axes);
+    ir_verify(graph, count + 1, outputs);
+    objective->function = (Function){count + 1, inputs, count + 1, outputs};
+}
+
+Objective *objective_build(Plan *plan) {
+    Graph *graph = plan->graph;
+    Objective *objective = NEW(plan->context, Objective, 1);
+    *objective = (Objective){.plan = plan, .total = ir_const(graph, 0), .lanes = 1};
+    Axes problem = plan->problem ? AXES(plan->problem) : NO_AXES;
+    for (long i = 0; i < plan->terms.count; i++)
+        objective->total = ir_add(graph, objective->total, term_total(graph, &plan->terms.items[i], problem));
+    objective->function = (Function){.output_count = 1, .outputs = &objective->total};
+    if (plan->coordinates->size) {
+        evaluate_hoist(graph, 1, &objective->total);
+        objective->lanes = fits_lanes(plan, objective->total) ? LANES : 1;
+        differentiate(objective);
+    }
+    objective->program = program_lower(graph, objective->function);
+    ProgramCost cost = program_cost(objective->program);
+    objective->flops =
+        cost.flops / (plan->coordinates->size ? objective->lanes : (double)plan->coordinates->problems);
+    plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
+    plan->explanation.bytes = cost.bytes;
+    return objective;
+}
+
+const char *plan_emit(Plan *plan, const char *what) {
+    const Objective *objective = plan->objective;
+    if (!strcmp(what, "ir"))
+        return ir_print(plan->graph, objective->function.output_count, objective->function.outputs);
+    return program_emit(objective->program, !strcmp(what, "loops")  ? EMIT_LOOPS
+                                            : !strcmp(what, "llvm") ? EMIT_LLVM
+                                                                    : EMIT_ASSEMBLY);
+}
+
+static void start_point(void *self, long problem, int start, double *point) {
+    const Objective *objective = self;
+    coordinates_start(objective->plan->coordinates, objective->seed, problem, start, point);
+}
+
+static void evaluate_points(void *self, int which, const double *problem, const double *point, double *value,
+                            double *gradient) {
+    const Objective *objective = self;
+    const Coordinates *coordinates = objective->plan->coordinates;
+    const Worker *worker = &objective->workers[which];
+    long lanes = objective->lanes;
+    memcpy(worker->problem, problem, (size_t)lanes * sizeof *problem);
+    memcpy(worker->point, point, (size_t)(lanes * coordinates->size) * sizeof *point);
+    for (long lane = 0; coordinates->mixings.count && lane < lanes; lane++)
+        coordinates_mix(coordinates, (long)problem[lane], worker->point + lane, lanes);
+    worker->outputs[0] = value;
+    for (long b = 0; b < coordinates->blocks.count; b++)
+        worker->outputs[b + 1] = gradient + coordinates->blocks.items[b]->first * lanes;
+    program_run(worker->workspace, worker->inputs, worker->outputs);
+    for (long lane = 0; coordinates->mixings.count && lane < lanes; lane++)
+        coordinates_mix_gradient(coordinates, (long)problem[lane], gradient + lane, lanes);
+}
+
+static void hire_workers(Objective *objective, int count, int threads) {
+    Context *context = objective->plan->context;
+    const Coordinates *coordinates = objective->plan->coordinates;
+    objective->workers = NEW(context, Worker, count);
+    for (int w = 0; w < count; w++) {
+        Worker *worker = &objective->workers[w];
+        worker->workspace = program_workspace(objective->program, threads);
+        worker->inputs = NEW(context, const double *, MAX(coordinates->blocks.count + 1, LANES));
+        worker->outputs = NEW(context, double *, MAX(coordinates->blocks.count + 1, LANES));
+        worker->inputs[0] = worker->problem = NEW(context, double, LANES);
+        worker->point = NEW(context, double, coordinates->size * objective->lanes);
+        for (long b = 0; b < coordinates->blocks.count; b++)
+            worker->inputs[b + 1] = worker->point + coordinates->blocks.items[b]->first * objective->lanes;
+    }
+}
+
+/* The designed starts, and random ones too where they cost little. */
+static int default_starts(const Objective *objective) {
+    const Coordinates *coordinates = objective->plan->coordinates;
+    bool all_given = true, symmetric = false;
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        all_given &= coordinates->blocks.items[b]->given != NULL;
+        symmetric |= coordinates->blocks.items[b]->symmetric;
+    }
+    int designed = MIN(coordinates_designed_starts(coordinates), LANES);
+    double flops = objective->plan->explanation.flops;
+    if (all_given)
+        return 1;
+    if (coordinates->problems > LANES || flops > CHEAP)
+        return flops > COSTLY * (double)coordinates->problems ? MIN(designed, 2)
+                                                              : MAX(designed, symmetric + 1);
+    return objective->lanes > 1 ? LANES : coordinates->size > 100 ? MAX(designed, 2) : MAX(designed, 4);
+}
+
+Summit objective_maximise(Objective *objective, const Control *control) {
+    Context *context = objective->plan->context;
+    const Coordinates *coordinates = objective->plan->coordinates;
+    Landscape landscape = {.size = coordinates->size,
+                           .problems = coordinates->problems,
+                           .lanes = objective->lanes,
+                           .lower = coordinates->lower,
+                           .upper = coordinates->upper,
+                           .self = objective,
+                           .start = start_point,
+                           .evaluate = evaluate_points};
+    landscape.starts = control->restarts ? control->restarts : default_starts(objective);
+    long batches = (landscape.problems * landscape.starts + landscape.lanes - 1) / landscape.lanes;
+    /* Threads go to separate runs, unless one evaluation is large enough to keep them all busy. */
+    bool inside = batches == 1 || objective->flops > WORTH_THREADS ||
+                  objective->plan->explanation.bytes * context->threads > context_memory_limit() / 8;
+    landscape.workers = inside ? 1 : (int)MIN(context->threads, batches);
+    objective->seed = control->seed;
+    hire_workers(objective, landscape.workers, inside ? context->threads : 1);
+    return maximise(context, &landscape, control);
+}
+
+/* Rows of the Hessian by forward differences of the gradient; the last row is the gradient itself. */
+static double *nudged_gradients(Objective *objective, const double *point, double nudge) {
+    Context *context = objective->plan->context;
+    long size = objective->plan->coordinates->size, lanes = objective->lanes;
+    double *rows = NEW(context, double, (size + 1) * size), *points = NEW(context, double, size *lanes);
+    double *gradients = NEW(context, double, size *lanes), *values = NEW(context, double, lanes);
+    const double *problems = NEW(context, double, lanes);
+    for (long first = 0; first <= size; first += lanes) {
+        for (long i = 0; i < size * lanes; i++)
+            points[i] = point[i / lanes] + (i / lanes == first + i % lanes ? nudge : 0);
+        evaluate_points(objective, 0, problems, points, values, gradients);
+        for (long i = 0; i < size * lanes; i++)
+            if (first + i % lanes <= size)
+                rows[(first + i % lanes) * size + i / lanes] = gradients[i];
+    }
+    return rows;
+}
+
+double *objective_error_steps(Objective *objective, const double *point) {
+    const double nudge = 1e-5, flat = 1e-2; /* a standard error above 10 in a log says nothing */
+    Context *context = objective->plan->context;
+    long size = objective->plan->coordinates->size;
+    if (size > MOST_STANDARD_ERRORS)
+        return NULL;
+    const double *rows = nudged_gradients(objective, point, nudge), *centre = rows + size * size;
+    double *steps = NEW(context, double, size *size), *curvatures = NEW(context, double, size);
+    for (long i = 0; i < size; i++)
+        for (long j = 0; j < size; j++)
+            steps[i * size + j] =
+                (centre[j] - rows[i * size + j] + centre[i] - rows[j * size + i]) / (2 * nudge);
+    if (LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'L', (int)size, steps, (int)size, curvatures))
+        return NULL;
+    for (long i = 0; i < size * size; i++)
+        steps[i] *= curvatures[i / size] > flat ? 1 / sqrt(curvatures[i / size]) : FLAT_STEP;
+    return steps;
+}

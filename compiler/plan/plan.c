@@ -1,0 +1,158 @@
+/* From a model to a plan: its terms, then the rules in order until no latent is left. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/faults.h"
+#include "compiler/plan/objective.h"
+#include "compiler/plan/process.h"
+#include "runtime/support/text.h"
+
+#include <string.h>
+
+/* The first rule that applies is used, and then they are all tried again. */
+static bool (*const rules[])(Plan *) = {rule_gaussian};
+
+static Term law_term(Plan *plan, const Law *law, Node *value, Location location) {
+    Graph *graph = plan->graph;
+    Node *one = ir_const(graph, 1);
+    Term term = {
+        .plates = law->plates, .mask = one, .law = law, .value = value, .present = one, .location = location};
+    term.log = variable_bind(graph, law->logpdf, law->point, value);
+    const Entry *mean = law_entry(law, "normal_mean"), *covariance = law_entry(law, "normal_covariance");
+    if (!mean || !covariance || law->event.count != 1 || covariance->axes.count != 2)
+        return term;
+    term.mean = mean->node;
+    term.covariance = covariance->node;
+    term.event = covariance->axes.at[0];
+    term.second = covariance->axes.at[1];
+    Variable *noise =
+        plan_new_latent(plan, &(Variable){.name = law->text, .location = location}, law->plates);
+    Process process = process_of_matrix(graph, term.covariance, term.event, term.second);
+    noise->process = COPY(plan->context, Process, &process, 1);
+    term.noise = process_call(graph, noise, ir_iota(graph, term.event));
+    return term;
+}
+
+Node *plan_counted(const Plan *plan, const Factor *factor) {
+    Graph *graph = plan->graph;
+    Node *counted = ir_and(graph, ir_not(graph, ir_not(graph, factor->where)), factor->present);
+    if (plan->goal == GOAL_FIT || plan->goal == GOAL_BASE)
+        counted = ir_and(graph, counted, ir_not(graph, factor->held_out));
+    return evaluate_node(graph, counted);
+}
+
+static Term factor_term(Plan *plan, const Factor *factor) {
+    Graph *graph = plan->graph;
+    Node *counted = plan_counted(plan, factor);
+    graph->here = factor->location;
+    if (factor->kind == FACTOR_CONTRAST)
+        context_fail(plan->context, STATUS_INPUT, factor->location, "a `contrast` cannot be fitted yet");
+    if (factor->kind == FACTOR_TERM) {
+        plan->kind = OBJECTIVE_CUSTOM;
+        return (Term){.plates = factor->axes,
+                      .log = factor->value,
+                      .mask = counted,
+                      .factor = factor,
+                      .location = factor->location};
+    }
+    const Law *law = factor->law;
+    require_support(plan, factor->name, law->type, factor->value, factor->axes, counted, factor->location);
+    Term term = law_term(plan, law, factor->value, factor->location);
+    term.factor = factor;
+    term.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, counted, law->event));
+    term.present = evaluate_node(graph, ir_or(graph, counted, ir_not(graph, term.mask)));
+    if (!term.covariance && !ir_is(term.present, 1))
+        context_fail(
+            plan->context, STATUS_INPUT, factor->location,
+            "%s is missing or held out, but `%s` can leave out only whole values, as it is not normal",
+            describe_first(graph, factor->name, ir_not(graph, term.present), factor->axes), law->text);
+    return term;
+}
+
+static void add_variable(Plan *plan, Variable *variable) {
+    Graph *graph = plan->graph;
+    graph->here = variable->location;
+    if (variable->role == ROLE_LATENT && !variable->law && !variable->process)
+        return;
+    if (variable->law) {
+        Term term = law_term(plan, variable->law, variable_node(graph, variable), variable->law->location);
+        term.prior_of = variable;
+        PUSH(plan->context, plan->terms, term);
+    }
+    if (variable->role == ROLE_PARAM && variable->law && plan->kind == OBJECTIVE_LOG_LIKELIHOOD)
+        plan->kind = OBJECTIVE_LOG_POSTERIOR;
+    if (variable->held)
+        return;
+    if (variable->role == ROLE_LATENT || variable->type.support == SUPPORT_POSITION) {
+        PUSH(plan->context, plan->pending, variable);
+        plan_decision(plan, variable);
+    } else {
+        PUSH(plan->context, plan->free, variable);
+    }
+}
+
+static void hold_params(Plan *plan) {
+    Graph *graph = plan->graph;
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        if (!variable->held)
+            continue;
+        Node *value = ir_array(graph, variable->axes, variable->held);
+        require_support(plan, variable->name, variable->type, value, variable->axes, ir_const(graph, 1),
+                        variable->location);
+        plan_define(plan, variable, value);
+    }
+}
+
+static _Noreturn void refuse_model(Plan *plan) {
+    const Variable *variable = plan->pending.items[0];
+    const Decision *decision = plan_decision(plan, variable);
+    Text text = {0};
+    for (long i = 0; i < decision->refusals.count; i++)
+        text_append(plan->context, &text, "%s%s", i ? "; " : " (", decision->refusals.items[i]);
+    context_fail(plan->context, STATUS_INPUT, variable->location, "no rule of inference fits `%s`%s%s",
+                 variable->name, text_string(&text), decision->refusals.count ? ")" : "");
+}
+
+static const char *plan_line(Plan *plan) {
+    Context *context = plan->context;
+    const Explanation *explanation = &plan->explanation;
+    Text text = {0};
+    if (plan->problem)
+        text_append(context, &text, "one problem for each %s; ", plan->problem->dim->name);
+    for (long i = 0; i < explanation->decisions.count; i++) {
+        const Decision *decision = &explanation->decisions.items[i], *next = decision + 1;
+        bool shared = i + 1 < explanation->decisions.count && !strcmp(decision->rule, next->rule);
+        text_append(context, &text, "%s%s%s%s", decision->variable->name, shared ? ", " : " ",
+                    shared ? "" : decision->rule, shared ? "" : "; ");
+    }
+    text_append(context, &text, "%s", plan->free.count ? "params by L-BFGS" : "nothing to optimise");
+    return text_string(&text);
+}
+
+Plan *plan_model(Model *model, Goal goal, uint64_t seed) {
+    Context *context = model->graph->context;
+    Plan *plan = NEW(context, Plan, 1);
+    *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal, .seed = seed};
+    for (long i = 0; i < model->factors.count; i++) {
+        Term term = factor_term(plan, model->factors.items[i]);
+        PUSH(context, plan->terms, term);
+    }
+    for (long i = 0; i < model->variables.count; i++)
+        add_variable(plan, model->variables.items[i]);
+    hold_params(plan);
+    plan_split(plan);
+    for (long i = 0; i < plan->terms.count; i++)
+        PUSH(context, plan->original, plan->terms.items[i]);
+    plan->coordinates = coordinates_choose(plan);
+
+    for (int r = 0; r < COUNT_OF(rules);)
+        r = rules[r](plan) ? 0 : r + 1;
+    if (plan->pending.count)
+        refuse_model(plan);
+
+    plan->objective = objective_build(plan);
+    plan->explanation.line = plan_line(plan);
+    plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
+    return plan;
+}
+
+const Explanation *plan_explain(const Plan *plan) { return &plan->explanation; }

@@ -1,0 +1,171 @@
+/* The posterior of an affine function of a Gaussian system's sources; system.h has the formulas. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/system.h"
+
+typedef struct {
+    const System *system;
+    Graph *graph;
+    Placements slots;
+} Probe;
+
+/* Adds the part's covariance with each of `rows` that the copy it reads enters. */
+static void probe_rows(Probe *probe, const GaussianSource *source, const Rows *rows, Part part) {
+    const System *system = probe->system;
+    Graph *graph = probe->graph;
+    Context *context = graph->context;
+    int copies = source->copies.count, *start = NEW(context, int, copies + 3), widest = 0;
+    Numbering seen = {0};
+    LIST(Incidence) own = {0};
+    for (long i = 0; i < source->incidences.count; i++) {
+        Incidence incidence = source->incidences.items[i];
+        incidence.row -= (int)rows->offset;
+        if (incidence.row >= 0 && incidence.row < rows->axis->extent &&
+            numbering_add(context, &seen, incidence.copy, incidence.row) == own.count) {
+            PUSH(context, own, incidence);
+            start[incidence.copy + 2]++;
+            widest = MAX(widest, start[incidence.copy + 2]);
+        }
+    }
+    if (!own.count)
+        return;
+    for (int copy = 0; copy <= copies; copy++)
+        start[copy + 2] += start[copy + 1];
+    int *members = NEW(context, int, own.count);
+    for (long i = 0; i < own.count; i++)
+        members[start[own.items[i].copy + 1]++] = own.items[i].row;
+
+    Node *key = evaluate_node(graph, source_key(system, part.use));
+    const double *keys = evaluate_array(graph, key, key->axes);
+    long cells = axes_size(key->axes);
+    int *first = NEW(context, int, cells), *count = NEW(context, int, cells);
+    for (long i = 0; i < cells; i++) {
+        int copy = numbering_find(&source->copies, 0, keys[i]);
+        first[i] = copy < 0 ? 0 : start[copy];
+        count[i] = copy < 0 ? 0 : start[copy + 1] - start[copy];
+    }
+    Axis *slot = axis_new(graph, "slot", widest, NULL), *member = axis_new(graph, "member", own.count, NULL);
+    Node *at = ir_add(graph, integer_array(graph, key->axes, first), ir_iota(graph, slot));
+    Node *row = ir_gather(graph, integer_array(graph, AXES(member), members), AXES(member), &at);
+    Node *exists = ir_binary(graph, OP_LESS, ir_iota(graph, slot), integer_array(graph, key->axes, count));
+
+    Axes over = axes_union(graph, part.summed, AXES(slot));
+    part.summed = NO_AXES;
+    Node *weight = ir_const(graph, 0), *none = ir_const(graph, -1);
+    for (long i = 0; i < rows->form.parts.count; i++)
+        if (rows->form.parts.items[i].use->payload == part.use->payload) {
+            Part other = part_at(graph, rows->form.parts.items[i], AXES(rows->axis), &row);
+            weight = ir_add(graph, weight, system_covariance(system, part, other));
+        }
+    weight = ir_where(graph, ir_and(graph, exists, ir_at1(graph, rows->mask, rows->axis, row)), weight);
+    PUSH(
+        context, probe->slots,
+        (Placement){over, ir_select(graph, exists, ir_shift(graph, (double)rows->first, row), none), weight});
+    if (rows->sites_of)
+        PUSH(context, probe->slots,
+             (Placement){over, ir_select(graph, exists, ir_shift(graph, (double)rows->first_site, row), none),
+                         ir_mul(graph, weight, ir_at1(graph, rows->shift, rows->axis, row))});
+}
+
+/* q' inv(M) q, with the slots laid end to end. */
+static Node *variance_explained(Probe *probe) {
+    Graph *graph = probe->graph;
+    long count = probe->slots.count, total = 0;
+    Node **positions = NEW(graph->context, Node *, count), **weights = NEW(graph->context, Node *, count);
+    Axis **along = NEW(graph->context, Axis *, count);
+    for (long i = 0; i < count; i++) {
+        Placement placement = probe->slots.items[i];
+        Classes flat = classes_each(graph, placement.over, ir_const(graph, 1));
+        positions[i] = classes_compress(graph, &flat, placement.position);
+        weights[i] = classes_compress(graph, &flat, placement.value);
+        along[i] = flat.axis;
+        total += flat.axis->extent;
+    }
+    Axis *slot = count == 1 ? along[0] : axis_new(graph, "slot", total, NULL);
+    return ir_sparse_probe(graph, &probe->system->matrix, concatenated(graph, count, positions, along, slot),
+                           concatenated(graph, count, weights, along, slot), slot);
+}
+
+static bool reads_unknowns(const GaussianSource *source) {
+    return !source->folded && source->kind != SOURCE_FUNCTION;
+}
+
+/* The moments of parts that all read the system at the position of its own batch axes. */
+static Moments batch_moments(const System *system, Affine affine) {
+    Graph *graph = system->graph;
+    Probe probe = {.system = system, .graph = graph};
+    Moments moments = {ir_const(graph, 0), ir_const(graph, 0)};
+    for (long i = 0; i < affine.parts.count; i++) {
+        Part part = affine.parts.items[i];
+        const GaussianSource *source = system_source(system, part.use);
+        if (reads_unknowns(source)) {
+            PUSH(graph->context, probe.slots,
+                 (Placement){part.summed, system_position(system, part.use), part.coefficient});
+            continue;
+        }
+        for (long r = 0; r < system->rows.count; r++)
+            probe_rows(&probe, source, system->rows.items[r], part);
+        for (long j = 0; j < affine.parts.count; j++)
+            if (affine.parts.items[j].use->payload == part.use->payload)
+                moments.variance =
+                    ir_add(graph, moments.variance,
+                           system_covariance(system, part, part_refreshed(graph, affine.parts.items[j])));
+    }
+    for (long i = 0; i < probe.slots.count; i++) {
+        Placement slot = probe.slots.items[i];
+        Node *solved = ir_gather(graph, system->solution, AXES(system->unknown), &slot.position);
+        moments.mean =
+            ir_add(graph, moments.mean, ir_sum(graph, ir_mul(graph, slot.value, solved), slot.over));
+    }
+    if (probe.slots.count)
+        moments.variance = ir_sub(graph, moments.variance, variance_explained(&probe));
+    return moments;
+}
+
+/* The query's own axis that every part runs along batch axis `b` with, or NULL. */
+static Axis *shared_axis(const System *system, const Affine *affine, int b, Axes axes) {
+    const Node *shared = NULL;
+    for (long i = 0; i < affine->parts.count; i++) {
+        const Node *use = affine->parts.items[i].use,
+                   *index = use->operands[system_source(system, use)->batch_slot[b]];
+        if (shared && shared != index)
+            return NULL;
+        shared = index;
+    }
+    bool along = shared && shared->op == OP_IOTA && axes_has(axes, shared->made.at[0]) &&
+                 shared->made.at[0]->extent == system->batch.at[b]->extent;
+    return along ? shared->made.at[0] : NULL;
+}
+
+Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes) {
+    const System *system = record->state;
+    Graph *graph = plan->graph;
+    Node *constant = affine.constant, *back[MAX_AXES];
+    Axes renamed = {0}, summed = {0};
+    for (int b = 0; b < system->batch.count; b++) {
+        Axis *batch = system->batch.at[b], *own = shared_axis(system, &affine, b, axes);
+        Node *position = ir_iota(graph, batch);
+        affine = affine_at(graph, affine, own ? AXES(own) : NO_AXES, &position);
+        if (own) {
+            back[renamed.count] = ir_iota(graph, own);
+            renamed.at[renamed.count++] = batch;
+            continue;
+        }
+        /* Otherwise each position of the batch makes its own, independent contribution. */
+        summed.at[summed.count++] = batch;
+        for (long i = 0; i < affine.parts.count; i++) {
+            Part *part = &affine.parts.items[i];
+            int slot = system_source(system, part->use)->batch_slot[b];
+            *part = part_spread(graph, *part, slot);
+            Axes spread = part->use->operands[slot]->made;
+            *part = part_at(graph, *part, spread, &position);
+            part->summed = axes_minus(part->summed, spread);
+        }
+    }
+    for (long i = 0; i < affine.parts.count; i++)
+        affine.parts.items[i] = system_settled(system, affine.parts.items[i]);
+    Moments moments = batch_moments(system, affine);
+    moments.mean =
+        ir_add(graph, constant, ir_gather(graph, ir_sum(graph, moments.mean, summed), renamed, back));
+    moments.variance = ir_gather(graph, ir_sum(graph, moments.variance, summed), renamed, back);
+    return moments;
+}

@@ -1,0 +1,351 @@
+/* Running a plan: the optimisation, and then every estimate, posterior and warning. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/faults.h"
+#include "compiler/plan/objective.h"
+#include "compiler/plan/process.h"
+#include "runtime/fit/curvature.h"
+#include "runtime/support/text.h"
+
+#include <math.h>
+
+enum { MOST_NAMED = 4 };
+
+/* A quantity whose moments are wanted. They are all computed together, so that they share their work. */
+typedef struct {
+    Value value;
+    Axes axes;
+    Axis *level; /* of a discrete latent, whose mean is then its probabilities */
+    Node *mean, *sd;
+    Location location;
+} Request;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    Result *result;
+    double *points; /* mixed */
+    LIST(Request) requests;
+} Run;
+
+static Value value_over(const char *name, ValueKind kind, Axes axes) {
+    Value value = {.name = name, .kind = kind, .estimate.rank = axes.count};
+    for (int i = 0; i < axes.count; i++) {
+        value.dims[i] = axes.at[i]->dim;
+        value.estimate.shape[i] = axes.at[i]->extent;
+    }
+    return value;
+}
+
+static Node *bound(const Run *run, Node *node) {
+    return coordinates_bind(run->plan, plan_expand(run->plan, node), run->points, NULL);
+}
+
+static Request *request(Run *run, Value value, Axes axes, Moments moments) {
+    Graph *graph = run->graph;
+    Node *sd = ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance));
+    PUSH(graph->context, run->requests, (Request){value, axes, NULL, moments.mean, sd, graph->here});
+    return &run->requests.items[run->requests.count - 1];
+}
+
+static void request_variable(Run *run, const Variable *variable) {
+    Graph *graph = run->graph;
+    Value value =
+        value_over(variable->name, variable->role == ROLE_PARAM ? VALUE_PARAM : VALUE_LATENT, variable->axes);
+    value.held = variable->held != NULL;
+    value.type_text = variable->type_text;
+    value.prior_text = variable->law ? variable->law->text : NULL;
+    value.levels = variable->type.support == SUPPORT_POSITION ? variable->type.levels : NULL;
+    Node *node = variable_node(graph, variable);
+    Axis *level = value.levels && variable->role == ROLE_LATENT
+                      ? axis_new(graph, "level", value.levels->size, value.levels)
+                      : NULL;
+    Axes axes = axes_union(graph, variable->axes, level ? AXES(level) : NO_AXES);
+    Moments moments =
+        plan_moments(run->plan, level ? ir_binary(graph, OP_EQUAL, node, ir_iota(graph, level)) : node, axes);
+    Request *made = request(run, value, axes, moments);
+    made->level = level;
+    if (level || variable->role == ROLE_PARAM)
+        made->sd = NULL;
+}
+
+static void request_output(Run *run, const Output *output) {
+    Graph *graph = run->graph;
+    if (!ir_is(evaluate_node(graph, output->present), 1))
+        return;
+    Moments moments = plan_moments(run->plan, output->value, output->axes);
+    Request *made = request(run, value_over(output->name, VALUE_OUTPUT, output->axes), output->axes, moments);
+    if (!(output->value->uses & USES_LATENT))
+        made->sd = NULL;
+}
+
+/* The moments of a draw from a factor's law, at the given positions. */
+static Moments predictive(Run *run, const Factor *factor, Node *const *indices, Axes axes) {
+    Plan *plan = run->plan;
+    Graph *graph = run->graph;
+    const Law *law = factor->law;
+    for (long i = 0; i < plan->noisy.count; i++)
+        if (plan->noisy.items[i].factor == factor) {
+            Node *noise = process_call(graph, node_variable(plan->noisy.items[i].noise),
+                                       ir_iota(graph, law->event.at[0]));
+            Node *draw = ir_add(graph, law_entry(law, "normal_mean")->node, noise);
+            return plan_moments(plan, ir_at(graph, draw, factor->axes, indices), axes);
+        }
+    const Entry *mean = law_entry(law, "mean"), *variance = law_entry(law, "variance");
+    Moments given = {mean ? mean->node : NULL, variance ? variance->node : NULL};
+    if (!mean || !variance) {
+        if (!law_is_normal(graph, law, &given.mean, &given.variance))
+            context_fail(plan->context, STATUS_INPUT, law->location,
+                         "`%s` cannot be predicted, as its distribution has no `mean` and `variance` entries",
+                         factor->name);
+        given.variance = ir_square(graph, given.variance);
+    }
+    Moments moments = plan_moments(plan, ir_at(graph, given.mean, factor->axes, indices), axes);
+    Node *noise = plan_moments(plan, ir_at(graph, given.variance, factor->axes, indices), axes).mean;
+    return (Moments){moments.mean, ir_add(graph, moments.variance, noise)};
+}
+
+/* Only the new positions are computed. Cells that were given keep their value, with an sd of 0. */
+static void request_prediction(Run *run, const Factor *factor) {
+    Graph *graph = run->graph;
+    Node *wanted =
+        ir_and(graph, ir_and(graph, factor->held_out, factor->where), ir_not(graph, factor->present));
+    if (factor->kind != FACTOR_OBSERVE || ir_is(wanted = evaluate_node(graph, wanted), 0))
+        return;
+    Axes axes = factor->axes;
+    Node *indices[MAX_AXES], *back[MAX_AXES];
+    for (int i = 0; i < axes.count; i++) {
+        Axis *axis = factor->axes.at[i];
+        const double *fresh = axis->dim ? axis->dim->held_out : NULL;
+        long first = 0;
+        while (fresh && first + 1 < axis->extent && fresh[first] == 0)
+            first++;
+        axes.at[i] = first ? axis_new(graph, axis->name, axis->extent - first, NULL) : axis;
+        indices[i] = ir_shift(graph, (double)first, ir_iota(graph, axes.at[i]));
+        back[i] = ir_shift(graph, -(double)first, ir_iota(graph, axis));
+    }
+    Moments moments = predictive(run, factor, indices, axes);
+    moments.mean = ir_select(graph, wanted, ir_gather(graph, moments.mean, axes, back),
+                             ir_where(graph, factor->present, factor->value));
+    moments.variance = ir_where(graph, wanted, ir_gather(graph, moments.variance, axes, back));
+    request(run, value_over(factor->name, VALUE_PREDICTION, factor->axes), factor->axes, moments);
+}
+
+static double *finite_values(Run *run, const Request *request, Node *value, Node *expression) {
+    const double *values = evaluate_array(run->graph, value, request->axes);
+    for (long i = 0, size = axes_size(request->axes); i < size; i++)
+        if (!isfinite(values[i]))
+            blame_non_finite(run->plan, expression,
+                             describe_cell(run->graph->context, request->value.name, request->axes, i));
+    return (double *)values;
+}
+
+static void take_likeliest(Context *context, Value *value, const Axis *level) {
+    value->probability = value->estimate;
+    value->probability.shape[value->probability.rank++] = level->extent;
+    long cells = array_size(&value->estimate);
+    value->estimate.data = NEW(context, double, cells);
+    for (long i = 0; i < cells; i++) {
+        const double *probabilities = value->probability.data + i * level->extent;
+        long best = 0;
+        for (long k = 1; k < level->extent; k++)
+            best = probabilities[k] > probabilities[best] ? k : best;
+        value->estimate.data[i] = (double)best;
+    }
+}
+
+static void answer_requests(Run *run) {
+    Context *context = run->graph->context;
+    Nodes expressions = {0};
+    for (long i = 0; i < run->requests.count; i++) {
+        const Request *request = &run->requests.items[i];
+        PUSH(context, expressions, request->mean);
+        PUSH(context, expressions, request->sd ? request->sd : request->mean);
+    }
+    for (long i = 0; i < expressions.count; i++)
+        expressions.items[i] = bound(run, expressions.items[i]);
+    Node **values = COPY(context, Node *, expressions.items, expressions.count);
+    evaluate_nodes(run->graph, (int)expressions.count, values);
+    for (long i = 0; i < run->requests.count; i++) {
+        const Request *request = &run->requests.items[i];
+        Value value = request->value;
+        value.estimate.data = finite_values(run, request, values[2 * i], expressions.items[2 * i]);
+        if (request->sd)
+            value.sd = finite_values(run, request, values[2 * i + 1], expressions.items[2 * i + 1]);
+        if (request->level)
+            take_likeliest(context, &value, request->level);
+        PUSH(context, run->result->values, value);
+    }
+}
+
+/* The delta method. A value that moves along a flat axis of the objective has no standard error. */
+static void add_standard_errors(Run *run, const double *summit) {
+    const double nudge = 1e-5;
+    Plan *plan = run->plan;
+    long size = plan->coordinates->size;
+    double *steps = objective_error_steps(plan->objective, summit),
+           *points = NEW(plan->context, double, 2 * size * size);
+    double *lengths = NEW(plan->context, double, size);
+    for (long k = 0; steps && k < 2 * size; k++) {
+        const double *step = steps + k / 2 * size;
+        lengths[k / 2] = sqrt(inner_product(size, step, step));
+        for (long i = 0; i < size; i++)
+            points[k * size + i] = summit[i] + (k % 2 ? -nudge : nudge) * step[i] / lengths[k / 2];
+        coordinates_mix(plan->coordinates, 0, points + k * size, 1);
+    }
+    Axis *nudged = axis_new(plan->graph, "nudged", 2 * size, NULL);
+    for (long v = 0; steps && v < run->result->values.count; v++) {
+        Value *value = &run->result->values.items[v];
+        const Request *request = &run->requests.items[v];
+        if (value->kind != VALUE_PARAM || value->held || value->levels)
+            continue;
+        const double *moved =
+            evaluate_array(plan->graph, coordinates_bind(plan, request->mean, points, nudged),
+                           axes_union(plan->graph, request->axes, AXES(nudged)));
+        double *errors = NEW(plan->context, double, array_size(&value->estimate));
+        for (long i = 0; i < array_size(&value->estimate); i++, moved += 2 * size) {
+            double variance = 0, along_flat = 0, along_all = 0;
+            for (long k = 0; k < size; k++) {
+                double slope = (moved[2 * k] - moved[2 * k + 1]) / (2 * nudge);
+                *(lengths[k] > FLAT_STEP / 2 ? &along_flat : &variance) +=
+                    pow(lengths[k] > FLAT_STEP / 2 ? slope : slope * lengths[k], 2);
+                along_all += slope * slope;
+            }
+            errors[i] = along_flat > 1e-4 * along_all ? NAN : sqrt(variance);
+        }
+        value->error = errors;
+    }
+}
+
+static void warn_of_floors(const Run *run, const Block *block) {
+    const Coordinates *coordinates = run->plan->coordinates;
+    Context *context = run->plan->context;
+    Support support = block->transform.support;
+    if (block->variable->role != ROLE_PARAM || block->resolution > 0 ||
+        (support != SUPPORT_POSITIVE && support != SUPPORT_COVARIANCE))
+        return;
+    Axes layout = axes_union(run->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
+    Text names = {0};
+    long count = 0;
+    for (long cell = 0; cell < coordinates->problems * block->size; cell++) {
+        long i = block->first + cell % block->size, declared = 0;
+        if (run->points[cell / block->size * coordinates->size + i] > coordinates->lower[i] + 1e-6 ||
+            count++ >= MOST_NAMED)
+            continue;
+        for (int a = 0; a < layout.count; a++)
+            declared += cell / axes_stride(layout, layout.at[a]) % layout.at[a]->extent *
+                        axes_stride(block->variable->axes, layout.at[a]);
+        text_append(context, &names, "%s%s", count > 1 ? ", " : "",
+                    describe_cell(context, block->variable->name, block->variable->axes, declared));
+    }
+    if (count > MOST_NAMED)
+        text_append(context, &names, " and %ld more", count - MOST_NAMED);
+    if (count)
+        context_report(context, SEVERITY_WARNING, block->variable->location,
+                       "%s would fall to 0, and %s held at a floor relative to the data", text_string(&names),
+                       count > 1 ? "are" : "is");
+}
+
+/* A kernel's amplitude that has all but vanished, for every kernel of a single problem. */
+static void warn_if_all_noise(const Run *run) {
+    const Coordinates *coordinates = run->plan->coordinates;
+    const Block *vanished = NULL;
+    for (long b = 0; b < coordinates->blocks.count && coordinates->problems == 1; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = 0; block->amplitude && i < block->size; i++) {
+            if (run->points[block->first + i] > -3.5 * block->degree)
+                return;
+            vanished = block;
+        }
+    }
+    if (vanished)
+        context_report(
+            run->plan->context, SEVERITY_WARNING, vanished->variable->location,
+            "noise explains nearly everything, as `%s` is close to 0; the data may hold no signal, or "
+            "more --restarts or another start may find it",
+            vanished->variable->name);
+}
+
+static void count_cells(const Plan *plan, Result *result) {
+    Graph *graph = plan->graph;
+    for (long i = 0; i < plan->model->factors.count; i++) {
+        const Factor *factor = plan->model->factors.items[i];
+        Node *missing =
+            ir_where(graph, factor->where, ir_not(graph, ir_or(graph, factor->present, factor->held_out)));
+        result->points +=
+            (long)evaluate_number(graph, ir_sum(graph, plan_counted(plan, factor), factor->axes));
+        result->missing += (long)evaluate_number(graph, ir_sum(graph, missing, factor->axes));
+    }
+}
+
+static Summit reach_summit(Plan *plan, const Control *control, Axes problems) {
+    if (plan->coordinates->size)
+        return objective_maximise(plan->objective, control);
+    Summit summit = {.value = (double *)evaluate_array(plan->graph, plan->objective->total, problems)};
+    double total = 0;
+    for (long p = 0; p < plan->coordinates->problems; p++)
+        total += summit.value[p];
+    PUSH(plan->context, summit.history.trace, (TracePoint){.objective = total});
+    return summit;
+}
+
+static void request_all(Run *run) {
+    const Model *model = run->plan->model;
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        run->graph->here = variable->location;
+        if (variable->role == ROLE_PARAM || variable->law)
+            request_variable(run, variable);
+    }
+    for (long i = 0; i < model->outputs.count; i++) {
+        run->graph->here = model->outputs.items[i]->location;
+        request_output(run, model->outputs.items[i]);
+    }
+    for (long i = 0; i < model->factors.count && run->plan->goal == GOAL_PREDICT; i++) {
+        run->graph->here = model->factors.items[i]->location;
+        request_prediction(run, model->factors.items[i]);
+    }
+}
+
+Result *plan_run(Plan *plan, const Control *control) {
+    const Coordinates *coordinates = plan->coordinates;
+    Axes problems = plan->problem ? AXES(plan->problem) : NO_AXES;
+    Summit summit = reach_summit(plan, control, problems);
+    Result *result = NEW(plan->context, Result, 1);
+    *result = (Result){.kind = plan->kind,
+                       .by_problem = value_over("objective", VALUE_OUTPUT, problems),
+                       .history = summit.history};
+    result->by_problem.estimate.data = summit.value;
+    Run run = {plan,
+               plan->graph,
+               result,
+               COPY(plan->context, double, summit.point, coordinates->problems * coordinates->size),
+               {0}};
+    for (long p = 0; p < coordinates->problems; p++)
+        coordinates_mix(coordinates, p, run.points + p * coordinates->size, 1);
+    for (long p = 0; p < coordinates->problems; p++) {
+        result->objective += summit.value[p];
+        if (isfinite(summit.value[p]))
+            continue;
+        Node *own = ir_at(plan->graph, bound(&run, plan->objective->total), problems,
+                          (Node *[]){ir_const(plan->graph, (double)p)});
+        blame_non_finite(plan, own,
+                         describe_cell(plan->context,
+                                       coordinates->size ? "at every start, the objective" : "the objective",
+                                       problems, p));
+    }
+    count_cells(plan, result);
+    if (plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE)
+        return result;
+
+    request_all(&run);
+    answer_requests(&run);
+    bool exact = true;
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        exact &= coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
+        warn_of_floors(&run, coordinates->blocks.items[b]);
+    }
+    warn_if_all_noise(&run);
+    if (exact && coordinates->size && !plan->problem && summit.history.reason == STOP_CONVERGED)
+        add_standard_errors(&run, summit.point);
+    return result;
+}

@@ -1,0 +1,401 @@
+/* Typical sizes of unknowns, by dimensional analysis: what is added to data is about as large as those data,
+ * and a log density, like the argument of exp or sin, is about 1. Sizes pass from each observation to the
+ * latents behind it, and from a latent to its prior's sd or kernel. */
+#include "compiler/ir/monomial.h"
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
+#include "compiler/plan/coordinates.h"
+#include "compiler/plan/process.h"
+
+#include <math.h>
+
+enum { MOST_MEASURES = 12 };
+
+/* The root mean square of some data, or their sd, to a power. */
+typedef struct {
+    Node *data;
+    double power;
+    bool centred;
+} Measure;
+
+typedef struct {
+    double factor;
+    int count;
+    Measure measures[MOST_MEASURES];
+    double degree; /* the power of an sd that it is */
+    bool residual; /* it is the size of a sum that has been measured already */
+    bool symmetric;
+    bool argument; /* of a nonlinear function */
+} Size;
+
+typedef struct {
+    double *log_sum, *count; /* row-major over the variable's axes */
+    Node *typical;           /* once it is settled */
+    Node *call, *live;       /* one use of a function */
+} Evidence;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    Members departures;
+    Table evidence, visited;
+    Node *live;
+    double resolution; /* while a kernel is being read */
+} Scaler;
+
+static const Size UNIT = {.factor = 1, .degree = 2};
+
+static Size times(Size size, const Size *by, double power) {
+    size.factor *= pow(by->factor, power);
+    for (int i = 0; i < by->count && size.count < MOST_MEASURES; i++) {
+        size.measures[size.count] = by->measures[i];
+        size.measures[size.count++].power *= power;
+    }
+    return size;
+}
+
+static Size raised(Size size, double power) {
+    Size result = size;
+    result.factor = 1;
+    result.count = 0;
+    result.degree = size.degree * fabs(power);
+    return times(result, &size, power);
+}
+
+static Size size_of(Node *data, bool centred) {
+    return (Size){.factor = 1, .count = 1, .measures = {{data, 1, centred}}, .degree = 1};
+}
+
+static Evidence *evidence_of(Scaler *scaler, const Variable *variable) {
+    Context *context = scaler->graph->context;
+    Evidence **evidence =
+        (Evidence **)table_value(context, &scaler->evidence, (const void *)&variable, sizeof(Variable *));
+    if (!*evidence)
+        *evidence = NEW(context, Evidence, 1);
+    return *evidence;
+}
+
+/* The axes that a variable's size may vary over: a param's all, and a latent's where they are few. */
+static Axes sized_axes(const Scaler *scaler, const Variable *variable) {
+    Axes axes = {0};
+    for (int i = 0; i < variable->axes.count; i++)
+        if (variable->role == ROLE_PARAM || i == plan_problem_slot(scaler->plan, variable) ||
+            axes_size(axes) * variable->axes.at[i]->extent <= 1L << 16)
+            axes.at[axes.count++] = variable->axes.at[i];
+    return axes;
+}
+
+/* The mean of `value` over the live cells that read each element of the variable. */
+static Node *mean_by_element(const Scaler *scaler, Node *value, Axes into, Node *const *indices, Axes over) {
+    Graph *graph = scaler->graph;
+    Node *total = ir_scatter(graph, ir_where(graph, scaler->live, value), over, into, indices);
+    return ir_div(graph, total, ir_scatter(graph, scaler->live, over, into, indices));
+}
+
+static Node *log_measure(const Scaler *scaler, const Node *use, Axes axes, Measure measure) {
+    Graph *graph = scaler->graph;
+    Axes into = {0}, over = axes_union(graph, measure.data->axes, scaler->live->axes);
+    Node *indices[MAX_AXES];
+    for (int i = 0; i < axes.count; i++) {
+        Node *index = use->operands[axes_find(node_variable(use)->axes, axes.at[i])];
+        if (index->uses)
+            continue;
+        indices[into.count] = index;
+        into.at[into.count++] = axes.at[i];
+        over = axes_union(graph, over, index->axes);
+    }
+    Axes fresh = axes_clone(graph, into);
+    Node *deviation = measure.data;
+    if (measure.centred)
+        deviation = ir_sub(
+            graph, deviation,
+            ir_gather(graph, mean_by_element(scaler, deviation, fresh, indices, over), fresh, indices));
+    Node *square = mean_by_element(scaler, ir_square(graph, deviation), fresh, indices, over);
+    if (measure.centred) { /* what rounding leaves of a constant is not a spread */
+        Node *whole = mean_by_element(scaler, ir_square(graph, measure.data), fresh, indices, over);
+        square = ir_where(graph, ir_binary(graph, OP_LESS, ir_scale(graph, 1e-26, whole), square), square);
+    }
+    return ir_relabel(graph, ir_scale(graph, 0.5 * measure.power, ir_log(graph, square)), fresh, into);
+}
+
+static void need(Scaler *scaler, Node *node, Size size);
+
+static void note_size(Scaler *scaler, Node *use, Size size) {
+    Graph *graph = scaler->graph;
+    const Variable *variable = node_variable(use);
+    Evidence *evidence = evidence_of(scaler, variable);
+    if (variable->process && !evidence->call) {
+        evidence->call = use;
+        evidence->live = scaler->live;
+        need(scaler, use->operands[use->count - 1], (Size){.factor = 1, .degree = 1, .symmetric = true});
+    }
+    if (evidence->typical || variable->role == ROLE_FORMAL)
+        return;
+    Axes axes = sized_axes(scaler, variable);
+    Node *log_size = ir_const(graph, log(size.factor));
+    for (int i = 0; i < size.count; i++)
+        log_size = ir_add(graph, log_size, log_measure(scaler, use, axes, size.measures[i]));
+    const double *logs = evaluate_array(graph, log_size, axes);
+    if (!evidence->count) {
+        evidence->log_sum = NEW(graph->context, double, axes_size(axes));
+        evidence->count = NEW(graph->context, double, axes_size(axes));
+    }
+    for (long i = 0; i < axes_size(axes); i++)
+        if (isfinite(logs[i])) {
+            evidence->log_sum[i] += logs[i];
+            evidence->count[i]++;
+        }
+    Block *block = coordinates_block(scaler->plan->coordinates, variable);
+    if (!block)
+        return;
+    block->degree = size.degree > 1.5 ? 2 : 1;
+    block->symmetric |= size.symmetric && block->transform.support == SUPPORT_REAL && !block->located;
+    for (int i = 0; i < use->count; i++)
+        block->symmetric |= use->operands[i]->uses & USES_LATENT;
+    if (size.argument && scaler->resolution && size.count && block->transform.support == SUPPORT_POSITIVE)
+        block->resolution = scaler->resolution;
+    block->amplitude |= !size.argument && scaler->resolution && block->transform.support == SUPPORT_POSITIVE;
+}
+
+/* Elements that nothing measured take the geometric mean of the rest. */
+static void settle_variable(Scaler *scaler, const Variable *variable) {
+    Evidence *evidence = evidence_of(scaler, variable);
+    if (evidence->typical || !evidence->count)
+        return;
+    Axes axes = sized_axes(scaler, variable);
+    double sum = 0, measured = 0, *sizes = evidence->log_sum;
+    for (long i = 0; i < axes_size(axes); i++)
+        if (evidence->count[i] > 0) {
+            sum += sizes[i] /= evidence->count[i];
+            measured++;
+        }
+    for (long i = 0; i < axes_size(axes); i++)
+        sizes[i] = exp(evidence->count[i] > 0 ? sizes[i] : sum / MAX(measured, 1));
+    evidence->typical = ir_array(scaler->graph, axes, sizes);
+}
+
+static void additive_terms(Graph *graph, Node *node, double sign, Node **data, Nodes *rest, int depth) {
+    if (!node->uses) {
+        *data = ir_add(graph, *data, ir_scale(graph, sign, node));
+    } else if ((node->op == OP_ADD || node->op == OP_SUB) && depth < 32 && rest->count < 1000) {
+        additive_terms(graph, node->operands[0], sign, data, rest, depth + 1);
+        additive_terms(graph, node->operands[1], node->op == OP_ADD ? sign : -sign, data, rest, depth + 1);
+    } else {
+        PUSH(graph->context, *rest, node);
+    }
+}
+
+/* A sum is as large as its data, and so is each of its other terms. */
+static bool settle_sum(Scaler *scaler, Node *node, Size *size) {
+    Graph *graph = scaler->graph;
+    Node *centre = node, *data = ir_const(graph, 0);
+    for (long i = 0; i < scaler->departures.variables.count; i++)
+        centre = definition_apply(graph, centre,
+                                  (Definition){scaler->departures.variables.items[i], ir_const(graph, 0)});
+    Nodes rest = {0};
+    additive_terms(graph, centre, 1, &data, &rest, 0);
+    if (ir_is(data, 0))
+        return false;
+    Size terms = size_of(data, false);
+    if (data->op == OP_CONST)
+        terms = (Size){.factor = fabs(data->number), .degree = 1, .argument = true};
+    terms.residual = true;
+    need(scaler, node, terms);
+    *size = data->op == OP_CONST ? terms : size_of(data, true);
+    return true;
+}
+
+/* Whether the node's size follows from what is under it. */
+static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
+    const Variable *variable = node_variable(node);
+    Node *typical = variable ? evidence_of(scaler, variable)->typical : NULL;
+    *size = UNIT;
+    if (typical) {
+        note_size(scaler, node, UNIT);
+        Node *own = ir_at(scaler->graph, typical, variable->axes, node->operands);
+        *size = size_of(own->uses ? typical : own, false);
+    } else if (!node->uses) {
+        *size = size_of(node, false);
+    } else if (node->op == OP_ADD || node->op == OP_SUB) {
+        return !(in_residual && members_involve(&scaler->departures, node)) && settle_sum(scaler, node, size);
+    } else if (node->op == OP_ABS) {
+        return settle(scaler, node->operands[0], in_residual, size);
+    } else if (variable) {
+        Support support = variable->type.support;
+        return !variable->process && support >= SUPPORT_INTERVAL && support != SUPPORT_ORDERED &&
+               support != SUPPORT_COVARIANCE;
+    } else if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
+        need(scaler, node, UNIT);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void need_product(Scaler *scaler, Node *node, Size size) {
+    Monomial monomial = monomial_of(scaler->graph, node);
+    double coefficient = fabs(monomial.coefficient);
+    size.factor /=
+        coefficient > 0.1 && coefficient < 10 ? 1 : coefficient; /* such as 1/2 or pi, not a unit */
+    LIST(Power) open = {0};
+    for (long i = 0; i < monomial.factors.count; i++) {
+        Power factor = monomial.factors.items[i];
+        Size known;
+        size.symmetric |= factor.node->op == OP_VARIABLE && (factor.node->uses & USES_LATENT);
+        if (settle(scaler, factor.node, size.residual, &known))
+            size = times(size, &known, -factor.power);
+        else
+            PUSH(scaler->graph->context, open, factor);
+    }
+    size.symmetric |= open.count > 1;
+    for (long i = 0; i < open.count; i++)
+        need(scaler, open.items[i].node, raised(size, 1 / (double)(open.count * open.items[i].power)));
+}
+
+static void need(Scaler *scaler, Node *node, Size size) {
+    if (!node->uses || ir_noted(&scaler->visited, node))
+        return;
+    *ir_note(scaler->graph, &scaler->visited, node) = node;
+    Size known;
+    switch (node->op) {
+    case OP_VARIABLE:
+        note_size(scaler, node, size);
+        return;
+    case OP_MUL:
+    case OP_DIV:
+        need_product(scaler, node, size);
+        return;
+    case OP_SQRT:
+        size = raised(size, 2);
+        break;
+    case OP_SUM:
+        size.factor /= size.residual && !size.argument ? sqrt((double)axes_size(node->bound))
+                                                       : (double)axes_size(node->bound);
+        break;
+    case OP_LOG:
+    case OP_LGAMMA:
+        /* The argument of a log may have any units, so only what it says of itself counts. */
+        if (!settle(scaler, node->operands[0], false, &known) && node->operands[0]->op != OP_VARIABLE &&
+            node->operands[0]->op != OP_MUL)
+            need(scaler, node->operands[0], (Size){.factor = 1, .degree = 1});
+        return;
+    default:
+        if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
+            size = (Size){.factor = 1, .degree = 1, .argument = true};
+            size.residual = members_involve(&scaler->departures, node) && node->op == OP_EXP;
+        }
+    }
+    for (int i = node->op == OP_SELECT; i < node->count; i++)
+        need(scaler, node->operands[i], size);
+}
+
+/* Reads one expression. The sizes that it gives are then settled. */
+static void read_expression(Scaler *scaler, Node *node, Node *live, Size size) {
+    scaler->live = live;
+    scaler->visited = (Table){0};
+    need(scaler, node, size);
+    for (long i = 0; i < scaler->plan->model->variables.count; i++)
+        settle_variable(scaler, scaler->plan->model->variables.items[i]);
+}
+
+static Size squared_size(Graph *graph, Size size, const Axis *event, Axis *second) {
+    Size other = size;
+    for (int i = 0; event && i < size.count; i++)
+        other.measures[i].data = ir_relabel(graph, size.measures[i].data, AXES((Axis *)event), AXES(second));
+    size.degree = 2;
+    return times(size, &other, 1);
+}
+
+static void read_term(Scaler *scaler, const Term *term) {
+    Size size;
+    scaler->live = term->mask;
+    scaler->visited = (Table){0};
+    if (!term->covariance) {
+        read_expression(scaler, term->log, term->mask, UNIT);
+    } else if (settle(scaler, term->log, false, &size)) {
+        read_expression(scaler, term->covariance, term->mask,
+                        squared_size(scaler->graph, size, term->event, term->second));
+    }
+}
+
+/* The kernel is read between each input and its mirror image in the inputs' mean, which no order of the rows
+ * changes. */
+static void read_kernel(Scaler *scaler, const Variable *variable, const Evidence *evidence, Node *kernel,
+                        Size size) {
+    Graph *graph = scaler->graph;
+    const Process *process = variable->process;
+    Node *input = process_input(graph, evidence->call), *live = evidence->live;
+    Axes kept = axes_union(graph, process->input ? AXES(process->input) : NO_AXES,
+                           scaler->plan->problem ? AXES(scaler->plan->problem) : NO_AXES);
+    Axes rows = axes_minus(input->axes, kept);
+    Node *mirror = ir_const(graph, -1);
+    scaler->resolution = 1;
+    if (input->uses) {
+        input = ir_const(graph, 1);
+    } else {
+        Classes distinct = classes_of(graph, rows, live, 1, (Node *[]){input = evaluate_node(graph, input)});
+        scaler->resolution = pow((double)MAX(distinct.axis->extent, 1),
+                                 1 / (double)(process->input ? process->input->extent : 1));
+        Axes over = axes_minus(axes_union(graph, rows, live->axes), kept);
+        Node *mean =
+            ir_div(graph, ir_sum(graph, ir_where(graph, live, input), over), ir_sum(graph, live, over));
+        mirror = ir_sub(graph, ir_scale(graph, 2, evaluate_node(graph, mean)), input);
+    }
+    Node *indices[MAX_AXES];
+    for (int i = 0; i < variable->axes.count; i++) {
+        Node *index = evidence->call->operands[i];
+        indices[i] = index->uses ? ir_iota(graph, variable->axes.at[i]) : index;
+    }
+    kernel = variable_bind(graph, ir_at(graph, kernel, variable->axes, indices), process->left, input);
+    size.measures[0].data = size.measures[1].data =
+        ir_at(graph, size.measures[0].data, variable->axes, indices);
+    read_expression(scaler, variable_bind(graph, kernel, process->right, mirror), live, size);
+    scaler->resolution = 0;
+}
+
+/* A latent's sd, if its prior gives that as data. */
+static Node *known_sd(Graph *graph, const Variable *variable, NormalPrior prior) {
+    Node *spread = prior.spread;
+    if (variable->process)
+        spread = variable_bind(graph, spread, variable->process->right,
+                               variable_node(graph, variable->process->left));
+    else if (prior.event)
+        spread = ir_at1(graph, spread, prior.second, ir_iota(graph, prior.event));
+    return spread->uses ? NULL : variable->process || prior.event ? ir_sqrt(graph, spread) : spread;
+}
+
+void scale_params(Plan *plan, Terms terms, Variables departures) {
+    Graph *graph = plan->graph;
+    Scaler scaler = {.plan = plan, .graph = graph, .departures = members_of(graph, departures)};
+    NormalPrior prior;
+    for (long i = 0; i < plan->pending.count; i++)
+        if (plan_normal_prior(plan, plan->pending.items[i], &prior))
+            evidence_of(&scaler, plan->pending.items[i])->typical =
+                known_sd(graph, plan->pending.items[i], prior);
+    for (long t = 0; t < terms.count; t++)
+        if (!terms.items[t].prior_of)
+            read_term(&scaler, &terms.items[t]);
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        const Variable *variable = plan->pending.items[i];
+        const Evidence *evidence = evidence_of(&scaler, variable);
+        if (!plan_normal_prior(plan, variable, &prior))
+            continue;
+        Size size = size_of(evidence->typical ? evidence->typical : ir_const(graph, 1), false);
+        if (variable->process && evidence->call)
+            read_kernel(&scaler, variable, evidence, prior.spread, squared_size(graph, size, NULL, NULL));
+        else if (!variable->process)
+            read_expression(&scaler, prior.spread, ir_const(graph, 1),
+                            prior.event ? squared_size(graph, size, prior.event, prior.second) : size);
+    }
+    for (long t = 0; t < terms.count; t++) {
+        const Variable *owner = terms.items[t].prior_of;
+        if (owner && (owner->role == ROLE_PARAM || variables_find(departures, owner) < 0))
+            read_term(&scaler, &terms.items[t]);
+    }
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        Block *block = plan->coordinates->blocks.items[b];
+        Node *typical = evidence_of(&scaler, block->variable)->typical;
+        if (typical && block->transform.support != SUPPORT_INTERVAL)
+            block->transform.scale = evaluate_node(graph, typical);
+    }
+}

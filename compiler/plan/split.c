@@ -1,0 +1,137 @@
+/* Separate problems: a dimension that every unknown lies over, and along which no term mixes two positions.
+ */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
+#include "compiler/plan/state.h"
+
+/* Long-form rows are padded to the largest problem's, so the problems must not be too unequal. */
+enum { MOST_PADDING = 16 };
+
+static int slot_over(const Variable *variable, const Dim *dim) {
+    for (int i = 0; i < variable->axes.count; i++)
+        if (variable->axes.at[i]->dim == dim)
+            return i;
+    return -1;
+}
+
+int plan_problem_slot(const Plan *plan, const Variable *variable) {
+    return plan->problem ? slot_over(variable, plan->problem->dim) : -1;
+}
+
+/* Whether every unknown in `node` is read at one position along `dim`, which `position` keeps. */
+static bool one_position(Graph *graph, Node *node, const Dim *dim, Node **position) {
+    Nodes uses = variable_uses(graph, node);
+    for (long i = 0; i < uses.count; i++) {
+        const Variable *variable = node_variable(uses.items[i]);
+        if (variable->role == ROLE_FORMAL)
+            continue;
+        int slot = slot_over(variable, dim);
+        Node *index = slot < 0 ? NULL : uses.items[i]->operands[slot];
+        if (!index || index->uses || (*position && *position != index))
+            return false;
+        *position = index;
+    }
+    return true;
+}
+
+/* Turns the rows of a long-form term into problems by slots. */
+static bool regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
+    Graph *graph = plan->graph;
+    Axis *row = position->axes.at[0];
+    const double *owner = evaluate_array(graph, position, AXES(row));
+    int *count = NEW(plan->context, int, problem->extent), widest = 1;
+    for (long i = 0; i < row->extent; i++) {
+        if (owner[i] < 0 || owner[i] >= (double)problem->extent)
+            return false;
+        count[(long)owner[i]]++;
+        widest = MAX(widest, count[(long)owner[i]]);
+    }
+    if (widest * problem->extent > MOST_PADDING * row->extent)
+        return false;
+    Axis *slot = axis_new(graph, row->name, widest, NULL);
+    int *rows = NEW(plan->context, int, widest * problem->extent),
+        *filled = NEW(plan->context, int, problem->extent);
+    for (int i = 0; i < row->extent; i++)
+        rows[(long)owner[i] * widest + filled[(long)owner[i]]++] = i;
+    for (long k = 0; k < widest * problem->extent; k++)
+        rows[k] = k % widest && k % widest >= count[k / widest] ? rows[k - 1] : rows[k];
+
+    Node *table = integer_array(graph, AXES(problem, slot), rows), *own = ir_iota(graph, problem);
+    Node **nodes[] = {&term->log, &term->value, &term->mean, &term->covariance};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        *nodes[i] = *nodes[i] ? ir_replace(graph, *nodes[i], 1, &position, &own) : NULL;
+    *term = term_at(graph, *term, AXES(row), &table);
+    Node *used = ir_binary(graph, OP_LESS, ir_iota(graph, slot), integer_array(graph, AXES(problem), count));
+    term->mask = evaluate_node(graph, ir_and(graph, term->mask, used));
+    term->plates = axes_union(graph, axes_minus(term->plates, AXES(row)), AXES(problem, slot));
+    return true;
+}
+
+static bool split_term(Plan *plan, Term *term, Axis *problem) {
+    Node *position = NULL, *own = ir_iota(plan->graph, problem);
+    if (!one_position(plan->graph, term->log, problem->dim, &position))
+        return false;
+    for (int i = 0; !position && i < term->plates.count; i++)
+        if (term->plates.at[i]->dim == problem->dim)
+            position = ir_iota(plan->graph, term->plates.at[i]);
+    if (!position && !term->log->uses) { /* the prior of a held param is shared out evenly */
+        Node *share =
+            ir_scale(plan->graph, 1 / (double)problem->extent, term_total(plan->graph, term, NO_AXES));
+        *term = (Term){.plates = AXES(problem),
+                       .log = share,
+                       .mask = ir_const(plan->graph, 1),
+                       .location = term->location};
+        return true;
+    }
+    if (!position || position->axes.count != 1 || !axes_has(term->plates, position->axes.at[0]))
+        return false;
+    if (position->op != OP_IOTA)
+        return !term->noise && regroup(plan, term, position, problem);
+    *term = term_at(plan->graph, *term, position->axes, &own);
+    term->plates.at[axes_find(term->plates, position->axes.at[0])] = problem;
+    return true;
+}
+
+/* Whether a variable's own definition, apart from any law, stays inside one problem. */
+static bool stays_inside(Plan *plan, const Variable *variable, const Dim *dim) {
+    int slot = slot_over(variable, dim);
+    if (slot < 0 ||
+        (variable->type.support >= SUPPORT_SIMPLEX && variable->type.support <= SUPPORT_CORRELATION &&
+         slot >= variable->axes.count - (variable->type.support >= SUPPORT_COVARIANCE ? 2 : 1)))
+        return false;
+    Node *position = ir_iota(plan->graph, variable->axes.at[slot]);
+    const Process *process = variable->process;
+    Node *nodes[] = {process ? process->mean : NULL, process ? process->covariance : NULL, variable->type.low,
+                     variable->type.high};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        if (nodes[i] && !one_position(plan->graph, plan_expand(plan, nodes[i]), dim, &position))
+            return false;
+    return true;
+}
+
+static bool split_along(Plan *plan, const Axis *candidate) {
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        if (!(variable->held && plan->free.count) && !stays_inside(plan, variable, candidate->dim))
+            return false;
+    }
+    Axis *problem = axis_clone(plan->graph, candidate);
+    Terms terms = plan->terms;
+    terms.items = COPY(plan->context, Term, terms.items, terms.capacity = terms.count);
+    for (long i = 0; i < terms.count; i++)
+        if (!split_term(plan, &terms.items[i], problem))
+            return false;
+    plan->terms = terms;
+    plan->problem = problem;
+    return true;
+}
+
+void plan_split(Plan *plan) {
+    const Variable *first = plan->free.count ? plan->free.items[0] : NULL;
+    for (long i = 0; !first && i < plan->model->variables.count; i++)
+        if (plan->model->variables.items[i]->role == ROLE_PARAM)
+            first = plan->model->variables.items[i];
+    for (int i = 0; first && i < first->axes.count; i++)
+        if (first->axes.at[i]->dim && first->axes.at[i]->dim->name && split_along(plan, first->axes.at[i]))
+            return;
+}

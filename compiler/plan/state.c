@@ -1,0 +1,119 @@
+#include "compiler/plan/state.h"
+
+#include "compiler/plan/process.h"
+
+#include <string.h>
+
+Decision *plan_decision(Plan *plan, const Variable *variable) {
+    Explanation *explanation = &plan->explanation;
+    for (long i = 0; i < explanation->decisions.count; i++)
+        if (!strcmp(explanation->decisions.items[i].variable->name, variable->name))
+            return &explanation->decisions.items[i];
+    PUSH(plan->context, explanation->decisions, (Decision){.variable = variable});
+    return &explanation->decisions.items[explanation->decisions.count - 1];
+}
+
+void plan_decide(Plan *plan, const Variable *variable, bool exact, const char *rule) {
+    Decision *decision = plan_decision(plan, variable);
+    decision->rule = rule;
+    decision->exact = exact;
+    Variables rest = {0};
+    for (long i = 0; i < plan->pending.count; i++)
+        if (plan->pending.items[i] != variable)
+            PUSH(plan->context, rest, plan->pending.items[i]);
+    plan->pending = rest;
+}
+
+void plan_refuse(Plan *plan, const Variable *variable, const char *rule, const char *reason) {
+    Decision *decision = plan_decision(plan, variable);
+    const char *text = context_format(plan->context, "%s: %s", rule, reason);
+    for (long i = 0; i < decision->refusals.count; i++)
+        if (!strcmp(decision->refusals.items[i], text))
+            return;
+    PUSH(plan->context, decision->refusals, text);
+}
+
+Variable *plan_new_latent(Plan *plan, const Variable *like, Axes axes) {
+    Variable *variable = NEW(plan->context, Variable, 1);
+    *variable = (Variable){.name = like->name, .location = like->location, .role = ROLE_LATENT, .axes = axes};
+    return variable;
+}
+
+static Node *expand_use(Graph *graph, Node *node, void *state) {
+    const Definition *definition = state;
+    if (node_variable(node) != definition->variable)
+        return node;
+    return definition->variable->process
+               ? process_at(graph, definition->value, node)
+               : ir_at(graph, definition->value, definition->variable->axes, node->operands);
+}
+
+Node *definition_apply(Graph *graph, Node *node, Definition definition) {
+    unsigned uses = definition.variable->role == ROLE_PARAM ? USES_PARAM : USES_LATENT;
+    return node ? ir_rewrite(graph, node, uses, expand_use, &definition) : NULL;
+}
+
+void plan_define(Plan *plan, const Variable *variable, Node *value) {
+    Definition definition = {variable, value};
+    PUSH(plan->context, plan->definitions, definition);
+    for (long i = 0; i < plan->terms.count; i++) {
+        Term *term = &plan->terms.items[i];
+        term->log = definition_apply(plan->graph, term->log, definition);
+        term->value = definition_apply(plan->graph, term->value, definition);
+        term->mean = definition_apply(plan->graph, term->mean, definition);
+        term->covariance = definition_apply(plan->graph, term->covariance, definition);
+    }
+}
+
+static Node *plan_expand_from(Plan *plan, Node *node, long first) {
+    for (long i = first; i < plan->definitions.count; i++)
+        node = definition_apply(plan->graph, node, plan->definitions.items[i]);
+    return node;
+}
+
+Node *plan_expand(Plan *plan, Node *node) { return plan_expand_from(plan, node, 0); }
+
+void plan_record(Plan *plan, Integrate integrate, void *state) {
+    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count});
+}
+
+Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices) {
+    Node **nodes[] = {&term.log,  &term.mask,       &term.value, &term.present,
+                      &term.mean, &term.covariance, &term.noise};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        *nodes[i] = *nodes[i] ? ir_at(graph, *nodes[i], axes, indices) : NULL;
+    return term;
+}
+
+Node *term_total(Graph *graph, const Term *term, Axes keep) {
+    return ir_sum(graph, ir_where(graph, term->mask, term->log), axes_minus(term->plates, keep));
+}
+
+bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior) {
+    const Entry *mean = variable->law ? law_entry(variable->law, "normal_mean") : NULL;
+    const Entry *covariance = variable->law ? law_entry(variable->law, "normal_covariance") : NULL;
+    *prior = (NormalPrior){0};
+    if (variable->process)
+        *prior = (NormalPrior){.mean = variable->process->mean, .spread = variable->process->covariance};
+    else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
+        *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0], covariance->axes.at[1]};
+    else if (!variable->law || !law_is_normal(plan->graph, variable->law, &prior->mean, &prior->spread))
+        return false;
+    prior->mean = plan_expand(plan, prior->mean);
+    prior->spread = plan_expand(plan, prior->spread);
+    return true;
+}
+
+Moments plan_moments(Plan *plan, Node *node, Axes axes) {
+    Graph *graph = plan->graph;
+    Axes fresh = axes_clone(graph, axes);
+    Moments moments = {ir_rename(graph, plan_expand(plan, node), axes, fresh), ir_const(graph, 0)};
+    for (long i = 0; i < plan->records.count; i++) {
+        const Record *record = &plan->records.items[i];
+        moments = record->integrate(plan, record, moments, fresh);
+        moments = (Moments){plan_expand_from(plan, moments.mean, record->definitions),
+                            plan_expand_from(plan, moments.variance, record->definitions)};
+    }
+    return (Moments){ir_relabel(graph, moments.mean, fresh, axes),
+                     ir_relabel(graph, moments.variance, fresh, axes)};
+}

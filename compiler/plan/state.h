@@ -1,0 +1,119 @@
+/* The factor graph as the rules rewrite it.
+ *
+ * A rule takes latents off `pending`, replaces the terms that they enter, and leaves a record of how to
+ * recover their posterior. When none is pending, the terms sum to the objective, a function of `free`. */
+#ifndef TACIT_PLAN_STATE_H
+#define TACIT_PLAN_STATE_H
+
+#include "compiler/plan/affine.h"
+#include "compiler/plan/plan.h"
+
+/* The sum over `plates` of `log`, where `mask` is 1. */
+typedef struct {
+    Axes plates;
+    Node *log;
+    Node *mask;     /* data */
+    const Law *law; /* while the term is still that law's density of `value`; else NULL */
+    Node *value;
+    /* A multivariate normal law over `event`, its covariance over `event` and `second`; else NULL. */
+    Node *mean, *covariance;
+    Axis *event, *second;
+    Node *present;            /* data: 0 at its coordinates that are to be integrated out */
+    Node *noise;              /* a call of the random function that is `value` less `mean` */
+    const Factor *factor;     /* that it came from, or NULL */
+    const Variable *prior_of; /* or NULL */
+    Location location;
+} Term;
+
+typedef LIST(Term) Terms;
+
+/* A quantity's mean and variance, given the latents that they still involve. */
+typedef struct {
+    Node *mean, *variance;
+} Moments;
+
+typedef struct Record Record;
+
+/* The same quantity's moments once a record's latents are integrated over their posterior. The quantity
+ * is over `axes`, which nothing else uses. */
+typedef Moments (*Integrate)(Plan *plan, const Record *record, Moments given, Axes axes);
+
+struct Record {
+    Integrate integrate;
+    void *state;
+    long definitions; /* how many there were when it was made */
+};
+
+/* What stands in place of a variable. */
+typedef struct {
+    const Variable *variable;
+    Node *value; /* over its axes, and for a function in terms of its process's `left` */
+} Definition;
+
+struct Plan {
+    Context *context;
+    Graph *graph;
+    Model *model;
+    Goal goal;
+    uint64_t seed;
+    Axis *problem;  /* every term's plate of separate problems, or NULL */
+    Terms original; /* before any rule, but split into problems */
+    Terms terms;
+    Variables free;    /* continuous unknowns to optimise */
+    Variables pending; /* each after those that its prior uses */
+    LIST(Definition) definitions;
+    LIST(Record) records; /* in the order of elimination */
+    Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
+    ObjectiveKind kind;
+    int largest_matrix;
+    Explanation explanation;
+    struct Coordinates *coordinates;
+    struct Objective *objective;
+};
+
+/* A rule returns whether it changed anything. */
+bool rule_gaussian(Plan *plan);
+
+/* 1 at the cells of a factor that this goal counts. */
+Node *plan_counted(const Plan *plan, const Factor *factor);
+
+void plan_split(Plan *plan);
+/* The place among a variable's axes of the one that runs over the problems, or -1. */
+int plan_problem_slot(const Plan *plan, const Variable *variable);
+
+Decision *plan_decision(Plan *plan, const Variable *variable);
+/* Takes a latent off `pending`. */
+void plan_decide(Plan *plan, const Variable *variable, bool exact, const char *rule);
+void plan_refuse(Plan *plan, const Variable *variable, const char *rule, const char *reason);
+
+void plan_record(Plan *plan, Integrate integrate, void *state);
+
+/* A new latent, which is not pending. */
+Variable *plan_new_latent(Plan *plan, const Variable *like, Axes axes);
+/* Defines a variable in terms of others, in every term and for every later query. */
+void plan_define(Plan *plan, const Variable *variable, Node *value);
+Node *definition_apply(Graph *graph, Node *node, Definition definition);
+/* `node` with the definitions so far applied. */
+Node *plan_expand(Plan *plan, Node *node);
+
+/* A term with each axes.at[i] set to indices[i]; the caller gives it its new plates. */
+Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices);
+/* The term summed over its plates, but for those in `keep`. */
+Node *term_total(Graph *graph, const Term *term, Axes keep);
+
+/* The moments of any expression of the model's variables, as expressions of the free unknowns. */
+Moments plan_moments(Plan *plan, Node *node, Axes axes);
+
+/* A latent's prior, if it is normal. */
+typedef struct {
+    Node *mean, *spread; /* the spread is an sd, a covariance over `event` and `second`, or a kernel */
+    Axis *event, *second;
+} NormalPrior;
+
+bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior);
+
+/* Moments of any function of Gaussian quantities, given `linear`, which integrates affine ones. */
+Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
+                           Moments (*linear)(Plan *, const Record *, Affine, Axes));
+
+#endif

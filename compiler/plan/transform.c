@@ -1,0 +1,108 @@
+#include "compiler/plan/transform.h"
+
+#include "compiler/ir/routine.h"
+
+static Axis *last_axis(const Transform *transform) { return transform->axes.at[transform->axes.count - 1]; }
+static Axis *row_axis(const Transform *transform) { return transform->axes.at[transform->axes.count - 2]; }
+
+static Node *compare_places(Graph *graph, const Transform *transform, Op op) {
+    return ir_binary(graph, op, ir_iota(graph, last_axis(transform)), ir_iota(graph, row_axis(transform)));
+}
+
+static Node *is_first(Graph *graph, const Transform *transform) {
+    return ir_not(graph, ir_iota(graph, last_axis(transform)));
+}
+
+/* A matrix's scale for each row: the root of its typical diagonal. */
+static Node *row_scale(Graph *graph, const Transform *transform) {
+    Node *row = ir_iota(graph, row_axis(transform));
+    return ir_sqrt(graph, ir_at1(graph, transform->scale, last_axis(transform), row));
+}
+
+/* L L' for the lower triangle L of the coordinates. A covariance's diagonal is logged; a correlation's is 1,
+ * and its rows are then normalised. */
+static Node *matrix_value(Graph *graph, const Transform *transform, Node *u) {
+    Axis *row = row_axis(transform), *column = last_axis(transform), *inner = axis_clone(graph, column);
+    bool correlation = transform->support == SUPPORT_CORRELATION;
+    Node *root = ir_select(graph, compare_places(graph, transform, OP_EQUAL),
+                           correlation ? ir_const(graph, 1) : ir_exp(graph, u),
+                           ir_where(graph, compare_places(graph, transform, OP_LESS), u));
+    root = correlation
+               ? ir_div(graph, root, ir_sqrt(graph, ir_sum(graph, ir_square(graph, root), AXES(column))))
+               : ir_mul(graph, root, row_scale(graph, transform));
+    Node *product = ir_mul(graph, ir_relabel(graph, root, AXES(column), AXES(inner)),
+                           ir_relabel(graph, root, AXES(row, column), AXES(column, inner)));
+    return ir_sum(graph, product, AXES(inner));
+}
+
+static Node *matrix_coordinates(Graph *graph, const Transform *transform, Node *value) {
+    Node *root = ir_cholesky(graph, value, row_axis(transform), last_axis(transform));
+    Node *row = ir_iota(graph, row_axis(transform));
+    root = ir_div(graph, root,
+                  transform->support == SUPPORT_CORRELATION
+                      ? ir_gather(graph, root, AXES(last_axis(transform)), &row)
+                      : row_scale(graph, transform));
+    return ir_select(graph, compare_places(graph, transform, OP_EQUAL), ir_log(graph, root), root);
+}
+
+Node *transform_value(Graph *graph, const Transform *transform, Node *u) {
+    Node *offset = transform->offset, *scale = transform->scale;
+    switch (transform->support) {
+    case SUPPORT_POSITIVE:
+        return ir_mul(graph, scale, ir_exp(graph, u));
+    case SUPPORT_INTERVAL:
+        return ir_add(graph, offset, ir_mul(graph, scale, ir_sigmoid(graph, u)));
+    case SUPPORT_SIMPLEX:
+        return ir_exp(graph, ir_sub(graph, u, ir_logsumexp(graph, u, AXES(last_axis(transform)))));
+    case SUPPORT_ORDERED: {
+        Node *gap =
+            ir_scale(graph, 2 / (double)last_axis(transform)->extent, ir_mul(graph, scale, ir_exp(graph, u)));
+        Node *first = ir_add(graph, offset, ir_mul(graph, scale, ir_shift(graph, -1, u)));
+        return ir_cumsum(graph, ir_select(graph, is_first(graph, transform), first, gap),
+                         last_axis(transform));
+    }
+    case SUPPORT_COVARIANCE:
+    case SUPPORT_CORRELATION:
+        return matrix_value(graph, transform, u);
+    default:
+        return ir_add(graph, offset, ir_mul(graph, scale, u));
+    }
+}
+
+/* A value on the edge of its support starts just inside. */
+static Node *inner_log(Graph *graph, Node *a) {
+    return ir_log(graph, ir_binary(graph, OP_MAX, a, ir_const(graph, 1e-12)));
+}
+
+Node *transform_coordinates(Graph *graph, const Transform *transform, Node *value) {
+    Node *scale = transform->scale, *scaled = ir_div(graph, ir_sub(graph, value, transform->offset), scale);
+    switch (transform->support) {
+    case SUPPORT_POSITIVE:
+        return ir_log(graph, ir_div(graph, value, scale));
+    case SUPPORT_INTERVAL:
+        return ir_sub(graph, inner_log(graph, scaled),
+                      inner_log(graph, ir_sub(graph, ir_const(graph, 1), scaled)));
+    case SUPPORT_SIMPLEX:
+        return inner_log(graph, ir_scale(graph, (double)last_axis(transform)->extent, value));
+    case SUPPORT_ORDERED: {
+        Node *previous = ir_shift(graph, -1, ir_iota(graph, last_axis(transform)));
+        Node *gap = ir_sub(graph, value, ir_gather(graph, value, AXES(last_axis(transform)), &previous));
+        gap = ir_scale(graph, (double)last_axis(transform)->extent / 2, ir_div(graph, gap, scale));
+        return ir_select(graph, is_first(graph, transform), ir_shift(graph, 1, scaled),
+                         inner_log(graph, gap));
+    }
+    case SUPPORT_COVARIANCE:
+    case SUPPORT_CORRELATION:
+        return matrix_coordinates(graph, transform, value);
+    default:
+        return scaled;
+    }
+}
+
+Node *transform_logarithmic(Graph *graph, const Transform *transform) {
+    if (transform->support == SUPPORT_ORDERED)
+        return ir_not(graph, is_first(graph, transform));
+    if (transform->support == SUPPORT_COVARIANCE)
+        return compare_places(graph, transform, OP_EQUAL);
+    return ir_const(graph, transform->support != SUPPORT_REAL && transform->support != SUPPORT_CORRELATION);
+}

@@ -1,0 +1,84 @@
+"""A reworded model gets the same plan and the same answer."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from dense import draw, matern32, same
+from harness import MODELS, Fit, fit, write_arrays, write_model
+
+TIME, REPLICATE = np.tile(np.arange(8.0), 6), np.repeat(np.arange(6), 8)
+LEVELS = matern32(1, 2, TIME, TIME) + matern32(0.3, 4, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.05 * np.eye(48)
+GENES = np.stack([draw(LEVELS, seed) for seed in range(10)])
+
+OWN_PARTS = """
+kernel bumpy(size, reach)(s, t) = size * (1 + sqrt(3) * abs(t - s) / reach) / exp(sqrt(3) * abs(t - s) / reach)
+dist bell(centre, width): real {
+    logpdf(v) = -(centre - v) * (centre - v) / (2 * width^2) - log(width * sqrt(2 * pi))
+}
+"""
+
+
+def data_for(name: str) -> Path:
+    rng = np.random.default_rng(0)
+    subject, days = np.repeat(np.arange(12), 8), np.tile(np.arange(8.0), 12)
+    return write_arrays(
+        **{
+            "gp_regression": {"x": TIME + 8 * REPLICATE, "y": GENES[0]},
+            "hierarchical_gp": {"time": TIME, "replicate": REPLICATE, "expression": GENES[0]},
+            "hierarchical_gp_deep": {
+                "time": np.tile(TIME, 5),
+                "replicate": np.tile(REPLICATE, 5),
+                "gene": np.repeat(np.arange(5), 48),
+                "expression": (GENES[:5] + GENES[5]).ravel(),
+            },
+            "hierarchical_gp_genome": {"time": TIME, "replicate": REPLICATE, "Y": GENES},
+            "mixed_model": {
+                "Subject": subject,
+                "Days": days,
+                "Reaction": rng.normal(250, 20, 12)[subject] + rng.normal(10, 5, 12)[subject] * days + rng.normal(0, 9, 96),
+            },
+        }[name]
+    )
+
+
+def with_own_parts(text: str) -> str:
+    return re.sub(r"\bnormal\(", "bell(", text.replace("matern32(", "bumpy(")) + OWN_PARTS
+
+
+def with_lines_reversed(text: str) -> str:
+    return "\n".join(reversed(text.splitlines())) + "\n"
+
+
+def with_axes_swapped(text: str) -> str:
+    """Each two-axis function is declared and called the other way round, and a sum is turned about."""
+    text = text.replace("f[n in Gene, Replicate]", "f[Replicate, n in Gene]")
+    text = text.replace("f[n, replicate[i]]", "f[replicate[i], n]").replace("f[gene[i], replicate[i]]", "f[replicate[i], gene[i]]")
+    return text.replace("own[Subject[i], 0] + own[Subject[i], 1] * Days[i]", "Days[i] * own[Subject[i], 1] + own[Subject[i], 0]")
+
+
+def with_means_added(text: str) -> str:
+    """The hierarchy as a sum in the likelihood."""
+    if "mean=level" in text:
+        return text.replace(", mean=level", "").replace("f(x[i])", "level + f(x[i])")
+    if "mean=g)" in text:
+        return text.replace(", mean=g)", ")").replace("normal(f[", "normal(g(time[i]) + f[")
+    return text.replace(", mean=h)", ")").replace("normal(f[gene", "normal(h(time[i]) + f[gene")
+
+
+def rules_of(fitted: Fit) -> list[str]:
+    return sorted(re.findall(r"\w+", fitted.info["plan"]))
+
+
+@pytest.mark.parametrize(
+    "name", ["gp_regression", "hierarchical_gp", "hierarchical_gp_deep", "hierarchical_gp_genome", "mixed_model"]
+)
+def test_twins_agree(name: str) -> None:
+    data, text = data_for(name), (MODELS / f"{name}.tacit").read_text()
+    plain = fit(name, data)
+    for reword in with_own_parts, with_lines_reversed, with_axes_swapped, with_means_added:
+        if reword(text) != text:
+            twin = fit(write_model(reword(text)), data)
+            assert twin.objective == pytest.approx(plain.objective, abs=2e-3), reword.__name__
+            assert rules_of(twin) == rules_of(plain), reword.__name__
