@@ -41,6 +41,15 @@ LLVMValueRef emit_load(const Writer *writer, Value address, LLVMValueRef mask) {
     return result;
 }
 
+void emit_prefetch(const Writer *writer, Value address, long ahead) {
+    enum { READ = 0, INTO_L2 = 2, DATA = 1 };
+    LLVMTypeRef flag = LLVMInt32TypeInContext(writer->llvm), pointer = writer->pointer;
+    address.offset += ahead;
+    LLVMValueRef arguments[] = {first_lane(writer, address), LLVMConstInt(flag, READ, false),
+                                LLVMConstInt(flag, INTO_L2, false), LLVMConstInt(flag, DATA, false)};
+    emit_intrinsic(writer, "llvm.prefetch", 1, &pointer, COUNT_OF(arguments), arguments);
+}
+
 void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask) {
     LLVMValueRef pointer = first_lane(writer, address);
     if (address.consecutive)

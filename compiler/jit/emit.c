@@ -143,6 +143,9 @@ static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction
     case DO_FMA:
         return emit_fma(writer, operands[0], operands[1], operands[2]);
     case DO_LOAD:
+        if (instruction->quantity.constant)
+            emit_prefetch(writer, *value_of(nest, instruction->operands[0], copy),
+                          instruction->quantity.constant);
         return emit_load(writer, *value_of(nest, instruction->operands[0], copy), mask_of(nest, copy));
     default: {
         LLVMValueRef buffer =

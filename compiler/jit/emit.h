@@ -46,6 +46,7 @@ LLVMValueRef emit_intrinsic(const Writer *writer, const char *name, int type_cou
 
 /* Memory. A lane that `mask` leaves out touches nothing out of range; NULL leaves out none. */
 LLVMValueRef emit_load(const Writer *writer, Value address, LLVMValueRef mask);
+void emit_prefetch(const Writer *writer, Value address, long ahead);
 void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask);
 /* Combines `value` into memory. Lanes may share an address. */
 void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef value, LLVMValueRef mask);

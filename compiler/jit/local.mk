@@ -13,3 +13,7 @@ generator_sources = $(jit_sources) compiler/lower/loops.c compiler/lower/loops.h
 compiler/jit/stamp.h: $(generator_sources)
 	$(AM_V_GEN)$(MKDIR_P) compiler/jit && \
 	echo "#define GENERATOR_STAMP \"$(VERSION) `cd $(srcdir) && cat $(generator_sources) | cksum`\"" > $@
+
+check_PROGRAMS += tests/unit/jit
+TESTS += tests/unit/jit_avx2
+EXTRA_DIST += tests/unit/jit_avx2

@@ -67,6 +67,16 @@ static int weigh(const Schedule *schedule, const Node *node) {
     return MIN(weight, WEIGHT_LIMIT);
 }
 
+/* Left inside its sum, the outer product of an array with itself lets the kernel skip half of the work. */
+static bool may_be_symmetric(const Node *node, const Fact *fact) {
+    if (node->op != OP_MUL || fact->shared || fact->owner->op != OP_SUM || fact->weight > op_cost(OP_MUL))
+        return false;
+    Axes one = node->operands[0]->axes, other = node->operands[1]->axes;
+    const Axis *lane = last_axis(fact->owner->operands[0]->axes);
+    return axes_size(one) == axes_size(other) && last_axis(one) == lane && last_axis(other) == lane &&
+           axes_has(fact->owner->bound, lane);
+}
+
 static bool should_store(const Node *node, const Fact *fact) {
     if (fact->must_store || !(is_fusible(node) || node->count == 0))
         return true;
@@ -77,7 +87,7 @@ static bool should_store(const Node *node, const Fact *fact) {
     if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > limit || fact->maximised)))
         return true;
     bool mere_load = fact->weight <= LOAD_COST && (node->op == OP_GATHER || node->op == OP_STOP);
-    if (node->axes.count == 0 || mere_load || fact->owner_cells <= cells)
+    if (node->axes.count == 0 || mere_load || fact->owner_cells <= cells || may_be_symmetric(node, fact))
         return false;
     return fact->weight > RECOMPUTE_LIMIT || fact->owner_cells > SMALL_NEST;
 }

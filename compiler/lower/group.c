@@ -100,6 +100,7 @@ typedef struct {
     double held;    /* the most cells alive at once for each position of the lane axis */
     double reread;  /* cells for each position that come from outside and are read several times */
     double sums;    /* cells of reductions over the lane axis, all visited at each tile */
+    double swept;   /* cells without the lane axis, all read at each tile */
     double partial; /* those, and the cells of scatters */
 } Demand;
 
@@ -123,8 +124,10 @@ static Demand measure(const Schedule *schedule, const Group *group) {
         alive -= dying[i];
         for (long j = 0; j < statement->reads.count; j++) {
             const Read *read = &statement->reads.items[j];
-            if (read->reused && !seen[read->buffer->slot])
+            if (read->reused && !seen[read->buffer->slot]) {
                 demand.reread += (double)read->rows;
+                demand.swept += read->aligned ? 0 : (double)read->cells;
+            }
             seen[read->buffer->slot] |= read->reused;
         }
     }
@@ -136,6 +139,8 @@ static long choose_tile(Demand demand, long extent, double chunks) {
     double tile = MIN(TILE_CELLS / rows, LONG_TILE);
     /* Each tile ends by adding up the lanes of every sum, which only a longer tile makes up for. */
     tile = MAX(tile, MIN(16 * demand.sums / rows, LONG_TILE / 4.0));
+    if (demand.swept > CACHE_CELLS) /* or for fetching them again from far away */
+        tile = MAX(tile, LONG_TILE / 4.0);
     tile = MIN(tile, (double)extent / MIN(chunks, 4));
     if (extent <= SHORT_TILE)
         return LANES;

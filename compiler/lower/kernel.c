@@ -11,6 +11,10 @@ enum {
     AFFINE_DEPTH = 8,
     AFFINE_LIMIT = 1 << 30,
     MAX_FACTORS = 16,
+    STREAM_ROWS = 8,        /* prefetching pays for this many rows or more, */
+    STREAM_CELLS = 1 << 22, /* of an array that no cache holds, */
+    STREAM_REUSE = 256,     /* if each cell is not read so often that the wait is nothing */
+
     MIRROR_LENGTH = 256 /* the shortest sum for which halving it repays the copy */
 };
 
@@ -228,16 +232,37 @@ static const Place *note_read(Builder *builder, const Node *node, bool in_step) 
     bool aligned = in_step && axes_has(node->axes, statement->lane);
     const Place *place = place_read(builder->schedule, statement, node, aligned);
     long cells = axes_size(place->layout);
-    Read read = {place->buffer, aligned, aligned ? cells / statement->lane->extent : 0,
+    Read read = {place->buffer, aligned, aligned ? cells / statement->lane->extent : 0, cells,
                  cells < axes_size(statement->loops)};
     PUSH(builder->context, statement->reads, read);
     return place;
 }
 
+/* The processor cannot follow many rows at once, so the first statement of a tile to read a large array,
+ * in the read just noted, fetches the next tile's part of it. */
+static long look_ahead(const Builder *builder, const Place *place) {
+    const Statement *statement = builder->statement;
+    const Read *read = &statement->reads.items[statement->reads.count - 1];
+    long cells = axes_size(place->layout);
+    if (!statement_is_tiled(statement) || read->rows < STREAM_ROWS || place->buffer->home == HOME_TILE ||
+        cells < STREAM_CELLS || axes_size(statement->loops) / cells > STREAM_REUSE ||
+        place_stride(place, statement->lane) != 1)
+        return 0;
+    for (Statement **earlier = builder->schedule->statements.items + statement->group->first;
+         *earlier != statement; earlier++)
+        for (long i = 0; i < (*earlier)->reads.count; i++)
+            if ((*earlier)->reads.items[i].buffer == place->buffer)
+                return 0;
+    return statement->group->tile;
+}
+
 static int lower_load(Builder *builder, const Node *node, const Scope *scope) {
     const Position *lane = position_along(scope, builder->statement->lane);
     const Place *place = note_read(builder, node, is_loop(lane, builder->kernel->lane));
-    return compute(builder, DO_LOAD, OP_CONST, lower_address(builder, place, scope), NONE, NONE);
+    Instruction load = {DO_LOAD, .count = 1, .operands = {lower_address(builder, place, scope)},
+                        .loop = NONE};
+    load.quantity = quantity(builder, look_ahead(builder, place), true);
+    return add(builder, load);
 }
 
 /* A product is contracted with a sum only if nothing else sees it, so that it never has two values. */

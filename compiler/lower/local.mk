@@ -6,3 +6,5 @@ libtacit_a_SOURCES += \
 
 EXTRA_DIST += tests/unit/lower_harness.h
 check_PROGRAMS += tests/unit/lower_random
+check_PROGRAMS += tests/unit/lower
+check_PROGRAMS += tests/unit/operations

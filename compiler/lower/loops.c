@@ -57,7 +57,7 @@ static void print_instruction(Context *context, Text *text, const Instruction *i
         text_append(context, text, " i%d", instruction->loop);
     if (action == DO_NUMBER && instruction->quantity.argument == NONE)
         text_append(context, text, " %.17g", instruction->number);
-    else if (action == DO_NUMBER || action >= DO_BUFFER)
+    else if (action == DO_NUMBER || action >= DO_BUFFER || instruction->quantity.constant)
         print_quantity(context, text, instruction->quantity);
     text_append(context, text, "\n");
 }

@@ -36,7 +36,7 @@ typedef enum {
     DO_POSITION, /* of `loop` */
     DO_MAP,      /* `op` */
     DO_FMA,      /* a b + c */
-    DO_LOAD,     /* from the address a */
+    DO_LOAD,     /* from the address a; it also prefetches `quantity` cells ahead, unless that is 0 */
     DO_BUFFER,   /* the address in slot `quantity` */
     DO_TILE,     /* the same, for a buffer that starts at the tile's first position */
     DO_ADVANCE,  /* a + `quantity` times the position of `loop`, or times 1 if that is NONE */

@@ -32,6 +32,7 @@ typedef struct {
     Buffer *buffer;
     bool aligned; /* each position of the lane axis reads only the same position */
     long rows;    /* cells for each such position */
+    long cells;   /* in all */
     bool reused;  /* the statement reads each cell several times */
 } Read;
 
