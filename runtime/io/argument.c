@@ -113,7 +113,7 @@ static void apply_suffixes(Context *context, Supply *supply, const char *text) {
 /* Suffixes come off one at a time, since a column may itself be called "theta[1]". */
 static const char *key_end(Context *context, const DataFile *file, const char *key) {
     const char *end = key + strlen(key);
-    while (end > key && data_file_find(file, prefix(context, key, end)) < 0) {
+    while (end > key && data_file_find(context, file, prefix(context, key, end)) < 0) {
         const char *bracket = memrchr(key, '[', (size_t)(end - key));
         if (end - key >= 2 && !strncmp(end - 2, ".T", 2))
             end -= 2;
@@ -126,12 +126,13 @@ static const char *key_end(Context *context, const DataFile *file, const char *k
 }
 
 static long find_key(Context *context, const DataFile *file, const char *key) {
-    long index = data_file_find(file, key);
+    long index = data_file_find(context, file, key);
     if (index < 0 && file->table && cell_integer(key, &index) && index >= file->table->shape[1])
         index = -1;
     if (index < 0)
         context_fail(context, STATUS_INPUT, NOWHERE, "there is no %s %s: %s",
-                     file->table ? "column" : "array", cell_quote(context, key), data_file_contents(file));
+                     file->table ? "column" : "array", cell_quote(context, key),
+                     data_file_contents(context, file));
     return index;
 }
 
@@ -143,7 +144,7 @@ static View view_of_columns(Context *context, const DataFile *file, char *keys) 
         columns.count = file->table->shape[1] - first;
         columns.items = range(context, first, 1, columns.count);
     } else {
-        const char *separators = data_file_find(file, keys) < 0 ? "," : "";
+        const char *separators = data_file_find(context, file, keys) < 0 ? "," : "";
         while (keys)
             PUSH(context, columns, find_key(context, file, trim(strsep(&keys, separators))));
     }
@@ -156,7 +157,7 @@ Supply argument_read(Context *context, DataFiles *files, const char *name, const
     if (path_end == source)
         context_fail(context, STATUS_USAGE, NOWHERE, "%s=%s names no file; write %s=FILE or %s=FILE:KEY",
                      name, source, name, name);
-    DataFile *file = data_files_open(files, prefix(context, source, path_end));
+    DataFile *file = data_files_open(context, files, prefix(context, source, path_end));
     const char *rest = path_end + (*path_end == ':');
     const char *suffixes = key_end(context, file, rest);
     char *key = prefix(context, rest, suffixes);
@@ -164,9 +165,9 @@ Supply argument_read(Context *context, DataFiles *files, const char *name, const
     if (file->table)
         supply.view = view_of_columns(context, file, key);
     else if (!*key && file->names.count == 1)
-        supply.view = data_file_view(file, 0);
+        supply.view = data_file_view(context, file, 0);
     else
-        supply.view = data_file_view(file, find_key(context, file, *key ? key : name));
+        supply.view = data_file_view(context, file, find_key(context, file, *key ? key : name));
     apply_suffixes(context, &supply, suffixes);
     return supply;
 }

@@ -8,7 +8,8 @@
 
 #include "runtime/io/dataset.h"
 
-/* The files that have been read. Each is read once, however many arguments and models name it. */
+/* The files that have been read. Each is read once, however many arguments and models name it. Other
+ * contexts may bind to them, one at a time; warnings about a file go to the context that created this. */
 typedef struct DataFiles DataFiles;
 
 typedef struct {

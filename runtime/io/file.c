@@ -33,8 +33,10 @@ static const struct {
 };
 
 typedef struct {
+    Context *context;
+    const char *path;
     DataFile *file;
-    bool readable;
+    Message fault; /* why it cannot be read, once that is known */
     pthread_t thread;
     bool hashing;
     atomic_bool abandoned;
@@ -150,24 +152,57 @@ DataFiles *data_files_create(Context *context) {
     return files;
 }
 
-DataFile *data_files_open(DataFiles *files, const char *path) {
-    Context *context = files->context;
-    for (long i = 0; i < files->entries.count; i++) {
-        const Entry *entry = files->entries.items[i];
-        if (strcmp(entry->file->path, path) != 0)
-            continue;
-        if (!entry->readable) /* and reported the first time */
-            context_abandon(context, STATUS_INPUT);
-        return entry->file;
+/* Files outlive the contexts that use them, so they are read in their own, and a failure is handed over. */
+static void read_for(Context *caller, Context *owner, void (*body)(void *), void *argument, Message *fault) {
+    if (!fault->text) {
+        long before = owner->messages.count;
+        Status status = context_attempt(owner, body, argument);
+        if (!status)
+            return;
+        if (owner->messages.count == before)
+            context_abandon(caller, status);
+        *fault = owner->messages.items[--owner->messages.count];
     }
-    Entry *entry = NEW(context, Entry, 1);
-    entry->file = COPY(context, DataFile, &(DataFile){.path = context_format(context, "%s", path)}, 1);
-    PUSH(context, files->entries, entry);
-    entry->file = data_file_create(context, path);
-    start_hash(context, entry);
+    bool reported = false;
+    for (long i = 0; i < caller->messages.count; i++)
+        reported |= caller->messages.items[i].text == fault->text;
+    if (!reported)
+        PUSH(caller, caller->messages, *fault);
+    context_abandon(caller, STATUS_INPUT);
+}
+
+typedef struct {
+    DataFiles *files;
+    const char *path;
+    Entry *entry;
+} Opening;
+
+static void add_entry(void *argument) {
+    Opening *opening = argument;
+    Context *context = opening->files->context;
+    opening->entry = NEW(context, Entry, 1);
+    *opening->entry = (Entry){.context = context, .path = context_format(context, "%s", opening->path)};
+    PUSH(context, opening->files->entries, opening->entry);
+}
+
+static void open_entry(void *argument) {
+    Entry *entry = argument;
+    if (entry->file)
+        return;
+    entry->file = data_file_create(entry->context, entry->path);
+    start_hash(entry->context, entry);
     open_format(entry->file);
-    entry->readable = true;
-    return entry->file;
+}
+
+DataFile *data_files_open(Context *context, DataFiles *files, const char *path) {
+    Opening opening = {files, path, NULL};
+    for (long i = 0; i < files->entries.count; i++)
+        if (!strcmp(files->entries.items[i]->path, path))
+            opening.entry = files->entries.items[i];
+    if (!opening.entry)
+        read_for(context, files->context, add_entry, &opening, &(Message){0});
+    read_for(context, files->context, open_entry, opening.entry, &opening.entry->fault);
+    return opening.entry->file;
 }
 
 FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) {
@@ -176,12 +211,12 @@ FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) 
     for (long i = 0; i < *count; i++) {
         Entry *entry = files->entries.items[i];
         await_hash(entry);
-        digests[i] = (FileDigest){entry->file->path, entry->sha256};
+        digests[i] = (FileDigest){entry->path, entry->sha256};
     }
     return digests;
 }
 
-long data_file_find(const DataFile *file, const char *name) {
+long data_file_find(Context *context, const DataFile *file, const char *name) {
     int (*const comparisons[])(const char *, const char *) = {strcmp, strcasecmp};
     long found = -1;
     for (int pass = 0; pass < COUNT_OF(comparisons) && found < 0; pass++)
@@ -189,31 +224,41 @@ long data_file_find(const DataFile *file, const char *name) {
             if (comparisons[pass](file->names.items[i], name))
                 continue;
             if (found >= 0)
-                context_fail(file->context, STATUS_INPUT, NOWHERE,
+                context_fail(context, STATUS_INPUT, NOWHERE,
                              "%s has both %s and %s, so %s is ambiguous; rename one, or give its %s",
-                             file->path, cell_quote(file->context, file->names.items[found]),
-                             cell_quote(file->context, file->names.items[i]), cell_quote(file->context, name),
+                             file->path, cell_quote(context, file->names.items[found]),
+                             cell_quote(context, file->names.items[i]), cell_quote(context, name),
                              pass ? "exact name as NAME=FILE:KEY" : "number as NAME=FILE:NUMBER");
             found = i;
         }
     return found;
 }
 
-View data_file_view(DataFile *file, long index) {
-    if (file->table) {
-        View view = view_of(file->table);
-        view_pick(file->context, &view, 1, &index, 1);
-        return view;
-    }
+typedef struct {
+    DataFile *file;
+    long index;
+} Loading;
+
+static void load_array(void *argument) {
+    const Loading *loading = argument;
+    DataFile *file = loading->file;
     if (!file->loaded)
         file->loaded = NEW(file->context, const Store *, file->names.count);
-    if (!file->loaded[index])
-        file->loaded[index] = file->load(file, index);
+    if (!file->loaded[loading->index])
+        file->loaded[loading->index] = file->load(file, loading->index);
+}
+
+View data_file_view(Context *context, DataFile *file, long index) {
+    if (file->table) {
+        View view = view_of(file->table);
+        view_pick(context, &view, 1, &index, 1);
+        return view;
+    }
+    read_for(context, file->context, load_array, &(Loading){file, index}, &(Message){0});
     return view_of(file->loaded[index]);
 }
 
-const char *data_file_contents(const DataFile *file) {
-    Context *context = file->context;
+const char *data_file_contents(Context *context, const DataFile *file) {
     if (file->table && !file->names.count)
         return context_format(context, "%s has no header, and its columns are numbered 0 to %ld", file->path,
                               file->table->shape[1] - 1);

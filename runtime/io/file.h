@@ -28,13 +28,13 @@ void npz_open_archive(DataFile *file);
 DataFile *data_file_create(Context *context, const char *path);
 /* Reads exactly that many bytes, or fails. */
 void data_file_read(const DataFile *file, long offset, void *into, long bytes);
-DataFile *data_files_open(DataFiles *files, const char *path);
+DataFile *data_files_open(Context *context, DataFiles *files, const char *path);
 
 /* The array or column of that name, in any letter case if none has it exactly; or -1. Two is a failure. */
-long data_file_find(const DataFile *file, const char *name);
+long data_file_find(Context *context, const DataFile *file, const char *name);
 /* An array, or a column as a table of one column. */
-View data_file_view(DataFile *file, long index);
+View data_file_view(Context *context, DataFile *file, long index);
 /* Such as "runs.csv has the columns 'time', 'y'". */
-const char *data_file_contents(const DataFile *file);
+const char *data_file_contents(Context *context, const DataFile *file);
 
 #endif

@@ -127,7 +127,7 @@ const char *npz_name(const NpzReader *reader, long index) { return reader->file-
 static bool find_exactly(NpzReader *reader, const char *name, View *view) {
     for (long i = 0; i < npz_count(reader); i++)
         if (!strcmp(npz_name(reader, i), name)) {
-            *view = data_file_view(reader->file, i);
+            *view = data_file_view(reader->file->context, reader->file, i);
             return true;
         }
     return false;

@@ -68,7 +68,7 @@ static void read_argument(void *state) {
         return;
     }
     const char *end = argument_path_end(context, argument);
-    DataFile *file = data_files_open(search->request->files,
+    DataFile *file = data_files_open(context, search->request->files,
                                      context_format(context, "%.*s", (int)(end - argument), argument));
     if (*end)
         context_fail(context, STATUS_USAGE, NOWHERE, "say which variable this is: NAME=%s", argument);
@@ -80,7 +80,7 @@ static void read_argument(void *state) {
 
 /* Where the file has the variable, or -1. With both `y` and `Y` in the model, letter case decides. */
 static long find_in_file(const Search *search, const DataFile *file, const DataVariable *variable) {
-    long index = data_file_find(file, variable->name);
+    long index = data_file_find(search->context, file, variable->name);
     long owner = index < 0 ? -1 : variable_called(search->dataset, file->names.items[index]);
     return owner >= 0 && search->dataset->variables.items[owner] == variable ? index : -1;
 }
@@ -114,17 +114,17 @@ static void find_unnamed(Search *search, Supply *supply) {
                              "both %s and %s have %s; choose one, as in %s=%s", supply->file->path,
                              file->path, variable->name, variable->name, supply->source);
             supply->source = context_format(context, "%s:%s", file->path, file->names.items[index]);
-            supply->view = data_file_view(file, index);
+            supply->view = data_file_view(context, file, index);
             supply->file = file;
         }
 }
 
 /* The array or column named after the dimension, or after a factor over it; or -1. */
-static long find_key_column(const Dataset *dataset, const DataFile *file, const Dim *dim) {
-    long index = dim->name ? data_file_find(file, dim->name) : -1;
+static long find_key_column(Context *context, const Dataset *dataset, const DataFile *file, const Dim *dim) {
+    long index = dim->name ? data_file_find(context, file, dim->name) : -1;
     for (long i = 0; index < 0 && i < dataset->variables.count; i++)
         if (dataset->variables.items[i]->levels == dim)
-            index = data_file_find(file, dataset->variables.items[i]->name);
+            index = data_file_find(context, file, dataset->variables.items[i]->name);
     return index;
 }
 
@@ -136,7 +136,7 @@ static void drop_key_column(Context *context, const Dataset *dataset, Supply *su
         return;
     int columns = view->axes[1].axis == 1;
     const Dim *dim = variable->dims[variable->rank == 2 && !columns];
-    long key = find_key_column(dataset, supply->file, dim);
+    long key = find_key_column(context, dataset, supply->file, dim);
     LIST(long) kept = {0};
     for (long i = 0; i < view->axes[columns].size; i++)
         if (view_position(view, columns, i) != key)
@@ -160,7 +160,7 @@ static void settle_variable(void *state) {
     const char *fix = !supply->file->table
                           ? "an index drops an axis, as in NAME=FILE:KEY[:,0]"
                           : context_format(context, "choose columns with %s=%s:COLUMN; %s", variable->name,
-                                           supply->file->path, data_file_contents(supply->file));
+                                           supply->file->path, data_file_contents(context, supply->file));
     context_report(context, SEVERITY_ERROR, variable->location, "%s has %d ax%cs, but %s has the shape %s",
                    variable->name, variable->rank, variable->rank == 1 ? 'i' : 'e', supply->source,
                    view_describe_shape(context, &supply->view))
@@ -172,7 +172,7 @@ static void report_missing(const Search *search, const DataVariable *variable) {
     Context *context = search->context;
     Text found = {0};
     for (long i = 0; i < search->files.count; i++)
-        text_append(context, &found, "; %s", data_file_contents(search->files.items[i]));
+        text_append(context, &found, "; %s", data_file_contents(context, search->files.items[i]));
     const char *path = search->files.count == 1 ? search->files.items[0]->path : "FILE";
     const char *fix =
         context_format(context, "write %s=%s:KEY for one array or column, or %s=%s for a whole table",
@@ -189,7 +189,7 @@ static bool report_unused(const Search *search, const DataFile *file) {
             return false;
     Context *context = search->context;
     context_report(context, SEVERITY_ERROR, NOWHERE, "%s supplies none of the model's data (%s); %s",
-                   file->path, variable_names(context, search->dataset), data_file_contents(file));
+                   file->path, variable_names(context, search->dataset), data_file_contents(context, file));
     return true;
 }
 
@@ -226,18 +226,18 @@ Supply *supplies_find(Context *context, const Dataset *dataset, const DataReques
 }
 
 /* The vector that labels an axis of the store, if there is one. */
-static bool find_label_vector(const Dataset *dataset, const Supply *supply, int axis, bool to_join,
-                              View *labels) {
+static bool find_label_vector(Context *context, const Dataset *dataset, const Supply *supply, int axis,
+                              bool to_join, View *labels) {
     DataFile *file = supply->file;
     const Dim *dim = supply->variable->dims[axis];
-    long index = find_key_column(dataset, file, dim);
+    long index = find_key_column(context, dataset, file, dim);
     if (index >= 0 && !to_join && (file->table || variable_called(dataset, file->names.items[index]) >= 0))
         index = -1;
     if (index < 0 && file->table && file->table->leading_labels)
         index = 0;
     if (index < 0)
         return false;
-    *labels = data_file_view(file, index);
+    *labels = data_file_view(context, file, index);
     return view_squeeze(labels, 1) && (to_join || labels->store->element == ELEMENT_TEXT) &&
            labels->axes[0].size == supply->view.store->shape[supply->view.axes[axis].axis];
 }
@@ -247,7 +247,7 @@ const char **supply_labels(Context *context, const Dataset *dataset, const Suppl
     const View *view = &supply->view;
     bool columns = supply->file->table && view->axes[axis].axis == 1;
     View vector;
-    if (columns ? !view->store->header : !find_label_vector(dataset, supply, axis, to_join, &vector))
+    if (columns ? !view->store->header : !find_label_vector(context, dataset, supply, axis, to_join, &vector))
         return NULL;
     long size = view->axes[axis].size;
     const char **labels = NEW(context, const char *, size);

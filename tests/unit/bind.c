@@ -231,6 +231,25 @@ TEST(files_are_read_and_hashed_once) {
                         "14c5e74c4b96ccef41cd94db73a9ec3348038ac094feca4fd897cecffa07cdae");
 }
 
+TEST(files_outlive_the_contexts_that_bind_them) {
+    write_text("t.csv", "x\n1\n");
+    write_text("cut.npy", "\x93NUMPY");
+    const char *const cases[][2] = {
+        {"t.csv", ""}, {"x=lost.csv", "cannot read lost"}, {"x=cut.npy", "too soon"}};
+    Context *owner = context;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        DataRequest request = request_of(cases[i][0]);
+        for (int round = 0; round < 2; round++) {
+            context = context_create(1);
+            declare("x,N");
+            assert_int_equal(context_attempt(context, bind_request, &request), i ? STATUS_INPUT : STATUS_OK);
+            expect_message(cases[i][1]);
+            context_destroy(context);
+        }
+        context = owner;
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(arguments_choose_columns),
@@ -246,6 +265,7 @@ int main(void) {
         IN_SCRATCH(new_rows_reuse_and_add_labels),
         IN_SCRATCH(other_dimensions_keep_their_fitted_positions),
         IN_SCRATCH(files_are_read_and_hashed_once),
+        IN_SCRATCH(files_outlive_the_contexts_that_bind_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
