@@ -168,7 +168,7 @@ LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVM
 }
 
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term) {
-    LLVMValueRef operands[] = {term, total};
+    LLVMValueRef operands[3] = {term, total};
     if (reduction != OP_MAXIMUM)
         return emit_map(writer, reduction == OP_SUM ? OP_ADD : OP_MUL, operands);
     /* OP_MAX keeps a NaN in the total, and the choice brings in one from the term. */

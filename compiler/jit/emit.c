@@ -123,7 +123,7 @@ static LLVMValueRef position_value(const Nest *nest, int loop, int copy) {
     if (loop != nest->kernel->lane)
         return LLVMBuildSIToFP(nest->builder, plus(nest, nest->cursors[loop].start, along), writer->real, "");
     LLVMValueRef first = LLVMBuildSIToFP(nest->builder, nest->lane_starts[along], writer->real, "");
-    return emit_map(writer, OP_ADD, (LLVMValueRef[]){first, emit_ramp(writer->real, LANES, 0, 1)});
+    return emit_map(writer, OP_ADD, (LLVMValueRef[3]){first, emit_ramp(writer->real, LANES, 0, 1)});
 }
 
 static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction, int copy) {
@@ -185,7 +185,7 @@ static void add_term(Nest *nest, int copy) {
     LLVMValueRef total = nest->totals[copy], term = value_of(nest, kernel->value, copy)->value, next;
     LLVMValueRef factor = kernel->factor == NONE ? NULL : value_of(nest, kernel->factor, copy)->value;
     if (kernel->outer_count == kernel->loop_count)
-        next = factor ? emit_map(writer, OP_MUL, (LLVMValueRef[]){term, factor}) : term;
+        next = factor ? emit_map(writer, OP_MUL, (LLVMValueRef[3]){term, factor}) : term;
     else
         next = factor ? emit_fma(writer, term, factor, total)
                       : emit_combine(writer, kernel->reduction, total, term);

@@ -16,7 +16,7 @@
 enum { MAX_MODULES = 8, MODULE_WEIGHT = 300 /* the least that repays a thread and a module of its own */ };
 
 /* SLEEF's functions are found by name at run time; this keeps the linker from dropping the library. */
-__attribute__((used)) static double (*const sleef_anchor)(double) = Sleef_exp_u10;
+__attribute__((used)) static void (*const sleef_anchor)(void) = (void (*)(void))Sleef_exp_u10;
 
 static Target target;
 

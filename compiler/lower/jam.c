@@ -51,13 +51,15 @@ static double estimate(const Statement *statement, double flops) {
 }
 
 static bool can_jam(const Kernel *kernel) {
+    if (kernel->outer_count == kernel->loop_count)
+        return false;
     for (int i = 0; i < kernel->instructions.count; i++) {
         const Instruction *instruction = &kernel->instructions.items[i];
         if (op_is_call(instruction->op) ||
             (instruction->action == DO_LOOKUP && instruction->varies >> kernel->lane & 1))
             return false;
     }
-    return kernel->outer_count < kernel->loop_count;
+    return true;
 }
 
 static int most_jam(const Statement *statement, int loop) {
@@ -85,8 +87,7 @@ static void search(Statement *statement, int loop, int left, Search *best) {
     for (int jam = 2; jam <= most_jam(statement, loop); jam++) {
         /* Beside the accumulators, a row of the inner loop's operands stays in registers. */
         int needed = copies * jam + (copies > 1 ? jam : 1) + 1;
-        if (copies * jam > MAX_COPIES ||
-            needed > best->registers + (best->registers < MAX_COPIES && copies > 1))
+        if (copies * jam > MAX_COPIES || needed > best->registers)
             break;
         kernel->loops[loop].jam = jam;
         search(statement, loop + 1, left - 1, best);

@@ -229,7 +229,7 @@ static bool is_loop(const Position *position, int loop) {
 /* Notes a read of a stored node, at the loop's own position along the lane axis if `in_step`. */
 static const Place *note_read(Builder *builder, const Node *node, bool in_step) {
     Statement *statement = builder->statement;
-    bool aligned = in_step && axes_has(node->axes, statement->lane);
+    bool aligned = in_step && statement->lane && axes_has(node->axes, statement->lane);
     const Place *place = place_read(builder->schedule, statement, node, aligned);
     long cells = axes_size(place->layout);
     Read read = {place->buffer, aligned, aligned ? cells / statement->lane->extent : 0, cells,
