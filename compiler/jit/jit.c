@@ -92,7 +92,7 @@ static void deal_kernels(Context *context, Kernels kernels, bool hot, int most, 
     for (int i = 0; i < kernels.count; i++) {
         if (kernels.at[i]->hot != hot)
             continue;
-        if (modules->count < first + count) {
+        if (modules->count == first || modules->count < first + count) {
             Module module = {.hot = hot, .values = NEW(context, Value, room)};
             PUSH(context, *modules, COPY(context, Module, &module, 1));
             context_defer(context, dispose_module, modules->items[modules->count - 1]);

@@ -313,9 +313,9 @@ static int lower_operation(Builder *builder, const Node *node, const Scope *scop
 
 static int lower(Builder *builder, const Node *node, const Scope *scope) {
     long key[] = {node->id, scope->id};
-    long known = table_find(&builder->values, key, sizeof key);
-    if (known >= 0)
-        return *(const int *)builder->values.entries.items[known].value;
+    const int *known = *table_value(builder->context, &builder->values, key, sizeof key);
+    if (known)
+        return *known;
     bool stored = fact_of(builder->schedule, node)->place.buffer && node->op != OP_CONST;
     int value = stored ? lower_load(builder, node, scope) : lower_operation(builder, node, scope);
     *table_value(builder->context, &builder->values, key, sizeof key) =

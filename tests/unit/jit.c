@@ -1,6 +1,7 @@
 /* The object cache, compiling from several threads, and the printed forms of the code. */
 #include "tests/unit/lower_harness.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -68,13 +69,12 @@ static void other_sizes_and_constants_reuse_code(void **state) {
 }
 
 static void flip_byte(const char *path, long offset) {
-    FILE *file = fopen(path, "r+b");
-    assert_non_null(file);
-    assert_int_equal(fseek(file, offset, SEEK_SET), 0);
-    int byte = fgetc(file);
-    assert_int_equal(fseek(file, offset, SEEK_SET), 0);
-    assert_int_not_equal(fputc(byte ^ 0x55, file), EOF);
-    assert_int_equal(fclose(file), 0);
+    int file = open(path, O_RDWR);
+    unsigned char byte = 0;
+    assert_int_equal(pread(file, &byte, 1, offset), 1);
+    byte ^= 0x55;
+    assert_int_equal(pwrite(file, &byte, 1, offset), 1);
+    assert_int_equal(close(file), 0);
 }
 
 static void a_damaged_entry_is_replaced(void **state) {
