@@ -16,7 +16,7 @@ typedef struct {
     LIST(const char *) imports;   /* for each of those after the first, its path relative to the model */
     LIST(Setting) options;
     LIST(Setting) held; /* the settings that name a `param`, for the caller to apply */
-    const struct Scope *scope;
+    struct Units *units; /* the parsed files */
 } Declarations;
 
 /* Reads and parses the model and its imports, and works out dimensions, constants and data declarations.

@@ -1,0 +1,7 @@
+libtacit_a_SOURCES += \
+    compiler/check/builtins.c compiler/check/call.c compiler/check/check.h compiler/check/checker.h \
+    compiler/check/declare.c compiler/check/elaborate.c compiler/check/errors.c compiler/check/expression.c \
+    compiler/check/factor.c compiler/check/index.c compiler/check/law.c compiler/check/load.c \
+    compiler/check/missing.c compiler/check/model.c compiler/check/model.h compiler/check/process.c \
+    compiler/check/range.c compiler/check/reduce.c compiler/check/scope.c compiler/check/shape.c \
+    compiler/check/statement.c compiler/check/type.c

@@ -1,0 +1,343 @@
+/* What the parts of the checker share. Checking is evaluation: each expression gives a Value, which for
+ * numbers is an IR node, and each name is evaluated once, when it is first needed.
+ *
+ * An array's `axes` are those that the model can still index. Any other free axis of its node belongs to an
+ * index name in scope. No axis is ever both, which is why operands can be aligned by renaming. */
+#ifndef TACIT_CHECK_CHECKER_H
+#define TACIT_CHECK_CHECKER_H
+
+#include "compiler/check/check.h"
+#include "compiler/syntax/message.h"
+#include "compiler/syntax/syntax.h"
+
+enum { MAX_DEPTH = 2000, MAX_STEPS = 500000, MAX_DIM_SIZE = 1000000000 };
+
+typedef struct Value Value;
+typedef struct Binding Binding;
+typedef struct Checker Checker;
+
+/* An argument or an index, with its place. */
+typedef struct {
+    const Value *value;
+    Location location;
+    const char *label;
+    int generated; /* how many of its leading axes a generator made */
+} Actual;
+
+typedef LIST(Actual) Actuals;
+
+typedef struct Builtin {
+    const char *name;
+    int least, most; /* arguments */
+    const Value *(*apply)(Checker *checker, Actuals actuals, int variant);
+    int variant;
+} Builtin;
+
+typedef enum {
+    VALUE_ARRAY,
+    VALUE_STRING,
+    VALUE_LABELS, /* strings in `parts` */
+    VALUE_DIM,
+    VALUE_BUILTIN,
+    VALUE_DEFINITION,   /* with the arguments of its first `stage` lists of formals in `parts` */
+    VALUE_COMBINATION,  /* two `parts`, one of them a kernel, joined by `op` */
+    VALUE_DISTRIBUTION, /* with its arguments in `parts` */
+    VALUE_PROCESS,      /* a kernel and a mean in `parts` */
+    VALUE_FUNCTION,     /* a random function, with its indices so far in `parts` */
+    VALUE_FAMILY,       /* an indexed `let` of something other than numbers, likewise */
+} ValueKind;
+
+struct Value {
+    ValueKind kind;
+    Node *node;
+    Node *gap; /* data: 0, or the code of a missing cell that the value rests on; see missing.c */
+    Axes axes;
+    Dim *levels; /* the dimension that it is a position in, perhaps shifted */
+    bool inside; /* and it is not shifted */
+    const char *text;
+    Dim *dim;
+    const Builtin *builtin;
+    Binding *binding;
+    Actuals parts;
+    int stage;
+    Op op;
+};
+
+/* A condition that is known to be true, or false, where an expression stands. */
+typedef struct Fact {
+    const struct Fact *outer;
+    Node *condition;
+    bool holds;
+} Fact;
+
+typedef struct Scope {
+    const struct Scope *outer;
+    const Fact *facts; /* those in force where it was opened */
+    Table names;       /* of Bindings */
+} Scope;
+
+typedef enum { STATE_WAITING, STATE_ACTIVE, STATE_DONE, STATE_FAILED } State;
+
+struct Binding {
+    const char *name;
+    const Statement *statement; /* NULL for an index name or a formal */
+    const Scope *scope;
+    State state;
+    const Value *value; /* while it is active, what stands for its own earlier positions */
+    Binding *needed_by;
+    Variable *variable;
+    const Value *prior; /* a random function's `gp(...)` */
+    Axes unindexed;     /* and the axes that its head leaves unnamed */
+    State process_state;
+    Factor *factor;
+    bool recurs; /* it was used while it was active */
+    bool walked;
+};
+
+typedef struct Expansion {
+    const struct Expansion *outer;
+    const Statement *definition;
+    Location call;
+} Expansion;
+
+/* Where evaluation stands. It is put back after a failure. */
+typedef struct {
+    const Fact *facts;
+    const Expansion *expansion;
+    Binding *active;
+    const Axes *observed; /* of the `observe` being checked, or NULL */
+    const Axes *event;    /* of the law being expanded, or NULL */
+    int depth;
+} Situation;
+
+typedef struct Unit {
+    Module *module;
+    const char *relative; /* its path from the model's folder */
+    LIST(long) imports;   /* places in `files` */
+} Unit;
+
+typedef struct Units {
+    LIST(Module *) library;
+    LIST(Unit *) files; /* the model first */
+    Table declared;     /* the Dim or DataVariable of each statement that has one */
+    Table settings;     /* the Expr that `--set` puts in place of a statement's value */
+} Units;
+
+typedef struct {
+    const DataVariable *variable;
+    double first; /* the code of its first cell */
+} Gaps;
+
+struct Checker {
+    Context *context;
+    Graph *graph;
+    Declarations *declarations;
+    Model *model;
+    LIST(Binding *) statements; /* of the model's files, in order, named or not */
+    Situation now;
+    Table factors;   /* the levels of each factor, by the payload of its node */
+    LIST(Gaps) gaps; /* data with missing cells */
+    long steps, first_message;
+    bool failed;
+};
+
+#define FORMAT(...) context_format(checker->context, __VA_ARGS__)
+
+/* errors.c */
+/* Reports a mistake, at the user's call if it lies in the library. `fix` may be NULL. */
+void complain(Checker *checker, Location location, const char *fix, const char *format, ...) PRINTF_LIKE(4, 5);
+/* The same, and leaves the statement. */
+#define REJECT(checker, ...) (complain(checker, __VA_ARGS__), context_abandon((checker)->context, STATUS_INPUT))
+/* Runs `body`, and returns whether it passed. */
+bool checker_attempt(Checker *checker, void (*body)(Checker *, Binding *), Binding *binding);
+/* If anything failed, puts the messages in the order of the text and abandons. */
+void checker_finish(Checker *checker);
+_Noreturn void reject_networks(Checker *checker, Location location);
+/* The user's text at a place in backticks, shortened. */
+const char *quote(Checker *checker, Location location);
+/* "a number", "an array over [N, D]", "a kernel"... */
+const char *describe(Checker *checker, const Value *value);
+const char *describe_dim(Checker *checker, const Dim *dim);
+const char *describe_shape(Checker *checker, Axes axes);
+
+/* Keeps the candidate that is nearest to a misspelt word. */
+typedef struct {
+    const char *word, *best;
+    int distance;
+} Spelling;
+void spelling_consider(Spelling *spelling, const char *candidate);
+const char *spelling_fix(Checker *checker, const Spelling *spelling, const char *otherwise);
+
+/* scope.c */
+Checker *checker_create(Context *context, Declarations *declarations);
+Scope *scope_open(Checker *checker, const Scope *outer);
+Binding *scope_declare(Checker *checker, Scope *scope, Name name, const Statement *statement);
+void scope_define(Checker *checker, Scope *scope, Name name, const Value *value);
+/* The binding in this very scope, or NULL. */
+Binding *scope_own(const Scope *scope, const char *name);
+Binding *scope_find(const Scope *scope, const char *name);
+Binding *scope_require(Checker *checker, const Scope *scope, Name name);
+const Value *scope_value(Checker *checker, const Scope *scope, Name name);
+/* Evaluates a statement if that has not been done, and returns whether it passed. */
+bool binding_settle(Checker *checker, Binding *binding);
+/* Calls `visit` on each outer name that a statement's text uses, and rejects those that are unknown. */
+void walk_names(Checker *checker, const Binding *binding, void (*visit)(Checker *, Binding *));
+
+/* load.c */
+Units *units_load(Context *context, const char *path);
+
+/* declare.c */
+const Value *define_dim(Checker *checker, Binding *binding);
+const Value *define_const(Checker *checker, Binding *binding);
+const Value *define_data(Checker *checker, Binding *binding);
+
+/* shape.c */
+Value *value_new(Checker *checker, Value value);
+Value *value_array(Checker *checker, Node *node, Axes axes);
+Value *value_position(Checker *checker, Axis *axis);
+/* `value` with each of `from` set to an index, and so no longer among its axes. */
+Value *value_at(Checker *checker, const Value *value, Axes from, Node *const *indices);
+/* `value` with its axes renamed, one for one. */
+Value *value_rename(Checker *checker, const Value *value, Axes to);
+/* `value` with axis i fixed at the position along places.at[i], unless that is NULL. */
+Value *value_place(Checker *checker, const Value *value, Axes places);
+const Value *expect_array(Checker *checker, Actual actual);
+const Value *expect_scalar(Checker *checker, Actual actual);
+/* A number that is known without data. */
+double expect_constant(Checker *checker, Actual actual);
+long expect_size(Checker *checker, Actual actual);
+/* A dimension, or a nameless one for a number. */
+Dim *expect_dim(Checker *checker, Actual actual);
+bool node_is_constant(Checker *checker, Node *node);
+static inline bool node_is_data(const Node *node) { return !(node->uses & USES_VARIABLE); }
+static inline Dim *axis_dim(const Axis *axis) { return (Dim *)axis->dim; }
+Dim *dim_nameless(Checker *checker, long size, bool guessed);
+/* Whether its size is a stand-in, because there are no data. */
+bool dim_guessed(const Dim *dim);
+long dim_extent(const Dim *dim);
+bool dim_same(const Dim *a, const Dim *b);
+/* The same, or one is nameless and their sizes may be equal. */
+bool dim_fits(const Dim *a, const Dim *b);
+Axis *dim_axis(Checker *checker, const Dim *dim, const char *name);
+int shape_count(Axes axes, const Dim *dim);
+Axes shape_append(Checker *checker, Axes a, Axes b);
+Axes shape_part(Axes axes, int begin, int end);
+/* For each of `from`, its partner in `to`, or NULL. Nameless axes find theirs by size. */
+Axes shape_match(Axes from, Axes to);
+/* Renames the values onto the axes of their element-wise result, and returns those. */
+Axes shape_broadcast(Checker *checker, int count, const Value **values);
+
+/* The axes of a statement's left side, and those among them that have no index name. */
+typedef struct {
+    const char *name;
+    Axes axes, unindexed;
+    Scope *scope;
+} Target;
+/* `actual` placed on `plates`, some of the target's unindexed axes. Its last `own` axes are left alone,
+ * as are those that `event` takes. Others may remain, unless they are over a dimension that is indexed. */
+Value *target_place(Checker *checker, const Target *target, Actual actual, Axes plates, Axes event, int own);
+/* `actual` placed on the target's unindexed axes, with none left over. */
+Value *target_conform(Checker *checker, const Target *target, Actual actual);
+_Noreturn void reject_forgotten(Checker *checker, const Target *target, Actual actual, const Dim *dim);
+
+/* expression.c */
+const Value *evaluate(Checker *checker, const Scope *scope, const Expr *expr);
+Actual evaluate_actual(Checker *checker, const Scope *scope, const Expr *expr);
+/* Enforces the limits on the size and depth of an expansion. */
+void count_step(Checker *checker);
+const Value *apply_map(Checker *checker, Op op, const Value *a, const Value *b);
+/* 1 where the node is not 0. */
+Node *node_truth(Checker *checker, Node *node);
+void assume(Checker *checker, Node *condition, bool holds);
+/* pieces[i] from starts[i] on along `axis`; the pieces are already broadcast. */
+Value *join_pieces(Checker *checker, Axis *axis, const Value **pieces, const long *starts, long count);
+
+/* index.c */
+const Value *evaluate_index(Checker *checker, const Scope *scope, const Expr *expr);
+const Value *label_position(Checker *checker, Actual label, Dim *dim);
+
+/* range.c */
+typedef struct {
+    double low, high;
+} Range;
+/* Bounds on a whole number under the facts in force; a latent whose law is unfinished is taken to be in `dim`. */
+Range range_of(Checker *checker, Node *node, Dim *dim);
+bool range_is_whole(Checker *checker, Node *node, Dim *dim);
+/* Bounds on how far `index` lies before the position along `axis`. */
+Range range_of_lag(Checker *checker, Node *index, Axis *axis);
+
+/* call.c */
+const Value *call_value(Checker *checker, Actual callee, Actuals actuals);
+bool value_is_callable(const Value *value);
+/* Names the dimensions that a formal's axes bind. */
+void bind_dims(Checker *checker, Scope *scope, const Head *formal, Actual actual);
+/* Defines the formals in `scope`, and returns the leading axes that the body is to be mapped over. */
+Axes bind_formals(Checker *checker, Scope *scope, Formals formals, const Actual *actuals);
+/* The body of a definition or an entry, in the scope of its formals. */
+const Value *expand_body(Checker *checker, Scope *scope, const Statement *definition, Axes mapped);
+Formals formals_joined(Checker *checker, Formals a, Formals b);
+
+/* builtins.c */
+extern const Builtin builtins[];
+extern const int builtin_count;
+
+/* reduce.c */
+typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_LOGSUMEXP } Reduction;
+const Value *apply_reduction(Checker *checker, Actuals actuals, int reduction);
+const Value *apply_grouped(Checker *checker, Actuals actuals, int reduction);
+
+/* missing.c */
+const Value *data_value(Checker *checker, const DataVariable *variable);
+Node *gap_either(Checker *checker, Node *a, Node *b);
+Node *gap_select(Checker *checker, Node *condition, Node *yes, Node *no);
+Node *gap_any(Checker *checker, Node *gap, Axes over);
+/* A gap from the first one on along `axis`. */
+Node *gap_onward(Checker *checker, Node *gap, Axis *axis);
+/* Rejects a gap where `needed` holds. With `excuse_new`, cells that new data left out pass. */
+void gap_forbid(Checker *checker, Node *gap, Node *needed, bool excuse_new, Location location);
+/* 1 at the held-out cells of an array over `axes`, and `others` for the dimensions that those lack. */
+Node *held_out_cells(Checker *checker, Axes axes, Axes others);
+
+/* type.c */
+Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target);
+/* The trailing axes that a value of the type spans. */
+int support_rank(Support support);
+int type_syntax_rank(const TypeSyntax *syntax);
+void type_check_axes(Checker *checker, Support support, Axes axes, Location location);
+const char *describe_type(Checker *checker, Type type);
+/* As far as their kinds tell; the ends of intervals are not compared. */
+bool type_lies_within(Type inner, Type outer);
+/* Narrows a `param`'s type to its prior's support, and renormalises the prior where the type cuts it. */
+void reconcile_prior(Checker *checker, Variable *variable);
+
+/* law.c */
+Variable *formal_new(Checker *checker, const char *name, Axes axes);
+/* A variable as an array, over axes of its own. */
+Value *variable_value(Checker *checker, const Variable *variable);
+/* Sets `*gap` to the gap of the density, over the plates. */
+Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap);
+const Value *apply_entry(Checker *checker, Actuals actuals, int variant);
+void check_dist(Checker *checker, const Statement *dist);
+
+/* process.c */
+const Value *apply_process(Checker *checker, Actuals actuals, int variant);
+const Value *call_function(Checker *checker, Actual callee, Actuals actuals);
+
+/* statement.c */
+/* Evaluates the binding's statement, and sets its value if it has one. */
+void elaborate_statement(Checker *checker, Binding *binding);
+Target target_declare(Checker *checker, const Binding *binding);
+/* The law of an unknown, whose arguments may not be missing. */
+Law *law_without_gaps(Checker *checker, const Target *target, Actual distribution);
+
+/* factor.c */
+void elaborate_observe(Checker *checker, Binding *binding);
+void elaborate_term(Checker *checker, Binding *binding);
+void elaborate_guide(Checker *checker, Binding *binding);
+void elaborate_infer(Checker *checker, Binding *binding);
+
+/* elaborate.c */
+/* Every statement of the model's files, then `checker_finish`. */
+void elaborate_model(Checker *checker);
+
+#endif

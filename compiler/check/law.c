@@ -1,0 +1,239 @@
+/* A distribution applied to a statement's left side: which axes are plates, which are its event, and its
+ * entries as IR. Plates are fixed like index names, so a `dist` is written for one draw. */
+#include "compiler/check/checker.h"
+
+#include <string.h>
+
+Variable *formal_new(Checker *checker, const char *name, Axes axes) {
+    Variable *formal = NEW(checker->context, Variable, 1);
+    *formal = (Variable){.name = name, .location = checker->graph->here, .role = ROLE_FORMAL, .axes = axes};
+    return formal;
+}
+
+Value *variable_value(Checker *checker, const Variable *variable) {
+    Value *value = value_array(checker, variable_node(checker->graph, variable), variable->axes);
+    Axes own = NO_AXES;
+    for (int i = 0; i < variable->axes.count; i++)
+        own.at[own.count++] = dim_axis(checker, variable->axes.at[i]->dim, NULL);
+    value->levels = variable->type.levels;
+    value->inside = value->levels != NULL;
+    return value_rename(checker, value, own);
+}
+
+static const Statement *find_entry(const Statement *dist, const char *name) {
+    for (long i = 0; i < dist->body.count; i++)
+        if (strcmp(dist->body.items[i]->head.name.text, name) == 0)
+            return dist->body.items[i];
+    return NULL;
+}
+
+static Formals entry_formals(const Statement *entry) {
+    return entry->formals.count ? entry->formals.items[0] : (Formals){0};
+}
+
+void check_dist(Checker *checker, const Statement *dist) {
+    for (long i = 0; i < dist->body.count; i++) {
+        const Statement *entry = dist->body.items[i];
+        Name name = entry->head.name;
+        if (find_entry(dist, name.text) != entry)
+            REJECT(checker, name.location, "remove one of them", "the entry `%s` is given twice", name.text);
+        if (entry_formals(entry).count > 1)
+            REJECT(checker, name.location, NULL, "an entry takes at most one formal, the value");
+    }
+    const Statement *logpdf = find_entry(dist, "logpdf");
+    if (!logpdf || !entry_formals(logpdf).count)
+        REJECT(checker, dist->head.name.location, "add a line `logpdf(v) = ...`", "`%s` has no density",
+               dist->head.name.text);
+}
+
+/* A distribution whose formals are bound. */
+typedef struct {
+    const Statement *dist, *logpdf;
+    Scope *scope;
+    Axes mapped;
+} Opened;
+
+/* The point's axes may name a dimension that scalar arguments broadcast over. It may be NULL. */
+static Opened open_distribution(Checker *checker, const Value *distribution, const Actual *arguments, const Actual *point) {
+    const Statement *dist = distribution->binding->statement;
+    Opened opened = {dist, find_entry(dist, "logpdf"), scope_open(checker, distribution->binding->scope), NO_AXES};
+    if (point)
+        bind_dims(checker, opened.scope, entry_formals(opened.logpdf).items, *point);
+    opened.mapped = bind_formals(checker, opened.scope, dist->formals.items[0], arguments);
+    return opened;
+}
+
+static const Value *expand_entry(Checker *checker, const Opened *opened, const Statement *entry, Actual point) {
+    Scope *scope = scope_open(checker, opened->scope);
+    Formals formals = entry_formals(entry);
+    if (formals.count) {
+        Axes axes = point.value->axes, leading = shape_part(axes, 0, axes.count - (int)formals.items[0].axes.count);
+        point.value = value_place(checker, point.value, shape_match(leading, opened->mapped));
+    }
+    Axes mapped = shape_append(checker, opened->mapped, bind_formals(checker, scope, formals, &point));
+    const Value *value = expand_body(checker, scope, entry, mapped);
+    return expect_array(checker, (Actual){.value = value, entry->value->location});
+}
+
+const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
+    Actual distribution = actuals.items[0], name = actuals.items[1], point = actuals.items[actuals.count - 1];
+    if (distribution.value->kind != VALUE_DISTRIBUTION || name.value->kind != VALUE_STRING)
+        REJECT(checker, NOWHERE, NULL, "a distribution and the name of its entry are needed, not %s and %s",
+               describe(checker, distribution.value), describe(checker, name.value));
+    const Statement *entry = find_entry(distribution.value->binding->statement, name.value->text);
+    if (!entry || entry_formals(entry).count != actuals.count - 2)
+        REJECT(checker, NOWHERE, "write a `dist` that has it", "`%s` has no entry `%s%s`",
+               distribution.value->binding->name, name.value->text, actuals.count > 2 ? "(v)" : "");
+    if (actuals.count > 2)
+        expect_array(checker, point);
+    Opened opened = open_distribution(checker, distribution.value, distribution.value->parts.items,
+                                      actuals.count > 2 ? &point : NULL);
+    return expand_entry(checker, &opened, entry, point);
+}
+
+static Actual *place_arguments(Checker *checker, const Target *target, const Value *distribution, Axes event) {
+    Formals formals = distribution->binding->statement->formals.items[0];
+    Actual *placed = COPY(checker->context, Actual, distribution->parts.items, formals.count);
+    for (long i = 0; i < formals.count; i++)
+        if (placed[i].value->kind == VALUE_ARRAY)
+            placed[i].value = target_place(checker, target, placed[i], axes_minus(target->unindexed, event), event,
+                                           (int)formals.items[i].axes.count);
+    return placed;
+}
+
+/* The unindexed axes that some argument runs over. */
+static Axes carried_axes(const Target *target, const Value *distribution) {
+    Formals formals = distribution->binding->statement->formals.items[0];
+    Axes others = target->unindexed;
+    for (long i = 0; i < formals.count; i++) {
+        Axes axes = distribution->parts.items[i].value->axes;
+        axes = shape_part(axes, 0, axes.count - (int)formals.items[i].axes.count);
+        others = axes_minus(others, shape_match(axes, target->unindexed));
+    }
+    return axes_minus(target->unindexed, others);
+}
+
+/* The axes that a density drops when it is given all of the candidates. */
+static Axes dropped_axes(Checker *checker, Actual distribution, Axes candidates) {
+    if (!candidates.count)
+        return NO_AXES;
+    Formals formals = distribution.value->binding->statement->formals.items[0];
+    Actual *arguments = COPY(checker->context, Actual, distribution.value->parts.items, formals.count);
+    Variable *formal = formal_new(checker, "v", candidates);
+    Value *point = variable_value(checker, formal);
+    for (long i = 0; i < formals.count; i++) {
+        const Value *value = arguments[i].value;
+        if (value->kind != VALUE_ARRAY || formals.items[i].axes.count)
+            continue;
+        Axes places = shape_match(value->axes, point->axes); /* nameless axes take the variable's dimensions */
+        for (int j = 0; j < places.count; j++)
+            places.at[j] = places.at[j] ? places.at[j] : value->axes.at[j];
+        arguments[i].value = value_rename(checker, value, axes_clone(checker->graph, places));
+    }
+    Opened opened = open_distribution(checker, distribution.value, arguments, NULL);
+    const Binding *levels = scope_find(opened.scope, opened.dist->type.name.text);
+    if (levels && levels->value && levels->value->kind == VALUE_DIM) {
+        point->levels = formal->type.levels = levels->value->dim;
+        point->inside = true;
+    }
+    const Value *density = expand_entry(checker, &opened, opened.logpdf, (Actual){.value = point, distribution.location});
+    return axes_minus(candidates, shape_match(density->axes, candidates));
+}
+
+static Axes find_event(Checker *checker, const Target *target, Actual distribution, bool observed) {
+    const Statement *dist = distribution.value->binding->statement;
+    int declared = (int)entry_formals(find_entry(dist, "logpdf")).items[0].axes.count;
+    int rank = MAX(declared, type_syntax_rank(&dist->type)), count = target->unindexed.count;
+    if (rank > count)
+        REJECT(checker, distribution.location,
+               rank > target->axes.count ? "use a distribution of one number" : "leave off the last index on the left",
+               "`%s` is a distribution of %s, but `%s` is %s here", dist->head.name.text,
+               rank == 1 ? "vectors" : "matrices", target->name, describe_shape(checker, target->unindexed));
+    if (rank)
+        return shape_part(target->unindexed, count - rank, count);
+    place_arguments(checker, target, distribution.value, NO_AXES); /* a forgotten index is the better message */
+    return dropped_axes(checker, distribution, observed ? target->unindexed : carried_axes(target, distribution.value));
+}
+
+/* An axis over an event's dimension becomes that event axis the first time, and a new one after that. */
+static Entry on_event(Checker *checker, const char *name, const Value *value, Axes event) {
+    Axes axes = shape_match(value->axes, event);
+    for (int i = 0; i < axes.count; i++)
+        axes.at[i] = axes.at[i] ? axes.at[i] : axis_clone(checker->graph, value->axes.at[i]);
+    return (Entry){name, value_rename(checker, value, axes)->node, axes};
+}
+
+static void record_parts(Checker *checker, Law *law, const Opened *opened, Actual point) {
+    Formals formals = opened->dist->formals.items[0];
+    for (long i = 0; i < formals.count; i++) {
+        const Binding *formal = scope_own(opened->scope, formals.items[i].name.text);
+        if (formal->value->kind != VALUE_ARRAY)
+            continue;
+        Entry placed = on_event(checker, formal->name, formal->value, law->event);
+        PUSH(checker->context, law->arguments, (Argument){placed.name, placed.node, placed.axes});
+    }
+    for (long i = 0; i < opened->dist->body.count; i++) {
+        const Statement *entry = opened->dist->body.items[i];
+        if (entry == opened->logpdf)
+            continue;
+        Entry placed = on_event(checker, entry->head.name.text, expand_entry(checker, opened, entry, point), law->event);
+        PUSH(checker->context, law->entries, placed);
+    }
+}
+
+/* The library's formals are all numbers, and a mistake is best shown where the caller wrote it. */
+static void check_arguments(Checker *checker, const Value *distribution) {
+    for (long i = 0; i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
+        expect_array(checker, distribution->parts.items[i]);
+}
+
+static _Noreturn void reject_extra_axis(Checker *checker, const Target *target, Actual distribution, const Dim *dim) {
+    for (long i = 0; i < distribution.value->parts.count; i++)
+        if (shape_count(distribution.value->parts.items[i].value->axes, dim))
+            reject_forgotten(checker, target, distribution.value->parts.items[i], dim);
+    REJECT(checker, distribution.location, "reduce it with `sum`",
+           "the density of `%s` must be one number, but it runs over %s", distribution.value->binding->name,
+           describe_dim(checker, dim));
+}
+
+static void expect_distribution(Checker *checker, Actual actual) {
+    if (actual.value->kind == VALUE_PROCESS)
+        REJECT(checker, actual.location, "declare `latent f ~ gp(...)`, and use `f(x[i])` in a distribution",
+               "only a `latent` can be a random function");
+    if (actual.value->kind != VALUE_DISTRIBUTION)
+        REJECT(checker, actual.location, "write one with its arguments, such as `normal(0, 1)`",
+               "%s is %s, where a distribution is needed", quote(checker, actual.location),
+               describe(checker, actual.value));
+}
+
+Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap) {
+    expect_distribution(checker, distribution);
+    Location outer = checker->graph->here;
+    checker->graph->here = distribution.location;
+    Law *law = NEW(checker->context, Law, 1);
+    law->location = distribution.location;
+    law->text = location_text(checker->context, distribution.location);
+    check_arguments(checker, distribution.value);
+    law->event = find_event(checker, target, distribution, observed);
+    law->plates = axes_minus(target->axes, law->event);
+    law->point = formal_new(checker, target->name, law->event);
+    checker->now.event = &law->event;
+
+    const Actual *placed = place_arguments(checker, target, distribution.value, law->event);
+    Actual point = {.value = variable_value(checker, law->point), distribution.location};
+    Opened opened = open_distribution(checker, distribution.value, placed, &point);
+    law->type = law->point->type = evaluate_type(checker, opened.scope, &opened.dist->type, target);
+    type_check_axes(checker, law->type.support, law->event, distribution.location);
+    point.value = variable_value(checker, law->point);
+    const Value *density = expand_entry(checker, &opened, opened.logpdf, point);
+    if (density->axes.count)
+        reject_extra_axis(checker, target, distribution, density->axes.at[0]->dim);
+    law->logpdf = density->node;
+    *gap = density->gap;
+    record_parts(checker, law, &opened, point);
+
+    checker->now.event = NULL;
+    checker->graph->here = outer;
+    return law;
+}

@@ -1,0 +1,101 @@
+/* Reads and parses a model, the files that it imports, and the library. */
+#include "compiler/check/checker.h"
+#include "stdlib/library.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_FILES = 256 };
+
+static Source *read_source(Context *context, const char *path, Location wanted_at) {
+    char *text = NEW(context, char, MAX_SOURCE_BYTES + 1);
+    FILE *file = fopen(path, "rb");
+    long length = file ? (long)fread(text, 1, MAX_SOURCE_BYTES + 1, file) : 0;
+    int error = !file || ferror(file) ? errno : 0;
+    if (file)
+        (void)fclose(file);
+    if (error)
+        context_fail(context, STATUS_INPUT, wanted_at, "cannot read %s: %s", path, strerror(error));
+    Source *source = NEW(context, Source, 1);
+    *source = (Source){.path = path, .text = memcpy(NEW(context, char, length + 1), text, length), .length = length};
+    context_release(context, text);
+    return source;
+}
+
+/* `name`, in the folder that holds `path`. */
+static const char *beside(Context *context, const char *path, const char *name) {
+    const char *slash = strrchr(path, '/');
+    return context_format(context, "%.*s%s", slash ? (int)(slash - path + 1) : 0, path, name);
+}
+
+static _Noreturn void refuse(Context *context, Location location, const char *text, const char *fix) {
+    context_report(context, SEVERITY_ERROR, location, "%s", text)->fix = fix;
+    context_abandon(context, STATUS_INPUT);
+}
+
+static void add_file(Context *context, Units *units, const char *path, const char *relative, Location wanted_at) {
+    Unit *unit = NEW(context, Unit, 1);
+    *unit = (Unit){.module = syntax_parse(context, read_source(context, path, wanted_at)), .relative = relative};
+    PUSH(context, units->files, unit);
+}
+
+/* A fit keeps its imports under the same relative paths, so they may not lead out of the model's folder. */
+static long import_file(Context *context, Units *units, const Unit *importer, const Expr *path) {
+    const char *name = path->text;
+    while (strncmp(name, "./", 2) == 0)
+        name += 2;
+    if (name[0] == '/' || strstr(context_format(context, "/%s/", name), "/../"))
+        refuse(context, path->location, "an imported file must lie in the model's folder, or below it",
+               "copy it there, or link to it");
+    const char *relative = beside(context, importer->relative, name);
+    for (long i = 0; i < units->files.count; i++)
+        if (strcmp(units->files.items[i]->relative, relative) == 0)
+            return i;
+    if (units->files.count == MAX_FILES)
+        refuse(context, path->location, context_format(context, "a model may have at most %d files", MAX_FILES), NULL);
+    add_file(context, units, beside(context, importer->module->source->path, name), relative, path->location);
+    return units->files.count - 1;
+}
+
+static void import_module(Context *context, const Expr *name) {
+    const char *path = context_format(context, "stdlib/%s.tacit", name->text);
+    for (int i = 0; i < library_source_count; i++)
+        if (strcmp(library_sources[i].path, path) == 0)
+            return;
+    refuse(context, name->location, context_format(context, "the library has no module `%s`", name->text),
+           context_format(context, "for a file of your own, write `import \"%s.tacit\"`", name->text));
+}
+
+static void follow_imports(Context *context, Units *units, Unit *unit) {
+    for (long i = 0; i < unit->module->statements.count; i++) {
+        const Statement *statement = unit->module->statements.items[i];
+        bool imports_module = statement->kind == STATEMENT_IMPORT && statement->value->kind == EXPR_NAME;
+        if (statement->kind == STATEMENT_NET || (imports_module && strcmp(statement->value->text, "nets") == 0))
+            refuse(context, statement->location, "networks are not supported yet", NULL);
+        if (imports_module)
+            import_module(context, statement->value);
+        else if (statement->kind == STATEMENT_IMPORT) {
+            long place = import_file(context, units, unit, statement->value);
+            PUSH(context, unit->imports, place);
+        }
+    }
+}
+
+Units *units_load(Context *context, const char *path) {
+    Units *units = NEW(context, Units, 1);
+    add_file(context, units, path, path + strlen(beside(context, path, "")), NOWHERE);
+    bool broken = false;
+    for (long i = 0; i < units->files.count; i++) {
+        broken |= units->files.items[i]->module->broken;
+        follow_imports(context, units, units->files.items[i]);
+    }
+    if (broken)
+        context_abandon(context, STATUS_INPUT);
+    for (int i = 0; i < library_source_count; i++) {
+        Module *module = syntax_parse(context, &library_sources[i]);
+        INVARIANT(context, !module->broken);
+        PUSH(context, units->library, module);
+    }
+    return units;
+}

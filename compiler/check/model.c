@@ -1,0 +1,41 @@
+#include "compiler/check/model.h"
+
+#include <string.h>
+
+static unsigned role_uses(Role role) {
+    return role == ROLE_PARAM ? USES_PARAM : role == ROLE_LATENT ? USES_LATENT : USES_FORMAL;
+}
+
+Node *variable_node(Graph *graph, const Variable *variable) {
+    Node *indices[MAX_AXES];
+    for (int i = 0; i < variable->axes.count; i++)
+        indices[i] = ir_iota(graph, variable->axes.at[i]);
+    return ir_variable(graph, variable, role_uses(variable->role), variable->axes.count, indices, NO_AXES);
+}
+
+typedef struct {
+    const Variable *variable;
+    Node *value;
+} Substitution;
+
+static Node *substitute(Graph *graph, Node *node, void *state) {
+    const Substitution *substitution = state;
+    if (node_variable(node) != substitution->variable)
+        return node;
+    return ir_at(graph, substitution->value, substitution->variable->axes, node->operands);
+}
+
+Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *value) {
+    /* The value's other axes travel under new names, past anything in `node` that binds them. */
+    Axes others = axes_minus(value->axes, variable->axes), hidden = axes_clone(graph, others);
+    Substitution substitution = {variable, ir_rename(graph, value, others, hidden)};
+    node = ir_rewrite(graph, node, role_uses(variable->role), substitute, &substitution);
+    return ir_rename(graph, node, hidden, others);
+}
+
+const Entry *law_entry(const Law *law, const char *name) {
+    for (long i = 0; i < law->entries.count; i++)
+        if (strcmp(law->entries.items[i].name, name) == 0)
+            return &law->entries.items[i];
+    return NULL;
+}
