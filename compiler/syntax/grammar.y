@@ -5,7 +5,7 @@
 %define api.value.type union
 %define api.location.type {Location}
 %define parse.error custom
-%define parse.lac full
+%define lr.default-reduction consistent
 %locations
 %param {Parser *parser}
 %expect 0
@@ -17,7 +17,6 @@
 %code {
 #define YYMALLOC(size) context_alloc(parser->context, (long)(size), 1)
 #define YYFREE(memory) (void)(memory)
-#define YYSTACK_USE_ALLOCA 1
 #define YYMAXDEPTH (4 * MAX_NESTING)
 #define YYLLOC_DEFAULT(whole, parts, count)                                                              \
     ((whole) = (Location){parser->module->source, (count) ? YYRHSLOC(parts, 1).begin : YYRHSLOC(parts, 0).end, \
