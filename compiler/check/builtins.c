@@ -25,7 +25,8 @@ static const Value *apply_unary(Checker *checker, Actuals actuals, int op) {
 
 static const Value *apply_smooth(Checker *checker, Actuals actuals, int is_sigmoid) {
     const Value *a = first_array(checker, actuals, 0);
-    return derived(checker, (is_sigmoid ? ir_sigmoid : ir_softplus)(checker->graph, a->node), a->axes, a->gap);
+    return derived(checker, (is_sigmoid ? ir_sigmoid : ir_softplus)(checker->graph, a->node), a->axes,
+                   a->gap);
 }
 
 /* `max` and `min` reduce one argument, or compare two element by element. */
@@ -33,13 +34,15 @@ static const Value *apply_extreme(Checker *checker, Actuals actuals, int reducti
     if (actuals.count == 1)
         return apply_reduction(checker, actuals, reduction);
     const Value *a = first_array(checker, actuals, 0);
-    return apply_map(checker, reduction == REDUCE_MAX ? OP_MAX : OP_MIN, a, expect_array(checker, actuals.items[1]));
+    return apply_map(checker, reduction == REDUCE_MAX ? OP_MAX : OP_MIN, a,
+                     expect_array(checker, actuals.items[1]));
 }
 
 static const Value *apply_size(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
     const Value *value = actuals.items[0].value;
-    Axes axes = value->kind == VALUE_DIM ? AXES(dim_axis(checker, value->dim, NULL)) : first_array(checker, actuals, 0)->axes;
+    Axes axes = value->kind == VALUE_DIM ? AXES(dim_axis(checker, value->dim, NULL))
+                                         : first_array(checker, actuals, 0)->axes;
     const Binding *active = checker->now.active;
     for (int i = 0; i < axes.count; i++)
         for (const Binding *user = active; user && dim_guessed(axes.at[i]->dim); user = user->needed_by)
@@ -52,7 +55,8 @@ static const Value *apply_size(Checker *checker, Actuals actuals, int variant) {
 
 static const Value *apply_dot(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
-    const Value *a = first_array(checker, actuals, 1), *b = first_array(checker, (Actuals){actuals.items + 1, 1, 1}, 1);
+    const Value *a = first_array(checker, actuals, 1),
+                *b = first_array(checker, (Actuals){actuals.items + 1, 1, 1}, 1);
     Axis *inner = a->axes.at[a->axes.count - 1];
     if (!dim_fits(inner->dim, b->axes.at[0]->dim))
         REJECT(checker, NOWHERE, "transpose one of them, or write `sum(... for i in I)`",
@@ -128,8 +132,8 @@ static const Value *apply_diag(Checker *checker, Actuals actuals, int variant) {
 enum { CHOLESKY, LOWER_INVERSE, INVERSE, LOGDET };
 
 static const Value *apply_matrix(Checker *checker, Actuals actuals, int routine) {
-    static Node *(*const builders[])(Graph *, Node *, Axis *, Axis *) = {ir_cholesky, ir_lower_inverse, ir_inverse,
-                                                                         ir_logdet};
+    static Node *(*const builders[])(Graph *, Node *, Axis *, Axis *) = {ir_cholesky, ir_lower_inverse,
+                                                                         ir_inverse, ir_logdet};
     Axes square = square_axes(checker, actuals);
     const Value *a = actuals.items[0].value;
     /* Without data, sizes that will agree may not yet. */

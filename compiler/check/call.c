@@ -8,8 +8,8 @@
 enum { MAX_REENTRIES = 24 };
 
 bool value_is_callable(const Value *value) {
-    return value->kind == VALUE_BUILTIN || value->kind == VALUE_DEFINITION || value->kind == VALUE_COMBINATION ||
-           value->kind == VALUE_FUNCTION;
+    return value->kind == VALUE_BUILTIN || value->kind == VALUE_DEFINITION ||
+           value->kind == VALUE_COMBINATION || value->kind == VALUE_FUNCTION;
 }
 
 Formals formals_joined(Checker *checker, Formals a, Formals b) {
@@ -53,11 +53,12 @@ static Formals formals_through(Checker *checker, const Statement *definition, in
 }
 
 /* A default may use the formals before it. */
-static Actual default_argument(Checker *checker, const Value *callee, Formals formals, const Actual *given, long place) {
+static Actual default_argument(Checker *checker, const Value *callee, Formals formals, const Actual *given,
+                               long place) {
     const Head *formal = &formals.items[place];
     if (!formal->fallback)
-        REJECT(checker, NOWHERE, signature(checker, callee), "`%s` needs its argument `%s`", callee->binding->name,
-               formal->name.text);
+        REJECT(checker, NOWHERE, signature(checker, callee), "`%s` needs its argument `%s`",
+               callee->binding->name, formal->name.text);
     Scope *scope = scope_open(checker, callee->binding->scope);
     for (long i = 0; i < place; i++)
         scope_define(checker, scope, formals.items[i].name, given[i].value);
@@ -71,10 +72,11 @@ static Actuals match_arguments(Checker *checker, const Value *callee, Formals fo
     for (long i = 0; i < earlier; i++)
         all.items[i] = callee->parts.items[i];
     for (long i = 0; i < actuals.count; i++) {
-        long place = earlier + formal_place(checker, callee, actuals.items[i], i, i && actuals.items[i - 1].label);
+        long place =
+            earlier + formal_place(checker, callee, actuals.items[i], i, i && actuals.items[i - 1].label);
         if (all.items[place].value)
-            REJECT(checker, actuals.items[i].location, signature(checker, callee), "the argument `%s` is given twice",
-                   formals.items[place].name.text);
+            REJECT(checker, actuals.items[i].location, signature(checker, callee),
+                   "the argument `%s` is given twice", formals.items[place].name.text);
         all.items[place] = actuals.items[i];
     }
     for (long i = earlier; i < formals.count; i++)
@@ -89,8 +91,8 @@ void bind_dims(Checker *checker, Scope *scope, const Head *formal, Actual actual
         return;
     Axes axes = actual.value->axes;
     if (axes.count < rank)
-        REJECT(checker, actual.location, NULL, "%s is %s, but `%s` needs %d axes", quote(checker, actual.location),
-               describe(checker, actual.value), formal->name.text, rank);
+        REJECT(checker, actual.location, NULL, "%s is %s, but `%s` needs %d axes",
+               quote(checker, actual.location), describe(checker, actual.value), formal->name.text, rank);
     for (int i = 0; i < rank; i++) {
         Name name = formal->axes.items[i].name;
         Dim *dim = axis_dim(axes.at[axes.count - rank + i]);
@@ -108,13 +110,15 @@ void bind_dims(Checker *checker, Scope *scope, const Head *formal, Actual actual
 }
 
 /* The argument over new axes of the formal's dimensions, with those before them fixed along `mapped`. */
-static const Value *bind_axes(Checker *checker, const Scope *scope, const Head *formal, Actual actual, Axes *mapped) {
+static const Value *bind_axes(Checker *checker, const Scope *scope, const Head *formal, Actual actual,
+                              Axes *mapped) {
     Axes own = NO_AXES, axes = actual.value->axes;
     for (long i = 0; i < formal->axes.count; i++) {
         const Binding *dim = scope_own(scope, formal->axes.items[i].name.text);
         if (!dim)
             REJECT(checker, actual.location, "leave off an index, or write a list",
-                   "%s is one number, but `%s` needs an array", quote(checker, actual.location), formal->name.text);
+                   "%s is one number, but `%s` needs an array", quote(checker, actual.location),
+                   formal->name.text);
         own = shape_append(checker, own, AXES(dim_axis(checker, dim->value->dim, NULL)));
     }
     Axes leading = shape_part(axes, 0, axes.count - own.count), places = shape_match(leading, *mapped);
@@ -183,8 +187,9 @@ static void conform_to_input(Checker *checker, const Head *formal, Actual *actua
         return;
     }
     REJECT(checker, actual->location, "index it, naming the position on the left, as in `f[i in N]`",
-           "an index is missing: %s still runs over %s, but the kernel's input is %s", quote(checker, actual->location),
-           describe_dim(checker, axes.at[0]->dim), describe(checker, input));
+           "an index is missing: %s still runs over %s, but the kernel's input is %s",
+           quote(checker, actual->location), describe_dim(checker, axes.at[0]->dim),
+           describe(checker, input));
 }
 
 static const Value *call_definition(Checker *checker, const Value *callee, Actuals actuals) {
@@ -193,7 +198,8 @@ static const Value *call_definition(Checker *checker, const Value *callee, Actua
     Actuals all = match_arguments(checker, callee, formals, actuals);
     if (definition->kind == STATEMENT_DIST || callee->stage + 1 < definition->formals.count) {
         ValueKind kind = definition->kind == STATEMENT_DIST ? VALUE_DISTRIBUTION : VALUE_DEFINITION;
-        return value_new(checker, (Value){kind, .binding = callee->binding, .parts = all, .stage = callee->stage + 1});
+        return value_new(checker,
+                         (Value){kind, .binding = callee->binding, .parts = all, .stage = callee->stage + 1});
     }
     for (long i = 0; definition->kind == STATEMENT_KERNEL && i < callee->parts.count && actuals.count; i++)
         conform_to_input(checker, &formals.items[i], &all.items[i], expect_array(checker, actuals.items[0]));
@@ -207,9 +213,12 @@ static const Value *call_builtin(Checker *checker, const Builtin *builtin, Actua
         reject_networks(checker, NOWHERE);
     if (actuals.count < builtin->least || actuals.count > builtin->most)
         REJECT(checker, NOWHERE, NULL, "`%s` takes %s%d argument%s, not %ld", builtin->name,
-               builtin->least == builtin->most ? "" : actuals.count < builtin->least ? "at least " : "at most ",
+               builtin->least == builtin->most  ? ""
+               : actuals.count < builtin->least ? "at least "
+                                                : "at most ",
                actuals.count < builtin->least ? builtin->least : builtin->most,
-               (actuals.count < builtin->least ? builtin->least : builtin->most) == 1 ? "" : "s", actuals.count);
+               (actuals.count < builtin->least ? builtin->least : builtin->most) == 1 ? "" : "s",
+               actuals.count);
     for (long i = 0; i < actuals.count; i++)
         if (actuals.items[i].label)
             REJECT(checker, actuals.items[i].location, NULL, "`%s` has no argument named `%s`", builtin->name,
@@ -247,10 +256,12 @@ const Value *call_value(Checker *checker, Actual callee, Actuals actuals) {
         return call_function(checker, callee, actuals);
     default:
         REJECT(checker, callee.location,
-               callee.value->axes.count                ? "indices go in square brackets"
-               : callee.value->kind == VALUE_ARRAY     ? "write `*` for a product, or rename it if it hides a function"
+               callee.value->axes.count ? "indices go in square brackets"
+               : callee.value->kind == VALUE_ARRAY
+                   ? "write `*` for a product, or rename it if it hides a function"
                : callee.value->kind == VALUE_PROCESS ? "declare `latent f ~ gp(...)`, and call `f`"
-                                                       : NULL,
-               "%s is %s, and cannot be called", quote(checker, callee.location), describe(checker, callee.value));
+                                                     : NULL,
+               "%s is %s, and cannot be called", quote(checker, callee.location),
+               describe(checker, callee.value));
     }
 }

@@ -15,7 +15,7 @@ typedef struct {
     LIST(const Source *) sources; /* the model, then the files that it imports; no library modules */
     LIST(const char *) imports;   /* for each of those after the first, its path relative to the model */
     LIST(Setting) options;
-    LIST(Setting) held; /* the settings that name a `param`, for the caller to apply */
+    LIST(Setting) held;  /* the settings that name a `param`, for the caller to apply */
     struct Units *units; /* the parsed files */
 } Declarations;
 
@@ -24,7 +24,8 @@ typedef struct {
 Declarations *check_declare(Context *context, const char *path, int count, const Setting *settings);
 
 /* Expands the model over the dataset as it stands now, into a new graph; it may be called again after the
- * dataset changes. With unbound data it checks all that does not need them, and the model cannot be planned. */
+ * dataset changes. With unbound data it checks all that does not need them, and the model cannot be planned.
+ */
 Model *check_elaborate(Context *context, Declarations *declarations);
 
 #endif

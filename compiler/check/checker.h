@@ -145,9 +145,11 @@ struct Checker {
 
 /* errors.c */
 /* Reports a mistake, at the user's call if it lies in the library. `fix` may be NULL. */
-void complain(Checker *checker, Location location, const char *fix, const char *format, ...) PRINTF_LIKE(4, 5);
+void complain(Checker *checker, Location location, const char *fix, const char *format, ...)
+    PRINTF_LIKE(4, 5);
 /* The same, and leaves the statement. */
-#define REJECT(checker, ...) (complain(checker, __VA_ARGS__), context_abandon((checker)->context, STATUS_INPUT))
+#define REJECT(checker, ...)                                                                                 \
+    (complain(checker, __VA_ARGS__), context_abandon((checker)->context, STATUS_INPUT))
 /* Runs `body`, and returns whether it passed. */
 bool checker_attempt(Checker *checker, void (*body)(Checker *, Binding *), Binding *binding);
 /* If anything failed, puts the messages in the order of the text and abandons. */
@@ -260,7 +262,8 @@ const Value *label_position(Checker *checker, Actual label, Dim *dim);
 typedef struct {
     double low, high;
 } Range;
-/* Bounds on a whole number under the facts in force; a latent whose law is unfinished is taken to be in `dim`. */
+/* Bounds on a whole number under the facts in force; a latent whose law is unfinished is taken to be in
+ * `dim`. */
 Range range_of(Checker *checker, Node *node, Dim *dim);
 bool range_is_whole(Checker *checker, Node *node, Dim *dim);
 /* Bounds on how far `index` lies before the position along `axis`. */

@@ -63,7 +63,8 @@ const Value *define_const(Checker *checker, Binding *binding) {
 }
 
 static double data_bound(Checker *checker, Node *bound, Location location) {
-    return bound ? expect_constant(checker, (Actual){.value = value_array(checker, bound, NO_AXES), location}) : 0;
+    return bound ? expect_constant(checker, (Actual){.value = value_array(checker, bound, NO_AXES), location})
+                 : 0;
 }
 
 static DataVariable *declare_data(Checker *checker, const Binding *binding) {
@@ -129,7 +130,8 @@ static const Statement *find_settable(Checker *checker, const char *name) {
         spelling_consider(&spelling, binding->name);
     }
     const char *fix = spelling_fix(checker, &spelling, NULL);
-    context_report(checker->context, SEVERITY_ERROR, NOWHERE, "--set: the model has no dim, const or param `%s`", name)
+    context_report(checker->context, SEVERITY_ERROR, NOWHERE,
+                   "--set: the model has no dim, const or param `%s`", name)
         ->fix = fix;
     context_abandon(checker->context, STATUS_USAGE);
 }
@@ -143,8 +145,8 @@ static void apply_setting(Checker *checker, Setting setting) {
     Expr *value = parse_setting(checker, statement, setting);
     if (!value)
         context_fail(checker->context, STATUS_USAGE, NOWHERE,
-                     "--set %s: `%s` is not a number, a string in quotes or a list such as [1,2]", setting.name,
-                     setting.value);
+                     "--set %s: `%s` is not a number, a string in quotes or a list such as [1,2]",
+                     setting.name, setting.value);
     *statement_slot(checker, &checker->declarations->units->settings, statement) = value;
 }
 

@@ -27,8 +27,10 @@ static void place_variable(Ordering *ordering, Variable *variable, int depth) {
         REJECT(checker, variable->location, "write a long chain as one indexed `latent`",
                "priors are nested more than %d deep", MAX_DEPTH);
     if (place < known && !ordering->placed.entries.items[place].value)
-        REJECT(checker, variable->location, "join them into one `latent`, which may use its own earlier positions",
-               "the prior of `%s` needs another unknown, whose prior needs `%s`", variable->name, variable->name);
+        REJECT(checker, variable->location,
+               "join them into one `latent`, which may use its own earlier positions",
+               "the prior of `%s` needs another unknown, whose prior needs `%s`", variable->name,
+               variable->name);
     if (place < known)
         return;
     Node *roots[] = {variable->type.low, variable->type.high, variable->law ? variable->law->logpdf : NULL,

@@ -1,4 +1,5 @@
-/* Reporting mistakes: one for each statement, none that merely follow from another, in the order of the text. */
+/* Reporting mistakes: one for each statement, none that merely follow from another, in the order of the text.
+ */
 #include "compiler/check/checker.h"
 #include "runtime/support/text.h"
 

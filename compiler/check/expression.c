@@ -14,8 +14,8 @@ static Actual operand(Checker *checker, const Scope *scope, const Expr *expr, in
 const Value *apply_map(Checker *checker, Op op, const Value *a, const Value *b) {
     const Value *values[] = {a, b};
     Axes axes = shape_broadcast(checker, b ? 2 : 1, values);
-    Value *result =
-        value_array(checker, ir_map(checker->graph, op, values[0]->node, b ? values[1]->node : NULL, NULL), axes);
+    Value *result = value_array(
+        checker, ir_map(checker->graph, op, values[0]->node, b ? values[1]->node : NULL, NULL), axes);
     result->gap = b ? gap_either(checker, values[0]->gap, values[1]->gap) : values[0]->gap;
     /* A shifted position is still a position in its own dimension, and in no other. */
     if ((op == OP_ADD || op == OP_SUB) && !b->levels && b->node->op == OP_CONST)
@@ -40,8 +40,8 @@ void assume(Checker *checker, Node *condition, bool holds) {
     checker->now.facts = COPY(checker->context, Fact, &fact, 1);
 }
 
-static Actual operand_given(Checker *checker, const Scope *scope, const Expr *expr, int place, Node *condition,
-                            bool holds) {
+static Actual operand_given(Checker *checker, const Scope *scope, const Expr *expr, int place,
+                            Node *condition, bool holds) {
     const Fact *before = checker->now.facts;
     assume(checker, condition, holds);
     Actual actual = operand(checker, scope, expr, place);
@@ -82,7 +82,8 @@ static const Value *evaluate_logic(Checker *checker, const Scope *scope, const E
     Graph *graph = checker->graph;
     bool both = expr->kind == EXPR_AND;
     const Value *left = expect_array(checker, operand(checker, scope, expr, 0));
-    const Value *values[] = {left, expect_array(checker, operand_given(checker, scope, expr, 1, left->node, both))};
+    const Value *values[] = {left,
+                             expect_array(checker, operand_given(checker, scope, expr, 1, left->node, both))};
     Axes axes = shape_broadcast(checker, 2, values);
     Node *a = node_truth(checker, values[0]->node), *b = node_truth(checker, values[1]->node);
     Value *result = value_array(checker, both ? ir_and(graph, a, b) : ir_or(graph, a, b), axes);
@@ -109,8 +110,8 @@ static const Value *apply_equal(Checker *checker, Actual a, Actual b) {
 
 static bool is_kernel(const Value *value) {
     const Statement *definition = value->kind == VALUE_DEFINITION ? value->binding->statement : NULL;
-    return value->kind == VALUE_COMBINATION ||
-           (definition && definition->kind == STATEMENT_KERNEL && value->stage + 1 == definition->formals.count);
+    return value->kind == VALUE_COMBINATION || (definition && definition->kind == STATEMENT_KERNEL &&
+                                                value->stage + 1 == definition->formals.count);
 }
 
 static const Value *combine_kernels(Checker *checker, ExprKind kind, Actual a, Actual b) {
@@ -148,7 +149,8 @@ static const Value *apply_binary(Checker *checker, ExprKind kind, Actual left, A
         return apply_map(checker, ops[kind], a, b);
     const Value *values[] = {a, b}; /* the axes come in the order written */
     Axes axes = shape_broadcast(checker, 2, values);
-    Value *result = value_array(checker, ir_binary(checker->graph, ops[kind], values[1]->node, values[0]->node), axes);
+    Value *result =
+        value_array(checker, ir_binary(checker->graph, ops[kind], values[1]->node, values[0]->node), axes);
     result->gap = gap_either(checker, values[0]->gap, values[1]->gap);
     return result;
 }
@@ -203,7 +205,8 @@ static const Value *evaluate_list(Checker *checker, const Scope *scope, const Ex
 static Axis *bind_range(Checker *checker, Scope *scope, Binder binder) {
     Actual range = evaluate_actual(checker, scope->outer, binder.range);
     bool items = range.value->kind == VALUE_ARRAY && range.value->axes.count;
-    Axis *axis = dim_axis(checker, items ? range.value->axes.at[0]->dim : expect_dim(checker, range), binder.name.text);
+    Axis *axis = dim_axis(checker, items ? range.value->axes.at[0]->dim : expect_dim(checker, range),
+                          binder.name.text);
     scope_define(checker, scope, binder.name,
                  items ? value_place(checker, range.value, AXES(axis)) : value_position(checker, axis));
     return axis;
@@ -277,5 +280,6 @@ const Value *evaluate(Checker *checker, const Scope *scope, const Expr *expr) {
 }
 
 Actual evaluate_actual(Checker *checker, const Scope *scope, const Expr *expr) {
-    return (Actual){evaluate(checker, scope, expr), expr->location, expr->label.text, (int)expr->binders.count};
+    return (Actual){evaluate(checker, scope, expr), expr->location, expr->label.text,
+                    (int)expr->binders.count};
 }

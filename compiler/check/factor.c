@@ -3,13 +3,14 @@
 
 #include <math.h>
 
-/* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one whole. */
+/* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one
+ * whole. */
 static Target target_index(Checker *checker, const Binding *binding, Axes axes) {
     Binders binders = binding->statement->head.axes;
     Target target = {binding->name, axes, axes, scope_open(checker, binding->scope)};
     if (binders.count > axes.count)
-        REJECT(checker, binders.items[axes.count].name.location, NULL, "too many indices: `%s` is %s", binding->name,
-               describe_shape(checker, axes));
+        REJECT(checker, binders.items[axes.count].name.location, NULL, "too many indices: `%s` is %s",
+               binding->name, describe_shape(checker, axes));
     for (long i = 0; i < binders.count; i++) {
         Binder binder = binders.items[i];
         const Binding *named = scope_find(binding->scope, binder.name.text);
@@ -40,12 +41,14 @@ static Factor *factor_new(Checker *checker, Binding *binding, FactorKind kind, A
 }
 
 /* Sets the factor's `where`, which then guards the rest of the statement. */
-static void apply_where(Checker *checker, Factor *factor, const Target *target, const Expr *expr, Node *needed) {
+static void apply_where(Checker *checker, Factor *factor, const Target *target, const Expr *expr,
+                        Node *needed) {
     if (!expr)
         return;
     const Value *where = target_conform(checker, target, evaluate_actual(checker, target->scope, expr));
     if (!node_is_data(where->node))
-        REJECT(checker, expr->location, "move the condition into an `if`", "`where` may use only data and positions");
+        REJECT(checker, expr->location, "move the condition into an `if`",
+               "`where` may use only data and positions");
     gap_forbid(checker, where->gap, needed, false, expr->location);
     factor->where = node_truth(checker, where->node);
     assume(checker, factor->where, true);
@@ -55,21 +58,23 @@ static void check_labels(Checker *checker, const Value *observed, const Law *law
     const Dim *levels = observed->inside ? observed->levels : NULL;
     if (levels && !(law->type.levels && dim_fits(levels, law->type.levels)))
         REJECT(checker, law->location, "use `categorical`, with a weight for each label",
-               "`%s` holds labels of %s, but this distribution is over `%s`", name, describe_dim(checker, levels),
-               describe_type(checker, law->type));
+               "`%s` holds labels of %s, but this distribution is over `%s`", name,
+               describe_dim(checker, levels), describe_type(checker, law->type));
 }
 
 static const Value *observed_value(Checker *checker, const Binding *binding) {
     Name name = binding->statement->head.name;
     const Value *value = scope_value(checker, binding->scope, name);
     if (value->kind != VALUE_ARRAY || !node_is_data(value->node))
-        REJECT(checker, name.location, "declare it with `data`; an unknown gets its distribution where it is declared",
+        REJECT(checker, name.location,
+               "declare it with `data`; an unknown gets its distribution where it is declared",
                "`%s` is not data, so it cannot be observed", name.text);
     Binders binders = binding->statement->head.axes;
     Axes axes = NO_AXES;
     for (; axes.count < value->axes.count; axes.count++)
-        axes.at[axes.count] = dim_axis(checker, value->axes.at[axes.count]->dim,
-                                       axes.count < binders.count ? binders.items[axes.count].name.text : NULL);
+        axes.at[axes.count] =
+            dim_axis(checker, value->axes.at[axes.count]->dim,
+                     axes.count < binders.count ? binders.items[axes.count].name.text : NULL);
     return value_rename(checker, value, axes);
 }
 
@@ -85,7 +90,8 @@ void elaborate_observe(Checker *checker, Binding *binding) {
     /* A row is needed if it is fitted or predicted. */
     Node *needed = ir_or(graph, factor->present, factor->held_out), *gap;
     apply_where(checker, factor, &target, statement->where, needed);
-    factor->law = law_create(checker, &target, evaluate_actual(checker, target.scope, statement->law), true, &gap);
+    factor->law =
+        law_create(checker, &target, evaluate_actual(checker, target.scope, statement->law), true, &gap);
     if (axes_common(factor->where->axes, factor->law->event).count)
         REJECT(checker, statement->where->location, "leave those cells empty instead",
                "`where` cannot pick a part of one draw of `%s`", factor->law->text);
@@ -105,7 +111,8 @@ void elaborate_term(Checker *checker, Binding *binding) {
     Actual terms = evaluate_actual(checker, target.scope, statement->value);
     /* Without a left side to say otherwise, each cell of an array is a term. */
     if (!target.axes.count) {
-        target.axes = target.unindexed = factor->axes = axes_clone(checker->graph, expect_array(checker, terms)->axes);
+        target.axes = target.unindexed = factor->axes =
+            axes_clone(checker->graph, expect_array(checker, terms)->axes);
         factor->held_out = held_out_cells(checker, factor->axes, NO_AXES);
     }
     const Value *value = target_conform(checker, &target, terms);
@@ -130,23 +137,27 @@ void elaborate_guide(Checker *checker, Binding *binding) {
     if (variable->guide)
         REJECT(checker, location, "remove one of them", "`%s` has two guides", variable->name);
     Target target = target_index(checker, binding, variable->axes);
-    variable->guide = law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, binding->statement->law));
+    variable->guide =
+        law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, binding->statement->law));
     if (!type_lies_within(variable->guide->type, variable->type))
         REJECT(checker, variable->guide->location, "choose a distribution over the same values",
-               "this guide is over `%s`, but `%s` has the type `%s`", describe_type(checker, variable->guide->type),
-               variable->name, variable->type_text);
+               "this guide is over `%s`, but `%s` has the type `%s`",
+               describe_type(checker, variable->guide->type), variable->name, variable->type_text);
 }
 
 void elaborate_infer(Checker *checker, Binding *binding) {
     Variable *variable = expect_latent(checker, binding)->variable;
-    const Expr *expr = binding->statement->value, *method = expr->kind == EXPR_CALL ? expr->operands.items[0] : expr;
+    const Expr *expr = binding->statement->value,
+               *method = expr->kind == EXPR_CALL ? expr->operands.items[0] : expr;
     if (method->kind != EXPR_NAME || expr->operands.count > 2)
-        REJECT(checker, expr->location, "write it as in `inducing(20)`", "a method is a name, with at most one number");
+        REJECT(checker, expr->location, "write it as in `inducing(20)`",
+               "a method is a name, with at most one number");
     if (variable->infer.method)
-        REJECT(checker, binding->statement->head.name.location, "remove one of them", "`%s` is given two methods",
-               variable->name);
+        REJECT(checker, binding->statement->head.name.location, "remove one of them",
+               "`%s` is given two methods", variable->name);
     variable->infer.method = method->text;
     variable->infer.location = expr->location;
     if (expr->operands.count == 2)
-        variable->infer.argument = expect_constant(checker, evaluate_actual(checker, binding->scope, expr->operands.items[1]));
+        variable->infer.argument =
+            expect_constant(checker, evaluate_actual(checker, binding->scope, expr->operands.items[1]));
 }

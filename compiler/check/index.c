@@ -28,29 +28,33 @@ static void check_inside(Checker *checker, Actual index, Dim *dim) {
         return;
     if (node->op == OP_CONST && !index.value->levels)
         REJECT(checker, index.location,
-               dim_guessed(dim) ? "positions start at 0" : FORMAT("its positions are 0 to %ld", dim->size - 1),
+               dim_guessed(dim) ? "positions start at 0"
+                                : FORMAT("its positions are 0 to %ld", dim->size - 1),
                "position %.10g is outside %s", node->number, describe_dim(checker, dim));
     const char *text = location_text(checker->context, index.location);
     const char *end = dim->name ? FORMAT("size(%s)", dim->name) : FORMAT("%ld", dim->size);
     const char *guard = below ? FORMAT("%s >= 0", text) : FORMAT("%s < %s", text, end);
-    REJECT(checker, index.location, FORMAT("guard it with `where %s`, or `if %s then ... else ...`", guard, guard),
-           "%s can fall %s of %s", quote(checker, index.location), below ? "before the start" : "past the end",
-           describe_dim(checker, dim));
+    REJECT(checker, index.location,
+           FORMAT("guard it with `where %s`, or `if %s then ... else ...`", guard, guard),
+           "%s can fall %s of %s", quote(checker, index.location),
+           below ? "before the start" : "past the end", describe_dim(checker, dim));
 }
 
 static const Value *expect_position(Checker *checker, Actual index, Dim *dim) {
     if (index.value->kind == VALUE_STRING)
         return label_position(checker, index, dim);
     if (index.value->kind == VALUE_DIM)
-        REJECT(checker, index.location, "name a position on the left, as in `i in N`, or write `:` for the whole axis",
+        REJECT(checker, index.location,
+               "name a position on the left, as in `i in N`, or write `:` for the whole axis",
                "%s is a dimension, not a position in one", quote(checker, index.location));
     const Value *value = expect_array(checker, index);
     const Dim *levels = value->levels;
     if (levels && levels->name && dim->name && levels != dim)
-        REJECT(checker, index.location,
-               FORMAT("use an index over `%s`, or a `data` of type `%s` that maps to it", dim->name, dim->name),
-               "%s is a position in `%s`, but this axis runs over `%s`", quote(checker, index.location), levels->name,
-               dim->name);
+        REJECT(
+            checker, index.location,
+            FORMAT("use an index over `%s`, or a `data` of type `%s` that maps to it", dim->name, dim->name),
+            "%s is a position in `%s`, but this axis runs over `%s`", quote(checker, index.location),
+            levels->name, dim->name);
     if (value->inside && dim_same(levels, dim))
         return value;
     if (!range_is_whole(checker, value->node, dim))
@@ -79,7 +83,8 @@ static const Value *evaluate_slice(Checker *checker, const Scope *scope, const E
                                 : FORMAT("a slice `a:b` has whole numbers with 0 <= a < b <= %ld", dim->size),
                "%s is not a part of %s", quote(checker, slice->location), describe_dim(checker, dim));
     if (first || last)
-        dim = dim_nameless(checker, (long)(end - begin), dim_guessed(dim) && !(last && last->kind == EXPR_NUMBER));
+        dim = dim_nameless(checker, (long)(end - begin),
+                           dim_guessed(dim) && !(last && last->kind == EXPR_NUMBER));
     Axis *axis = dim_axis(checker, dim, NULL);
     return value_array(checker, ir_shift(checker->graph, begin, ir_iota(checker->graph, axis)), AXES(axis));
 }
@@ -87,7 +92,8 @@ static const Value *evaluate_slice(Checker *checker, const Scope *scope, const E
 static void check_index_count(Checker *checker, const Expr *expr, const Value *value, long room) {
     if (expr->operands.count - 1 > room)
         REJECT(checker, expr->operands.items[room + 1]->location,
-               value->kind != VALUE_ARRAY && value_is_callable(value) ? "arguments go in round brackets" : NULL,
+               value->kind != VALUE_ARRAY && value_is_callable(value) ? "arguments go in round brackets"
+                                                                      : NULL,
                "too many indices: %s is %s", quote(checker, expr->operands.items[0]->location),
                describe(checker, value));
 }
@@ -103,9 +109,11 @@ static const Value *index_array(Checker *checker, const Scope *scope, const Expr
         if (index->kind == EXPR_SLICE)
             indices[i] = evaluate_slice(checker, scope, index, dim);
         else
-            indices[i] = picks[picked++] = expect_position(checker, evaluate_actual(checker, scope, index), dim);
+            indices[i] = picks[picked++] =
+                expect_position(checker, evaluate_actual(checker, scope, index), dim);
     }
-    Axes shared = shape_broadcast(checker, picked, picks), fresh = axes_clone(checker->graph, shared), axes = NO_AXES;
+    Axes shared = shape_broadcast(checker, picked, picks), fresh = axes_clone(checker->graph, shared),
+         axes = NO_AXES;
     Node *nodes[MAX_AXES], *gap = ir_const(checker->graph, 0);
     for (int i = 0, next = 0; i < count; i++) {
         nodes[i] = indices[i]->node;
@@ -139,21 +147,23 @@ static const Value *family_member(Checker *checker, const Value *family) {
     return evaluate(checker, scope, statement->value);
 }
 
-static const Value *index_family(Checker *checker, const Scope *scope, const Expr *expr, const Value *family) {
+static const Value *index_family(Checker *checker, const Scope *scope, const Expr *expr,
+                                 const Value *family) {
     check_index_count(checker, expr, family, family->axes.count - family->parts.count);
     Value *result = value_new(checker, *family);
     result->parts.capacity = result->parts.count; /* so that the list is copied, not shared */
     for (long i = 1; i < expr->operands.count; i++) {
         if (expr->operands.items[i]->kind == EXPR_SLICE)
-            REJECT(checker, expr->operands.items[i]->location, "index it at one position", "%s cannot be sliced",
-                   describe(checker, family));
+            REJECT(checker, expr->operands.items[i]->location, "index it at one position",
+                   "%s cannot be sliced", describe(checker, family));
         Actual index = evaluate_actual(checker, scope, expr->operands.items[i]);
         index.value = expect_position(checker, index, axis_dim(family->axes.at[result->parts.count]));
         expect_scalar(checker, index);
         PUSH(checker->context, result->parts, index);
     }
-    return result->kind == VALUE_FAMILY && result->parts.count == result->axes.count ? family_member(checker, result)
-                                                                                     : result;
+    return result->kind == VALUE_FAMILY && result->parts.count == result->axes.count
+               ? family_member(checker, result)
+               : result;
 }
 
 const Value *evaluate_index(Checker *checker, const Scope *scope, const Expr *expr) {
@@ -161,7 +171,9 @@ const Value *evaluate_index(Checker *checker, const Scope *scope, const Expr *ex
     if (whole.value->kind == VALUE_ARRAY)
         return index_array(checker, scope, expr, whole.value);
     if (whole.value->kind != VALUE_FUNCTION && whole.value->kind != VALUE_FAMILY)
-        REJECT(checker, whole.location, value_is_callable(whole.value) ? "arguments go in round brackets" : NULL,
-               "%s is %s, and cannot be indexed", quote(checker, whole.location), describe(checker, whole.value));
+        REJECT(checker, whole.location,
+               value_is_callable(whole.value) ? "arguments go in round brackets" : NULL,
+               "%s is %s, and cannot be indexed", quote(checker, whole.location),
+               describe(checker, whole.value));
     return index_family(checker, scope, expr, whole.value);
 }

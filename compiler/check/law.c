@@ -54,20 +54,24 @@ typedef struct {
 } Opened;
 
 /* The point's axes may name a dimension that scalar arguments broadcast over. It may be NULL. */
-static Opened open_distribution(Checker *checker, const Value *distribution, const Actual *arguments, const Actual *point) {
+static Opened open_distribution(Checker *checker, const Value *distribution, const Actual *arguments,
+                                const Actual *point) {
     const Statement *dist = distribution->binding->statement;
-    Opened opened = {dist, find_entry(dist, "logpdf"), scope_open(checker, distribution->binding->scope), NO_AXES};
+    Opened opened = {dist, find_entry(dist, "logpdf"), scope_open(checker, distribution->binding->scope),
+                     NO_AXES};
     if (point)
         bind_dims(checker, opened.scope, entry_formals(opened.logpdf).items, *point);
     opened.mapped = bind_formals(checker, opened.scope, dist->formals.items[0], arguments);
     return opened;
 }
 
-static const Value *expand_entry(Checker *checker, const Opened *opened, const Statement *entry, Actual point) {
+static const Value *expand_entry(Checker *checker, const Opened *opened, const Statement *entry,
+                                 Actual point) {
     Scope *scope = scope_open(checker, opened->scope);
     Formals formals = entry_formals(entry);
     if (formals.count) {
-        Axes axes = point.value->axes, leading = shape_part(axes, 0, axes.count - (int)formals.items[0].axes.count);
+        Axes axes = point.value->axes,
+             leading = shape_part(axes, 0, axes.count - (int)formals.items[0].axes.count);
         point.value = value_place(checker, point.value, shape_match(leading, opened->mapped));
     }
     Axes mapped = shape_append(checker, opened->mapped, bind_formals(checker, scope, formals, &point));
@@ -92,13 +96,14 @@ const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
     return expand_entry(checker, &opened, entry, point);
 }
 
-static Actual *place_arguments(Checker *checker, const Target *target, const Value *distribution, Axes event) {
+static Actual *place_arguments(Checker *checker, const Target *target, const Value *distribution,
+                               Axes event) {
     Formals formals = distribution->binding->statement->formals.items[0];
     Actual *placed = COPY(checker->context, Actual, distribution->parts.items, formals.count);
     for (long i = 0; i < formals.count; i++)
         if (placed[i].value->kind == VALUE_ARRAY)
-            placed[i].value = target_place(checker, target, placed[i], axes_minus(target->unindexed, event), event,
-                                           (int)formals.items[i].axes.count);
+            placed[i].value = target_place(checker, target, placed[i], axes_minus(target->unindexed, event),
+                                           event, (int)formals.items[i].axes.count);
     return placed;
 }
 
@@ -126,7 +131,8 @@ static Axes dropped_axes(Checker *checker, Actual distribution, Axes candidates)
         const Value *value = arguments[i].value;
         if (value->kind != VALUE_ARRAY || formals.items[i].axes.count)
             continue;
-        Axes places = shape_match(value->axes, point->axes); /* nameless axes take the variable's dimensions */
+        Axes places =
+            shape_match(value->axes, point->axes); /* nameless axes take the variable's dimensions */
         for (int j = 0; j < places.count; j++)
             places.at[j] = places.at[j] ? places.at[j] : value->axes.at[j];
         arguments[i].value = value_rename(checker, value, axes_clone(checker->graph, places));
@@ -137,7 +143,8 @@ static Axes dropped_axes(Checker *checker, Actual distribution, Axes candidates)
         point->levels = formal->type.levels = levels->value->dim;
         point->inside = true;
     }
-    const Value *density = expand_entry(checker, &opened, opened.logpdf, (Actual){.value = point, distribution.location});
+    const Value *density =
+        expand_entry(checker, &opened, opened.logpdf, (Actual){.value = point, distribution.location});
     return axes_minus(candidates, shape_match(density->axes, candidates));
 }
 
@@ -147,13 +154,16 @@ static Axes find_event(Checker *checker, const Target *target, Actual distributi
     int rank = MAX(declared, type_syntax_rank(&dist->type)), count = target->unindexed.count;
     if (rank > count)
         REJECT(checker, distribution.location,
-               rank > target->axes.count ? "use a distribution of one number" : "leave off the last index on the left",
+               rank > target->axes.count ? "use a distribution of one number"
+                                         : "leave off the last index on the left",
                "`%s` is a distribution of %s, but `%s` is %s here", dist->head.name.text,
                rank == 1 ? "vectors" : "matrices", target->name, describe_shape(checker, target->unindexed));
     if (rank)
         return shape_part(target->unindexed, count - rank, count);
-    place_arguments(checker, target, distribution.value, NO_AXES); /* a forgotten index is the better message */
-    return dropped_axes(checker, distribution, observed ? target->unindexed : carried_axes(target, distribution.value));
+    place_arguments(checker, target, distribution.value,
+                    NO_AXES); /* a forgotten index is the better message */
+    return dropped_axes(checker, distribution,
+                        observed ? target->unindexed : carried_axes(target, distribution.value));
 }
 
 /* An axis over an event's dimension becomes that event axis the first time, and a new one after that. */
@@ -177,18 +187,21 @@ static void record_parts(Checker *checker, Law *law, const Opened *opened, Actua
         const Statement *entry = opened->dist->body.items[i];
         if (entry == opened->logpdf)
             continue;
-        Entry placed = on_event(checker, entry->head.name.text, expand_entry(checker, opened, entry, point), law->event);
+        Entry placed =
+            on_event(checker, entry->head.name.text, expand_entry(checker, opened, entry, point), law->event);
         PUSH(checker->context, law->entries, placed);
     }
 }
 
 /* The library's formals are all numbers, and a mistake is best shown where the caller wrote it. */
 static void check_arguments(Checker *checker, const Value *distribution) {
-    for (long i = 0; i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
+    for (long i = 0;
+         i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
         expect_array(checker, distribution->parts.items[i]);
 }
 
-static _Noreturn void reject_extra_axis(Checker *checker, const Target *target, Actual distribution, const Dim *dim) {
+static _Noreturn void reject_extra_axis(Checker *checker, const Target *target, Actual distribution,
+                                        const Dim *dim) {
     for (long i = 0; i < distribution.value->parts.count; i++)
         if (shape_count(distribution.value->parts.items[i].value->axes, dim))
             reject_forgotten(checker, target, distribution.value->parts.items[i], dim);

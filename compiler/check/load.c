@@ -18,7 +18,8 @@ static Source *read_source(Context *context, const char *path, Location wanted_a
     if (error)
         context_fail(context, STATUS_INPUT, wanted_at, "cannot read %s: %s", path, strerror(error));
     Source *source = NEW(context, Source, 1);
-    *source = (Source){.path = path, .text = memcpy(NEW(context, char, length + 1), text, length), .length = length};
+    *source = (Source){
+        .path = path, .text = memcpy(NEW(context, char, length + 1), text, length), .length = length};
     context_release(context, text);
     return source;
 }
@@ -34,9 +35,11 @@ static _Noreturn void refuse(Context *context, Location location, const char *te
     context_abandon(context, STATUS_INPUT);
 }
 
-static void add_file(Context *context, Units *units, const char *path, const char *relative, Location wanted_at) {
+static void add_file(Context *context, Units *units, const char *path, const char *relative,
+                     Location wanted_at) {
     Unit *unit = NEW(context, Unit, 1);
-    *unit = (Unit){.module = syntax_parse(context, read_source(context, path, wanted_at)), .relative = relative};
+    *unit =
+        (Unit){.module = syntax_parse(context, read_source(context, path, wanted_at)), .relative = relative};
     PUSH(context, units->files, unit);
 }
 
@@ -53,7 +56,8 @@ static long import_file(Context *context, Units *units, const Unit *importer, co
         if (strcmp(units->files.items[i]->relative, relative) == 0)
             return i;
     if (units->files.count == MAX_FILES)
-        refuse(context, path->location, context_format(context, "a model may have at most %d files", MAX_FILES), NULL);
+        refuse(context, path->location,
+               context_format(context, "a model may have at most %d files", MAX_FILES), NULL);
     add_file(context, units, beside(context, importer->module->source->path, name), relative, path->location);
     return units->files.count - 1;
 }
@@ -71,7 +75,8 @@ static void follow_imports(Context *context, Units *units, Unit *unit) {
     for (long i = 0; i < unit->module->statements.count; i++) {
         const Statement *statement = unit->module->statements.items[i];
         bool imports_module = statement->kind == STATEMENT_IMPORT && statement->value->kind == EXPR_NAME;
-        if (statement->kind == STATEMENT_NET || (imports_module && strcmp(statement->value->text, "nets") == 0))
+        if (statement->kind == STATEMENT_NET ||
+            (imports_module && strcmp(statement->value->text, "nets") == 0))
             refuse(context, statement->location, "networks are not supported yet", NULL);
         if (imports_module)
             import_module(context, statement->value);

@@ -80,7 +80,8 @@ const Value *data_value(Checker *checker, const DataVariable *variable) {
     value->inside = variable->levels != NULL;
     const void *payload = value->node->payload;
     if (variable->levels && payload)
-        *table_value(checker->context, &checker->factors, (const void *)&payload, sizeof payload) = variable->levels;
+        *table_value(checker->context, &checker->factors, (const void *)&payload, sizeof payload) =
+            variable->levels;
     return value;
 }
 

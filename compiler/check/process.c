@@ -5,10 +5,11 @@ const Value *apply_process(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
     const Value *kernel = actuals.items[0].value, *mean = actuals.items[1].value;
     const Statement *definition = kernel->kind == VALUE_DEFINITION ? kernel->binding->statement : NULL;
-    if (kernel->kind != VALUE_COMBINATION &&
-        !(definition && definition->kind != STATEMENT_DIST && kernel->stage + 1 == definition->formals.count &&
-          definition->formals.items[kernel->stage].count == 2))
-        REJECT(checker, actuals.items[0].location, "write one with its arguments, such as `rbf(variance, length)`",
+    if (kernel->kind != VALUE_COMBINATION && !(definition && definition->kind != STATEMENT_DIST &&
+                                               kernel->stage + 1 == definition->formals.count &&
+                                               definition->formals.items[kernel->stage].count == 2))
+        REJECT(checker, actuals.items[0].location,
+               "write one with its arguments, such as `rbf(variance, length)`",
                "a Gaussian process needs a kernel, not %s", describe(checker, kernel));
     if (mean->kind != VALUE_ARRAY && !value_is_callable(mean))
         REJECT(checker, actuals.items[1].location, "use a number, a `fn` or another random function",
@@ -43,7 +44,8 @@ static void expand_process(Checker *checker, Binding *binding) {
     Actual inputs[] = {{.value = variable_value(checker, process->left), location},
                        {.value = variable_value(checker, process->right), location}};
     Target target = {variable->name, variable->axes, binding->unindexed, NULL};
-    process->covariance = process_part(checker, &target, binding->prior->parts.items[0], (Actuals){inputs, 2, 2});
+    process->covariance =
+        process_part(checker, &target, binding->prior->parts.items[0], (Actuals){inputs, 2, 2});
     process->mean = process_part(checker, &target, binding->prior->parts.items[1], (Actuals){inputs, 1, 1});
 }
 
@@ -57,7 +59,8 @@ static void settle_process(Checker *checker, Binding *binding, Actual input) {
     Variable *variable = binding->variable;
     const Dim *dim = input.value->axes.count ? input.value->axes.at[0]->dim : NULL;
     if (binding->process_state == STATE_ACTIVE)
-        REJECT(checker, NOWHERE, NULL, "the mean or the kernel of `%s` needs `%s` itself", binding->name, binding->name);
+        REJECT(checker, NOWHERE, NULL, "the mean or the kernel of `%s` needs `%s` itself", binding->name,
+               binding->name);
     if (binding->process_state == STATE_WAITING) {
         /* A vector with one item for each observation is far more likely to be a forgotten index. */
         const Axes *observed = checker->now.observed;
@@ -66,7 +69,8 @@ static void settle_process(Checker *checker, Binding *binding, Actual input) {
         variable->process = NEW(checker->context, Process, 1);
         variable->process->input = dim ? dim_axis(checker, dim, NULL) : NULL;
         binding->process_state = STATE_ACTIVE;
-        binding->process_state = checker_attempt(checker, expand_process, binding) ? STATE_DONE : STATE_FAILED;
+        binding->process_state =
+            checker_attempt(checker, expand_process, binding) ? STATE_DONE : STATE_FAILED;
     }
     if (binding->process_state == STATE_FAILED)
         context_abandon(checker->context, STATUS_INPUT);
@@ -105,7 +109,8 @@ const Value *call_function(Checker *checker, Actual callee, Actuals actuals) {
     }
     operands[rank] = input->node;
     Value *result = value_array(
-        checker, ir_variable(checker->graph, binding->variable, USES_LATENT, rank + 1, operands, bound), NO_AXES);
+        checker, ir_variable(checker->graph, binding->variable, USES_LATENT, rank + 1, operands, bound),
+        NO_AXES);
     result->gap = gap;
     return result;
 }

@@ -116,7 +116,8 @@ static bool is_whole(Prover *prover, const Node *node) {
     case OP_MUL:
     case OP_MIN:
     case OP_MAX:
-        return is_whole(prover, node->operands[node->count - 2]) && is_whole(prover, node->operands[node->count - 1]);
+        return is_whole(prover, node->operands[node->count - 2]) &&
+               is_whole(prover, node->operands[node->count - 1]);
     default:
         return node->op == OP_IOTA || node->op == OP_FLOOR || is_comparison(node);
     }
@@ -138,7 +139,9 @@ static Range leaf_range(const Prover *prover, const Node *leaf) {
     Support support = node_variable(leaf) ? node_variable(leaf)->type.support : SUPPORT_REAL;
     if (levels)
         return (Range){0, (double)dim_extent(levels) - 1};
-    return support == SUPPORT_BINARY ? (Range){0, 1} : support == SUPPORT_COUNT ? (Range){0, INFINITY} : UNBOUNDED;
+    return support == SUPPORT_BINARY  ? (Range){0, 1}
+           : support == SUPPORT_COUNT ? (Range){0, INFINITY}
+                                      : UNBOUNDED;
 }
 
 static Range atom_range(Prover *prover, Node *atom) {
@@ -200,7 +203,8 @@ static double lowest(Prover *prover, Linear form, int uses) {
 }
 
 static Range node_range(Prover *prover, Node *a, Node *b) {
-    return (Range){lowest(prover, difference(prover, a, b, 1), 2), -lowest(prover, difference(prover, a, b, -1), 2)};
+    return (Range){lowest(prover, difference(prover, a, b, 1), 2),
+                   -lowest(prover, difference(prover, a, b, -1), 2)};
 }
 
 /* a >= b, or a > b. */
@@ -248,7 +252,9 @@ static void learn_facts(Prover *prover, const Fact *fact) {
     learn(prover, fact->condition, fact->holds);
 }
 
-static Range rounded_inward(Range range) { return (Range){ceil(range.low - ROUNDING), floor(range.high + ROUNDING)}; }
+static Range rounded_inward(Range range) {
+    return (Range){ceil(range.low - ROUNDING), floor(range.high + ROUNDING)};
+}
 
 Range range_of(Checker *checker, Node *node, Dim *dim) {
     Prover prover = {.checker = checker, .budget = BUDGET / 2};

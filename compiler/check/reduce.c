@@ -85,7 +85,8 @@ static Value *reduce(const Reducer *reducer, Reduction reduction, const Value *t
     result->node = reduce_kept(reducer, reduction, terms->node, kept);
     if (needs_a_cell && !ir_is(terms->gap, 0)) {
         Node *count = total(reducer, present);
-        Node *culprit = gap_any(checker, ir_where(graph, none_kept(reducer, present), terms->gap), reducer->over);
+        Node *culprit =
+            gap_any(checker, ir_where(graph, none_kept(reducer, present), terms->gap), reducer->over);
         result->node = ir_where(graph, count, result->node);
         result->gap = ir_where(graph, ir_not(graph, count), culprit);
     }
@@ -109,6 +110,7 @@ const Value *apply_grouped(Checker *checker, Actuals actuals, int reduction) {
     Value *terms = value_new(checker, *values[0]);
     terms->axes = axes;
     terms->gap = gap_either(checker, terms->gap, values[1]->gap);
-    Reducer reducer = {checker, values[1]->axes, dim_axis(checker, factor.value->levels, NULL), values[1]->node};
+    Reducer reducer = {checker, values[1]->axes, dim_axis(checker, factor.value->levels, NULL),
+                       values[1]->node};
     return reduce(&reducer, (Reduction)reduction, terms);
 }

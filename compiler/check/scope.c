@@ -21,7 +21,8 @@ Binding *scope_find(const Scope *scope, const char *name) {
     return binding;
 }
 
-static Binding *binding_new(Checker *checker, const Scope *scope, const char *name, const Statement *statement) {
+static Binding *binding_new(Checker *checker, const Scope *scope, const char *name,
+                            const Statement *statement) {
     Binding *binding = NEW(checker->context, Binding, 1);
     *binding = (Binding){.name = name, .statement = statement, .scope = scope};
     return binding;
@@ -36,7 +37,7 @@ static bool scope_add(Checker *checker, Scope *scope, Binding *binding, Location
         return true;
     }
     Location place = first->statement ? first->statement->location : NOWHERE;
-    const char *where = !place.source                    ? ""
+    const char *where = !place.source                     ? ""
                         : place.source == location.source ? FORMAT(", first on line %d", location_line(place))
                                                           : FORMAT(", first in %s", place.source->path);
     complain(checker, location, "rename one of them", "`%s` is defined twice%s", binding->name, where);

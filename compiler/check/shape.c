@@ -65,13 +65,14 @@ const Value *expect_array(Checker *checker, Actual actual) {
     ValueKind kind = actual.value->kind;
     if (kind == VALUE_ARRAY)
         return actual.value;
-    const char *fix = kind == VALUE_DIM      ? FORMAT("its size is `size(%s)`", location_text(checker->context, actual.location))
-                      : kind == VALUE_FUNCTION ? "call it at an input, as in `f(x[i])`"
-                      : kind == VALUE_DISTRIBUTION || kind == VALUE_PROCESS ? "declare a `latent` with it, and use that"
-                      : value_is_callable(actual.value) ? "call it with its arguments"
-                                                        : NULL;
-    REJECT(checker, actual.location, fix, "%s is %s, where a number is needed", quote(checker, actual.location),
-           describe(checker, actual.value));
+    const char *fix =
+        kind == VALUE_DIM ? FORMAT("its size is `size(%s)`", location_text(checker->context, actual.location))
+        : kind == VALUE_FUNCTION                              ? "call it at an input, as in `f(x[i])`"
+        : kind == VALUE_DISTRIBUTION || kind == VALUE_PROCESS ? "declare a `latent` with it, and use that"
+        : value_is_callable(actual.value)                     ? "call it with its arguments"
+                                                              : NULL;
+    REJECT(checker, actual.location, fix, "%s is %s, where a number is needed",
+           quote(checker, actual.location), describe(checker, actual.value));
 }
 
 const Value *expect_scalar(Checker *checker, Actual actual) {
@@ -102,7 +103,8 @@ double expect_constant(Checker *checker, Actual actual) {
 long expect_size(Checker *checker, Actual actual) {
     double size = expect_constant(checker, actual);
     if (!(size >= 1 && size <= MAX_DIM_SIZE) || size != floor(size))
-        REJECT(checker, actual.location, NULL, "a size is a whole number from 1 to %d, not %.10g", MAX_DIM_SIZE, size);
+        REJECT(checker, actual.location, NULL, "a size is a whole number from 1 to %d, not %.10g",
+               MAX_DIM_SIZE, size);
     return (long)size;
 }
 
@@ -199,7 +201,8 @@ static bool same_shape(Axes a, Axes b) {
 }
 
 static Axes broadcast_places(Axes from, Axes to) {
-    return from.count && (has_repeats(from) || has_repeats(to)) ? to : match_with(from, to, fits_without_data);
+    return from.count && (has_repeats(from) || has_repeats(to)) ? to
+                                                                : match_with(from, to, fits_without_data);
 }
 
 static Axes broadcast_two(Checker *checker, Axes a, Axes b) {
@@ -216,8 +219,8 @@ static Axes broadcast_two(Checker *checker, Axes a, Axes b) {
             result.at[axes_find(a, places.at[i])] = axis_clone(checker->graph, b.at[i]);
     if (has_nameless(added) && has_nameless(axes_minus(a, places)))
         REJECT(checker, NOWHERE, "give them the same size, or index them",
-               "%s cannot be combined with %s: their nameless axes differ in size", describe_shape(checker, a),
-               describe_shape(checker, b));
+               "%s cannot be combined with %s: their nameless axes differ in size",
+               describe_shape(checker, a), describe_shape(checker, b));
     return shape_append(checker, result, added);
 }
 
@@ -243,7 +246,8 @@ void reject_forgotten(Checker *checker, const Target *target, Actual actual, con
                                : FORMAT("index each array over `%s` with `%s`", dim->name, index);
     REJECT(checker, actual.location, fix, "an index is missing: %s still runs over %s, %s",
            quote(checker, actual.location), describe_dim(checker, dim),
-           FORMAT(index ? "but `%s` is taken at one position of it" : "which is not an axis of `%s` here", target->name));
+           FORMAT(index ? "but `%s` is taken at one position of it" : "which is not an axis of `%s` here",
+                  target->name));
 }
 
 Value *target_place(Checker *checker, const Target *target, Actual actual, Axes plates, Axes event, int own) {

@@ -11,8 +11,10 @@ Target target_declare(Checker *checker, const Binding *binding) {
     for (long i = 0; i < binders.count; i++) {
         Binder binder = binders.items[i];
         Name name = binder.range ? (Name){binder.range->text, binder.range->location} : binder.name;
-        if (!binder.range && !scope_find(binding->scope, name.text) && strlen(name.text) == 1 && name.text[0] >= 'a')
-            REJECT(checker, name.location, FORMAT("say which dimension it runs over, as in `%s in N`", name.text),
+        if (!binder.range && !scope_find(binding->scope, name.text) && strlen(name.text) == 1 &&
+            name.text[0] >= 'a')
+            REJECT(checker, name.location,
+                   FORMAT("say which dimension it runs over, as in `%s in N`", name.text),
                    "`%s` is not a dimension", name.text);
         const Value *dim = scope_value(checker, binding->scope, name);
         if (dim->kind != VALUE_DIM)
@@ -62,7 +64,8 @@ static void define_start(Checker *checker, Variable *variable, const Target *tar
         gap_forbid(checker, value->gap, ir_const(checker->graph, 1), false, start.location);
         variable->start = value->node;
     }
-    Nodes parts = ir_postorder(checker->graph, 1, variable->start ? &variable->start : &variable->start_law->logpdf);
+    Nodes parts =
+        ir_postorder(checker->graph, 1, variable->start ? &variable->start : &variable->start_law->logpdf);
     for (long i = 0; i < parts.count; i++) {
         const Variable *used = node_variable(parts.items[i]);
         if (used && used->role != ROLE_FORMAL && !is_held(checker, used))
@@ -81,7 +84,8 @@ static const Value *define_param(Checker *checker, Binding *binding) {
     if (statement->value)
         define_start(checker, variable, &target, statement->value);
     if (statement->law) {
-        variable->law = law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, statement->law));
+        variable->law =
+            law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, statement->law));
         checker->graph->here = statement->law->location;
         reconcile_prior(checker, variable);
         checker->graph->here = statement->location;
@@ -104,7 +108,8 @@ static Axis *recurrence_axis(Checker *checker, const Variable *variable, Node *b
                 candidates = axes_minus(candidates, AXES(variable->axes.at[j]));
         }
         if (!candidates.count)
-            REJECT(checker, parts.items[i]->location, FORMAT("step back along one axis, as in `%s[t - 1]`", variable->name),
+            REJECT(checker, parts.items[i]->location,
+                   FORMAT("step back along one axis, as in `%s[t - 1]`", variable->name),
                    "`%s` may use itself only at %s", variable->name,
                    fixed_lag ? "a fixed number of positions earlier" : "earlier positions");
     }
@@ -116,8 +121,9 @@ static void check_chain_levels(Checker *checker, const Variable *variable, const
     Type type = variable->law->type;
     if (indexed && !(type.levels ? dim_fits(type.levels, indexed)
                                  : type.support == SUPPORT_BINARY && dim_extent(indexed) >= 2))
-        REJECT(checker, variable->law->location, NULL, "`%s` has the type `%s`, but is used as a position in %s",
-               variable->name, describe_type(checker, type), describe_dim(checker, indexed));
+        REJECT(checker, variable->law->location, NULL,
+               "`%s` has the type `%s`, but is used as a position in %s", variable->name,
+               describe_type(checker, type), describe_dim(checker, indexed));
 }
 
 static const Value *define_latent(Checker *checker, Binding *binding) {
@@ -131,8 +137,8 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
         binding->prior = prior.value;
         binding->unindexed = target.unindexed;
         if (binding->recurs)
-            REJECT(checker, prior.location, NULL, "the mean or the kernel of `%s` needs `%s` itself", binding->name,
-                   binding->name);
+            REJECT(checker, prior.location, NULL, "the mean or the kernel of `%s` needs `%s` itself",
+                   binding->name, binding->name);
         return value_new(checker, (Value){VALUE_FUNCTION, .axes = target.axes, .binding = binding});
     }
     variable->law = law_without_gaps(checker, &target, prior);
@@ -149,7 +155,8 @@ static void close_recurrence(Checker *checker, const Variable *self, Value *body
     if (!time)
         return;
     if (body->axes.count > self->axes.count)
-        REJECT(checker, location, "name every axis on the left", "the recurrence `%s` gives %s at each step", self->name,
+        REJECT(checker, location, "name every axis on the left", "the recurrence `%s` gives %s at each step",
+               self->name,
                describe_shape(checker, shape_part(body->axes, self->axes.count, body->axes.count)));
     body->node = ir_scan(checker->graph, body->node, self, self->axes, time);
     body->gap = gap_onward(checker, gap_any(checker, body->gap, axes_minus(self->axes, AXES(time))), time);
@@ -169,8 +176,9 @@ static const Value *define_let(Checker *checker, Binding *binding) {
         binding->value = variable_value(checker, self);
     Actual right = evaluate_actual(checker, target.scope, binding->statement->value);
     if (right.value->kind != VALUE_ARRAY && binding->statement->kind == STATEMENT_LET && !binding->recurs)
-        return target.axes.count ? value_new(checker, (Value){VALUE_FAMILY, .axes = target.axes, .binding = binding})
-                                 : right.value;
+        return target.axes.count
+                   ? value_new(checker, (Value){VALUE_FAMILY, .axes = target.axes, .binding = binding})
+                   : right.value;
     Value *value = gain_axes(checker, &target, expect_array(checker, right));
     if (binding->recurs)
         close_recurrence(checker, self, value, right.location);
@@ -209,13 +217,17 @@ static const Value *define_definition(Checker *checker, Binding *binding) {
 
 void elaborate_statement(Checker *checker, Binding *binding) {
     static const Value *(*const definers[STATEMENT_ENTRY + 1])(Checker *, Binding *) = {
-        [STATEMENT_DIM] = define_dim,       [STATEMENT_CONST] = define_const,       [STATEMENT_DATA] = define_data,
-        [STATEMENT_PARAM] = define_param,   [STATEMENT_LATENT] = define_latent,     [STATEMENT_LET] = define_let,
-        [STATEMENT_OUTPUT] = define_let,    [STATEMENT_FN] = define_definition,     [STATEMENT_KERNEL] = define_definition,
-        [STATEMENT_DIST] = define_definition};
-    static void (*const effects[STATEMENT_ENTRY + 1])(Checker *, Binding *) = {
-        [STATEMENT_OBSERVE] = elaborate_observe, [STATEMENT_FACTOR] = elaborate_term, [STATEMENT_CONTRAST] = elaborate_term,
-        [STATEMENT_GUIDE] = elaborate_guide, [STATEMENT_INFER] = elaborate_infer};
+        [STATEMENT_DIM] = define_dim,           [STATEMENT_CONST] = define_const,
+        [STATEMENT_DATA] = define_data,         [STATEMENT_PARAM] = define_param,
+        [STATEMENT_LATENT] = define_latent,     [STATEMENT_LET] = define_let,
+        [STATEMENT_OUTPUT] = define_let,        [STATEMENT_FN] = define_definition,
+        [STATEMENT_KERNEL] = define_definition, [STATEMENT_DIST] = define_definition};
+    static void (*const effects[STATEMENT_ENTRY + 1])(Checker *,
+                                                      Binding *) = {[STATEMENT_OBSERVE] = elaborate_observe,
+                                                                    [STATEMENT_FACTOR] = elaborate_term,
+                                                                    [STATEMENT_CONTRAST] = elaborate_term,
+                                                                    [STATEMENT_GUIDE] = elaborate_guide,
+                                                                    [STATEMENT_INFER] = elaborate_infer};
     StatementKind kind = binding->statement->kind;
     if (definers[kind])
         binding->value = definers[kind](checker, binding);

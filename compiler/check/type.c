@@ -7,11 +7,16 @@
 static const struct {
     const char *name;
     Support support;
-} types[] = {{"real", SUPPORT_REAL},           {"positive", SUPPORT_POSITIVE},
-             {"interval", SUPPORT_INTERVAL},   {"probability", SUPPORT_INTERVAL},
-             {"count", SUPPORT_COUNT},         {"binary", SUPPORT_BINARY},
-             {"simplex", SUPPORT_SIMPLEX},     {"ordered", SUPPORT_ORDERED},
-             {"covariance", SUPPORT_COVARIANCE}, {"correlation", SUPPORT_CORRELATION}};
+} types[] = {{"real", SUPPORT_REAL},
+             {"positive", SUPPORT_POSITIVE},
+             {"interval", SUPPORT_INTERVAL},
+             {"probability", SUPPORT_INTERVAL},
+             {"count", SUPPORT_COUNT},
+             {"binary", SUPPORT_BINARY},
+             {"simplex", SUPPORT_SIMPLEX},
+             {"ordered", SUPPORT_ORDERED},
+             {"covariance", SUPPORT_COVARIANCE},
+             {"correlation", SUPPORT_CORRELATION}};
 
 static Support named_support(const char *name) {
     for (int i = 0; i < COUNT_OF(types); i++)
@@ -21,7 +26,7 @@ static Support named_support(const char *name) {
 }
 
 int support_rank(Support support) {
-    return support == SUPPORT_SIMPLEX || support == SUPPORT_ORDERED         ? 1
+    return support == SUPPORT_SIMPLEX || support == SUPPORT_ORDERED          ? 1
            : support == SUPPORT_COVARIANCE || support == SUPPORT_CORRELATION ? 2
                                                                              : 0;
 }
@@ -52,7 +57,8 @@ static Dim *find_levels(Checker *checker, const Scope *scope, Name name) {
         if (checker->statements.items[i]->statement->kind == STATEMENT_DIM)
             spelling_consider(&spelling, checker->statements.items[i]->name);
     REJECT(checker, name.location,
-           spelling_fix(checker, &spelling, "use `real`, `positive`, `probability`, `count`, `binary` or a dimension"),
+           spelling_fix(checker, &spelling,
+                        "use `real`, `positive`, `probability`, `count`, `binary` or a dimension"),
            "`%s` is not a type", name.text);
 }
 
@@ -72,8 +78,10 @@ Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *synta
                syntax->low ? "only an interval has bounds" : "an interval needs its bounds");
     if (type.support != SUPPORT_INTERVAL)
         return type;
-    type.low = syntax->low ? evaluate_bound(checker, scope, syntax->low, target) : ir_const(checker->graph, 0);
-    type.high = syntax->low ? evaluate_bound(checker, scope, syntax->high, target) : ir_const(checker->graph, 1);
+    type.low =
+        syntax->low ? evaluate_bound(checker, scope, syntax->low, target) : ir_const(checker->graph, 0);
+    type.high =
+        syntax->low ? evaluate_bound(checker, scope, syntax->high, target) : ir_const(checker->graph, 1);
     if (type.low->op == OP_CONST && type.high->op == OP_CONST && !(type.low->number < type.high->number))
         REJECT(checker, syntax->location, "put the lower bound first", "the interval from %g to %g is empty",
                type.low->number, type.high->number);
@@ -82,9 +90,11 @@ Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *synta
 
 void type_check_axes(Checker *checker, Support support, Axes axes, Location location) {
     int rank = support_rank(support);
-    if (axes.count >= rank && (rank < 2 || dim_same(axes.at[axes.count - 1]->dim, axes.at[axes.count - 2]->dim)))
+    if (axes.count >= rank &&
+        (rank < 2 || dim_same(axes.at[axes.count - 1]->dim, axes.at[axes.count - 2]->dim)))
         return;
-    REJECT(checker, location, rank == 1 ? "declare it over a dimension, as in `w[K]`" : "declare it as in `S[K, K]`",
+    REJECT(checker, location,
+           rank == 1 ? "declare it over a dimension, as in `w[K]`" : "declare it as in `S[K, K]`",
            "the type `%s` needs %s", describe_type(checker, (Type){.support = support}),
            rank == 1 ? "an axis" : "two last axes over one dimension");
 }
@@ -94,8 +104,9 @@ static bool is_continuous(Support support) { return support <= SUPPORT_INTERVAL;
 bool type_lies_within(Type inner, Type outer) {
     if (inner.support == SUPPORT_POSITION && outer.support == SUPPORT_POSITION)
         return dim_fits(inner.levels, outer.levels);
-    return inner.support == outer.support || (outer.support == SUPPORT_REAL && (is_continuous(inner.support) || support_rank(inner.support))) ||
-(outer.support == SUPPORT_POSITIVE && inner.support == SUPPORT_INTERVAL) ||
+    return inner.support == outer.support ||
+           (outer.support == SUPPORT_REAL && (is_continuous(inner.support) || support_rank(inner.support))) ||
+           (outer.support == SUPPORT_POSITIVE && inner.support == SUPPORT_INTERVAL) ||
            (inner.support == SUPPORT_SIMPLEX && outer.support == SUPPORT_POSITIVE) ||
            (inner.support == SUPPORT_CORRELATION && outer.support == SUPPORT_COVARIANCE) ||
            (inner.support == SUPPORT_BINARY && outer.support == SUPPORT_COUNT);
@@ -108,7 +119,8 @@ static Node *type_end(Checker *checker, Type type, bool high) {
 
 /* The nearer of the two ends, setting `*cut` to it if it may lie inside the prior's support. */
 static Node *inner_end(Checker *checker, const Variable *variable, bool high, Node **cut) {
-    Node *own = type_end(checker, variable->type, high), *prior = type_end(checker, variable->law->type, high);
+    Node *own = type_end(checker, variable->type, high),
+         *prior = type_end(checker, variable->law->type, high);
     Node *inner = own && prior && own != prior ? ir_binary(checker->graph, high ? OP_MIN : OP_MAX, own, prior)
                   : own                        ? own
                                                : prior;
@@ -118,7 +130,8 @@ static Node *inner_end(Checker *checker, const Variable *variable, bool high, No
 
 static _Noreturn void reject_cut(Checker *checker, const Variable *variable, const char *fix) {
     REJECT(checker, variable->law->location, fix,
-           "the type `%s` of `%s` cuts this prior, which cannot be renormalised", variable->type_text, variable->name);
+           "the type `%s` of `%s` cuts this prior, which cannot be renormalised", variable->type_text,
+           variable->name);
 }
 
 static Node *mass_below(Checker *checker, const Variable *variable, Node *point) {
@@ -142,21 +155,26 @@ static void intersect_ranges(Checker *checker, Variable *variable) {
     Graph *graph = checker->graph;
     const Law *law = variable->law;
     Node *low_cut, *high_cut;
-    Node *low = inner_end(checker, variable, false, &low_cut), *high = inner_end(checker, variable, true, &high_cut);
+    Node *low = inner_end(checker, variable, false, &low_cut),
+         *high = inner_end(checker, variable, true, &high_cut);
     if (high && low->op == OP_CONST && high->op == OP_CONST && low->number >= high->number)
-        REJECT(checker, law->location, "change the type or the prior", "this prior gives no value of the type `%s`",
-               variable->type_text);
-    Type type = high ? (Type){SUPPORT_INTERVAL, low, high, NULL} : (Type){.support = low ? SUPPORT_POSITIVE : SUPPORT_REAL};
+        REJECT(checker, law->location, "change the type or the prior",
+               "this prior gives no value of the type `%s`", variable->type_text);
+    Type type = high ? (Type){SUPPORT_INTERVAL, low, high, NULL}
+                     : (Type){.support = low ? SUPPORT_POSITIVE : SUPPORT_REAL};
     if (low_cut || high_cut) {
         const Entry *tail = high_cut || law->event.count ? NULL : law_entry(law, "log_survival");
-        Node *log_mass = tail ? variable_bind(graph, tail->node, law->point, low_cut)
-                              : ir_log(graph, ir_sub(graph,
-                                                     high_cut ? mass_below(checker, variable, high_cut) : ir_const(graph, 1),
-                                                     low_cut ? mass_below(checker, variable, low_cut) : ir_const(graph, 0)));
+        Node *log_mass =
+            tail ? variable_bind(graph, tail->node, law->point, low_cut)
+                 : ir_log(graph,
+                          ir_sub(graph,
+                                 high_cut ? mass_below(checker, variable, high_cut) : ir_const(graph, 1),
+                                 low_cut ? mass_below(checker, variable, low_cut) : ir_const(graph, 0)));
         renormalise(checker, variable, log_mass);
         variable->law->type = type;
     }
-    if (type.support != variable->type.support || type.low != variable->type.low || type.high != variable->type.high)
+    if (type.support != variable->type.support || type.low != variable->type.low ||
+        type.high != variable->type.high)
         variable->type_text = describe_type(checker, type);
     variable->type = type;
 }
@@ -178,8 +196,8 @@ void reconcile_prior(Checker *checker, Variable *variable) {
         order_draws(checker, variable);
     else if (!type_lies_within(prior, own))
         REJECT(checker, variable->law->location, "change the type or the prior",
-               "this prior is over `%s`, but `%s` has the type `%s`", describe_type(checker, prior), variable->name,
-               variable->type_text);
+               "this prior is over `%s`, but `%s` has the type `%s`", describe_type(checker, prior),
+               variable->name, variable->type_text);
     else if (prior.support != own.support) {
         variable->type = prior;
         variable->type_text = describe_type(checker, prior);

@@ -1,4 +1,5 @@
-/* Between the scanner and the grammar: where statements end, which words are keywords, and the tree's nodes. */
+/* Between the scanner and the grammar: where statements end, which words are keywords, and the tree's nodes.
+ */
 #include "compiler/syntax/grammar.h"
 #include "compiler/syntax/message.h"
 #include "runtime/support/text.h"
@@ -13,11 +14,11 @@ enum { MAX_ERRORS = 20 };
 static const struct {
     const char *word;
     int kind;
-} openers[] = {{"import", IMPORT},   {"dim", DIM},       {"const", CONST},       {"option", OPTION},
-               {"data", DATA},       {"param", PARAM},   {"latent", LATENT},     {"guide", GUIDE},
-               {"let", LET},         {"output", OUTPUT}, {"observe", OBSERVE},   {"factor", FACTOR},
-               {"infer", INFER},     {"fn", FN},         {"contrast", CONTRAST}, {"kernel", KERNEL},
-               {"net", NET},         {"dist", DIST},     {"return", RETURN}};
+} openers[] = {{"import", IMPORT}, {"dim", DIM},       {"const", CONST},       {"option", OPTION},
+               {"data", DATA},     {"param", PARAM},   {"latent", LATENT},     {"guide", GUIDE},
+               {"let", LET},       {"output", OUTPUT}, {"observe", OBSERVE},   {"factor", FACTOR},
+               {"infer", INFER},   {"fn", FN},         {"contrast", CONTRAST}, {"kernel", KERNEL},
+               {"net", NET},       {"dist", DIST},     {"return", RETURN}};
 
 static const struct {
     const char *text, *fix;
@@ -33,7 +34,8 @@ static const struct {
 
 static bool spells(Token token, const char *word) {
     size_t length = (size_t)(token.location.end - token.location.begin);
-    return strlen(word) == length && !memcmp(token.location.source->text + token.location.begin, word, length);
+    return strlen(word) == length &&
+           !memcmp(token.location.source->text + token.location.begin, word, length);
 }
 
 static int opener_kind(Token token) {
@@ -53,12 +55,13 @@ static bool wants_more(int kind) {
     return kind > 0 && kind < 128 && strchr("+-*/%^<>=~,", kind);
 }
 
-/* A keyword and then a name cannot continue an expression, which keeps one open bracket from hiding the rest. */
+/* A keyword and then a name cannot continue an expression, which keeps one open bracket from hiding the rest.
+ */
 static bool ends_statement(const Parser *parser, const Token *next) {
     if (next->kind == END || (opener_kind(*next) != next->kind && next[1].kind == NAME))
         return true;
-    return !parser->open.count && !wants_more(parser->last.kind) && next->kind != THEN && next->kind != ELSE &&
-           next->kind != WHERE;
+    return !parser->open.count && !wants_more(parser->last.kind) && next->kind != THEN &&
+           next->kind != ELSE && next->kind != WHERE;
 }
 
 static Token next_token(Parser *parser) {
@@ -113,9 +116,11 @@ static const char *likely_fix(const Parser *parser) {
     if (at_start(before) && wants_more(token.kind))
         return "to continue a statement, put the operator at the end of the line above";
     if (at_start(before) && token.kind == NAME)
-        return "start a statement with a word such as `dim`, `data`, `param`, `latent`, `let`, `observe` or `output`";
+        return "start a statement with a word such as `dim`, `data`, `param`, `latent`, `let`, `observe` or "
+               "`output`";
     if (is_operand(token.kind) && (is_operand(before.kind) || before.kind == ')' || before.kind == ']'))
-        return parser->open.count ? "put a `,` or an operator before it" : "put an operator or a new line before it";
+        return parser->open.count ? "put a `,` or an operator before it"
+                                  : "put an operator or a new line before it";
     return NULL;
 }
 
@@ -137,16 +142,21 @@ void parse_unexpected(Parser *parser, int count, const char *const *expected) {
     Token token = parser->last;
     const char *text = location_text(context, token.location);
     unsigned char first = (unsigned char)token.location.source->text[token.location.begin];
-    const char *fix = count && token.kind != STRAY ? list_expected(context, count, expected) : likely_fix(parser);
+    const char *fix =
+        count && token.kind != STRAY ? list_expected(context, count, expected) : likely_fix(parser);
     if (parser->unclosed.kind)
         parse_error(parser, parser->unclosed.location,
                     context_format(context, "this `%c` is never closed", parser->unclosed.kind),
                     parser->unclosed.kind == '(' ? "add a `)`" : "add a `]`");
     else if (token.kind == NEWLINE || token.kind == END)
-        parse_error(parser, token.location, token.kind == END ? "the file ends too soon" : "the statement ends too soon",
-                    fix ? fix : token.kind == END ? "close the last `{` with `}`" : NULL);
+        parse_error(parser, token.location,
+                    token.kind == END ? "the file ends too soon" : "the statement ends too soon",
+                    fix                 ? fix
+                    : token.kind == END ? "close the last `{` with `}`"
+                                        : NULL);
     else if (token.kind == STRAY && first == '"')
-        parse_error(parser, token.location, "this string is never closed", "end it with `\"` on the same line");
+        parse_error(parser, token.location, "this string is never closed",
+                    "end it with `\"` on the same line");
     else if (token.kind == STRAY && strlen(text) <= 1 && (first < ' ' || first > '~'))
         parse_error(parser, token.location, context_format(context, "unexpected byte 0x%02X", first),
                     "save the model as UTF-8 text");
@@ -194,8 +204,8 @@ Statement *parse_statement(Parser *parser, Statement statement) {
 
 Module *syntax_parse(Context *context, const Source *source) {
     if (source->length > MAX_SOURCE_BYTES)
-        context_fail(context, STATUS_INPUT, NOWHERE, "%s is not a model: it is larger than %d MB", source->path,
-                     MAX_SOURCE_BYTES >> 20);
+        context_fail(context, STATUS_INPUT, NOWHERE, "%s is not a model: it is larger than %d MB",
+                     source->path, MAX_SOURCE_BYTES >> 20);
     Parser parser = {context, NEW(context, Module, 1), .last.location.source = source};
     parser.module->source = source;
     scan_source(&parser);

@@ -13,12 +13,12 @@ typedef struct {
     Context *context;
     Module *module;
     LIST(Token) tokens;
-    int offset;      /* bytes scanned */
-    long next;       /* the next token to look at */
-    Token last;      /* the last one that the grammar was given */
-    Token before;    /* and the one before it */
+    int offset;       /* bytes scanned */
+    long next;        /* the next token to look at */
+    Token last;       /* the last one that the grammar was given */
+    Token before;     /* and the one before it */
     LIST(Token) open; /* brackets not yet closed */
-    Token unclosed;  /* a bracket that was still open when its statement ended */
+    Token unclosed;   /* a bracket that was still open when its statement ended */
     bool in_infer;
     int errors;
 } Parser;
