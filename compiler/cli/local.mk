@@ -1,0 +1,14 @@
+bin_PROGRAMS += tacit
+tacit_SOURCES = \
+	compiler/cli/check.c \
+	compiler/cli/command.c \
+	compiler/cli/command.h \
+	compiler/cli/explain.c \
+	compiler/cli/fit.c \
+	compiler/cli/main.c \
+	compiler/cli/predict.c \
+	compiler/cli/score.c \
+	compiler/cli/select.c \
+	compiler/cli/show.c \
+	compiler/cli/terminal.c \
+	compiler/cli/terminal.h
