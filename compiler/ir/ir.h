@@ -38,7 +38,8 @@ typedef enum {
     OP_SUM,      /* reductions over `bound` */
     OP_PRODUCT,
     OP_MAXIMUM,
-    OP_GATHER,  /* operand 0 with bound[i] at operand i + 1, clamped into range */
+    OP_GATHER, /* operand 0 with bound[i] at operand i + 1, clamped into range; a clamped read has no gradient
+                */
     OP_SCATTER, /* operand 0 summed over `bound` into made[i] = operand i + 1; dropped if out of range */
     OP_CALL,    /* `routine` takes `bound` to `made`, at each position of the other axes */
     /* The rest work element by element; see `map_table`. */

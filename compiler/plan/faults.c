@@ -166,7 +166,7 @@ static const char *cause_of(Graph *graph, Node *node, long cell) {
     return text_string(&text);
 }
 
-void blame_non_finite(Plan *plan, Node *node, const char *what) {
+void blame_non_finite(Plan *plan, Node *node, bool certain, const char *what) {
     Graph *graph = plan->graph;
     Node *needed = ir_const(graph, 1);
     Location location = node->location;
@@ -184,6 +184,24 @@ void blame_non_finite(Plan *plan, Node *node, const char *what) {
     long cell = first_cell(graph, faulty_cells(graph, node, needed), node->axes);
     const char *where =
         node->axes.count && node->op != OP_CALL ? describe_cell(plan->context, " at ", node->axes, cell) : "";
-    context_fail(plan->context, node->op == OP_CALL || plan->free.count ? STATUS_NUMERICAL : STATUS_INPUT,
-                 location, "%s is not finite: %s%s", what, cause_of(graph, node, cell), where);
+    context_fail(plan->context, node->op == OP_CALL || !certain ? STATUS_NUMERICAL : STATUS_INPUT, location,
+                 "%s is not finite: %s%s", what, cause_of(graph, node, cell), where);
+}
+
+static void blame_data_under(Plan *plan, Node *node, Node *needed, Table *seen) {
+    Graph *graph = plan->graph;
+    if (!node->count || ir_noted(seen, node))
+        return;
+    *ir_note(graph, seen, node) = node;
+    if (!node->uses && first_cell(graph, faulty_cells(graph, node, needed), node->axes) >= 0)
+        blame_non_finite(plan, ir_where(graph, needed, node), true, "a value computed from the data");
+    bool data_decide = (node->op != OP_SELECT && node->op != OP_GATE) || !node->operands[0]->uses;
+    for (int i = 0; node->uses && data_decide && i < node->count; i++)
+        blame_data_under(plan, node->operands[i], needed_of(graph, node, i, needed), seen);
+}
+
+void blame_data(Plan *plan) {
+    Table seen = {0};
+    for (long i = 0; i < plan->original.count; i++)
+        blame_data_under(plan, plan->original.items[i].log, plan->original.items[i].mask, &seen);
 }

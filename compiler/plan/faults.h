@@ -13,7 +13,10 @@ const char *describe_first(Graph *graph, const char *name, Node *where, Axes axe
 void require_support(Plan *plan, const char *name, Type type, Node *value, Axes axes, Node *needed,
                      Location location);
 
-/* Fails, naming the operation under the data `node` that first gave a value that is not finite. */
-_Noreturn void blame_non_finite(Plan *plan, Node *node, const char *what);
+/* Fails, naming the operation under the data `node` that first gave a value that is not finite. It is
+ * `certain` if no estimate has a part in it, and the fault is then the model's. */
+_Noreturn void blame_non_finite(Plan *plan, Node *node, bool certain, const char *what);
+/* Fails if a term computes a value that is not finite from data alone. */
+void blame_data(Plan *plan);
 
 #endif

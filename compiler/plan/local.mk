@@ -1,12 +1,16 @@
 libtacit_a_SOURCES += \
-    compiler/plan/affine.c compiler/plan/affine.h compiler/plan/assemble.c \
-    compiler/plan/classes.c compiler/plan/classes.h compiler/plan/coordinates.c \
-    compiler/plan/coordinates.h compiler/plan/faults.c compiler/plan/faults.h \
-    compiler/plan/gaussian.c compiler/plan/integrate.c compiler/plan/layout.c \
-    compiler/plan/locate.c compiler/plan/objective.c compiler/plan/objective.h \
-    compiler/plan/plan.c compiler/plan/plan.h compiler/plan/process.c \
-    compiler/plan/process.h compiler/plan/quadrature.c compiler/plan/quadrature.h \
-    compiler/plan/query.c compiler/plan/run.c compiler/plan/scale.c \
-    compiler/plan/split.c compiler/plan/state.c compiler/plan/state.h \
-    compiler/plan/system.c compiler/plan/system.h compiler/plan/transform.c \
-    compiler/plan/transform.h
+    compiler/plan/affine.c compiler/plan/affine.h \
+    compiler/plan/classes.c compiler/plan/classes.h \
+    compiler/plan/faults.c compiler/plan/faults.h \
+    compiler/plan/plan.c compiler/plan/plan.h \
+    compiler/plan/process.c compiler/plan/process.h \
+    compiler/plan/quadrature.c compiler/plan/quadrature.h \
+    compiler/plan/run.c compiler/plan/split.c \
+    compiler/plan/state.c compiler/plan/state.h
+include compiler/plan/gaussian/local.mk
+include compiler/plan/start/local.mk
+include compiler/plan/drive/local.mk
+include compiler/plan/discrete/local.mk
+include compiler/plan/expect/local.mk
+include compiler/plan/sites/local.mk
+include compiler/plan/sampled/local.mk

@@ -1,14 +1,21 @@
 /* From a model to a plan: its terms, then the rules in order until no latent is left. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/objective.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/start/coordinates.h"
 #include "runtime/support/text.h"
 
 #include <string.h>
 
 /* The first rule that applies is used, and then they are all tried again. */
-static bool (*const rules[])(Plan *) = {rule_gaussian};
+static bool (*const rules[])(Plan *) = {
+    rule_gaussian,
+};
+
+/* The first driver that suits the plan is used. */
+static bool (*const drivers[])(Plan *) = {
+    drive_by_gradient,
+};
 
 static Term law_term(Plan *plan, const Law *law, Node *value, Location location) {
     Graph *graph = plan->graph;
@@ -124,7 +131,7 @@ static const char *plan_line(Plan *plan) {
         text_append(context, &text, "%s%s%s%s", decision->variable->name, shared ? ", " : " ",
                     shared ? "" : decision->rule, shared ? "" : "; ");
     }
-    text_append(context, &text, "%s", plan->free.count ? "params by L-BFGS" : "nothing to optimise");
+    text_append(context, &text, "%s", plan->driver.description);
     return text_string(&text);
 }
 
@@ -149,10 +156,24 @@ Plan *plan_model(Model *model, Goal goal, uint64_t seed) {
     if (plan->pending.count)
         refuse_model(plan);
 
-    plan->objective = objective_build(plan);
+    plan->total = ir_const(plan->graph, 0);
+    for (long i = 0; i < plan->terms.count; i++)
+        plan->total = ir_add(plan->graph, plan->total,
+                             term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
+    for (int d = 0; !drivers[d](plan);)
+        d++;
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;
 }
 
 const Explanation *plan_explain(const Plan *plan) { return &plan->explanation; }
+
+const char *plan_emit(Plan *plan, const char *what) {
+    const Driver *driver = &plan->driver;
+    if (!strcmp(what, "ir"))
+        return ir_print(plan->graph, driver->function.output_count, driver->function.outputs);
+    return program_emit(driver->program, !strcmp(what, "loops")  ? EMIT_LOOPS
+                                         : !strcmp(what, "llvm") ? EMIT_LLVM
+                                                                 : EMIT_ASSEMBLY);
+}

@@ -1,7 +1,7 @@
 /* Running a plan: the optimisation, and then every estimate, posterior and warning. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/objective.h"
 #include "compiler/plan/process.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/support/text.h"
@@ -134,7 +134,7 @@ static double *finite_values(Run *run, const Request *request, Node *value, Node
     const double *values = evaluate_array(run->graph, value, request->axes);
     for (long i = 0, size = axes_size(request->axes); i < size; i++)
         if (!isfinite(values[i]))
-            blame_non_finite(run->plan, expression,
+            blame_non_finite(run->plan, expression, expression == request->mean,
                              describe_cell(run->graph->context, request->value.name, request->axes, i));
     return (double *)values;
 }
@@ -182,7 +182,7 @@ static void add_standard_errors(Run *run, const double *summit) {
     const double nudge = 1e-5;
     Plan *plan = run->plan;
     long size = plan->coordinates->size;
-    double *steps = objective_error_steps(plan->objective, summit),
+    double *steps = plan->driver.error_steps(plan->driver.state, summit),
            *points = NEW(plan->context, double, 2 * size * size);
     double *lengths = NEW(plan->context, double, size);
     for (long k = 0; steps && k < 2 * size; k++) {
@@ -277,17 +277,6 @@ static void count_cells(const Plan *plan, Result *result) {
     }
 }
 
-static Summit reach_summit(Plan *plan, const Control *control, Axes problems) {
-    if (plan->coordinates->size)
-        return objective_maximise(plan->objective, control);
-    Summit summit = {.value = (double *)evaluate_array(plan->graph, plan->objective->total, problems)};
-    double total = 0;
-    for (long p = 0; p < plan->coordinates->problems; p++)
-        total += summit.value[p];
-    PUSH(plan->context, summit.history.trace, (TracePoint){.objective = total});
-    return summit;
-}
-
 static void request_all(Run *run) {
     const Model *model = run->plan->model;
     for (long i = 0; i < model->variables.count; i++) {
@@ -308,8 +297,8 @@ static void request_all(Run *run) {
 
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
-    Axes problems = plan->problem ? AXES(plan->problem) : NO_AXES;
-    Summit summit = reach_summit(plan, control, problems);
+    Axes problems = plan_problems(plan);
+    Summit summit = plan->driver.maximise(plan->driver.state, control);
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
@@ -326,9 +315,10 @@ Result *plan_run(Plan *plan, const Control *control) {
         result->objective += summit.value[p];
         if (isfinite(summit.value[p]))
             continue;
-        Node *own = ir_at(plan->graph, bound(&run, plan->objective->total), problems,
+        blame_data(plan);
+        Node *own = ir_at(plan->graph, bound(&run, plan->total), problems,
                           (Node *[]){ir_const(plan->graph, (double)p)});
-        blame_non_finite(plan, own,
+        blame_non_finite(plan, own, !coordinates->size,
                          describe_cell(plan->context,
                                        coordinates->size ? "at every start, the objective" : "the objective",
                                        problems, p));
@@ -339,7 +329,7 @@ Result *plan_run(Plan *plan, const Control *control) {
 
     request_all(&run);
     answer_requests(&run);
-    bool exact = true;
+    bool exact = plan->driver.error_steps != NULL;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         exact &= coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
         warn_of_floors(&run, coordinates->blocks.items[b]);

@@ -117,3 +117,17 @@ Moments plan_moments(Plan *plan, Node *node, Axes axes) {
     return (Moments){ir_relabel(graph, moments.mean, fresh, axes),
                      ir_relabel(graph, moments.variance, fresh, axes)};
 }
+
+Definition plan_departure(Plan *plan, Variable *variable, Node *centre) {
+    Graph *graph = plan->graph;
+    NormalPrior prior;
+    if (!centre) {
+        Members self = members_of(graph, (Variables){&variable, 1, 1});
+        INVARIANT(plan->context, plan_normal_prior(plan, variable, &prior));
+        centre = members_involve(&self, prior.mean) ? ir_const(graph, 0) : prior.mean;
+    }
+    Node *use = variable->process
+                    ? process_call(graph, variable, variable_node(graph, variable->process->left))
+                    : variable_node(graph, variable);
+    return (Definition){variable, ir_add(graph, centre, use)};
+}

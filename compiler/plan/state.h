@@ -5,8 +5,10 @@
 #ifndef TACIT_PLAN_STATE_H
 #define TACIT_PLAN_STATE_H
 
+#include "compiler/lower/program.h"
 #include "compiler/plan/affine.h"
 #include "compiler/plan/plan.h"
+#include "runtime/fit/maximise.h"
 
 /* The sum over `plates` of `log`, where `mask` is 1. */
 typedef struct {
@@ -50,6 +52,18 @@ typedef struct {
     Node *value; /* over its axes, and for a function in terms of its process's `left` */
 } Definition;
 
+/* How the total is maximised. */
+typedef struct {
+    const char *description;
+    Function function; /* the main one, to show */
+    Program *program;
+    /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
+    Summit (*maximise)(void *state, const Control *control);
+    /* Steps for standard errors, as `objective_error_steps` gives them; may be NULL. */
+    double *(*error_steps)(void *state, const double *point);
+    void *state;
+} Driver;
+
 struct Plan {
     Context *context;
     Graph *graph;
@@ -68,16 +82,21 @@ struct Plan {
     int largest_matrix;
     Explanation explanation;
     struct Coordinates *coordinates;
-    struct Objective *objective;
+    Node *total; /* the sum of the terms, over the problems, once no latent is pending */
+    Driver driver;
 };
 
 /* A rule returns whether it changed anything. */
 bool rule_gaussian(Plan *plan);
 
+/* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_by_gradient(Plan *plan);
+
 /* 1 at the cells of a factor that this goal counts. */
 Node *plan_counted(const Plan *plan, const Factor *factor);
 
 void plan_split(Plan *plan);
+static inline Axes plan_problems(const Plan *plan) { return plan->problem ? AXES(plan->problem) : NO_AXES; }
 /* The place among a variable's axes of the one that runs over the problems, or -1. */
 int plan_problem_slot(const Plan *plan, const Variable *variable);
 
@@ -111,6 +130,9 @@ typedef struct {
 } NormalPrior;
 
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior);
+/* Makes each use of a variable stand for its departure from `centre`; for a normal latent, NULL means its
+ * mean. */
+Definition plan_departure(Plan *plan, Variable *variable, Node *centre);
 
 /* Moments of any function of Gaussian quantities, given `linear`, which integrates affine ones. */
 Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,

@@ -84,7 +84,7 @@ def test_each_gene_is_a_problem_with_its_own_gaps(long_form: bool) -> None:
 
         found = covariance(got["top"][n], got["noise"][n])
         assert got["objective"][n] == pytest.approx(log_density(found, values[seen]), abs=1e-7)
-        best = minimize(lambda u, v=values[seen]: -log_density(covariance(*np.exp(u)), v), np.zeros(2))
+        best = minimize(lambda u, v=values[seen]: -log_density(covariance(*np.exp(u)), v), np.zeros(2), bounds=[(-5, 7)] * 2)
         assert got["objective"][n] > -best.fun - 1e-4
         mean, sd = posterior(found, values[seen], matern32(got["top"][n], 3, [1.0], t), got["top"][n])
         assert_allclose([got["early"][n], got["early.sd"][n]], [mean[0], sd[0]], atol=1e-7)

@@ -1,4 +1,4 @@
-#include "compiler/plan/objective.h"
+#include "compiler/plan/drive/objective.h"
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
@@ -21,7 +21,7 @@ typedef struct Worker {
 
 static bool fits_lanes(const Plan *plan, Node *total) {
     Nodes all = ir_postorder(plan->graph, 1, &total);
-    Axes problem = plan->problem ? AXES(plan->problem) : NO_AXES;
+    Axes problem = plan_problems(plan);
     for (long n = 0; n < all.count; n++)
         if (all.items[n]->uses && axes_size(axes_minus(all.items[n]->axes, problem)) > LARGEST_ARRAY_IN_LANES)
             return false;
@@ -72,35 +72,22 @@ static void differentiate(Objective *objective) {
     objective->function = (Function){count + 1, inputs, count + 1, outputs};
 }
 
-Objective *objective_build(Plan *plan) {
+Objective *objective_build(Plan *plan, Node *total) {
     Graph *graph = plan->graph;
     Objective *objective = NEW(plan->context, Objective, 1);
-    *objective = (Objective){.plan = plan, .total = ir_const(graph, 0), .lanes = 1};
-    Axes problem = plan->problem ? AXES(plan->problem) : NO_AXES;
-    for (long i = 0; i < plan->terms.count; i++)
-        objective->total = ir_add(graph, objective->total, term_total(graph, &plan->terms.items[i], problem));
+    *objective = (Objective){.plan = plan, .total = total, .lanes = 1};
     objective->function = (Function){.output_count = 1, .outputs = &objective->total};
     if (plan->coordinates->size) {
         evaluate_hoist(graph, 1, &objective->total);
         objective->lanes = fits_lanes(plan, objective->total) ? LANES : 1;
         differentiate(objective);
+    } else {
+        ir_optimise(graph, 1, &objective->total);
     }
     objective->program = program_lower(graph, objective->function);
-    ProgramCost cost = program_cost(objective->program);
-    objective->flops =
-        cost.flops / (plan->coordinates->size ? objective->lanes : (double)plan->coordinates->problems);
-    plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
-    plan->explanation.bytes = cost.bytes;
+    objective->flops = program_cost(objective->program).flops /
+                       (plan->coordinates->size ? objective->lanes : (double)plan->coordinates->problems);
     return objective;
-}
-
-const char *plan_emit(Plan *plan, const char *what) {
-    const Objective *objective = plan->objective;
-    if (!strcmp(what, "ir"))
-        return ir_print(plan->graph, objective->function.output_count, objective->function.outputs);
-    return program_emit(objective->program, !strcmp(what, "loops")  ? EMIT_LOOPS
-                                            : !strcmp(what, "llvm") ? EMIT_LLVM
-                                                                    : EMIT_ASSEMBLY);
 }
 
 static void start_point(void *self, long problem, int start, double *point) {
@@ -151,7 +138,7 @@ static int default_starts(const Objective *objective) {
         symmetric |= coordinates->blocks.items[b]->symmetric;
     }
     int designed = MIN(coordinates_designed_starts(coordinates), LANES);
-    double flops = objective->plan->explanation.flops;
+    double flops = objective->flops * (double)coordinates->problems;
     if (all_given)
         return 1;
     if (coordinates->problems > LANES || flops > CHEAP)
@@ -175,7 +162,7 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     long batches = (landscape.problems * landscape.starts + landscape.lanes - 1) / landscape.lanes;
     /* Threads go to separate runs, unless one evaluation is large enough to keep them all busy. */
     bool inside = batches == 1 || objective->flops > WORTH_THREADS ||
-                  objective->plan->explanation.bytes * context->threads > context_memory_limit() / 8;
+                  program_cost(objective->program).bytes * context->threads > context_memory_limit() / 8;
     landscape.workers = inside ? 1 : (int)MIN(context->threads, batches);
     objective->seed = control->seed;
     hire_workers(objective, landscape.workers, inside ? context->threads : 1);
@@ -217,4 +204,32 @@ double *objective_error_steps(Objective *objective, const double *point) {
     for (long i = 0; i < size * size; i++)
         steps[i] *= curvatures[i / size] > flat ? 1 / sqrt(curvatures[i / size]) : FLAT_STEP;
     return steps;
+}
+
+static Summit maximise_total(void *state, const Control *control) {
+    Objective *objective = state;
+    Plan *plan = objective->plan;
+    if (plan->coordinates->size)
+        return objective_maximise(objective, control);
+    Summit summit = {.value = (double *)evaluate_array(plan->graph, plan->total, plan_problems(plan))};
+    double total = 0;
+    for (long p = 0; p < plan->coordinates->problems; p++)
+        total += summit.value[p];
+    PUSH(plan->context, summit.history.trace, (TracePoint){.objective = total});
+    return summit;
+}
+
+static double *error_steps(void *state, const double *point) { return objective_error_steps(state, point); }
+
+bool drive_by_gradient(Plan *plan) {
+    Objective *objective = objective_build(plan, plan->total);
+    plan->driver = (Driver){plan->coordinates->size ? "params by L-BFGS" : "nothing to optimise",
+                            objective->function,
+                            objective->program,
+                            maximise_total,
+                            error_steps,
+                            objective};
+    plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
+    plan->explanation.bytes = program_cost(objective->program).bytes;
+    return true;
 }

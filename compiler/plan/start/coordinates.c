@@ -1,8 +1,7 @@
-#include "compiler/plan/coordinates.h"
+#include "compiler/plan/start/coordinates.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/process.h"
 #include "runtime/support/random.h"
 
 #include <math.h>
@@ -122,13 +121,9 @@ static Node *given_start(Plan *plan, const Variable *variable) {
     return start;
 }
 
-/* Makes each use of the variable stand for its departure from `centre`. */
 static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
     Graph *graph = plan->graph;
-    Node *self = variable->process
-                     ? process_call(graph, variable, variable_node(graph, variable->process->left))
-                     : variable_node(graph, variable);
-    Definition definition = {variable, ir_add(graph, centre, self)};
+    Definition definition = plan_departure(plan, variable, centre);
     for (long i = 0; i < terms.count; i++)
         if (terms.items[i].prior_of != variable || variable->role == ROLE_PARAM)
             terms.items[i].log = definition_apply(graph, terms.items[i].log, definition);
@@ -169,11 +164,10 @@ Coordinates *coordinates_choose(Plan *plan) {
     Variables departures = {0};
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
-        Members self = members_of(graph, (Variables){&variable, 1, 1});
         NormalPrior prior;
         if (!plan_normal_prior(plan, variable, &prior))
             continue;
-        depart(plan, terms, variable, members_involve(&self, prior.mean) ? ir_const(graph, 0) : prior.mean);
+        depart(plan, terms, variable, NULL);
         PUSH(plan->context, departures, variable);
     }
     locate_params(plan, terms, departures);

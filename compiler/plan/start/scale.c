@@ -4,8 +4,8 @@
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
-#include "compiler/plan/coordinates.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/start/coordinates.h"
 
 #include <math.h>
 

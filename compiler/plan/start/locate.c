@@ -2,7 +2,7 @@
  * their prior means, they start where that expression is smallest: a residual, as a rule. The same normal
  * equations give a mixing that makes correlated predictors as easy to fit as independent ones. */
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/coordinates.h"
+#include "compiler/plan/start/coordinates.h"
 
 #include <math.h>
 
@@ -141,8 +141,7 @@ static void locate(Design *design, const Affine *affine, Axes rows) {
     }
     design->row = axis_new(graph, "coefficient", design->size, NULL);
     design->column = axis_clone(graph, design->row);
-    Axes batch = plan->problem ? AXES(plan->problem) : NO_AXES,
-         layout = axes_union(graph, batch, AXES(design->row));
+    Axes batch = plan_problems(plan), layout = axes_union(graph, batch, AXES(design->row));
     rows = axes_union(graph, rows, design->term->mask->axes);
     Node *right = ir_const(graph, 0);
     for (long i = 0; i < affine->parts.count; i++) {

@@ -3,7 +3,7 @@
 #define TACIT_PLAN_OBJECTIVE_H
 
 #include "compiler/lower/program.h"
-#include "compiler/plan/coordinates.h"
+#include "compiler/plan/start/coordinates.h"
 #include "runtime/fit/maximise.h"
 
 typedef struct Objective {
@@ -20,7 +20,7 @@ typedef struct Objective {
 
 #define FLAT_STEP 1e6
 
-Objective *objective_build(Plan *plan);
+Objective *objective_build(Plan *plan, Node *total);
 /* The points that it returns are not yet mixed. */
 Summit objective_maximise(Objective *objective, const Control *control);
 /* The inverse of minus the Hessian, as `size` steps from the summit along its axes, each one standard error

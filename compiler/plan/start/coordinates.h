@@ -4,8 +4,8 @@
 #ifndef TACIT_PLAN_COORDINATES_H
 #define TACIT_PLAN_COORDINATES_H
 
+#include "compiler/plan/start/transform.h"
 #include "compiler/plan/state.h"
-#include "compiler/plan/transform.h"
 
 /* One free unknown's coordinates. */
 typedef struct {

@@ -2,8 +2,8 @@
  * once, and the factorisation finds the blocks that repeat. */
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/process.h"
-#include "compiler/plan/system.h"
 
 #include <math.h>
 

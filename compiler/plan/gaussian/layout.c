@@ -1,8 +1,8 @@
 /* The shape of a Gaussian system: which sources are folded, by counting flops, and the order of elimination.
  * Rows come first, then the sources that are kept, the one with the most copies first. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/process.h"
-#include "compiler/plan/system.h"
 
 #include <limits.h>
 #include <math.h>

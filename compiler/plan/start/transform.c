@@ -1,4 +1,4 @@
-#include "compiler/plan/transform.h"
+#include "compiler/plan/start/transform.h"
 
 #include "compiler/ir/routine.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/plan/system.h"
+#include "compiler/plan/gaussian/system.h"
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"

@@ -1,6 +1,6 @@
 /* The posterior of an affine function of a Gaussian system's sources; system.h has the formulas. */
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/system.h"
+#include "compiler/plan/gaussian/system.h"
 
 typedef struct {
     const System *system;

@@ -3,8 +3,8 @@
 #include "compiler/ir/monomial.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/process.h"
-#include "compiler/plan/system.h"
 
 #include <string.h>
 
@@ -12,6 +12,8 @@ static const char RULE[] = "exact Gaussian elimination";
 
 /* A multivariate normal larger than this is a function of its position, so it is never factorised alone. */
 enum { LARGEST_WHITENED = 16 };
+/* So few continuous latents can be handled jointly by a later rule. */
+enum { MOST_TIED = 64 };
 
 typedef LIST(GaussianSource *) Sources;
 
@@ -48,6 +50,46 @@ static Node *find_obstacle(Plan *plan, Members *members, const char **reason) {
     return NULL;
 }
 
+/* Whether integrating out a use would tie together the positions, along a plate, of another latent. */
+static bool ties(Plan *plan, const Term *term, const Node *use, const Node *other) {
+    const Variable *variable = node_variable(other);
+    NormalPrior prior;
+    bool few_scales = variable->type.support != SUPPORT_POSITION &&
+                      variable->type.support != SUPPORT_BINARY && axes_size(variable->axes) <= MOST_TIED &&
+                      !plan_normal_prior(plan, variable, &prior);
+    Axes plates = axes_common(term->plates, other->axes);
+    for (int i = 0; i < node_variable(use)->axes.count; i++) {
+        plates = use->operands[i]->op == OP_IOTA ? axes_minus(plates, use->operands[i]->axes) : plates;
+        for (int k = 0; k < other->count; k++)
+            if (other->operands[k] == use->operands[i] && !variable->process)
+                plates = axes_minus(plates, use->operands[i]->axes);
+    }
+    return !few_scales && plates.count;
+}
+
+/* A member that is shared by positions at which another latent has values of its own; or NULL. */
+static Node *find_tie(Plan *plan, Variables members) {
+    Graph *graph = plan->graph;
+    for (long t = 0; t < plan->terms.count; t++) {
+        const Term *term = &plan->terms.items[t];
+        if (variables_find(members, term->prior_of) >= 0)
+            continue;
+        Node *log = term->log;
+        for (long i = members.count - 1; i >= 0; i--)
+            log = definition_apply(graph, log, plan_departure(plan, members.items[i], NULL));
+        Nodes uses = variable_uses(graph, log);
+        for (long i = 0; i < uses.count; i++)
+            for (long j = 0; j < uses.count && variables_find(members, node_variable(uses.items[i])) >= 0;
+                 j++) {
+                const Variable *other = node_variable(uses.items[j]);
+                if (variables_find(plan->pending, other) >= 0 && variables_find(members, other) < 0 &&
+                    ties(plan, term, uses.items[i], uses.items[j]))
+                    return uses.items[i];
+            }
+    }
+    return NULL;
+}
+
 static Variables choose_members(Plan *plan) {
     Variables chosen = {0};
     for (long i = 0; i < plan->pending.count; i++) {
@@ -64,6 +106,10 @@ static Variables choose_members(Plan *plan) {
         Members members = members_of(plan->graph, chosen);
         const char *reason;
         Node *obstacle = find_obstacle(plan, &members, &reason);
+        if (!obstacle) {
+            obstacle = find_tie(plan, chosen);
+            reason = "it would tie together the positions of another latent";
+        }
         if (!obstacle)
             return chosen;
         /* Dropping one at a time leaves the other of a product of two. */

@@ -1,0 +1,4 @@
+libtacit_a_SOURCES += \
+    compiler/plan/start/coordinates.c compiler/plan/start/coordinates.h \
+    compiler/plan/start/locate.c compiler/plan/start/scale.c \
+    compiler/plan/start/transform.c compiler/plan/start/transform.h
