@@ -9,7 +9,9 @@ Axis *axis_new(Graph *graph, const char *name, long extent, const struct Dim *di
 }
 
 Axis *axis_clone(Graph *graph, const Axis *axis) {
-    return axis_new(graph, axis->name, axis->extent, axis->dim);
+    Axis *clone = axis_new(graph, axis->name, axis->extent, axis->dim);
+    clone->sampled = axis->sampled;
+    return clone;
 }
 
 bool axis_before(const Axis *a, const Axis *b) {

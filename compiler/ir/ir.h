@@ -21,6 +21,7 @@ typedef struct Axis {
     const char *name;      /* for printing */
     const struct Dim *dim; /* the model's dimension that it runs over, or NULL */
     bool lanes;            /* LANES separate problems side by side */
+    bool sampled;          /* a sum over it may be estimated from a few positions, drawn uniformly */
 } Axis;
 
 /* A few distinct axes, passed by value. */
