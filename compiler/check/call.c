@@ -109,7 +109,7 @@ void bind_dims(Checker *checker, Scope *scope, const Head *formal, Actual actual
     }
 }
 
-/* The argument over new axes of the formal's dimensions, with those before them fixed along `mapped`. */
+/* The argument over the formal's dimensions, with those before them fixed along `mapped`. */
 static const Value *bind_axes(Checker *checker, const Scope *scope, const Head *formal, Actual actual,
                               Axes *mapped) {
     Axes own = NO_AXES, axes = actual.value->axes;
@@ -119,7 +119,11 @@ static const Value *bind_axes(Checker *checker, const Scope *scope, const Head *
             REJECT(checker, actual.location, "leave off an index, or write a list",
                    "%s is one number, but `%s` needs an array", quote(checker, actual.location),
                    formal->name.text);
-        own = shape_append(checker, own, AXES(dim_axis(checker, dim->value->dim, NULL)));
+        /* Keeping the argument's axis lets equal work on it, such as a factorisation, be one node. */
+        Axis *axis = axes.count ? axes.at[axes.count - formal->axes.count + i] : NULL;
+        if (!axis || axis->dim != dim->value->dim)
+            axis = dim_axis(checker, dim->value->dim, NULL);
+        own = shape_append(checker, own, AXES(axis));
     }
     Axes leading = shape_part(axes, 0, axes.count - own.count), places = shape_match(leading, *mapped);
     for (int i = 0; i < leading.count; i++)
@@ -147,6 +151,7 @@ Axes bind_formals(Checker *checker, Scope *scope, Formals formals, const Actual 
         if (mapped.count && value->kind == VALUE_ARRAY)
             value = value_place(checker, value, shape_match(value->axes, mapped));
         scope_define(checker, scope, formals.items[i].name, value);
+        scope_own(scope, formals.items[i].name.text)->origin = actuals[i].location;
     }
     return mapped;
 }

@@ -84,6 +84,7 @@ struct Binding {
     const Scope *scope;
     State state;
     const Value *value; /* while it is active, what stands for its own earlier positions */
+    Location origin;    /* of a formal's argument */
     Binding *needed_by;
     Variable *variable;
     const Value *prior; /* a random function's `gp(...)` */

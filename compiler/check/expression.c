@@ -280,6 +280,12 @@ const Value *evaluate(Checker *checker, const Scope *scope, const Expr *expr) {
 }
 
 Actual evaluate_actual(Checker *checker, const Scope *scope, const Expr *expr) {
-    return (Actual){evaluate(checker, scope, expr), expr->location, expr->label.text,
-                    (int)expr->binders.count};
+    Actual actual = {evaluate(checker, scope, expr), expr->location, expr->label.text,
+                     (int)expr->binders.count};
+    /* What the library hands on unchanged is shown where the user wrote it. */
+    const Binding *formal =
+        expr->kind == EXPR_NAME && expr->location.source->library ? scope_find(scope, expr->text) : NULL;
+    if (formal && formal->origin.source)
+        actual.location = formal->origin;
+    return actual;
 }

@@ -1,8 +1,6 @@
 /* The statements that define no value: observations, terms of the objective, guides and `infer`. */
 #include "compiler/check/checker.h"
 
-#include <math.h>
-
 /* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one
  * whole. */
 static Target target_index(Checker *checker, const Binding *binding, Axes axes) {

@@ -5,3 +5,9 @@ libtacit_a_SOURCES += \
     compiler/check/missing.c compiler/check/model.c compiler/check/model.h compiler/check/process.c \
     compiler/check/range.c compiler/check/reduce.c compiler/check/scope.c compiler/check/shape.c \
     compiler/check/statement.c compiler/check/type.c
+check_PROGRAMS += tests/unit/check_errors tests/unit/check_library tests/unit/check_model
+EXTRA_DIST += tests/errors tests/unit/check_fixture.h
+
+.PHONY: refresh-errors
+refresh-errors: tests/unit/check_errors$(EXEEXT)
+	REFRESH_ERRORS=1 srcdir='$(srcdir)' tests/unit/check_errors$(EXEEXT)

@@ -13,3 +13,4 @@ compiler/syntax/grammar.h: compiler/syntax/grammar.c
 compiler/syntax/parse.$(OBJEXT) compiler/syntax/scanner.$(OBJEXT): compiler/syntax/grammar.h
 compiler/syntax/scanner.c: $(srcdir)/compiler/syntax/scanner.l
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(LEX) -o $@ $(srcdir)/compiler/syntax/scanner.l
+check_PROGRAMS += tests/unit/syntax

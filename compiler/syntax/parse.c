@@ -151,9 +151,10 @@ void parse_unexpected(Parser *parser, int count, const char *const *expected) {
     else if (token.kind == NEWLINE || token.kind == END)
         parse_error(parser, token.location,
                     token.kind == END ? "the file ends too soon" : "the statement ends too soon",
-                    fix                 ? fix
-                    : token.kind == END ? "close the last `{` with `}`"
-                                        : NULL);
+                    fix ? fix
+                    : token.kind == END
+                        ? "close the last `{` with `}`"
+                        : "finish it; each `if` needs `then` and `else`, and each operator a value after it");
     else if (token.kind == STRAY && first == '"')
         parse_error(parser, token.location, "this string is never closed",
                     "end it with `\"` on the same line");
