@@ -216,6 +216,8 @@ static bool sizes_agree(const Variable *variable, const Value *value) {
 
 static void start_from_fit(Context *context, Model *model, const char *directory) {
     const FitRecord *record = fit_record_load(context, directory, true);
+    model->earlier = record->values.items;
+    model->earlier_count = record->values.count;
     for (long i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
         if (variable->held)

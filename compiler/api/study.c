@@ -175,6 +175,8 @@ static void restore(Context *context, Variable *variable, const Value *value) {
 
 Model *study_fitted_model(Study *study, const Value *values, long count) {
     Model *model = check_elaborate(study->context, study->declarations);
+    model->earlier = values;
+    model->earlier_count = count;
     for (long i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
         const Value *value = assign_source(variable, values, count);

@@ -106,6 +106,9 @@ typedef struct {
     LIST(Variable *) variables; /* params and latents, each after those that its prior uses */
     LIST(Factor *) factors;     /* in the order written */
     LIST(Output *) outputs;
+    /* Set by the caller: the values of the fit that this one continues or starts from. */
+    const struct FittedValue *earlier;
+    long earlier_count;
 } Model;
 
 static inline const Variable *node_variable(const Node *node) {

@@ -293,6 +293,11 @@ static void request_all(Run *run) {
         run->graph->here = model->factors.items[i]->location;
         request_prediction(run, model->factors.items[i]);
     }
+    for (long i = 0; i < run->plan->saved.count; i++) {
+        const SavedState *state = &run->plan->saved.items[i];
+        Moments known = {state->value, ir_const(run->graph, 0)};
+        request(run, value_over(state->name, VALUE_STATE, state->axes), state->axes, known)->sd = NULL;
+    }
 }
 
 Result *plan_run(Plan *plan, const Control *control) {

@@ -52,6 +52,13 @@ typedef struct {
     Node *value; /* over its axes, and for a function in terms of its process's `left` */
 } Definition;
 
+/* What a rule keeps with the fit; see saved.h. */
+typedef struct {
+    const char *name;
+    Node *value;
+    Axes axes;
+} SavedState;
+
 /* How the total is maximised. */
 typedef struct {
     const char *description;
@@ -78,6 +85,7 @@ struct Plan {
     LIST(Definition) definitions;
     LIST(Record) records; /* in the order of elimination */
     Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
+    LIST(SavedState) saved;
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;

@@ -13,9 +13,9 @@ typedef enum {
     OBJECTIVE_CUSTOM
 } ObjectiveKind;
 
-typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION } ValueKind;
+typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION, VALUE_STATE } ValueKind;
 
-typedef struct {
+typedef struct FittedValue {
     const char *name;
     ValueKind kind;
     const Dim *dims[MAX_RANK]; /* NULL, or with a NULL name, for a nameless axis */

@@ -8,7 +8,8 @@
 const char *const value_kind_names[] = {[VALUE_PARAM] = "param",
                                         [VALUE_LATENT] = "latent",
                                         [VALUE_OUTPUT] = "output",
-                                        [VALUE_PREDICTION] = "prediction"};
+                                        [VALUE_PREDICTION] = "prediction",
+                                        [VALUE_STATE] = "state"};
 
 static const char *const stop_names[] = {
     [STOP_CONVERGED] = "converged", [STOP_STEPS] = "steps", [STOP_TIME] = "time", [STOP_SIGNAL] = "signal"};

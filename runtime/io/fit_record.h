@@ -21,8 +21,8 @@ typedef struct {
     LIST(Value) values; /* all finite; the last is the objective of each problem */
 } FitRecord;
 
-/* "param", "latent", "output" and "prediction". */
-extern const char *const value_kind_names[VALUE_PREDICTION + 1];
+/* "param", "latent", "output", "prediction" and "state". */
+extern const char *const value_kind_names[VALUE_STATE + 1];
 
 const char *objective_kind_name(ObjectiveKind kind);
 

@@ -220,6 +220,8 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
         long size = array_size(&value->estimate);
         if (size == 0 || (i == record->values.count - 1 && size == 1)) /* the heading has the one objective */
             continue;
+        if (value->kind == VALUE_STATE)
+            continue;
         if (value->levels)
             write_clusters(context, value, &clusters);
         else if (size <= (value->kind == VALUE_PARAM ? LISTED_PARAMS : LISTED_OTHERS))

@@ -1,0 +1,50 @@
+#include "compiler/plan/saved.h"
+
+#include "compiler/lower/evaluate.h"
+
+#include <math.h>
+#include <string.h>
+
+static const char *saved_name(Plan *plan, const Variable *owner, const char *part) {
+    return part ? context_format(plan->context, "%s.%s", owner->name, part) : owner->name;
+}
+
+void plan_save(Plan *plan, const Variable *owner, const char *part, Node *value, Axes axes) {
+    if (plan->goal == GOAL_FIT)
+        PUSH(plan->context, plan->saved, (SavedState){saved_name(plan, owner, part), value, axes});
+}
+
+const Array *plan_saved_shape(Plan *plan, const Variable *owner, const char *part) {
+    bool sd = part && !strcmp(part, "sd"), probability = part && !strcmp(part, "prob");
+    const char *name = saved_name(plan, owner, sd || probability ? NULL : part);
+    for (long i = 0; i < plan->model->earlier_count; i++) {
+        const Value *value = &plan->model->earlier[i];
+        if (strcmp(value->name, name) != 0)
+            continue;
+        Array array = probability ? value->probability : value->estimate;
+        array.data = sd ? (double *)value->sd : array.data;
+        return array.data ? COPY(plan->context, Array, &array, 1) : NULL;
+    }
+    return NULL;
+}
+
+Node *plan_saved(Plan *plan, const Variable *owner, const char *part, Axes axes) {
+    Graph *graph = plan->graph;
+    const Array *array = plan_saved_shape(plan, owner, part);
+    if (!array || array->rank != axes.count)
+        return NULL;
+    Axes fitted = axes;
+    Node *inside = ir_const(graph, 1);
+    for (int i = 0; i < axes.count; i++) {
+        Axis *axis = axes.at[i];
+        if (array->shape[i] == axis->extent)
+            continue;
+        if (plan->goal == GOAL_FIT || !axis->dim || array->shape[i] > axis->extent || !array->shape[i])
+            return NULL;
+        fitted.at[i] = axis_new(graph, axis->name, array->shape[i], NULL);
+        Node *end = ir_const(graph, (double)array->shape[i]);
+        inside = ir_and(graph, inside, ir_binary(graph, OP_LESS, ir_iota(graph, axis), end));
+    }
+    Node *values = ir_relabel(graph, ir_array(graph, fitted, array->data), fitted, axes);
+    return evaluate_node(graph, ir_select(graph, inside, values, ir_const(graph, NAN)));
+}
