@@ -42,6 +42,8 @@ Program *program_lower(Graph *graph, Function function) {
     return program;
 }
 
+Program *program_lower_single(Graph *graph, Function function) { return program_lower(graph, function); }
+
 ProgramCost program_cost(const Program *program) {
     ProgramCost cost = {0, schedule_bytes(&program->schedule, 1)};
     for (long i = 0; i < program->schedule.statements.count; i++)

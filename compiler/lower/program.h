@@ -21,6 +21,10 @@ typedef enum { EMIT_LOOPS, EMIT_LLVM, EMIT_ASSEMBLY } Emit;
 
 /* Schedules the function as it stands, without optimising its IR or generating code. */
 Program *program_lower(Graph *graph, Function function);
+/* The same, with matrix products, convolutions and what is computed from them in float32. Inputs and outputs
+ * are still float64, and so are positions, indices, long totals, factorisations, and whatever rests on no
+ * product, such as a mask or a difference of times. */
+Program *program_lower_single(Graph *graph, Function function);
 /* Replaces the guess at how often it will run, which sets how much time is spent compiling it. Call this
  * before code is asked for. */
 void program_expect_runs(Program *program, double runs);
