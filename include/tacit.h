@@ -29,8 +29,9 @@ void tacit_destroy(TacitJob *job);
  * "data" adds one data argument. Strings are copied. */
 TacitStatus tacit_option(TacitJob *job, const char *name, const char *value);
 
-/* Called during a fit, on the thread that runs the command. `objective` is NaN while there is none. */
-typedef void TacitProgress(void *listener, double fraction, long iteration, double objective);
+/* Called during a fit, on the thread that runs the command. `objective` is NaN while there is none.
+ * `chance` is a contrastive score's chance level, which is below 0, and is 0 for any other objective. */
+typedef void TacitProgress(void *listener, double fraction, long iteration, double objective, double chance);
 void tacit_on_progress(TacitJob *job, TacitProgress *progress, void *listener);
 /* Once `*flag` is not 0, a fit stops and saves the best that it has found. */
 void tacit_stop_on(TacitJob *job, const volatile sig_atomic_t *flag);

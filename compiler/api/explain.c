@@ -148,7 +148,8 @@ static void explain(TacitJob *job) {
     }
     Model *model = check_elaborate(context, study->declarations);
     assign_options(study, model);
-    Plan *plan = plan_model(model, GOAL_FIT, 0);
+    Control control = job_control(job, &study->options);
+    Plan *plan = plan_model(model, GOAL_FIT, &control);
     if (job->options.emit) {
         text_append(context, &job->output, "%s", plan_emit(plan, job->options.emit));
         return;

@@ -95,7 +95,7 @@ bool job_answer_json(TacitJob *job, const json_t *document) {
 
 static void relay_progress(void *listener, Progress progress) {
     const TacitJob *job = listener;
-    job->progress(job->listener, progress.fraction, progress.iteration, progress.objective);
+    job->progress(job->listener, progress.fraction, progress.iteration, progress.objective, progress.chance);
 }
 
 Control job_control(TacitJob *job, const Options *options) {
@@ -105,7 +105,8 @@ Control job_control(TacitJob *job, const Options *options) {
                      .seconds = options->time,
                      .stop = job->stop,
                      .progress = job->progress ? relay_progress : NULL,
-                     .listener = job};
+                     .listener = job,
+                     .training = {options->negatives, options->batch, options->window, options->rate}};
 }
 
 const char *job_hint(Context *context, const char *word, Strings choices) {

@@ -6,7 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { OPTION_SWITCH, OPTION_TEXT, OPTION_LIST, OPTION_WHOLE, OPTION_SECONDS } OptionKind;
+typedef enum {
+    OPTION_SWITCH,
+    OPTION_TEXT,
+    OPTION_LIST,
+    OPTION_WHOLE,
+    OPTION_SECONDS,
+    OPTION_RATE
+} OptionKind;
 
 typedef struct {
     const char *name;
@@ -19,15 +26,28 @@ typedef struct {
 #define FIELD(name) #name, offsetof(Options, name)
 
 static const Option table[] = {
-    {FIELD(data), OPTION_LIST, false, 0, 0},          {FIELD(test), OPTION_LIST, false, 0, 0},
-    {FIELD(set), OPTION_LIST, false, 0, 0},           {FIELD(over), OPTION_LIST, false, 0, 0},
-    {FIELD(init), OPTION_LIST, true, 0, 0},           {FIELD(take), OPTION_LIST, true, 0, 0},
-    {FIELD(holdout), OPTION_LIST, true, 0, 0},        {FIELD(output), OPTION_TEXT, false, 0, 0},
-    {FIELD(emit), OPTION_TEXT, false, 0, 0},          {FIELD(along), OPTION_TEXT, true, 0, 0},
-    {FIELD(seed), OPTION_WHOLE, true, 0, LONG_MAX},   {FIELD(threads), OPTION_WHOLE, true, 1, 1024},
-    {FIELD(restarts), OPTION_WHOLE, true, 1, 100000}, {FIELD(steps), OPTION_WHOLE, true, 1, LONG_MAX},
-    {FIELD(folds), OPTION_WHOLE, false, 2, 10000},    {FIELD(time), OPTION_SECONDS, true, 0, 0},
-    {FIELD(json), OPTION_SWITCH, false, 0, 0},        {FIELD(force), OPTION_SWITCH, false, 0, 0},
+    {FIELD(data), OPTION_LIST, false, 0, 0},
+    {FIELD(test), OPTION_LIST, false, 0, 0},
+    {FIELD(set), OPTION_LIST, false, 0, 0},
+    {FIELD(over), OPTION_LIST, false, 0, 0},
+    {FIELD(init), OPTION_LIST, true, 0, 0},
+    {FIELD(take), OPTION_LIST, true, 0, 0},
+    {FIELD(holdout), OPTION_LIST, true, 0, 0},
+    {FIELD(output), OPTION_TEXT, false, 0, 0},
+    {FIELD(emit), OPTION_TEXT, false, 0, 0},
+    {FIELD(along), OPTION_TEXT, true, 0, 0},
+    {FIELD(seed), OPTION_WHOLE, true, 0, LONG_MAX},
+    {FIELD(threads), OPTION_WHOLE, true, 1, 1024},
+    {FIELD(restarts), OPTION_WHOLE, true, 1, 100000},
+    {FIELD(steps), OPTION_WHOLE, true, 1, LONG_MAX},
+    {FIELD(folds), OPTION_WHOLE, false, 2, 10000},
+    {FIELD(time), OPTION_SECONDS, true, 0, 0},
+    {FIELD(json), OPTION_SWITCH, false, 0, 0},
+    {FIELD(force), OPTION_SWITCH, false, 0, 0},
+    {FIELD(negatives), OPTION_WHOLE, true, 1, MOST_NEGATIVES},
+    {FIELD(batch), OPTION_WHOLE, true, 1, 1 << 24},
+    {FIELD(window), OPTION_WHOLE, true, 1, 1 << 24},
+    {FIELD(rate), OPTION_RATE, true, 0, 0},
 };
 
 static const Option *find(const char *name) {
@@ -62,6 +82,8 @@ static const char *store(Context *context, Options *options, const Option *optio
         return NULL;
     case OPTION_SECONDS:
         return options_number(value, field) && *(double *)field > 0 ? NULL : "a positive number of seconds";
+    case OPTION_RATE:
+        return options_number(value, field) && *(double *)field > 0 ? NULL : "a positive number";
     case OPTION_WHOLE:
         break;
     }

@@ -6,11 +6,14 @@
 
 typedef LIST(const char *) Strings;
 
+enum { MOST_NEGATIVES = 65536 };
+
 typedef struct {
     Strings data, test, set, init, take, holdout, over;
     const char *output, *along, *emit;
     long seed, threads, restarts, steps, folds; /* 0 where not given */
-    double time;
+    long negatives, batch, window;
+    double time, rate;
     bool json, force;
     unsigned given; /* a bit for each option that the caller set */
 } Options;

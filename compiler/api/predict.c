@@ -54,6 +54,9 @@ static Continuation continue_fit(TacitJob *job) {
     Study *study =
         study_declare(context, &options, NULL, context_format(context, "%s/" FIT_MODEL, directory));
     options.seed = study->options.seed;
+    options.negatives =
+        json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
+    options.negatives = MIN(options.negatives, MOST_NEGATIVES);
     study->options = options; /* a model's `option take` is about the fitted data */
     study->along = options.along ? options.along : document_string(fit->info, "along");
     require_extendable(context, fit, study->along);

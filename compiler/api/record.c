@@ -44,6 +44,10 @@ static void describe_options(const Study *study, json_t *info) {
     json_t *object = document_set(context, info, "options", "{si sI sI sf}", "threads", context->threads,
                                   "restarts", (json_int_t)options->restarts, "steps",
                                   (json_int_t)options->steps, "time", options->time);
+    document_set(context, object, "negatives", "I", (json_int_t)options->negatives);
+    document_set(context, object, "batch", "I", (json_int_t)options->batch);
+    document_set(context, object, "window", "I", (json_int_t)options->window);
+    document_set(context, object, "rate", "f", options->rate);
     document_set_strings(context, object, "take", options->take.items, options->take.count);
     document_set_strings(context, object, "holdout", options->holdout.items, options->holdout.count);
     document_set_strings(context, object, "init", options->init.items, options->init.count);

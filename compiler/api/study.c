@@ -102,7 +102,7 @@ const char *study_choose_along(const Study *study, const Model *model) {
 }
 
 Result *study_run(Study *study, Model *model, Goal goal, const Control *control) {
-    Plan *plan = plan_model(model, goal, control->seed);
+    Plan *plan = plan_model(model, goal, control);
     Result *result = plan_run(plan, control);
     study->plan = plan_explain(plan)->line;
     result_require_finite(study->context, result);
@@ -193,7 +193,7 @@ Score study_score(Study *study, const Value *values, long count) {
     Context *context = study->context;
     long messages = context->messages.count;
     const char *plan = study->plan;
-    Control control = {.seed = (uint64_t)study->options.seed};
+    Control control = {.seed = (uint64_t)study->options.seed, .training.negatives = study->options.negatives};
     const Result *all = study_run(study, study_fitted_model(study, values, count), GOAL_SCORE, &control);
     const Result *base = study_run(study, study_fitted_model(study, values, count), GOAL_BASE, &control);
     context->messages.count = messages; /* the fit has given these warnings already */

@@ -29,6 +29,10 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_RESTARTS] = {"restarts", 0, "N", "starts in all (default: the planner's choice)"},
     [FLAG_STEPS] = {"steps", 0, "N", "the most iterations for each start"},
     [FLAG_TIME] = {"time", 0, "SECONDS", "stop a fit after this long, and keep the best so far"},
+    [FLAG_NEGATIVES] = {"negatives", 0, "N", "positions drawn for a contrast or a sample (default 64)"},
+    [FLAG_BATCH] = {"batch", 0, "N", "rows in a training step, or windows for a sequence"},
+    [FLAG_WINDOW] = {"window", 0, "N", "positions in a window of a sequence, after its burn-in"},
+    [FLAG_RATE] = {"rate", 0, "X", "the first learning rate (default 0.003)"},
     [FLAG_JSON] = {"json", 0, NULL, "print the result as JSON"},
     [FLAG_HELP] = {"help", 'h', NULL, "print this help"},
 };

@@ -22,6 +22,10 @@ typedef enum {
     FLAG_RESTARTS,
     FLAG_STEPS,
     FLAG_TIME,
+    FLAG_NEGATIVES,
+    FLAG_BATCH,
+    FLAG_WINDOW,
+    FLAG_RATE,
     FLAG_JSON,
     FLAG_HELP,
     FLAG_COUNT
@@ -29,7 +33,9 @@ typedef enum {
 
 #define TAKES(flag) (1U << FLAG_##flag)
 #define TAKES_DATA (TAKES(SET) | TAKES(TAKE) | TAKES(HOLDOUT))
-#define TAKES_SEARCH (TAKES(SEED) | TAKES(THREADS) | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME))
+#define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
+#define TAKES_SEARCH                                                                                         \
+    (TAKES(SEED) | TAKES(THREADS) | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME) | TAKES_TRAINING)
 #define TAKES_SAVING (TAKES(OUTPUT) | TAKES(FORCE))
 
 typedef struct {

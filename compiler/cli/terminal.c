@@ -30,7 +30,7 @@ static void on_signal(int number) {
     }
 }
 
-static void draw(void *listener, double fraction, long iteration, double objective) {
+static void draw(void *listener, double fraction, long iteration, double objective, double chance) {
     (void)listener;
     if (milliseconds() - drawn_at < REDRAW_MILLISECONDS)
         return;
@@ -38,8 +38,11 @@ static void draw(void *listener, double fraction, long iteration, double objecti
     drawn = true;
     fraction = fmin(fmax(fraction, 0), 1);
     int filled = (int)(fraction * BAR_WIDTH);
-    char best[64] = "";
-    if (isfinite(objective))
+    char best[96] = "";
+    if (isfinite(objective) && chance < 0)
+        (void)snprintf(best, sizeof best, "  step %ld  score %.3f  chance %.3f", iteration, objective,
+                       chance);
+    else if (isfinite(objective))
         (void)snprintf(best, sizeof best, "  step %ld  objective %.8g", iteration, objective);
     (void)fprintf(stderr, "\r[%.*s%*s] %3.0f%%%s\033[K", filled, "####################", BAR_WIDTH - filled,
                   "", 100 * fraction, best);

@@ -135,10 +135,12 @@ static const char *plan_line(Plan *plan) {
     return text_string(&text);
 }
 
-Plan *plan_model(Model *model, Goal goal, uint64_t seed) {
+Plan *plan_model(Model *model, Goal goal, const Control *control) {
     Context *context = model->graph->context;
     Plan *plan = NEW(context, Plan, 1);
-    *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal, .seed = seed};
+    *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal};
+    plan->seed = control->seed;
+    plan->training = control->training;
     for (long i = 0; i < model->factors.count; i++) {
         Term term = factor_term(plan, model->factors.items[i]);
         PUSH(context, plan->terms, term);

@@ -29,8 +29,8 @@ typedef struct {
 
 typedef struct Plan Plan;
 
-/* The seed is for starts that are drawn. */
-Plan *plan_model(Model *model, Goal goal, uint64_t seed);
+/* The control gives the seed of starts that are drawn, and the shape of a minibatch. */
+Plan *plan_model(Model *model, Goal goal, const Control *control);
 const Explanation *plan_explain(const Plan *plan);
 /* `what` is "ir", "loops", "llvm" or "asm". */
 const char *plan_emit(Plan *plan, const char *what);

@@ -77,6 +77,7 @@ struct Plan {
     Model *model;
     Goal goal;
     uint64_t seed;
+    Training training;
     Axis *problem;  /* every term's plate of separate problems, or NULL */
     Terms original; /* before any rule, but split into problems */
     Terms terms;

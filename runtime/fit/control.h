@@ -11,7 +11,16 @@ typedef struct {
     double fraction; /* of the work that is done, as far as can be told */
     long iteration;
     double objective; /* the best so far; NaN if there is none yet */
+    double chance;    /* a contrastive score's chance level, which is below 0; else 0 */
 } Progress;
+
+/* Of stochastic training. 0 leaves each to the planner. */
+typedef struct {
+    long negatives; /* positions drawn for a `contrast` or a `sample` */
+    long batch;     /* rows in a step, or windows where there are any */
+    long window;    /* positions in a window, after its burn-in */
+    double rate;
+} Training;
 
 typedef struct {
     uint64_t seed;
@@ -21,6 +30,7 @@ typedef struct {
     const volatile sig_atomic_t *stop; /* once it is not 0, keep the best so far; may be NULL */
     void (*progress)(void *listener, Progress progress); /* on the calling thread; may be NULL */
     void *listener;
+    Training training;
 } Control;
 
 typedef enum { STOP_CONVERGED, STOP_STEPS, STOP_TIME, STOP_SIGNAL } StopReason;
