@@ -135,7 +135,7 @@ static int default_starts(const Objective *objective) {
     bool all_given = true, symmetric = false;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         all_given &= coordinates->blocks.items[b]->given != NULL;
-        symmetric |= coordinates->blocks.items[b]->symmetric;
+        symmetric |= coordinates->blocks.items[b]->symmetric && !coordinates->blocks.items[b]->suggested;
     }
     int designed = MIN(coordinates_designed_starts(coordinates), LANES);
     double flops = objective->flops * (double)coordinates->problems;

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* An sd or a length stays within a million times its typical size, and a weight above 1e-13. */
-static const double REACH = 13.8, WEIGHT_REACH = 30;
+/* An sd or a length stays within 100,000 times its typical size, and a weight above 1e-13. */
+static const double REACH = 11.5, WEIGHT_REACH = 30;
 /* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
 static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
 /* The log of the share of the data's sd that each source of variation starts with. */
@@ -121,6 +121,12 @@ static Node *given_start(Plan *plan, const Variable *variable) {
     return start;
 }
 
+Node *without_departures(Graph *graph, Node *node, Variables departures) {
+    for (long i = 0; i < departures.count; i++)
+        node = definition_apply(graph, node, (Definition){departures.items[i], ir_const(graph, 0)});
+    return node;
+}
+
 static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
     Graph *graph = plan->graph;
     Definition definition = plan_departure(plan, variable, centre);
@@ -179,6 +185,7 @@ Coordinates *coordinates_choose(Plan *plan) {
         PUSH(plan->context, departures, block->variable);
     }
     scale_params(plan, terms, departures);
+    start_loadings(plan, terms, departures);
     for (long i = 0; i < coordinates->blocks.count; i++)
         set_start(plan, coordinates->blocks.items[i], starts[i]);
     return coordinates;
@@ -230,13 +237,15 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
             double *u = &point[block->first + i], jitter = designed ? 0 : random_normal(&random);
             if (block->given && !isnan(block->given[problem * block->size + i]))
                 *u = block->given[problem * block->size + i] + (all_given ? 0.5 * jitter : 0);
+            else if (block->suggested && designed)
+                *u = block->suggested[i];
             else if (block->resolution > 0)
                 *u = length_start(block, stage, stage == length, designed ? NULL : &random);
             else if (support == SUPPORT_POSITIVE)
                 *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
             else
                 *u = block->located ? 0 : support == SUPPORT_COVARIANCE ? 0.2 * jitter : 0.5 * jitter;
-            if (block->symmetric && !block->given)
+            if (block->symmetric && !block->given && !(block->suggested && designed))
                 *u += 0.5 * random_normal(&random);
         }
     }

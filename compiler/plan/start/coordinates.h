@@ -21,6 +21,7 @@ typedef struct {
     bool symmetric;    /* it multiplies another unknown, or is picked by one, so 0 is a saddle */
     const double
         *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */
+    const double *suggested; /* [size]: coordinates from the data, for the designed starts; or NULL */
 } Block;
 
 /* Coordinates whose predictors are correlated are mixed: u[at] = matrix * x[at], for the optimiser's x. */
@@ -57,5 +58,8 @@ Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra
  * departure from its centre, and `departures` lists those. */
 void locate_params(Plan *plan, Terms terms, Variables departures);
 void scale_params(Plan *plan, Terms terms, Variables departures);
+void start_loadings(Plan *plan, Terms terms, Variables departures);
+/* `node` with every departure at 0. */
+Node *without_departures(Graph *graph, Node *node, Variables departures);
 
 #endif

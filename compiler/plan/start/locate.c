@@ -216,9 +216,7 @@ void locate_params(Plan *plan, Terms terms, Variables departures) {
         const Term *term = &terms.items[t];
         if (term->prior_of && term->prior_of->role == ROLE_LATENT)
             continue;
-        Node *centred = term->log;
-        for (long i = 0; i < departures.count; i++)
-            centred = definition_apply(graph, centred, (Definition){departures.items[i], ir_const(graph, 0)});
+        Node *centred = without_departures(graph, term->log, departures);
         for (int large = 0; large < 2;) {
             Node *node = centred;
             Members members = members_of(graph, unlocated(plan, &node, large));

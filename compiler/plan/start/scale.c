@@ -188,10 +188,7 @@ static void additive_terms(Graph *graph, Node *node, double sign, Node **data, N
 /* A sum is as large as its data, and so is each of its other terms. */
 static bool settle_sum(Scaler *scaler, Node *node, Size *size) {
     Graph *graph = scaler->graph;
-    Node *centre = node, *data = ir_const(graph, 0);
-    for (long i = 0; i < scaler->departures.variables.count; i++)
-        centre = definition_apply(graph, centre,
-                                  (Definition){scaler->departures.variables.items[i], ir_const(graph, 0)});
+    Node *centre = without_departures(graph, node, scaler->departures.variables), *data = ir_const(graph, 0);
     Nodes rest = {0};
     additive_terms(graph, centre, 1, &data, &rest, 0);
     if (ir_is(data, 0))

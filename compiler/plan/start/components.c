@@ -1,0 +1,140 @@
+#include "compiler/plan/start/components.h"
+
+#include "compiler/lower/evaluate.h"
+#include "runtime/support/random.h"
+
+#include <cblas.h>
+#include <lapacke.h>
+#include <math.h>
+
+enum { MOST_ROWS = 20000, SPARE_DIRECTIONS = 10, POWER_STEPS = 8, VARIMAX_STEPS = 100 };
+
+/* Row-major. */
+typedef struct {
+    int rows, columns;
+    double *data;
+} Matrix;
+
+static Matrix matrix_new(Context *context, int rows, int columns) {
+    return (Matrix){rows, columns, NEW(context, double, (long)rows *columns)};
+}
+
+static void multiply(Matrix a, bool transpose_a, Matrix b, Matrix product) {
+    cblas_dgemm(CblasRowMajor, transpose_a ? CblasTrans : CblasNoTrans, CblasNoTrans, product.rows,
+                product.columns, b.rows, 1, a.data, a.columns, b.data, b.columns, 0, product.data,
+                product.columns);
+}
+
+/* Overwrites a tall matrix with its left singular vectors. */
+static void decompose(Context *context, Matrix a, double *values, Matrix right) {
+    double *spare = NEW(context, double, a.columns);
+    INVARIANT(context, LAPACKE_dgesvd(LAPACK_ROW_MAJOR, 'O', 'S', a.rows, a.columns, a.data, a.columns,
+                                      values, NULL, a.columns, right.data, a.columns, spare) >= 0);
+}
+
+/* The leading eigenvectors of x'x, by subspace iteration. */
+static Matrix leading_directions(Context *context, Matrix x, int count, double *eigenvalues) {
+    Matrix basis = matrix_new(context, x.columns, count), image = matrix_new(context, x.rows, count);
+    Matrix right = matrix_new(context, count, count);
+    Random random = {0};
+    for (long i = 0; i < (long)x.columns * count; i++)
+        basis.data[i] = random_normal(&random);
+    for (int step = 0; step < (count == x.columns ? 2 : POWER_STEPS); step++) {
+        multiply(x, false, basis, image);
+        multiply(x, true, image, basis);
+        decompose(context, basis, eigenvalues, right);
+    }
+    return basis;
+}
+
+/* The rotation that maximises the sum of the scores' fourth powers. */
+static Matrix varimax(Context *context, Matrix scores) {
+    int count = scores.columns;
+    Matrix rotation = matrix_new(context, count, count), slope = matrix_new(context, count, count);
+    Matrix right = matrix_new(context, count, count), turned = matrix_new(context, scores.rows, count);
+    double *values = NEW(context, double, count), before = 0;
+    for (long k = 0; k < count; k++)
+        rotation.data[k * count + k] = 1;
+    for (int step = 0; step < VARIMAX_STEPS; step++) {
+        multiply(scores, false, rotation, turned);
+        for (long i = 0; i < (long)scores.rows * count; i++)
+            turned.data[i] *= turned.data[i] * turned.data[i] - 1;
+        multiply(scores, true, turned, slope);
+        decompose(context, slope, values, right);
+        multiply(slope, false, right, rotation);
+        double now = cblas_dasum(count, values, 1);
+        if (now < before * (1 + 1e-7))
+            break;
+        before = now;
+    }
+    return rotation;
+}
+
+static Matrix rotated(Context *context, Matrix a, Matrix rotation) {
+    Matrix turned = matrix_new(context, a.rows, a.columns);
+    multiply(a, false, rotation, turned);
+    return turned;
+}
+
+/* Evenly spaced rows of the table. */
+static Matrix sample_of(Graph *graph, Node *table, Axes rows, Axis *column) {
+    long all = axes_size(rows);
+    Axis *sample = axis_new(graph, "sample", MIN(all, MOST_ROWS), NULL);
+    Node *indices[MAX_AXES];
+    for (int a = 0; a < rows.count; a++) {
+        double *positions = NEW(graph->context, double, sample->extent);
+        for (long i = 0; i < sample->extent; i++) {
+            long position = i * all / sample->extent / axes_stride(rows, rows.at[a]) % rows.at[a]->extent;
+            positions[i] = (double)position;
+        }
+        indices[a] = ir_array(graph, AXES(sample), positions);
+    }
+    const double *values = evaluate_array(graph, ir_at(graph, table, rows, indices), AXES(sample, column));
+    return (Matrix){(int)sample->extent, (int)column->extent, (double *)values};
+}
+
+static Node *root_mean_square(Graph *graph, Node *table, Node *mask, Axes over) {
+    Node *count = ir_binary(graph, OP_MAX, ir_sum(graph, mask, over), ir_const(graph, 1));
+    Node *total = ir_sum(graph, ir_where(graph, mask, ir_square(graph, table)), over);
+    return evaluate_node(graph, ir_sqrt(graph, ir_div(graph, total, count)));
+}
+
+Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows, Axis *column, Axis *level,
+                                ComponentOptions options) {
+    Context *context = graph->context;
+    Node *size = root_mean_square(graph, table, mask,
+                                  options.standardise ? rows : axes_union(graph, rows, AXES(column)));
+    size = ir_select(graph, size, size, ir_const(graph, 1));
+    Node *scaled = ir_where(graph, mask, ir_div(graph, table, size));
+    Matrix x = sample_of(graph, scaled, rows, column);
+    int count = (int)level->extent, found = MIN(count + SPARE_DIRECTIONS, x.columns);
+    double *eigenvalues = NEW(context, double, found);
+    Matrix directions = leading_directions(context, x, found, eigenvalues);
+
+    Matrix to_scores = matrix_new(context, x.columns, count),
+           loadings = matrix_new(context, x.columns, count);
+    Random random = {.stream = 1};
+    for (long d = 0; d < x.columns; d++)
+        for (int k = 0; k < count; k++) {
+            bool real = k < found && eigenvalues[k] > 1e-12 * eigenvalues[0];
+            double sd = real ? sqrt(eigenvalues[k] / x.rows) : 0;
+            double weight = real ? directions.data[d * found + k] : random_normal(&random) / sqrt(x.columns);
+            to_scores.data[d * count + k] = real ? weight / sd : weight;
+            loadings.data[d * count + k] = weight * (real ? sd : 1e-2);
+        }
+    if (options.varimax) {
+        Matrix scores = matrix_new(context, x.rows, count);
+        multiply(x, false, to_scores, scores);
+        Matrix rotation = varimax(context, scores);
+        to_scores = rotated(context, to_scores, rotation);
+        loadings = rotated(context, loadings, rotation);
+    }
+    Axes layout = AXES(column, level);
+    Components components;
+    components.scores =
+        ir_sum(graph, ir_mul(graph, scaled, ir_array(graph, layout, to_scores.data)), AXES(column));
+    components.loadings = evaluate_node(graph, ir_mul(graph, size, ir_array(graph, layout, loadings.data)));
+    Node *fitted = ir_sum(graph, ir_mul(graph, components.scores, components.loadings), AXES(level));
+    components.residual = root_mean_square(graph, ir_sub(graph, table, fitted), mask, rows);
+    return components;
+}

@@ -1,0 +1,24 @@
+/* Principal components: the start for a product of two unknowns behind a table of data. */
+#ifndef TACIT_PLAN_COMPONENTS_H
+#define TACIT_PLAN_COMPONENTS_H
+
+#include "compiler/ir/ir.h"
+
+/* The table is about the sum over `level` of scores times loadings. All three are data. */
+typedef struct {
+    Node *scores;   /* over the rows and `level`: uncorrelated, with a mean square of 1 */
+    Node *loadings; /* over `column` and `level`, the largest first */
+    Node *residual; /* over `column`: the root mean square that is left */
+} Components;
+
+typedef struct {
+    bool standardise; /* weigh each column by its own size, as when each has its own noise */
+    bool varimax;     /* rotate so that the scores are as sparse as they can be */
+} ComponentOptions;
+
+/* `table`, data over `rows` and `column`, is not centred here, and counts as 0 where `mask` is 0. Levels
+ * past the table's rank get small random values. */
+Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows, Axis *column, Axis *level,
+                                ComponentOptions options);
+
+#endif

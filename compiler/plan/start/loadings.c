@@ -1,0 +1,59 @@
+/* Starts for params that weigh a vector of latents in a residual: the residual's principal components. */
+#include "compiler/ir/monomial.h"
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/start/components.h"
+#include "compiler/plan/start/coordinates.h"
+
+/* The use of a real param that a coefficient is a multiple of, or NULL. */
+static Node *param_in(Plan *plan, Node *coefficient) {
+    Monomial monomial = monomial_of(plan->graph, coefficient);
+    Node *use = monomial.factors.count == 1 && monomial.factors.items[0].power == 1
+                    ? monomial.factors.items[0].node
+                    : NULL;
+    const Block *block = use ? coordinates_block(plan->coordinates, node_variable(use)) : NULL;
+    if (!block || block->located || block->transform.support != SUPPORT_REAL || use->count != 2)
+        return NULL;
+    return use->operands[0]->op == OP_IOTA && use->operands[1]->op == OP_IOTA && use->axes.count == 2 ? use
+                                                                                                      : NULL;
+}
+
+static void start_from_components(Plan *plan, const Term *term, const Product *product, Part part,
+                                  Node *table) {
+    Graph *graph = plan->graph;
+    Node *use = param_in(plan, part.coefficient);
+    Axes level = use ? axes_common(use->axes, part.summed) : NO_AXES;
+    if (level.count != 1)
+        return;
+    Axis *column = axes_minus(use->axes, level).at[0];
+    Axes rows = axes_minus(table->axes, AXES(column));
+    if (!axes_has(table->axes, column) || !rows.count || axes_minus(term->mask->axes, table->axes).count)
+        return;
+    ComponentOptions options = {.standardise = axes_has(product->scale->axes, column)};
+    Node *loadings =
+        principal_components(graph, table, term->mask, rows, column, level.at[0], options).loadings;
+    Block *block = coordinates_block(plan->coordinates, node_variable(use));
+    Axes own = AXES(use->operands[0]->made.at[0], use->operands[1]->made.at[0]);
+    loadings = ir_relabel(graph, loadings, own, block->variable->axes);
+    block->suggested =
+        evaluate_array(graph, transform_coordinates(graph, &block->transform, loadings), block->own);
+}
+
+void start_loadings(Plan *plan, Terms terms, Variables departures) {
+    Graph *graph = plan->graph;
+    Variables latents = {0};
+    for (long i = 0; i < departures.count; i++)
+        if (departures.items[i]->role == ROLE_LATENT)
+            PUSH(plan->context, latents, departures.items[i]);
+    Members members = members_of(graph, latents);
+    for (long t = 0; t < terms.count && !plan->problem; t++) {
+        Quadratic quadratic;
+        if (terms.items[t].prior_of || !quadratic_of(&members, terms.items[t].log, &quadratic))
+            continue;
+        for (long p = 0; p < quadratic.products.count; p++) {
+            const Product *product = &quadratic.products.items[p];
+            Node *table = without_departures(graph, product->left.constant, departures);
+            for (long i = 0; i < product->left.parts.count && !table->uses; i++)
+                start_from_components(plan, &terms.items[t], product, product->left.parts.items[i], table);
+        }
+    }
+}
