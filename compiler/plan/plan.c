@@ -9,11 +9,13 @@
 
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
+    rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
     rule_gaussian,
 };
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
+    drive_by_sites,
     drive_by_gradient,
 };
 

@@ -87,6 +87,7 @@ struct Plan {
     LIST(Record) records; /* in the order of elimination */
     Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
+    struct Sites *sites; /* or NULL */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;
@@ -96,9 +97,11 @@ struct Plan {
 };
 
 /* A rule returns whether it changed anything. */
+bool rule_sites(Plan *plan);
 bool rule_gaussian(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_by_sites(Plan *plan);
 bool drive_by_gradient(Plan *plan);
 
 /* 1 at the cells of a factor that this goal counts. */

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Problems and starts go side by side in the lanes where each is too small to fill them itself. */
-enum { LARGEST_ARRAY_IN_LANES = 6000, LARGEST_MATRIX_IN_LANES = 64, MOST_STANDARD_ERRORS = 60 };
+enum { LARGEST_ARRAY_IN_LANES = 6000, LARGEST_MATRIX_IN_LANES = 64 };
 /* Flops for one evaluation of every problem. */
 static const double CHEAP = 3e7, WORTH_THREADS = 3e8, COSTLY = 3e10;
 

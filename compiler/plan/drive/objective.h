@@ -19,6 +19,7 @@ typedef struct Objective {
 } Objective;
 
 #define FLAT_STEP 1e6
+enum { MOST_STANDARD_ERRORS = 60 };
 
 Objective *objective_build(Plan *plan, Node *total);
 /* The points that it returns are not yet mixed. */
