@@ -1,6 +1,7 @@
 /* Regrouping: contractions are ordered, factors leave the sums that they do not vary over, and functions
  * of gathered values are applied before the gather. A value that is shared is opened only where its parts
  * are smaller than it is, as the work would otherwise be done twice. */
+#include "compiler/ir/affine.h"
 #include "compiler/ir/monomial.h"
 #include "compiler/ir/passes.h"
 
@@ -82,7 +83,7 @@ static Node *optimised_scatter(Optimiser *optimiser, const Node *node, Node *con
     collect(optimiser, &outside, node->operands[0], 1, true, 1);
     Monomial inside = monomial_take(graph, &outside, node->bound);
     Node *scatter = ir_scatter(graph, monomial_node(graph, inside), node->bound, node->made, operands + 1);
-    monomial_times(graph, &outside, scatter, 1);
+    monomial_times(graph, &outside, ir_scatter_as_gather(graph, scatter), 1);
     return monomial_node(graph, outside);
 }
 

@@ -9,7 +9,10 @@
 
 /* Steps are in elements, and 0 along an axis that the array does not vary over. */
 typedef struct {
-    double *data;
+    union {
+        double *data;
+        float *singles; /* for a routine in float32 */
+    };
     long core[MAX_AXES];  /* along `bound` for an operand, along `made` for the result */
     long batch[MAX_AXES]; /* along the batch axes, in canonical order */
 } View;
@@ -47,12 +50,20 @@ static inline long frame_cells(const Frame *frame) {
 }
 
 /* Where a view's part for one batch cell starts; cells are numbered row-major. */
-static inline double *frame_at(const Frame *frame, const View *view, long cell) {
-    double *data = view->data;
+static inline long frame_offset(const Frame *frame, const View *view, long cell) {
+    long offset = 0;
     for (int i = frame->batch_rank - 1; i >= 0; cell /= frame->batch[i--])
-        data += cell % frame->batch[i] * view->batch[i];
-    return data;
+        offset += cell % frame->batch[i] * view->batch[i];
+    return offset;
 }
+
+static inline double *frame_at(const Frame *frame, const View *view, long cell) {
+    return view->data + frame_offset(frame, view, cell);
+}
+
+/* Routines that come in pairs: the one that graphs call, then the same on arrays of float32. */
+extern const Routine concat_routines[2], scan_routines[2], transform_routines[2],
+    spectral_product_routines[2];
 
 /* Dense matrices, with rows along `row` and columns along `column`, in the result too. */
 /* The lower factor of a symmetric matrix, zero above the diagonal. The adjoint is symmetric. */

@@ -6,12 +6,18 @@
 
 static double linear_flops(const Node *node) { return (double)node->made.at[0]->extent; }
 
-static void copy_box(double *to, long to_step, const double *from, long from_step, long count) {
+static void copy_box(const Frame *frame, long to, long to_step, const View *piece, long from, long from_step,
+                     long count) {
+    bool single = frame->node->routine != concat_routines;
+    size_t size = single ? sizeof(float) : sizeof(double);
     if (to_step == 1 && from_step == 1)
-        memcpy(to, from, (size_t)count * sizeof *to);
+        memcpy((char *)frame->result.data + to * size, (char *)piece->data + from * size, count * size);
+    else if (single)
+        for (long i = 0; i < count; i++)
+            frame->result.singles[to + i * to_step] = piece->singles[from + i * from_step];
     else
         for (long i = 0; i < count; i++)
-            to[i * to_step] = from[i * from_step];
+            frame->result.data[to + i * to_step] = piece->data[from + i * from_step];
 }
 
 static void concat_run(const Frame *frame) {
@@ -21,19 +27,18 @@ static void concat_run(const Frame *frame) {
     long width = last >= 0 && frame->result.batch[last] == 1 ? frame->batch[last] : 1,
          cells = frame_cells(frame);
     for (long cell = 0; cell < cells; cell += width) {
-        double *to = frame_at(frame, &frame->result, cell);
-        long step = frame->result.core[0];
+        long to = frame_offset(frame, &frame->result, cell), step = frame->result.core[0];
         for (int i = 0; i < node->count; i++) {
             const View *piece = &frame->operands[i];
-            const double *from = frame_at(frame, piece, cell);
-            long length = node->bound.at[i]->extent;
+            long from = frame_offset(frame, piece, cell), length = node->bound.at[i]->extent;
             if (width == 1)
-                copy_box(to, step, from, piece->core[i], length);
+                copy_box(frame, to, step, piece, from, piece->core[i], length);
             else if (step == width && piece->core[i] == width && piece->batch[last] == 1)
-                copy_box(to, 1, from, 1, length * width);
+                copy_box(frame, to, 1, piece, from, 1, length * width);
             else
                 for (long k = 0; k < length; k++)
-                    copy_box(to + k * step, 1, from + k * piece->core[i], piece->batch[last], width);
+                    copy_box(frame, to + k * step, 1, piece, from + k * piece->core[i], piece->batch[last],
+                             width);
             to += length * step;
         }
     }
@@ -50,10 +55,11 @@ static Node *concat_adjoint(Graph *graph, Node *node, int operand, Node *adjoint
                   axes_minus(domain, node->operands[operand]->axes));
 }
 
-static const Routine concat_routine = {"concat", NULL, concat_run, linear_flops, concat_adjoint};
+const Routine concat_routines[] = {{"concat", NULL, concat_run, linear_flops, concat_adjoint},
+                                   {"concat32", NULL, concat_run, linear_flops, NULL}};
 
 Node *ir_concat(Graph *graph, Node *const *pieces, Axes along, Axis *into) {
-    return ir_call(graph, &concat_routine, NULL, along.count, pieces, along, AXES(into));
+    return ir_call(graph, concat_routines, NULL, along.count, pieces, along, AXES(into));
 }
 
 static void cumsum_run(const Frame *frame) {

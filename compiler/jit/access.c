@@ -2,48 +2,91 @@
 #include "compiler/jit/emit.h"
 
 static LLVMValueRef first_lane(const Writer *writer, Value address) {
-    return address.offset ? emit_advance(writer, address.value, emit_integer(writer, address.offset))
+    return address.offset ? emit_advance(writer, address, emit_integer(writer, address.offset))
                           : address.value;
 }
 
-static LLVMValueRef alignment(const Writer *writer) {
-    return LLVMConstInt(LLVMInt32TypeInContext(writer->llvm), sizeof(double), false);
+static unsigned cell_bytes(const Writer *writer, Value address) {
+    return address.cell == writer->single ? sizeof(float) : sizeof(double);
 }
 
-static LLVMValueRef load(const Writer *writer, LLVMTypeRef type, LLVMValueRef pointer) {
-    LLVMValueRef value = LLVMBuildLoad2(writer->builder, type, pointer, "");
-    LLVMSetAlignment(value, sizeof(double));
+static LLVMValueRef alignment(const Writer *writer, Value address) {
+    return LLVMConstInt(writer->index, cell_bytes(writer, address), false);
+}
+
+static LLVMValueRef load(const Writer *writer, Value address) {
+    LLVMTypeRef type = address.consecutive ? vector_of(writer, address.cell) : address.cell;
+    LLVMValueRef value = LLVMBuildLoad2(writer->builder, type, first_lane(writer, address), "");
+    LLVMSetAlignment(value, cell_bytes(writer, address));
     return value;
 }
 
+static LLVMValueRef load_masked(const Writer *writer, Value address, LLVMValueRef mask, LLVMValueRef others) {
+    return emit_intrinsic(
+        writer, "llvm.masked.load", 2, (LLVMTypeRef[]){LLVMTypeOf(others), writer->pointer}, 4,
+        (LLVMValueRef[]){first_lane(writer, address), alignment(writer, address), mask, others});
+}
+
 /* The address of each lane. One that is masked out goes to the start, which is always in range. */
-static void lane_pointers(const Writer *writer, Value address, LLVMValueRef mask, LLVMValueRef *pointers) {
+static void lane_addresses(const Writer *writer, Value address, LLVMValueRef mask, Value *addresses) {
     LLVMBuilderRef builder = writer->builder;
-    LLVMValueRef start = first_lane(writer, address),
-                 offsets = emit_ramp(writer->integer, LANES, 0, address.consecutive);
+    Value start = {.value = first_lane(writer, address), .cell = address.cell};
+    LLVMValueRef offsets = emit_ramp(writer->integer, writer->lanes, 0, address.consecutive);
     if (address.spread)
         offsets = LLVMBuildAdd(builder, address.spread, offsets, "");
     if (mask)
         offsets = LLVMBuildSelect(builder, mask, offsets, LLVMConstNull(LLVMTypeOf(offsets)), "");
-    for (int lane = 0; lane < LANES; lane++)
-        pointers[lane] = emit_advance(
+    for (int lane = 0; lane < writer->lanes; lane++) {
+        addresses[lane] = start;
+        addresses[lane].value = emit_advance(
             writer, start, LLVMBuildExtractElement(builder, offsets, emit_integer(writer, lane), ""));
+    }
 }
 
 LLVMValueRef emit_load(const Writer *writer, Value address, LLVMValueRef mask) {
-    if (!address.spread) /* an array may be read a vector past its end */
-        return load(writer, address.consecutive ? writer->vector : writer->real, first_lane(writer, address));
-    LLVMValueRef pointers[LANES], result = LLVMGetPoison(writer->vector);
-    lane_pointers(writer, address, mask, pointers);
-    for (int lane = 0; lane < LANES; lane++)
-        result = LLVMBuildInsertElement(writer->builder, result, load(writer, writer->real, pointers[lane]),
+    LLVMTypeRef vector = vector_of(writer, address.cell);
+    if (!address.spread) { /* an array may be read VECTOR_BYTES past its end */
+        bool overruns =
+            mask && address.consecutive && cell_bytes(writer, address) * writer->lanes > VECTOR_BYTES;
+        return overruns ? load_masked(writer, address, mask, LLVMConstNull(vector)) : load(writer, address);
+    }
+    Value addresses[SINGLE_LANES];
+    LLVMValueRef result = LLVMGetPoison(vector);
+    lane_addresses(writer, address, mask, addresses);
+    for (int lane = 0; lane < writer->lanes; lane++)
+        result = LLVMBuildInsertElement(writer->builder, result, load(writer, addresses[lane]),
                                         emit_integer(writer, lane), "");
     return result;
 }
 
+/* The lanes whose number is below `count`. */
+static LLVMValueRef lanes_below(const Writer *writer, LLVMValueRef count) {
+    LLVMBuilderRef builder = writer->builder;
+    LLVMTypeRef type = writer->integer;
+    count =
+        emit_intrinsic(writer, "llvm.smax", 1, &type, 2, (LLVMValueRef[]){count, emit_integer(writer, 0)});
+    count = emit_intrinsic(writer, "llvm.smin", 1, &type, 2,
+                           (LLVMValueRef[]){count, emit_integer(writer, writer->lanes)});
+    return LLVMBuildICmp(builder, LLVMIntSLT, emit_ramp(writer->index, writer->lanes, 0, 1),
+                         emit_widen(writer, LLVMBuildTrunc(builder, count, writer->index, "")), "");
+}
+
+LLVMValueRef emit_slide(const Writer *writer, Value row, LLVMValueRef first, LLVMValueRef extent) {
+    LLVMBuilderRef builder = writer->builder;
+    Value last = row, start = row;
+    last.value = emit_advance(writer, row, extent);
+    last.offset--;
+    start.value = emit_advance(writer, row, first);
+    LLVMValueRef before = lanes_below(writer, LLVMBuildNeg(builder, first, ""));
+    LLVMValueRef not_past = lanes_below(writer, LLVMBuildSub(builder, extent, first, ""));
+    LLVMValueRef ends = LLVMBuildSelect(builder, before, emit_widen(writer, load(writer, row)),
+                                        emit_widen(writer, load(writer, last)), "");
+    return load_masked(writer, start, LLVMBuildXor(builder, before, not_past, ""), ends);
+}
+
 void emit_prefetch(const Writer *writer, Value address, long ahead) {
     enum { READ = 0, INTO_L2 = 2, DATA = 1 };
-    LLVMTypeRef flag = LLVMInt32TypeInContext(writer->llvm), pointer = writer->pointer;
+    LLVMTypeRef flag = writer->index, pointer = writer->pointer;
     address.offset += ahead;
     LLVMValueRef arguments[] = {first_lane(writer, address), LLVMConstInt(flag, READ, false),
                                 LLVMConstInt(flag, INTO_L2, false), LLVMConstInt(flag, DATA, false)};
@@ -55,10 +98,10 @@ void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMVal
     if (address.consecutive)
         value = emit_widen(writer, value);
     if (address.consecutive && mask)
-        emit_intrinsic(writer, "llvm.masked.store", 2, (LLVMTypeRef[]){writer->vector, writer->pointer}, 4,
-                       (LLVMValueRef[]){value, pointer, alignment(writer), mask});
+        emit_intrinsic(writer, "llvm.masked.store", 2, (LLVMTypeRef[]){LLVMTypeOf(value), writer->pointer}, 4,
+                       (LLVMValueRef[]){value, pointer, alignment(writer, address), mask});
     else
-        LLVMSetAlignment(LLVMBuildStore(writer->builder, value, pointer), sizeof(double));
+        LLVMSetAlignment(LLVMBuildStore(writer->builder, value, pointer), cell_bytes(writer, address));
 }
 
 void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef value, LLVMValueRef mask) {
@@ -67,15 +110,13 @@ void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef
                    mask);
         return;
     }
-    LLVMValueRef pointers[LANES];
-    lane_pointers(writer, address, mask, pointers);
+    Value addresses[SINGLE_LANES];
+    lane_addresses(writer, address, mask, addresses);
     value = emit_widen(writer, value);
-    if (mask) {
-        LLVMValueRef identity =
-            emit_widen(writer, LLVMConstReal(writer->real, reduction_identity(reduction)));
-        value = LLVMBuildSelect(writer->builder, mask, value, identity, "");
-    }
-    for (int lane = 0; lane < LANES; lane++)
-        emit_update(writer, reduction, (Value){.value = pointers[lane]},
+    if (mask)
+        value = LLVMBuildSelect(writer->builder, mask, value,
+                                emit_number_like(writer, value, reduction_identity(reduction)), "");
+    for (int lane = 0; lane < writer->lanes; lane++)
+        emit_update(writer, reduction, addresses[lane],
                     LLVMBuildExtractElement(writer->builder, value, emit_integer(writer, lane), ""), NULL);
 }

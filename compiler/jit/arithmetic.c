@@ -4,10 +4,21 @@
 #include <stdio.h>
 #include <string.h>
 
-static LLVMTypeRef index_type(const Writer *writer) { return LLVMInt32TypeInContext(writer->llvm); }
+static LLVMTypeRef element_type(LLVMValueRef value) {
+    return is_vector(value) ? LLVMGetElementType(LLVMTypeOf(value)) : LLVMTypeOf(value);
+}
+
+static bool is_single(const Writer *writer, LLVMValueRef value) {
+    return element_type(value) == writer->single;
+}
+
+LLVMValueRef emit_convert(const Writer *writer, LLVMValueRef value) {
+    LLVMTypeRef other = is_single(writer, value) ? writer->real : writer->single;
+    return LLVMBuildFPCast(writer->builder, value, type_like(writer, value, other), "");
+}
 
 LLVMValueRef emit_ramp(LLVMTypeRef type, int count, int first, int step) {
-    LLVMValueRef elements[LANES];
+    LLVMValueRef elements[SINGLE_LANES];
     bool real = LLVMGetTypeKind(type) == LLVMDoubleTypeKind;
     for (int i = 0, value = first; i < count; i++, value += step)
         elements[i] =
@@ -18,16 +29,15 @@ LLVMValueRef emit_ramp(LLVMTypeRef type, int count, int first, int step) {
 /* Picks from the lanes of `a`, then of `b`. */
 static LLVMValueRef pick(const Writer *writer, LLVMValueRef a, LLVMValueRef b, int count, int first,
                          int step) {
-    return LLVMBuildShuffleVector(writer->builder, a, b, emit_ramp(index_type(writer), count, first, step),
-                                  "");
+    return LLVMBuildShuffleVector(writer->builder, a, b, emit_ramp(writer->index, count, first, step), "");
 }
 
 LLVMValueRef emit_widen(const Writer *writer, LLVMValueRef value) {
     if (is_vector(value))
         return value;
-    LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), LANES));
+    LLVMValueRef empty = LLVMGetPoison(vector_of(writer, LLVMTypeOf(value)));
     return pick(writer, LLVMBuildInsertElement(writer->builder, empty, value, emit_integer(writer, 0), ""),
-                empty, LANES, 0, 0);
+                empty, writer->lanes, 0, 0);
 }
 
 static void match_shapes(const Writer *writer, int count, LLVMValueRef *operands) {
@@ -70,12 +80,16 @@ static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValu
     char name[NAME_ROOM];
     (void)snprintf(name, sizeof name, SCALAR_PREFIX "%s", map->name);
     LLVMValueRef arguments[] = {operands[0], operands[map->arity > 1], operands[map->arity - 1]};
-    return call_library(writer, name, COUNT_OF(arguments), arguments);
+    bool single = is_single(writer, operands[0]);
+    for (int i = 0; single && i < COUNT_OF(arguments); i++)
+        arguments[i] = emit_convert(writer, arguments[i]);
+    LLVMValueRef result = call_library(writer, name, COUNT_OF(arguments), arguments);
+    return single ? emit_convert(writer, result) : result;
 }
 
 static LLVMValueRef call_each_lane(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
-    LLVMValueRef result = LLVMGetPoison(writer->vector), scalars[3] = {0};
-    for (int lane = 0; lane < LANES; lane++) {
+    LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(operands[0])), scalars[3] = {0};
+    for (int lane = 0; lane < writer->lanes; lane++) {
         LLVMValueRef at = emit_integer(writer, lane);
         for (int i = 0; i < map->arity; i++)
             scalars[i] = LLVMBuildExtractElement(writer->builder, operands[i], at, "");
@@ -88,17 +102,19 @@ static LLVMValueRef call_each_lane(const Writer *writer, const MapOp *map, LLVMV
 static LLVMValueRef call_sleef(const Writer *writer, const MapOp *map, LLVMValueRef *operands, int first,
                                int count) {
     const Target *target = jit_target();
-    if (count > target->width) {
+    bool single = is_single(writer, operands[0]);
+    if (count > target->width * (single ? 2 : 1)) {
         LLVMValueRef low = call_sleef(writer, map, operands, first, count / 2);
         return pick(writer, low, call_sleef(writer, map, operands, first + count / 2, count / 2), count, 0,
                     1);
     }
     char name[NAME_ROOM];
-    (void)snprintf(name, sizeof name, "Sleef_%sd%d_%s%s", map->vector_name, count, map->vector_accuracy,
-                   target->sleef_suffix);
+    (void)snprintf(name, sizeof name, "Sleef_%s%c%d_%s%s", map->vector_name, single ? 'f' : 'd', count,
+                   map->vector_accuracy, target->sleef_suffix);
     LLVMValueRef parts[3] = {0};
     for (int i = 0; i < map->arity; i++)
-        parts[i] = count == LANES ? operands[i] : pick(writer, operands[i], operands[i], count, first, 1);
+        parts[i] =
+            count == writer->lanes ? operands[i] : pick(writer, operands[i], operands[i], count, first, 1);
     return call_library(writer, name, map->arity, parts);
 }
 
@@ -108,8 +124,8 @@ static LLVMValueRef choose(const Writer *writer, LLVMRealPredicate test, LLVMVal
                            "");
 }
 
-static LLVMValueRef number_like(const Writer *writer, LLVMValueRef model, double number) {
-    LLVMValueRef scalar = LLVMConstReal(writer->real, number);
+LLVMValueRef emit_number_like(const Writer *writer, LLVMValueRef model, double number) {
+    LLVMValueRef scalar = LLVMConstReal(element_type(model), number);
     return is_vector(model) ? emit_widen(writer, scalar) : scalar;
 }
 
@@ -118,7 +134,7 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
     match_shapes(writer, map->arity, operands);
     LLVMBuilderRef builder = writer->builder;
     LLVMValueRef a = operands[0], b = operands[map->arity > 1];
-    LLVMValueRef zero = number_like(writer, a, 0), one = number_like(writer, a, 1);
+    LLVMValueRef zero = emit_number_like(writer, a, 0), one = emit_number_like(writer, a, 1);
     switch (op) {
     case OP_NEG:
         return LLVMBuildFNeg(builder, a, "");
@@ -126,7 +142,7 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
         return instruction(writer, "llvm.fabs", 1, operands);
     case OP_SIGN:
         return choose(writer, LLVMRealOGT, a, zero, one,
-                      choose(writer, LLVMRealOLT, a, zero, number_like(writer, a, -1), zero));
+                      choose(writer, LLVMRealOLT, a, zero, emit_number_like(writer, a, -1), zero));
     case OP_FLOOR:
         return instruction(writer, "llvm.floor", 1, operands);
     case OP_SQRT:
@@ -154,9 +170,11 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
     case OP_SELECT:
         return choose(writer, LLVMRealUNE, a, zero, b, operands[2]);
     default:
+        if (is_single(writer, a) && (op == OP_EXP || op == OP_TANH))
+            return op == OP_EXP ? emit_single_exp(writer, a) : emit_single_tanh(writer, a);
         if (!is_vector(a))
             return call_scalar(writer, map, operands);
-        return map->vector_name ? call_sleef(writer, map, operands, 0, LANES)
+        return map->vector_name ? call_sleef(writer, map, operands, 0, writer->lanes)
                                 : call_each_lane(writer, map, operands);
     }
 }
@@ -165,6 +183,15 @@ LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVM
     LLVMValueRef operands[] = {a, b, c};
     match_shapes(writer, 3, operands);
     return instruction(writer, "llvm.fmuladd", 3, operands);
+}
+
+LLVMValueRef emit_gated_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef total,
+                            LLVMValueRef mask) {
+    a = emit_widen(writer, a);
+    LLVMValueRef open = LLVMBuildFCmp(writer->builder, LLVMRealUNE, a, emit_number_like(writer, a, 0), "");
+    if (mask)
+        open = LLVMBuildAnd(writer->builder, open, mask, "");
+    return LLVMBuildSelect(writer->builder, open, emit_fma(writer, a, b, total), total, "");
 }
 
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term) {
@@ -176,17 +203,17 @@ LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total
     return choose(writer, LLVMRealUNO, operands[0], operands[0], operands[0], larger);
 }
 
-/* Each round packs two vectors into one by combining neighbouring lanes, so eight share the work. */
+/* Each round packs two vectors into one by combining neighbouring lanes, so many share the work. */
 void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors) {
     LLVMValueRef packed[MAX_COPIES];
     memcpy((void *)packed, (void *)vectors, (size_t)count * sizeof(LLVMValueRef));
-    for (int width = LANES, left = count; width > 1; width /= 2, left = (left + 1) / 2)
+    for (int width = writer->lanes, left = count; width > 1; width /= 2, left = (left + 1) / 2)
         for (int i = 0; i < left; i += 2) {
             LLVMValueRef a = packed[i], b = packed[MIN(i + 1, left - 1)];
-            LLVMValueRef even = pick(writer, a, b, LANES, 0, 2);
-            packed[i / 2] = emit_combine(writer, reduction, even, pick(writer, a, b, LANES, 1, 2));
+            LLVMValueRef even = pick(writer, a, b, writer->lanes, 0, 2);
+            packed[i / 2] = emit_combine(writer, reduction, even, pick(writer, a, b, writer->lanes, 1, 2));
         }
     for (int i = 0; i < count; i++)
-        vectors[i] =
-            LLVMBuildExtractElement(writer->builder, packed[i / LANES], emit_integer(writer, i % LANES), "");
+        vectors[i] = LLVMBuildExtractElement(writer->builder, packed[i / writer->lanes],
+                                             emit_integer(writer, i % writer->lanes), "");
 }

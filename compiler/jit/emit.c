@@ -94,26 +94,26 @@ static Value advance(const Nest *nest, const Instruction *instruction, int copy)
             address.consecutive = true;
         else
             address =
-                add_spread(nest, address, times(nest, emit_ramp(nest->writer->integer, LANES, 0, 1), stride));
+                add_spread(nest, address,
+                           times(nest, emit_ramp(nest->writer->integer, nest->kernel->lanes, 0, 1), stride));
     } else if (stride.argument == NONE) {
         address.offset += along * stride.constant;
     } else {
         position = plus(nest, position, along);
     }
     if (!LLVMIsNull(position))
-        address.value = emit_advance(nest->writer, address.value, times(nest, position, stride));
+        address.value = emit_advance(nest->writer, address, times(nest, position, stride));
     return address;
 }
 
 static Value look_up(const Nest *nest, const Instruction *instruction, int copy) {
     Value address = *value_of(nest, instruction->operands[0], copy);
     LLVMValueRef index = value_of(nest, instruction->operands[1], copy)->value;
-    LLVMTypeRef type =
-        is_vector(index) ? LLVMVectorType(nest->writer->integer, LANES) : nest->writer->integer;
+    LLVMTypeRef type = type_like(nest->writer, index, nest->writer->integer);
     LLVMValueRef cells = times(nest, LLVMBuildFPToSI(nest->builder, index, type, ""), instruction->quantity);
     if (is_vector(index))
         return add_spread(nest, address, cells);
-    address.value = emit_advance(nest->writer, address.value, cells);
+    address.value = emit_advance(nest->writer, address, cells);
     return address;
 }
 
@@ -123,7 +123,7 @@ static LLVMValueRef position_value(const Nest *nest, int loop, int copy) {
     if (loop != nest->kernel->lane)
         return LLVMBuildSIToFP(nest->builder, plus(nest, nest->cursors[loop].start, along), writer->real, "");
     LLVMValueRef first = LLVMBuildSIToFP(nest->builder, nest->lane_starts[along], writer->real, "");
-    return emit_map(writer, OP_ADD, (LLVMValueRef[3]){first, emit_ramp(writer->real, LANES, 0, 1)});
+    return emit_map(writer, OP_ADD, (LLVMValueRef[3]){first, emit_ramp(writer->real, writer->lanes, 0, 1)});
 }
 
 static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction, int copy) {
@@ -142,20 +142,32 @@ static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction
         return emit_map(writer, instruction->op, operands);
     case DO_FMA:
         return emit_fma(writer, operands[0], operands[1], operands[2]);
-    case DO_LOAD:
+    case DO_CONVERT:
+        return emit_convert(writer, operands[0]);
+    case DO_SLIDE: {
+        LLVMValueRef first =
+            LLVMBuildAdd(nest->builder, LLVMBuildFPToSI(nest->builder, operands[1], writer->integer, ""),
+                         nest->lane_starts[copy_along(nest, copy, instruction->loop)], "");
+        return emit_slide(writer, *value_of(nest, instruction->operands[0], copy), first,
+                          quantity_value(nest, instruction->quantity));
+    }
+    default:
         if (instruction->quantity.constant)
             emit_prefetch(writer, *value_of(nest, instruction->operands[0], copy),
                           instruction->quantity.constant);
         return emit_load(writer, *value_of(nest, instruction->operands[0], copy), mask_of(nest, copy));
-    default: {
-        LLVMValueRef buffer =
-            load_at(nest, writer->pointer, SLOTS, quantity_value(nest, instruction->quantity));
-        if (instruction->action == DO_BUFFER)
-            return buffer;
-        return emit_advance(writer, buffer,
-                            LLVMBuildNeg(nest->builder, LLVMGetParam(nest->function, BEGIN), ""));
     }
-    }
+}
+
+static Value buffer_address(const Nest *nest, const Instruction *instruction) {
+    const Writer *writer = nest->writer;
+    Value buffer = {.value =
+                        load_at(nest, writer->pointer, SLOTS, quantity_value(nest, instruction->quantity)),
+                    .cell = instruction->single ? writer->single : writer->real};
+    if (instruction->action == DO_TILE)
+        buffer.value = emit_advance(writer, buffer,
+                                    LLVMBuildNeg(nest->builder, LLVMGetParam(nest->function, BEGIN), ""));
+    return buffer;
 }
 
 /* One copy of the instructions that belong inside `level` loops and no more. */
@@ -170,13 +182,16 @@ static void emit_instructions(const Nest *nest, int level, int copy) {
             *value = advance(nest, instruction, copy);
         else if (instruction->action == DO_LOOKUP)
             *value = look_up(nest, instruction, copy);
+        else if (instruction->action >= DO_BUFFER)
+            *value = buffer_address(nest, instruction);
         else
             *value = (Value){.value = plain_value(nest, instruction, copy)};
     }
 }
 
 static LLVMValueRef identity(const Nest *nest) {
-    return LLVMConstReal(nest->writer->real, reduction_identity(nest->kernel->reduction));
+    return LLVMConstReal(nest->kernel->single ? nest->writer->single : nest->writer->real,
+                         reduction_identity(nest->kernel->reduction));
 }
 
 static void add_term(Nest *nest, int copy) {
@@ -184,13 +199,18 @@ static void add_term(Nest *nest, int copy) {
     const Writer *writer = nest->writer;
     LLVMValueRef total = nest->totals[copy], term = value_of(nest, kernel->value, copy)->value, next;
     LLVMValueRef factor = kernel->factor == NONE ? NULL : value_of(nest, kernel->factor, copy)->value;
+    LLVMValueRef mask = kernel->lane >= kernel->outer_count ? mask_of(nest, copy) : NULL;
+    if (kernel->gated) {
+        nest->totals[copy] = emit_gated_fma(writer, term, factor, total, mask);
+        return;
+    }
     if (kernel->outer_count == kernel->loop_count)
         next = factor ? emit_map(writer, OP_MUL, (LLVMValueRef[3]){term, factor}) : term;
     else
         next = factor ? emit_fma(writer, term, factor, total)
                       : emit_combine(writer, kernel->reduction, total, term);
-    if (kernel->lane >= kernel->outer_count && mask_of(nest, copy))
-        next = LLVMBuildSelect(nest->builder, mask_of(nest, copy), next, total, "");
+    if (mask)
+        next = LLVMBuildSelect(nest->builder, mask, next, total, "");
     nest->totals[copy] = kernel->lane == NONE ? next : emit_widen(writer, next);
 }
 
@@ -227,17 +247,17 @@ static void write_totals(Nest *nest) {
 static void place_lanes(Nest *nest, const Cursor *cursor, bool masked) {
     const Writer *writer = nest->writer;
     for (int i = 0; i < nest->kernel->loops[nest->kernel->lane].jam; i++) {
-        LLVMValueRef start = plus(nest, cursor->counter, (long)i * LANES);
+        LLVMValueRef start = plus(nest, cursor->counter, (long)i * writer->lanes);
         if (i > 0)
-            start = smaller(
-                nest, start,
-                LLVMBuildAnd(nest->builder, plus(nest, cursor->end, -1), emit_integer(writer, -LANES), ""));
+            start = smaller(nest, start,
+                            LLVMBuildAnd(nest->builder, plus(nest, cursor->end, -1),
+                                         emit_integer(writer, -writer->lanes), ""));
         nest->lane_starts[i] = start;
         nest->masks[i] = NULL;
         if (masked) {
             LLVMValueRef left = emit_widen(writer, LLVMBuildSub(nest->builder, cursor->end, start, ""));
-            nest->masks[i] =
-                LLVMBuildICmp(nest->builder, LLVMIntSLT, emit_ramp(writer->integer, LANES, 0, 1), left, "");
+            nest->masks[i] = LLVMBuildICmp(nest->builder, LLVMIntSLT,
+                                           emit_ramp(writer->integer, writer->lanes, 0, 1), left, "");
         }
     }
 }
@@ -286,7 +306,7 @@ static void emit_loop(Nest *nest, int level) {
     const Kernel *kernel = nest->kernel;
     const Loop *loop = &kernel->loops[level];
     bool lane = level == kernel->lane, tiled = lane && kernel->tiled, masked = lane && kernel->ragged;
-    long step = (long)loop->jam * (lane ? LANES : 1);
+    long step = (long)loop->jam * (lane ? kernel->lanes : 1);
     LLVMValueRef begin = tiled ? LLVMGetParam(nest->function, BEGIN) : emit_integer(nest->writer, 0);
     LLVMValueRef stop = tiled ? LLVMGetParam(nest->function, END) : quantity_value(nest, loop->extent);
     nest->cursors[level].end = stop;
@@ -320,7 +340,8 @@ static void add_attribute(const Nest *nest, const char *name) {
                             LLVMCreateEnumAttribute(nest->writer->llvm, kind, 0));
 }
 
-void emit_kernel(const Writer *writer, const Kernel *kernel, int number, Value *values) {
+void emit_kernel(Writer *writer, const Kernel *kernel, int number, Value *values) {
+    writer->lanes = kernel->lanes;
     char name[NAME_ROOM];
     (void)snprintf(name, sizeof name, KERNEL_NAME, number);
     LLVMTypeRef parameters[] = {writer->pointer, writer->pointer, writer->integer, writer->integer};

@@ -17,7 +17,8 @@ typedef struct {
     LLVMContextRef llvm;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
-    LLVMTypeRef real, vector, integer, pointer;
+    LLVMTypeRef real, single, integer, index, pointer; /* `index` is an integer of 32 bits */
+    int lanes;                                         /* of the kernel being written */
 } Writer;
 
 /* A number or a vector, in `value`; or an address for each lane, which is the sum of all four. */
@@ -26,14 +27,23 @@ typedef struct {
     long offset;         /* kept apart so that it folds into the instruction that uses it */
     bool consecutive;    /* each lane adds its own number */
     LLVMValueRef spread; /* and its element of this vector, if there is one */
+    LLVMTypeRef cell;    /* what is at the address */
 } Value;
 
 /* `values` has room for each argument, and each copy of each instruction. */
-void emit_kernel(const Writer *writer, const Kernel *kernel, int number, Value *values);
+void emit_kernel(Writer *writer, const Kernel *kernel, int number, Value *values);
 
 /* Arithmetic on scalars and vectors alike: the result is a vector if any operand is. */
 LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands);
 LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c);
+/* The total, plus a b where a is not 0 and `mask`, if there is one, holds. */
+LLVMValueRef emit_gated_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef total,
+                            LLVMValueRef mask);
+/* To the other precision. */
+LLVMValueRef emit_convert(const Writer *writer, LLVMValueRef value);
+LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x);
+LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x);
+LLVMValueRef emit_number_like(const Writer *writer, LLVMValueRef model, double number);
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term);
 /* Replaces each vector by the reduction of its lanes. */
 void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors);
@@ -46,6 +56,8 @@ LLVMValueRef emit_intrinsic(const Writer *writer, const char *name, int type_cou
 
 /* Memory. A lane that `mask` leaves out touches nothing out of range; NULL leaves out none. */
 LLVMValueRef emit_load(const Writer *writer, Value address, LLVMValueRef mask);
+/* The cells of a row from `first` on, those outside it being its nearer end. */
+LLVMValueRef emit_slide(const Writer *writer, Value row, LLVMValueRef first, LLVMValueRef extent);
 void emit_prefetch(const Writer *writer, Value address, long ahead);
 void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask);
 /* Combines `value` into memory. Lanes may share an address. */
@@ -54,11 +66,18 @@ void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef
 static inline bool is_vector(LLVMValueRef value) {
     return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind;
 }
+static inline LLVMTypeRef vector_of(const Writer *writer, LLVMTypeRef element) {
+    return LLVMVectorType(element, (unsigned)writer->lanes);
+}
+/* `element`, or a vector of it if `model` is a vector. */
+static inline LLVMTypeRef type_like(const Writer *writer, LLVMValueRef model, LLVMTypeRef element) {
+    return is_vector(model) ? vector_of(writer, element) : element;
+}
 static inline LLVMValueRef emit_integer(const Writer *writer, long value) {
     return LLVMConstInt(writer->integer, (unsigned long long)value, true);
 }
-static inline LLVMValueRef emit_advance(const Writer *writer, LLVMValueRef pointer, LLVMValueRef cells) {
-    return LLVMBuildGEP2(writer->builder, writer->real, pointer, &cells, 1, "");
+static inline LLVMValueRef emit_advance(const Writer *writer, Value address, LLVMValueRef cells) {
+    return LLVMBuildGEP2(writer->builder, address.cell, address.value, &cells, 1, "");
 }
 
 #endif

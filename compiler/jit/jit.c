@@ -120,14 +120,15 @@ static void generate(Module *module, LLVMModuleRef code, Product product) {
 
 static void build_module(Module *module, Kernels kernels, Product product) {
     LLVMContextRef llvm = LLVMContextCreate();
-    LLVMTypeRef real = LLVMDoubleTypeInContext(llvm);
     Writer writer = {llvm,
                      LLVMModuleCreateWithNameInContext("tacit", llvm),
                      LLVMCreateBuilderInContext(llvm),
-                     real,
-                     LLVMVectorType(real, LANES),
+                     LLVMDoubleTypeInContext(llvm),
+                     LLVMFloatTypeInContext(llvm),
                      LLVMInt64TypeInContext(llvm),
-                     LLVMPointerTypeInContext(llvm, 0)};
+                     LLVMInt32TypeInContext(llvm),
+                     LLVMPointerTypeInContext(llvm, 0),
+                     LANES};
     LLVMSetTarget(writer.module, target.triple);
     for (long i = 0; i < module->members.count; i++)
         emit_kernel(&writer, kernels.at[module->members.items[i]], module->members.items[i], module->values);

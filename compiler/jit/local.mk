@@ -3,6 +3,7 @@ jit_sources = \
     compiler/jit/arithmetic.c \
     compiler/jit/cache.c compiler/jit/cache.h \
     compiler/jit/emit.c compiler/jit/emit.h \
+    compiler/jit/inline.c \
     compiler/jit/jit.c compiler/jit/jit.h
 libtacit_a_SOURCES += $(jit_sources)
 

@@ -1,7 +1,6 @@
 /* Chooses the nodes to store. Every other node is computed inside the loops of its users. */
+#include "compiler/ir/affine.h"
 #include "compiler/lower/schedule.h"
-
-#include <math.h>
 
 enum {
     GATHER_COST = 8,
@@ -16,18 +15,6 @@ enum {
 static Axis *last_axis(Axes axes) { return axes.count ? axes.at[axes.count - 1] : NULL; }
 static bool is_fusible(const Node *node) { return op_is_map(node->op) || node->op == OP_GATHER; }
 
-static bool is_affine(const Node *node, int depth) {
-    if (node->op == OP_CONST || node->op == OP_IOTA)
-        return node->op == OP_IOTA || node->number == floor(node->number);
-    bool scales =
-        node->op == OP_MUL && (node->operands[0]->op == OP_CONST || node->operands[1]->op == OP_CONST);
-    if (depth == 0 || !(scales || node->op == OP_ADD || node->op == OP_SUB || node->op == OP_NEG))
-        return false;
-    return is_affine(node->operands[0], depth - 1) && is_affine(node->operands[node->count - 1], depth - 1);
-}
-
-static bool is_index_arithmetic(const Node *node) { return is_affine(node, 6); }
-
 /* Whether a gather reads its source in whole vectors. */
 static bool is_view(const Node *gather) {
     const Axis *lane = last_axis(gather->axes), *contiguous = last_axis(gather->operands[0]->axes);
@@ -35,7 +22,7 @@ static bool is_view(const Node *gather) {
         return true;
     for (int i = 0; i < gather->bound.count; i++) {
         const Node *index = gather->operands[i + 1];
-        if (axes_has(index->axes, lane) && (gather->bound.at[i] != contiguous || !is_index_arithmetic(index)))
+        if (axes_has(index->axes, lane) && (gather->bound.at[i] != contiguous || !ir_is_affine(index)))
             return false;
     }
     return lane == contiguous || axes_has(gather->bound, lane) || !axes_has(gather->operands[0]->axes, lane);
@@ -51,12 +38,12 @@ static bool is_pushed(const Schedule *schedule, const Node *gather) {
 
 /* Operands with fewer axes are stored or hoisted, and cost little. */
 static int weigh(const Schedule *schedule, const Node *node) {
-    if (is_index_arithmetic(node) || node->op == OP_CONST)
+    if (ir_is_affine(node) || node->op == OP_CONST)
         return 0;
     if (!is_fusible(node) || fact_of(schedule, node)->place.buffer)
         return LOAD_COST;
     bool gathers = node->op == OP_GATHER;
-    int weight = !gathers ? op_cost(node->op) : is_view(node) ? LOAD_COST : GATHER_COST;
+    int weight = !gathers ? op_cost(node->op) + node_converts(node) : is_view(node) ? LOAD_COST : GATHER_COST;
     for (int i = 0; i < node->count; i++) {
         const Node *operand = node->operands[i];
         bool squared = i == 1 && operand == node->operands[0];
@@ -80,7 +67,7 @@ static bool may_be_symmetric(const Node *node, const Fact *fact) {
 static bool should_store(const Node *node, const Fact *fact) {
     if (fact->must_store || !(is_fusible(node) || node->count == 0))
         return true;
-    if (node->count == 0 || is_index_arithmetic(node))
+    if (node->count == 0 || ir_is_affine(node))
         return false;
     long cells = axes_size(node->axes);
     int limit = node->axes.count > 2 && cells > LARGE_NEST ? 2 * RECOMPUTE_LIMIT : RECOMPUTE_LIMIT;
@@ -127,6 +114,7 @@ static Axes loop_axes(Graph *graph, const Statement *statement) {
 Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, bool copies) {
     Statement *statement = buffer->writer = NEW(schedule->context, Statement, 1);
     *statement = (Statement){.node = node, .copies = copies, .target = {buffer, node->axes}};
+    buffer->single = node_is_single(schedule, node);
     statement->loops = loop_axes(schedule->graph, statement);
     Axis *lane = last_axis(statement->loops);
     statement->keeps_lane = copies || is_fusible(node) || !axes_has(node->bound, lane);
@@ -168,9 +156,11 @@ static void claim_operands(Schedule *schedule, const Node *node, const Fact *use
 
 static void place_arguments(Schedule *schedule, Nodes nodes) {
     Function function = schedule->function;
-    for (int i = 0; i < function.input_count; i++)
-        fact_of(schedule, function.inputs[i])->place =
-            (Place){buffer_new(schedule, HOME_INPUT), function.inputs[i]->axes};
+    for (int i = 0; i < function.input_count; i++) {
+        Buffer *buffer = buffer_new(schedule, HOME_INPUT);
+        buffer->single = node_is_single(schedule, function.inputs[i]);
+        fact_of(schedule, function.inputs[i])->place = (Place){buffer, function.inputs[i]->axes};
+    }
     for (int i = 0; i < function.output_count; i++)
         buffer_new(schedule, HOME_OUTPUT);
     Table known = {0};

@@ -104,6 +104,8 @@ typedef struct {
     double partial; /* those, and the cells of scatters */
 } Demand;
 
+static double in_doubles(const Buffer *buffer, double cells) { return buffer->single ? cells / 2 : cells; }
+
 static Demand measure(const Schedule *schedule, const Group *group) {
     Demand demand = {0};
     double *dying = NEW(schedule->context, double, group->count), alive = 0;
@@ -111,22 +113,23 @@ static Demand measure(const Schedule *schedule, const Group *group) {
     for (int i = 0; i < group->count; i++) {
         const Statement *statement = schedule->statements.items[group->first + i];
         double cells = (double)axes_size(statement->target.layout);
+        double row = in_doubles(statement->target.buffer, cells) / (double)group->lane->extent;
         demand.flops += statement->flops;
         if (!statement->keeps_lane) {
             demand.partial += cells;
             demand.sums += statement_is_scatter(statement) ? 0 : cells;
         } else if (stays_in_tile(statement)) {
             seen[statement->target.buffer->slot] = true;
-            alive += cells / (double)group->lane->extent;
-            dying[statement->target.buffer->last - group->first] += cells / (double)group->lane->extent;
+            alive += row;
+            dying[statement->target.buffer->last - group->first] += row;
         }
         demand.held = MAX(demand.held, alive);
         alive -= dying[i];
         for (long j = 0; j < statement->reads.count; j++) {
             const Read *read = &statement->reads.items[j];
             if (read->reused && !seen[read->buffer->slot]) {
-                demand.reread += (double)read->rows;
-                demand.swept += read->aligned ? 0 : (double)read->cells;
+                demand.reread += in_doubles(read->buffer, (double)read->rows);
+                demand.swept += read->aligned ? 0 : in_doubles(read->buffer, (double)read->cells);
             }
             seen[read->buffer->slot] |= read->reused;
         }
@@ -134,18 +137,18 @@ static Demand measure(const Schedule *schedule, const Group *group) {
     return demand;
 }
 
-static long choose_tile(Demand demand, long extent, double chunks) {
+static long choose_tile(Demand demand, long extent, double chunks, long lanes) {
     double rows = MAX(demand.held + demand.reread, 1);
     double tile = MIN(TILE_CELLS / rows, LONG_TILE);
     /* Each tile ends by adding up the lanes of every sum, which only a longer tile makes up for. */
-    tile = MAX(tile, MIN(16 * demand.sums / rows, LONG_TILE / 4.0));
+    tile = MAX(tile, MIN(16 * demand.sums / rows, 32.0 * (double)lanes));
     if (demand.swept > CACHE_CELLS) /* or for fetching them again from far away */
         tile = MAX(tile, LONG_TILE / 4.0);
     tile = MIN(tile, (double)extent / MIN(chunks, 4));
     if (extent <= SHORT_TILE)
-        return LANES;
+        return lanes;
     if (demand.held * SHORT_TILE > CACHE_CELLS)
-        return demand.held * SHORT_TILE > TILE_CELL_LIMIT ? LANES : 2 * LANES;
+        return demand.held * SHORT_TILE > TILE_CELL_LIMIT ? lanes : 2 * lanes;
     tile = MIN(tile, CACHE_CELLS / MAX(demand.held, 1));
     return MAX((long)tile / SHORT_TILE, 1) * SHORT_TILE;
 }
@@ -157,7 +160,7 @@ static void cut_group(Schedule *schedule, Group *group) {
     chunks = MAX(MIN(chunks, MAX_CHUNKS), 1);
     if (chunks < 2 && (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
         return;
-    long tile = choose_tile(demand, extent, chunks);
+    long tile = choose_tile(demand, extent, chunks, schedule_lanes(schedule));
     if (tile >= extent)
         return;
     group->tile = tile;
@@ -176,7 +179,7 @@ void cut_tiles(Schedule *schedule) {
     find_lifetimes(schedule);
     for (long i = 0; i < schedule->groups.count; i++) {
         Group *group = schedule->groups.items[i];
-        if (group->lane && group->lane->extent > LANES)
+        if (group->lane && group->lane->extent > schedule_lanes(schedule))
             cut_group(schedule, group);
     }
 }

@@ -20,7 +20,7 @@ static long trips(const Statement *statement, int loop) {
         extent.argument == NONE ? extent.constant : statement->arguments.items[extent.argument].integer;
     if (loop != kernel->lane)
         return length;
-    return round_up(kernel->tiled ? statement->group->tile : length, LANES) / LANES;
+    return round_up(kernel->tiled ? statement->group->tile : length, kernel->lanes) / kernel->lanes;
 }
 
 /* Cycles for each term with the jams as they stand, on two ports for loads and two for arithmetic. */
@@ -33,10 +33,10 @@ static double estimate(const Statement *statement, double flops) {
         if (!(instruction->varies >> kernel->outer_count))
             continue;
         int count = kernel_copies(kernel, instruction->varies);
-        if (instruction->action == DO_LOAD)
+        if (instruction->action == DO_LOAD || instruction->action == DO_SLIDE)
             loads +=
                 count * (instruction->varies >> kernel->lane & 1 ? 2 : 1); /* a vector is often not in L1 */
-        else if (instruction->action <= DO_FMA)
+        else if (instruction->action <= DO_CONVERT)
             arithmetic += count * (instruction->action == DO_MAP ? op_cost(instruction->op) : 1);
     }
     for (int i = 0; i < kernel->outer_count; i++) {

@@ -41,6 +41,7 @@ typedef struct {
     long scope_count;
 } Builder;
 
+static const double SHIFT_LIMIT = 0x1p48; /* past any row, and within a pointer's reach */
 static const Quantity NO_QUANTITY = {0, NONE};
 
 static int lower(Builder *builder, const Node *node, const Scope *scope);
@@ -92,6 +93,8 @@ static int compute(Builder *builder, Action action, Op op, int a, int b, int c) 
 }
 
 static int binary(Builder *builder, Op op, int a, int b) { return compute(builder, DO_MAP, op, a, b, NONE); }
+
+static int convert(Builder *builder, int a) { return compute(builder, DO_CONVERT, OP_CONST, a, NONE, NONE); }
 
 static int position_value(Builder *builder, const Position *position) {
     if (position->value != NONE)
@@ -159,6 +162,8 @@ static bool stays_within(const Builder *builder, const Position *position, long 
 
 /* The index, clamped unless it is proved to be in range. NaN goes to 0. */
 static Position lower_index(Builder *builder, const Node *index, const Scope *scope, long extent) {
+    if (index->op == OP_IOTA && index->made.at[0]->extent == extent)
+        return *position_along(scope, index->made.at[0]);
     Position position = {.value = NONE};
     if (add_affine(index, scope, 1, 0, &position) && stays_within(builder, &position, extent))
         return position;
@@ -199,7 +204,7 @@ static int step(Builder *builder, int address, int loop, int value, long stride,
 /* The terms go from the outermost loop inward, so that each is added no more often than it changes. */
 static int lower_address(Builder *builder, const Place *place, const Scope *scope) {
     bool tile = place->buffer->home == HOME_TILE;
-    Instruction base = {tile ? DO_TILE : DO_BUFFER, .loop = NONE};
+    Instruction base = {tile ? DO_TILE : DO_BUFFER, .loop = NONE, .single = place->buffer->single};
     base.quantity = argument(builder, DO_BUFFER, (KernelArgument){place->buffer->slot});
     int address = add(builder, base);
     for (int loop = NONE; loop < builder->kernel->loop_count; loop++) {
@@ -256,9 +261,64 @@ static long look_ahead(const Builder *builder, const Place *place) {
     return statement->group->tile;
 }
 
+static bool varies_by_lane(const Builder *builder, int value) {
+    return builder->kernel->lane != NONE &&
+           instruction_at(builder, value)->varies >> builder->kernel->lane & 1;
+}
+
+/* What the value exceeds the position along the lane loop by, if that is the same in every lane, or NONE. */
+static int lane_shift(Builder *builder, int value) {
+    Instruction sum = *instruction_at(builder, value);
+    if (sum.action == DO_POSITION)
+        return number(builder, 0);
+    int moving = NONE;
+    for (int i = 0; i < sum.count; i++)
+        if (varies_by_lane(builder, sum.operands[i])) {
+            bool added = sum.op == OP_ADD || (sum.op == OP_SUB && i == 0) || (sum.action == DO_FMA && i == 2);
+            if (!added || moving != NONE)
+                return NONE;
+            moving = i;
+        }
+    if (moving == NONE || (sum.operands[moving] = lane_shift(builder, sum.operands[moving])) == NONE)
+        return NONE;
+    return add(builder, sum);
+}
+
+/* A read that moves with the lanes along a contiguous row, though it may leave it, or NONE. */
+static int lower_slide(Builder *builder, const Place *place, const Scope *scope) {
+    Axis *along = NULL;
+    for (int i = 0; i < place->layout.count && builder->kernel->lane != NONE; i++) {
+        const Position *position = position_along(scope, place->layout.at[i]);
+        if (position->value == NONE ? !position->steps[builder->kernel->lane]
+                                    : !varies_by_lane(builder, position->value))
+            continue;
+        if (position->value == NONE || i != place->layout.count - 1)
+            return NONE;
+        along = place->layout.at[i];
+    }
+    if (!along)
+        return NONE;
+    int raised = instruction_at(builder, position_along(scope, along)->value)->operands[0];
+    int shift = lane_shift(builder, instruction_at(builder, raised)->operands[0]);
+    if (shift == NONE)
+        return NONE;
+    shift = binary(builder, OP_MAX, compute(builder, DO_MAP, OP_FLOOR, shift, NONE, NONE),
+                   number(builder, -SHIFT_LIMIT));
+    shift = binary(builder, OP_MIN, shift, number(builder, SHIFT_LIMIT));
+    Scope row = *scope;
+    scope_set(builder, &row, along, (Position){.value = NONE});
+    Instruction slide = {DO_SLIDE, .count = 2, .operands = {lower_address(builder, place, &row), shift},
+                         .loop = builder->kernel->lane};
+    slide.quantity = quantity(builder, along->extent, false);
+    return add(builder, slide);
+}
+
 static int lower_load(Builder *builder, const Node *node, const Scope *scope) {
     const Position *lane = position_along(scope, builder->statement->lane);
     const Place *place = note_read(builder, node, is_loop(lane, builder->kernel->lane));
+    int slide = lower_slide(builder, place, scope);
+    if (slide != NONE)
+        return slide;
     Instruction load = {DO_LOAD, .count = 1, .operands = {lower_address(builder, place, scope)},
                         .loop = NONE};
     load.quantity = quantity(builder, look_ahead(builder, place), true);
@@ -289,6 +349,8 @@ static int lower_map(Builder *builder, const Node *node, const Scope *scope) {
     int operands[] = {NONE, NONE, NONE};
     for (int i = 0; i < node->count; i++)
         operands[i] = lower(builder, node->operands[i], scope);
+    if (node_converts(node))
+        return convert(builder, operands[0]);
     return node->op == OP_STOP ? operands[0]
                                : compute(builder, DO_MAP, node->op, operands[0], operands[1], operands[2]);
 }
@@ -340,7 +402,6 @@ static Scope open_loops(Builder *builder) {
     kernel->outer_count = outer.count;
     kernel->lane = axes_find(scope.axes, statement->lane);
     kernel->tiled = statement_is_tiled(statement);
-    kernel->ragged = statement->lane && statement->lane->extent % LANES != 0;
     for (int i = 0; i < scope.axes.count; i++) {
         builder->extents[i] = scope.axes.at[i]->extent;
         long extent = i == kernel->lane && kernel->tiled ? 0 : builder->extents[i];
@@ -356,16 +417,16 @@ static void lower_scatter(Builder *builder, const Scope *scope) {
     const Node *node = builder->statement->node;
     Kernel *kernel = builder->kernel;
     Scope into = index_scope(builder, node, node->axes, node->made, scope);
-    int zero = number(builder, 0);
+    int zero = number(builder, 0), nothing = kernel->single ? convert(builder, zero) : zero;
     kernel->value = lower(builder, node->operands[0], scope);
     for (int i = 0; i < node->made.count; i++) {
         if (position_along(&into, node->made.at[i])->value == NONE)
             continue;
         int index = lower(builder, node->operands[i + 1], scope);
         int below = binary(builder, OP_LESS, index, number(builder, (double)node->made.at[i]->extent));
-        kernel->value = compute(builder, DO_MAP, OP_SELECT, below, kernel->value, zero);
+        kernel->value = compute(builder, DO_MAP, OP_SELECT, below, kernel->value, nothing);
         kernel->value = compute(builder, DO_MAP, OP_SELECT, binary(builder, OP_LESS_EQUAL, zero, index),
-                                kernel->value, zero);
+                                kernel->value, nothing);
     }
     kernel->target = lower_address(builder, &builder->statement->target, &into);
 }
@@ -418,7 +479,9 @@ static void lower_reduction(Builder *builder, const Scope *scope) {
     kernel->reduction = node->op;
     kernel->value = lower(builder, term, scope);
     const Instruction *product = instruction_at(builder, kernel->value);
-    if (node->op == OP_SUM && product->op == OP_MUL) {
+    if (node->op == OP_SUM &&
+        (product->op == OP_MUL || (product->op == OP_GATE && kernel->outer_count < kernel->loop_count))) {
+        kernel->gated = product->op == OP_GATE;
         kernel->value = product->operands[0];
         kernel->factor = product->operands[1];
     }
@@ -448,6 +511,15 @@ static void drop_unused(Builder *builder) {
     kernel->instructions.count = kept;
     for (int i = 0; i < root_count; i++)
         *roots[i] = moved[*roots[i]];
+}
+
+static void choose_lanes(const Builder *builder) {
+    Kernel *kernel = builder->kernel;
+    kernel->lanes = LANES;
+    for (int i = 0; i < kernel->instructions.count; i++)
+        if (instruction_at(builder, i)->single || instruction_at(builder, i)->action == DO_CONVERT)
+            kernel->lanes = SINGLE_LANES;
+    kernel->ragged = builder->statement->lane && builder->statement->lane->extent % kernel->lanes != 0;
 }
 
 static double count_flops(const Builder *builder) {
@@ -487,6 +559,8 @@ void build_kernel(Schedule *schedule, Statement *statement) {
     const Node *node = statement->node;
     kernel->reduction = OP_SUM;
     kernel->factor = NONE;
+    kernel->gated = false;
+    kernel->single = statement->target.buffer->single;
     kernel->accumulates = statement_is_scatter(statement) || statement_is_partial(statement);
     kernel->padded = statement->target.buffer->row != 0;
     if (statement_is_scatter(statement))
@@ -500,6 +574,7 @@ void build_kernel(Schedule *schedule, Statement *statement) {
     if (!statement_is_scatter(statement))
         kernel->target = lower_address(&builder, &statement->target, &scope);
     drop_unused(&builder);
+    choose_lanes(&builder);
     kernel->argument_count = (int)statement->arguments.count;
     statement->flops = count_flops(&builder);
 }

@@ -37,7 +37,7 @@ static void print_loop(Context *context, Text *text, const Kernel *kernel, int i
     else
         print_quantity(context, text, loop->extent);
     if (i == kernel->lane)
-        text_append(context, text, kernel->ragged ? " by ragged vectors" : " by vectors");
+        text_append(context, text, " by %svectors of %d", kernel->ragged ? "ragged " : "", kernel->lanes);
     if (loop->jam > 1)
         text_append(context, text, " jam %d", loop->jam);
     if (loop->limit != NONE)
@@ -46,8 +46,8 @@ static void print_loop(Context *context, Text *text, const Kernel *kernel, int i
 }
 
 static void print_instruction(Context *context, Text *text, const Instruction *instruction, int id) {
-    static const char *const names[] = {"number", "position", "map",     "fma",   "load",
-                                        "buffer", "tile",     "advance", "lookup"};
+    static const char *const names[] = {"number", "position", "map",  "fma",     "convert", "load",
+                                        "slide",  "buffer",   "tile", "advance", "lookup"};
     Action action = instruction->action;
     text_append(context, text, "    v%d = %s", id,
                 action == DO_MAP ? map_table[instruction->op].name : names[action]);
@@ -57,9 +57,9 @@ static void print_instruction(Context *context, Text *text, const Instruction *i
         text_append(context, text, " i%d", instruction->loop);
     if (action == DO_NUMBER && instruction->quantity.argument == NONE)
         text_append(context, text, " %.17g", instruction->number);
-    else if (action == DO_NUMBER || action >= DO_BUFFER || instruction->quantity.constant)
+    else if (action == DO_NUMBER || action >= DO_SLIDE || instruction->quantity.constant)
         print_quantity(context, text, instruction->quantity);
-    text_append(context, text, "\n");
+    text_append(context, text, instruction->single ? " of float32\n" : "\n");
 }
 
 void kernel_print(Context *context, Text *text, const Kernel *kernel) {
@@ -71,6 +71,6 @@ void kernel_print(Context *context, Text *text, const Kernel *kernel) {
     text_append(context, text, "    %s v%d, %s v%d", kernel->accumulates ? "accumulate" : "store",
                 kernel->target, reductions[kernel->reduction - OP_SUM], kernel->value);
     if (kernel->factor != NONE)
-        text_append(context, text, " * v%d", kernel->factor);
+        text_append(context, text, kernel->gated ? " gating v%d" : " * v%d", kernel->factor);
     text_append(context, text, "%s%s\n", kernel->padded ? ", padded" : "", kernel->hot ? ", hot" : "");
 }

@@ -2,22 +2,23 @@
  * reduced over the inner loops and written to memory.
  *
  * An instruction belongs in the innermost loop that it varies over. One that varies over the lane loop is
- * a vector of LANES, and any other is a scalar. A kernel holds no address, no long extent and no constant
- * of the data: those are its arguments, so its printed form is all that its code depends on. */
+ * a vector, and any other is a scalar. Values are float64 unless they are loaded from or converted to
+ * float32. A kernel holds no address, no long extent and no constant of the data: those are its arguments, so
+ * its printed form is all that its code depends on. */
 #ifndef TACIT_LOWER_LOOPS_H
 #define TACIT_LOWER_LOOPS_H
 
 #include "compiler/ir/ir.h"
 #include "runtime/support/text.h"
 
-enum { NONE = -1, MAX_COPIES = 24 };
+enum { NONE = -1, MAX_COPIES = 24, SINGLE_LANES = 2 * LANES, VECTOR_BYTES = LANES * sizeof(double) };
 
 typedef union {
     long integer;
     double number;
 } KernelArgument;
 
-/* Runs positions `begin` to `end` of a tiled lane loop; `begin` is a multiple of LANES. */
+/* Runs positions `begin` to `end` of a tiled lane loop; `begin` is a multiple of its lanes. */
 typedef void (*KernelCode)(double *const *slots, const KernelArgument *arguments, long begin, long end);
 
 /* An integer: `constant` if `argument` is NONE. */
@@ -36,7 +37,9 @@ typedef enum {
     DO_POSITION, /* of `loop` */
     DO_MAP,      /* `op` */
     DO_FMA,      /* a b + c */
+    DO_CONVERT,  /* a in the other precision */
     DO_LOAD,     /* from the address a; it also prefetches `quantity` cells ahead, unless that is 0 */
+    DO_SLIDE,    /* from the row of `quantity` cells at a, at b plus the position of `loop`, clamped */
     DO_BUFFER,   /* the address in slot `quantity` */
     DO_TILE,     /* the same, for a buffer that starts at the tile's first position */
     DO_ADVANCE,  /* a + `quantity` times the position of `loop`, or times 1 if that is NONE */
@@ -51,6 +54,7 @@ typedef struct {
     unsigned varies; /* a bit for each loop */
     Quantity quantity;
     double number;
+    long single; /* whether a buffer holds float32 */
 } Instruction;
 
 typedef struct {
@@ -58,12 +62,15 @@ typedef struct {
     int outer_count; /* the loops past these are reduced over */
     Loop loops[MAX_AXES];
     int lane;    /* the loop that goes by vectors; NONE only if there are no loops */
+    int lanes;   /* in a vector: SINGLE_LANES if any value is float32, else LANES */
+    bool single; /* the term and the target are float32 */
     bool tiled;  /* the lane loop's range is given at each call */
     bool ragged; /* its last vector is partly empty */
     int argument_count;
     LIST(Instruction) instructions;
     Op reduction;
     int value, factor; /* the term is `value`, times `factor` unless that is NONE */
+    bool gated;        /* the term is 0 where `value` is, whatever the factor */
     int target;        /* an address */
     bool accumulates;  /* the result is combined with what the target holds */
     bool padded;       /* the target has room for whole vectors */

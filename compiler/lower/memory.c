@@ -35,25 +35,25 @@ long place_stride(const Place *place, const Axis *axis) {
 }
 
 /* Rows are whole vectors, and an odd number of them if they are long, lest they share cache sets. */
-static long padded_row(long extent) {
-    long vectors = round_up(extent, LANES) / LANES;
-    return (vectors + (vectors % LANES == 0)) * LANES;
+static long padded_row(long extent, long lanes) {
+    long vectors = round_up(extent, lanes) / lanes;
+    return (vectors + (vectors % LANES == 0)) * lanes;
 }
 
-static void shape(const Statement *statement) {
+static void shape(const Statement *statement, long lanes) {
     Buffer *buffer = statement->target.buffer;
     Axes layout = statement->target.layout;
     if (buffer->home == HOME_TILE)
-        buffer->row = padded_row(statement->group->tile);
+        buffer->row = padded_row(statement->group->tile, lanes);
     else if (buffer->home == HOME_ARENA && statement->lane && statement->keeps_lane &&
              layout.at[layout.count - 1] == statement->lane)
-        buffer->row = padded_row(statement->lane->extent);
+        buffer->row = padded_row(statement->lane->extent, lanes);
     buffer->size = cells_from(&statement->target, 0);
 }
 
 /* The first gap that fits. Calls come in order of `first`. */
-static long reserve(Context *context, Region *region, long size, int first, int last) {
-    Span span = {0, round_up(size, LANES), last};
+static long reserve(Context *context, Region *region, const Buffer *buffer, int first, int last) {
+    Span span = {0, round_up(buffer->size * cell_size(buffer), VECTOR_BYTES) / (long)sizeof(double), last};
     long kept = 0, at = 0;
     for (long i = 0; i < region->spans.count; i++)
         if (region->spans.items[i].last >= first)
@@ -75,12 +75,10 @@ static void place_whole(Schedule *schedule, Statement *statement, Region *arena,
     Buffer *buffer = statement->target.buffer;
     const Group *group = statement->group, *reader = schedule->statements.items[buffer->last]->group;
     if (buffer->home == HOME_ARENA)
-        buffer->offset =
-            reserve(schedule->context, arena, buffer->size, group->tile ? group->first : buffer->first,
-                    reader->tile ? group_end(reader) : buffer->last);
+        buffer->offset = reserve(schedule->context, arena, buffer, group->tile ? group->first : buffer->first,
+                                 reader->tile ? group_end(reader) : buffer->last);
     if (statement_is_partial(statement) && group->chunks > 1)
-        statement->partial =
-            reserve(schedule->context, scratch, buffer->size, group->first, group_end(group));
+        statement->partial = reserve(schedule->context, scratch, buffer, group->first, group_end(group));
 }
 
 void lay_out_memory(Schedule *schedule) {
@@ -89,14 +87,13 @@ void lay_out_memory(Schedule *schedule) {
         const Group *group = schedule->groups.items[g];
         Statement **statements = schedule->statements.items + group->first;
         for (int i = 0; i < group->count; i++) {
-            shape(statements[i]);
+            shape(statements[i], schedule_lanes(schedule));
             place_whole(schedule, statements[i], &arena, &scratch);
         }
         for (int i = 0; i < group->count; i++) {
             Buffer *buffer = statements[i]->target.buffer;
             if (buffer->home == HOME_TILE)
-                buffer->offset =
-                    reserve(schedule->context, &scratch, buffer->size, buffer->first, buffer->last);
+                buffer->offset = reserve(schedule->context, &scratch, buffer, buffer->first, buffer->last);
         }
     }
     schedule->arena_cells = arena.peak;

@@ -24,13 +24,15 @@ static double guess_runs(const Schedule *schedule) {
 
 void program_expect_runs(Program *program, double runs) { program->runs = runs; }
 
-Program *program_lower(Graph *graph, Function function) {
+Program *program_lower_in(Graph *graph, Function function, Precision precision) {
     Context *context = graph->context;
     Program *program = NEW(context, Program, 1);
     Schedule *schedule = &program->schedule;
     function.inputs = COPY(context, Node *, (const void *)function.inputs, function.input_count);
     function.outputs = COPY(context, Node *, (const void *)function.outputs, function.output_count);
     *schedule = (Schedule){.graph = graph, .context = context, .function = function};
+    if (precision != PRECISION_DOUBLE)
+        choose_precision(schedule, precision);
     choose_statements(schedule);
     for (long i = 0; i < schedule->statements.count; i++)
         build_kernel(schedule, schedule->statements.items[i]);
@@ -42,7 +44,13 @@ Program *program_lower(Graph *graph, Function function) {
     return program;
 }
 
-Program *program_lower_single(Graph *graph, Function function) { return program_lower(graph, function); }
+Program *program_lower(Graph *graph, Function function) {
+    return program_lower_in(graph, function, PRECISION_DOUBLE);
+}
+
+Program *program_lower_single(Graph *graph, Function function) {
+    return program_lower_in(graph, function, PRECISION_MIXED);
+}
 
 ProgramCost program_cost(const Program *program) {
     ProgramCost cost = {0, schedule_bytes(&program->schedule, 1)};
@@ -79,7 +87,8 @@ static Kernels finish_kernels(Program *program) {
 static void print_statement(Context *context, Text *text, const Statement *statement) {
     static const char *const homes[] = {"input", "output", "known", "whole", "tile"};
     const Place *target = &statement->target;
-    text_append(context, text, "  %s b%d[", homes[target->buffer->home], target->buffer->slot);
+    text_append(context, text, "  %s%s b%d[", homes[target->buffer->home],
+                target->buffer->single ? " float32" : "", target->buffer->slot);
     for (int i = 0; i < target->layout.count; i++)
         text_append(context, text, i ? ", %s" : "%s", target->layout.at[i]->name);
     if (statement_is_call(statement))

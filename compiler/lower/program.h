@@ -19,12 +19,19 @@ enum { USUAL_RUNS = 500 }; /* of an objective, in one fit */
 
 typedef enum { EMIT_LOOPS, EMIT_LLVM, EMIT_ASSEMBLY } Emit;
 
+typedef enum {
+    PRECISION_DOUBLE,
+    PRECISION_MIXED, /* as `program_lower_single` */
+    PRECISION_SINGLE /* the same, and the inputs and outputs are arrays of float32 */
+} Precision;
+
 /* Schedules the function as it stands, without optimising its IR or generating code. */
 Program *program_lower(Graph *graph, Function function);
 /* The same, with matrix products, convolutions and what is computed from them in float32. Inputs and outputs
  * are still float64, and so are positions, indices, long totals, factorisations, and whatever rests on no
  * product, such as a mask or a difference of times. */
 Program *program_lower_single(Graph *graph, Function function);
+Program *program_lower_in(Graph *graph, Function function, Precision precision);
 /* Replaces the guess at how often it will run, which sets how much time is spent compiling it. Call this
  * before code is asked for. */
 void program_expect_runs(Program *program, double runs);

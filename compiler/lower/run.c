@@ -8,7 +8,7 @@
 
 typedef struct {
     int slot;
-    long step; /* for each position before the tile */
+    long step; /* in bytes, for each position before the tile */
 } Binding;
 
 /* A library call, ready but for its addresses. */
@@ -59,7 +59,8 @@ static void bind_view(Call *call, int i, const Statement *statement, const Place
     for (int j = 0; j < batch.count; j++)
         call->views[i].batch[j] = place_stride(place, batch.at[j]);
     bool moves = call->lane != NONE && place->buffer->home != HOME_TILE;
-    call->bindings[i] = (Binding){place->buffer->slot, moves ? call->views[i].batch[call->lane] : 0};
+    call->bindings[i] = (Binding){place->buffer->slot,
+                                  moves ? call->views[i].batch[call->lane] * cell_size(place->buffer) : 0};
 }
 
 static Call *prepare_call(const Schedule *schedule, const Statement *statement, int threads) {
@@ -134,44 +135,59 @@ void program_release(Workspace *workspace) {
     }
 }
 
-static void clear(const Statement *statement, double *cells) {
-    double identity = reduction_identity(statement->kernel.reduction);
-    long size = statement->target.buffer->size;
-#pragma omp simd
-    for (long i = 0; i < size; i++)
-        cells[i] = identity;
-}
-
-static void merge(const Statement *statement, double *total, const double *part) {
-    Op reduction = statement->kernel.reduction;
-    long size = statement->target.buffer->size;
-    if (reduction == OP_SUM) {
-#pragma omp simd
-        for (long i = 0; i < size; i++)
-            total[i] += part[i];
-    } else {
-        for (long i = 0; i < size; i++)
-            if (reduction == OP_PRODUCT)
-                total[i] *= part[i];
-            else if (part[i] > total[i] || isnan(part[i]))
-                total[i] = part[i];
+/* Clearing, merging and mirroring, for an array of either type. The axes that are mirrored are neighbours in
+ * an array without padding, and its upper half is filled from the lower. */
+#define DEFINE_UPKEEP(Cell)                                                                                  \
+    static void clear_##Cell(const Statement *statement, Cell cells[]) {                                     \
+        Cell identity = (Cell)reduction_identity(statement->kernel.reduction);                               \
+        long size = statement->target.buffer->size;                                                          \
+        _Pragma("omp simd") for (long i = 0; i < size; i++) cells[i] = identity;                             \
+    }                                                                                                        \
+    static void merge_##Cell(const Statement *statement, Cell total[], const Cell part[]) {                  \
+        Op reduction = statement->kernel.reduction;                                                          \
+        long size = statement->target.buffer->size;                                                          \
+        if (reduction == OP_SUM) {                                                                           \
+            _Pragma("omp simd") for (long i = 0; i < size; i++) total[i] += part[i];                         \
+            return;                                                                                          \
+        }                                                                                                    \
+        for (long i = 0; i < size; i++)                                                                      \
+            if (reduction == OP_PRODUCT)                                                                     \
+                total[i] *= part[i];                                                                         \
+            else if (part[i] > total[i] || isnan(part[i]))                                                   \
+                total[i] = part[i];                                                                          \
+    }                                                                                                        \
+    static void mirror_##Cell(const Statement *statement, Cell cells[]) {                                    \
+        long order = statement->mirror[0]->extent,                                                           \
+             inner = place_stride(&statement->target, statement->mirror[1]);                                 \
+        for (long at = 0; at < statement->target.buffer->size; at += order * order * inner)                  \
+            for (long row = 0; row < order; row++)                                                           \
+                for (long column = row + 1; column < order; column++)                                        \
+                    for (long i = at; i < at + inner; i++)                                                   \
+                        cells[(row * order + column) * inner + i] =                                          \
+                            cells[(column * order + row) * inner + i];                                       \
     }
+
+DEFINE_UPKEEP(double)
+DEFINE_UPKEEP(float)
+
+static void clear(const Statement *statement, void *cells) {
+    statement->target.buffer->single ? clear_float(statement, cells) : clear_double(statement, cells);
 }
 
-/* Fills the upper half from the lower. The two axes are neighbours in an array without padding. */
-static void mirror(const Statement *statement, double *cells) {
-    long order = statement->mirror[0]->extent, inner = place_stride(&statement->target, statement->mirror[1]);
-    for (double *end = cells + statement->target.buffer->size; cells < end; cells += order * order * inner)
-        for (long row = 0; row < order; row++)
-            for (long column = row + 1; column < order; column++)
-                for (long i = 0; i < inner; i++)
-                    cells[(row * order + column) * inner + i] = cells[(column * order + row) * inner + i];
+static void merge(const Statement *statement, void *total, const void *part) {
+    statement->target.buffer->single ? merge_float(statement, total, part)
+                                     : merge_double(statement, total, part);
+}
+
+static void mirror(const Statement *statement, void *cells) {
+    statement->target.buffer->single ? mirror_float(statement, cells) : mirror_double(statement, cells);
 }
 
 static void run_call(Call *call, double *const *slots, long begin, long end) {
     const Node *node = call->frame.node;
     for (int i = 0; i <= node->count; i++)
-        call->views[i].data = slots[call->bindings[i].slot] + begin * call->bindings[i].step;
+        call->views[i].data =
+            (double *)((char *)slots[call->bindings[i].slot] + begin * call->bindings[i].step);
     call->frame.result.data = call->views[node->count].data;
     if (call->lane != NONE)
         call->frame.batch[call->lane] = end - begin;

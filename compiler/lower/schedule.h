@@ -6,19 +6,20 @@
 #ifndef TACIT_LOWER_SCHEDULE_H
 #define TACIT_LOWER_SCHEDULE_H
 
-#include "compiler/ir/passes.h"
 #include "compiler/lower/loops.h"
+#include "compiler/lower/program.h"
 
 typedef enum { HOME_INPUT, HOME_OUTPUT, HOME_KNOWN, HOME_ARENA, HOME_TILE } Home;
 
 typedef struct {
     int slot;
     Home home;
+    bool single; /* it holds float32 */
     const double *known;
     struct Statement *writer;
     long row;        /* the room along its last axis, if that is more than the extent */
     long size;       /* in cells */
-    long offset;     /* in the arena, or in a thread's scratch if it is held by tile */
+    long offset;     /* in doubles: in the arena, or in a thread's scratch if it is held by tile */
     int first, last; /* the statements between which it is live */
 } Buffer;
 
@@ -82,6 +83,7 @@ typedef struct {
     Graph *graph;
     Context *context;
     Function function;
+    Table singles;          /* the nodes that are float32 */
     Fact **facts;           /* by node id */
     LIST(Buffer *) buffers; /* by slot: the inputs, the outputs, then the rest */
     Statements statements;
@@ -90,6 +92,15 @@ typedef struct {
 } Schedule;
 
 static inline Fact *fact_of(const Schedule *schedule, const Node *node) { return schedule->facts[node->id]; }
+static inline bool node_is_single(const Schedule *schedule, const Node *node) {
+    return ir_noted(&schedule->singles, node);
+}
+static inline bool node_converts(const Node *node) { return node->op == OP_STOP && node->payload; }
+/* What tiles and padded rows are multiples of. */
+static inline long schedule_lanes(const Schedule *schedule) {
+    return schedule->singles.entries.count ? SINGLE_LANES : LANES;
+}
+static inline long cell_size(const Buffer *buffer) { return buffer->single ? sizeof(float) : sizeof(double); }
 static inline bool statement_is_call(const Statement *s) { return s->node->op == OP_CALL && !s->copies; }
 static inline bool statement_is_scatter(const Statement *s) {
     return s->node->op == OP_SCATTER && !s->copies;
@@ -102,6 +113,7 @@ static inline bool statement_is_partial(const Statement *s) {
 static inline long round_up(long count, long unit) { return (count + unit - 1) / unit * unit; }
 
 /* The passes, in order. */
+void choose_precision(Schedule *schedule, Precision precision);
 void choose_statements(Schedule *schedule);
 /* Finds the statement's reads and cost. Once memory is laid out, a second call gives the final kernel. */
 void build_kernel(Schedule *schedule, Statement *statement);

@@ -95,9 +95,10 @@ static inline bool arrays_agree(const double *expected, const double *found, lon
 }
 
 /* Compiled code gives the interpreter's values, and the same bits on one thread, on several, and again. */
-static inline Program *assert_compiles(Bench *bench, int count, Node *const *outputs) {
+static inline Program *assert_compiles_in(Bench *bench, int count, Node *const *outputs,
+                                          Precision precision) {
     Function function = bench_function(bench, count, outputs);
-    Program *program = program_lower(bench->graph, function);
+    Program *program = program_lower_in(bench->graph, function, precision);
     if (bench->random.seed % 3) /* for optimised and jammed code even at small sizes */
         program_expect_runs(program, 1e9);
     Workspace *several = program_workspace(program, 3);
@@ -106,7 +107,7 @@ static inline Program *assert_compiles(Bench *bench, int count, Node *const *out
     double **first = bench_run(bench, function, several), **second = bench_run(bench, function, several);
     for (int i = 0; i < count; i++) {
         long size = axes_size(outputs[i]->axes);
-        if (!arrays_agree(expected[i], found[i], size, 1e-10))
+        if (!arrays_agree(expected[i], found[i], size, precision == PRECISION_DOUBLE ? 1e-10 : 2e-4))
             fail_msg("output %d with seed %d of\n%s\n%s", i, (int)bench->random.seed,
                      ir_print(bench->graph, count, outputs), program_emit(program, EMIT_LOOPS));
         assert_memory_equal(found[i], first[i], (size_t)size * sizeof(double));
@@ -114,6 +115,10 @@ static inline Program *assert_compiles(Bench *bench, int count, Node *const *out
     }
     program_release(several);
     return program;
+}
+
+static inline Program *assert_compiles(Bench *bench, int count, Node *const *outputs) {
+    return assert_compiles_in(bench, count, outputs, PRECISION_DOUBLE);
 }
 
 /* A group set-up after which no test reads or fills the user's cache. */

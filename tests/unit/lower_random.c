@@ -7,6 +7,7 @@ typedef struct {
     Bench bench;
     Axis *axes[AXIS_COUNT];
     Nodes pool;
+    bool single;
 } Fuzz;
 
 static long below(Fuzz *fuzz, long count) { return random_below(&fuzz->bench.random, count); }
@@ -68,6 +69,8 @@ static Node *any_operation(Fuzz *fuzz) {
     case 3:
         return ir_logsumexp(graph, a, over);
     case 4:
+        if (fuzz->single && mean < 0.01) /* a long product multiplies its factors' rounding */
+            return a;
         return ir_reduce(graph, OP_PRODUCT,
                          ir_shift(graph, 1, ir_scale(graph, mean / 2, ir_unary(graph, OP_TANH, a))), over);
     case 5:
@@ -103,11 +106,18 @@ static void choose_axes(Fuzz *fuzz) {
 }
 
 static void check_seed(uint64_t seed) {
-    Fuzz fuzz = {.bench = bench_open(seed)};
+    Fuzz fuzz = {.bench = bench_open(seed), .single = seed % 5 < 2};
     Bench *bench = &fuzz.bench;
     choose_axes(&fuzz);
     for (int i = 0; i < 3; i++)
         PUSH(bench->context, fuzz.pool, bench_input(bench, some_axes(&fuzz), -1, 1));
+    for (int i = 0; fuzz.single && i < 2; i++) { /* float32 starts at a matrix product */
+        Axis *inner = bench_axis(bench, 2);
+        Node *terms = ir_mul(bench->graph, bench_input(bench, AXES(inner, fuzz.axes[i]), -1, 1),
+                             bench_input(bench, AXES(inner, fuzz.axes[3]), -1, 1));
+        fuzz.pool.items[i + 1] =
+            ir_mul(bench->graph, fuzz.pool.items[i + 1], ir_sum(bench->graph, terms, AXES(inner)));
+    }
     for (int i = 0; i < STEPS; i++) {
         Node *node = any_operation(&fuzz);
         PUSH(bench->context, fuzz.pool, node);
@@ -116,7 +126,7 @@ static void check_seed(uint64_t seed) {
     ir_gradient(bench->graph, outputs[0], ir_const(bench->graph, 1), 3, bench->inputs.items, outputs + 2);
     if (seed % 2)
         ir_optimise(bench->graph, COUNT_OF(outputs), outputs);
-    assert_compiles(bench, COUNT_OF(outputs), outputs);
+    assert_compiles_in(bench, COUNT_OF(outputs), outputs, fuzz.single ? PRECISION_MIXED : PRECISION_DOUBLE);
     context_destroy(bench->context);
 }
 

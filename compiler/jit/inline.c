@@ -1,0 +1,68 @@
+/* The float32 exponential and its kin, written out in place: a call would empty every vector register. */
+#include "compiler/jit/emit.h"
+
+#include <math.h>
+
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, DEGREE = 7 };
+
+static LLVMValueRef apply(const Writer *writer, Op op, LLVMValueRef a, LLVMValueRef b) {
+    return emit_map(writer, op, (LLVMValueRef[3]){a, b});
+}
+
+static LLVMValueRef with_number(const Writer *writer, Op op, double number, LLVMValueRef b) {
+    return apply(writer, op, emit_number_like(writer, b, number), b);
+}
+
+/* x = n log 2 + r. */
+typedef struct {
+    LLVMValueRef whole; /* n, as an integer */
+    LLVMValueRef rest;  /* exp(r) - 1 */
+} Reduced;
+
+static LLVMValueRef integer_like(const Writer *writer, LLVMValueRef model, int value) {
+    LLVMValueRef scalar = LLVMConstInt(writer->index, (unsigned long long)value, true);
+    return is_vector(model) ? emit_widen(writer, scalar) : scalar;
+}
+
+static Reduced reduce(const Writer *writer, LLVMValueRef x) {
+    /* Adding this rounds to a whole number, which is left in the lowest bits. */
+    LLVMValueRef rounder = emit_number_like(writer, x, 0x1.8p23);
+    LLVMValueRef shifted = emit_fma(writer, x, emit_number_like(writer, x, M_LOG2E), rounder);
+    LLVMValueRef n = apply(writer, OP_SUB, shifted, rounder);
+    const double coarse = 0x1.62ep-1; /* log 2, so short that its product with n is exact */
+    LLVMValueRef r = emit_fma(writer, n, emit_number_like(writer, x, -coarse), x);
+    r = emit_fma(writer, n, emit_number_like(writer, x, coarse - M_LN2), r);
+    LLVMValueRef series = emit_number_like(writer, x, 1 / tgamma(DEGREE + 1));
+    for (int power = DEGREE - 1; power > 0; power--)
+        series = emit_fma(writer, series, r, emit_number_like(writer, x, 1 / tgamma(power + 1)));
+    LLVMTypeRef bits = type_like(writer, x, writer->index);
+    return (Reduced){LLVMBuildSub(writer->builder, LLVMBuildBitCast(writer->builder, shifted, bits, ""),
+                                  LLVMBuildBitCast(writer->builder, rounder, bits, ""), ""),
+                     apply(writer, OP_MUL, series, r)};
+}
+
+static LLVMValueRef power_of_two(const Writer *writer, LLVMValueRef whole) {
+    LLVMBuilderRef builder = writer->builder;
+    LLVMValueRef biased = LLVMBuildAdd(builder, whole, integer_like(writer, whole, EXPONENT_BIAS), "");
+    return LLVMBuildBitCast(builder,
+                            LLVMBuildShl(builder, biased, integer_like(writer, whole, MANTISSA_BITS), ""),
+                            type_like(writer, whole, writer->single), "");
+}
+
+/* The bounds, which let NaN through, are past overflow and underflow. 2^n comes in halves to reach both. */
+LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x) {
+    Reduced reduced = reduce(writer, with_number(writer, OP_MIN, 90, with_number(writer, OP_MAX, -105, x)));
+    LLVMValueRef half = LLVMBuildAShr(writer->builder, reduced.whole, integer_like(writer, x, 1), "");
+    LLVMValueRef first = power_of_two(writer, half);
+    return apply(writer, OP_MUL, emit_fma(writer, reduced.rest, first, first),
+                 power_of_two(writer, LLVMBuildSub(writer->builder, reduced.whole, half, "")));
+}
+
+/* e / (e + 2) with e = exp(2 x) - 1, which is 1 or -1 to rounding past the bounds. */
+LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x) {
+    x = with_number(writer, OP_MIN, 10, with_number(writer, OP_MAX, -10, x));
+    Reduced reduced = reduce(writer, apply(writer, OP_ADD, x, x));
+    LLVMValueRef scale = power_of_two(writer, reduced.whole);
+    LLVMValueRef e = emit_fma(writer, reduced.rest, scale, with_number(writer, OP_ADD, -1, scale));
+    return apply(writer, OP_DIV, e, with_number(writer, OP_ADD, 2, e));
+}
