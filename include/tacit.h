@@ -45,6 +45,8 @@ TacitStatus tacit_select(TacitJob *job, const char *const *models, int count);
 TacitStatus tacit_show(TacitJob *job, const char *fit, const char *name);
 TacitStatus tacit_predict(TacitJob *job, const char *fit);
 TacitStatus tacit_score(TacitJob *job, const char *fit);
+/* `fit` may be a data file too, and `target` is FILE:KEY. */
+TacitStatus tacit_decode(TacitJob *job, const char *fit, const char *name, const char *target);
 TacitStatus tacit_version(TacitJob *job);
 
 /* What the command produced, and its errors and warnings. Both are lines of UTF-8 with control characters

@@ -4,6 +4,7 @@ libtacit_a_SOURCES += \
 	compiler/api/assign.h \
 	compiler/api/candidates.c \
 	compiler/api/candidates.h \
+	compiler/api/decode.c \
 	compiler/api/explain.c \
 	compiler/api/fit.c \
 	compiler/api/job.c \
@@ -12,6 +13,8 @@ libtacit_a_SOURCES += \
 	compiler/api/options.h \
 	compiler/api/predict.c \
 	compiler/api/record.c \
+	compiler/api/saved.c \
+	compiler/api/saved.h \
 	compiler/api/select.c \
 	compiler/api/show.c \
 	compiler/api/standings.c \

@@ -34,6 +34,10 @@ static const Option table[] = {
     {FIELD(take), OPTION_LIST, true, 0, 0},
     {FIELD(holdout), OPTION_LIST, true, 0, 0},
     {FIELD(output), OPTION_TEXT, false, 0, 0},
+    {FIELD(lags), OPTION_TEXT, false, 0, 0},
+    {FIELD(derivative), OPTION_SWITCH, false, 0, 0},
+    {FIELD(times), OPTION_TEXT, false, 0, 0},
+    {FIELD(clock), OPTION_TEXT, false, 0, 0},
     {FIELD(emit), OPTION_TEXT, false, 0, 0},
     {FIELD(along), OPTION_TEXT, true, 0, 0},
     {FIELD(seed), OPTION_WHOLE, true, 0, LONG_MAX},
@@ -57,7 +61,7 @@ static const Option *find(const char *name) {
     return NULL;
 }
 
-static unsigned bit_of(const Option *option) { return 1U << (option - table); }
+static unsigned long long bit_of(const Option *option) { return 1ULL << (option - table); }
 
 bool options_number(const char *text, double *number) {
     char *end;

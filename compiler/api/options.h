@@ -10,12 +10,12 @@ enum { MOST_NEGATIVES = 65536 };
 
 typedef struct {
     Strings data, test, set, init, take, holdout, over;
-    const char *output, *along, *emit;
+    const char *output, *along, *emit, *lags, *times, *clock;
     long seed, threads, restarts, steps, folds; /* 0 where not given */
     long negatives, batch, window;
     double time, rate;
-    bool json, force;
-    unsigned given; /* a bit for each option that the caller set */
+    bool json, force, derivative;
+    unsigned long long given; /* a bit for each option that the caller set */
 } Options;
 
 /* Fails with STATUS_USAGE if there is no such option, or the value does not suit it. */

@@ -1,6 +1,6 @@
 /* New data through a saved fit: `predict` and `score`. */
 #include "compiler/api/job.h"
-#include "compiler/api/study.h"
+#include "compiler/api/saved.h"
 #include "runtime/report/summary.h"
 
 #include <omp.h>
@@ -11,21 +11,6 @@ typedef struct {
     Study *study;
     Extension extension;
 } Continuation;
-
-/* Params that the fit held are among its values, so only the settings of dims and consts matter again. */
-static Options options_of(TacitJob *job, const FitRecord *fit) {
-    Options options = job->options;
-    options.set = (Strings){0};
-    const char *name;
-    json_t *value, *settings = json_object_get(fit->info, "set");
-    json_object_foreach(settings, name, value) {
-        const Value *saved = fit_record_find(fit, name);
-        if (!saved || saved->kind != VALUE_PARAM)
-            PUSH(job->context, options.set,
-                 context_format(job->context, "%s=%s", name, document_string(settings, name)));
-    }
-    return options;
-}
 
 static void require_extendable(Context *context, const FitRecord *fit, const char *along) {
     if (!*along)
@@ -45,23 +30,11 @@ static void require_extendable(Context *context, const FitRecord *fit, const cha
 
 static Continuation continue_fit(TacitJob *job) {
     Context *context = job->context;
-    const char *directory = job->subject;
-    const FitRecord *fit = fit_record_load(context, directory, true);
-    if (strcmp(document_string(fit->info, "command"), "fit") != 0)
-        context_fail(context, STATUS_USAGE, NOWHERE, "%s holds a prediction; give the fit that it came from",
-                     directory);
-    Options options = options_of(job, fit);
-    Study *study =
-        study_declare(context, &options, NULL, context_format(context, "%s/" FIT_MODEL, directory));
-    options.seed = study->options.seed;
-    options.negatives =
-        json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
-    options.negatives = MIN(options.negatives, MOST_NEGATIVES);
-    study->options = options; /* a model's `option take` is about the fitted data */
-    study->along = options.along ? options.along : document_string(fit->info, "along");
+    const FitRecord *fit = saved_fit(context, job->subject);
+    Study *study = saved_study(context, &job->options, fit, job->subject);
     require_extendable(context, fit, study->along);
-    dataset_load(context, study->dataset, context_format(context, "%s/" FIT_DATA, directory));
-    return (Continuation){fit, study, study_extend(study, study->along, options.data, options.take)};
+    return (Continuation){fit, study,
+                          study_extend(study, study->along, job->options.data, job->options.take)};
 }
 
 static void describe_extension(const Continuation *continuation, json_t *object) {

@@ -1,4 +1,5 @@
 #include "compiler/api/job.h"
+#include "compiler/api/saved.h"
 #include "runtime/report/summary.h"
 #include "runtime/report/tidy.h"
 
@@ -22,15 +23,7 @@ static void show_value(TacitJob *job) {
         context_fail(context, STATUS_USAGE, NOWHERE,
                      "one variable is shown as CSV; leave out --json, or the name");
     const FitRecord *record = fit_record_load(context, job->subject, true);
-    const Value *value = fit_record_find(record, name);
-    if (!value) {
-        Strings names = {0};
-        for (long i = 0; i < record->values.count; i++)
-            PUSH(context, names, record->values.items[i].name);
-        context_fail(context, STATUS_USAGE, NOWHERE, "%s has no `%s`%s", job->subject, name,
-                     job_hint(context, name, names));
-    }
-    tidy_write(context, value, &job->output);
+    tidy_write(context, saved_value(context, record, job->subject, name), &job->output);
 }
 
 TacitStatus tacit_show(TacitJob *job, const char *fit, const char *name) {

@@ -23,6 +23,10 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_TEST] = {"test", 0, "DATA", "score on these data; repeat it for several arguments"},
     [FLAG_FOLDS] = {"folds", 0, "N", "cross-validate over N contiguous parts"},
     [FLAG_ALONG] = {"along", 0, "DIM", "the dimension that new or held-out data lie along"},
+    [FLAG_LAGS] = {"lags", 0, "A..B", "lags to try, in positions (default 0)"},
+    [FLAG_DERIVATIVE] = {"derivative", 0, NULL, "decode the target's velocity"},
+    [FLAG_TIMES] = {"times", 0, "FILE:KEY", "the target's own times"},
+    [FLAG_CLOCK] = {"clock", 0, "FILE:KEY", "the times of NAME (default: those that were fitted)"},
     [FLAG_EMIT] = {"emit", 0, "STAGE", "print the code instead: ir, loops, llvm or asm"},
     [FLAG_SEED] = {"seed", 0, "N", "the random seed (default 0)"},
     [FLAG_THREADS] = {"threads", 0, "N", "threads to use (default: the cores allowed)"},
@@ -46,7 +50,7 @@ static const char data_help[] =
 enum { FIRST_CODE = 256 }; /* past the codes that getopt gives letters */
 
 static bool takes(const Command *command, int flag) {
-    return flag == FLAG_HELP || command->flags & 1U << flag;
+    return flag == FLAG_HELP || command->flags & 1ULL << flag;
 }
 
 static void print_help(const Command *command) {

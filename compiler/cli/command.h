@@ -16,6 +16,10 @@ typedef enum {
     FLAG_TEST,
     FLAG_FOLDS,
     FLAG_ALONG,
+    FLAG_LAGS,
+    FLAG_DERIVATIVE,
+    FLAG_TIMES,
+    FLAG_CLOCK,
     FLAG_EMIT,
     FLAG_SEED,
     FLAG_THREADS,
@@ -31,7 +35,7 @@ typedef enum {
     FLAG_COUNT
 } FlagId;
 
-#define TAKES(flag) (1U << FLAG_##flag)
+#define TAKES(flag) (1ULL << FLAG_##flag)
 #define TAKES_DATA (TAKES(SET) | TAKES(TAKE) | TAKES(HOLDOUT))
 #define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
 #define TAKES_SEARCH                                                                                         \
@@ -43,14 +47,14 @@ typedef struct {
     const char *operands; /* as the usage line shows them */
     const char *purpose;
     const char *details; /* the rest of its help */
-    unsigned flags;
+    unsigned long long flags;
     int fewest, most; /* operands; `most` is 0 for no limit */
     bool takes_data;
     TacitStatus (*run)(TacitJob *job, const char *const *operands, int count);
 } Command;
 
 extern const Command command_fit, command_check, command_explain, command_show, command_predict,
-    command_score, command_select;
+    command_score, command_select, command_decode;
 
 /* Reads the flags and operands after the command's name, which is arguments[0], and runs it or prints its
  * help. */

@@ -3,6 +3,7 @@ tacit_SOURCES = \
 	compiler/cli/check.c \
 	compiler/cli/command.c \
 	compiler/cli/command.h \
+	compiler/cli/decode.c \
 	compiler/cli/explain.c \
 	compiler/cli/fit.c \
 	compiler/cli/main.c \

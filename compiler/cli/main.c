@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Command *const commands[] = {&command_fit,     &command_check, &command_explain, &command_show,
-                                          &command_predict, &command_score, &command_select};
+static const Command *const commands[] = {&command_fit,    &command_check,   &command_explain,
+                                          &command_show,   &command_predict, &command_score,
+                                          &command_select, &command_decode};
 
 enum { COMMAND_COUNT = sizeof commands / sizeof(const Command *) };
 

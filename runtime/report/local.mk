@@ -8,6 +8,8 @@ libtacit_a_SOURCES += \
 	runtime/io/fit_save.h \
 	runtime/report/layout.c \
 	runtime/report/layout.h \
+	runtime/report/ridge.c \
+	runtime/report/ridge.h \
 	runtime/report/summary.c \
 	runtime/report/summary.h \
 	runtime/report/tidy.c \
