@@ -12,6 +12,10 @@ static const double FIRST_STEP = 0.5, LEAST_RADIUS = 1, FIRST_SCALE = 0.5;
 static const double SUFFICIENT_GAIN = 1e-4; /* as a share of what the slope foretold */
 static const double LEAST_BEND = 0.2;       /* as a share of the curvature that was expected */
 enum { MOST_REJECTIONS = 30, MOST_STALLS = 10 };
+/* Among many coordinates some slope always stays large, so they also stop once a stretch of steps has gained
+ * next to nothing for each. */
+enum { MANY_COORDINATES = 100, STRETCH = 20 };
+static const double CREEP_GAIN = 2e-6, MOST_CREEP = 0.05;
 
 /* A step as the line search sees it: the slopes along it at its two ends, and the rise between them. */
 typedef struct {
@@ -41,7 +45,7 @@ void climb_begin(Climb *climb, long steps) {
         climb->held[i] = false;
     }
     climb->state = CLIMB_RUNNING;
-    climb->value = -INFINITY;
+    climb->value = climb->milestone = -INFINITY;
     climb->promise = climb->steepest = INFINITY;
     climb->steps = steps;
     climb->iterations = climb->stalls = 0;
@@ -86,6 +90,14 @@ static void start_line_search(Climb *climb) {
     place_trial(climb, MIN(1, reach / climb->longest));
 }
 
+static bool is_creeping(Climb *climb) {
+    if (climb->size < MANY_COORDINATES || climb->iterations % STRETCH)
+        return false;
+    double gain = climb->value - climb->milestone;
+    climb->milestone = climb->value;
+    return gain < MIN(CREEP_GAIN * (double)climb->size, MOST_CREEP);
+}
+
 /* The promise alone would stop early where the curvature has not been learnt, so the slopes must be small
  * too. Where rounding keeps them large, a run of stalls ends the climb. */
 static void plan_step(Climb *climb) {
@@ -93,7 +105,7 @@ static void plan_step(Climb *climb) {
     if (!(climb->promise > 0 && climb->promise < INFINITY))
         forget_curvature(climb);
     if ((climb->promise < PROMISE_TOLERANCE && climb->steepest < SLOPE_TOLERANCE) ||
-        climb->stalls >= MOST_STALLS)
+        climb->stalls >= MOST_STALLS || is_creeping(climb))
         climb->state = CLIMB_CONVERGED;
     else if (climb->iterations >= climb->steps)
         climb->state = CLIMB_OUT_OF_STEPS;

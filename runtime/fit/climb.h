@@ -34,11 +34,12 @@ typedef struct {
     double *gradient; /* at `point`; 0 where a bound holds the coordinate */
     bool *held;
     double *direction, *step, *change;
-    double length;  /* of the trial step, as a multiple of `direction` */
-    double longest; /* coordinate of `direction` */
-    double radius;  /* no coordinate moves further in one step */
-    int rejections; /* in this line search */
-    int stalls;     /* steps in a row that gained next to nothing */
+    double length;    /* of the trial step, as a multiple of `direction` */
+    double longest;   /* coordinate of `direction` */
+    double radius;    /* no coordinate moves further in one step */
+    double milestone; /* the value when this stretch of steps began */
+    int rejections;   /* in this line search */
+    int stalls;       /* steps in a row that gained next to nothing */
 } Climb;
 
 /* The bounds, which may be infinite, are not copied. */

@@ -259,7 +259,7 @@ Summit maximise(Context *context, const Landscape *landscape, const Control *con
     INVARIANT(context, landscape->starts > 0 && landscape->lanes > 0 && landscape->workers > 0);
     Search search = {.landscape = landscape,
                      .control = control,
-                     .in_waves = landscape->problems >= PROBLEMS_FOR_WAVES,
+                     .in_waves = landscape->one_by_one || landscape->problems >= PROBLEMS_FOR_WAVES,
                      .began = omp_get_wtime()};
     long runs = landscape->problems * landscape->starts, wave = search.in_waves ? landscape->problems : runs;
     search.worker_count = (int)MIN(landscape->workers, 1 + (wave - 1) / landscape->lanes);

@@ -22,6 +22,7 @@ typedef struct {
      * valid point. A value or gradient that is not finite rejects the point. */
     void (*evaluate)(void *self, int worker, const double *problem, const double *point, double *value,
                      double *gradient);
+    bool one_by_one; /* starts run in turn, so that one which is clearly no better can be dropped */
 } Landscape;
 
 typedef struct {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense import draw, log_density, matern32, posterior, rbf, same
-from harness import Array, Fit, fit, predict, score, write_arrays, write_model, write_table
+from harness import MODELS, Array, Fit, fit, predict, score, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -308,3 +308,14 @@ def test_a_recurrence_is_differentiated_through() -> None:
     got = fit(model, write_table(u=u, y=y))
     best = minimize(lambda p: ((y - response(*p)) ** 2).sum(), np.zeros(2))
     assert_allclose([got["first"], got["second"]], best.x, atol=1e-4)
+
+
+def test_many_rows_give_what_their_covariance_implies() -> None:
+    """Probabilistic PCA has its maximum in closed form, here with the last rows held out."""
+    rng = np.random.default_rng(9)
+    y = 1e4 + rng.normal(size=(30_000, 2)) @ rng.normal(size=(2, 6)) + rng.normal(size=(30_000, 6))
+    text = (MODELS / "factor_analysis.tacit").read_text().replace("noise[D]", "noise").replace("noise[d]", "noise")
+    got = fit(write_model(text), write_arrays(Y=y), "--holdout", "N=25000:30000")
+    values = np.linalg.eigvalsh(np.cov(y[:25_000].T, bias=True))
+    values[:4] = values[:4].mean()
+    assert got.objective == pytest.approx(-12_500 * (np.log(2 * np.pi * values) + 1).sum(), abs=1e-3)

@@ -3,6 +3,8 @@
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 
+#include "compiler/plan/drive/condense.h"
+
 #include <lapacke.h>
 #include <math.h>
 #include <string.h>
@@ -78,6 +80,7 @@ Objective *objective_build(Plan *plan, Node *total) {
     *objective = (Objective){.plan = plan, .total = total, .lanes = 1};
     objective->function = (Function){.output_count = 1, .outputs = &objective->total};
     if (plan->coordinates->size) {
+        objective->total = condense_sums(graph, total);
         evaluate_hoist(graph, 1, &objective->total);
         objective->lanes = fits_lanes(plan, objective->total) ? LANES : 1;
         differentiate(objective);
@@ -164,6 +167,7 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     bool inside = batches == 1 || objective->flops > WORTH_THREADS ||
                   program_cost(objective->program).bytes * context->threads > context_memory_limit() / 8;
     landscape.workers = inside ? 1 : (int)MIN(context->threads, batches);
+    landscape.one_by_one = objective->flops > WORTH_THREADS;
     objective->seed = control->seed;
     hire_workers(objective, landscape.workers, inside ? context->threads : 1);
     return maximise(context, &landscape, control);
