@@ -1,4 +1,5 @@
-LIBRARY_FILES = $(srcdir)/stdlib/maths.tacit $(srcdir)/stdlib/kernels.tacit $(srcdir)/stdlib/distributions.tacit
+LIBRARY_FILES = $(srcdir)/stdlib/maths.tacit $(srcdir)/stdlib/kernels.tacit $(srcdir)/stdlib/distributions.tacit \
+    $(srcdir)/stdlib/nets.tacit
 libtacit_a_SOURCES += stdlib/library.h
 nodist_libtacit_a_SOURCES += stdlib/library.c
 CLEANFILES += stdlib/library.c

@@ -41,8 +41,8 @@ static const Value *apply_extreme(Checker *checker, Actuals actuals, int reducti
 static const Value *apply_size(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
     const Value *value = actuals.items[0].value;
-    Axes axes = value->kind == VALUE_DIM ? AXES(dim_axis(checker, value->dim, NULL))
-                                         : first_array(checker, actuals, 0)->axes;
+    Axes axes = value_is_dim(value) ? AXES(dim_axis(checker, value->dim, NULL))
+                                    : first_array(checker, actuals, 0)->axes;
     const Binding *active = checker->now.active;
     for (int i = 0; i < axes.count; i++)
         for (const Binding *user = active; user && dim_guessed(axes.at[i]->dim); user = user->needed_by)
@@ -200,11 +200,13 @@ const Builtin builtins[] = {
     {"logdet", 1, 1, apply_matrix, LOGDET},
     {"sort", 1, 1, apply_along, true},
     {"cumsum", 1, 1, apply_along, false},
-    {"entry", 2, 3, apply_entry, 0},
+    {"entry", 2, 4, apply_entry, 0},
     {"gaussian_process", 2, 2, apply_process, 0},
-    /* These belong to networks. */
-    {"chain", 0, 0, NULL, 0},
-    {"sample", 0, 0, NULL, 0},
+    {"counted", 1, 1, apply_counted, 0},
+    {"require", 3, 3, apply_require, 0},
+    {"chain", 1, INT_MAX, apply_chain, 0},
+    {"together", 2, INT_MAX, apply_together, 0},
+    {"sample", 1, 1, apply_sample, 0},
 };
 
 const int builtin_count = COUNT_OF(builtins);

@@ -2,6 +2,7 @@
 #include "compiler/check/checker.h"
 #include "runtime/support/text.h"
 
+#include <math.h>
 #include <string.h>
 
 /* A definition may be inside itself through its arguments, as in `scaled(scaled(k))`, but not this often. */
@@ -9,7 +10,8 @@ enum { MAX_REENTRIES = 24 };
 
 bool value_is_callable(const Value *value) {
     return value->kind == VALUE_BUILTIN || value->kind == VALUE_DEFINITION ||
-           value->kind == VALUE_COMBINATION || value->kind == VALUE_FUNCTION;
+           value->kind == VALUE_COMBINATION || value->kind == VALUE_FUNCTION ||
+           value->kind == VALUE_COMPOSITION;
 }
 
 Formals formals_joined(Checker *checker, Formals a, Formals b) {
@@ -156,6 +158,20 @@ Axes bind_formals(Checker *checker, Scope *scope, Formals formals, const Actual 
     return mapped;
 }
 
+/* The result at each position of `mapped`, as one array, or as one for each that it bundles. */
+static const Value *stacked(Checker *checker, Actual result, Axes mapped) {
+    bool several = result.value->kind == VALUE_BUNDLE;
+    Value *value = value_new(checker, several ? *result.value : *expect_array(checker, result));
+    if (!several) {
+        value->axes = shape_append(checker, mapped, value->axes);
+        return value;
+    }
+    value->parts.items = COPY(checker->context, Actual, value->parts.items, value->parts.count);
+    for (long i = 0; i < value->parts.count; i++)
+        value->parts.items[i].value = stacked(checker, value->parts.items[i], mapped);
+    return value;
+}
+
 const Value *expand_body(Checker *checker, Scope *scope, const Statement *definition, Axes mapped) {
     int entries = 0;
     for (const Expansion *outer = checker->now.expansion; outer; outer = outer->outer)
@@ -167,16 +183,16 @@ const Value *expand_body(Checker *checker, Scope *scope, const Statement *defini
                "`%s` calls itself, and definitions cannot recurse", definition->head.name.text);
     }
     checker->now.expansion = &expansion;
-    if (definition->body.count)
+    if (definition->body.count) {
         scope = scope_open(checker, scope);
+        scope->local = true;
+        scope->owner = scope->outer->owner;
+    }
     for (long i = 0; i < definition->body.count; i++)
         scope_declare(checker, scope, definition->body.items[i]->head.name, definition->body.items[i]);
     Actual result = evaluate_actual(checker, scope, definition->value);
-    if (mapped.count) {
-        Value *stacked = value_new(checker, *expect_array(checker, result));
-        stacked->axes = shape_append(checker, mapped, stacked->axes);
-        result.value = stacked;
-    }
+    if (mapped.count)
+        result.value = stacked(checker, result, mapped);
     checker->now.expansion = expansion.outer;
     return result.value;
 }
@@ -197,25 +213,46 @@ static void conform_to_input(Checker *checker, const Head *formal, Actual *actua
            describe(checker, input));
 }
 
+/* A whole number that a net is given may also stand for a new dimension of that size. */
+static const Value *with_dim(Checker *checker, const Value *value) {
+    if (value->kind != VALUE_ARRAY || value->axes.count || value->dim || value->node->op != OP_CONST)
+        return value;
+    double size = value->node->number;
+    Value *result = value_new(checker, *value);
+    if (size >= 1 && size <= MAX_DIM_SIZE && size == floor(size))
+        result->dim = dim_nameless(checker, (long)size, false);
+    return result;
+}
+
+static const Value *expand_definition(Checker *checker, const Value *callee, Formals formals, Actuals all) {
+    Scope *scope = scope_open(checker, callee->binding->scope);
+    scope->owner = callee->owner;
+    Axes mapped = bind_formals(checker, scope, formals, all.items);
+    return expand_body(checker, scope, callee->binding->statement, mapped);
+}
+
 static const Value *call_definition(Checker *checker, const Value *callee, Actuals actuals) {
     const Statement *definition = callee->binding->statement;
     Formals formals = formals_through(checker, definition, callee->stage);
     Actuals all = match_arguments(checker, callee, formals, actuals);
+    for (long i = 0; definition->kind == STATEMENT_NET && i < all.count; i++)
+        all.items[i].value = with_dim(checker, all.items[i].value);
     if (definition->kind == STATEMENT_DIST || callee->stage + 1 < definition->formals.count) {
         ValueKind kind = definition->kind == STATEMENT_DIST ? VALUE_DISTRIBUTION : VALUE_DEFINITION;
-        return value_new(checker,
-                         (Value){kind, .binding = callee->binding, .parts = all, .stage = callee->stage + 1});
+        return value_new(checker, (Value){kind, .binding = callee->binding, .parts = all,
+                                          .stage = callee->stage + 1, .owner = callee->owner});
     }
     for (long i = 0; definition->kind == STATEMENT_KERNEL && i < callee->parts.count && actuals.count; i++)
         conform_to_input(checker, &formals.items[i], &all.items[i], expect_array(checker, actuals.items[0]));
-    Scope *scope = scope_open(checker, callee->binding->scope);
-    Axes mapped = bind_formals(checker, scope, formals, all.items);
-    return expand_body(checker, scope, definition, mapped);
+    if (!callee->owner.text)
+        return expand_definition(checker, callee, formals, all);
+    const Value *result = *net_memo(checker, callee, all);
+    if (!result)
+        result = expand_definition(checker, callee, formals, all);
+    return *net_memo(checker, callee, all) = result;
 }
 
 static const Value *call_builtin(Checker *checker, const Builtin *builtin, Actuals actuals) {
-    if (!builtin->apply)
-        reject_networks(checker, NOWHERE);
     if (actuals.count < builtin->least || actuals.count > builtin->most)
         REJECT(checker, NOWHERE, NULL, "`%s` takes %s%d argument%s, not %ld", builtin->name,
                builtin->least == builtin->most  ? ""
@@ -257,6 +294,8 @@ const Value *call_value(Checker *checker, Actual callee, Actuals actuals) {
         return call_definition(checker, callee.value, actuals);
     case VALUE_COMBINATION:
         return call_combination(checker, callee.value, actuals);
+    case VALUE_COMPOSITION:
+        return call_composition(checker, callee.value, actuals);
     case VALUE_FUNCTION:
         return call_function(checker, callee, actuals);
     default:

@@ -45,6 +45,9 @@ typedef enum {
     VALUE_PROCESS,      /* a kernel and a mean in `parts` */
     VALUE_FUNCTION,     /* a random function, with its indices so far in `parts` */
     VALUE_FAMILY,       /* an indexed `let` of something other than numbers, likewise */
+    VALUE_COMPOSITION,  /* `parts` that are called one after another */
+    VALUE_BUNDLE,       /* arrays in `parts`, which a composition passes on as several arguments */
+    VALUE_SAMPLE,       /* `sample(dim)` */
 } ValueKind;
 
 struct Value {
@@ -55,7 +58,8 @@ struct Value {
     Dim *levels; /* the dimension that it is a position in, perhaps shifted */
     bool inside; /* and it is not shifted */
     const char *text;
-    Dim *dim;
+    Dim *dim;   /* also of a whole number that a net was given, which may stand for a dimension */
+    Name owner; /* of a net definition: the name that its weights go by, if a `net` statement gave it one */
     const Builtin *builtin;
     Binding *binding;
     Actuals parts;
@@ -74,6 +78,8 @@ typedef struct Scope {
     const struct Scope *outer;
     const Fact *facts; /* those in force where it was opened */
     Table names;       /* of Bindings */
+    bool local;        /* it holds the body of a definition */
+    Name owner;        /* and this is that net's */
 } Scope;
 
 typedef enum { STATE_WAITING, STATE_ACTIVE, STATE_DONE, STATE_FAILED } State;
@@ -115,6 +121,7 @@ typedef struct Unit {
     Module *module;
     const char *relative; /* its path from the model's folder */
     LIST(long) imports;   /* places in `files` */
+    LIST(long) modules;   /* places in `library` */
 } Unit;
 
 typedef struct Units {
@@ -135,9 +142,14 @@ struct Checker {
     Declarations *declarations;
     Model *model;
     LIST(Binding *) statements; /* of the model's files, in order, named or not */
+    Scope **modules;            /* for each of the library's, the scope of its names */
     Situation now;
-    Table factors;   /* the levels of each factor, by the payload of its node */
-    LIST(Gaps) gaps; /* data with missing cells */
+    Table factors;      /* the levels of each factor, by the payload of its node */
+    LIST(Gaps) gaps;    /* data with missing cells */
+    Table weights;      /* their Variables, by name */
+    Table weighted;     /* see share.c */
+    Table applications; /* see net_memo */
+    bool has_samples;
     long steps, first_message;
     bool failed;
 };
@@ -155,7 +167,6 @@ void complain(Checker *checker, Location location, const char *fix, const char *
 bool checker_attempt(Checker *checker, void (*body)(Checker *, Binding *), Binding *binding);
 /* If anything failed, puts the messages in the order of the text and abandons. */
 void checker_finish(Checker *checker);
-_Noreturn void reject_networks(Checker *checker, Location location);
 /* The user's text at a place in backticks, shortened. */
 const char *quote(Checker *checker, Location location);
 /* "a number", "an array over [N, D]", "a kernel"... */
@@ -188,6 +199,8 @@ void walk_names(Checker *checker, const Binding *binding, void (*visit)(Checker 
 
 /* load.c */
 Units *units_load(Context *context, const char *path);
+/* The name under which a library module must be imported, or NULL if every file sees it. */
+const char *module_import_name(const Module *module);
 
 /* declare.c */
 const Value *define_dim(Checker *checker, Binding *binding);
@@ -198,6 +211,7 @@ const Value *define_data(Checker *checker, Binding *binding);
 Value *value_new(Checker *checker, Value value);
 Value *value_array(Checker *checker, Node *node, Axes axes);
 Value *value_position(Checker *checker, Axis *axis);
+Value *value_fixed_position(Checker *checker, Dim *dim, long place);
 /* `value` with each of `from` set to an index, and so no longer among its axes. */
 Value *value_at(Checker *checker, const Value *value, Axes from, Node *const *indices);
 /* `value` with its axes renamed, one for one. */
@@ -213,6 +227,9 @@ long expect_size(Checker *checker, Actual actual);
 Dim *expect_dim(Checker *checker, Actual actual);
 bool node_is_constant(Checker *checker, Node *node);
 static inline bool node_is_data(const Node *node) { return !(node->uses & USES_VARIABLE); }
+static inline bool value_is_dim(const Value *value) {
+    return value->kind == VALUE_DIM || (value->kind == VALUE_ARRAY && value->dim && !value->axes.count);
+}
 static inline Dim *axis_dim(const Axis *axis) { return (Dim *)axis->dim; }
 Dim *dim_nameless(Checker *checker, long size, bool guessed);
 /* Whether its size is a stand-in, because there are no data. */
@@ -281,6 +298,31 @@ Axes bind_formals(Checker *checker, Scope *scope, Formals formals, const Actual 
 const Value *expand_body(Checker *checker, Scope *scope, const Statement *definition, Axes mapped);
 Formals formals_joined(Checker *checker, Formals a, Formals b);
 
+/* net.c */
+const Value *apply_chain(Checker *checker, Actuals actuals, int variant);
+const Value *apply_together(Checker *checker, Actuals actuals, int variant);
+/* The composition of a generator's items, which is unrolled, so that each has constants of its own. */
+const Value *chain_generator(Checker *checker, const Scope *scope, const Expr *generator);
+const Value *call_composition(Checker *checker, const Value *composition, Actuals actuals);
+const Value *define_instance(Checker *checker, Binding *binding);
+const Value *define_weight(Checker *checker, Binding *binding);
+const Value *define_local_dim(Checker *checker, Binding *binding);
+/* Where the result of a net on these arguments is kept, so that it is computed once. Valid until the next. */
+const Value **net_memo(Checker *checker, const Value *net, Actuals arguments);
+
+/* share.c */
+/* `node` with each of `axes` set to an index. */
+Node *node_at(Checker *checker, Node *node, Axes axes, Node *const *indices);
+
+/* sample.c */
+const Value *apply_sample(Checker *checker, Actuals actuals, int variant);
+/* Rejects a generator that runs over a sample. */
+void forbid_sample(Checker *checker, Actual actual);
+void check_samples(Checker *checker, Binding *binding);
+
+/* require.c */
+const Value *apply_require(Checker *checker, Actuals actuals, int variant);
+
 /* builtins.c */
 extern const Builtin builtins[];
 extern const int builtin_count;
@@ -289,6 +331,8 @@ extern const int builtin_count;
 typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_LOGSUMEXP } Reduction;
 const Value *apply_reduction(Checker *checker, Actuals actuals, int reduction);
 const Value *apply_grouped(Checker *checker, Actuals actuals, int reduction);
+/* 1 at the cells that a reduction of the whole array would take in. */
+const Value *apply_counted(Checker *checker, Actuals actuals, int variant);
 
 /* missing.c */
 const Value *data_value(Checker *checker, const DataVariable *variable);
@@ -331,6 +375,7 @@ const Value *call_function(Checker *checker, Actual callee, Actuals actuals);
 /* Evaluates the binding's statement, and sets its value if it has one. */
 void elaborate_statement(Checker *checker, Binding *binding);
 Target target_declare(Checker *checker, const Binding *binding);
+Variable *param_create(Checker *checker, Binding *binding, const Target *target);
 /* The law of an unknown, whose arguments may not be missing. */
 Law *law_without_gaps(Checker *checker, const Target *target, Actual distribution);
 

@@ -36,7 +36,7 @@ static Dim *declare_dim(Checker *checker, const Binding *binding) {
     if (!size)
         return dim;
     Actual actual = evaluate_actual(checker, binding->scope, size);
-    if (actual.value->kind == VALUE_LABELS)
+    if (actual.value->kind == VALUE_LABELS && actual.value->parts.count)
         label_dim(checker, dim, actual.value->parts);
     else
         dim->size = expect_size(checker, actual);
@@ -44,6 +44,8 @@ static Dim *declare_dim(Checker *checker, const Binding *binding) {
 }
 
 const Value *define_dim(Checker *checker, Binding *binding) {
+    if (binding->scope->local)
+        return define_local_dim(checker, binding);
     Dim *dim = *declared_slot(checker, binding);
     if (!dim) {
         dim = declare_dim(checker, binding);
@@ -123,6 +125,9 @@ static const Statement *find_settable(Checker *checker, const char *name) {
     for (long i = 0; i < checker->statements.count; i++) {
         const Binding *binding = checker->statements.items[i];
         StatementKind kind = binding->statement->kind;
+        if (kind == STATEMENT_NET &&
+            strstr(name, FORMAT("%s.", binding->name)) == name) /* one of its weights */
+            return binding->statement;
         if (kind != STATEMENT_DIM && kind != STATEMENT_CONST && kind != STATEMENT_PARAM)
             continue;
         if (strcmp(binding->name, name) == 0)
@@ -138,7 +143,7 @@ static const Statement *find_settable(Checker *checker, const char *name) {
 
 static void apply_setting(Checker *checker, Setting setting) {
     const Statement *statement = find_settable(checker, setting.name);
-    if (statement->kind == STATEMENT_PARAM) {
+    if (statement->kind == STATEMENT_PARAM || statement->kind == STATEMENT_NET) {
         PUSH(checker->context, checker->declarations->held, setting);
         return;
     }

@@ -66,6 +66,8 @@ void elaborate_model(Checker *checker) {
         Binding *binding = checker->statements.items[i];
         if (binding->state == STATE_DONE && binding->statement->kind == STATEMENT_OUTPUT)
             checker_attempt(checker, add_output, binding);
+        if (checker->has_samples && binding->state == STATE_DONE)
+            checker_attempt(checker, check_samples, binding);
         if (binding->factor)
             PUSH(checker->context, checker->model->factors, binding->factor);
     }
@@ -74,6 +76,8 @@ void elaborate_model(Checker *checker) {
     for (long i = 0; i < checker->statements.count; i++)
         if (checker->statements.items[i]->variable)
             place_variable(&ordering, checker->statements.items[i]->variable, 0);
+    for (long i = 0; i < checker->weights.entries.count; i++)
+        place_variable(&ordering, checker->weights.entries.items[i].value, 0);
 }
 
 Model *check_elaborate(Context *context, Declarations *declarations) {

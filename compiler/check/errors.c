@@ -87,10 +87,6 @@ void checker_finish(Checker *checker) {
     context_abandon(context, STATUS_INPUT);
 }
 
-void reject_networks(Checker *checker, Location location) {
-    REJECT(checker, location, NULL, "networks are not supported yet");
-}
-
 const char *quote(Checker *checker, Location location) {
     const char *text = location_text(checker->context, location);
     int length = (int)strnlen(text, MAX_QUOTED);
@@ -126,14 +122,21 @@ const char *describe(Checker *checker, const Value *value) {
                                         [VALUE_DISTRIBUTION] = "a distribution",
                                         [VALUE_PROCESS] = "a Gaussian process",
                                         [VALUE_FUNCTION] = "a random function",
-                                        [VALUE_FAMILY] = "an indexed definition"};
+                                        [VALUE_FAMILY] = "an indexed definition",
+                                        [VALUE_COMPOSITION] = "a net",
+                                        [VALUE_BUNDLE] = "several arrays",
+                                        [VALUE_SAMPLE] = "a sample"};
     if (value->kind == VALUE_ARRAY)
         return describe_shape(checker, value->axes);
+    if (value->kind == VALUE_LABELS && !value->parts.count)
+        return "an empty list";
     if (value->kind != VALUE_DEFINITION)
         return kinds[value->kind];
     const Statement *definition = value->binding->statement;
     if (definition->kind == STATEMENT_FN)
         return "a function";
+    if (definition->kind == STATEMENT_NET)
+        return "a net";
     if (definition->kind == STATEMENT_DIST)
         return "a distribution without its arguments";
     return value->stage + 1 < definition->formals.count ? "a kernel without its arguments" : "a kernel";

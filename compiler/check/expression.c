@@ -134,6 +134,8 @@ static const Value *apply_binary(Checker *checker, ExprKind kind, Actual left, A
                              [EXPR_ADD] = OP_ADD,      [EXPR_SUBTRACT] = OP_SUB,
                              [EXPR_MULTIPLY] = OP_MUL, [EXPR_DIVIDE] = OP_DIV,
                              [EXPR_POWER] = OP_POW};
+    if (kind == EXPR_COMPOSE)
+        return apply_chain(checker, (Actuals){(Actual[]){left, right}, 2, 2}, 0);
     if (is_kernel(left.value) || is_kernel(right.value))
         return combine_kernels(checker, kind, left, right);
     if (kind == EXPR_EQUAL)
@@ -190,11 +192,11 @@ static Actuals operands_from(Checker *checker, const Scope *scope, const Expr *e
 }
 
 static const Value *evaluate_list(Checker *checker, const Scope *scope, const Expr *expr) {
-    if (!expr->operands.count)
-        REJECT(checker, expr->location, NULL, "a list needs at least one item");
     Actuals items = operands_from(checker, scope, expr, 0);
-    if (items.items[0].generated)
+    if (items.count && items.items[0].generated) {
+        forbid_sample(checker, items.items[0]);
         return items.items[0].value;
+    }
     for (long i = 0; i < items.count; i++)
         if (items.items[i].value->kind != VALUE_STRING)
             return stack_items(checker, items);
@@ -205,8 +207,13 @@ static const Value *evaluate_list(Checker *checker, const Scope *scope, const Ex
 static Axis *bind_range(Checker *checker, Scope *scope, Binder binder) {
     Actual range = evaluate_actual(checker, scope->outer, binder.range);
     bool items = range.value->kind == VALUE_ARRAY && range.value->axes.count;
-    Axis *axis = dim_axis(checker, items ? range.value->axes.at[0]->dim : expect_dim(checker, range),
-                          binder.name.text);
+    bool sampled = range.value->kind == VALUE_SAMPLE;
+    const Dim *dim = items     ? range.value->axes.at[0]->dim
+                     : sampled ? range.value->dim
+                               : expect_dim(checker, range);
+    Axis *axis = dim_axis(checker, dim, binder.name.text);
+    axis->sampled = sampled;
+    checker->has_samples |= sampled;
     scope_define(checker, scope, binder.name,
                  items ? value_place(checker, range.value, AXES(axis)) : value_position(checker, axis));
     return axis;
@@ -221,14 +228,20 @@ static const Value *evaluate_generator(Checker *checker, const Scope *scope, con
     }
     Value *result = value_new(checker, *expect_array(checker, operand(checker, scope, expr, 0)));
     result->axes = shape_append(checker, axes, result->axes);
+    result->dim = NULL;
     return result;
 }
 
 static const Value *evaluate_call(Checker *checker, const Scope *scope, const Expr *expr) {
     Actual callee = operand(checker, scope, expr, 0);
-    if (callee.value->kind == VALUE_BUILTIN && !callee.value->builtin->apply)
-        reject_networks(checker, callee.location);
-    return call_value(checker, callee, operands_from(checker, scope, expr, 1));
+    const Builtin *builtin = callee.value->builtin;
+    const Expr *last = expr->operands.items[expr->operands.count - 1];
+    if (builtin && builtin->apply == apply_chain && last->kind == EXPR_GENERATOR)
+        return chain_generator(checker, scope, last);
+    Actuals actuals = operands_from(checker, scope, expr, 1);
+    if (actuals.count && !(builtin && builtin->apply == apply_reduction && builtin->variant == REDUCE_MEAN))
+        forbid_sample(checker, actuals.items[0]);
+    return call_value(checker, callee, actuals);
 }
 
 static const Value *evaluate_binary(Checker *checker, const Scope *scope, const Expr *expr) {
@@ -270,8 +283,6 @@ const Value *evaluate(Checker *checker, const Scope *scope, const Expr *expr) {
     if (!expr->location.source->library)
         checker->graph->here = expr->location;
     count_step(checker);
-    if (expr->kind == EXPR_COMPOSE)
-        reject_networks(checker, expr->location);
     checker->now.depth++;
     const Value *value = (rules[expr->kind] ? rules[expr->kind] : evaluate_binary)(checker, scope, expr);
     checker->now.depth--;

@@ -13,10 +13,7 @@ const Value *label_position(Checker *checker, Actual label, Dim *dim) {
     if (dim->labels ? place == dim->size : !dim_guessed(dim))
         REJECT(checker, label.location, spelling_fix(checker, &spelling, NULL), "%s has no label \"%s\"",
                describe_dim(checker, dim), spelling.word);
-    Value *position = value_array(checker, ir_const(checker->graph, (double)place), NO_AXES);
-    position->levels = dim;
-    position->inside = true;
-    return position;
+    return value_fixed_position(checker, dim, place);
 }
 
 static void check_inside(Checker *checker, Actual index, Dim *dim) {

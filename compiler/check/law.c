@@ -81,12 +81,15 @@ static const Value *expand_entry(Checker *checker, const Opened *opened, const S
 
 const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
-    Actual distribution = actuals.items[0], name = actuals.items[1], point = actuals.items[actuals.count - 1];
+    Actual distribution = actuals.items[0], name = actuals.items[1],
+           point = actuals.items[MIN(actuals.count - 1, 2)];
     if (distribution.value->kind != VALUE_DISTRIBUTION || name.value->kind != VALUE_STRING)
         REJECT(checker, NOWHERE, NULL, "a distribution and the name of its entry are needed, not %s and %s",
                describe(checker, distribution.value), describe(checker, name.value));
     const Statement *entry = find_entry(distribution.value->binding->statement, name.value->text);
-    if (!entry || entry_formals(entry).count != actuals.count - 2)
+    if (!entry && actuals.count == 4) /* what to use in its absence */
+        return actuals.items[3].value;
+    if (!entry || entry_formals(entry).count != (actuals.count > 2))
         REJECT(checker, NOWHERE, "write a `dist` that has it", "`%s` has no entry `%s%s`",
                distribution.value->binding->name, name.value->text, actuals.count > 2 ? "(v)" : "");
     if (actuals.count > 2)
@@ -193,11 +196,13 @@ static void record_parts(Checker *checker, Law *law, const Opened *opened, Actua
     }
 }
 
-/* The library's formals are all numbers, and a mistake is best shown where the caller wrote it. */
+/* The library's formals are numbers or distributions, and a mistake is best shown where the caller wrote it.
+ */
 static void check_arguments(Checker *checker, const Value *distribution) {
     for (long i = 0;
          i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
-        expect_array(checker, distribution->parts.items[i]);
+        if (distribution->parts.items[i].value->kind != VALUE_DISTRIBUTION)
+            expect_array(checker, distribution->parts.items[i]);
 }
 
 static _Noreturn void reject_extra_axis(Checker *checker, const Target *target, Actual distribution,

@@ -62,11 +62,15 @@ static long import_file(Context *context, Units *units, const Unit *importer, co
     return units->files.count - 1;
 }
 
-static void import_module(Context *context, const Expr *name) {
+const char *module_import_name(const Module *module) {
+    return strcmp(module->source->path, "stdlib/nets.tacit") == 0 ? "nets" : NULL;
+}
+
+static long import_module(Context *context, const Expr *name) {
     const char *path = context_format(context, "stdlib/%s.tacit", name->text);
     for (int i = 0; i < library_source_count; i++)
         if (strcmp(library_sources[i].path, path) == 0)
-            return;
+            return i;
     refuse(context, name->location, context_format(context, "the library has no module `%s`", name->text),
            context_format(context, "for a file of your own, write `import \"%s.tacit\"`", name->text));
 }
@@ -75,12 +79,10 @@ static void follow_imports(Context *context, Units *units, Unit *unit) {
     for (long i = 0; i < unit->module->statements.count; i++) {
         const Statement *statement = unit->module->statements.items[i];
         bool imports_module = statement->kind == STATEMENT_IMPORT && statement->value->kind == EXPR_NAME;
-        if (statement->kind == STATEMENT_NET ||
-            (imports_module && strcmp(statement->value->text, "nets") == 0))
-            refuse(context, statement->location, "networks are not supported yet", NULL);
-        if (imports_module)
-            import_module(context, statement->value);
-        else if (statement->kind == STATEMENT_IMPORT) {
+        if (imports_module) {
+            long place = import_module(context, statement->value);
+            PUSH(context, unit->modules, place);
+        } else if (statement->kind == STATEMENT_IMPORT) {
             long place = import_file(context, units, unit, statement->value);
             PUSH(context, unit->imports, place);
         }

@@ -59,7 +59,7 @@ struct Variable {
     Location location;
     Role role;
     bool weight; /* a param that a `net` statement made; it always has a start, or a law to draw one from */
-    Axes axes; /* as declared; a law's plates and event are these same axes */
+    Axes axes;   /* as declared; a law's plates and event are these same axes */
     Type type;
     const char *type_text;
     Law *law;         /* the prior, or NULL */

@@ -65,6 +65,14 @@ static Node *held_out_terms(const Reducer *reducer, const Value *terms) {
     return ir_const(checker->graph, 0);
 }
 
+static Node *kept_cells(const Reducer *reducer, const Value *terms, bool needs_a_cell) {
+    Graph *graph = reducer->checker->graph;
+    Node *present = ir_not(graph, terms->gap), *held_out = held_out_terms(reducer, terms);
+    Node *kept = ir_and(graph, present, ir_not(graph, held_out));
+    return needs_a_cell && !ir_is(held_out, 0) ? ir_select(graph, none_kept(reducer, kept), present, kept)
+                                               : kept;
+}
+
 static Value *reduce(const Reducer *reducer, Reduction reduction, const Value *terms) {
     Checker *checker = reducer->checker;
     Graph *graph = checker->graph;
@@ -78,19 +86,25 @@ static Value *reduce(const Reducer *reducer, Reduction reduction, const Value *t
         return result;
     }
     bool needs_a_cell = reduction != REDUCE_SUM && reduction != REDUCE_PRODUCT;
-    Node *present = ir_not(graph, terms->gap), *held_out = held_out_terms(reducer, terms);
-    Node *kept = ir_and(graph, present, ir_not(graph, held_out));
-    if (needs_a_cell && !ir_is(held_out, 0))
-        kept = ir_select(graph, none_kept(reducer, kept), present, kept);
-    result->node = reduce_kept(reducer, reduction, terms->node, kept);
+    result->node = reduce_kept(reducer, reduction, terms->node, kept_cells(reducer, terms, needs_a_cell));
     if (needs_a_cell && !ir_is(terms->gap, 0)) {
-        Node *count = total(reducer, present);
+        Node *present = ir_not(graph, terms->gap), *count = total(reducer, present);
         Node *culprit =
             gap_any(checker, ir_where(graph, none_kept(reducer, present), terms->gap), reducer->over);
         result->node = ir_where(graph, count, result->node);
         result->gap = ir_where(graph, ir_not(graph, count), culprit);
     }
     return result;
+}
+
+const Value *apply_counted(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
+    Graph *graph = checker->graph;
+    const Value *terms = expect_array(checker, actuals.items[0]);
+    if (!node_is_data(terms->node))
+        return value_array(checker, ir_const(graph, 1), terms->axes);
+    return value_array(checker, kept_cells(&(Reducer){checker, terms->axes, NULL, NULL}, terms, true),
+                       terms->axes);
 }
 
 const Value *apply_reduction(Checker *checker, Actuals actuals, int reduction) {

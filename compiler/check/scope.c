@@ -61,6 +61,12 @@ Binding *scope_require(Checker *checker, const Scope *scope, Name name) {
     Binding *binding = scope_find(scope, name.text);
     if (binding)
         return binding;
+    const Units *units = checker->declarations->units;
+    for (long i = 0; i < units->library.count; i++)
+        if (scope_own(checker->modules[i], name.text))
+            REJECT(checker, name.location,
+                   FORMAT("add `import %s`", module_import_name(units->library.items[i])),
+                   "`%s` is not defined", name.text);
     Spelling spelling = {.word = name.text};
     for (; scope; scope = scope->outer)
         for (long i = 0; i < scope->names.entries.count; i++)
@@ -175,9 +181,11 @@ static bool defines_name(StatementKind kind) {
 }
 
 /* Names that reach the data or the results, and so must differ across files too. */
-static bool is_public(StatementKind kind) {
+static bool is_public(const Statement *statement) {
+    StatementKind kind = statement->kind;
     return kind == STATEMENT_DIM || kind == STATEMENT_DATA || kind == STATEMENT_PARAM ||
-           kind == STATEMENT_LATENT || kind == STATEMENT_OUTPUT;
+           kind == STATEMENT_LATENT || kind == STATEMENT_OUTPUT ||
+           (kind == STATEMENT_NET && !statement->formals.count);
 }
 
 static void declare_module(Checker *checker, Scope *scope, Scope *public, const Module *module) {
@@ -187,7 +195,7 @@ static void declare_module(Checker *checker, Scope *scope, Scope *public, const 
         Binding *binding = binding_new(checker, scope, name.text, statement);
         if (defines_name(statement->kind) && !scope_add(checker, scope, binding, name.location))
             continue;
-        if (is_public(statement->kind))
+        if (is_public(statement))
             scope_add(checker, public, binding, name.location);
         if (!module->source->library)
             PUSH(checker->context, checker->statements, binding);
@@ -199,9 +207,21 @@ static Scope *open_library(Checker *checker, const Units *units) {
     for (int i = 0; i < builtin_count; i++)
         scope_define(checker, library, (Name){builtins[i].name, NOWHERE},
                      value_new(checker, (Value){.kind = VALUE_BUILTIN, .builtin = &builtins[i]}));
-    for (long i = 0; i < units->library.count; i++)
-        declare_module(checker, library, library, units->library.items[i]);
+    checker->modules = NEW(checker->context, Scope *, units->library.count);
+    for (long i = 0; i < units->library.count; i++) {
+        Scope *scope = module_import_name(units->library.items[i]) ? scope_open(checker, library) : library;
+        declare_module(checker, scope, scope, units->library.items[i]);
+        checker->modules[i] = scope;
+    }
     return library;
+}
+
+static void import_names(Checker *checker, Scope *scope, const Scope *from) {
+    for (long i = 0; i < from->names.entries.count; i++) {
+        Binding *binding = from->names.entries.items[i].value;
+        scope_add(checker, scope, binding,
+                  binding->statement ? binding->statement->head.name.location : NOWHERE);
+    }
 }
 
 /* A file sees its own names, then those of the files that it imports, then the library's. */
@@ -210,18 +230,16 @@ static void open_files(Checker *checker, const Units *units) {
     Scope **own = NEW(checker->context, Scope *, units->files.count);
     Scope **imported = NEW(checker->context, Scope *, units->files.count);
     for (long i = 0; i < units->files.count; i++) {
-        imported[i] = scope_open(checker, library);
+        Scope *modules = scope_open(checker, library);
+        for (long j = 0; j < units->files.items[i]->modules.count; j++)
+            import_names(checker, modules, checker->modules[units->files.items[i]->modules.items[j]]);
+        imported[i] = scope_open(checker, modules);
         own[i] = scope_open(checker, imported[i]);
         declare_module(checker, own[i], public, units->files.items[i]->module);
     }
     for (long i = 0; i < units->files.count; i++)
-        for (long j = 0; j < units->files.items[i]->imports.count; j++) {
-            const Table *names = &own[units->files.items[i]->imports.items[j]]->names;
-            for (long k = 0; k < names->entries.count; k++) {
-                Binding *binding = names->entries.items[k].value;
-                scope_add(checker, imported[i], binding, binding->statement->head.name.location);
-            }
-        }
+        for (long j = 0; j < units->files.items[i]->imports.count; j++)
+            import_names(checker, imported[i], own[units->files.items[i]->imports.items[j]]);
 }
 
 Checker *checker_create(Context *context, Declarations *declarations) {

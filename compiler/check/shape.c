@@ -21,6 +21,13 @@ Value *value_position(Checker *checker, Axis *axis) {
     return value;
 }
 
+Value *value_fixed_position(Checker *checker, Dim *dim, long place) {
+    Value *value = value_array(checker, ir_const(checker->graph, (double)place), NO_AXES);
+    value->levels = dim;
+    value->inside = true;
+    return value;
+}
+
 Value *value_at(Checker *checker, const Value *value, Axes from, Node *const *indices) {
     Value *result = value_new(checker, *value);
     Node *known[MAX_AXES];
@@ -30,7 +37,7 @@ Value *value_at(Checker *checker, const Value *value, Axes from, Node *const *in
             known[read.count] = indices[i];
             read.at[read.count++] = from.at[i];
         }
-    result->node = ir_at(checker->graph, value->node, from, indices);
+    result->node = node_at(checker, value->node, from, indices);
     /* An unknown index may read any cell. */
     result->gap = ir_at(checker->graph, gap_any(checker, value->gap, axes_minus(from, read)), read, known);
     result->axes = axes_minus(value->axes, from);
@@ -55,7 +62,10 @@ Value *value_place(Checker *checker, const Value *value, Axes places) {
             to.at[to.count++] = places.at[i];
         }
     if (from.count) {
-        result->node = ir_rename(checker->graph, value->node, from, to);
+        Node *positions[MAX_AXES];
+        for (int i = 0; i < to.count; i++)
+            positions[i] = ir_iota(checker->graph, to.at[i]);
+        result->node = node_at(checker, value->node, from, positions);
         result->gap = ir_rename(checker->graph, value->gap, from, to);
     }
     return result;
@@ -109,7 +119,7 @@ long expect_size(Checker *checker, Actual actual) {
 }
 
 Dim *expect_dim(Checker *checker, Actual actual) {
-    if (actual.value->kind == VALUE_DIM)
+    if (value_is_dim(actual.value))
         return actual.value->dim;
     if (actual.value->kind != VALUE_ARRAY || actual.value->axes.count || actual.value->node->uses)
         REJECT(checker, actual.location, "declare one with `dim`", "%s is not a dimension",

@@ -17,7 +17,9 @@ Target target_declare(Checker *checker, const Binding *binding) {
                    FORMAT("say which dimension it runs over, as in `%s in N`", name.text),
                    "`%s` is not a dimension", name.text);
         const Value *dim = scope_value(checker, binding->scope, name);
-        if (dim->kind != VALUE_DIM)
+        if (!value_is_dim(dim) && binding->scope->local && dim->kind == VALUE_ARRAY && !dim->axes.count)
+            expect_size(checker, (Actual){.value = dim, name.location});
+        if (!value_is_dim(dim))
             REJECT(checker, name.location, "declare one with `dim`", "`%s` is not a dimension", name.text);
         Axis *axis = dim_axis(checker, dim->dim, binder.name.text);
         target.axes = shape_append(checker, target.axes, AXES(axis));
@@ -74,23 +76,30 @@ static void define_start(Checker *checker, Variable *variable, const Target *tar
     }
 }
 
-static const Value *define_param(Checker *checker, Binding *binding) {
+Variable *param_create(Checker *checker, Binding *binding, const Target *target) {
     const Statement *statement = binding->statement;
-    Target target = target_declare(checker, binding);
-    Variable *variable = variable_new(checker, binding, ROLE_PARAM, target.axes);
-    variable->type = evaluate_type(checker, target.scope, &statement->type, &target);
+    Variable *variable = variable_new(checker, binding, ROLE_PARAM, target->axes);
+    variable->type = evaluate_type(checker, target->scope, &statement->type, target);
     variable->type_text = location_text(checker->context, statement->type.location);
-    type_check_axes(checker, variable->type.support, target.axes, statement->type.location);
+    type_check_axes(checker, variable->type.support, target->axes, statement->type.location);
     if (statement->value)
-        define_start(checker, variable, &target, statement->value);
+        define_start(checker, variable, target, statement->value);
     if (statement->law) {
         variable->law =
-            law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, statement->law));
+            law_without_gaps(checker, target, evaluate_actual(checker, target->scope, statement->law));
+        Location outer = checker->graph->here;
         checker->graph->here = statement->law->location;
         reconcile_prior(checker, variable);
-        checker->graph->here = statement->location;
+        checker->graph->here = outer;
     }
-    return variable_value(checker, variable);
+    return variable;
+}
+
+static const Value *define_param(Checker *checker, Binding *binding) {
+    if (binding->scope->local)
+        return define_weight(checker, binding);
+    Target target = target_declare(checker, binding);
+    return variable_value(checker, param_create(checker, binding, &target));
 }
 
 /* The axis along which every use of `variable` in `body` is earlier; NULL if it is never used. */
@@ -197,6 +206,9 @@ static void check_formals(Checker *checker, Formals formals) {
 
 static const Value *define_definition(Checker *checker, Binding *binding) {
     const Statement *definition = binding->statement;
+    bool is_net = definition->kind == STATEMENT_NET;
+    if (is_net && !definition->formals.count && !definition->body.count)
+        return define_instance(checker, binding);
     if (!definition->formals.count)
         REJECT(checker, definition->head.name.location, "add them, as in `fn f(x) = ...`, or use `let`",
                "`%s` has no formals", binding->name);
@@ -206,9 +218,11 @@ static const Value *define_definition(Checker *checker, Binding *binding) {
         check_dist(checker, definition);
     for (long i = 0; i < definition->body.count && definition->kind != STATEMENT_DIST; i++) {
         StatementKind kind = definition->body.items[i]->kind;
-        if (kind != STATEMENT_LET && kind != STATEMENT_FN)
-            REJECT(checker, definition->body.items[i]->location, "move it outside",
-                   "a definition's body holds only `let` and `fn`");
+        bool makes_weights = kind == STATEMENT_PARAM || kind == STATEMENT_NET || kind == STATEMENT_DIM;
+        if (kind != STATEMENT_LET && kind != STATEMENT_FN && !(is_net && makes_weights))
+            REJECT(checker, definition->body.items[i]->location, "move it outside", "%s",
+                   is_net ? "a net's body holds only `param`, `net`, `dim`, `let` and `fn`"
+                          : "a definition's body holds only `let` and `fn`");
     }
     if (!definition->location.source->library) /* a misspelt name is an error even if this is never called */
         walk_names(checker, binding, NULL);
@@ -221,7 +235,8 @@ void elaborate_statement(Checker *checker, Binding *binding) {
         [STATEMENT_DATA] = define_data,         [STATEMENT_PARAM] = define_param,
         [STATEMENT_LATENT] = define_latent,     [STATEMENT_LET] = define_let,
         [STATEMENT_OUTPUT] = define_let,        [STATEMENT_FN] = define_definition,
-        [STATEMENT_KERNEL] = define_definition, [STATEMENT_DIST] = define_definition};
+        [STATEMENT_KERNEL] = define_definition, [STATEMENT_DIST] = define_definition,
+        [STATEMENT_NET] = define_definition};
     static void (*const effects[STATEMENT_ENTRY + 1])(Checker *,
                                                       Binding *) = {[STATEMENT_OBSERVE] = elaborate_observe,
                                                                     [STATEMENT_FACTOR] = elaborate_term,

@@ -2,6 +2,7 @@
 
 #include "runtime/report/layout.h"
 #include "runtime/support/random.h"
+#include "runtime/support/table.h"
 
 #include <string.h>
 
@@ -210,6 +211,24 @@ static void write_clusters(Context *context, const Value *value, Text *text) {
         text_append(context, text, "and %ld more\n", levels - LISTED_CLUSTERS);
 }
 
+/* A weight's name is its net's, a dot, and more. */
+static void write_nets(Context *context, const FitRecord *record, Text *text) {
+    Table nets = {0};
+    long *weights = NEW(context, long, record->values.count);
+    for (long i = 0; i < record->values.count; i++) {
+        const Value *value = &record->values.items[i];
+        if (strchr(value->name, '.'))
+            weights[table_add(context, &nets, value->name, strcspn(value->name, "."))] +=
+                array_size(&value->estimate);
+    }
+    Columns columns = {.context = context, .alignment = "lr"};
+    for (long i = 0; i < nets.entries.count; i++) {
+        columns_add_text(&columns, nets.entries.items[i].bytes);
+        columns_add(&columns, "%ld", weights[i]);
+    }
+    columns_write(&columns, "net|weights", text);
+}
+
 void summary_write(Context *context, const FitRecord *record, Text *text) {
     write_heading(context, record->info, text);
     Columns entries = {.context = context, .alignment = "llrrrrll"};
@@ -222,6 +241,8 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
             continue;
         if (value->kind == VALUE_STATE)
             continue;
+        if (strchr(value->name, '.'))
+            continue;
         if (value->levels)
             write_clusters(context, value, &clusters);
         else if (size <= (value->kind == VALUE_PARAM ? LISTED_PARAMS : LISTED_OTHERS))
@@ -231,5 +252,6 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
     }
     columns_write(&entries, "name|kind|estimate|std. error|sd|prob|constraint|prior", text);
     columns_write(&quartiles, "array|kind|min|25%|median|75%|max|constraint|prior", text);
+    write_nets(context, record, text);
     text_append(context, text, "%s", text_string(&clusters));
 }

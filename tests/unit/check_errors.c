@@ -36,13 +36,7 @@ static void check_bad(const char *path) {
     assert_string_equal(messages, contents(expected));
 }
 
-static void check_good(const char *path) {
-    const char *messages = messages_of(path);
-    if (strstr(contents(path), "import nets"))
-        assert_non_null(strstr(messages, "networks are not supported"));
-    else
-        assert_string_equal(messages, "");
-}
+static void check_good(const char *path) { assert_string_equal(messages_of(path), ""); }
 
 TEST(bad_models_give_their_messages) { each_model("tests/errors", check_bad); }
 

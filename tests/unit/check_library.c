@@ -20,7 +20,7 @@ TEST(functions_match_closed_forms) {
     assert_value("cumsum([1, 2, 3])", CELLS(1, 3, 6));
     assert_value("solve([[1, 2], [3, 4]], [5, 11])", CELLS(1, 2));
     assert_value("logdet([[1, 2], [3, 4]] + identity(2))", CELLS(log(4)));
-    assert_value("[log_hazard(exponential(3), 2), log_hazard(weibull(2, 1), 3)]", CELLS(log(3), log(6)));
+    assert_value("[log_hazard(exponential(3), 2), log_hazard(weibull(1, 2), 3)]", CELLS(log(3), log(6)));
     assert_value("log_survival(normal(0, 1), 31)", CELLS(log(0.5 * erfc(31 / sqrt(2)))));
 }
 
@@ -102,7 +102,7 @@ TEST(densities_sum_to_one_and_agree_with_their_entries) {
         {"exponential(2)", half},
         {"gamma(2.5, 3)", half},
         {"inverse_gamma(2.5, 3)", half},
-        {"weibull(1.5, 2)", half},
+        {"weibull(0.5, 1.5)", half},
         {"beta(2, 3.5)", unit},
         {"uniform(-1, 2)", "let x = 3 * sigmoid(u) - 1\nlet width = 3 * sigmoid(u) * sigmoid(-u) * step"},
         {"poisson(3.5)", counts},

@@ -135,6 +135,12 @@ static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
             terms.items[i].log = definition_apply(graph, terms.items[i].log, definition);
 }
 
+static Node *silenced(Graph *graph, Node *node, void *state) {
+    (void)state;
+    const Variable *variable = node_variable(node);
+    return variable && variable->weight ? ir_const(graph, variable->type.support != SUPPORT_REAL) : node;
+}
+
 Coordinates *coordinates_choose(Plan *plan) {
     Graph *graph = plan->graph;
     Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
@@ -167,6 +173,9 @@ Coordinates *coordinates_choose(Plan *plan) {
     for (long i = 0; i < terms.count; i++) /* a multivariate normal is taken as a residual */
         if (terms.items[i].covariance)
             terms.items[i].log = ir_sub(graph, terms.items[i].value, terms.items[i].mean);
+    for (long i = 0; i < terms.count;
+         i++) /* nets keep their own starts, and the data never pass through them */
+        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, NULL);
     Variables departures = {0};
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
@@ -179,7 +188,8 @@ Coordinates *coordinates_choose(Plan *plan) {
     locate_params(plan, terms, departures);
     for (long i = 0; i < coordinates->blocks.count; i++) {
         Block *block = coordinates->blocks.items[i];
-        if (block->transform.support != SUPPORT_REAL && block->transform.support != SUPPORT_ORDERED)
+        Support support = block->transform.support;
+        if (block->variable->weight || (support != SUPPORT_REAL && support != SUPPORT_ORDERED))
             continue;
         depart(plan, terms, block->variable, block->transform.offset);
         PUSH(plan->context, departures, block->variable);
