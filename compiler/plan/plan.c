@@ -1,5 +1,6 @@
 /* From a model to a plan: its terms, then the rules in order until no latent is left. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/start/coordinates.h"
@@ -11,11 +12,13 @@
 static bool (*const rules[])(Plan *) = {
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
     rule_gaussian,
+    rule_enumerate,
 };
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
     drive_by_sites,
+    drive_by_sweeps,
     drive_by_gradient,
 };
 

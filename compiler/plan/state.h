@@ -92,6 +92,7 @@ struct Plan {
     int largest_matrix;
     Explanation explanation;
     struct Coordinates *coordinates;
+    struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
     Node *total; /* the sum of the terms, over the problems, once no latent is pending */
     Driver driver;
 };
@@ -99,6 +100,7 @@ struct Plan {
 /* A rule returns whether it changed anything. */
 bool rule_sites(Plan *plan);
 bool rule_gaussian(Plan *plan);
+bool rule_enumerate(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_by_sites(Plan *plan);

@@ -39,17 +39,20 @@ static double within_bounds(const Climb *climb, long i, double coordinate) {
     return MIN(climb->upper[i], coordinate);
 }
 
-void climb_begin(Climb *climb, long steps) {
-    for (long i = 0; i < climb->size; i++) {
+void climb_resume(Climb *climb, long steps) {
+    for (long i = 0; i < climb->size; i++)
         climb->point[i] = climb->trial[i] = within_bounds(climb, i, climb->trial[i]);
-        climb->held[i] = false;
-    }
     climb->state = CLIMB_RUNNING;
     climb->value = climb->milestone = -INFINITY;
     climb->promise = climb->steepest = INFINITY;
     climb->steps = steps;
     climb->iterations = climb->stalls = 0;
     climb->radius = LEAST_RADIUS;
+}
+
+void climb_begin(Climb *climb, long steps) {
+    climb_resume(climb, steps);
+    memset(climb->held, 0, (size_t)climb->size * sizeof *climb->held);
     curvature_reset(&climb->curvature, FIRST_SCALE);
 }
 

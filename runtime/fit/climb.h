@@ -46,6 +46,8 @@ typedef struct {
 Climb *climb_create(Context *context, long size, const double *lower, const double *upper);
 /* Starts from `trial`, moved within the bounds, for at most `steps` iterations. */
 void climb_begin(Climb *climb, long steps);
+/* The same, but keeps the curvature that was learnt, for an objective that has changed only a little. */
+void climb_resume(Climb *climb, long steps);
 /* Takes the value and gradient at `trial`; the gradient's entries are `stride` apart. */
 void climb_tell(Climb *climb, double value, const double *gradient, long stride);
 

@@ -35,6 +35,13 @@ typedef struct {
 
 typedef enum { STOP_CONVERGED, STOP_STEPS, STOP_TIME, STOP_SIGNAL } StopReason;
 
+/* STOP_CONVERGED if there is no reason to stop. */
+static inline StopReason control_interruption(const Control *control, double seconds) {
+    if (control->stop && *control->stop)
+        return STOP_SIGNAL;
+    return control->seconds > 0 && seconds >= control->seconds ? STOP_TIME : STOP_CONVERGED;
+}
+
 typedef struct {
     long iteration;
     double seconds, objective;

@@ -2,6 +2,8 @@ libtacit_a_SOURCES += \
     runtime/fit/climb.c runtime/fit/climb.h \
     runtime/fit/control.h \
     runtime/fit/curvature.c runtime/fit/curvature.h \
+    runtime/fit/iterate.c runtime/fit/iterate.h \
+    runtime/fit/walk.c runtime/fit/walk.h \
     runtime/fit/maximise.c runtime/fit/maximise.h \
     runtime/fit/result.h \
     runtime/fit/trace.c runtime/fit/trace.h

@@ -55,13 +55,6 @@ typedef struct {
 
 static double elapsed(const Search *search) { return omp_get_wtime() - search->began; }
 
-/* STOP_CONVERGED if there is no reason to stop. */
-static StopReason interruption(const Control *control, double seconds) {
-    if (control->stop && *control->stop)
-        return STOP_SIGNAL;
-    return control->seconds > 0 && seconds >= control->seconds ? STOP_TIME : STOP_CONVERGED;
-}
-
 static void note_interruption(Search *search, StopReason reason) {
     omp_set_lock(&search->lock);
     search->summit.history.reason = MAX(search->summit.history.reason, reason);
@@ -192,12 +185,12 @@ static void report_progress(Search *search, const Worker *worker, double seconds
 static void work(Search *search, int index) {
     const Landscape *landscape = search->landscape;
     Worker *worker = &search->workers[index];
-    StopReason interrupted = interruption(search->control, elapsed(search));
+    StopReason interrupted = control_interruption(search->control, elapsed(search));
     while (fill_lanes(search, worker, interrupted)) {
         landscape->evaluate(landscape->self, index, worker->problem, worker->point, worker->value,
                             worker->gradient);
         double seconds = elapsed(search);
-        interrupted = interruption(search->control, seconds);
+        interrupted = control_interruption(search->control, seconds);
         advance_lanes(search, worker, seconds, interrupted);
         if (index == 0 && search->control->progress && seconds >= search->next_report)
             report_progress(search, worker, seconds);

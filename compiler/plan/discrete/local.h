@@ -28,6 +28,8 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
  * the table itself for records. */
 Node *local_mark(Plan *plan, Node *table);
 
+/* The probabilities of the levels, from a table of their logs up to a constant. */
+Node *local_softmax(Plan *plan, Node *table, Axis *level);
 /* Leaves the record of an unknown whose positions are independent given the latents that remain, with
  * `probability` over `plates` and `level`. For a chain, it serves quantities that read one position. */
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability);

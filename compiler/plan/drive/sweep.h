@@ -67,10 +67,9 @@ Node *sweep_gradient(Plan *plan, const Variable *variable);
 /* A variable that is always 0. Add it to a quantity in a term, and its gradient is that quantity's adjoint.
  */
 Variable *sweep_probe(Plan *plan, Axes axes);
-/* Takes the probes out of the total and of every later query. */
-void sweep_remove_probes(Plan *plan);
 
-/* It suits a plan that has coordinates, and an update or a hook. */
+/* It suits a plan that has coordinates, and an update or a hook. Either way it takes the probes out of the
+ * total and of every later query. */
 bool drive_by_sweeps(Plan *plan);
 
 #endif

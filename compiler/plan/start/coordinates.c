@@ -274,6 +274,18 @@ void coordinates_mix(const Coordinates *coordinates, long problem, double *point
     }
 }
 
+void coordinates_unmix(const Coordinates *coordinates, long problem, double *point) {
+    for (long m = 0; m < coordinates->mixings.count; m++) {
+        const Mixing *mixing = &coordinates->mixings.items[m];
+        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
+        for (long i = mixing->count - 1; i >= 0; i--) {
+            for (long j = i + 1; j < mixing->count; j++)
+                point[mixing->at[i]] -= matrix[i * mixing->count + j] * point[mixing->at[j]];
+            point[mixing->at[i]] /= matrix[i * mixing->count + i];
+        }
+    }
+}
+
 void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride) {
     for (long m = 0; m < coordinates->mixings.count; m++) {
         const Mixing *mixing = &coordinates->mixings.items[m];

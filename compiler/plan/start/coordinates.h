@@ -50,6 +50,7 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
 /* Applies the mixings to a point, or their transposes to a gradient, in place. Entries are `stride` apart. */
 void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride);
 void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride);
+void coordinates_unmix(const Coordinates *coordinates, long problem, double *point);
 /* `node` with each free unknown at its value, for mixed points [problems, size], or [extra, size] with one
  * problem. */
 Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra);

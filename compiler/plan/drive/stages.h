@@ -1,0 +1,30 @@
+/* A plan's updates (sweep.h) compiled as a map for the fixed-point loop: a program for each stage, and one for
+ * the gradient that the other unknowns climb. */
+#ifndef TACIT_PLAN_STAGES_H
+#define TACIT_PLAN_STAGES_H
+
+#include "compiler/plan/drive/sweep.h"
+#include "runtime/fit/walk.h"
+
+/* From the problem, each block's coordinates and the held gradients. Output 0 is the value. */
+typedef struct {
+    Function function;
+    Program *program;
+    LIST(const Block *) blocks; /* of the outputs that follow; any after those are gradients to hold */
+} Pass;
+
+typedef struct {
+    Plan *plan;
+    SweepMap map;
+    LIST(Pass) passes;
+    Nodes inputs;
+    double flops, bytes; /* of one sweep of one problem, and of one worker */
+    struct Hand *hands;
+} Stages;
+
+bool block_has_update(const Plan *plan, const Block *block);
+Stages *stages_build(Plan *plan, Node *total);
+/* Generates the code, and sets the map's workers. */
+void stages_hire(Stages *stages, int workers, int threads);
+
+#endif

@@ -1,0 +1,253 @@
+#include "compiler/plan/drive/sweep.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/stages.h"
+#include "runtime/fit/iterate.h"
+#include "runtime/support/random.h"
+
+#include <math.h>
+
+enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16 };
+/* Flops for one sweep: of one problem, and of all the starts of every problem. */
+static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
+/* Gains that count as none, in nats for the fit and for each observed cell. */
+static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 2e-6;
+
+typedef struct {
+    Plan *plan;
+    Stages *whole, *sample;
+    uint64_t seed;
+} Sweeper;
+
+Sweeps *plan_sweeps(Plan *plan) {
+    if (!plan->sweeps)
+        plan->sweeps = NEW(plan->context, Sweeps, 1);
+    return plan->sweeps;
+}
+
+void sweep_update(Plan *plan, Update update) {
+    Sweeps *sweeps = plan_sweeps(plan);
+    PUSH(plan->context, sweeps->updates, update);
+}
+
+void sweep_hook(Plan *plan, SweepHooks hooks) {
+    Sweeps *sweeps = plan_sweeps(plan);
+    PUSH(plan->context, sweeps->hooks, hooks);
+}
+
+static Variable *new_symbol(Plan *plan, const char *name, Axes axes) {
+    Variable symbol = {.name = name, .location = plan->graph->here, .role = ROLE_PARAM, .axes = axes};
+    return COPY(plan->context, Variable, &symbol, 1);
+}
+
+Node *sweep_gradient(Plan *plan, const Variable *variable) {
+    Sweeps *sweeps = plan_sweeps(plan);
+    long i = 0;
+    while (i < sweeps->slopes.count && sweeps->slopes.items[i].of != variable)
+        i++;
+    if (i == sweeps->slopes.count)
+        PUSH(plan->context, sweeps->slopes, (Slope){variable, new_symbol(plan, "gradient", variable->axes)});
+    return variable_node(plan->graph, sweeps->slopes.items[i].stand_in);
+}
+
+Variable *sweep_probe(Plan *plan, Axes axes) {
+    Sweeps *sweeps = plan_sweeps(plan);
+    PUSH(plan->context, sweeps->probes, new_symbol(plan, "probe", axes));
+    return sweeps->probes.items[sweeps->probes.count - 1];
+}
+
+static void remove_probes(Plan *plan) {
+    for (long i = 0; i < plan->sweeps->probes.count; i++) {
+        Definition zero = {plan->sweeps->probes.items[i], ir_const(plan->graph, 0)};
+        plan_define(plan, zero.variable, zero.value);
+        plan->total = definition_apply(plan->graph, plan->total, zero);
+    }
+}
+
+/* The total with one row drawn from each of `count` equal stretches, which stands for them all. */
+static Node *sampled_total(Plan *plan, Axis *rows, long count) {
+    Graph *graph = plan->graph;
+    Axis *sample = axis_new(graph, "sample", count, NULL);
+    double *chosen = NEW(plan->context, double, count), stretch = (double)rows->extent / (double)count;
+    Random random = {.seed = plan->seed};
+    for (long i = 0; i < count; i++)
+        chosen[i] = floor(stretch * ((double)i + random_uniform(&random)));
+    Node *index = ir_array(graph, AXES(sample), chosen), *total = ir_const(graph, 0);
+    for (long i = 0; i < plan->terms.count; i++) {
+        Term term = plan->terms.items[i];
+        int place = axes_find(term.plates, rows);
+        if (place >= 0) {
+            term = term_at(graph, term, AXES(rows), &index);
+            term.plates.at[place] = sample;
+        }
+        total = ir_add(graph, total, ir_scale(graph, place < 0 ? 1 : stretch, term_total(graph, &term, NO_AXES)));
+    }
+    return total;
+}
+
+static Stages *build_sample(Plan *plan) {
+    Axis *rows = plan->sweeps->rows;
+    long count = MAX(LEAST_SAMPLE, plan->coordinates->size / 2 / LANES * LANES);
+    if (!rows || plan->problem || rows->extent < 4 * count)
+        return NULL;
+    return stages_build(plan, sampled_total(plan, rows, count));
+}
+
+/* Threads go to separate runs, unless one pass is large enough to keep them all busy. */
+static void prepare(Stages *stages, long runs, double cell_tolerance) {
+    const Plan *plan = stages->plan;
+    int threads = plan->context->threads;
+    bool inside =
+        runs == 1 || stages->flops > WORTH_THREADS || stages->bytes * threads > context_memory_limit() / 8;
+    stages_hire(stages, inside ? 1 : (int)MIN(threads, runs), inside ? threads : 1);
+    double cells = 0;
+    for (long i = 0; i < plan->model->factors.count; i++)
+        cells += (double)axes_size(plan->model->factors.items[i]->axes);
+    bool exact = plan->sweeps->plain && !stages->map.climbers;
+    stages->map.tolerance = exact ? 0 : TOLERANCE + cell_tolerance * cells / (double)plan->coordinates->problems;
+}
+
+static int default_starts(const Plan *plan, const Stages *stages) {
+    const Coordinates *coordinates = plan->coordinates;
+    bool all_given = true, symmetric = false;
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        all_given &= block->given != NULL;
+        symmetric |= block->symmetric && !block->given;
+    }
+    if (all_given || plan->sweeps->starts)
+        return all_given && !plan->sweeps->starts ? 1 : plan->sweeps->starts;
+    double affordable = FOR_STARTS / (stages->flops * (double)coordinates->problems);
+    if (symmetric)
+        return (int)fmax(FEWEST_STARTS, fmin(affordable, MOST_STARTS));
+    return (int)fmax(1, fmin(affordable / MOST_STARTS, coordinates_designed_starts(coordinates)));
+}
+
+static const char *find_collapses(const Plan *plan) {
+    const Coordinates *coordinates = plan->coordinates;
+    char *collapses = NEW(plan->context, char, coordinates->size);
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        Support support = block->transform.support;
+        bool spread = support == SUPPORT_COVARIANCE, rate = false;
+        for (long i = 0; i < plan->sweeps->updates.count; i++) {
+            const Update *update = &plan->sweeps->updates.items[i];
+            spread |= update->variable == block->variable && support == SUPPORT_POSITIVE;
+            rate |= update->variable == block->variable && update->may_vanish;
+        }
+        for (long i = 0; i < block->size && spread && block->variable->role == ROLE_PARAM; i++)
+            collapses[block->first + i] = rate ? COLLAPSES_HIGH : COLLAPSES_LOW;
+    }
+    return collapses;
+}
+
+static void start_point(void *self, long problem, int start, double *point) {
+    const Sweeper *sweeper = self;
+    Plan *plan = sweeper->plan;
+    coordinates_start(plan->coordinates, sweeper->seed, problem, start, point);
+    for (long i = 0; i < plan->sweeps->hooks.count; i++) {
+        const SweepHooks *hooks = &plan->sweeps->hooks.items[i];
+        if (hooks->start)
+            hooks->start(plan, hooks->state, sweeper->seed, problem, start, point);
+    }
+}
+
+static bool move_point(void *self, long problem, int attempt, double *point) {
+    Plan *plan = ((const Sweeper *)self)->plan;
+    for (long i = 0; i < plan->sweeps->hooks.count; i++) {
+        const SweepHooks *hooks = &plan->sweeps->hooks.items[i];
+        if (hooks->move && hooks->move(plan, hooks->state, problem, attempt, point))
+            return true;
+    }
+    return false;
+}
+
+static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, Summit *summit) {
+    Plan *plan = sweeper->plan;
+    const SweepMap *map = &sweeper->whole->map;
+    long problems = plan->coordinates->problems, size = map->size;
+    double *points = COPY(plan->context, double, summit->point, problems * size);
+    double *scratch = NEW(plan->context, double, size);
+    hooks->tidy(plan, hooks->state, points);
+    for (long problem = 0; problem < problems; problem++) {
+        const double *point = points + problem * size;
+        double value = map->stages ? map->stage(map->self, 0, problem, 0, point, scratch)
+                                   : map->slope(map->self, 0, problem, point, scratch);
+        bool same = fabs(value - summit->value[problem]) <= 1e-10 * fabs(value) + 1e-9;
+        for (long i = 0; i < size && same; i++)
+            summit->point[problem * size + i] = point[i];
+    }
+}
+
+static Summit maximise_by_sweeps(void *state, const Control *control) {
+    Sweeper *sweeper = state;
+    Plan *plan = sweeper->plan;
+    Stages *sample = sweeper->sample;
+    sweeper->seed = control->seed;
+    Iteration iteration = {.map = &sweeper->whole->map,
+                           .sample = sample ? &sample->map : NULL,
+                           .problems = plan->coordinates->problems,
+                           .starts = default_starts(plan, sample ? sample : sweeper->whole),
+                           .collapses = find_collapses(plan),
+                           .self = sweeper,
+                           .start = start_point,
+                           .move = move_point};
+    long runs = iteration.problems * (control->restarts ? control->restarts : iteration.starts);
+    prepare(sweeper->whole, sample ? 1 : runs, CELL_TOLERANCE);
+    if (sample)
+        prepare(sample, runs, SAMPLE_TOLERANCE);
+    Summit summit = iterate(plan->context, &iteration, control);
+    bool finite = true;
+    for (long problem = 0; problem < iteration.problems; problem++)
+        finite &= isfinite(summit.value[problem]) != 0;
+    for (long i = 0; i < plan->sweeps->hooks.count && finite; i++)
+        if (plan->sweeps->hooks.items[i].tidy)
+            tidy_summit(sweeper, &plan->sweeps->hooks.items[i], &summit);
+    return summit;
+}
+
+/* Updates give each block's own coordinates, so those must not be mixed. */
+static void drop_mixings(const Plan *plan) {
+    Coordinates *coordinates = plan->coordinates;
+    long kept = 0;
+    for (long m = 0; m < coordinates->mixings.count; m++) {
+        const Mixing *mixing = &coordinates->mixings.items[m];
+        bool updated = false;
+        for (long b = 0; b < coordinates->blocks.count; b++) {
+            const Block *block = coordinates->blocks.items[b];
+            for (long i = 0; i < mixing->count && block_has_update(plan, block); i++)
+                updated |= mixing->at[i] >= block->first && mixing->at[i] < block->first + block->size;
+        }
+        if (!updated)
+            coordinates->mixings.items[kept++] = *mixing;
+    }
+    coordinates->mixings.count = kept;
+}
+
+bool drive_by_sweeps(Plan *plan) {
+    const Sweeps *sweeps = plan->sweeps;
+    if (!sweeps)
+        return false;
+    if (!plan->coordinates->size || !(sweeps->updates.count || sweeps->hooks.count)) {
+        remove_probes(plan);
+        return false;
+    }
+    drop_mixings(plan);
+    Sweeper *sweeper = NEW(plan->context, Sweeper, 1);
+    *sweeper = (Sweeper){.plan = plan, .whole = stages_build(plan, plan->total)};
+    sweeper->sample = build_sample(plan);
+    remove_probes(plan);
+    const Stages *whole = sweeper->whole;
+    const char *description = sweeps->description    ? sweeps->description
+                              : !whole->map.stages   ? "params by L-BFGS"
+                              : whole->map.climbers ? "closed-form updates and L-BFGS steps in turn"
+                                                     : "closed-form updates in turn";
+    plan->driver = (Driver){.description = description,
+                            .function = whole->passes.items[0].function,
+                            .program = whole->passes.items[0].program,
+                            .maximise = maximise_by_sweeps,
+                            .state = sweeper};
+    plan->explanation.flops = whole->flops * (double)plan->coordinates->problems;
+    plan->explanation.bytes = whole->bytes;
+    return true;
+}
