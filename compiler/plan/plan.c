@@ -1,5 +1,6 @@
 /* From a model to a plan: its terms, then the rules in order until no latent is left. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/discrete/mstep.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
@@ -162,6 +163,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
         r = rules[r](plan) ? 0 : r + 1;
     if (plan->pending.count)
         refuse_model(plan);
+    mstep_derive(plan);
 
     plan->total = ir_const(plan->graph, 0);
     for (long i = 0; i < plan->terms.count; i++)

@@ -79,7 +79,8 @@ static void report_progress(Race *race, const Walk *walk) {
     double done = (double)race->summit.history.starts / ((double)iteration->problems * (race->starts + 1));
     bool comparable = iteration->problems == 1 && walk->map == iteration->map;
     double leading = iteration->sample ? -INFINITY : race->leaders->value;
-    Progress progress = {.fraction = fmax(done, control->seconds > 0 ? fmin(1, seconds / control->seconds) : 0),
+    Progress progress = {.fraction =
+                             fmax(done, control->seconds > 0 ? fmin(1, seconds / control->seconds) : 0),
                          .iteration = walk->iterations,
                          .objective = comparable ? fmax(walk->here.value, leading) : NAN};
     control->progress(control->listener, progress);

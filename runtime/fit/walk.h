@@ -20,7 +20,8 @@ typedef struct {
     double tolerance; /* a gain in nats that counts as none */
     int workers;      /* calls that may run at once */
     void *self;
-    /* Returns the objective at `point`, and changes in `next`, a copy of it, the coordinates that it moves. */
+    /* Returns the objective at `point`, and changes in `next`, a copy of it, the coordinates that it moves.
+     */
     double (*stage)(void *self, int worker, long problem, int stage, const double *point, double *next);
     /* Returns the value at `point`, and writes at least the climbers' entries of its gradient. */
     double (*slope)(void *self, int worker, long problem, const double *point, double *gradient);

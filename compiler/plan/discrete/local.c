@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+static const char LEVEL[] = "level";
+
 enum { MOST_COUNT = 1000, MOST_JOINT_LEVELS = 1 << 14 };
 
 typedef struct {
@@ -54,12 +56,14 @@ Axis *local_levels(Plan *plan, const Variable *variable) {
     if (variable->process || (variable->law && variable->law->event.count))
         return NULL;
     if (type->support == SUPPORT_POSITION)
-        return axis_new(plan->graph, "level", type->levels->size, type->levels);
+        return axis_new(plan->graph, LEVEL, type->levels->size, type->levels);
     long count = type->support == SUPPORT_BINARY                   ? 2
                  : type->support == SUPPORT_COUNT && variable->law ? count_levels(plan, variable)
                                                                    : 0;
-    return count ? axis_new(plan->graph, "level", count, NULL) : NULL;
+    return count ? axis_new(plan->graph, LEVEL, count, NULL) : NULL;
 }
+
+bool local_is_level(const Axis *axis) { return axis->name == LEVEL; }
 
 Axes local_plates(Plan *plan, const Variable *variable) {
     Axes plates = axes_clone(plan->graph, variable->axes);
@@ -149,11 +153,6 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
     return ir_scatter(graph, ir_rename(graph, log, from, to), hidden, into, indices);
 }
 
-Node *local_mark(Plan *plan, Node *table) {
-    (void)plan;
-    return table;
-}
-
 Node *local_softmax(Plan *plan, Node *table, Axis *level) {
     Graph *graph = plan->graph;
     Node *weight = ir_exp(graph, ir_sub(graph, table, ir_reduce(graph, OP_MAXIMUM, table, AXES(level))));
@@ -177,7 +176,8 @@ static Moments joint_moments(Plan *plan, const Posterior *posterior, Node *node,
     Graph *graph = plan->graph;
     if (pow((double)posterior->level->extent, (double)uses.count) > MOST_JOINT_LEVELS && uses.count > 1)
         context_fail(plan->context, STATUS_INPUT, graph->here,
-                     "each cell of this reads too many positions of `%s` to sum over", posterior->variable->name);
+                     "each cell of this reads too many positions of `%s` to sum over",
+                     posterior->variable->name);
     Axes levels = {0};
     Node *weight = ir_const(graph, 1);
     for (long u = 0; u < uses.count; u++) {
@@ -186,11 +186,12 @@ static Moments joint_moments(Plan *plan, const Posterior *posterior, Node *node,
         for (long v = 0; v < u; v++) {
             Node *same = ir_const(graph, 1);
             for (int i = 0; i < uses.items[u]->count; i++)
-                same = ir_and(graph, same,
-                              ir_binary(graph, OP_EQUAL, uses.items[u]->operands[i], uses.items[v]->operands[i]));
-            own = ir_select(graph, same,
-                            ir_binary(graph, OP_EQUAL, ir_iota(graph, levels.at[u]), ir_iota(graph, levels.at[v])),
-                            own);
+                same = ir_and(
+                    graph, same,
+                    ir_binary(graph, OP_EQUAL, uses.items[u]->operands[i], uses.items[v]->operands[i]));
+            own = ir_select(
+                graph, same,
+                ir_binary(graph, OP_EQUAL, ir_iota(graph, levels.at[u]), ir_iota(graph, levels.at[v])), own);
         }
         weight = ir_mul(graph, weight, own);
     }
@@ -232,7 +233,8 @@ static Moments sum_moments(Plan *plan, const Posterior *posterior, Node *node, N
     Axes plates = axes_clone(graph, posterior->plates), level = AXES(axis_clone(graph, posterior->level));
     Node *table = ir_scatter(graph, at_levels(graph, inner, uses.items, level), across, plates,
                              uses.items[0]->operands);
-    Node *use = ir_rename(graph, variable_node(graph, posterior->variable), posterior->variable->axes, plates);
+    Node *use =
+        ir_rename(graph, variable_node(graph, posterior->variable), posterior->variable->axes, plates);
     each = joint_moments(plan, posterior, ir_gather(graph, table, level, &use), (Nodes){&use, 1, 1});
     return (Moments){ir_sum(graph, each.mean, plates), ir_sum(graph, each.variance, plates)};
 }
@@ -271,9 +273,10 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
     Moments moments = node->op == OP_SUM ? sum_moments(plan, posterior, node, uses, axes)
                                          : affine_moments(plan, posterior, node, axes);
     if (!moments.mean)
-        context_fail(plan->context, STATUS_INPUT, graph->here,
-                     "this combines many positions of `%s` other than by a sum, so its mean cannot be worked out",
-                     posterior->variable->name);
+        context_fail(
+            plan->context, STATUS_INPUT, graph->here,
+            "this combines many positions of `%s` other than by a sum, so its mean cannot be worked out",
+            posterior->variable->name);
     return moments;
 }
 
@@ -286,6 +289,6 @@ static Moments integrate_levels(Plan *plan, const Record *record, Moments given,
 }
 
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability) {
-    Posterior posterior = {variable, plates, level, probability};
+    Posterior posterior = {variable, plates, level, local_unmarked(plan, probability)};
     plan_record(plan, integrate_levels, COPY(plan->context, Posterior, &posterior, 1));
 }

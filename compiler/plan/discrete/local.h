@@ -9,6 +9,8 @@
 
 /* A new axis over the values 0, 1, ... that the variable can take, or NULL if they are not finitely many. */
 Axis *local_levels(Plan *plan, const Variable *variable);
+/* Whether the axis is such a one, or a clone of it. */
+bool local_is_level(const Axis *axis);
 /* The variable's axes, with the plan's own in place of the one that runs over separate problems. */
 Axes local_plates(Plan *plan, const Variable *variable);
 
@@ -27,6 +29,7 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
  * the table, as it is through logsumexp, a maximum or a forward pass. Use the result only in terms, and keep
  * the table itself for records. */
 Node *local_mark(Plan *plan, Node *table);
+Node *local_unmarked(Plan *plan, Node *node);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */
 Node *local_softmax(Plan *plan, Node *table, Axis *level);

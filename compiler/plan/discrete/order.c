@@ -11,7 +11,8 @@ static Node *level_weights(Plan *plan, const Variable *variable, Axis *level) {
     Axes problem = slot < 0 ? NO_AXES : AXES(variable->axes.at[slot]);
     const Entry *entry = variable->law ? law_entry(variable->law, "probabilities") : NULL;
     Node *weights = entry && entry->axes.count == 1 ? plan_expand(plan, entry->node) : NULL;
-    if (weights && weights->uses == USES_PARAM && !axes_common(weights->axes, axes_minus(variable->axes, problem)).count) {
+    if (weights && weights->uses == USES_PARAM &&
+        !axes_common(weights->axes, axes_minus(variable->axes, problem)).count) {
         weights = ir_rename(graph, weights, entry->axes, AXES(level));
     } else {
         Node *chosen = ir_binary(graph, OP_EQUAL, variable_node(graph, variable), ir_iota(graph, level));
@@ -30,7 +31,8 @@ static Node *by_falling_weight(Plan *plan, Node *weights, Axis *level) {
         for (long k = 0; k < level->extent; k++) {
             long rank = 0;
             for (long j = 0; j < level->extent; j++)
-                rank += weight[first + j] > weight[first + k] || (weight[first + j] == weight[first + k] && j < k);
+                rank += weight[first + j] > weight[first + k] ||
+                        (weight[first + j] == weight[first + k] && j < k);
             order[first + rank] = (double)k;
         }
     return ir_array(plan->graph, layout, order);
@@ -55,12 +57,13 @@ static void permute_block(Plan *plan, const Block *block, Node *order, Axis *lev
     Axes layout = axes_union(graph, problem, block->own);
     Node *moved = ir_array(graph, layout, own);
     /* Coordinates are moved as they are where they can be, so that one on its bound stays there. */
-    bool uniform = !axes_common(axes_union(graph, transform->offset->axes, transform->scale->axes), along).count;
+    bool uniform =
+        !axes_common(axes_union(graph, transform->offset->axes, transform->scale->axes), along).count;
     if (uniform || transform->scale->uses || transform->offset->uses)
         moved = ir_gather(graph, moved, along, indices);
     else
-        moved = transform_coordinates(graph, transform,
-                                      ir_gather(graph, transform_value(graph, transform, moved), along, indices));
+        moved = transform_coordinates(
+            graph, transform, ir_gather(graph, transform_value(graph, transform, moved), along, indices));
     const double *values = evaluate_array(graph, moved, layout);
     for (long i = 0; i < plan->coordinates->problems * block->size; i++)
         points[i / block->size * size + block->first + i % block->size] = values[i];

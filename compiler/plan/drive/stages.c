@@ -25,13 +25,6 @@ typedef struct {
     LIST(long) held; /* the slopes that the surrogate reads */
 } Builder;
 
-bool block_has_update(const Plan *plan, const Block *block) {
-    for (long i = 0; i < plan->sweeps->updates.count; i++)
-        if (plan->sweeps->updates.items[i].variable == block->variable)
-            return true;
-    return false;
-}
-
 static Axes problem_axis(const Plan *plan, const Variable *variable) {
     int slot = plan_problem_slot(plan, variable);
     return slot < 0 ? NO_AXES : AXES(variable->axes.at[slot]);
@@ -161,9 +154,10 @@ static void add_climb(Builder *builder) {
     Plan *plan = builder->plan;
     const Nodes *inputs = &builder->stages->inputs;
     for (long i = 0; i < builder->held.count; i++)
-        *slope_value(builder, builder->held.items[i]) = inputs->items[inputs->count - builder->held.count + i];
-    Node *value =
-        builder->stages->map.surrogate ? in_values(builder, builder->sweeps->surrogate, NULL) : builder->total;
+        *slope_value(builder, builder->held.items[i]) =
+            inputs->items[inputs->count - builder->held.count + i];
+    Node *value = builder->stages->map.surrogate ? in_values(builder, builder->sweeps->surrogate, NULL)
+                                                 : builder->total;
     value = in_coordinates(builder, value);
     evaluate_hoist(builder->graph, 1, &value);
     Pass pass = {0};

@@ -1,5 +1,5 @@
-/* A plan's updates (sweep.h) compiled as a map for the fixed-point loop: a program for each stage, and one for
- * the gradient that the other unknowns climb. */
+/* A plan's updates (sweep.h) compiled as a map for the fixed-point loop: a program for each stage, and one
+ * for the gradient that the other unknowns climb. */
 #ifndef TACIT_PLAN_STAGES_H
 #define TACIT_PLAN_STAGES_H
 
@@ -22,7 +22,6 @@ typedef struct {
     struct Hand *hands;
 } Stages;
 
-bool block_has_update(const Plan *plan, const Block *block);
 Stages *stages_build(Plan *plan, Node *total);
 /* Generates the code, and sets the map's workers. */
 void stages_hire(Stages *stages, int workers, int threads);

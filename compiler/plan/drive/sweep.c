@@ -30,6 +30,13 @@ void sweep_update(Plan *plan, Update update) {
     PUSH(plan->context, sweeps->updates, update);
 }
 
+bool block_has_update(const Plan *plan, const Block *block) {
+    for (long i = 0; i < plan->sweeps->updates.count; i++)
+        if (plan->sweeps->updates.items[i].variable == block->variable)
+            return true;
+    return false;
+}
+
 void sweep_hook(Plan *plan, SweepHooks hooks) {
     Sweeps *sweeps = plan_sweeps(plan);
     PUSH(plan->context, sweeps->hooks, hooks);
@@ -80,7 +87,8 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
             term = term_at(graph, term, AXES(rows), &index);
             term.plates.at[place] = sample;
         }
-        total = ir_add(graph, total, ir_scale(graph, place < 0 ? 1 : stretch, term_total(graph, &term, NO_AXES)));
+        total =
+            ir_add(graph, total, ir_scale(graph, place < 0 ? 1 : stretch, term_total(graph, &term, NO_AXES)));
     }
     return total;
 }
@@ -104,7 +112,8 @@ static void prepare(Stages *stages, long runs, double cell_tolerance) {
     for (long i = 0; i < plan->model->factors.count; i++)
         cells += (double)axes_size(plan->model->factors.items[i]->axes);
     bool exact = plan->sweeps->plain && !stages->map.climbers;
-    stages->map.tolerance = exact ? 0 : TOLERANCE + cell_tolerance * cells / (double)plan->coordinates->problems;
+    stages->map.tolerance =
+        exact ? 0 : TOLERANCE + cell_tolerance * cells / (double)plan->coordinates->problems;
 }
 
 static int default_starts(const Plan *plan, const Stages *stages) {
@@ -166,7 +175,7 @@ static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, Summit 
     Plan *plan = sweeper->plan;
     const SweepMap *map = &sweeper->whole->map;
     long problems = plan->coordinates->problems, size = map->size;
-    double *points = COPY(plan->context, double, summit->point, problems * size);
+    double *points = COPY(plan->context, double, summit->point, problems *size);
     double *scratch = NEW(plan->context, double, size);
     hooks->tidy(plan, hooks->state, points);
     for (long problem = 0; problem < problems; problem++) {
@@ -238,10 +247,10 @@ bool drive_by_sweeps(Plan *plan) {
     sweeper->sample = build_sample(plan);
     remove_probes(plan);
     const Stages *whole = sweeper->whole;
-    const char *description = sweeps->description    ? sweeps->description
-                              : !whole->map.stages   ? "params by L-BFGS"
+    const char *description = sweeps->description   ? sweeps->description
+                              : !whole->map.stages  ? "params by L-BFGS"
                               : whole->map.climbers ? "closed-form updates and L-BFGS steps in turn"
-                                                     : "closed-form updates in turn";
+                                                    : "closed-form updates in turn";
     plan->driver = (Driver){.description = description,
                             .function = whole->passes.items[0].function,
                             .program = whole->passes.items[0].program,

@@ -59,6 +59,7 @@ typedef struct Sweeps {
 /* The plan's own, made on first use. */
 Sweeps *plan_sweeps(Plan *plan);
 void sweep_update(Plan *plan, Update update);
+bool block_has_update(const Plan *plan, const Block *block);
 /* Any member may be NULL. Several rules' hooks run in the order given. */
 void sweep_hook(Plan *plan, SweepHooks hooks);
 

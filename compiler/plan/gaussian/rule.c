@@ -367,6 +367,17 @@ static void eliminate(Plan *plan, Sources *sources, long seed) {
                 plan->context, "integrated out %s", description(system, system->sources.items[s]));
 }
 
+/* Whether a discrete unknown picks the term's mean or covariance, which is then factorised once a level. */
+static bool is_mixed(Plan *plan, const Term *term) {
+    Nodes uses = variable_uses(plan->graph, term->log);
+    for (long i = 0; i < uses.count; i++) {
+        Support support = node_variable(uses.items[i])->type.support;
+        if (support == SUPPORT_POSITION || support == SUPPORT_BINARY)
+            return true;
+    }
+    return false;
+}
+
 bool rule_gaussian(Plan *plan) {
     Variables members = choose_members(plan);
     Sources sources = make_sources(plan, members);
@@ -378,7 +389,8 @@ bool rule_gaussian(Plan *plan) {
         if (!term->covariance)
             continue;
         /* A multivariate normal's own noise is a source too, unless its density serves as it stands. */
-        bool plain = ir_is(term->present, 1) && term->event->extent <= LARGEST_WHITENED;
+        bool plain =
+            ir_is(term->present, 1) && (term->event->extent <= LARGEST_WHITENED || is_mixed(plan, term));
         if (!plain || members_involve(&all, entered_through(plan->graph, term))) {
             Variable *noise = (Variable *)node_variable(term->noise);
             noise->process->covariance = plan_expand(plan, noise->process->covariance);
