@@ -15,3 +15,4 @@ include compiler/plan/discrete/local.mk
 include compiler/plan/expect/local.mk
 include compiler/plan/sites/local.mk
 include compiler/plan/sampled/local.mk
+include compiler/plan/markov/local.mk

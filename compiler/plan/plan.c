@@ -12,6 +12,7 @@
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
+    rule_markov,
     rule_gaussian,
     rule_enumerate,
 };

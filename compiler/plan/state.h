@@ -93,12 +93,13 @@ struct Plan {
     Explanation explanation;
     struct Coordinates *coordinates;
     struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
-    Node *total; /* the sum of the terms, over the problems, once no latent is pending */
+    Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
     Driver driver;
 };
 
 /* A rule returns whether it changed anything. */
 bool rule_sites(Plan *plan);
+bool rule_markov(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_enumerate(Plan *plan);
 

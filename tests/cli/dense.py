@@ -3,7 +3,7 @@
 import numpy as np
 from harness import Array
 from numpy.typing import ArrayLike
-from scipy.stats import multivariate_normal
+from scipy.linalg import cholesky, solve_triangular
 
 
 def lags(a: ArrayLike, b: ArrayLike) -> Array:
@@ -24,7 +24,9 @@ def same(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 def log_density(covariance: Array, y: Array) -> float:
-    return float(multivariate_normal(cov=covariance).logpdf(y))
+    lower = cholesky(covariance, lower=True)
+    white = solve_triangular(lower, y, lower=True)
+    return float(-(white @ white + len(y) * np.log(2 * np.pi)) / 2 - np.log(np.diag(lower)).sum())
 
 
 def posterior(covariance: Array, y: Array, cross: Array, prior_variance: ArrayLike) -> tuple[Array, Array]:
