@@ -20,6 +20,7 @@ EXTRA_DIST = docs examples models pyproject.toml quickstart scripts
 include runtime/support/local.mk
 include runtime/linalg/local.mk
 include runtime/fit/local.mk
+include runtime/cluster/local.mk
 include runtime/io/local.mk
 include runtime/report/local.mk
 include compiler/syntax/local.mk

@@ -1,0 +1,64 @@
+#include "runtime/cluster/points.h"
+
+#include <math.h>
+
+enum { GLANCE = 1024, BLOCK = 128, WORTH_THREADS = 1 << 18 };
+
+/* Any origin and scale give the same answers, so a glance at the points is enough. */
+static void choose_frame(Context *context, Points *points) {
+    long step = MAX(1, points->count / GLANCE), seen = (points->count + step - 1) / step;
+    double widest = 0;
+    points->origin = NEW(context, double, points->features);
+    for (long d = 0; d < points->features; d++) {
+        for (long n = 0; n < points->count; n += step)
+            points->origin[d] += points_at(points, n, d) / (double)seen;
+        for (long n = 0; n < points->count; n += step)
+            widest = fmax(widest, fabs(points_at(points, n, d) - points->origin[d]));
+    }
+    points->scale = isnormal(widest) ? 1 / widest : 1;
+}
+
+void points_prepare(Context *context, Points *points) {
+    choose_frame(context, points);
+    long count = points->count, features = points->features;
+    float *rows = points->rows = NEW(context, float, count *features);
+#pragma omp parallel for num_threads(context->threads) if (count * features > WORTH_THREADS)
+    for (long first = 0; first < count; first += BLOCK)
+        for (long d = 0; d < features; d++)
+            for (long n = first; n < MIN(first + BLOCK, count); n++)
+                rows[n * features + d] =
+                    (float)((points_at(points, n, d) - points->origin[d]) * points->scale);
+}
+
+long points_stratum(long count, long stretches, long stretch, Random *random) {
+    long first = stretch * count / stretches;
+    return first + random_below(random, (stretch + 1) * count / stretches - first);
+}
+
+Points points_sample(Context *context, const Points *points, long count, Random *random) {
+    double *values = NEW(context, double, count * points->features);
+    for (long i = 0; i < count; i++)
+        points_read(points, points_stratum(points->count, count, i, random), values + i * points->features);
+    Points sample = {.count = count,
+                     .features = points->features,
+                     .values = values,
+                     .point_step = points->features,
+                     .feature_step = 1};
+    points_prepare(context, &sample);
+    return sample;
+}
+
+void points_read(const Points *points, long point, double *to) {
+    for (long d = 0; d < points->features; d++)
+        to[d] = points_at(points, point, d);
+}
+
+double points_distance(const Points *points, long point, const double *centre) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (long d = 0; d < points->features; d++) {
+        double difference = points_at(points, point, d) - centre[d];
+        sum += difference * difference;
+    }
+    return sum;
+}

@@ -1,0 +1,32 @@
+/* Points to cluster: their exact values, and a centred float32 copy that decides all but the near ties. */
+#ifndef TACIT_CLUSTER_POINTS_H
+#define TACIT_CLUSTER_POINTS_H
+
+#include "runtime/support/context.h"
+#include "runtime/support/random.h"
+
+typedef struct {
+    long count, features;
+    const double *values;
+    long point_step, feature_step;
+    /* Set by `points_prepare`. */
+    float *rows; /* [count, features]: (value - origin) * scale */
+    double *origin;
+    double scale;
+} Points;
+
+void points_prepare(Context *context, Points *points);
+/* A random position in one of the equal stretches that `count` positions are cut into. */
+long points_stratum(long count, long stretches, long stretch, Random *random);
+/* One point from each of `count` equal stretches, in order, and prepared. */
+Points points_sample(Context *context, const Points *points, long count, Random *random);
+
+static inline double points_at(const Points *points, long point, long feature) {
+    return points->values[point * points->point_step + feature * points->feature_step];
+}
+
+void points_read(const Points *points, long point, double *to);
+/* Squared, and exact. */
+double points_distance(const Points *points, long point, const double *centre);
+
+#endif
