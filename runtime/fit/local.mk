@@ -10,3 +10,5 @@ libtacit_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/maximise
 check_PROGRAMS += tests/unit/maximise_climb
+
+libtacit_a_SOURCES += runtime/fit/markov.c runtime/fit/markov.h

@@ -1,0 +1,313 @@
+/* The forward pass keeps f[t], the state's distribution given the terms up to t. With p = f[t - 1] A, the
+ * backward pass is g[t - 1, i] = f[t - 1, i] sum_j A[i, j] g[t, j] / p[j], whose terms are the pairs' marginals.
+ *
+ * Both run on scaled probabilities wherever that loses nothing: a state whose probability underflows is then
+ * refilled from the others at the next step. Where a transition is too rare for that, they run on logs. */
+#include "runtime/fit/markov.h"
+
+#include "runtime/support/context.h"
+
+#include <math.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+
+enum { FEW_STATES = 8, WORTH_THREADS = 1 << 15 };
+static const double LEAST_FACTOR = 1e-80, LEAST_EXPONENT = -500;
+
+typedef struct {
+    const Markov *chain;
+    Strided table; /* [length, states]: filtered, then smoothed */
+    bool logs;
+    double *matrices, *pairs; /* [kinds, states, states] */
+    double *tops;             /* the log of the factor that each matrix was divided by */
+    double *vectors;
+} Pass;
+
+INLINE double *at(Strided table, long row, long column) {
+    return table.data + row * table.steps[0] + column * table.steps[1];
+}
+
+INLINE long kind_at(const Markov *chain, long t) { return (long)chain->kind.data[t * chain->kind.steps[0]]; }
+
+static void read_transitions(const Pass *pass) {
+    const Markov *chain = pass->chain;
+    double *to = pass->matrices;
+    for (long c = 0; c < chain->kinds; c++)
+        for (long i = 0; i < chain->states; i++)
+            for (long j = 0; j < chain->states; j++)
+                *to++ = at(chain->transition, c, i)[j * chain->transition.steps[2]];
+}
+
+/* False if a state can be entered, but not from every other one with a factor that is safe. */
+static bool scale_transitions(const Pass *pass) {
+    long states = pass->chain->states;
+    for (long c = 0; c < pass->chain->kinds; c++) {
+        double *matrix = pass->matrices + c * states * states, top = -INFINITY;
+        for (long i = 0; i < states * states; i++)
+            top = MAX(top, matrix[i]);
+        pass->tops[c] = top;
+        for (long j = 0; j < states; j++) {
+            long barred = 0, safe = 0;
+            for (long i = j; i < states * states; i += states) {
+                barred += matrix[i] == -INFINITY;
+                matrix[i] = exp(matrix[i] - top);
+                safe += matrix[i] >= LEAST_FACTOR;
+            }
+            if (barred < states && safe < states)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Writes each step's emissions over their largest into the table, and returns the log of all that was taken
+ * out of the emissions and the transitions. */
+static double scale_emissions(const Pass *pass) {
+    enum { PARTS = 32 };
+    const Markov *chain = pass->chain;
+    double sums[PARTS], total = 0;
+    long parts = chain->length * chain->states > WORTH_THREADS ? PARTS : 1;
+#pragma omp parallel for num_threads(chain->threads) if (parts > 1)
+    for (long part = 0; part < parts; part++) {
+        double sum = 0;
+        for (long t = part * chain->length / parts, end = (part + 1) * chain->length / parts; t < end; t++) {
+            double top = -INFINITY;
+            for (long k = 0; k < chain->states; k++)
+                top = MAX(top, *at(chain->emission, t, k));
+            for (long k = 0; k < chain->states; k++)
+                *at(pass->table, t, k) = *at(chain->emission, t, k) - top;
+            for (long k = 0; k < chain->states; k++) { /* the floor keeps clear of slow subnormal numbers */
+                double *cell = at(pass->table, t, k);
+                *cell = *cell < LEAST_EXPONENT ? 0 : exp(*cell);
+            }
+            sum += top + pass->tops[kind_at(chain, t)];
+        }
+        sums[part] = sum;
+    }
+    for (long part = 0; part < parts; part++)
+        total += sums[part];
+    return total;
+}
+
+INLINE void predict(long states, const double *restrict before, const double *restrict matrix,
+                    double *restrict predicted) {
+    UNROLLED for (long j = 0; j < states; j++)
+        predicted[j] = before[0] * matrix[j];
+    UNROLLED for (long i = 1; i < states; i++) {
+#pragma omp simd
+        for (long j = 0; j < states; j++)
+            predicted[j] += before[i] * matrix[i * states + j];
+    }
+}
+
+/* NaN if scaling is not safe. Each step divides by the sum before it, so that no step waits for a division. */
+INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
+    const Markov *chain = pass->chain;
+    double *restrict before = vectors, *restrict predicted = vectors + states;
+    double shrink = 1, product = 1, total = 0;
+    for (long k = 0; k < states; k++)
+        before[k] = k == 0;
+    for (long t = 0; t < chain->length; t++) {
+        predict(states, before, pass->matrices + kind_at(chain, t) * states * states, predicted);
+        double sum = 0;
+        UNROLLED for (long k = 0; k < states; k++)
+            sum += before[k] = predicted[k] * *at(pass->table, t, k) * shrink;
+        if (!(sum >= LEAST_FACTOR))
+            return NAN;
+        shrink = 1 / sum;
+        UNROLLED for (long k = 0; k < states; k++)
+            *at(pass->table, t, k) = before[k] * shrink;
+        product *= sum;
+        if (product < LEAST_FACTOR || product > 1 / LEAST_FACTOR) {
+            total += log(product);
+            product = 1;
+        }
+    }
+    return total + log(product);
+}
+
+INLINE void smooth_scaled(const Pass *pass, long states, double *vectors) {
+    const Markov *chain = pass->chain;
+    double *restrict before = vectors, *restrict ratio = vectors + states, *restrict after = vectors + 2 * states;
+    for (long k = 0; k < states; k++)
+        after[k] = *at(pass->table, chain->length - 1, k);
+    for (long t = chain->length - 1; t >= 0; t--) {
+        long first = kind_at(chain, t) * states * states;
+        const double *restrict matrix = pass->matrices + first;
+        double *restrict pairs = pass->pairs + first;
+        UNROLLED for (long k = 0; k < states; k++)
+            before[k] = t ? *at(pass->table, t - 1, k) : k == 0;
+        predict(states, before, matrix, ratio);
+        UNROLLED for (long k = 0; k < states; k++) {
+            *at(pass->table, t, k) = after[k];
+            ratio[k] = after[k] * (1 / MAX(ratio[k], LEAST_FACTOR * LEAST_FACTOR));
+        }
+        UNROLLED for (long i = 0; i < states; i++) {
+            double sum = 0;
+#pragma omp simd reduction(+ : sum)
+            for (long j = 0; j < states; j++) {
+                double pair = before[i] * matrix[i * states + j] * ratio[j];
+                pairs[i * states + j] += pair;
+                sum += pair;
+            }
+            after[i] = sum;
+        }
+    }
+}
+
+INLINE double run_scaled(const Pass *pass, bool smooth, long states, double *vectors) {
+    double total = filter_scaled(pass, states, vectors);
+    if (smooth && !isnan(total))
+        smooth_scaled(pass, states, vectors);
+    return total;
+}
+
+/* With few states the loops unroll, and the vectors stay in registers. */
+static double run_sized(const Pass *pass, bool smooth) {
+    double vectors[3 * FEW_STATES];
+    switch (pass->chain->states) {
+    case 2:
+        return run_scaled(pass, smooth, 2, vectors);
+    case 3:
+        return run_scaled(pass, smooth, 3, vectors);
+    case 4:
+        return run_scaled(pass, smooth, 4, vectors);
+    case 6:
+        return run_scaled(pass, smooth, 6, vectors);
+    case FEW_STATES:
+        return run_scaled(pass, smooth, FEW_STATES, vectors);
+    default:
+        return run_scaled(pass, smooth, pass->chain->states, pass->vectors);
+    }
+}
+
+/* Turns logs into probabilities in place, and returns the log of their sum. All 0 if that is minus infinity. */
+static double normalise(double *logs, long count) {
+    double top = -INFINITY, sum = 0;
+    for (long i = 0; i < count; i++)
+        top = isnan(logs[i]) ? logs[i] : logs[i] > top ? logs[i] : top;
+    for (long i = 0; i < count; i++)
+        sum += logs[i] = logs[i] == -INFINITY ? 0 : exp(logs[i] - top);
+    for (long i = 0; sum > 0 && i < count; i++)
+        logs[i] /= sum;
+    return top + log(sum);
+}
+
+/* Sets the first vector to the weights of the state before step t, given that it leads to `state`. On logs they
+ * are normalised, and the log of their sum is returned. */
+static double look_back(const Pass *pass, long t, long state) {
+    long states = pass->chain->states;
+    const double *column = pass->matrices + kind_at(pass->chain, t) * states * states + state;
+    for (long i = 0; i < states; i++) {
+        double before = t ? *at(pass->table, t - 1, i) : pass->logs ? log(i == 0) : i == 0;
+        pass->vectors[i] = pass->logs ? before + column[i * states] : before * column[i * states];
+    }
+    return pass->logs ? normalise(pass->vectors, states) : 0;
+}
+
+/* The last row is left as probabilities. */
+static double filter_logs(const Pass *pass) {
+    const Markov *chain = pass->chain;
+    double total = 0, *row = pass->vectors + chain->states;
+    for (long t = 0; t < chain->length; t++) {
+        for (long k = 0; k < chain->states; k++)
+            *at(pass->table, t, k) = row[k] = look_back(pass, t, k) + *at(chain->emission, t, k);
+        double sum = normalise(row, chain->states);
+        for (long k = 0; k < chain->states; k++)
+            *at(pass->table, t, k) = t + 1 < chain->length ? *at(pass->table, t, k) - sum : row[k];
+        total += sum;
+        if (!isfinite(total))
+            break;
+    }
+    return total;
+}
+
+static void smooth_logs(const Pass *pass) {
+    long states = pass->chain->states;
+    double *earlier = pass->vectors + states;
+    for (long t = pass->chain->length - 1; t >= 0; t--) {
+        double *pairs = pass->pairs + kind_at(pass->chain, t) * states * states;
+        memset(earlier, 0, (size_t)states * sizeof *earlier);
+        for (long j = 0; j < states; j++) {
+            look_back(pass, t, j);
+            for (long i = 0; i < states; i++) {
+                double pair = pass->vectors[i] * *at(pass->table, t, j);
+                pairs[i * states + j] += pair;
+                earlier[i] += pair;
+            }
+        }
+        for (long i = 0; t && i < states; i++)
+            *at(pass->table, t - 1, i) = earlier[i];
+    }
+}
+
+static Pass pass_over(const Markov *chain, Strided table) {
+    long cells = chain->kinds * chain->states * chain->states;
+    return (Pass){.chain = chain,
+                  .table = table,
+                  .matrices = chain->scratch,
+                  .pairs = chain->scratch + cells,
+                  .tops = chain->scratch + 2 * cells,
+                  .vectors = chain->scratch + 2 * cells + chain->kinds};
+}
+
+static double run(Pass *pass, bool smooth) {
+    memset(pass->pairs, 0, (size_t)(pass->tops - pass->pairs) * sizeof(double));
+    read_transitions(pass);
+    if (scale_transitions(pass)) {
+        double taken = scale_emissions(pass), rest = run_sized(pass, smooth);
+        if (!isnan(rest))
+            return taken + rest;
+    }
+    pass->logs = true;
+    read_transitions(pass);
+    double total = filter_logs(pass);
+    if (smooth && isfinite(total))
+        smooth_logs(pass);
+    return total;
+}
+
+static void spoil(Strided table, long rows, long columns) {
+    for (long i = 0; i < rows; i++)
+        for (long j = 0; j < columns; j++)
+            *at(table, i, j) = NAN;
+}
+
+double markov_smooth(const Markov *chain, Strided marginals, Strided counts) {
+    Pass pass = pass_over(chain, marginals);
+    double total = chain->length ? run(&pass, true) : 0;
+    for (long i = 0; i < chain->kinds * chain->states; i++)
+        for (long j = 0; j < chain->states; j++)
+            *at(counts, i, j) = isfinite(total) ? pass.pairs[i * chain->states + j] : NAN;
+    if (!isfinite(total))
+        spoil(marginals, chain->length, chain->states);
+    return total;
+}
+
+static long pick(const double *weights, long count, Random *random) {
+    double sum = 0;
+    for (long i = 0; i < count; i++)
+        sum += weights[i];
+    long chosen = 0;
+    for (double goal = sum * random_uniform(random); chosen + 1 < count && weights[chosen] < goal;)
+        goal -= weights[chosen++];
+    return chosen;
+}
+
+void markov_draw(const Markov *chain, double *filtered, Strided paths, long draws, Random *random) {
+    Pass pass = pass_over(chain, (Strided){filtered, {chain->states, 1}});
+    if (!chain->length || !isfinite(run(&pass, false))) {
+        spoil(paths, chain->length, draws);
+        return;
+    }
+    for (long draw = 0; draw < draws; draw++) {
+        long state = pick(at(pass.table, chain->length - 1, 0), chain->states, random);
+        for (long t = chain->length - 1; t >= 0; t--) {
+            *at(paths, t, draw) = (double)state;
+            look_back(&pass, t, state);
+            state = pick(pass.vectors, chain->states, random);
+        }
+    }
+}
