@@ -103,9 +103,7 @@ Affine affine_at(Graph *graph, Affine affine, Axes axes, Node *const *indices) {
     return moved;
 }
 
-/* The operands through which an operation is linear, as a bit for each; the others must be free of members.
- */
-static unsigned linear_operands(Members *members, Node *node) {
+unsigned linear_operands(Members *members, Node *node) {
     switch (node->op) {
     case OP_ADD:
     case OP_SUB:

@@ -32,6 +32,9 @@ typedef struct {
     LIST(Part) parts;
 } Affine;
 
+/* The operands through which an operation is linear, as a bit for each; the others must be free of members.
+ */
+unsigned linear_operands(Members *members, Node *node);
 bool affine_of(Members *members, Node *node, Affine *affine);
 Affine affine_at(Graph *graph, Affine affine, Axes axes, Node *const *indices);
 /* Adds a part, merging it with an earlier one that differs only in its coefficient. */

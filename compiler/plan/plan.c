@@ -15,11 +15,14 @@ static bool (*const rules[])(Plan *) = {
     rule_markov,
     rule_gaussian,
     rule_enumerate,
+    rule_chain,
+    rule_assign,
 };
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
     drive_by_sites,
+    drive_by_lloyd,
     drive_by_sweeps,
     drive_by_gradient,
 };

@@ -92,6 +92,7 @@ struct Plan {
     int largest_matrix;
     Explanation explanation;
     struct Coordinates *coordinates;
+    struct Spheres *spheres; /* assignments that are left to Lloyd's algorithm, or NULL */
     struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
     Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
     Driver driver;
@@ -102,9 +103,12 @@ bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_enumerate(Plan *plan);
+bool rule_chain(Plan *plan);
+bool rule_assign(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_by_sites(Plan *plan);
+bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);
 
 /* 1 at the cells of a factor that this goal counts. */

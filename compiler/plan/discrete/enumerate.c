@@ -4,8 +4,7 @@
  *
  * Other latents stay symbolic inside the result, so nested latents are summed innermost first. */
 #include "compiler/plan/discrete/local.h"
-
-#include <string.h>
+#include "compiler/plan/discrete/steer.h"
 
 static const char RULE[] = "enumeration";
 
@@ -39,9 +38,7 @@ static const char *term_obstacle(Plan *plan, const Term *term, const Variable *v
 }
 
 static const char *find_obstacle(Plan *plan, const Variable *variable) {
-    if (variable->guide || (variable->infer.method && strcmp(variable->infer.method, "exact") != 0))
-        return "the model asks for another method";
-    const char *obstacle = NULL;
+    const char *obstacle = local_declined(variable);
     for (long t = 0; t < plan->terms.count && !obstacle; t++)
         obstacle = term_obstacle(plan, &plan->terms.items[t], variable);
     return obstacle;
@@ -59,7 +56,7 @@ static void enumerate(Plan *plan, const Variable *variable, Axis *level) {
                        local_table(plan, term, local_uses(plan, term, variable).items, AXES(level), plates));
     }
     Term sum = {.plates = plates, .mask = ir_const(graph, 1), .location = variable->location};
-    sum.log = ir_logsumexp(graph, local_mark(plan, table), AXES(level));
+    sum.log = ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table)), AXES(level));
     PUSH(plan->context, plan->terms, sum);
     local_record(plan, variable, plates, level, local_softmax(plan, table, level));
     order_levels(plan, variable);

@@ -4,6 +4,7 @@
 #include "compiler/plan/drive/sweep.h"
 
 #include <math.h>
+#include <string.h>
 
 static const char LEVEL[] = "level";
 
@@ -65,6 +66,12 @@ Axis *local_levels(Plan *plan, const Variable *variable) {
 
 bool local_is_level(const Axis *axis) { return axis->name == LEVEL; }
 
+const char *local_declined(const Variable *variable) {
+    return variable->guide || (variable->infer.method && strcmp(variable->infer.method, "exact") != 0)
+               ? "the model asks for another method"
+               : NULL;
+}
+
 Axes local_plates(Plan *plan, const Variable *variable) {
     Axes plates = axes_clone(plan->graph, variable->axes);
     int slot = plan_problem_slot(plan, variable);
@@ -88,14 +95,13 @@ static Node *dissolve_gather(Graph *graph, Node *node, void *state) {
     return ir_at(graph, node->operands[0], node->bound, node->operands + 1);
 }
 
-/* The same expression, with the variable read directly wherever it was read through a stored array. */
-static Node *direct(Graph *graph, Node *node, const Variable *variable) {
+Node *local_direct(Graph *graph, Node *node, const Variable *variable) {
     Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
     return ir_rewrite(graph, node, USES_VARIABLE, dissolve_gather, &members);
 }
 
 Nodes local_uses(Plan *plan, const Term *term, const Variable *variable) {
-    return uses_in(plan->graph, direct(plan->graph, term->log, variable), variable);
+    return uses_in(plan->graph, local_direct(plan->graph, term->log, variable), variable);
 }
 
 const char *local_obstacle(const Term *term, const Node *use) {
@@ -109,7 +115,7 @@ Terms local_take(Plan *plan, const Variable *variable) {
     Terms taken = {0}, others = {0};
     for (long i = 0; i < plan->terms.count; i++) {
         Term term = plan->terms.items[i];
-        term.log = direct(plan->graph, term.log, variable);
+        term.log = local_direct(plan->graph, term.log, variable);
         if (uses_in(plan->graph, term.log, variable).count)
             PUSH(plan->context, taken, term);
         else
@@ -141,7 +147,11 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
             from.at[from.count++] = own;
             to.at[to.count++] = plates.at[i];
         } else {
-            indices[into.count] = index;
+            /* A guard may keep a cell from reading a position that is out of range, but the cell still counts. */
+            Node *last = ir_const(graph, (double)(plates.at[i]->extent - 1));
+            bool shifted = index->op != OP_ARRAY;
+            indices[into.count] =
+                shifted ? ir_binary(graph, OP_MAX, ir_const(graph, 0), ir_binary(graph, OP_MIN, index, last)) : index;
             into.at[into.count++] = plates.at[i];
         }
     }
@@ -166,6 +176,12 @@ static Node *probability_at(Graph *graph, const Posterior *posterior, const Node
     indices[use->count] = ir_iota(graph, level);
     return ir_gather(graph, posterior->probability,
                      axes_union(graph, posterior->plates, AXES(posterior->level)), indices);
+}
+
+Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over) {
+    Node *mean = ir_sum(graph, ir_binary(graph, OP_GATE, weight, node), over);
+    Node *spread = ir_square(graph, ir_sub(graph, node, mean));
+    return (Moments){mean, ir_sum(graph, ir_binary(graph, OP_GATE, weight, spread), over)};
 }
 
 static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Axes axes);
@@ -195,10 +211,7 @@ static Moments joint_moments(Plan *plan, const Posterior *posterior, Node *node,
         }
         weight = ir_mul(graph, weight, own);
     }
-    node = at_levels(graph, node, uses.items, levels);
-    Node *mean = ir_sum(graph, ir_binary(graph, OP_GATE, weight, node), levels);
-    Node *spread = ir_square(graph, ir_sub(graph, node, mean));
-    return (Moments){mean, ir_sum(graph, ir_binary(graph, OP_GATE, weight, spread), levels)};
+    return local_weighted(graph, at_levels(graph, node, uses.items, levels), weight, levels);
 }
 
 /* The level that `node` compares a use with, as in the request for probabilities; or NULL. */
@@ -283,8 +296,8 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
 static Moments integrate_levels(Plan *plan, const Record *record, Moments given, Axes axes) {
     const Posterior *posterior = record->state;
     Graph *graph = plan->graph;
-    Moments moments = moments_of(plan, posterior, direct(graph, given.mean, posterior->variable), axes);
-    Node *within = moments_of(plan, posterior, direct(graph, given.variance, posterior->variable), axes).mean;
+    Moments moments = moments_of(plan, posterior, local_direct(graph, given.mean, posterior->variable), axes);
+    Node *within = moments_of(plan, posterior, local_direct(graph, given.variance, posterior->variable), axes).mean;
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 

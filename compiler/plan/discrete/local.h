@@ -11,9 +11,13 @@
 Axis *local_levels(Plan *plan, const Variable *variable);
 /* Whether the axis is such a one, or a clone of it. */
 bool local_is_level(const Axis *axis);
+/* Why the model does not want the variable summed out exactly; NULL if it does. */
+const char *local_declined(const Variable *variable);
 /* The variable's axes, with the plan's own in place of the one that runs over separate problems. */
 Axes local_plates(Plan *plan, const Variable *variable);
 
+/* The same expression, with the variable read directly wherever it was read through a stored array. */
+Node *local_direct(Graph *graph, Node *node, const Variable *variable);
 /* The distinct OP_VARIABLE nodes by which a term reads the variable. */
 Nodes local_uses(Plan *plan, const Term *term, const Variable *variable);
 /* Why a use does not read one position, known from data, at each cell of its term; NULL if it does. */
@@ -33,6 +37,8 @@ Node *local_unmarked(Plan *plan, Node *node);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */
 Node *local_softmax(Plan *plan, Node *table, Axis *level);
+/* The moments of `node` under weights that sum to 1 over those axes. */
+Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over);
 /* Leaves the record of an unknown whose positions are independent given the latents that remain, with
  * `probability` over `plates` and `level`. For a chain, it serves quantities that read one position. */
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability);

@@ -19,7 +19,7 @@ typedef struct {
     Plan *plan;
     Graph *graph;
     const Sweeps *sweeps;
-    Variables variables; /* the blocks', the probes, then the stand-ins */
+    Variables variables; /* the blocks', the probes, the rudders, then the stand-ins */
     Nodes values;        /* of each, for one problem */
     Node *total;
     LIST(long) held; /* the slopes that the surrogate reads */
@@ -238,7 +238,7 @@ static SweepMap outline_map(Stages *stages) {
                       .slope = run_slope};
 }
 
-Stages *stages_build(Plan *plan, Node *total) {
+Stages *stages_build(Plan *plan, Node *total, bool steered) {
     Context *context = plan->context;
     const Sweeps *sweeps = plan->sweeps;
     Stages *stages = NEW(context, Stages, 1);
@@ -253,6 +253,13 @@ Stages *stages_build(Plan *plan, Node *total) {
     }
     for (long i = 0; i < sweeps->probes.count; i++)
         add_variable(&builder, sweeps->probes.items[i], input_for(&builder, sweeps->probes.items[i]));
+    for (long i = 0; i < sweeps->rudders.count; i++) {
+        const Variable *rudder = sweeps->rudders.items[i];
+        Node *value = steered ? ir_input(plan->graph, rudder->name, rudder->axes) : ir_const(plan->graph, 0);
+        if (steered)
+            PUSH(context, stages->inputs, value);
+        add_variable(&builder, rudder, value);
+    }
     if (stages->map.surrogate)
         hold_slopes(&builder);
     differentiate_total(&builder, total);
@@ -264,6 +271,11 @@ Stages *stages_build(Plan *plan, Node *total) {
     if (stages->map.climbers)
         add_climb(&builder);
     return stages;
+}
+
+double *stages_rudder(const Stages *stages, const Variable *rudder) {
+    const Plan *plan = stages->plan;
+    return stages->hands->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->rudders, rudder)];
 }
 
 void stages_hire(Stages *stages, int workers, int threads) {

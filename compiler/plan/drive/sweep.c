@@ -6,16 +6,18 @@
 #include "runtime/support/random.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16 };
+enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2 };
 /* Flops for one sweep: of one problem, and of all the starts of every problem. */
 static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
 /* Gains that count as none, in nats for the fit and for each observed cell. */
 static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 2e-6;
 
-typedef struct {
+typedef struct Sweeper {
     Plan *plan;
     Stages *whole, *sample;
+    Walk *steered;
     uint64_t seed;
 } Sweeper;
 
@@ -63,9 +65,31 @@ Variable *sweep_probe(Plan *plan, Axes axes) {
     return sweeps->probes.items[sweeps->probes.count - 1];
 }
 
+Variable *sweep_rudder(Plan *plan, Axes axes) {
+    Sweeps *sweeps = plan_sweeps(plan);
+    PUSH(plan->context, sweeps->rudders, new_symbol(plan, "rudder", axes));
+    return sweeps->rudders.items[sweeps->rudders.count - 1];
+}
+
+void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point) {
+    Sweeper *sweeper = plan->sweeps->sweeper;
+    Stages *stages = sweeper->sample ? sweeper->sample : sweeper->whole;
+    Walk *walk = sweeper->steered = sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
+    size_t bytes = (size_t)axes_size(rudder->axes) * sizeof *values;
+    double *arranged = rudder->axes.count > 1 ? ir_arrange(plan->context, values, rudder->axes, axes_canonical(rudder->axes)) : NULL;
+    memcpy(stages_rudder(stages, rudder), arranged ? arranged : values, bytes);
+    walk_begin(walk, problem, point);
+    for (int sweep = 0; sweep < STEERED_SWEEPS && isfinite(walk->here.value) && !walk->converged; sweep++)
+        walk_advance(walk);
+    memcpy(point, walk->here.point, (size_t)stages->map.size * sizeof *point);
+    memset(stages_rudder(stages, rudder), 0, bytes);
+    context_release(plan->context, arranged);
+}
+
 static void remove_probes(Plan *plan) {
-    for (long i = 0; i < plan->sweeps->probes.count; i++) {
-        Definition zero = {plan->sweeps->probes.items[i], ir_const(plan->graph, 0)};
+    Variables probes = plan->sweeps->probes, rudders = plan->sweeps->rudders;
+    for (long i = 0; i < probes.count + rudders.count; i++) {
+        Definition zero = {i < probes.count ? probes.items[i] : rudders.items[i - probes.count], ir_const(plan->graph, 0)};
         plan_define(plan, zero.variable, zero.value);
         plan->total = definition_apply(plan->graph, plan->total, zero);
     }
@@ -80,6 +104,7 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
     for (long i = 0; i < count; i++)
         chosen[i] = floor(stretch * ((double)i + random_uniform(&random)));
     Node *index = ir_array(graph, AXES(sample), chosen), *total = ir_const(graph, 0);
+    plan->sweeps->sampled = index;
     for (long i = 0; i < plan->terms.count; i++) {
         Term term = plan->terms.items[i];
         int place = axes_find(term.plates, rows);
@@ -98,7 +123,7 @@ static Stages *build_sample(Plan *plan) {
     long count = MAX(LEAST_SAMPLE, plan->coordinates->size / 2 / LANES * LANES);
     if (!rows || plan->problem || rows->extent < 4 * count)
         return NULL;
-    return stages_build(plan, sampled_total(plan, rows, count));
+    return stages_build(plan, sampled_total(plan, rows, count), true);
 }
 
 /* Threads go to separate runs, unless one pass is large enough to keep them all busy. */
@@ -243,8 +268,9 @@ bool drive_by_sweeps(Plan *plan) {
     }
     drop_mixings(plan);
     Sweeper *sweeper = NEW(plan->context, Sweeper, 1);
-    *sweeper = (Sweeper){.plan = plan, .whole = stages_build(plan, plan->total)};
-    sweeper->sample = build_sample(plan);
+    *sweeper = (Sweeper){.plan = plan, .sample = build_sample(plan)};
+    sweeper->whole = stages_build(plan, plan->total, !sweeper->sample);
+    plan->sweeps->sweeper = sweeper;
     remove_probes(plan);
     const Stages *whole = sweeper->whole;
     const char *description = sweeps->description   ? sweeps->description

@@ -53,7 +53,9 @@ typedef struct Sweeps {
     LIST(Update) updates;
     LIST(SweepHooks) hooks;
     LIST(Slope) slopes;
-    Variables probes;
+    Variables probes, rudders;
+    const Node *sampled; /* an array of the `rows` that starts run on; NULL if they run on all */
+    struct Sweeper *sweeper;
 } Sweeps;
 
 /* The plan's own, made on first use. */
@@ -68,6 +70,11 @@ Node *sweep_gradient(Plan *plan, const Variable *variable);
 /* A variable that is always 0. Add it to a quantity in a term, and its gradient is that quantity's adjoint.
  */
 Variable *sweep_probe(Plan *plan, Axes axes);
+
+/* A variable that is 0 except in `sweep_steer`. It lies over no problems. */
+Variable *sweep_rudder(Plan *plan, Axes axes);
+/* For a start hook: sweeps the point a few times with the rudder at `values`, row-major over its axes. */
+void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point);
 
 /* It suits a plan that has coordinates, and an update or a hook. Either way it takes the probes out of the
  * total and of every later query. */

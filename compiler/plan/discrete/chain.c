@@ -1,0 +1,173 @@
+/* The rule that sums out a discrete latent whose terms each read one position, or two that are a step apart
+ * along one axis:
+ *
+ *     log p = log sum over paths of exp(sum over t of emission[t, s[t]] + transition[t, s[t - 1], s[t]]).
+ *
+ * Sequences laid end to end are one chain, whose transition at a boundary ignores the state before. */
+#include "compiler/plan/discrete/chain.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
+#include "compiler/plan/discrete/local.h"
+#include "compiler/plan/discrete/steer.h"
+
+#include <math.h>
+
+static const char RULE[] = "forward-backward";
+
+bool chain_neighbours(Graph *graph, Node **uses, int *slot) {
+    int found = -1;
+    double step = 0;
+    for (int i = 0; i < uses[0]->count; i++) {
+        Node *apart = ir_sub(graph, uses[0]->operands[i], uses[1]->operands[i]);
+        if (apart->uses || (apart = evaluate_node(graph, apart))->op != OP_CONST)
+            return false;
+        if (apart->number == 0)
+            continue;
+        if (found >= 0 || fabs(apart->number) != 1)
+            return false;
+        found = i;
+        step = apart->number;
+    }
+    if (found < 0 || (*slot >= 0 && *slot != found))
+        return false;
+    *slot = found;
+    Node *later = uses[step < 0], *earlier = uses[step > 0];
+    uses[0] = later;
+    uses[1] = earlier;
+    return true;
+}
+
+Node *chain_overruns(Graph *graph, const Chain *chain, const Node *use) {
+    Node *time = use->operands[chain->slot], *end = ir_const(graph, (double)chain->plates.at[chain->slot]->extent);
+    return time->op == OP_IOTA && time->axes.at[0]->extent <= chain->plates.at[chain->slot]->extent
+               ? ir_const(graph, 0)
+               : evaluate_node(graph, ir_binary(graph, OP_LESS_EQUAL, end, time));
+}
+
+static const char *term_obstacle(Plan *plan, const Term *term, Chain *chain) {
+    Nodes uses = local_uses(plan, term, chain->variable);
+    for (long u = 0; u < uses.count; u++)
+        if (local_obstacle(term, uses.items[u]))
+            return local_obstacle(term, uses.items[u]);
+    if (uses.count > 2 || (uses.count == 2 && !chain_neighbours(plan->graph, uses.items, &chain->slot)))
+        return "one term reads positions that are not neighbours along one axis";
+    Nodes all = uses.count ? variable_uses(plan->graph, term->log) : uses;
+    for (long u = 0; u < all.count; u++) {
+        const Variable *other = node_variable(all.items[u]);
+        if (other == chain->variable || variables_find(plan->pending, other) < 0)
+            continue;
+        if (other->process)
+            return "it shares a term with a random function that is not integrated out";
+        if (axes_size(other->axes) >= axes_size(chain->variable->axes))
+            return "it would tie together the positions of another latent";
+    }
+    return NULL;
+}
+
+static void tabulate(Plan *plan, Term term, Chain *chain) {
+    Graph *graph = plan->graph;
+    Trellis *trellis = &chain->trellis;
+    Nodes uses = local_uses(plan, &term, chain->variable);
+    if (uses.count == 2) {
+        chain_neighbours(graph, uses.items, &chain->slot);
+        Node *overruns = chain_overruns(graph, chain, uses.items[0]);
+        Term inside = term;
+        inside.mask = ir_and(graph, term.mask, ir_not(graph, overruns));
+        chain->steps =
+            ir_add(graph, chain->steps,
+                   local_table(plan, &inside, uses.items, AXES(trellis->level, trellis->previous), chain->plates));
+        term.mask = ir_and(graph, term.mask, overruns);
+        term.log = ir_replace(graph, term.log, 1, uses.items, uses.items + 1);
+    }
+    trellis->emission =
+        ir_add(graph, trellis->emission,
+               local_table(plan, &term, uses.items + uses.count - 1, AXES(trellis->level), chain->plates));
+}
+
+static void find_conditions(Graph *graph, Node *node, Axes plates, Table *seen, Nodes *found) {
+    if (ir_noted(seen, node) || !axes_common(node->axes, plates).count)
+        return;
+    *ir_note(graph, seen, node) = node;
+    if (!node->uses && !axes_minus(node->axes, plates).count && node->count)
+        PUSH(graph->context, *found, node);
+    else
+        for (int i = 0; i < node->count; i++)
+            find_conditions(graph, node->operands[i], plates, seen, found);
+}
+
+/* Steps at which the data give equal transitions share one matrix. Only the outcome of a condition such as
+ * `t == 0` matters to that, so conditions are evaluated first. */
+static void merge_steps(Plan *plan, Chain *chain) {
+    Graph *graph = plan->graph;
+    Trellis *trellis = &chain->trellis;
+    Axes domain = axes_minus(chain->plates, plan_problems(plan));
+    Table seen = {0};
+    Nodes conditions = {0};
+    find_conditions(graph, chain->steps, domain, &seen, &conditions);
+    Node **outcomes = COPY(plan->context, Node *, conditions.items, conditions.count);
+    evaluate_nodes(graph, (int)conditions.count, outcomes);
+    Node *steps = ir_replace(graph, chain->steps, (int)conditions.count, conditions.items, outcomes);
+    domain = axes_union(graph, axes_common(domain, steps->axes), AXES(trellis->time));
+    Classes classes = classes_of(graph, domain, ir_const(graph, 1), 1, &steps);
+    if (classes.axis->extent < trellis->time->extent) {
+        trellis->kinds = classes.axis;
+        trellis->kind = classes_node(graph, &classes);
+        trellis->transition = classes_compress(graph, &classes, steps);
+    } else {
+        chain_unmerge(graph, chain, trellis);
+    }
+    context_release(plan->context, classes.of_cell);
+}
+
+void chain_unmerge(Graph *graph, const Chain *chain, Trellis *trellis) {
+    trellis->kinds = axis_clone(graph, trellis->time);
+    trellis->kind = ir_iota(graph, trellis->time);
+    trellis->transition = ir_rename(graph, chain->steps, AXES(trellis->time), AXES(trellis->kinds));
+}
+
+static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
+    Graph *graph = plan->graph;
+    const Variable *variable = chain->variable;
+    graph->here = variable->location;
+    chain->steps = ir_const(graph, 0);
+    chain->trellis = (Trellis){.time = chain->plates.at[chain->slot],
+                               .level = level,
+                               .previous = axis_clone(graph, level),
+                               .emission = chain->steps};
+    Terms terms = local_take(plan, variable);
+    for (long t = 0; t < terms.count; t++)
+        tabulate(plan, terms.items[t], chain);
+    merge_steps(plan, chain);
+    Trellis marked = chain->trellis = trellis_of(graph, chain->trellis);
+    marked.emission = steer_table(plan, variable, chain->plates, level, local_mark(plan, marked.emission));
+    marked.transition = local_mark(plan, marked.transition);
+    Term sum = {.plates = axes_minus(chain->plates, AXES(marked.time)),
+                .log = trellis_total(graph, &marked),
+                .mask = ir_const(graph, 1),
+                .location = variable->location};
+    PUSH(plan->context, plan->terms, sum);
+    chain_record(plan, chain);
+    order_levels(plan, variable);
+    plan_decide(plan, variable, true, "summed out by forward-backward");
+}
+
+bool rule_chain(Plan *plan) {
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        const Variable *variable = plan->pending.items[i];
+        Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
+        if (!level)
+            continue;
+        Chain chain = {.variable = variable, .plates = local_plates(plan, variable), .slot = -1};
+        const char *obstacle = local_declined(variable);
+        for (long t = 0; t < plan->terms.count && !obstacle; t++)
+            obstacle = term_obstacle(plan, &plan->terms.items[t], &chain);
+        if (obstacle || chain.slot < 0) {
+            plan_refuse(plan, variable, RULE, obstacle ? obstacle : "no term links two of its positions");
+            continue;
+        }
+        sum_paths(plan, &chain, level);
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,105 @@
+#include "compiler/plan/discrete/steer.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/discrete/seed.h"
+#include "compiler/plan/drive/sweep.h"
+
+#include <math.h>
+
+/* Finite, so that a seeded level that is impossible gives way to another. */
+static const double BARRED = -1e30;
+/* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a rate
+ * that is 0 there would take many steps to leave. */
+static const double RETREAT = 3;
+enum { UNSEEDED_EVERY = 3 };
+
+typedef struct {
+    const Variable *variable;
+    Variable *rudder; /* each position's seeded level plus 1, or 0 */
+    Axes plates;
+    Seeder *seeder;
+} Steering;
+
+static bool is_observed_through(Plan *plan, const Variable *variable) {
+    Members members = members_of(plan->graph, (Variables){(Variable **)&variable, 1, 1});
+    for (long i = 0; i < plan->model->factors.count; i++) {
+        const Factor *factor = plan->model->factors.items[i];
+        if (members_involve(&members, factor->law ? factor->law->logpdf : factor->value))
+            return true;
+    }
+    return false;
+}
+
+static Node *given_value(Plan *plan, const Block *block) {
+    Axes layout = axes_union(plan->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
+    return transform_value(plan->graph, &block->transform, ir_array(plan->graph, layout, block->given));
+}
+
+/* Whether values that the user gave already tell the levels apart, in an order that seeds would not know. */
+static bool levels_are_given(Plan *plan, const Dim *levels) {
+    Graph *graph = plan->graph;
+    for (long v = 0; v < plan->model->variables.count; v++) {
+        const Variable *variable = plan->model->variables.items[v];
+        const Block *block = coordinates_block(plan->coordinates, variable);
+        if (!(variable->held || (block && block->given)) || !is_observed_through(plan, variable))
+            continue;
+        Node *value = variable->held ? ir_array(graph, variable->axes, variable->held)
+                                     : given_value(plan, block);
+        for (int i = 0; i < variable->axes.count && !value->uses; i++) {
+            Node *first = ir_at1(graph, value, variable->axes.at[i], ir_const(graph, 0));
+            Node *equal = ir_binary(graph, OP_LESS_EQUAL, ir_unary(graph, OP_ABS, ir_sub(graph, value, first)),
+                                    ir_scale(graph, 1e-12, ir_unary(graph, OP_ABS, first)));
+            equal = ir_reduce(graph, OP_PRODUCT, equal, variable->axes);
+            if (variable->axes.at[i]->dim == levels && evaluate_number(graph, equal) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void keep_sound(const Coordinates *coordinates, const double *usual, double *point) {
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = block->first; i < block->first + block->size; i++)
+            if (block->given || !isfinite(point[i]))
+                point[i] = usual[i];
+            else if (point[i] <= coordinates->lower[i] + 1 || point[i] >= coordinates->upper[i] - 1)
+                point[i] = usual[i] + copysign(RETREAT, point[i]);
+    }
+}
+
+static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
+    const Steering *steering = state;
+    const Dim *levels = steering->variable->type.levels;
+    /* Binary and count latents give each level a meaning of its own, which clusters may not match. */
+    if (levels ? levels_are_given(plan, levels) : start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1)
+        return;
+    Axes positions = axes_minus(steering->plates, plan_problems(plan));
+    long size = axes_size(positions), seeded = 0;
+    double *labels = NEW(plan->context, double, size);
+    if (positions.count == 1 && positions.at[0] == plan->sweeps->rows && plan->sweeps->sampled)
+        seeder_restrict(steering->seeder, plan->sweeps->sampled);
+    seeder_assign(steering->seeder, seed, problem, start, labels);
+    for (long n = 0; n < size; n++)
+        seeded += ++labels[n] > 0;
+    if (seeded) {
+        double *usual = COPY(plan->context, double, point, plan->coordinates->size);
+        sweep_steer(plan, steering->rudder, labels, problem, point);
+        keep_sound(plan->coordinates, usual, point);
+        context_release(plan->context, usual);
+    }
+    context_release(plan->context, labels);
+}
+
+Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+    Graph *graph = plan->graph;
+    if (!plan->free.count)
+        return table;
+    Axes positions = axes_minus(plates, plan_problems(plan));
+    Steering steering = {variable, sweep_rudder(plan, positions), plates,
+                         seeder_create(plan, variable, plates, level->extent)};
+    sweep_hook(plan, (SweepHooks){.start = seed_start, .state = COPY(plan->context, Steering, &steering, 1)});
+    Node *rudder = variable_node(graph, steering.rudder);
+    Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, rudder, ir_shift(graph, 1, ir_iota(graph, level))));
+    return ir_add(graph, table, ir_where(graph, other, ir_where(graph, rudder, ir_const(graph, BARRED))));
+}
