@@ -17,10 +17,12 @@ static bool (*const rules[])(Plan *) = {
     rule_enumerate,
     rule_chain,
     rule_assign,
+    rule_sampled,
 };
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
+    drive_stochastically,
     drive_by_sites,
     drive_by_lloyd,
     drive_by_sweeps,

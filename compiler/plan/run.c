@@ -3,6 +3,7 @@
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/sampled/noise.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/support/text.h"
 
@@ -321,8 +322,10 @@ Result *plan_run(Plan *plan, const Control *control) {
         if (isfinite(summit.value[p]))
             continue;
         blame_data(plan);
-        Node *own = ir_at(plan->graph, bound(&run, plan->total), problems,
-                          (Node *[]){ir_const(plan->graph, (double)p)});
+        Node *total =
+            plan->sampling ? noise_bind(plan, plan->total, noise_axis(plan, 2), DRAWS_FRESH) : plan->total;
+        Node *own =
+            ir_at(plan->graph, bound(&run, total), problems, (Node *[]){ir_const(plan->graph, (double)p)});
         blame_non_finite(plan, own, !coordinates->size,
                          describe_cell(plan->context,
                                        coordinates->size ? "at every start, the objective" : "the objective",

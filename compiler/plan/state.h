@@ -87,7 +87,8 @@ struct Plan {
     LIST(Record) records; /* in the order of elimination */
     Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
-    struct Sites *sites; /* or NULL */
+    struct Sites *sites;       /* or NULL */
+    struct Sampling *sampling; /* or NULL */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;
@@ -101,12 +102,14 @@ struct Plan {
 /* A rule returns whether it changed anything. */
 bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
+bool rule_sampled(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_enumerate(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_stochastically(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);

@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    runtime/fit/adam.c runtime/fit/adam.h \
     runtime/fit/climb.c runtime/fit/climb.h \
     runtime/fit/control.h \
     runtime/fit/curvature.c runtime/fit/curvature.h \

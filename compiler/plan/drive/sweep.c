@@ -86,7 +86,7 @@ void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long 
     context_release(plan->context, arranged);
 }
 
-static void remove_probes(Plan *plan) {
+void sweep_remove_probes(Plan *plan) {
     Variables probes = plan->sweeps->probes, rudders = plan->sweeps->rudders;
     for (long i = 0; i < probes.count + rudders.count; i++) {
         Definition zero = {i < probes.count ? probes.items[i] : rudders.items[i - probes.count], ir_const(plan->graph, 0)};
@@ -263,7 +263,7 @@ bool drive_by_sweeps(Plan *plan) {
     if (!sweeps)
         return false;
     if (!plan->coordinates->size || !(sweeps->updates.count || sweeps->hooks.count)) {
-        remove_probes(plan);
+        sweep_remove_probes(plan);
         return false;
     }
     drop_mixings(plan);
@@ -271,7 +271,7 @@ bool drive_by_sweeps(Plan *plan) {
     *sweeper = (Sweeper){.plan = plan, .sample = build_sample(plan)};
     sweeper->whole = stages_build(plan, plan->total, !sweeper->sample);
     plan->sweeps->sweeper = sweeper;
-    remove_probes(plan);
+    sweep_remove_probes(plan);
     const Stages *whole = sweeper->whole;
     const char *description = sweeps->description   ? sweeps->description
                               : !whole->map.stages  ? "params by L-BFGS"

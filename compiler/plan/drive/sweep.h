@@ -70,6 +70,8 @@ Node *sweep_gradient(Plan *plan, const Variable *variable);
 /* A variable that is always 0. Add it to a quantity in a term, and its gradient is that quantity's adjoint.
  */
 Variable *sweep_probe(Plan *plan, Axes axes);
+/* Takes the probes out of the total and of every later query. */
+void sweep_remove_probes(Plan *plan);
 
 /* A variable that is 0 except in `sweep_steer`. It lies over no problems. */
 Variable *sweep_rudder(Plan *plan, Axes axes);

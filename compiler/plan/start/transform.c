@@ -2,6 +2,8 @@
 
 #include "compiler/ir/routine.h"
 
+#include <math.h>
+
 static Axis *last_axis(const Transform *transform) { return transform->axes.at[transform->axes.count - 1]; }
 static Axis *row_axis(const Transform *transform) { return transform->axes.at[transform->axes.count - 2]; }
 
@@ -43,6 +45,12 @@ static Node *matrix_coordinates(Graph *graph, const Transform *transform, Node *
                       ? ir_gather(graph, root, AXES(last_axis(transform)), &row)
                       : row_scale(graph, transform));
     return ir_select(graph, compare_places(graph, transform, OP_EQUAL), ir_log(graph, root), root);
+}
+
+Transform transform_of_type(Graph *graph, Type type, Axes axes) {
+    if (type.support == SUPPORT_INTERVAL)
+        return (Transform){type.support, axes, type.low, ir_sub(graph, type.high, type.low)};
+    return (Transform){type.support, axes, ir_const(graph, 0), ir_const(graph, 1)};
 }
 
 Node *transform_value(Graph *graph, const Transform *transform, Node *u) {
@@ -96,6 +104,43 @@ Node *transform_coordinates(Graph *graph, const Transform *transform, Node *valu
         return matrix_coordinates(graph, transform, value);
     default:
         return scaled;
+    }
+}
+
+static Node *matrix_log_slope(Graph *graph, const Transform *transform, Node *u) {
+    double size = (double)last_axis(transform)->extent;
+    Node *each;
+    if (transform->support == SUPPORT_CORRELATION) {
+        Node *squares = ir_where(graph, compare_places(graph, transform, OP_LESS), ir_square(graph, u));
+        each = ir_scale(graph, -(size + 1) / 2,
+                        ir_unary(graph, OP_LOG1P, ir_sum(graph, squares, AXES(last_axis(transform)))));
+    } else {
+        Node *power = ir_sub(graph, ir_const(graph, size + 1), ir_iota(graph, row_axis(transform)));
+        each = ir_add(graph, ir_shift(graph, M_LN2, ir_mul(graph, power, u)),
+                      ir_scale(graph, size + 1, ir_log(graph, row_scale(graph, transform))));
+    }
+    return ir_where(graph, compare_places(graph, transform, OP_EQUAL), each);
+}
+
+Node *transform_log_slope(Graph *graph, const Transform *transform, Node *u) {
+    Node *log_scale = ir_log(graph, transform->scale);
+    switch (transform->support) {
+    case SUPPORT_POSITIVE:
+        return ir_add(graph, log_scale, u);
+    case SUPPORT_INTERVAL:
+        return ir_sub(graph, ir_sub(graph, log_scale, u),
+                      ir_scale(graph, 2, ir_softplus(graph, ir_neg(graph, u))));
+    case SUPPORT_SIMPLEX:
+        return ir_sub(graph, u, ir_logsumexp(graph, u, AXES(last_axis(transform))));
+    case SUPPORT_ORDERED: {
+        Node *gap = ir_shift(graph, log(2 / (double)last_axis(transform)->extent), u);
+        return ir_add(graph, log_scale, ir_where(graph, ir_not(graph, is_first(graph, transform)), gap));
+    }
+    case SUPPORT_COVARIANCE:
+    case SUPPORT_CORRELATION:
+        return matrix_log_slope(graph, transform, u);
+    default:
+        return log_scale;
     }
 }
 

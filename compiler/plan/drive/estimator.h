@@ -1,0 +1,41 @@
+/* An unbiased estimate of a plan's total and its gradient, from a few draws of the noise, compiled.
+ *
+ * A point holds the unmixed coordinates of every problem, [problems, size]. */
+#ifndef TACIT_PLAN_ESTIMATOR_H
+#define TACIT_PLAN_ESTIMATOR_H
+
+#include "compiler/plan/sampled/noise.h"
+
+typedef struct {
+    Noise noise;
+    Node *input; /* over the noise's axes and `draw` */
+    const double **values;
+} NoiseInput;
+
+typedef struct {
+    Plan *plan;
+    Axis *draw;
+    long size; /* of a point */
+    LIST(NoiseInput) noises;
+    Function
+        function; /* from each block's coordinates and the noise, to the total and each block's gradient */
+    Program *program;
+
+    Workspace *workspace;
+    const double **inputs;
+    double **outputs;                /* the first holds each problem's total, after a run */
+    double *mixed, *packed, *slopes; /* a point; and that and the gradient as the program lays them out */
+    long *places;                    /* in a point, of each entry of `packed` */
+    double *pool;                    /* normal draws, and then their negatives */
+    long pool_size;
+} Estimator;
+
+Estimator *estimator_build(Plan *plan, long draws);
+/* Compiles it. */
+void estimator_prepare(Estimator *estimator);
+/* Sets every noise to draws of that number; an odd number's are the mirror image of the one before. */
+void estimator_draw(Estimator *estimator, uint64_t stream, long number);
+/* Returns the sum over the problems. `gradient` may be NULL. */
+double estimator_run(Estimator *estimator, const double *point, double *gradient);
+
+#endif

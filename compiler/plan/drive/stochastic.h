@@ -1,0 +1,24 @@
+/* The driver for totals that can only be estimated. Few latents are fitted on fixed draws by L-BFGS, and
+ * anything else by Adam. */
+#ifndef TACIT_PLAN_STOCHASTIC_H
+#define TACIT_PLAN_STOCHASTIC_H
+
+#include "compiler/plan/drive/estimator.h"
+
+typedef struct {
+    Plan *plan;
+    Estimator *estimator;
+    bool fixed;
+    double *lower, *upper; /* of a point */
+} Trainer;
+
+/* Independent sequences of draws. */
+enum { STREAM_STEPS = 1 << 20, STREAM_JUDGE, STREAM_FINAL, STREAM_PROBE, STREAM_FIXED, STREAM_STARTS };
+
+/* The fewest fixed draws that a full-rank family cannot exploit. */
+long fixed_draws_needed(const Sampling *sampling);
+/* Climbs from `point` on fixed draws, and then, if `refine` is set, on more of them while that pays. Returns
+ * the value on the last draws. */
+double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history);
+
+#endif

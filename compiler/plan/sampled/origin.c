@@ -1,0 +1,100 @@
+/* Where the sampled rule's latents start. A prior fixes a latent's units, through constants or through
+ * params that start from the data, so each starts in the middle of its prior. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/faults.h"
+#include "compiler/plan/process.h"
+#include "compiler/plan/sampled/latent.h"
+
+#include <math.h>
+
+Node *finite_or(Graph *graph, Node *a, Node *b) {
+    return ir_select(graph, ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, a), ir_const(graph, INFINITY)),
+                     a, b);
+}
+
+static Node *support_centre(Plan *plan, const Variable *variable, Type type) {
+    Graph *graph = plan->graph;
+    Transform transform = transform_of_type(graph, type, variable->axes);
+    return transform_value(graph, &transform, ir_const(graph, 0));
+}
+
+/* The sd of the normal that has the density's curvature at `centre`. */
+static Node *curvature_width(Plan *plan, const Variable *variable, const Law *law, Node *centre) {
+    Graph *graph = plan->graph;
+    Node *point = ir_input(graph, "point", variable->axes), *one = ir_const(graph, 1);
+    Node *slope = variable_bind(graph, law->logpdf, law->point, point);
+    for (int order = 0; order < 2; order++)
+        ir_gradient(graph, ir_sum(graph, slope, order ? variable->axes : law->plates), one, 1, &point,
+                    &slope);
+    Node *curvature = ir_replace(graph, slope, 1, &point, &centre);
+    return finite_or(graph, ir_div(graph, one, ir_sqrt(graph, ir_neg(graph, curvature))), one);
+}
+
+void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width) {
+    static const char *const centres[] = {"mean", "median", "mode"};
+    Graph *graph = plan->graph;
+    if (!law_is_normal(graph, law, centre, width)) {
+        const Entry *middle = NULL, *variance = law_entry(law, "variance");
+        for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
+            middle = law_entry(law, centres[i]);
+        *centre = middle ? middle->node : support_centre(plan, variable, law->type);
+        *width = variance                               ? ir_sqrt(graph, variance->node)
+                 : law->type.support == SUPPORT_REAL    ? curvature_width(plan, variable, law, *centre)
+                 : law->type.support == SUPPORT_ORDERED ? ir_const(graph, 1)
+                                                        : *centre;
+    }
+    *centre = plan_expand(plan, *centre);
+    *width = ir_unary(graph, OP_ABS, plan_expand(plan, *width));
+}
+
+/* A latent that an earlier rule took, or that has no start yet, is at the middle of its support. */
+static Node *at_start(Graph *graph, Node *node, void *state) {
+    Sampler *sampler = state;
+    const Variable *variable = node_variable(node);
+    if (!variable || variable->role == ROLE_FORMAL || coordinates_block(sampler->plan->coordinates, variable))
+        return node;
+    if (variable->process) {
+        Node *mean = plan_expand(sampler->plan, process_at(graph, variable->process->mean, node));
+        return ir_rewrite(graph, mean, USES_LATENT, at_start, sampler);
+    }
+    const Latent *latent = sampler_find(sampler, variable);
+    Node *start =
+        latent && latent->start
+            ? latent->start
+            : ir_rewrite(graph,
+                         plan_expand(sampler->plan, support_centre(sampler->plan, variable, variable->type)),
+                         USES_LATENT, at_start, sampler);
+    return ir_gather(graph, start, variable->axes, node->operands);
+}
+
+Node *origin_evaluate(Sampler *sampler, Node *node) {
+    Plan *plan = sampler->plan;
+    const Coordinates *coordinates = plan->coordinates;
+    node = ir_rewrite(sampler->graph, plan_expand(plan, node), USES_VARIABLE, at_start, sampler);
+    if (node->uses) {
+        double *points = NEW(plan->context, double, coordinates->problems * coordinates->size);
+        for (long p = 0; p < coordinates->problems; p++) {
+            coordinates_start(coordinates, plan->seed, p, 0, points + p * coordinates->size);
+            coordinates_mix(coordinates, p, points + p * coordinates->size, 1);
+        }
+        node = coordinates_bind(plan, node, points, NULL);
+        context_release(plan->context, points);
+    }
+    return evaluate_node(sampler->graph, node);
+}
+
+void origin_choose(Sampler *sampler, Latent *latent) {
+    Graph *graph = sampler->graph;
+    const Variable *variable = latent->variable;
+    Node *centre = ir_const(graph, 0), *width = ir_const(graph, 1);
+    if (variable->law && !is_discrete(variable))
+        law_centre(sampler->plan, variable, variable->law, &centre, &width);
+    Node *start = finite_or(graph, centre, support_centre(sampler->plan, variable, variable->type));
+    latent->start = origin_evaluate(sampler, start);
+    latent->width = origin_evaluate(sampler, finite_or(graph, width, ir_const(graph, 1)));
+    if (!variable->initial || sampler->plan->model->earlier_count)
+        return;
+    latent->start = ir_array(graph, variable->axes, variable->initial);
+    require_support(sampler->plan, variable->name, variable->type, latent->start, variable->axes,
+                    ir_const(graph, 1), variable->location);
+}
