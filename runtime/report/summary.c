@@ -217,7 +217,7 @@ static void write_nets(Context *context, const FitRecord *record, Text *text) {
     long *weights = NEW(context, long, record->values.count);
     for (long i = 0; i < record->values.count; i++) {
         const Value *value = &record->values.items[i];
-        if (strchr(value->name, '.'))
+        if (value->kind == VALUE_PARAM && strchr(value->name, '.'))
             weights[table_add(context, &nets, value->name, strcspn(value->name, "."))] +=
                 array_size(&value->estimate);
     }
