@@ -221,8 +221,10 @@ Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time)
             if (is_read && node->operands[i] != ir_iota(graph, axes.at[i]))
                 scan->batch = axes_minus(axes_minus(scan->batch, AXES(axes.at[i])), node->operands[i]->axes);
         }
-        if (recurs)
-            *ir_note(graph, &scan->recurrent, node) = node;
+        if (!recurs)
+            continue;
+        *ir_note(graph, &scan->recurrent, node) = node;
+        scan->batch = axes_minus(scan->batch, node->bound); /* a sum or a gather mixes its positions */
     }
     if (!ir_noted(&scan->recurrent, body))
         return body;
