@@ -67,7 +67,7 @@ typedef struct {
     Graph *graph;
     Axes axes;
     Node *indices[MAX_AXES];
-    Table done;
+    Table *done; /* shared under binders too, or stacked ones would be walked exponentially often */
 } Substitution;
 
 static void substitution_add(Substitution *substitution, Axis *axis, Node *index) {
@@ -76,7 +76,7 @@ static void substitution_add(Substitution *substitution, Axis *axis, Node *index
 }
 
 static Substitution restricted(const Substitution *whole, Axes to) {
-    Substitution part = {.graph = whole->graph};
+    Substitution part = {.graph = whole->graph, .done = whole->done};
     for (int i = 0; i < whole->axes.count; i++)
         if (axes_has(to, whole->axes.at[i]))
             substitution_add(&part, whole->axes.at[i], whole->indices[i]);
@@ -142,11 +142,22 @@ static bool cheaper_to_read(const Substitution *active, const Node *node) {
     return !node->count || lanes || axes_size(after) / 2 >= axes_size(node->axes);
 }
 
+/* Where the result for a node under the indices of its own axes is kept, until the next is. */
+static Node **result_slot(const Substitution *substitution, const Node *node) {
+    int key[MAX_AXES + 1] = {node->id};
+    for (int i = 0; i < node->axes.count; i++) {
+        int place = axes_find(substitution->axes, node->axes.at[i]);
+        key[i + 1] = place < 0 ? -1 : substitution->indices[place]->id;
+    }
+    return (Node **)table_value(substitution->graph->context, substitution->done, key,
+                                (size_t)(node->axes.count + 1) * sizeof *key);
+}
+
 static Node *substituted(Substitution *substitution, Node *node) {
     Graph *graph = substitution->graph;
     if (!axes_common(node->axes, substitution->axes).count)
         return node;
-    Node *result = ir_noted(&substitution->done, node);
+    Node *result = *result_slot(substitution, node);
     if (result)
         return result;
     Substitution active = restricted(substitution, node->axes);
@@ -165,16 +176,17 @@ static Node *substituted(Substitution *substitution, Node *node) {
             operands[i] = substituted(substitution, node->operands[i]);
         result = ir_rebuild(graph, node, operands);
     }
-    return *ir_note(graph, &substitution->done, node) = result;
+    return *result_slot(substitution, node) = result;
 }
 
 Node *ir_at(Graph *graph, Node *a, Axes axes, Node *const *indices) {
-    Substitution substitution = {.graph = graph};
+    Table done = {0};
+    Substitution substitution = {.graph = graph, .done = &done};
     for (int i = 0; i < axes.count; i++)
         if (indices[i]->op != OP_IOTA || indices[i]->made.at[0] != axes.at[i])
             substitution_add(&substitution, axes.at[i], indices[i]);
     Node *result = substituted(&substitution, a);
-    table_release(graph->context, &substitution.done);
+    table_release(graph->context, &done);
     return result;
 }
 
