@@ -6,7 +6,7 @@ libtacit_a_SOURCES += \
     compiler/check/range.c compiler/check/reduce.c compiler/check/scope.c compiler/check/shape.c \
     compiler/check/net.c compiler/check/require.c compiler/check/sample.c compiler/check/share.c \
     compiler/check/statement.c compiler/check/type.c
-check_PROGRAMS += tests/unit/check_errors tests/unit/check_library tests/unit/check_model
+check_PROGRAMS += tests/unit/check_errors tests/unit/check_library tests/unit/check_model tests/unit/check_nets
 EXTRA_DIST += tests/errors tests/unit/check_fixture.h
 
 .PHONY: refresh-errors
