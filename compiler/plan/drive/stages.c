@@ -21,6 +21,7 @@ typedef struct {
     const Sweeps *sweeps;
     Variables variables; /* the blocks', the probes, the rudders, then the stand-ins */
     Nodes values;        /* of each, for one problem */
+    Nodes settings;      /* what the blocks' and probes' values are replaced by */
     Node *total;
     LIST(long) held; /* the slopes that the surrogate reads */
 } Builder;
@@ -48,19 +49,24 @@ static Node *in_values(Builder *builder, Node *node, const Variable *variable) {
     return ir_rewrite(builder->graph, node, USES_VARIABLE, read_value, builder);
 }
 
-static Node *in_coordinates(Builder *builder, Node *node) {
-    long blocks = builder->plan->coordinates->blocks.count;
-    for (long i = blocks + builder->sweeps->probes.count - 1; i >= 0; i--) {
-        Node *value = ir_const(builder->graph, 0);
-        if (i < blocks) { /* the ends of an interval may use earlier unknowns */
-            const Block *block = builder->plan->coordinates->blocks.items[i];
-            builder->graph->here = block->variable->location;
-            value = transform_value(builder->graph, &block->transform, builder->stages->inputs.items[i + 1]);
-            value = in_values(builder, value, block->variable);
-        }
-        node = ir_replace(builder->graph, node, 1, &builder->values.items[i], &value);
+static Node *in_coordinates(const Builder *builder, Node *node) {
+    return ir_replace(builder->graph, node, (int)builder->settings.count, builder->values.items,
+                      builder->settings.items);
+}
+
+/* The ends of an interval may use earlier unknowns. */
+static void settle_values(Builder *builder) {
+    Plan *plan = builder->plan;
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        builder->graph->here = block->variable->location;
+        Node *value =
+            transform_value(builder->graph, &block->transform, builder->stages->inputs.items[b + 1]);
+        value = in_coordinates(builder, in_values(builder, value, block->variable));
+        PUSH(plan->context, builder->settings, value);
     }
-    return node;
+    for (long i = 0; i < builder->sweeps->probes.count; i++)
+        PUSH(plan->context, builder->settings, ir_const(builder->graph, 0));
 }
 
 static Node *input_for(const Builder *builder, const Variable *variable) {
@@ -260,6 +266,7 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
             PUSH(context, stages->inputs, value);
         add_variable(&builder, rudder, value);
     }
+    settle_values(&builder);
     if (stages->map.surrogate)
         hold_slopes(&builder);
     differentiate_total(&builder, total);
