@@ -147,11 +147,13 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
             from.at[from.count++] = own;
             to.at[to.count++] = plates.at[i];
         } else {
-            /* A guard may keep a cell from reading a position that is out of range, but the cell still counts. */
+            /* A guard may keep a cell from reading a position that is out of range, but the cell still
+             * counts. */
             Node *last = ir_const(graph, (double)(plates.at[i]->extent - 1));
             bool shifted = index->op != OP_ARRAY;
             indices[into.count] =
-                shifted ? ir_binary(graph, OP_MAX, ir_const(graph, 0), ir_binary(graph, OP_MIN, index, last)) : index;
+                shifted ? ir_binary(graph, OP_MAX, ir_const(graph, 0), ir_binary(graph, OP_MIN, index, last))
+                        : index;
             into.at[into.count++] = plates.at[i];
         }
     }
@@ -297,7 +299,8 @@ static Moments integrate_levels(Plan *plan, const Record *record, Moments given,
     const Posterior *posterior = record->state;
     Graph *graph = plan->graph;
     Moments moments = moments_of(plan, posterior, local_direct(graph, given.mean, posterior->variable), axes);
-    Node *within = moments_of(plan, posterior, local_direct(graph, given.variance, posterior->variable), axes).mean;
+    Node *within =
+        moments_of(plan, posterior, local_direct(graph, given.variance, posterior->variable), axes).mean;
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 

@@ -282,7 +282,8 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
 
 double *stages_rudder(const Stages *stages, const Variable *rudder) {
     const Plan *plan = stages->plan;
-    return stages->hands->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->rudders, rudder)];
+    return stages->hands
+        ->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->rudders, rudder)];
 }
 
 void stages_hire(Stages *stages, int workers, int threads) {

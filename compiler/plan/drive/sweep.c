@@ -11,8 +11,9 @@
 enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2 };
 /* Flops for one sweep: of one problem, and of all the starts of every problem. */
 static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
-/* Gains that count as none, in nats for the fit and for each observed cell. */
-static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 2e-6;
+/* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
+ * starts take a sample, passes are dear and estimates fine already. */
+static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 4e-6;
 
 typedef struct Sweeper {
     Plan *plan;
@@ -74,9 +75,12 @@ Variable *sweep_rudder(Plan *plan, Axes axes) {
 void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point) {
     Sweeper *sweeper = plan->sweeps->sweeper;
     Stages *stages = sweeper->sample ? sweeper->sample : sweeper->whole;
-    Walk *walk = sweeper->steered = sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
+    Walk *walk = sweeper->steered =
+        sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
     size_t bytes = (size_t)axes_size(rudder->axes) * sizeof *values;
-    double *arranged = rudder->axes.count > 1 ? ir_arrange(plan->context, values, rudder->axes, axes_canonical(rudder->axes)) : NULL;
+    double *arranged = rudder->axes.count > 1
+                           ? ir_arrange(plan->context, values, rudder->axes, axes_canonical(rudder->axes))
+                           : NULL;
     memcpy(stages_rudder(stages, rudder), arranged ? arranged : values, bytes);
     walk_begin(walk, problem, point);
     for (int sweep = 0; sweep < STEERED_SWEEPS && isfinite(walk->here.value) && !walk->converged; sweep++)
@@ -89,7 +93,8 @@ void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long 
 void sweep_remove_probes(Plan *plan) {
     Variables probes = plan->sweeps->probes, rudders = plan->sweeps->rudders;
     for (long i = 0; i < probes.count + rudders.count; i++) {
-        Definition zero = {i < probes.count ? probes.items[i] : rudders.items[i - probes.count], ir_const(plan->graph, 0)};
+        Definition zero = {i < probes.count ? probes.items[i] : rudders.items[i - probes.count],
+                           ir_const(plan->graph, 0)};
         plan_define(plan, zero.variable, zero.value);
         plan->total = definition_apply(plan->graph, plan->total, zero);
     }
@@ -227,7 +232,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
                            .start = start_point,
                            .move = move_point};
     long runs = iteration.problems * (control->restarts ? control->restarts : iteration.starts);
-    prepare(sweeper->whole, sample ? 1 : runs, CELL_TOLERANCE);
+    prepare(sweeper->whole, sample ? 1 : runs, sample ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
     if (sample)
         prepare(sample, runs, SAMPLE_TOLERANCE);
     Summit summit = iterate(plan->context, &iteration, control);
