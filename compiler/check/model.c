@@ -33,6 +33,10 @@ Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *va
     return ir_rename(graph, node, hidden, others);
 }
 
+bool variable_asks_for(const Variable *variable, const char *method) {
+    return variable->infer.method && strcmp(variable->infer.method, method) == 0;
+}
+
 const Entry *law_entry(const Law *law, const char *name) {
     for (long i = 0; i < law->entries.count; i++)
         if (strcmp(law->entries.items[i].name, name) == 0)

@@ -120,6 +120,8 @@ Node *variable_node(Graph *graph, const Variable *variable);
 /* `node` with every use of `variable`, other than a function, replaced by `value`, which is over
  * variable->axes. The value's other axes stay free, and are never captured. */
 Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *value);
+/* Whether `infer` names this method for it. */
+bool variable_asks_for(const Variable *variable, const char *method);
 /* The entry of that name, or NULL. */
 const Entry *law_entry(const Law *law, const char *name);
 

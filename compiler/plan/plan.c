@@ -11,6 +11,7 @@
 
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
+    rule_inducing,
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
     rule_markov,
     rule_gaussian,
@@ -18,7 +19,11 @@ static bool (*const rules[])(Plan *) = {
     rule_chain,
     rule_assign,
     rule_sampled,
+    rule_expect,
 };
+
+/* What `infer` may ask for. */
+static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfield", "fullrank"};
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
@@ -86,9 +91,22 @@ static Term factor_term(Plan *plan, const Factor *factor) {
     return term;
 }
 
+static void require_known_method(Context *context, const Variable *variable) {
+    Text known = {0};
+    for (int i = 0; i < COUNT_OF(methods); i++) {
+        if (!variable->infer.method || variable_asks_for(variable, methods[i]))
+            return;
+        text_append(context, &known, "%s`%s`", i ? ", " : "", methods[i]);
+    }
+    context_fail(context, STATUS_INPUT, variable->infer.location,
+                 "`%s` is not a method of inference; the choices are %s", variable->infer.method,
+                 text_string(&known));
+}
+
 static void add_variable(Plan *plan, Variable *variable) {
     Graph *graph = plan->graph;
     graph->here = variable->location;
+    require_known_method(plan->context, variable);
     if (variable->role == ROLE_LATENT && !variable->law && !variable->process)
         return;
     if (variable->law) {

@@ -1,12 +1,13 @@
 #include "compiler/plan/quadrature.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "runtime/support/random.h"
 
 #include <lapacke.h>
 #include <math.h>
 
-enum { DRAWS = 8192 };
+enum { DRAWS = 8192, FEW_DRAWS = 32, MOST_WHITENED = 64 };
 
 /* The points are the eigenvalues of the Hermite polynomials' recurrence (Golub and Welsch). */
 Quadrature quadrature_hermite(Graph *graph, long count) {
@@ -23,7 +24,7 @@ Quadrature quadrature_hermite(Graph *graph, long count) {
     return (Quadrature){axis, ir_array(graph, AXES(axis), points), ir_array(graph, AXES(axis), weights)};
 }
 
-static Quadrature grid(Graph *graph, Axis *along, long each) {
+Quadrature quadrature_grid(Graph *graph, Axis *along, long each) {
     Quadrature line = quadrature_hermite(graph, each);
     const double *at = evaluate_array(graph, line.point, AXES(line.axis));
     const double *share = evaluate_array(graph, line.weight, AXES(line.axis));
@@ -41,16 +42,35 @@ static Quadrature grid(Graph *graph, Axis *along, long each) {
                         ir_array(graph, AXES(axis), weights)};
 }
 
-Quadrature quadrature_vector(Graph *graph, Axis *along) {
-    static const long per_coordinate[] = {0, 40, 20, 12};
-    if (along->extent < COUNT_OF(per_coordinate))
-        return grid(graph, along, per_coordinate[along->extent]);
-    Axis *axis = axis_new(graph, "draw", DRAWS, NULL);
-    double *points = NEW(graph->context, double, DRAWS * along->extent);
+Quadrature quadrature_draws(Graph *graph, Axis *along, long count) {
+    Axis *axis = axis_new(graph, "draw", count, NULL);
+    double *points = NEW(graph->context, double, count * along->extent);
     Random random = {0};
-    for (long i = 0; i < DRAWS * along->extent; i += 2) {
+    for (long i = 0; i < count * along->extent; i += 2) {
         points[i] = random_normal(&random);
         points[i + 1] = -points[i];
     }
-    return (Quadrature){axis, ir_array(graph, AXES(along, axis), points), ir_const(graph, 1.0 / DRAWS)};
+    Node *point = ir_array(graph, AXES(along, axis), points), *weight = ir_const(graph, 1 / (double)count);
+    if (along->extent > MIN(count / 2, MOST_WHITENED))
+        return (Quadrature){axis, point, weight};
+    Axis *other = axis_clone(graph, along);
+    Node *beside = ir_relabel(graph, point, AXES(along), AXES(other));
+    Node *covariance = ir_mul(graph, weight, ir_sum(graph, ir_mul(graph, point, beside), AXES(axis)));
+    Node *whitener = ir_lower_inverse(graph, ir_cholesky(graph, covariance, along, other), along, other);
+    point = evaluate_node(graph, ir_sum(graph, ir_mul(graph, whitener, beside), AXES(other)));
+    return (Quadrature){axis, point, weight};
+}
+
+Quadrature quadrature_vector(Graph *graph, Axis *along) {
+    static const long per_coordinate[] = {0, 40, 20, 12};
+    return along->extent < COUNT_OF(per_coordinate)
+               ? quadrature_grid(graph, along, per_coordinate[along->extent])
+               : quadrature_draws(graph, along, DRAWS);
+}
+
+Quadrature quadrature_coarse(Graph *graph, Axis *along) {
+    static const long per_coordinate[] = {0, 9, 5, 3};
+    return along->extent < COUNT_OF(per_coordinate)
+               ? quadrature_grid(graph, along, per_coordinate[along->extent])
+               : quadrature_draws(graph, along, MAX(FEW_DRAWS, 4 * along->extent));
 }

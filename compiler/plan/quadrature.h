@@ -14,5 +14,10 @@ Quadrature quadrature_hermite(Graph *graph, long count);
 /* For a vector along `along`: a Gauss-Hermite grid for up to three coordinates, else fixed draws in mirrored
  * pairs. */
 Quadrature quadrature_vector(Graph *graph, Axis *along);
+/* The same with a few dozen points, for use inside an objective. */
+Quadrature quadrature_coarse(Graph *graph, Axis *along);
+Quadrature quadrature_grid(Graph *graph, Axis *along, long each);
+/* An even number of draws. Those of a short vector are whitened, so that moments up to the third are exact. */
+Quadrature quadrature_draws(Graph *graph, Axis *along, long count);
 
 #endif

@@ -18,6 +18,7 @@ typedef struct {
     Axis *level; /* of a discrete latent, whose mean is then its probabilities */
     Node *mean, *sd;
     Location location;
+    Node *nonzero; /* the probability of the slab, for a latent that has one */
 } Request;
 
 typedef struct {
@@ -44,7 +45,7 @@ static Node *bound(const Run *run, Node *node) {
 static Request *request(Run *run, Value value, Axes axes, Moments moments) {
     Graph *graph = run->graph;
     Node *sd = ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance));
-    PUSH(graph->context, run->requests, (Request){value, axes, NULL, moments.mean, sd, graph->here});
+    PUSH(graph->context, run->requests, (Request){value, axes, NULL, moments.mean, sd, graph->here, NULL});
     return &run->requests.items[run->requests.count - 1];
 }
 
@@ -67,6 +68,8 @@ static void request_variable(Run *run, const Variable *variable) {
     made->level = level;
     if (level || variable->role == ROLE_PARAM)
         made->sd = NULL;
+    else if (law_entry(variable->law, "slab"))
+        made->nonzero = plan_moments(run->plan, ir_where(graph, node, ir_const(graph, 1)), axes).mean;
 }
 
 static void request_output(Run *run, const Output *output) {
@@ -161,6 +164,7 @@ static void answer_requests(Run *run) {
         const Request *request = &run->requests.items[i];
         PUSH(context, expressions, request->mean);
         PUSH(context, expressions, request->sd ? request->sd : request->mean);
+        PUSH(context, expressions, request->nonzero ? request->nonzero : request->mean);
     }
     for (long i = 0; i < expressions.count; i++)
         expressions.items[i] = bound(run, expressions.items[i]);
@@ -169,9 +173,13 @@ static void answer_requests(Run *run) {
     for (long i = 0; i < run->requests.count; i++) {
         const Request *request = &run->requests.items[i];
         Value value = request->value;
-        value.estimate.data = finite_values(run, request, values[2 * i], expressions.items[2 * i]);
+        value.estimate.data = finite_values(run, request, values[3 * i], expressions.items[3 * i]);
         if (request->sd)
-            value.sd = finite_values(run, request, values[2 * i + 1], expressions.items[2 * i + 1]);
+            value.sd = finite_values(run, request, values[3 * i + 1], expressions.items[3 * i + 1]);
+        if (request->nonzero) {
+            value.probability = value.estimate;
+            value.probability.data = finite_values(run, request, values[3 * i + 2], expressions.items[3 * i + 2]);
+        }
         if (request->level)
             take_likeliest(context, &value, request->level);
         PUSH(context, run->result->values, value);

@@ -85,6 +85,17 @@ Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices) {
     return term;
 }
 
+Term plan_own_term(Plan *plan, const Variable *variable, Node *log) {
+    Term term = {.plates = variable->axes, .log = log, .location = variable->location};
+    term.mask = term.present = ir_const(plan->graph, 1);
+    int slot = plan_problem_slot(plan, variable);
+    if (slot >= 0) {
+        term.log = ir_rename(plan->graph, log, AXES(term.plates.at[slot]), AXES(plan->problem));
+        term.plates.at[slot] = plan->problem;
+    }
+    return term;
+}
+
 Node *term_total(Graph *graph, const Term *term, Axes keep) {
     return ir_sum(graph, ir_where(graph, term->mask, term->log), axes_minus(term->plates, keep));
 }

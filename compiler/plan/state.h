@@ -8,6 +8,7 @@
 #include "compiler/lower/program.h"
 #include "compiler/plan/affine.h"
 #include "compiler/plan/plan.h"
+#include "compiler/plan/quadrature.h"
 #include "runtime/fit/maximise.h"
 
 /* The sum over `plates` of `log`, where `mask` is 1. */
@@ -100,6 +101,7 @@ struct Plan {
 };
 
 /* A rule returns whether it changed anything. */
+bool rule_inducing(Plan *plan);
 bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_sampled(Plan *plan);
@@ -107,6 +109,7 @@ bool rule_gaussian(Plan *plan);
 bool rule_enumerate(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);
+bool rule_expect(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);
@@ -139,6 +142,8 @@ Node *plan_expand(Plan *plan, Node *node);
 
 /* A term with each axes.at[i] set to indices[i]; the caller gives it its new plates. */
 Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices);
+/* A term with one cell for each of a variable's. */
+Term plan_own_term(Plan *plan, const Variable *variable, Node *log);
 /* The term summed over its plates, but for those in `keep`. */
 Node *term_total(Graph *graph, const Term *term, Axes keep);
 
@@ -159,5 +164,9 @@ Definition plan_departure(Plan *plan, Variable *variable, Node *centre);
 /* Moments of any function of Gaussian quantities, given `linear`, which integrates affine ones. */
 Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
                            Moments (*linear)(Plan *, const Record *, Affine, Axes));
+/* The same, with another rule in place of `quadrature_vector`. */
+Moments integrate_gaussian_by(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
+                              Moments (*linear)(Plan *, const Record *, Affine, Axes),
+                              Quadrature (*rule)(Graph *, Axis *));
 
 #endif

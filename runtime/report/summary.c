@@ -13,6 +13,8 @@ enum {
     SAMPLE_SIZE = 1 << 16 /* the quartiles of a larger array are those of a sample */
 };
 
+static const double LEAST_SIGNAL = 0.05;
+
 void summary_line(Context *context, Text *text, const char *title, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -229,8 +231,25 @@ static void write_nets(Context *context, const FitRecord *record, Text *text) {
     columns_write(&columns, "net|weights", text);
 }
 
+/* A state named LATENT.signal holds the share of each column's second moment that the data account for. */
+static void write_signal(Context *context, const Value *value, Text *text) {
+    const char *part = strrchr(value->name, '.');
+    if (value->kind != VALUE_STATE || !part || strcmp(part, ".signal") != 0 || value->estimate.rank != 1)
+        return;
+    Text labels = {0};
+    long on = 0;
+    for (long i = 0; i < value->estimate.shape[0]; i++)
+        if (value->estimate.data[i] > LEAST_SIGNAL && on++ < LISTED_PARAMS)
+            text_append(context, &labels, "%s%s", on > 1 ? ", " : ": ", layout_label(context, value->dims[0], i));
+    summary_line(context, text, "On", "%ld of the %s of %.*s%s%s", on,
+                 layout_count(context, value->estimate.shape[0], "dimension"), (int)(part - value->name),
+                 value->name, text_string(&labels), on > LISTED_PARAMS ? ", ..." : "");
+}
+
 void summary_write(Context *context, const FitRecord *record, Text *text) {
     write_heading(context, record->info, text);
+    for (long i = 0; i < record->values.count; i++)
+        write_signal(context, &record->values.items[i], text);
     Columns entries = {.context = context, .alignment = "llrrrrll"};
     Columns quartiles = {.context = context, .alignment = "llrrrrrll"};
     Text clusters = {0};

@@ -14,6 +14,7 @@ typedef struct {
     Members *members;
     Axes axes;
     Moments (*linear)(Plan *, const Record *, Affine, Axes);
+    Quadrature (*rule)(Graph *, Axis *);
 } Integrator;
 
 static void find_affine_parts(Members *members, Node *node, Table *seen, Nodes *found) {
@@ -80,7 +81,7 @@ static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
         stacked = i + 1 < parts.count ? ir_select(graph, inside, own, stacked) : own;
         places[i] = ir_shift(graph, (double)total, classes_node(graph, &flat));
     }
-    Quadrature rule = quadrature_vector(graph, joint);
+    Quadrature rule = integrator->rule(graph, joint);
     Node *values = joint_values(integrator, stacked, joint, &rule);
     for (long i = 0; i < parts.count; i++)
         places[i] = ir_gather(graph, values, AXES(joint), &places[i]);
@@ -101,7 +102,13 @@ static Moments moments_of(const Integrator *integrator, Node *node) {
 
 Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
                            Moments (*linear)(Plan *, const Record *, Affine, Axes)) {
-    Integrator integrator = {plan, record, members, axes, linear};
+    return integrate_gaussian_by(plan, record, members, given, axes, linear, quadrature_vector);
+}
+
+Moments integrate_gaussian_by(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
+                              Moments (*linear)(Plan *, const Record *, Affine, Axes),
+                              Quadrature (*rule)(Graph *, Axis *)) {
+    Integrator integrator = {plan, record, members, axes, linear, rule};
     Moments moments = moments_of(&integrator, given.mean);
     moments.variance = ir_add(plan->graph, moments.variance, moments_of(&integrator, given.variance).mean);
     return moments;

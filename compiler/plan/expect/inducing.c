@@ -1,0 +1,281 @@
+/* The rule that writes a function as features times standard normal weights, for later rules to integrate.
+ *
+ * A kernel with finitely many features has its own. Any other takes inducing inputs Z (Titsias, 2009):
+ *
+ *     L L' = k(Z, Z),   phi(x) = inv(L) k(Z, x),   f(x) = mean(x) + phi(x) . w + r(x),
+ *
+ * where the residual r has the kernel k(a, b) - phi(a) . phi(b); see residual.h. Jitter on k(Z, Z) is noise on
+ * the inducing values, so the result is still a bound. */
+#include "compiler/ir/routine.h"
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
+#include "compiler/plan/expect/placement.h"
+#include "compiler/plan/expect/residual.h"
+#include "compiler/plan/expect/start.h"
+#include "compiler/plan/process.h"
+#include "compiler/plan/saved.h"
+#include "compiler/plan/start/coordinates.h"
+
+#include <math.h>
+
+enum {
+    MOST_EXACT = 5000, /* distinct inputs of one copy of a function */
+    MOST_POINTS = 5000,
+    POINTS_FOR_LATENT = 30,
+    POINTS_FOR_SCALAR = 100,
+    POINTS_FOR_VECTOR = 200,
+    DENSE_ON_A_LINE = 32, /* so many evenly spread inputs gain little from being moved */
+};
+
+/* Shares of the kernel's variance. Expected features are whitened after they are summed, which needs more. */
+static const double JITTER = 1e-9, JITTER_FOR_LATENT = 1e-6;
+
+/* Whether an input holds a continuous latent that differs from cell to cell. */
+static bool has_latent_input(Plan *plan, Calls calls) {
+    for (long i = 0; i < calls.count; i++) {
+        const Node *call = calls.items[i].use;
+        Nodes uses = variable_uses(plan->graph, call->operands[call->count - 1]);
+        for (long u = 0; u < uses.count; u++) {
+            const Variable *variable = node_variable(uses.items[u]);
+            Axes cells = axes_minus(axes_common(uses.items[u]->axes, call->axes), plan_problems(plan));
+            if (variables_find(plan->pending, variable) >= 0 && variable->type.support == SUPPORT_REAL &&
+                cells.count)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Whether the inputs' latents can be factorised, and the weights then eliminated. */
+static bool can_collapse(Plan *plan, Variable *function, Calls calls) {
+    for (long i = 0; i < calls.count; i++) {
+        Nodes uses = variable_uses(plan->graph, process_input(plan->graph, calls.items[i].use));
+        for (long u = 0; u < uses.count; u++) {
+            const Variable *variable = node_variable(uses.items[u]);
+            if (variables_find(plan->pending, variable) >= 0 && !suits_family(plan, variable))
+                return false;
+        }
+    }
+    Members members = members_of(plan->graph, (Variables){&function, 1, 1});
+    Quadratic quadratic;
+    for (long t = 0; t < plan->terms.count; t++)
+        if (!quadratic_of(&members, with_prior_means(plan, plan->terms.items[t].log), &quadratic))
+            return false;
+    return true;
+}
+
+/* The distinct inputs of an average copy, or any smaller number if that is within the limit. */
+static long distinct_inputs(Plan *plan, Calls calls) {
+    Graph *graph = plan->graph;
+    long total = 0;
+    for (long i = 0; i < calls.count; i++) {
+        Call call = calls.items[i];
+        Node *input = call.use->operands[call.use->count - 1];
+        Axes rows = axes_minus(axes_common(input->axes, call.use->axes), plan_problems(plan));
+        if (axes_size(rows) * calls.count <= MOST_EXACT)
+            continue;
+        long copies = classes_of(graph, rows, call.live, call.use->count - 1, call.use->operands).axis->extent;
+        total += classes_of(graph, rows, call.live, 1, &call.use).axis->extent / MAX(copies, 1);
+    }
+    return total;
+}
+
+static long points_asked(Plan *plan, const Variable *function, long otherwise) {
+    double count = function->infer.argument;
+    if (!variable_asks_for(function, "inducing") || isnan(count))
+        return otherwise;
+    if (count < 1 || count > MOST_POINTS || count != floor(count))
+        context_fail(plan->context, STATUS_INPUT, function->infer.location,
+                     "the number of inducing points must be a whole number from 1 to %d, not %g", MOST_POINTS,
+                     count);
+    return (long)count;
+}
+
+/* A new pending latent of standard normal values, which comes before the function does. */
+static Node *new_weights(Plan *plan, const Variable *function, Axes features) {
+    Graph *graph = plan->graph;
+    Axes axes = axes_union(graph, function->axes, features);
+    Variable *weights = plan_new_latent(plan, function, axes), *point = NEW(plan->context, Variable, 1);
+    weights->name = context_format(plan->context, "%s.weights", function->name);
+    *point = (Variable){.name = weights->name, .role = ROLE_FORMAL};
+    Node *logpdf =
+        ir_shift(graph, -0.5 * log(2 * M_PI), ir_scale(graph, -0.5, ir_square(graph, variable_node(graph, point))));
+    Law law = {.plates = axes, .point = point, .logpdf = logpdf, .text = "normal(0, 1)"};
+    law.location = function->location;
+    weights->law = COPY(plan->context, Law, &law, 1);
+    Term prior = plan_own_term(plan, weights, variable_bind(graph, logpdf, point, variable_node(graph, weights)));
+    prior.prior_of = weights;
+    PUSH(plan->context, plan->terms, prior);
+    Variables pending = {0};
+    PUSH(plan->context, pending, weights);
+    for (long i = 0; i < plan->pending.count; i++)
+        PUSH(plan->context, pending, plan->pending.items[i]);
+    plan->pending = pending;
+    plan_decision(plan, weights);
+    return variable_node(graph, weights);
+}
+
+/* A function whose mean uses this one becomes that mean plus a function of mean zero, so that every call of
+ * this one is in a term. */
+static void centre_dependants(Plan *plan, Variable *function) {
+    Graph *graph = plan->graph;
+    Members members = members_of(graph, (Variables){&function, 1, 1});
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        Variable *other = plan->pending.items[i];
+        Node *mean = other->process ? plan_expand(plan, other->process->mean) : NULL;
+        if (!mean || !members_involve(&members, with_prior_means(plan, mean)))
+            continue;
+        Variable *centred = plan->pending.items[i] = COPY(plan->context, Variable, other, 1);
+        centred->process = COPY(plan->context, Process, other->process, 1);
+        centred->process->mean = ir_const(graph, 0);
+        Node *call = process_call(graph, centred, variable_node(graph, other->process->left));
+        plan_define(plan, other, ir_add(graph, mean, call));
+    }
+}
+
+static void use_own_features(Plan *plan, Variable *function, const Process *process, Features features) {
+    Graph *graph = plan->graph;
+    Node *sum = process->mean;
+    for (long i = 0; i < features.count; i++) {
+        Feature feature = features.items[i];
+        Node *weights = new_weights(plan, function, feature.axes);
+        sum = ir_add(graph, sum, ir_sum(graph, ir_mul(graph, feature.value, weights), feature.axes));
+    }
+    plan_decide(plan, function, true, "as its kernel's features times weights");
+    plan_define(plan, function, sum);
+}
+
+static Node *drop_equality(Graph *graph, Node *node, void *state) {
+    Members *inputs = state;
+    return node->op == OP_EQUAL && members_involve(inputs, node->operands[0]) &&
+                   members_involve(inputs, node->operands[1])
+               ? ir_const(graph, 0)
+               : node;
+}
+
+/* The kernel between inputs that share no coordinate. */
+static Node *kernel_apart(Graph *graph, const Process *process) {
+    Members inputs = members_of(graph, (Variables){(Variable *[]){process->left, process->right}, 2, 2});
+    return ir_rewrite(graph, process->covariance, USES_FORMAL, drop_equality, &inputs);
+}
+
+/* The inducing inputs, over `*point` and the process's `input`. */
+static Node *inducing_inputs(Plan *plan, Variable *function, const Process *process, long count, Axis **point) {
+    Graph *graph = plan->graph;
+    Calls calls = calls_of(plan, function);
+    bool latent = has_latent_input(plan, calls);
+    Axes vector = process->input ? AXES(process->input) : NO_AXES;
+    const Array *shape = plan_saved_shape(plan, function, "inducing");
+    Node *saved = NULL;
+    if (shape && shape->rank && shape->shape[0] && (plan->goal != GOAL_FIT || shape->shape[0] == count)) {
+        *point = axis_new(graph, "inducing", shape->shape[0], NULL);
+        saved = plan_saved(plan, function, "inducing", axes_union(graph, AXES(*point), vector));
+    }
+    if (saved && plan->goal != GOAL_FIT)
+        return saved;
+    InducingStart start = place_inducing(plan, process, calls, count);
+    *point = saved ? *point : start.point;
+    Axes axes = axes_union(graph, AXES(*point), vector);
+    Node *inputs = saved ? saved : start.inputs;
+    bool pays = !start.complete && kernel_apart(graph, process) == process->covariance &&
+                (axes_size(vector) > 1 || count < DENSE_ON_A_LINE);
+    if (!plan->problem && plan->goal == GOAL_FIT && (latent || pays)) {
+        Variable *moving = plan_new_latent(plan, function, axes_clone(graph, axes));
+        for (int i = 0; i < axes.count; i++)
+            moving->axes.at[i]->dim = NULL;
+        Transform transform = {SUPPORT_REAL, moving->axes, ir_relabel(graph, inputs, axes, moving->axes),
+                               ir_relabel(graph, start.spread, axes, moving->axes)};
+        coordinates_add(plan, moving, transform, NULL);
+        inputs = ir_rename(graph, variable_node(graph, moving), moving->axes, axes);
+    }
+    plan_save(plan, function, "inducing", inputs, axes);
+    return inputs;
+}
+
+/* phi at the process's `left`, over `feature`. It is read through a gather, so that however its axis is
+ * renamed it is computed once. */
+static Node *whitened_features(Graph *graph, const Process *process, Node *inputs, Axis *point, Axis *feature,
+                               bool latent) {
+    Axis *row = axis_clone(graph, point);
+    Node *square = variable_bind(graph, variable_bind(graph, process->covariance, process->right, inputs),
+                                 process->left, ir_relabel(graph, inputs, AXES(point), AXES(row)));
+    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, row), ir_iota(graph, point));
+    Node *size = ir_sum(graph, ir_where(graph, diagonal, square), AXES(row, point));
+    Node *jitter = ir_scale(graph, (latent ? JITTER_FOR_LATENT : JITTER) / (double)point->extent, size);
+    Node *root = ir_cholesky(graph, ir_add(graph, square, ir_where(graph, diagonal, jitter)), row, point);
+    Node *cross =
+        variable_bind(graph, latent ? kernel_apart(graph, process) : process->covariance, process->right, inputs);
+    Node *features = ir_sum(graph, ir_mul(graph, ir_lower_inverse(graph, root, row, point), cross), AXES(point));
+    return ir_relabel(graph, features, AXES(row), AXES(feature));
+}
+
+static long use_inducing_points(Plan *plan, Variable *function, const Process *process, long count) {
+    Graph *graph = plan->graph;
+    bool latent = has_latent_input(plan, calls_of(plan, function));
+    Axis *point;
+    Node *inputs = inducing_inputs(plan, function, process, count, &point);
+    centre_dependants(plan, function);
+    Axis *feature = axis_clone(graph, point);
+    Node *left = whitened_features(graph, process, inputs, point, feature, latent);
+    Node *right = variable_bind(graph, left, process->left, variable_node(graph, process->right));
+
+    Variable *residual = plan_new_latent(plan, function, function->axes);
+    residual->process = COPY(plan->context, Process, process, 1);
+    residual->process->mean = ir_const(graph, 0);
+    residual->process->covariance =
+        ir_sub(graph, process->covariance, ir_sum(graph, ir_mul(graph, left, right), AXES(feature)));
+    Node *weights = new_weights(plan, function, AXES(feature));
+    Node *smooth = ir_add(graph, process->mean, ir_sum(graph, ir_mul(graph, left, weights), AXES(feature)));
+    plan_decide(plan, function, false,
+                context_format(plan->context, "through %ld inducing point%s", point->extent,
+                               point->extent == 1 ? "" : "s"));
+    plan_define(plan, function,
+                ir_add(graph, smooth, process_call(graph, residual, variable_node(graph, process->left))));
+    residual_expect(plan, residual);
+    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
+    plan->largest_matrix = MAX(plan->largest_matrix, (int)point->extent);
+    return point->extent;
+}
+
+static bool make_finite(Plan *plan, Variable *function) {
+    Process process = *function->process;
+    process.mean = plan_expand(plan, process.mean);
+    process.covariance = plan_expand(plan, process.covariance);
+    Calls calls = calls_of(plan, function);
+    bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
+    long usual = latent ? POINTS_FOR_LATENT : process.input ? POINTS_FOR_VECTOR : POINTS_FOR_SCALAR;
+    long count = points_asked(plan, function, usual);
+    if ((function->infer.method && !asked) || (latent && !can_collapse(plan, function, calls)))
+        return false;
+    Features features;
+    if (process_features(plan->graph, &process, &features)) {
+        if (latent || asked)
+            use_own_features(plan, function, &process, features);
+        return latent || asked;
+    }
+    /* New data get the method that the fit had. */
+    long distinct = latent || asked || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
+    bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing");
+    if (!latent && !asked && !resumed && distinct <= MOST_EXACT)
+        return false;
+    count = use_inducing_points(plan, function, &process, count);
+    if (distinct)
+        context_report(plan->context, SEVERITY_WARNING, function->location,
+                       "`%s` has %ld distinct inputs, too many to fit exactly, so %ld inducing points "
+                       "approximate it; choose with `infer %s by inducing(NUMBER)` or `infer %s by exact`",
+                       function->name, distinct, count, function->name, function->name);
+    return true;
+}
+
+bool rule_inducing(Plan *plan) {
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        Variable *variable = plan->pending.items[i];
+        plan->graph->here = variable->location;
+        if (!variable->process && variable_asks_for(variable, "inducing"))
+            context_fail(plan->context, STATUS_INPUT, variable->infer.location,
+                         "only a random function can have inducing points, and `%s` is an array", variable->name);
+        if (variable->process && make_finite(plan, variable))
+            return true;
+    }
+    return false;
+}

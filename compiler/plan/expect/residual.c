@@ -1,0 +1,123 @@
+#include "compiler/plan/expect/residual.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/gaussian/system.h"
+#include "compiler/plan/quadrature.h"
+#include "compiler/plan/sites/predictor.h"
+
+#include <float.h>
+
+/* A residual is small wherever the approximation is any good. */
+enum { POINTS = 5 };
+
+static Node *settle_equality(Graph *graph, Node *node, void *state) {
+    (void)state;
+    return node->op == OP_EQUAL && node->operands[0] == node->operands[1] ? ir_const(graph, 1) : node;
+}
+
+static Node *covariance_of(Graph *graph, const Affine *left, const Affine *right) {
+    Node *sum = ir_const(graph, 0);
+    for (long i = 0; i < left->parts.count; i++)
+        for (long j = 0; j < right->parts.count; j++)
+            sum = ir_add(graph, sum,
+                         system_covariance(&(System){.graph = graph}, left->parts.items[i],
+                                           part_refreshed(graph, right->parts.items[j])));
+    return ir_rewrite(graph, sum, USES_LATENT, settle_equality, NULL);
+}
+
+static Moments linear_moments(Plan *plan, const Record *record, Affine affine, Axes axes) {
+    (void)record;
+    (void)axes;
+    return (Moments){affine.constant, covariance_of(plan->graph, &affine, &affine)};
+}
+
+/* The mean is hidden from degree analysis, so that later rules see one predictor, not one at each point. */
+static Moments sealed_moments(Plan *plan, const Record *record, Affine affine, Axes axes) {
+    Moments moments = linear_moments(plan, record, affine, axes);
+    moments.mean = ir_binary(plan->graph, OP_MAX, moments.mean, ir_const(plan->graph, -DBL_MAX));
+    return moments;
+}
+
+static Moments integrate_residual(Plan *plan, const Record *record, Moments given, Axes axes) {
+    Variable *residual = record->state;
+    Members members = members_of(plan->graph, (Variables){&residual, 1, 1});
+    Affine affine;
+    return integrate_gaussian_by(plan, record, &members, given, axes,
+                                 affine_of(&members, given.mean, &affine) ? linear_moments : sealed_moments,
+                                 quadrature_coarse);
+}
+
+static Node *without(Graph *graph, Node *node, const Variable *residual) {
+    return definition_apply(graph, node, (Definition){residual, ir_const(graph, 0)});
+}
+
+/* The term keeps its form, and the correction is a term of its own. */
+static void correct_trace(Plan *plan, long place, const Quadratic *quadratic, const Variable *residual) {
+    Graph *graph = plan->graph;
+    Term *term = &plan->terms.items[place];
+    if (term->covariance && !ir_is(term->present, 1))
+        context_fail(plan->context, STATUS_INPUT, term->location,
+                     "`%s` cannot have inducing points under a multivariate normal with missing cells",
+                     residual->name);
+    Term trace = {.plates = term->plates, .log = ir_const(graph, 0), .mask = term->mask};
+    trace.location = term->location;
+    for (long i = 0; i < quadratic->products.count; i++) {
+        const Product *product = &quadratic->products.items[i];
+        Node *value = ir_mul(graph, product->scale, covariance_of(graph, &product->left, &product->right));
+        trace.log = ir_add(graph, trace.log, ir_sum(graph, ir_where(graph, product->mask, value), product->axes));
+    }
+    term->log = without(graph, term->log, residual);
+    term->mean = without(graph, term->mean, residual);
+    PUSH(plan->context, plan->terms, trace);
+}
+
+static Node *averaged_log(Plan *plan, Members *members, const Term *term, const Record *record) {
+    Graph *graph = plan->graph;
+    Nodes gateways = term_gateways(members, term);
+    Affine affine;
+    for (long i = 0; i < gateways.count; i++) {
+        if (!affine_of(members, gateways.items[i], &affine))
+            continue;
+        Variable *predictor = plan_new_latent(plan, record->state, gateways.items[i]->axes);
+        Node *mean = variable_node(graph, predictor);
+        Node *log = expected_log(graph, ir_replace(graph, term->log, 1, &gateways.items[i], &mean), predictor,
+                                 ir_binary(graph, OP_MAX, covariance_of(graph, &affine, &affine),
+                                           ir_const(graph, 0)),
+                                 POINTS);
+        return ir_replace(graph, log, 1, &mean, &affine.constant);
+    }
+    return integrate_residual(plan, record, (Moments){term->log, ir_const(graph, 0)}, term->plates).mean;
+}
+
+/* Rules read a prior from its law, so that has to lose the residual too. */
+static void rewrite_prior(Plan *plan, Variable *owner, const Variable *residual) {
+    Law *law = owner->law = COPY(plan->context, Law, owner->law, 1);
+    law->logpdf = without(plan->graph, plan_expand(plan, law->logpdf), residual);
+    law->entries.items = COPY(plan->context, Entry, law->entries.items, law->entries.count);
+    for (long i = 0; i < law->entries.count; i++)
+        law->entries.items[i].node = without(plan->graph, plan_expand(plan, law->entries.items[i].node), residual);
+}
+
+void residual_expect(Plan *plan, Variable *residual) {
+    Members members = members_of(plan->graph, (Variables){&residual, 1, 1});
+    plan_record(plan, integrate_residual, residual);
+    for (long t = 0, count = plan->terms.count; t < count; t++) {
+        Term *term = &plan->terms.items[t];
+        Quadratic quadratic;
+        if (!members_involve(&members, term->log))
+            continue;
+        plan->graph->here = term->location;
+        if (quadratic_of(&members, term->log, &quadratic)) {
+            if (variables_find(plan->pending, term->prior_of) >= 0)
+                rewrite_prior(plan, (Variable *)term->prior_of, residual);
+            correct_trace(plan, t, &quadratic, residual);
+            continue;
+        }
+        if (term->covariance || variables_find(plan->pending, term->prior_of) >= 0)
+            context_fail(plan->context, STATUS_INPUT, term->location,
+                         "with inducing points, `%s` may enter this only through the mean of a normal",
+                         residual->name);
+        term->log = averaged_log(plan, &members, term, &plan->records.items[plan->records.count - 1]);
+        term->law = NULL;
+    }
+}
