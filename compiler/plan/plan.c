@@ -11,15 +11,15 @@
 
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
-    rule_inducing,
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
     rule_markov,
+    rule_inducing,
     rule_gaussian,
     rule_enumerate,
     rule_chain,
     rule_assign,
-    rule_sampled,
     rule_expect,
+    rule_sampled,
 };
 
 /* What `infer` may ask for. */

@@ -46,8 +46,8 @@ static bool has_latent_input(Plan *plan, Calls calls) {
     return false;
 }
 
-/* Whether the inputs' latents can be factorised, and the weights then eliminated. */
-static bool can_collapse(Plan *plan, Variable *function, Calls calls) {
+/* Whether the latents in its inputs can be factorised. */
+static bool inputs_suit(Plan *plan, Calls calls) {
     for (long i = 0; i < calls.count; i++) {
         Nodes uses = variable_uses(plan->graph, process_input(plan->graph, calls.items[i].use));
         for (long u = 0; u < uses.count; u++) {
@@ -56,6 +56,10 @@ static bool can_collapse(Plan *plan, Variable *function, Calls calls) {
                 return false;
         }
     }
+    return true;
+}
+
+static bool enters_quadratically(Plan *plan, Variable *function) {
     Members members = members_of(plan->graph, (Variables){&function, 1, 1});
     Quadratic quadratic;
     for (long t = 0; t < plan->terms.count; t++)
@@ -245,7 +249,8 @@ static bool make_finite(Plan *plan, Variable *function) {
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
     long usual = latent ? POINTS_FOR_LATENT : process.input ? POINTS_FOR_VECTOR : POINTS_FOR_SCALAR;
     long count = points_asked(plan, function, usual);
-    if ((function->infer.method && !asked) || (latent && !can_collapse(plan, function, calls)))
+    if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||
+        !enters_quadratically(plan, function))
         return false;
     Features features;
     if (process_features(plan->graph, &process, &features)) {

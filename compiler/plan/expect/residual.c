@@ -1,14 +1,9 @@
 #include "compiler/plan/expect/residual.h"
 
-#include "compiler/lower/evaluate.h"
 #include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/quadrature.h"
-#include "compiler/plan/sites/predictor.h"
 
 #include <float.h>
-
-/* A residual is small wherever the approximation is any good. */
-enum { POINTS = 5 };
 
 static Node *settle_equality(Graph *graph, Node *node, void *state) {
     (void)state;
@@ -71,24 +66,6 @@ static void correct_trace(Plan *plan, long place, const Quadratic *quadratic, co
     PUSH(plan->context, plan->terms, trace);
 }
 
-static Node *averaged_log(Plan *plan, Members *members, const Term *term, const Record *record) {
-    Graph *graph = plan->graph;
-    Nodes gateways = term_gateways(members, term);
-    Affine affine;
-    for (long i = 0; i < gateways.count; i++) {
-        if (!affine_of(members, gateways.items[i], &affine))
-            continue;
-        Variable *predictor = plan_new_latent(plan, record->state, gateways.items[i]->axes);
-        Node *mean = variable_node(graph, predictor);
-        Node *log = expected_log(graph, ir_replace(graph, term->log, 1, &gateways.items[i], &mean), predictor,
-                                 ir_binary(graph, OP_MAX, covariance_of(graph, &affine, &affine),
-                                           ir_const(graph, 0)),
-                                 POINTS);
-        return ir_replace(graph, log, 1, &mean, &affine.constant);
-    }
-    return integrate_residual(plan, record, (Moments){term->log, ir_const(graph, 0)}, term->plates).mean;
-}
-
 /* Rules read a prior from its law, so that has to lose the residual too. */
 static void rewrite_prior(Plan *plan, Variable *owner, const Variable *residual) {
     Law *law = owner->law = COPY(plan->context, Law, owner->law, 1);
@@ -107,17 +84,9 @@ void residual_expect(Plan *plan, Variable *residual) {
         if (!members_involve(&members, term->log))
             continue;
         plan->graph->here = term->location;
-        if (quadratic_of(&members, term->log, &quadratic)) {
-            if (variables_find(plan->pending, term->prior_of) >= 0)
-                rewrite_prior(plan, (Variable *)term->prior_of, residual);
-            correct_trace(plan, t, &quadratic, residual);
-            continue;
-        }
-        if (term->covariance || variables_find(plan->pending, term->prior_of) >= 0)
-            context_fail(plan->context, STATUS_INPUT, term->location,
-                         "with inducing points, `%s` may enter this only through the mean of a normal",
-                         residual->name);
-        term->log = averaged_log(plan, &members, term, &plan->records.items[plan->records.count - 1]);
-        term->law = NULL;
+        INVARIANT(plan->context, quadratic_of(&members, term->log, &quadratic));
+        if (variables_find(plan->pending, term->prior_of) >= 0)
+            rewrite_prior(plan, (Variable *)term->prior_of, residual);
+        correct_trace(plan, t, &quadratic, residual);
     }
 }

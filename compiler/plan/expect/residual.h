@@ -1,8 +1,8 @@
 /* What inducing points leave of a function: a process of mean zero, whose posterior is taken to be its prior.
  *
- * It is integrated out of every term at once, so later rules see only the weights. A term that is quadratic in
- * it gains Titsias's trace correction. In any other, the likelihood is averaged over the residual's variance,
- * which leaves a function of the same affine predictor. */
+ * Every term must be quadratic in it, and gains Titsias's trace correction, so later rules see only the
+ * weights. Under Gaussian sites the correction is -t var(r) / 2, so the slope in the site's precision t counts
+ * the residual in the predictor's variance. */
 #ifndef TACIT_PLAN_RESIDUAL_H
 #define TACIT_PLAN_RESIDUAL_H
 
