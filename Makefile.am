@@ -2,7 +2,8 @@
 
 # WERROR=-Werror in the environment makes these fatal.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include -D_GNU_SOURCE $(LLVM_CFLAGS) $(DEPENDENCIES_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include -D_GNU_SOURCE $(LLVM_CFLAGS) $(DEPENDENCIES_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(MATIO_CFLAGS) $(HDF5_CFLAGS)
 AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) $(WARNINGS) $(WERROR)
 LDADD = libtacit.a $(LLVM_LIBS) $(DEPENDENCIES_LIBS) $(CMOCKA_LIBS)
 AM_LDFLAGS = -Wl,--as-needed

@@ -25,6 +25,20 @@ AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found])])
 AC_SEARCH_LIBS([lgamma], [m])
 AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found])])
 
+dnl TACIT_ON_DEMAND(VARIABLE, package, function): a library that is not linked, but loaded by its soname.
+AC_CHECK_TOOL([OBJDUMP], [objdump])
+AC_DEFUN([TACIT_ON_DEMAND], [
+    PKG_CHECK_MODULES([$1], [$2])
+    linked=$LIBS LIBS=$$1_LIBS soname=
+    AC_LINK_IFELSE([AC_LANG_CALL([], [$3])],
+                   [soname=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED *\(lib$2.*\)/\1/p' | sed 1q`])
+    LIBS=$linked
+    AS_IF([test -z "$soname"], [AC_MSG_ERROR([$2 is needed as a shared library])])
+    AC_DEFINE_UNQUOTED([$1_LIBRARY], ["$soname"], [The soname of $2.])])
+TACIT_ON_DEMAND([MATIO], [matio], [Mat_Open])
+TACIT_ON_DEMAND([HDF5], [hdf5], [H5open])
+AC_SEARCH_LIBS([dlopen], [dl])
+
 dnl The system's Python comes first, since the distribution's numpy and pytest are installed for it.
 AC_ARG_VAR([PYTHON], [a Python 3 with numpy, scipy and pytest, for the tests])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])

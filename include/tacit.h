@@ -41,7 +41,7 @@ TacitStatus tacit_check(TacitJob *job, const char *model);
 TacitStatus tacit_explain(TacitJob *job, const char *model);
 TacitStatus tacit_fit(TacitJob *job, const char *model);
 TacitStatus tacit_select(TacitJob *job, const char *const *models, int count);
-/* The summary if `name` is NULL, else that variable as CSV. */
+/* The summary if `name` is NULL, else that variable as CSV. Given a data file, what it holds. */
 TacitStatus tacit_show(TacitJob *job, const char *fit, const char *name);
 TacitStatus tacit_predict(TacitJob *job, const char *fit);
 TacitStatus tacit_score(TacitJob *job, const char *fit);

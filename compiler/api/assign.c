@@ -78,11 +78,13 @@ static void read_list(Reader *reader, int depth) {
 
 static const double *read_file(const Study *study, const Reader *reader) {
     const Variable *variable = reader->variable;
-    long shape[MAX_AXES];
-    for (int i = 0; i < variable->axes.count; i++)
-        shape[i] = variable->axes.at[i]->extent;
-    Array array = data_read_array(study->context, study->files, variable->name, reader->rest,
-                                  variable->axes.count, shape);
+    DataVariable wanted = {.name = variable->name, .rank = variable->axes.count};
+    for (int i = 0; i < variable->axes.count; i++) {
+        const Axis *axis = variable->axes.at[i];
+        wanted.dims[i] =
+            axis->dim ? (Dim *)axis->dim : COPY(study->context, Dim, &(Dim){.size = axis->extent}, 1);
+    }
+    Array array = data_read_array(study->context, study->files, study->dataset, &wanted, reader->rest);
     for (long i = 0, size = array_size(&array); i < size; i++)
         if (!isfinite(array.data[i]))
             context_fail(study->context, STATUS_INPUT, NOWHERE, "%s: entry %ld of %s is missing or infinite",

@@ -34,6 +34,7 @@ static const Option table[] = {
     {FIELD(take), OPTION_LIST, true, 0, 0},
     {FIELD(holdout), OPTION_LIST, true, 0, 0},
     {FIELD(output), OPTION_TEXT, false, 0, 0},
+    {FIELD(bin), OPTION_SECONDS, false, 0, 0},
     {FIELD(lags), OPTION_TEXT, false, 0, 0},
     {FIELD(derivative), OPTION_SWITCH, false, 0, 0},
     {FIELD(times), OPTION_TEXT, false, 0, 0},

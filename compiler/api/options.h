@@ -13,7 +13,7 @@ typedef struct {
     const char *output, *along, *emit, *lags, *times, *clock;
     long seed, threads, restarts, steps, folds; /* 0 where not given */
     long negatives, batch, window;
-    double time, rate;
+    double bin, time, rate;
     bool json, force, derivative;
     unsigned long long given; /* a bit for each option that the caller set */
 } Options;

@@ -23,7 +23,7 @@ typedef struct {
     Study *study;
     Study *tester; /* the study that is scored: with --test a second one, so that the first can be saved */
     Model *model;
-    const char *along;
+    const Dim *along; /* of the rehearsal */
     uint64_t signature;
     const Result *result;
     double train;
@@ -73,12 +73,16 @@ static Study *declare(const Trial *trial) {
     return study;
 }
 
+/* A fold is a holdout, so that a factor's labels stand for their rows. */
 static void bind_data(void *argument) {
     Trial *trial = argument;
+    long folds = trial->contest->folds;
+    if (folds > 1 && trial->fold != ALL_DATA && trial->along)
+        PUSH(trial->context, trial->study->options.holdout,
+             context_format(trial->context, "%s=%ld:%ld", trial->along->name,
+                            trial->fold * trial->along->size / folds,
+                            (trial->fold + 1) * trial->along->size / folds));
     study_bind(trial->study);
-    if (trial->contest->folds > 1 && trial->fold != ALL_DATA && trial->along)
-        dataset_hold_out_fold(trial->context, study_find_dim(trial->study, "along", trial->along),
-                              trial->fold, trial->contest->folds);
 }
 
 static void assign_values(void *argument) {
@@ -89,7 +93,7 @@ static void assign_values(void *argument) {
 static void bind_test_data(void *argument) {
     Trial *trial = argument;
     study_bind(trial->tester);
-    study_extend(trial->tester, trial->along, trial->tester->options.test, (Strings){0});
+    study_extend(trial->tester, trial->along->name, trial->tester->options.test, (Strings){0});
 }
 
 static void prepare(Trial *trial) {
@@ -221,7 +225,7 @@ static void settle(Trial *trial, bool lenient) {
 
 /* Prepares a candidate in the job's own context, which reads its files, and finds the dimension that is
  * tested along. */
-static const char *rehearse(Contest *contest, const Candidate *candidate) {
+static const Dim *rehearse(Contest *contest, const Candidate *candidate) {
     Context *context = contest->job->context;
     const Options *options = &contest->job->options;
     Trial trial = {.contest = contest, .candidate = candidate, .context = context};
@@ -229,7 +233,12 @@ static const char *rehearse(Contest *contest, const Candidate *candidate) {
     prepare(&trial);
     if (options->output)
         study_target(trial.study, options->output);
-    trial.along = study_choose_along(trial.study, trial.model);
+    const char *along = study_choose_along(trial.study, trial.model);
+    trial.along = along ? study_find_dim(trial.study, "along", along) : NULL;
+    if (trial.along && contest->folds > trial.along->size)
+        context_fail(context, STATUS_USAGE, NOWHERE,
+                     "%s has %ld positions, so it cannot be cut into %ld folds", along, trial.along->size,
+                     contest->folds);
     if (!trial.along && options->holdout.count == 0)
         context_fail(context, STATUS_INPUT, NOWHERE,
                      "%s has a continuous param over every dimension that it observes; use --holdout",
@@ -257,7 +266,7 @@ static Contest *arrange(TacitJob *job) {
                   .threads = context->threads};
     context_defer(context, discard_kept, contest);
     contest->trials = NEW(context, Trial, contest->candidates.count * contest->folds);
-    const char *along = NULL;
+    const Dim *along = NULL;
     for (long i = 0; i < contest->candidates.count; i++) {
         const Candidate *candidate = &contest->candidates.items[i];
         if (i == 0 || candidate->model != candidate[-1].model || candidate->may_name_files)

@@ -1,7 +1,10 @@
 #include "compiler/api/job.h"
 #include "compiler/api/saved.h"
+#include "runtime/report/contents.h"
 #include "runtime/report/summary.h"
 #include "runtime/report/tidy.h"
+
+#include <unistd.h>
 
 static void show_summary(TacitJob *job) {
     Context *context = job->context;
@@ -26,9 +29,25 @@ static void show_value(TacitJob *job) {
     tidy_write(context, saved_value(context, record, job->subject, name), &job->output);
 }
 
+static void show_file(TacitJob *job) {
+    Context *context = job->context;
+    if (job->operands[0])
+        context_fail(context, STATUS_USAGE, NOWHERE, "a data file is listed whole; leave out the name");
+    const json_t *contents =
+        contents_list(context, data_files_open(context, data_files_create(context), job->subject));
+    if (job_answer_json(job, contents))
+        return;
+    text_append(context, &job->output, "%s\n", job->subject);
+    contents_write(context, contents, &job->output);
+}
+
 TacitStatus tacit_show(TacitJob *job, const char *fit, const char *name) {
     job->operands = &name;
-    TacitStatus status = job_run(job, name ? show_value : show_summary, fit);
+    TacitStatus status = job_run(job,
+                                 access(fit, F_OK) == 0 && !saved_is_directory(fit) ? show_file
+                                 : name                                             ? show_value
+                                                                                    : show_summary,
+                                 fit);
     job->operands = NULL;
     return status;
 }

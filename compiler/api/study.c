@@ -28,8 +28,8 @@ Study *study_declare(Context *context, const Options *options, DataFiles *files,
 }
 
 static DataRequest request_for(const Study *study, Strings data, Strings take, Strings holdout) {
-    return (DataRequest){study->files, data.items,    data.count,   take.items,
-                         take.count,   holdout.items, holdout.count};
+    return (DataRequest){study->files, data.items,    data.count,    take.items,
+                         take.count,   holdout.items, holdout.count, study->options.bin};
 }
 
 void study_bind(Study *study) {

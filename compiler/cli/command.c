@@ -18,6 +18,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_OVER] = {"over", 0, "NAME=VALUES", "values to try, as 8..20 or 2,4,8; several make a grid"},
     [FLAG_SET] = {"set", 0, "NAME=VALUE", "set a dim or const, or hold a param at a value"},
     [FLAG_INIT] = {"init", 0, "START", "start from NAME=VALUE, NAME=FILE:KEY or a saved fit"},
+    [FLAG_BIN] = {"bin", 0, "SECONDS", "count the spikes of NAME=FILE:TIMES,UNITS in bins this wide"},
     [FLAG_TAKE] = {"take", 0, "DIM=PART", "use only positions A:B (from 0, without B) or labels a,b"},
     [FLAG_HOLDOUT] = {"holdout", 0, "DIM=PART", "leave these observations out of the fit, and score them"},
     [FLAG_TEST] = {"test", 0, "DATA", "score on these data; repeat it for several arguments"},

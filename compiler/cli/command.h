@@ -11,6 +11,7 @@ typedef enum {
     FLAG_OVER,
     FLAG_SET,
     FLAG_INIT,
+    FLAG_BIN,
     FLAG_TAKE,
     FLAG_HOLDOUT,
     FLAG_TEST,
@@ -36,7 +37,7 @@ typedef enum {
 } FlagId;
 
 #define TAKES(flag) (1ULL << FLAG_##flag)
-#define TAKES_DATA (TAKES(SET) | TAKES(TAKE) | TAKES(HOLDOUT))
+#define TAKES_DATA (TAKES(SET) | TAKES(BIN) | TAKES(TAKE) | TAKES(HOLDOUT))
 #define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
 #define TAKES_SEARCH                                                                                         \
     (TAKES(SEED) | TAKES(THREADS) | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME) | TAKES_TRAINING)

@@ -12,7 +12,8 @@ const Command command_predict = {
                "variable that DATA leaves out is predicted, with its sd.\n"
                "\n"
                "Example: tacit predict curve x=later.csv:time -o forecast\n",
-    .flags = TAKES_SAVING | TAKES(TAKE) | TAKES(ALONG) | TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
+    .flags =
+        TAKES_SAVING | TAKES(BIN) | TAKES(TAKE) | TAKES(ALONG) | TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
     .fewest = 2,
     .takes_data = true,
     .run = run,

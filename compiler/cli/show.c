@@ -6,8 +6,8 @@ static TacitStatus run(TacitJob *job, const char *const *operands, int count) {
 
 const Command command_show = {
     .name = "show",
-    .operands = "DIR [NAME]",
-    .purpose = "Print a saved fit's summary, or one variable as CSV",
+    .operands = "DIR [NAME] | FILE",
+    .purpose = "Print a saved fit's summary, one variable as CSV, or what a data file holds",
     .details = "The CSV has a row for each position, with its labels, value, sd and probabilities.\n"
                "\n"
                "Example: tacit show curve noise\n",

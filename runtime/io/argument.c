@@ -1,6 +1,7 @@
 #include "runtime/io/argument.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/labels.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -166,25 +167,42 @@ Supply argument_read(Context *context, DataFiles *files, const char *name, const
         supply.view = view_of_columns(context, file, key);
     else if (!*key && file->names.count == 1)
         supply.view = data_file_view(context, file, 0);
+    else if (!*key && file->spike_times && data_file_find(context, file, name) < 0)
+        supply.view = data_file_view(context, file, find_key(context, file, file->spike_times));
     else
         supply.view = data_file_view(context, file, find_key(context, file, *key ? key : name));
     apply_suffixes(context, &supply, suffixes);
     return supply;
 }
 
-Array data_read_array(Context *context, DataFiles *files, const char *name, const char *source, int rank,
-                      const long *shape) {
-    View view = argument_read(context, files, name, source).view;
-    bool fits = view_squeeze(&view, rank);
-    View wanted = {.rank = rank};
-    for (int i = 0; i < rank; i++) {
-        wanted.axes[i].size = shape[i] == SIZE_UNKNOWN && i < view.rank ? view.axes[i].size : shape[i];
-        fits = fits && wanted.axes[i].size == view.axes[i].size;
+/* An axis whose dimension has labels is put in their order, if the file has labels too. */
+static void order_by_labels(Context *context, const Dataset *dataset, Supply *supply, int axis) {
+    const Dim *dim = supply->variable->dims[axis];
+    const char **labels = dim->labels ? supply_labels(context, dataset, supply, axis, true) : NULL;
+    const long *order =
+        labels ? labels_match(context, dim, "the data", labels, supply->view.axes[axis].size, supply->source)
+               : NULL;
+    if (order)
+        view_pick(context, &supply->view, axis, order, dim->size);
+}
+
+Array data_read_array(Context *context, DataFiles *files, const Dataset *dataset, DataVariable *variable,
+                      const char *source) {
+    Supply supply = argument_read(context, files, variable->name, source);
+    supply.variable = variable;
+    supply_drop_key_column(context, dataset, &supply);
+    View *view = &supply.view, wanted = {.rank = variable->rank};
+    bool fits = view_squeeze(view, variable->rank);
+    for (int i = 0; i < variable->rank; i++) {
+        if (fits)
+            order_by_labels(context, dataset, &supply, i);
+        wanted.axes[i].size = variable->dims[i]->size;
+        fits = fits && wanted.axes[i].size == view->axes[i].size;
     }
     if (!fits)
-        context_fail(context, STATUS_INPUT, NOWHERE, "%s is %s, but %s is %s", name,
-                     view_describe_shape(context, &wanted), source, view_describe_shape(context, &view));
-    Array array = view_numbers(context, &view, NOWHERE);
+        context_fail(context, STATUS_INPUT, NOWHERE, "%s is %s, but %s is %s", variable->name,
+                     view_describe_shape(context, &wanted), source, view_describe_shape(context, view));
+    Array array = view_numbers(context, view, NOWHERE);
     if (!array.data)
         context_abandon(context, STATUS_INPUT);
     return array;

@@ -29,25 +29,23 @@ typedef struct {
     long take_count;
     const char *const *holdouts; /* the same forms, counted after the takes */
     long holdout_count;
+    double bin; /* the width of the bins that spikes are counted in; or 0 */
 } DataRequest;
 
 /* Fills in every variable, and the size and labels of the dimensions that they lie over or take values in.
  * A variable that the request does not supply is an error. */
 void dataset_bind(Context *context, Dataset *dataset, const DataRequest *request);
 
-/* The numbers that `FILE` or `FILE:KEY[slices]` names, which must have the given shape, axes of size 1
- * aside; SIZE_UNKNOWN allows any size. A file with several arrays and no key gives the one called `name`. */
-Array data_read_array(Context *context, DataFiles *files, const char *name, const char *source, int rank,
-                      const long *shape);
+/* The numbers that `FILE` or `FILE:KEY[slices]` names, for a variable that is not in the dataset but whose
+ * dimensions are bound. They are matched by label where both have labels. */
+Array data_read_array(Context *context, DataFiles *files, const Dataset *dataset, DataVariable *variable,
+                      const char *source);
 
 /* The dimension of that name, or NULL. */
 Dim *dataset_find_dim(const Dataset *dataset, const char *name);
 bool dataset_lies_over(const DataVariable *variable, const Dim *dim);
 /* Whether some variable takes its values in the dimension. */
 bool dataset_has_factor(const Dataset *dataset, const Dim *dim);
-/* Holds out part `fold`, from 0, of `folds` contiguous parts of the dimension, in place of any earlier mask.
- */
-void dataset_hold_out_fold(Context *context, Dim *dim, long fold, long folds);
 /* Removes every mask. If `blank` is set, the held-out cells of observed variables become missing first. */
 void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank);
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 enum { LONGEST_NUMBER = 400, LONGEST_QUOTE = 60, LONGEST_LIST = 20 };
 
@@ -66,6 +67,28 @@ bool cell_number(const char *text, char mark, double *number) {
     bool truth = !strcasecmp(text, "true");
     *number = truth ? 1 : strcasecmp(text, "false") ? NAN : 0;
     return !isnan(*number) || cell_is_missing(text);
+}
+
+bool cell_date(const char *text, double *days) {
+    if (strspn(text, DIGITS) != 4)
+        return false;
+    struct tm date = {.tm_mday = 1};
+    const char *rest = strptime(text,
+                                text[4] == '/'      ? "%Y/%m/%d"
+                                : strlen(text) == 7 ? "%Y-%m"
+                                                    : "%Y-%m-%d",
+                                &date);
+    bool timed = rest && (*rest == 'T' || *rest == ' ');
+    rest = timed ? strptime(rest + 1, "%H:%M", &date) : rest;
+    double seconds = 0;
+    if (timed && rest && *rest == ':' && is_digit(rest[1]))
+        seconds = strtod(rest + 1, (char **)&rest);
+    if (timed && rest && *rest)
+        rest = strptime(rest, "%z", &date);
+    long zone = date.tm_gmtoff;
+    int day = date.tm_mday;
+    *days = ((double)(timegm(&date) - zone) + seconds) / 86400;
+    return rest && !*rest && seconds < 61 && date.tm_mday == day; /* 30 February becomes a day of March */
 }
 
 bool cell_looks_numeric(const char *text) {

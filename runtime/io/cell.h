@@ -7,6 +7,8 @@
 bool cell_is_missing(const char *text);
 /* Reads a correctly rounded number, TRUE or FALSE, or a missing value as NaN. `mark` is '.' or ','. */
 bool cell_number(const char *text, char mark, double *number);
+/* Reads a date with its year first, perhaps with a time and a zone, as days since 1970 began in UTC. */
+bool cell_date(const char *text, double *days);
 /* Whether a person would call it a number, as with "1,234.5" or "5%", though we may refuse to read it. */
 bool cell_looks_numeric(const char *text);
 /* Reads digits with an optional minus sign, and nothing else. */

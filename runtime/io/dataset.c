@@ -66,17 +66,6 @@ const char *dataset_describe_cell(Context *context, const DataVariable *variable
     return text;
 }
 
-void dataset_hold_out_fold(Context *context, Dim *dim, long fold, long folds) {
-    if (folds < 2 || folds > dim->size)
-        context_fail(context, STATUS_USAGE, NOWHERE,
-                     "%s has %ld positions, so it cannot be cut into %ld folds", dim->name, dim->size, folds);
-    INVARIANT(context, fold >= 0 && fold < folds);
-    double *mask = NEW(context, double, dim->size);
-    for (long i = fold * dim->size / folds; i < (fold + 1) * dim->size / folds; i++)
-        mask[i] = 1;
-    dim->held_out = mask;
-}
-
 static void blank_held_out(Context *context, const Dataset *dataset, DataVariable *variable) {
     bool masked = false;
     for (long i = 0; i < dataset->dims.count; i++) {

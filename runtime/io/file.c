@@ -1,6 +1,7 @@
 #include "runtime/io/file.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/store.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,9 +26,10 @@ static const struct {
     {"\x93NUMPY", npy_open, NULL},
     {"PK\3\4", npz_open_archive, NULL},
     {"PK\5\6", npz_open_archive, NULL},
-    {"MATLAB ", NULL, "a MATLAB file"},
-    {"\x89HDF", NULL, "an HDF5 file"},
-    {"{", NULL, "JSON"},
+    {"MATLAB ", matlab_open, NULL},
+    {"\x89HDF", hdf5_open, NULL},
+    {"{", json_open, NULL},
+    {"\xEF\xBB\xBF{", json_open, NULL},
     {"\x1f\x8b", NULL, "compressed with gzip"},
     {"", csv_open, NULL},
 };
@@ -48,8 +50,13 @@ struct DataFiles {
     LIST(Entry *) entries;
 };
 
-static _Noreturn void fail_to_read(const DataFile *file, const char *reason) {
-    context_fail(file->context, STATUS_INPUT, NOWHERE, "cannot read %s: %s", file->path, reason);
+const char *data_file_source(const DataFile *file, const char *key) {
+    return context_format(file->context, "%s:%s", file->path, key);
+}
+
+void data_file_refuse(const DataFile *file, const char *key, const char *reason) {
+    context_fail(file->context, STATUS_INPUT, NOWHERE, "cannot read %s: %s",
+                 key ? data_file_source(file, key) : file->path, reason);
 }
 
 static void close_file(void *file) { close(((DataFile *)file)->descriptor); }
@@ -66,7 +73,7 @@ static void drain_pipe(DataFile *file) {
     close(file->descriptor);
     file->descriptor = copy;
     if (got)
-        fail_to_read(file, got < 0 ? strerror(errno) : "it does not fit in memory");
+        data_file_refuse(file, NULL, got < 0 ? strerror(errno) : "it does not fit in memory");
 }
 
 DataFile *data_file_create(Context *context, const char *path) {
@@ -74,17 +81,17 @@ DataFile *data_file_create(Context *context, const char *path) {
     *file = (DataFile){.context = context, .path = context_format(context, "%s", path)};
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (file->descriptor < 0)
-        fail_to_read(file, strerror(errno));
+        data_file_refuse(file, NULL, strerror(errno));
     context_defer(context, close_file, file);
     struct stat status;
     if (fstat(file->descriptor, &status))
-        fail_to_read(file, strerror(errno));
+        data_file_refuse(file, NULL, strerror(errno));
     if (S_ISFIFO(status.st_mode))
         drain_pipe(file);
     else if (S_ISREG(status.st_mode))
         file->bytes = status.st_size;
     else
-        fail_to_read(file, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a file");
+        data_file_refuse(file, NULL, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a file");
     return file;
 }
 
@@ -92,7 +99,7 @@ void data_file_read(const DataFile *file, long offset, void *into, long bytes) {
     for (long done = 0; done < bytes;) {
         long got = pread(file->descriptor, (char *)into + done, (size_t)(bytes - done), offset + done);
         if (got <= 0)
-            fail_to_read(file, got ? strerror(errno) : "it ends too soon");
+            data_file_refuse(file, NULL, got ? strerror(errno) : "it ends too soon");
         done += got;
     }
 }
@@ -135,15 +142,20 @@ static void start_hash(Context *context, Entry *entry) {
 }
 
 static void open_format(DataFile *file) {
-    char start[16] = {0};
-    data_file_read(file, 0, start, MIN(file->bytes, (long)sizeof start));
+    char first[17] = {0};
+    data_file_read(file, 0, first, MIN(file->bytes, (long)sizeof first - 1));
+    const char *brace = first + strspn(first, " \t\r\n"), *start = *brace == '{' ? brace : first;
     int i = 0;
     while (strncmp(start, formats[i].magic, strlen(formats[i].magic)) != 0)
         i++;
     if (!formats[i].open)
-        fail_to_read(file, context_format(file->context, "it is %s; save it as CSV, .npy or .npz",
-                                          formats[i].description));
-    formats[i].open(file);
+        data_file_refuse(
+            file, NULL,
+            context_format(file->context, "it is %s; save it as CSV, .npy or .npz", formats[i].description));
+    (file->bytes > (long)sizeof first && matlab_begins_version_4(first) ? matlab_open
+                                                                        : formats[i].open)(file);
+    if (!file->table && !file->names.count)
+        data_file_refuse(file, NULL, "it holds no arrays");
 }
 
 DataFiles *data_files_create(Context *context) {
@@ -216,12 +228,19 @@ FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) 
     return digests;
 }
 
+const char *data_file_leaf(const DataFile *file, const char *name) {
+    const char *separator = file->separator ? strrchr(name, file->separator) : NULL;
+    return separator ? separator + 1 : name;
+}
+
 long data_file_find(Context *context, const DataFile *file, const char *name) {
-    int (*const comparisons[])(const char *, const char *) = {strcmp, strcasecmp};
+    int (*const comparisons[])(const char *, const char *) = {strcmp, strcasecmp, strcmp, strcasecmp};
     long found = -1;
+    name += *name == '/' && file->separator == '/';
     for (int pass = 0; pass < COUNT_OF(comparisons) && found < 0; pass++)
         for (long i = 0; i < file->names.count; i++) {
-            if (comparisons[pass](file->names.items[i], name))
+            const char *own = pass < 2 ? file->names.items[i] : data_file_leaf(file, file->names.items[i]);
+            if (comparisons[pass](own, name))
                 continue;
             if (found >= 0)
                 context_fail(context, STATUS_INPUT, NOWHERE,
@@ -246,6 +265,8 @@ static void load_array(void *argument) {
         file->loaded = NEW(file->context, const Store *, file->names.count);
     if (!file->loaded[loading->index])
         file->loaded[loading->index] = file->load(file, loading->index);
+    if (!store_size(file->loaded[loading->index]))
+        data_file_refuse(file, file->names.items[loading->index], "it is empty");
 }
 
 View data_file_view(Context *context, DataFile *file, long index) {

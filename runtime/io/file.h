@@ -16,11 +16,20 @@ typedef struct DataFile {
     LIST(const char *) names; /* of the arrays, or of a table's columns if it has a header */
     const Store *table;       /* or NULL */
     const Store *(*load)(struct DataFile *file, long index);
+    /* The same without its cells; NULL if the format cannot tell. */
+    const Store *(*outline)(struct DataFile *file, long index);
+    char separator;          /* of the parts of a nested array's name; or 0 */
+    const char *spike_times; /* the array that the format keeps them in; or NULL */
     void *state;
     const Store **loaded;
 } DataFile;
 
 void csv_open(DataFile *file);
+void hdf5_open(DataFile *file);
+void json_open(DataFile *file);
+void matlab_open(DataFile *file);
+/* Version 4 has no signature, but its first four bytes are a small number. */
+bool matlab_begins_version_4(const char *start);
 void npy_open(DataFile *file);
 void npz_open_archive(DataFile *file);
 
@@ -28,9 +37,16 @@ void npz_open_archive(DataFile *file);
 DataFile *data_file_create(Context *context, const char *path);
 /* Reads exactly that many bytes, or fails. */
 void data_file_read(const DataFile *file, long offset, void *into, long bytes);
+/* FILE:KEY. */
+const char *data_file_source(const DataFile *file, const char *key);
+/* Says why an array cannot be read, or the file if `key` is NULL. */
+_Noreturn void data_file_refuse(const DataFile *file, const char *key, const char *reason);
 DataFile *data_files_open(Context *context, DataFiles *files, const char *path);
 
-/* The array or column of that name, in any letter case if none has it exactly; or -1. Two is a failure. */
+/* The last part of a nested array's name. */
+const char *data_file_leaf(const DataFile *file, const char *name);
+/* The array or column of that name; failing that, in any letter case, and then by the last part of its name;
+ * or -1. Two is a failure. */
 long data_file_find(Context *context, const DataFile *file, const char *name);
 /* An array, or a column as a table of one column. */
 View data_file_view(Context *context, DataFile *file, long index);

@@ -6,10 +6,16 @@ libtacit_a_SOURCES += \
     runtime/io/dataset.c runtime/io/dataset.h \
     runtime/io/extend.c \
     runtime/io/file.c runtime/io/file.h \
+    runtime/io/hdf5.c \
+    runtime/io/json.c \
     runtime/io/labels.c runtime/io/labels.h \
+    runtime/io/library.c runtime/io/library.h \
+    runtime/io/matlab.c \
     runtime/io/npy.c runtime/io/npy.h \
     runtime/io/npz.c runtime/io/npz.h \
+    runtime/io/recording.c runtime/io/recording.h \
     runtime/io/sheet.c runtime/io/sheet.h \
+    runtime/io/store.c runtime/io/store.h \
     runtime/io/supply.c runtime/io/supply.h \
     runtime/io/values.c runtime/io/values.h \
     runtime/io/view.c runtime/io/view.h

@@ -2,8 +2,10 @@
 
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
+#include "runtime/io/store.h"
 #include "runtime/support/text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,26 +13,6 @@ enum { MAGIC_BYTES = 6, PREFIX_BYTES = 10, LONGEST_HEADER = 1 << 16, HEADER_ALIG
 
 static const char MAGIC[] = "\x93NUMPY";
 static const char NATIVE_ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
-
-static const struct {
-    char kind;
-    int bytes;
-    Element element;
-} types[] = {
-    {'b', 1, ELEMENT_UINT8},
-    {'i', 1, ELEMENT_INT8},
-    {'i', 2, ELEMENT_INT16},
-    {'i', 4, ELEMENT_INT32},
-    {'i', 8, ELEMENT_INT64},
-    {'u', 1, ELEMENT_UINT8},
-    {'u', 2, ELEMENT_UINT16},
-    {'u', 4, ELEMENT_UINT32},
-    {'u', 8, ELEMENT_UINT64},
-    {'f', 2, ELEMENT_FLOAT16},
-    {'f', 4, ELEMENT_FLOAT32},
-    {'f', 8, ELEMENT_FLOAT64},
-    {'f', sizeof(long double), ELEMENT_LONG_DOUBLE},
-};
 
 static const char DAMAGED[] = "its header is damaged";
 
@@ -128,12 +110,32 @@ static void decode_strings(Context *context, const NpyStream *stream, Store *sto
     store->text = text;
 }
 
+/* To days since 1970. `type` is what follows the M of a datetime64. */
+static void convert_dates(Context *context, const NpyStream *stream, const char *type, char *cells,
+                          long count) {
+    static const struct {
+        const char *type;
+        double per_day;
+    } units[] = {{"8[D]", 1},        {"8[h]", 24},       {"8[m]", 1440},    {"8[s]", 86400},
+                 {"8[ms]", 86400e3}, {"8[us]", 86400e6}, {"8[ns]", 86400e9}};
+    int unit = 0;
+    while (strncmp(type, units[unit].type, strlen(units[unit].type)) != 0)
+        if (++unit == COUNT_OF(units))
+            refuse(context, stream, "its dates have an unusual unit; save it with .astype('datetime64[s]')");
+    for (long i = 0; i < count; i++) {
+        int64_t ticks;
+        memcpy(&ticks, cells + i * sizeof ticks, sizeof ticks);
+        double days = ticks == INT64_MIN ? NAN : (double)ticks / units[unit].per_day;
+        memcpy(cells + i * sizeof days, &days, sizeof days);
+    }
+}
+
 static Element find_element(Context *context, const NpyStream *stream, char kind, long width) {
     if (kind == 'U' || kind == 'S')
         return ELEMENT_TEXT;
-    for (int i = 0; i < COUNT_OF(types); i++)
-        if (types[i].kind == kind && types[i].bytes == width)
-            return types[i].element;
+    Element element = kind == 'M' ? ELEMENT_FLOAT64 : store_element(kind == 'b' ? (char)'u' : kind, width);
+    if (element != ELEMENT_TEXT)
+        return element;
     refuse(context, stream,
            kind == 'O'   ? "it holds pickled Python objects; save it with .astype(float) or .astype(str)"
            : kind == 'c' ? "it holds complex numbers; save the real and imaginary parts separately"
@@ -164,8 +166,8 @@ const Store *npy_read(Context *context, NpyStream *stream) {
     store->cells = cells;
     if (store->element == ELEMENT_TEXT)
         decode_strings(context, stream, store, kind == 'U' ? "WCHAR_T" : "UTF-8", count, width);
-    else
-        store->element_bytes = (int)width;
+    else if (kind == 'M')
+        convert_dates(context, stream, type + 3, cells, count);
     return store;
 }
 

@@ -3,6 +3,8 @@
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
 #include "runtime/io/labels.h"
+#include "runtime/io/recording.h"
+#include "runtime/io/store.h"
 #include "runtime/support/text.h"
 
 #include <string.h>
@@ -54,8 +56,12 @@ static void read_named(Search *search, const char *name, const char *source) {
     if (search->named[index])
         context_fail(context, STATUS_USAGE, NOWHERE, "%s is given twice", variable->name);
     search->named[index] = true;
-    search->supplies[index] = argument_read(context, search->request->files, variable->name, source);
-    search->supplies[index].variable = variable;
+    Supply *supply = &search->supplies[index];
+    if (search->request->bin > 0 && variable->rank == 2 &&
+        recording_read_spikes(context, search->request, source, supply))
+        return;
+    *supply = argument_read(context, search->request->files, variable->name, source);
+    supply->variable = variable;
 }
 
 static void read_argument(void *state) {
@@ -81,7 +87,11 @@ static void read_argument(void *state) {
 /* Where the file has the variable, or -1. With both `y` and `Y` in the model, letter case decides. */
 static long find_in_file(const Search *search, const DataFile *file, const DataVariable *variable) {
     long index = data_file_find(search->context, file, variable->name);
-    long owner = index < 0 ? -1 : variable_called(search->dataset, file->names.items[index]);
+    if (index < 0 && file->spike_times && search->request->bin > 0 && variable->rank == 2 &&
+        variable->observed)
+        return data_file_find(search->context, file, file->spike_times);
+    long owner =
+        index < 0 ? -1 : variable_called(search->dataset, data_file_leaf(file, file->names.items[index]));
     return owner >= 0 && search->dataset->variables.items[owner] == variable ? index : -1;
 }
 
@@ -100,8 +110,10 @@ static bool is_lookup_table(const Search *search, const DataFile *file, const Da
     return over_labels;
 }
 
-static void find_unnamed(Search *search, Supply *supply) {
+static void find_unnamed(void *state) {
+    Search *search = state;
     Context *context = search->context;
+    Supply *supply = &search->supplies[search->current];
     const DataVariable *variable = supply->variable;
     for (int lookup = 0; lookup < 2 && !supply->file; lookup++)
         for (long i = 0; i < search->files.count; i++) {
@@ -128,8 +140,7 @@ static long find_key_column(Context *context, const Dataset *dataset, const Data
     return index;
 }
 
-/* A column that labels the rows of a whole table is not among its values, even if it holds numbers. */
-static void drop_key_column(Context *context, const Dataset *dataset, Supply *supply) {
+void supply_drop_key_column(Context *context, const Dataset *dataset, Supply *supply) {
     View *view = &supply->view;
     const DataVariable *variable = supply->variable;
     if (!supply->whole_table || view->rank != 2 || !variable->rank)
@@ -150,11 +161,10 @@ static void settle_variable(void *state) {
     Context *context = search->context;
     Supply *supply = &search->supplies[search->current];
     const DataVariable *variable = supply->variable;
-    if (!search->named[search->current])
-        find_unnamed(search, supply);
     if (!supply->file)
         return;
-    drop_key_column(context, search->dataset, supply);
+    supply_drop_key_column(context, search->dataset, supply);
+    recording_arrange(context, search->request, search->supplies, search->dataset->variables.count, supply);
     if (view_squeeze(&supply->view, variable->rank))
         return;
     const char *fix = !supply->file->table
@@ -164,7 +174,9 @@ static void settle_variable(void *state) {
     context_report(context, SEVERITY_ERROR, variable->location, "%s has %d ax%cs, but %s has the shape %s",
                    variable->name, variable->rank, variable->rank == 1 ? 'i' : 'e', supply->source,
                    view_describe_shape(context, &supply->view))
-        ->fix = supply->view.rank > variable->rank ? fix : NULL;
+        ->fix = supply->view.rank > variable->rank ? fix
+                : supply->view.store->runs         ? "--bin SECONDS turns spike times into counts"
+                                                   : NULL;
     context_abandon(context, STATUS_INPUT);
 }
 
@@ -193,6 +205,19 @@ static bool report_unused(const Search *search, const DataFile *file) {
     return true;
 }
 
+static void share_recordings(const Search *search) {
+    long count = search->dataset->variables.count;
+    bool binned = false;
+    for (const Supply *supply = search->supplies; supply < search->supplies + count; supply++) {
+        binned |= supply->binned;
+        if (supply->file)
+            recording_share(search->context, search->supplies, count, supply);
+    }
+    if (search->request->bin > 0 && !binned)
+        context_fail(search->context, STATUS_USAGE, NOWHERE,
+                     "--bin has no spikes to count; give a matrix of the model as NAME=FILE:TIMES,UNITS");
+}
+
 /* Goes on past a fault, so that one run reports them all. */
 static void attempt_each(Search *search, long count, void (*step)(void *)) {
     Status worst = STATUS_OK;
@@ -211,7 +236,9 @@ Supply *supplies_find(Context *context, const Dataset *dataset, const DataReques
     for (long i = 0; i < count; i++)
         search.supplies[i].variable = dataset->variables.items[i];
     attempt_each(&search, request->argument_count, read_argument);
+    attempt_each(&search, count, find_unnamed);
     attempt_each(&search, count, settle_variable);
+    share_recordings(&search);
     bool failed = false;
     for (long i = 0; i < count && !optional; i++)
         if (!search.supplies[i].file) {
@@ -235,7 +262,7 @@ static bool find_label_vector(Context *context, const Dataset *dataset, const Su
         index = -1;
     if (index < 0 && file->table && file->table->leading_labels)
         index = 0;
-    if (index < 0)
+    if (index < 0 || (file->table && supply->view.store != file->table))
         return false;
     *labels = data_file_view(context, file, index);
     return view_squeeze(labels, 1) && (to_join || labels->store->element == ELEMENT_TEXT) &&
@@ -245,6 +272,8 @@ static bool find_label_vector(Context *context, const Dataset *dataset, const Su
 const char **supply_labels(Context *context, const Dataset *dataset, const Supply *supply, int axis,
                            bool to_join) {
     const View *view = &supply->view;
+    if (supply->binned) /* a binned view is whole until after it is labelled */
+        return view->axes[axis].axis == view->store->runs->axis ? NULL : view->store->runs->across;
     bool columns = supply->file->table && view->axes[axis].axis == 1;
     View vector;
     if (columns ? !view->store->header : !find_label_vector(context, dataset, supply, axis, to_join, &vector))

@@ -10,11 +10,14 @@ typedef struct {
     const char *source; /* FILE or FILE:KEY, for messages */
     View view;          /* with the variable's rank */
     bool whole_table;   /* no columns were named */
+    bool binned;
 } Supply;
 
 /* One for each variable, in order. Unless `optional` is set, every variable must be supplied. */
 Supply *supplies_find(Context *context, const Dataset *dataset, const DataRequest *request, bool optional);
 
+/* A column that labels the rows of a whole table is not among its values, even if it holds numbers. */
+void supply_drop_key_column(Context *context, const Dataset *dataset, Supply *supply);
 /* The labels that the file gives an axis, or NULL. `to_join` says that the axis must have some, so numbers
  * and repeats count too. */
 const char **supply_labels(Context *context, const Dataset *dataset, const Supply *supply, int axis,

@@ -2,6 +2,7 @@
 
 #include "runtime/io/cell.h"
 #include "runtime/io/labels.h"
+#include "runtime/io/store.h"
 
 #include <float.h>
 #include <lapacke.h>
@@ -42,6 +43,7 @@ static void warn_of_merge(Context *context, const View *view, long first, long s
 Coding values_code(Context *context, const DataVariable *factor, const View *view) {
     const Store *store = view->store;
     long size = view_size(view);
+    long width = store->text ? 0 : store_element_bytes(store->element);
     Coding coding = {.codes = NEW(context, double, size)};
     Table spellings = {0}; /* so that a label is spelled once, and not once a row */
     Table distinct = {0};
@@ -50,10 +52,8 @@ Coding values_code(Context *context, const DataVariable *factor, const View *vie
     bool warned = !store->text;
     for (long i = 0; i < size; i++) {
         long cell = view_cell(view, i);
-        const char *bytes =
-            store->text ? store_text(store, cell) : (const char *)store->cells + cell * store->element_bytes;
-        long spelling =
-            table_add(context, &spellings, bytes, store->text ? strlen(bytes) : (size_t)store->element_bytes);
+        const char *bytes = store->text ? store_text(store, cell) : (const char *)store->cells + cell * width;
+        long spelling = table_add(context, &spellings, bytes, store->text ? strlen(bytes) : (size_t)width);
         if (spelling == spelled) {
             const char *label = store_label(context, store, cell);
             long code = table_add(context, &distinct, label, strlen(label));

@@ -161,7 +161,10 @@ static bool is_whole_store(const View *view) {
 static void report_text(Context *context, const View *view, long offset, Location location) {
     const char *text = store_text(view->store, view_cell(view, offset));
     const char *fix = "leave a missing value empty, or write NA; labels need a dimension as their type";
-    if (cell_looks_numeric(text))
+    if (*text && !text[strspn(text, "0123456789/.-:T ")] && strpbrk(text + 1, "/-:") &&
+        !strchr("/-:", text[strlen(text) - 1]))
+        fix = "write dates with the year first, as 2024-03-31 or 2024-03-31 14:30, and in every row";
+    else if (cell_looks_numeric(text))
         fix =
             view->store->decimal_mark == ','
                 ? "this file has decimal commas; write every number like -1234,5, with no thousands separator"
@@ -169,6 +172,28 @@ static void report_text(Context *context, const View *view, long offset, Locatio
     context_report(context, SEVERITY_ERROR, location, "%s: %s is not a number",
                    view_describe_cell(context, view, offset), cell_quote(context, text))
         ->fix = fix;
+}
+
+/* Returns NULL unless the first cell that is not missing is a date, and then all others must be. */
+static double *read_dates(Context *context, const View *view, Location location, double *days) {
+    const char *first = NULL;
+    for (long i = 0, size = view_size(view); i < size; i++) {
+        const char *text = store_text(view->store, view_cell(view, i));
+        days[i] = NAN;
+        if (cell_is_missing(text))
+            continue;
+        if (cell_date(text, &days[i]))
+            first = first ? first : text;
+        else if (first)
+            context_fail(context, STATUS_INPUT, location, "%s: %s is not a date like %s",
+                         view_describe_cell(context, view, i), cell_quote(context, text),
+                         cell_quote(context, first));
+        else
+            return NULL;
+    }
+    context_report(context, SEVERITY_NOTE, NOWHERE, "the dates in %s are read as days since 1970-01-01",
+                   view->store->name);
+    return days;
 }
 
 Array view_numbers(Context *context, const View *view, Location location) {
@@ -192,10 +217,9 @@ Array view_numbers(Context *context, const View *view, Location location) {
         if (converted < count)
             first_text = MIN(first_text, first + converted);
     }
-    if (first_text < size)
+    array.data = first_text < size ? read_dates(context, view, location, numbers) : numbers;
+    if (!array.data)
         report_text(context, view, first_text, location);
-    else
-        array.data = numbers;
     return array;
 }
 

@@ -31,10 +31,11 @@ typedef struct {
     int rank;
     long shape[MAX_RANK], stride[MAX_RANK];
     Element element;
-    int element_bytes;
     const void *cells; /* in this machine's byte order */
     const char *text;
     char decimal_mark;
+    bool stacked;            /* the first axis runs over trials of one shape */
+    const struct Runs *runs; /* or NULL */
     /* The rest is for tables. */
     const uint32_t *row_numbers; /* as a spreadsheet shows them */
     const char **header;         /* or NULL */
@@ -75,7 +76,7 @@ void view_transpose(View *view);
 bool view_squeeze(View *view, int rank);
 
 /* The cells as float64, which may be the store's own memory. Text that is no number is reported, and
- * `data` is then NULL. */
+ * `data` is then NULL. Cells that are all dates become days since 1970, with a note. */
 Array view_numbers(Context *context, const View *view, Location location);
 /* The place in the store of the cell at a row-major offset. */
 long view_cell(const View *view, long offset);

@@ -6,6 +6,8 @@ libtacit_a_SOURCES += \
 	runtime/io/fit_record.h \
 	runtime/io/fit_save.c \
 	runtime/io/fit_save.h \
+	runtime/report/contents.c \
+	runtime/report/contents.h \
 	runtime/report/layout.c \
 	runtime/report/layout.h \
 	runtime/report/ridge.c \

@@ -1,14 +1,17 @@
-"""Files as NumPy writes them reach the model unchanged. A model with no unknowns echoes its data."""
+"""Files as other programs write them reach the model unchanged. A model with no unknowns echoes its data."""
 
 import hashlib
 import json
 import subprocess
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
-from harness import PROGRAM, Array, error_of, fit, run, write_arrays, write_model, write_table
-from numpy.testing import assert_array_equal
+import scipy.io
+import scipy.sparse
+from harness import PROGRAM, Array, error_of, fit, run, run_json, write_arrays, write_model, write_table
+from numpy.testing import assert_allclose, assert_array_equal
 
 CUBE = np.random.default_rng(0).normal(size=(5, 4, 3))
 
@@ -102,3 +105,129 @@ def test_saved_values_do_not_depend_on_the_clock(monkeypatch: pytest.MonkeyPatch
         monkeypatch.setenv("TZ", zone)
         saved.append((fit(model, data).path / "values.npz").read_bytes())
     assert saved[0] == saved[1]
+
+
+RECORDING = """dim Neuron, Bin, Trial
+data Y[Neuron, Bin]: count
+data time[Bin]: real
+data trial[Bin]: Trial
+output counts = Y
+output clock = time
+output owner[t in Bin] = 1 * trial[t]
+"""
+RASTER = "dim Neuron, Bin\ndata Y[Neuron, Bin]: count\noutput counts = Y\nobserve Y[n, t] ~ poisson(1)\n"
+
+
+def labels_of(path: Path, dim: str) -> list[str]:
+    labels: list[str] = json.loads((path / "labels.json").read_text())[dim]
+    return labels
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_matlab_arrays(compressed: bool) -> None:
+    counts = (CUBE[0] > 0.5) * np.arange(1, 4)
+    arrays = {"cube": CUBE, "s": {"x": counts.astype("i2")}, "thin": scipy.sparse.csc_matrix(1.0 * counts)}
+    scipy.io.savemat("a.mat", arrays | {"z": [1j]}, do_compression=compressed)
+    assert_read(CUBE, "x=a.mat:cube")
+    assert_read(counts, "a.mat")
+    assert_read(counts, "x=a.mat:thin")
+    assert "complex" in error_of("check", echo_model(1), "x=a.mat:z")
+    Path("cut.mat").write_bytes(Path("a.mat").read_bytes()[:400])
+    assert "cut short" in error_of("check", echo_model(3), "x=cut.mat:cube")
+
+
+def test_matlab_4_and_7_3() -> None:
+    header = np.array([1000, 4, 3, 0, 2], ">i4").tobytes() + b"x\0"
+    Path("old.mat").write_bytes(header + CUBE[0].astype(">f8").tobytes("F"))
+    assert_read(CUBE[0], "old.mat")
+    Path("cut.mat").write_bytes(Path("old.mat").read_bytes()[:-8])
+    assert "cut short" in error_of("check", echo_model(2), "cut.mat")
+    with h5py.File("a.mat", "w", userblock_size=512) as file:
+        file.create_dataset("x", data=CUBE.T, compression="gzip").attrs["MATLAB_class"] = np.array("double", "S8")
+    with Path("a.mat").open("r+b") as raw:
+        raw.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    assert_read(CUBE, "a.mat")
+
+
+@pytest.mark.parametrize("lengths", [(6, 6, 6), (6, 9, 4)])
+def test_a_struct_array_of_trials(lengths: tuple[int, ...]) -> None:
+    trials = [np.random.default_rng(n).poisson(1, (4, length)) for n, length in enumerate(lengths)]
+    rows = list(zip(["é", "b", "c"], trials, strict=True))
+    scipy.io.savemat("a.mat", {"dat": np.array(rows, dtype=[("name", "O"), ("spikes", "O")])})
+    got = fit(write_model(RECORDING), "Y=a.mat:dat.spikes")
+    assert_array_equal(got["counts"], np.hstack(trials))
+    assert_array_equal(got["clock"], np.hstack([np.arange(length) for length in lengths]))
+    assert_array_equal(got["owner"], np.repeat([0, 1, 2], lengths))
+    got = fit(write_model(RECORDING), "Y=a.mat:dat.spikes", "trial=a.mat:dat.name", "--bin", 2)
+    assert_array_equal(got["counts"], np.hstack([trial[:, :-1:2] + trial[:, 1::2] for trial in trials]))
+    assert_array_equal(got["clock"], np.hstack([np.arange(1, length, 2) for length in lengths]))
+    assert labels_of(got.path, "Trial") == ["é", "b", "c"]
+
+
+def test_hdf5_and_json() -> None:
+    with h5py.File("a.h5", "w") as file:
+        file["run/x"], file["run/A"] = CUBE.astype(">f4"), ["é", "b", "c", "d", "e"]
+    assert_read(CUBE.astype("f4")[1:3], "a.h5", "--take", "A=b,c")
+    assert_read(CUBE.astype("f4")[0], "x=a.h5:/run/x[0]")
+    Path("a.json").write_text(json.dumps({"A": 5, "x": CUBE.tolist(), "ragged": [[1], [2, 3]]}))
+    assert_read(CUBE, "a.json")
+    assert "differ in length" in error_of("check", echo_model(2), "x=a.json:ragged")
+    listed = run_json("show", "a.h5")["arrays"]
+    assert [(item["name"], item["shape"]) for item in listed] == [("run/A", [5]), ("run/x", [5, 4, 3])]
+    assert "5 labels: 'é'" in run("show", "a.h5").stdout
+
+
+def test_spike_times_from_every_format() -> None:
+    random = np.random.default_rng(2)
+    trains = [np.sort(random.uniform(3, 5, count)) for count in (40, 25, 60)]
+    expected = np.array([np.histogram(train, np.linspace(3, 5, 9))[0] for train in trains])
+    spikes = {"t": np.hstack(trains)[::-1], "unit": np.repeat([2, 9, 10], [40, 25, 60])[::-1]}
+    with h5py.File("a.nwb", "w") as file:
+        file["units/spike_times"] = np.hstack(trains)
+        file["units/spike_times_index"], file["units/id"] = [40, 65, 125], [2, 9, 10]
+    model = write_model(RASTER + "data time[Bin]: real\noutput clock = time\n")
+    for source in f"Y={write_table(**spikes)}:t,unit", f"Y={write_arrays(**spikes)}:t,unit", "a.nwb":
+        got = fit(model, source, "--bin", 0.25)
+        assert_array_equal(got["counts"], expected)
+        assert_allclose(got["clock"], 3.125 + 0.25 * np.arange(8))
+        assert labels_of(got.path, "Neuron") == ["2", "9", "10"]
+    assert "do not fit in memory" in error_of("check", model, "a.nwb", "--bin", 1e-12)
+
+
+def test_spikes_on_edges_and_in_trials() -> None:
+    table = write_table(t=[0.3, 0.1, 0.29, 0.0], unit=list("abaa"), trial=[1, 1, 1, 2])
+    got = fit(write_model(RECORDING), f"Y={table}:t,unit,trial", "--bin", 0.1)
+    assert_array_equal(got["counts"], [[0, 1, 1, 1], [1, 0, 0, 0]])
+    assert_array_equal(got["owner"], [0, 0, 0, 1])
+
+
+def test_dates_are_days() -> None:
+    texts = ["1958-03-29", "2024-02-29T06:00:30.5", "2024-03", "2024-03-01 12:00"]
+    dates = np.array(texts, dtype="datetime64[ms]")
+    for data in write_table(x=texts), write_arrays(x=dates):
+        assert_allclose(fit(echo_model(1), data)["seen"], dates.astype(float) / 86400e3, rtol=1e-15)
+    assert_read(np.array([0.5, 1]), write_table(x=["1970-01-01T14:00+02:00", "1970/1/2"]))
+    assert "year first" in error_of("check", echo_model(1), write_table(x=["01/02/2024", "02/02/2024"], y=[1, 2]))
+    assert "row 3" in error_of("check", echo_model(1), write_table(x=["2023-02-28", "2023-02-30"], y=[1, 2]))
+
+
+GROUPS = """dim Obs, Group
+data group[Obs]: Group
+data y[Obs]: real
+latent effect[Group] ~ normal(0, 1)
+observe y[i] ~ normal(effect[group[i]], 1)
+"""
+
+
+def test_values_from_a_file_match_by_label() -> None:
+    model = write_model(GROUPS.replace("latent effect[Group] ~ normal(0, 1)", "param effect[Group]: real"))
+    data, values = write_table(group=[7, 3, 7], y=[1, 2, 3]), write_table(Group=[3, 5, 7], effect=[30, 50, 70])
+    for source in str(values), f"{values}:effect":
+        assert_array_equal(fit(model, data, effect=source)["effect"], [70, 30])
+
+
+def test_folds_of_a_factor_hold_out_its_rows() -> None:
+    data = write_table(group=list("abab"), y=[1, 2, 3, 5])
+    answer = run_json("select", write_model(GROUPS), data, "--folds", 2, "--along", "Group")
+    assert answer["points"] == 4
+    assert_allclose(answer["rows"][0]["test"], fit(write_model(GROUPS), data).objective)

@@ -117,10 +117,6 @@ TEST(holdouts_intersect_and_folds_partition) {
                  "N=3(. .* .*) D=2(.* .) Y=5 2 3 4 7 6 x=5 3 7");
     dataset_clear_held_out(context, &dataset, true);
     assert_string_equal(bound(), "N=3 D=2 Y=5 2 nan 4 nan 6 x=5 3 7");
-    dataset_hold_out_fold(context, dim_called("N"), 0, 2);
-    assert_memory_equal(dim_called("N")->held_out, ((double[]){1, 0, 0}), 3 * sizeof(double));
-    dataset_hold_out_fold(context, dim_called("N"), 1, 2);
-    assert_memory_equal(dim_called("N")->held_out, ((double[]){0, 1, 1}), 3 * sizeof(double));
 }
 
 TEST(values_must_suit_their_type) {
@@ -213,7 +209,8 @@ TEST(other_dimensions_keep_their_fitted_positions) {
 }
 
 static void read_start(void *source) {
-    Array array = data_read_array(context, files, "start", source, 1, (long[]){2});
+    DataVariable start = {.name = "start", .rank = 1, .dims = {&(Dim){.size = 2}}};
+    Array array = data_read_array(context, files, &dataset, &start, source);
     assert_memory_equal(array.data, ((double[]){1, 2}), 2 * sizeof(double));
 }
 

@@ -85,7 +85,7 @@ static inline DataRequest request_of(const char *words) {
     files = data_files_create(context);
     context->messages.count = 0;
     return (DataRequest){files,          lists[0].items, lists[0].count, lists[1].items,
-                         lists[1].count, lists[2].items, lists[2].count};
+                         lists[1].count, lists[2].items, lists[2].count, 0};
 }
 
 static inline void bind_request(void *request) { dataset_bind(context, &dataset, request); }

@@ -1,0 +1,169 @@
+#include "runtime/io/store.h"
+
+#include <math.h>
+#include <string.h>
+
+Store *store_create(Context *context, const char *name, Element element, int rank, const long *shape,
+                    const void *cells) {
+    Store *store = NEW(context, Store, 1);
+    *store = (Store){.name = name, .rank = rank, .element = element, .cells = cells, .decimal_mark = '.'};
+    for (long axis = rank - 1, stride = 1; axis >= 0; stride *= shape[axis--]) {
+        store->shape[axis] = shape[axis];
+        store->stride[axis] = stride;
+    }
+    return store;
+}
+
+long store_size(const Store *store) {
+    View view = view_of(store);
+    return view_size(&view);
+}
+
+Store *store_of_texts(Context *context, const char *name, const char *const *texts, int rank,
+                      const long *shape) {
+    Store *store = store_create(context, name, ELEMENT_TEXT, rank, shape, NULL);
+    long count = store_size(store);
+    size_t bytes = 0;
+    uint32_t *offsets = NEW(context, uint32_t, count);
+    for (long i = 0; i < count; bytes += strlen(texts[i++]) + 1)
+        offsets[i] = (uint32_t)bytes;
+    if (bytes > UINT32_MAX)
+        context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: it has more than 4 GB of text", name);
+    char *text = NEW(context, char, (long)bytes);
+    for (long i = 0; i < count; i++)
+        memcpy(text + offsets[i], texts[i], strlen(texts[i]) + 1);
+    store->cells = offsets;
+    store->text = text;
+    return store;
+}
+
+static const struct {
+    char kind;
+    int bytes;
+    Element element;
+} types[] = {
+    {'i', 1, ELEMENT_INT8},    {'i', 2, ELEMENT_INT16},   {'i', 4, ELEMENT_INT32},
+    {'i', 8, ELEMENT_INT64},   {'u', 1, ELEMENT_UINT8},   {'u', 2, ELEMENT_UINT16},
+    {'u', 4, ELEMENT_UINT32},  {'u', 8, ELEMENT_UINT64},  {'f', 2, ELEMENT_FLOAT16},
+    {'f', 4, ELEMENT_FLOAT32}, {'f', 8, ELEMENT_FLOAT64}, {'f', sizeof(long double), ELEMENT_LONG_DOUBLE},
+};
+
+long store_element_bytes(Element element) {
+    int i = 0;
+    while (types[i].element != element)
+        i++;
+    return types[i].bytes;
+}
+
+Element store_element(char kind, long bytes) {
+    for (int i = 0; i < COUNT_OF(types); i++)
+        if (types[i].kind == kind && types[i].bytes == bytes)
+            return types[i].element;
+    return ELEMENT_TEXT;
+}
+
+typedef struct {
+    Context *context;
+    const char *name;
+    const Store *const *pieces;
+    long count;
+    const Store *largest;
+} Join;
+
+static const double *numbers_of(const Join *join, const Store *piece) {
+    View view = view_of(piece);
+    if (piece->element == ELEMENT_TEXT)
+        context_fail(join->context, STATUS_INPUT, NOWHERE,
+                     "cannot read %s: an element with text must be one string", join->name);
+    return view_numbers(join->context, &view, NOWHERE).data;
+}
+
+static const Store *join_singles(const Join *join) {
+    Context *context = join->context;
+    bool has_text = false;
+    for (long i = 0; i < join->count; i++)
+        has_text |= join->pieces[i]->element == ELEMENT_TEXT;
+    const char **texts = NEW(context, const char *, join->count);
+    double *numbers = NEW(context, double, join->count);
+    for (long i = 0; i < join->count; i++) {
+        const Store *piece = join->pieces[i];
+        if (has_text)
+            texts[i] = store_size(piece) ? store_label(context, piece, 0) : "";
+        else
+            numbers[i] = store_size(piece) ? *numbers_of(join, piece) : NAN;
+    }
+    return has_text ? store_of_texts(context, join->name, texts, 1, &join->count)
+                    : store_create(context, join->name, ELEMENT_FLOAT64, 1, &join->count, numbers);
+}
+
+/* The one axis in which the pieces' sizes differ, or -1. An empty piece differs in the last long axis. */
+static int find_ragged_axis(const Join *join) {
+    const Store *largest = join->largest;
+    int ragged = -1, last_long = 0;
+    bool has_empty = false;
+    for (long i = 0; i < join->count; i++) {
+        const Store *piece = join->pieces[i];
+        has_empty |= !store_size(piece);
+        for (int axis = 0; store_size(piece) && axis < largest->rank; axis++) {
+            last_long = largest->shape[axis] > 1 ? axis : last_long;
+            if (piece->rank == largest->rank && piece->shape[axis] == largest->shape[axis])
+                continue;
+            if (piece->rank != largest->rank || (ragged >= 0 && ragged != axis))
+                context_fail(join->context, STATUS_INPUT, NOWHERE,
+                             "cannot read %s: its elements differ in size along more than one axis",
+                             join->name);
+            ragged = axis;
+        }
+    }
+    return ragged < 0 && has_empty ? last_long : ragged;
+}
+
+/* Copies the pieces into a row-major array, each taking its turn `outer` times. */
+static double *interleave(const Join *join, long outer, long total) {
+    double *cells = NEW(join->context, double, total);
+    for (long i = 0, done = 0; i < join->count; i++) {
+        long run = store_size(join->pieces[i]) / outer;
+        const double *numbers = run ? numbers_of(join, join->pieces[i]) : NULL;
+        for (long j = 0; run && j < outer; j++)
+            memcpy(cells + j * (total / outer) + done, numbers + j * run, (size_t)run * sizeof *cells);
+        if (numbers != join->pieces[i]->cells)
+            context_release(join->context, numbers);
+        done += run;
+    }
+    return cells;
+}
+
+static const Runs *list_runs(const Join *join, int ragged, int axis, long length) {
+    long *owners = NEW(join->context, long, length);
+    for (long i = 0, at = 0; i < join->count; i++)
+        for (long j = 0; store_size(join->pieces[i]) && j < join->pieces[i]->shape[ragged]; j++)
+            owners[at++] = i;
+    return COPY(join->context, Runs, (&(Runs){.axis = axis, .count = join->count, .owners = owners}), 1);
+}
+
+const Store *store_join(Context *context, const char *name, const Store *const *pieces, long count) {
+    Join join = {context, name, pieces, count, pieces[0]};
+    long total = 0;
+    for (long i = 0; i < count; i++) {
+        total += store_size(pieces[i]);
+        join.largest = store_size(pieces[i]) > store_size(join.largest) ? pieces[i] : join.largest;
+    }
+    if (store_size(join.largest) <= 1)
+        return join_singles(&join);
+    int ragged = find_ragged_axis(&join), rank = ragged < 0, joined = 0;
+    long shape[MAX_RANK + 1] = {count}, outer = 1;
+    for (int axis = 0; axis < join.largest->rank; axis++) {
+        long size = join.largest->shape[axis];
+        outer *= axis < ragged ? size : 1;
+        joined = axis == ragged ? rank : joined;
+        if (axis == ragged || size > 1)
+            shape[rank++] = axis == ragged ? total / (store_size(join.largest) / size) : size;
+    }
+    if (rank > MAX_RANK)
+        context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: it has more than %d axes", name,
+                     MAX_RANK);
+    Store *store = store_create(context, name, ELEMENT_FLOAT64, rank, shape, interleave(&join, outer, total));
+    store->stacked = ragged < 0;
+    store->runs = ragged < 0 ? NULL : list_runs(&join, ragged, joined, shape[joined]);
+    return store;
+}
