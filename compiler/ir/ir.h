@@ -63,6 +63,7 @@ typedef enum {
     OP_SINH,
     OP_COSH,
     OP_TANH,
+    OP_SIGMOID,
     OP_ERF,
     OP_ERFC,
     OP_LGAMMA,
@@ -200,7 +201,7 @@ static inline bool ir_is(const Node *node, double number) {
 }
 /* log(1 + exp(a)) and 1 / (1 + exp(-a)), with values and gradients that never overflow. */
 Node *ir_softplus(Graph *graph, Node *a);
-Node *ir_sigmoid(Graph *graph, Node *a);
+static inline Node *ir_sigmoid(Graph *graph, Node *a) { return ir_unary(graph, OP_SIGMOID, a); }
 
 /* Reductions. The operand need not vary over every axis in `over`. */
 Node *ir_reduce(Graph *graph, Op op, Node *a, Axes over);

@@ -89,6 +89,7 @@ SMOOTH(atan, atan(a), reciprocal(g, ir_shift(g, 1, ir_square(g, a))))
 SMOOTH(sinh, sinh(a), ir_unary(g, OP_COSH, a))
 SMOOTH(cosh, cosh(a), ir_unary(g, OP_SINH, a))
 SMOOTH(tanh, tanh(a), one_minus_square(g, y))
+SMOOTH(sigmoid, 1 / (1 + exp(-a)), ir_sub(g, y, ir_square(g, y)))
 SMOOTH(erf, erf(a), bell(g, a))
 SMOOTH(erfc, erfc(a), ir_neg(g, bell(g, a)))
 SMOOTH(lgamma, log_gamma(a), ir_unary(g, OP_DIGAMMA, a))
@@ -149,6 +150,7 @@ const MapOp map_table[OP_COUNT] = {
     [OP_SINH] = SLEEF(sinh, "u10"),
     [OP_COSH] = SLEEF(cosh, "u10"),
     [OP_TANH] = SLEEF(tanh, "u35"),
+    [OP_SIGMOID] = INSTRUCTION(sigmoid, 1),
     [OP_ERF] = SLEEF(erf, "u10"),
     [OP_ERFC] = SLEEF(erfc, "u15"),
     [OP_LGAMMA] = SLEEF(lgamma, "u10"),

@@ -25,6 +25,7 @@ static bool never_negative(const Node *node, int depth) {
     case OP_ABS:
     case OP_SQRT:
     case OP_EXP:
+    case OP_SIGMOID:
     case OP_LESS:
     case OP_LESS_EQUAL:
     case OP_EQUAL:
@@ -43,7 +44,7 @@ static bool never_negative(const Node *node, int depth) {
 }
 
 static bool has_exponential_factor(const Node *node, int depth) {
-    if (node->op == OP_EXP)
+    if (node->op == OP_EXP || node->op == OP_SIGMOID)
         return true;
     return depth && (node->op == OP_MUL || node->op == OP_DIV) &&
            (has_exponential_factor(node->operands[0], depth - 1) ||
@@ -56,24 +57,8 @@ Node *ir_softplus(Graph *graph, Node *a) {
     return ir_add(graph, ir_select(graph, negative, zero, a), ir_unary(graph, OP_LOG1P, tail));
 }
 
-Node *ir_sigmoid(Graph *graph, Node *a) {
-    return ir_exp(graph, ir_neg(graph, ir_softplus(graph, ir_neg(graph, a))));
-}
-
 /* The `a` of a node that is sigmoid(a), else NULL. */
-static Node *sigmoid_argument(Graph *graph, const Node *node) {
-    if (node->op != OP_EXP || !has_constant(node->operands[0], OP_MUL))
-        return NULL;
-    const Node *softplus = node->operands[0]->operands[1];
-    for (int i = 0; softplus->op == OP_ADD && i < 2; i++) {
-        if (softplus->operands[i]->op != OP_SELECT)
-            continue;
-        Node *a = ir_neg(graph, softplus->operands[i]->operands[2]);
-        if (ir_sigmoid(graph, a) == node)
-            return a;
-    }
-    return NULL;
-}
+static Node *sigmoid_argument(const Node *node) { return node->op == OP_SIGMOID ? node->operands[0] : NULL; }
 
 /* The `a` of a node that is 1 + exp(a), else NULL. */
 static Node *one_plus_exponential(const Node *node) {
@@ -84,6 +69,8 @@ static Node *one_plus_exponential(const Node *node) {
 static Node *simplify_log(Graph *graph, Node *a) {
     if (a->op == OP_EXP)
         return a->operands[0];
+    if (sigmoid_argument(a))
+        return ir_neg(graph, ir_softplus(graph, ir_neg(graph, sigmoid_argument(a))));
     if (one_plus_exponential(a))
         return ir_softplus(graph, one_plus_exponential(a));
     if (a->op != OP_MUL && a->op != OP_DIV)
@@ -98,7 +85,7 @@ static Node *simplify_log(Graph *graph, Node *a) {
 static Node *simplify_log1p(Graph *graph, Node *a) {
     if (a->op == OP_EXP && a->operands[0]->op != OP_SELECT) /* a select is softplus's own */
         return ir_softplus(graph, a->operands[0]);
-    Node *logit = has_constant(a, OP_MUL) ? sigmoid_argument(graph, ir_neg(graph, a)) : NULL;
+    Node *logit = has_constant(a, OP_MUL) ? sigmoid_argument(ir_neg(graph, a)) : NULL;
     return logit ? ir_neg(graph, ir_softplus(graph, logit)) : NULL;
 }
 
@@ -136,7 +123,7 @@ static Node *simplify_sub(Graph *graph, Node *a, Node *b) {
         return ir_neg(graph, b);
     if (a == b)
         return ir_const(graph, 0);
-    Node *logit = ir_is(a, 1) ? sigmoid_argument(graph, b) : NULL;
+    Node *logit = ir_is(a, 1) ? sigmoid_argument(b) : NULL;
     return logit ? ir_sigmoid(graph, ir_neg(graph, logit)) : NULL;
 }
 

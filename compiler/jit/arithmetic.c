@@ -155,6 +155,9 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
         return LLVMBuildFMul(builder, a, b, "");
     case OP_DIV:
         return LLVMBuildFDiv(builder, a, b, "");
+    case OP_SIGMOID:
+        a = emit_map(writer, OP_EXP, (LLVMValueRef[3]){LLVMBuildFNeg(builder, a, "")});
+        return LLVMBuildFDiv(builder, one, LLVMBuildFAdd(builder, one, a, ""), "");
     case OP_GATE:
         return choose(writer, LLVMRealUNE, a, zero, LLVMBuildFMul(builder, a, b, ""), zero);
     case OP_MIN:

@@ -8,3 +8,4 @@ EXTRA_DIST += tests/unit/lower_harness.h
 check_PROGRAMS += tests/unit/lower_random
 check_PROGRAMS += tests/unit/lower
 check_PROGRAMS += tests/unit/operations
+check_PROGRAMS += tests/unit/scan

@@ -1,237 +1,296 @@
-/* Recurrences. One step is compiled as a program of its own, and a routine runs it along the time axis.
+/* Recurrences, and their adjoints.
  *
- * The adjoint needs no routine: the total adjoint of each step obeys a recurrence that runs backward, and
- * given that, the operands' adjoints are plain array expressions. */
-#include "compiler/ir/routine.h"
-#include "compiler/lower/program.h"
+ * The adjoint needs no routine: the total adjoint of each step obeys a recurrence that runs the other way,
+ * and given that, the operands' adjoints are plain array expressions. */
+#include "compiler/lower/scan.h"
 
-#include <string.h>
+#include "compiler/ir/affine.h"
+#include "compiler/ir/passes.h"
 
-typedef struct {
-    Graph *graph;
-    const void *self;
-    Axes axes, batch, core; /* the result's axes, split by whether the recurrence mixes them */
-    Axis *time;
-    Axes bound;  /* the call's bound axes, as the body has them */
-    Node *body;  /* over `holes` and `reads` */
-    Nodes holes; /* an input for each operand */
-    Nodes reads; /* the uses of `self` */
-    Nodes operands;
-    Table recurrent;
-} Scan;
+static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward);
 
-static Node *read_from(Graph *graph, const Scan *scan, Node *whole, const Node *read) {
-    Node *indices[MAX_AXES];
-    for (int i = 0; i < scan->core.count; i++)
-        indices[i] = read->operands[axes_find(scan->axes, scan->core.at[i])];
-    return ir_gather(graph, whole, scan->core, indices);
+static Axes core_axes(const Scan *scan) { return axes_union(scan->graph, AXES(scan->time), scan->across); }
+
+/* The time that is some steps later. */
+static Node *time_after(const Scan *scan, long steps) {
+    return ir_shift(scan->graph, (double)(scan->backward ? -steps : steps), ir_iota(scan->graph, scan->time));
 }
 
-/* `node` with the holes filled, and each read taken from `whole`. */
-static Node *filled(const Scan *scan, Node *node, Node *const *operands, Node *whole) {
+/* `value` at the times that have such a step, else 0. */
+static Node *where_exists(const Scan *scan, long steps, Node *value) {
     Graph *graph = scan->graph;
-    Node **values = NEW(graph->context, Node *, scan->reads.count);
-    for (long i = 0; i < scan->reads.count; i++)
-        values[i] = read_from(graph, scan, whole, scan->reads.items[i]);
-    node = ir_replace(graph, node, (int)scan->reads.count, scan->reads.items, values);
-    return ir_replace(graph, node, (int)scan->holes.count, scan->holes.items, operands);
+    Node *time = time_after(scan, steps), *end = ir_const(graph, (double)scan->time->extent);
+    bool rises = (steps > 0) != scan->backward;
+    return ir_where(graph,
+                    rises ? ir_binary(graph, OP_LESS, time, end)
+                          : ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, 0), time),
+                    value);
 }
 
-typedef struct {
-    Workspace *step;
-    Axes step_axes;
-    double **arrays; /* the operands, the result so far, and the time */
-    double *slice;
-} Runner;
-
-static void *scan_workspace(Context *context, const Node *node, long batch_size) {
-    (void)batch_size;
-    const Scan *scan = node->payload;
+/* An expression over the body's holes and recalls, as one over the call's operands and result. */
+static Node *filled(const Scan *scan, Node *call, Node *node) {
     Graph *graph = scan->graph;
-    int count = node->count;
-    Node **inputs = NEW(context, Node *, count + 2);
-    memcpy((void *)inputs, (void *)scan->holes.items, (size_t)count * sizeof(Node *));
-    inputs[count] = ir_input(graph, "earlier", scan->core);
-    inputs[count + 1] = ir_input(graph, "time", NO_AXES);
-    Node *step =
-        ir_at1(graph, filled(scan, scan->body, inputs, inputs[count]), scan->time, inputs[count + 1]);
-
-    Runner *runner = NEW(context, Runner, 1);
-    Node **output = COPY(context, Node *, &step, 1);
-    Program *program = program_lower(graph, (Function){count + 2, inputs, 1, output});
-    double steps = (double)scan->time->extent * (double)axes_size(call_batch_axes(node));
-    program_expect_runs(program, steps * (node->uses ? USUAL_RUNS : 1));
-    runner->step = program_workspace(program, 1);
-    runner->step_axes = step->axes;
-    runner->arrays = NEW(context, double *, count + 2);
-    for (int i = 0; i < count + 2; i++)
-        runner->arrays[i] = NEW(context, double, axes_size(inputs[i]->axes));
-    runner->slice = NEW(context, double, axes_size(step->axes));
-    return runner;
-}
-
-/* The offset, under `steps` along `axes`, of the cell that is numbered row-major over `layout`. */
-static long offset_of(Axes layout, long cell, Axes axes, const long *steps) {
-    long offset = 0;
-    for (int i = layout.count - 1; i >= 0; cell /= layout.at[i--]->extent)
-        offset += cell % layout.at[i]->extent * steps[axes_find(axes, layout.at[i])];
-    return offset;
-}
-
-static void scan_run(const Frame *frame) {
-    const Scan *scan = frame->node->payload;
-    const Runner *runner = frame->workspace;
-    int count = frame->node->count;
-    Axes whole = axes_canonical(scan->core), across = axes_minus(whole, AXES(scan->time));
-    long in_whole[MAX_AXES], in_slice[MAX_AXES], width = axes_size(across), cells = axes_size(whole);
-    for (int i = 0; i < across.count; i++) {
-        in_whole[i] = axes_stride(whole, across.at[i]);
-        in_slice[i] = axes_stride(runner->step_axes, across.at[i]);
+    Node *result = ir_relabel(graph, call, call->made, core_axes(scan));
+    Nodes from = {0}, to = {0};
+    for (long i = 0; i < scan->recalls.count; i++) {
+        Recall recall = scan->recalls.items[i];
+        Node *indices[MAX_AXES] = {time_after(scan, -recall.lag)};
+        for (int k = 0; k < scan->across.count; k++)
+            indices[k + 1] = recall.node->operands[k];
+        PUSH(graph->context, from, recall.node);
+        PUSH(graph->context, to,
+             where_exists(scan, -recall.lag, ir_gather(graph, result, core_axes(scan), indices)));
     }
-    long time_step = axes_stride(whole, scan->time);
-    double *result = runner->arrays[count];
-    for (long cell = 0; cell < frame_cells(frame); cell++) {
-        for (int i = 0; i < count; i++) {
-            const double *from = frame_at(frame, &frame->operands[i], cell);
-            Axes layout = scan->holes.items[i]->axes;
-            for (long k = 0, size = axes_size(layout); k < size; k++)
-                runner->arrays[i][k] = from[offset_of(layout, k, scan->bound, frame->operands[i].core)];
+    node = ir_replace(graph, node, (int)from.count, from.items, to.items);
+    Node **operands = NEW(graph->context, Node *, call->count);
+    for (int i = 0; i < call->count; i++)
+        operands[i] = ir_relabel(graph, call->operands[i], call->bound, scan->bound);
+    return ir_replace(graph, node, call->count, scan->holes.items, operands);
+}
+
+/* `node` at the time `index`, where `seed` is `later`. What does not rest on the seed is read from where it
+ * stands, so that the operands' adjoints can share it. */
+static Node *delayed(const Scan *scan, Node *node, Node *index, Node *seed, Node *later) {
+    Graph *graph = scan->graph;
+    Table done = {0};
+    *ir_note(graph, &done, seed) = later;
+    Nodes order = ir_postorder(graph, 1, &node);
+    for (long n = 0; n < order.count; n++) {
+        Node *user = order.items[n], **operands = NEW(graph->context, Node *, user->count);
+        bool rests = false;
+        for (int i = 0; i < user->count; i++)
+            rests |= (operands[i] = ir_noted(&done, user->operands[i])) != NULL;
+        for (int i = 0; rests && i < user->count; i++)
+            operands[i] =
+                operands[i] ? operands[i] : ir_gather(graph, user->operands[i], AXES(scan->time), &index);
+        if (rests) {
+            Node *result = ir_rebuild(graph, user, operands);
+            *ir_note(graph, &done, user) = result;
         }
-        memset(result, 0, (size_t)cells * sizeof *result);
-        for (long t = 0; t < scan->time->extent; t++) {
-            *runner->arrays[count + 1] = (double)t;
-            program_run(runner->step, (const double *const *)runner->arrays, &runner->slice);
-            for (long k = 0; k < width; k++)
-                result[t * time_step + offset_of(across, k, across, in_whole)] =
-                    runner->slice[offset_of(across, k, across, in_slice)];
-        }
-        double *to = frame_at(frame, &frame->result, cell);
-        for (long k = 0; k < cells; k++)
-            to[offset_of(whole, k, scan->core, frame->result.core)] = result[k];
     }
+    return ir_noted(&done, node) ? ir_noted(&done, node) : node;
 }
 
-static double scan_flops(const Node *node) { return 100 * (double)axes_size(node->made); }
-
-static long lag_of(Graph *graph, const Scan *scan, const Node *read) {
-    Node *index = read->operands[axes_find(scan->axes, scan->time)];
-    Node *first = ir_at1(graph, index, scan->time, ir_const(graph, 0));
-    Node *second = ir_at1(graph, index, scan->time, ir_const(graph, 1));
-    if (first->op != OP_CONST || first->number >= 0 || !ir_is(second, first->number + 1))
-        context_fail(graph->context, STATUS_INPUT, read->location,
-                     "a recurrence must look a fixed number of positions back, as in `t - 1`");
-    return -(long)first->number;
+/* The gradients of the body, weighted by `seed`, with respect to some of its holes or recalls. */
+static void body_gradients(const Scan *scan, Node *seed, int count, Node *const *of, Node **gradients) {
+    Graph *graph = scan->graph;
+    Node *weighted = ir_sum(graph, ir_mul(graph, seed, scan->body), seed->axes);
+    ir_gradient(graph, weighted, ir_const(graph, 1), count, of, gradients);
 }
 
-/* What the step at each time sends back to the positions that it reads, given that step's `total` adjoint. */
-static Node *sent_back(const Scan *scan, const Node *read, Node *gradient) {
-    Axes across = axes_minus(scan->core, AXES(scan->time));
-    Node *indices[MAX_AXES];
-    for (int i = 0; i < across.count; i++)
-        indices[i] = read->operands[axes_find(scan->axes, across.at[i])];
-    Axes over = axes_minus(axes_minus(read->axes, scan->batch), AXES(scan->time));
-    return ir_scatter(scan->graph, gradient, over, across, indices);
+/* What each step sends back to the step `lag` before it, given the gradient of each recall. */
+static Node *sent_back(const Scan *scan, long lag, Node *const *gradients) {
+    Graph *graph = scan->graph;
+    Node *sent = ir_const(graph, 0);
+    for (long i = 0; i < scan->recalls.count; i++) {
+        const Node *read = scan->recalls.items[i].node;
+        if (scan->recalls.items[i].lag == lag)
+            sent = ir_add(graph, sent,
+                          ir_scatter(graph, gradients[i], axes_minus(read->axes, AXES(scan->time)),
+                                     scan->across, read->operands));
+    }
+    return sent;
+}
+
+/* The adjoint of each step's value, with what reaches it through later steps. */
+static Node *total_adjoint(const Scan *scan, Node *call, Node *adjoint) {
+    Graph *graph = scan->graph;
+    int count = (int)scan->recalls.count;
+    Node **reads = NEW(graph->context, Node *, count), **gradients = NEW(graph->context, Node *, count);
+    for (int i = 0; i < count; i++)
+        reads[i] = scan->recalls.items[i].node;
+    Node *seed = ir_input(graph, "seed", core_axes(scan)), *indices[MAX_AXES];
+    body_gradients(scan, seed, count, reads, gradients);
+    Axes axes = axes_union(graph, core_axes(scan), call_batch_axes(call));
+    for (int k = 1; k < axes.count; k++)
+        indices[k] = ir_iota(graph, axes.at[k]);
+    Node *step = ir_relabel(graph, adjoint, call->made, core_axes(scan));
+    for (int i = 0; i < count; i++) {
+        long lag = scan->recalls.items[i].lag;
+        if (i > 0 && lag == scan->recalls.items[i - 1].lag)
+            continue;
+        indices[0] = time_after(scan, lag);
+        Node *later = ir_variable(graph, seed, USES_FORMAL, axes.count, indices, NO_AXES);
+        Node *sent = filled(scan, call, sent_back(scan, lag, gradients));
+        step = ir_add(graph, step, where_exists(scan, lag, delayed(scan, sent, indices[0], seed, later)));
+    }
+    return scan_along(graph, step, seed, axes, scan->time, !scan->backward);
 }
 
 static Node *scan_adjoint(Graph *graph, Node *node, int operand, Node *adjoint) {
     const Scan *scan = node->payload;
-    Context *context = graph->context;
-    Node **operands = NEW(context, Node *, node->count);
-    for (int i = 0; i < node->count; i++)
-        operands[i] = ir_relabel(graph, node->operands[i], node->bound, scan->bound);
-    Node *result = ir_relabel(graph, node, node->made, scan->core),
-         *seed = ir_input(graph, "seed", scan->core);
-    /* The product makes the body vary over every core axis, and the reads' batch axes are not summed. */
-    Node *body = ir_sum(graph, ir_mul(graph, seed, scan->body), scan->core), *one = ir_const(graph, 1);
-
-    Axes axes = axes_union(graph, scan->core, call_batch_axes(node));
-    Node *time = ir_iota(graph, scan->time), *last = ir_const(graph, (double)(scan->time->extent - 1));
-    Node *mirror = ir_sub(graph, last, time), *step = ir_relabel(graph, adjoint, node->made, scan->core);
-    step = ir_gather(graph, step, AXES(scan->time), &mirror);
-    for (long i = 0; i < scan->reads.count; i++) {
-        Node *read = scan->reads.items[i], *gradient, *indices[MAX_AXES];
-        double lag = (double)lag_of(graph, scan, read);
-        for (int k = 0; k < axes.count; k++)
-            indices[k] = axes.at[k] == scan->time ? ir_shift(graph, -lag, time) : ir_iota(graph, axes.at[k]);
-        Node *later = ir_variable(graph, node, USES_FORMAL, axes.count, indices, NO_AXES);
-        Node *plain = ir_input(graph, "read", axes_minus(read->axes, scan->batch));
-        ir_gradient(graph, ir_replace(graph, body, 1, &read, &plain), one, 1, &plain, &gradient);
-        gradient = sent_back(scan, read, ir_replace(graph, gradient, 1, &plain, &read));
-        /* The seed is marked as a variable meanwhile, so that the change of time moves past it. */
-        Node *mark = ir_variable(graph, seed, USES_FORMAL, scan->core.count - 1, indices + 1, NO_AXES);
-        gradient = filled(scan, ir_replace(graph, gradient, 1, &seed, &mark), operands, result);
-        gradient = ir_at1(graph, gradient, scan->time, ir_shift(graph, lag, mirror));
-        gradient = ir_replace(graph, gradient, 1, &mark, &later);
-        Node *exists = ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, lag), time);
-        step = ir_add(graph, step, ir_where(graph, exists, gradient));
+    int key[] = {node->id, adjoint->id};
+    Node **gradients = *table_value(graph->context, scan->totals, key, sizeof key);
+    if (!gradients) {
+        gradients = NEW(graph->context, Node *, node->count);
+        Node *seed = ir_input(graph, "seed", core_axes(scan)), *total = total_adjoint(scan, node, adjoint);
+        body_gradients(scan, seed, node->count, scan->holes.items, gradients);
+        for (int i = 0; i < node->count; i++)
+            gradients[i] = ir_replace(graph, filled(scan, node, gradients[i]), 1, &seed, &total);
+        *table_value(graph->context, scan->totals, key, sizeof key) = (void *)gradients;
     }
-    Node *total = ir_gather(graph, ir_scan(graph, step, node, axes, scan->time), AXES(scan->time), &mirror);
-
-    Node *gradient;
-    ir_gradient(graph, body, one, 1, &scan->holes.items[operand], &gradient);
-    gradient = filled(scan, ir_replace(graph, gradient, 1, &seed, &total), operands, result);
-    gradient = ir_sum(graph, gradient, axes_minus(call_batch_axes(node), node->operands[operand]->axes));
+    Node *gradient =
+        ir_sum(graph, gradients[operand], axes_minus(call_batch_axes(node), node->operands[operand]->axes));
     return ir_relabel(graph, gradient, scan->bound, node->bound);
 }
 
-static const Routine scan_routine = {"scan", scan_workspace, scan_run, scan_flops, scan_adjoint};
+static double scan_flops(const Node *node) {
+    const Scan *scan = node->payload;
+    Nodes order = ir_postorder(scan->graph, 1, &scan->body);
+    double flops = 0;
+    for (long n = 0; n < order.count; n++) {
+        const Node *part = order.items[n];
+        flops += op_is_map(part->op) ? (double)axes_size(part->axes) : 0;
+    }
+    return flops;
+}
 
-/* The body with a hole for each largest part that does not recur. Reads lose their batch indices. */
-static Node *hollowed(Scan *scan, Node *node, Table *done) {
+const Routine scan_routines[] = {{"scan", scan_workspace, scan_run, scan_flops, scan_adjoint},
+                                 {"scan32", scan_workspace, scan_run, scan_flops, NULL}};
+
+/* A scan in the making. */
+typedef struct {
+    Scan *scan;
+    const void *self;
+    Axes axes, batch; /* the array's own axes, and those of the result that no step mixes */
+    Nodes operands;
+    Table recurrent, done;
+} Hollower;
+
+static Node *hollowed(Hollower *hollower, Node *node);
+
+_Noreturn static void refuse_lag(const Scan *scan, const Node *node) {
+    context_fail(scan->graph->context, STATUS_INPUT, node->location,
+                 "a recurrence must look a fixed number of positions back, as in `t - 1`");
+}
+
+static long lag_of(const Scan *scan, const Node *read, Node *index) {
+    Node *first = ir_at1(scan->graph, index, scan->time, ir_const(scan->graph, 0));
+    long slope;
+    if (!ir_is_affine(index) || !ir_slope(index, scan->time, &slope) || slope != 1 || first->op != OP_CONST ||
+        (scan->backward ? first->number <= 0 : first->number >= 0))
+        refuse_lag(scan, read);
+    return (long)MIN(MAX(first->number, -first->number), (double)scan->time->extent);
+}
+
+/* The read over `across`, and then over time, so that the node varies over that too. Recalls stay sorted. */
+static Node *recalled(Hollower *hollower, const Node *read) {
+    Scan *scan = hollower->scan;
     Graph *graph = scan->graph;
-    Node *result = ir_noted(done, node);
-    if (result || node->op == OP_CONST)
-        return result ? result : node;
-    if (!ir_noted(&scan->recurrent, node)) {
-        Axes own = axes_minus(node->axes, scan->batch);
-        result = ir_input(graph, "operand", own);
-        scan->bound = axes_union(graph, scan->bound, own);
-        PUSH(graph->context, scan->holes, result);
-        PUSH(graph->context, scan->operands, node);
-    } else if (node->op == OP_VARIABLE && node->payload == scan->self) {
-        Node *indices[MAX_AXES];
-        for (int i = 0; i < node->count; i++) {
-            indices[i] = axes_has(scan->batch, scan->axes.at[i]) ? ir_const(graph, 0) : node->operands[i];
-            if (indices[i]->uses || axes_common(indices[i]->axes, scan->batch).count)
-                context_fail(graph->context, STATUS_INPUT, node->location,
-                             "a recurrence may only be indexed by positions and data");
-        }
-        result = ir_variable(graph, scan->self, USES_FORMAL, node->count, indices, NO_AXES);
-        lag_of(graph, scan, result);
-        PUSH(graph->context, scan->reads, result);
+    Node *indices[MAX_AXES], *time = read->operands[axes_find(hollower->axes, scan->time)];
+    for (int i = 0; i < scan->across.count; i++) {
+        int place = axes_find(hollower->axes, scan->across.at[i]);
+        Node *index = place < 0 ? ir_iota(graph, scan->across.at[i]) : read->operands[place];
+        if (ir_noted(&hollower->recurrent, index))
+            context_fail(graph->context, STATUS_INPUT, read->location,
+                         "a recurrence may only be indexed by positions and data");
+        indices[i] = hollowed(hollower, index);
+    }
+    indices[scan->across.count] = time;
+    Recall recall = {ir_variable(graph, scan, USES_FORMAL, scan->across.count + 1, indices, NO_AXES),
+                     lag_of(scan, read, time)};
+    for (long i = 0; i < scan->recalls.count; i++)
+        if (scan->recalls.items[i].node == recall.node)
+            return recall.node;
+    PUSH(graph->context, scan->recalls, recall);
+    for (long i = scan->recalls.count - 1; i > 0 && scan->recalls.items[i - 1].lag > recall.lag; i--) {
+        scan->recalls.items[i] = scan->recalls.items[i - 1];
+        scan->recalls.items[i - 1] = recall;
+    }
+    return recall.node;
+}
+
+static Node *hole_for(Hollower *hollower, Node *operand) {
+    Scan *scan = hollower->scan;
+    Graph *graph = scan->graph;
+    Axes own = axes_minus(operand->axes, hollower->batch);
+    if (!operand->uses && own.count == operand->axes.count && !axes_has(own, scan->time))
+        return operand;
+    Node *hole = ir_input(graph, "operand", own);
+    scan->bound = axes_union(graph, scan->bound, own);
+    PUSH(graph->context, scan->holes, hole);
+    PUSH(graph->context, hollower->operands, operand);
+    return hole;
+}
+
+/* A step sees one time of each array, so a table that the state looks up along time gets another axis. */
+static Node *looked_up(Hollower *hollower, const Node *gather) {
+    Graph *graph = hollower->scan->graph;
+    Axis *time = hollower->scan->time, *other = axis_clone(graph, time);
+    if (gather->op != OP_GATHER || ir_noted(&hollower->recurrent, gather->operands[0]))
+        refuse_lag(hollower->scan, gather);
+    Node *indices[MAX_AXES];
+    Axes bound = gather->bound;
+    bound.at[axes_find(bound, time)] = other;
+    for (int i = 0; i < bound.count; i++)
+        indices[i] = hollowed(hollower, gather->operands[i + 1]);
+    return ir_gather(graph,
+                     hole_for(hollower, ir_relabel(graph, gather->operands[0], AXES(time), AXES(other))),
+                     bound, indices);
+}
+
+static bool is_read(const Hollower *hollower, const Node *node) {
+    return node->op == OP_VARIABLE && node->payload == hollower->self;
+}
+
+/* The body with a hole for each largest part that does not recur. */
+static Node *hollowed(Hollower *hollower, Node *node) {
+    Graph *graph = hollower->scan->graph;
+    Node *result = ir_noted(&hollower->done, node);
+    if (result)
+        return result;
+    if (!ir_noted(&hollower->recurrent, node)) {
+        result = hole_for(hollower, node);
+    } else if (is_read(hollower, node)) {
+        result = recalled(hollower, node);
+    } else if (axes_has(node->bound, hollower->scan->time)) {
+        result = looked_up(hollower, node);
     } else {
         Node **operands = NEW(graph->context, Node *, node->count);
         for (int i = 0; i < node->count; i++)
-            operands[i] = hollowed(scan, node->operands[i], done);
+            operands[i] = hollowed(hollower, node->operands[i]);
         result = ir_rebuild(graph, node, operands);
     }
-    return *ir_note(graph, done, node) = result;
+    return *ir_note(graph, &hollower->done, node) = result;
 }
 
-Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time) {
-    Scan *scan = NEW(graph->context, Scan, 1);
-    *scan = (Scan){.graph = graph, .self = self, .axes = axes, .time = time};
-    scan->batch = axes_minus(axes_union(graph, axes, body->axes), AXES(time));
+/* Notes the nodes that recur, and leaves in the batch only the axes that none of them mixes. */
+static void find_recurrent(Hollower *hollower, Node *body) {
+    Graph *graph = hollower->scan->graph;
     Nodes order = ir_postorder(graph, 1, &body);
     for (long n = 0; n < order.count; n++) {
         Node *node = order.items[n];
-        bool is_read = node->op == OP_VARIABLE && node->payload == self, recurs = is_read;
+        bool recurs = is_read(hollower, node);
         for (int i = 0; i < node->count; i++) {
-            recurs |= ir_noted(&scan->recurrent, node->operands[i]) != NULL;
-            if (is_read && node->operands[i] != ir_iota(graph, axes.at[i]))
-                scan->batch = axes_minus(axes_minus(scan->batch, AXES(axes.at[i])), node->operands[i]->axes);
+            recurs |= ir_noted(&hollower->recurrent, node->operands[i]) != NULL;
+            if (is_read(hollower, node) && node->operands[i] != ir_iota(graph, hollower->axes.at[i]))
+                hollower->batch = axes_minus(axes_minus(hollower->batch, AXES(hollower->axes.at[i])),
+                                             node->operands[i]->axes);
         }
-        if (!recurs)
-            continue;
-        *ir_note(graph, &scan->recurrent, node) = node;
-        scan->batch = axes_minus(scan->batch, node->bound); /* a sum or a gather mixes its positions */
+        if (recurs) {
+            *ir_note(graph, &hollower->recurrent, node) = node;
+            hollower->batch = axes_minus(axes_minus(hollower->batch, node->bound), node->made);
+        }
     }
-    if (!ir_noted(&scan->recurrent, body))
+}
+
+static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward) {
+    Context *context = graph->context;
+    Scan *scan = NEW(context, Scan, 1);
+    *scan =
+        (Scan){graph, time, backward, .totals = NEW(context, Table, 1), .programs = NEW(context, Table, 1)};
+    Axes others = axes_minus(axes_union(graph, axes, body->axes), AXES(time));
+    Hollower hollower = {scan, self, axes, .batch = others};
+    find_recurrent(&hollower, body);
+    if (!ir_noted(&hollower.recurrent, body))
         return body;
-    scan->core = axes_union(graph, AXES(time), axes_minus(axes_union(graph, axes, body->axes), scan->batch));
-    scan->bound = scan->core;
-    Table done = {0};
-    scan->body = hollowed(scan, body, &done);
-    return ir_call(graph, &scan_routine, scan, (int)scan->operands.count, scan->operands.items, scan->bound,
-                   scan->core);
+    scan->across = axes_minus(others, hollower.batch);
+    scan->bound = core_axes(scan);
+    scan->body = hollowed(&hollower, body);
+    return ir_call(graph, scan_routines, scan, (int)hollower.operands.count, hollower.operands.items,
+                   scan->bound, core_axes(scan));
+}
+
+Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time) {
+    return scan_along(graph, body, self, axes, time, false);
 }

@@ -8,9 +8,11 @@ libtacit_a_SOURCES += \
 	runtime/linalg/pattern.c runtime/linalg/pattern.h \
 	runtime/linalg/probe.c runtime/linalg/probe.h \
 	runtime/linalg/small_template.h \
+	runtime/linalg/spectral.c runtime/linalg/spectral.h runtime/linalg/spectral_template.h \
 	runtime/linalg/tree.c runtime/linalg/tree.h \
 	compiler/ir/matrix.c compiler/ir/sparse.c compiler/ir/sparse.h
 
+check_PROGRAMS += tests/unit/convolution
 check_PROGRAMS += tests/unit/matrix
 check_PROGRAMS += tests/unit/sparse
 EXTRA_DIST += tests/unit/matrix_check.h tests/unit/sparse_system.h

@@ -1,17 +1,6 @@
 /* The schedule: tiles, chunks, blocking and memory, at sizes where they come into play. */
 #include "tests/unit/lower_harness.h"
 
-static int open_bench(void **state) {
-    Bench bench = bench_open(1);
-    *state = COPY(bench.context, Bench, &bench, 1);
-    return 0;
-}
-
-static int close_bench(void **state) {
-    context_destroy(((Bench *)*state)->context);
-    return 0;
-}
-
 static void assert_listing(Program *program, const char *part) {
     const char *listing = program_emit(program, EMIT_LOOPS);
     if (!strstr(listing, part))
@@ -20,16 +9,6 @@ static void assert_listing(Program *program, const char *part) {
 
 static Node *contract(Bench *bench, Node *a, Node *b, Axis *over) {
     return ir_sum(bench->graph, ir_mul(bench->graph, a, b), AXES(over));
-}
-
-/* The value, then the gradient of each input. */
-static Function with_gradient(Bench *bench, Node *value) {
-    int count = 1 + (int)bench->inputs.count;
-    Node **roots = NEW(bench->context, Node *, count);
-    roots[0] = value;
-    ir_gradient(bench->graph, value, ir_const(bench->graph, 1), count - 1, bench->inputs.items, roots + 1);
-    ir_optimise(bench->graph, count, roots);
-    return bench_function(bench, count, roots);
 }
 
 static void outputs_may_be_any_node(void **state) {
@@ -54,7 +33,7 @@ static void a_mixture_never_holds_points_by_clusters(void **state) {
     Axis *point = bench_axis(bench, 20003), *cluster = bench_axis(bench, 19), *feature = bench_axis(bench, 7);
     Node *scores = contract(bench, bench_input(bench, AXES(cluster, feature), -1, 1),
                             bench_table(bench, AXES(feature, point), -3, 4), feature);
-    Function function = with_gradient(
+    Function function = bench_with_gradient(
         bench, ir_sum(bench->graph, ir_logsumexp(bench->graph, scores, AXES(cluster)), AXES(point)));
     Program *program = assert_compiles(bench, function.output_count, function.outputs);
     assert_true(program_cost(program).bytes < 8.0 * 19 * 20003 / 8);
@@ -68,7 +47,7 @@ static Function squared_kernel_mean(Bench *bench, long points) {
     Node *gap = ir_sub(graph, bench_input(bench, AXES(side, point), -1, 1),
                        bench_input(bench, AXES(side, centre), -1, 1));
     Node *mean = ir_sum(graph, ir_exp(graph, ir_neg(graph, contract(bench, gap, gap, side))), AXES(point));
-    return with_gradient(bench, contract(bench, mean, mean, centre));
+    return bench_with_gradient(bench, contract(bench, mean, mean, centre));
 }
 
 static void large_arrays_are_recomputed(void **state) {
@@ -189,22 +168,20 @@ static void too_much_memory_is_refused(void **state) {
     assert_non_null(strstr(bench->context->messages.items[0].text, "GB of working memory"));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, open_bench, close_bench)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(outputs_may_be_any_node),
-        TEST(a_mixture_never_holds_points_by_clusters),
-        TEST(large_arrays_are_recomputed),
-        TEST(memory_does_not_grow_with_the_points),
-        TEST(symmetric_sums_are_halved),
-        TEST(large_products_match),
-        TEST(scatters_and_calls_run_in_chunks),
-        TEST(a_maximum_keeps_nan_from_any_place),
-        TEST(logsumexp_survives_huge_products),
-        TEST(lanes_keep_to_themselves),
-        TEST(long_chains_compile),
-        TEST(too_much_memory_is_refused),
+        BENCH_TEST(outputs_may_be_any_node),
+        BENCH_TEST(a_mixture_never_holds_points_by_clusters),
+        BENCH_TEST(large_arrays_are_recomputed),
+        BENCH_TEST(memory_does_not_grow_with_the_points),
+        BENCH_TEST(symmetric_sums_are_halved),
+        BENCH_TEST(large_products_match),
+        BENCH_TEST(scatters_and_calls_run_in_chunks),
+        BENCH_TEST(a_maximum_keeps_nan_from_any_place),
+        BENCH_TEST(logsumexp_survives_huge_products),
+        BENCH_TEST(lanes_keep_to_themselves),
+        BENCH_TEST(long_chains_compile),
+        BENCH_TEST(too_much_memory_is_refused),
     };
     return cmocka_run_group_tests(tests, without_cache, NULL);
 }

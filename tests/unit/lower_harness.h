@@ -64,6 +64,35 @@ static inline Function bench_function(const Bench *bench, int count, Node *const
     return (Function){(int)bench->inputs.count, bench->inputs.items, count, outputs};
 }
 
+/* The value, then the gradient of its sum with respect to each input. */
+static inline Function bench_with_gradient(Bench *bench, Node *value) {
+    int count = 1 + (int)bench->inputs.count;
+    Node **roots = NEW(bench->context, Node *, count);
+    roots[0] = value;
+    ir_gradient(bench->graph, value, ir_const(bench->graph, 1), count - 1, bench->inputs.items, roots + 1);
+    ir_optimise(bench->graph, count, roots);
+    return bench_function(bench, count, roots);
+}
+
+/* The squared length of the gradient, whose own gradient holds second derivatives. */
+static inline Node *bench_penalty(Bench *bench, Node *value) {
+    Function function = bench_with_gradient(bench, value);
+    Node *total = ir_const(bench->graph, 0);
+    for (int i = 1; i < function.output_count; i++)
+        total = ir_add(
+            bench->graph, total,
+            ir_sum(bench->graph, ir_square(bench->graph, function.outputs[i]), function.outputs[i]->axes));
+    return total;
+}
+
+static inline int bench_count_calls(Bench *bench, Function function, const Routine *routine) {
+    Nodes order = ir_postorder(bench->graph, function.output_count, function.outputs);
+    int count = 0;
+    for (long i = 0; i < order.count; i++)
+        count += order.items[i]->routine == routine;
+    return count;
+}
+
 /* Interprets if there is no workspace. Checks that nothing is written past an output. */
 static inline double **bench_run(Bench *bench, Function function, Workspace *workspace) {
     double **outputs = NEW(bench->context, double *, function.output_count);
@@ -120,6 +149,19 @@ static inline Program *assert_compiles_in(Bench *bench, int count, Node *const *
 static inline Program *assert_compiles(Bench *bench, int count, Node *const *outputs) {
     return assert_compiles_in(bench, count, outputs, PRECISION_DOUBLE);
 }
+
+static inline int open_bench(void **state) {
+    Bench bench = bench_open(1);
+    *state = COPY(bench.context, Bench, &bench, 1);
+    return 0;
+}
+
+static inline int close_bench(void **state) {
+    context_destroy(((Bench *)*state)->context);
+    return 0;
+}
+
+#define BENCH_TEST(name) cmocka_unit_test_setup_teardown(name, open_bench, close_bench)
 
 /* A group set-up after which no test reads or fills the user's cache. */
 static inline int without_cache(void **state) {
