@@ -15,6 +15,7 @@ static bool (*const rules[])(Plan *) = {
     rule_markov,
     rule_inducing,
     rule_gaussian,
+    rule_responsibilities,
     rule_enumerate,
     rule_chain,
     rule_assign,
@@ -27,11 +28,7 @@ static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfi
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_stochastically,
-    drive_by_sites,
-    drive_by_lloyd,
-    drive_by_sweeps,
-    drive_by_gradient,
+    drive_stochastically, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
 };
 
 static Term law_term(Plan *plan, const Law *law, Node *value, Location location) {

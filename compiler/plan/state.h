@@ -95,8 +95,8 @@ struct Plan {
     Explanation explanation;
     struct Coordinates *coordinates;
     struct Spheres *spheres; /* assignments that are left to Lloyd's algorithm, or NULL */
-    struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
-    Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
+    struct Sweeps *sweeps;   /* what rules have asked of the fixed-point driver, or NULL */
+    Node *total;             /* the sum of the terms, over the problems, once no latent is pending */
     Driver driver;
 };
 
@@ -106,6 +106,7 @@ bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_sampled(Plan *plan);
 bool rule_gaussian(Plan *plan);
+bool rule_responsibilities(Plan *plan);
 bool rule_enumerate(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);

@@ -91,7 +91,7 @@ bool rule_assign(Plan *plan) {
         Axis *level = variable->role == ROLE_PARAM ? local_levels(plan, variable) : NULL;
         if (!level)
             continue;
-        const char *obstacle = NULL;
+        const char *obstacle = local_declined(plan, variable);
         for (long t = 0; t < plan->terms.count && !obstacle; t++)
             obstacle = term_obstacle(plan, &plan->terms.items[t], variable);
         if (obstacle) {

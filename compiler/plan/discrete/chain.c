@@ -39,7 +39,8 @@ bool chain_neighbours(Graph *graph, Node **uses, int *slot) {
 }
 
 Node *chain_overruns(Graph *graph, const Chain *chain, const Node *use) {
-    Node *time = use->operands[chain->slot], *end = ir_const(graph, (double)chain->plates.at[chain->slot]->extent);
+    Node *time = use->operands[chain->slot],
+         *end = ir_const(graph, (double)chain->plates.at[chain->slot]->extent);
     return time->op == OP_IOTA && time->axes.at[0]->extent <= chain->plates.at[chain->slot]->extent
                ? ir_const(graph, 0)
                : evaluate_node(graph, ir_binary(graph, OP_LESS_EQUAL, end, time));
@@ -74,9 +75,9 @@ static void tabulate(Plan *plan, Term term, Chain *chain) {
         Node *overruns = chain_overruns(graph, chain, uses.items[0]);
         Term inside = term;
         inside.mask = ir_and(graph, term.mask, ir_not(graph, overruns));
-        chain->steps =
-            ir_add(graph, chain->steps,
-                   local_table(plan, &inside, uses.items, AXES(trellis->level, trellis->previous), chain->plates));
+        chain->steps = ir_add(
+            graph, chain->steps,
+            local_table(plan, &inside, uses.items, AXES(trellis->level, trellis->previous), chain->plates));
         term.mask = ir_and(graph, term.mask, overruns);
         term.log = ir_replace(graph, term.log, 1, uses.items, uses.items + 1);
     }
@@ -159,7 +160,7 @@ bool rule_chain(Plan *plan) {
         if (!level)
             continue;
         Chain chain = {.variable = variable, .plates = local_plates(plan, variable), .slot = -1};
-        const char *obstacle = local_declined(variable);
+        const char *obstacle = local_declined(plan, variable);
         for (long t = 0; t < plan->terms.count && !obstacle; t++)
             obstacle = term_obstacle(plan, &plan->terms.items[t], &chain);
         if (obstacle || chain.slot < 0) {

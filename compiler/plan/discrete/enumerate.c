@@ -38,7 +38,7 @@ static const char *term_obstacle(Plan *plan, const Term *term, const Variable *v
 }
 
 static const char *find_obstacle(Plan *plan, const Variable *variable) {
-    const char *obstacle = local_declined(variable);
+    const char *obstacle = local_declined(plan, variable);
     for (long t = 0; t < plan->terms.count && !obstacle; t++)
         obstacle = term_obstacle(plan, &plan->terms.items[t], variable);
     return obstacle;

@@ -66,7 +66,23 @@ Axis *local_levels(Plan *plan, const Variable *variable) {
 
 bool local_is_level(const Axis *axis) { return axis->name == LEVEL; }
 
-const char *local_declined(const Variable *variable) {
+static Nodes uses_in(Graph *graph, Node *node, const Variable *variable) {
+    Nodes all = variable_uses(graph, node), uses = {0};
+    for (long i = 0; i < all.count; i++)
+        if (node_variable(all.items[i]) == variable)
+            PUSH(graph->context, uses, all.items[i]);
+    return uses;
+}
+
+const char *local_declined(Plan *plan, const Variable *variable) {
+    for (long i = 0; i < plan->pending.count; i++) {
+        const Process *process = plan->pending.items[i]->process;
+        if (process &&
+            uses_in(plan->graph, plan_expand(plan, ir_add(plan->graph, process->mean, process->covariance)),
+                    variable)
+                .count)
+            return "it enters the prior of a random function that is not integrated out";
+    }
     return variable->guide || (variable->infer.method && strcmp(variable->infer.method, "exact") != 0)
                ? "the model asks for another method"
                : NULL;
@@ -78,14 +94,6 @@ Axes local_plates(Plan *plan, const Variable *variable) {
     if (slot >= 0)
         plates.at[slot] = plan->problem;
     return plates;
-}
-
-static Nodes uses_in(Graph *graph, Node *node, const Variable *variable) {
-    Nodes all = variable_uses(graph, node), uses = {0};
-    for (long i = 0; i < all.count; i++)
-        if (node_variable(all.items[i]) == variable)
-            PUSH(graph->context, uses, all.items[i]);
-    return uses;
 }
 
 static Node *dissolve_gather(Graph *graph, Node *node, void *state) {

@@ -11,8 +11,8 @@
 Axis *local_levels(Plan *plan, const Variable *variable);
 /* Whether the axis is such a one, or a clone of it. */
 bool local_is_level(const Axis *axis);
-/* Why the model does not want the variable summed out exactly; NULL if it does. */
-const char *local_declined(const Variable *variable);
+/* Why the variable may not be removed from the terms as they stand; NULL if it may. */
+const char *local_declined(Plan *plan, const Variable *variable);
 /* The variable's axes, with the plan's own in place of the one that runs over separate problems. */
 Axes local_plates(Plan *plan, const Variable *variable);
 

@@ -198,6 +198,43 @@ static void consider_folding(System *system, GaussianSource *source) {
         uses.items[u].piece->as_rows |= source->folded;
 }
 
+/* Earlier rows of the source whose sites are those of `call`, which is over `axis`; or NULL. */
+static const Rows *same_sites(const System *system, const GaussianSource *source, Node *call, Axis *axis) {
+    Graph *graph = system->graph;
+    for (long r = 0; r < system->rows.count; r++) {
+        const Rows *rows = system->rows.items[r];
+        bool same = rows->sites_of == source && rows->axis->extent == axis->extent;
+        const Node *other =
+            same ? ir_rename(graph, rows->form.parts.items[0].use, AXES(rows->axis), AXES(axis)) : NULL;
+        for (int i = 0; same && i < call->count; i++) {
+            Node *input = i + 1 == call->count ? process_input(graph, call) : call->operands[i];
+            Node *gap =
+                ir_sub(graph, input, i + 1 == call->count ? process_input(graph, other) : other->operands[i]);
+            same = !gap->uses && ir_is(evaluate_node(graph, gap), 0);
+        }
+        if (same)
+            return rows;
+    }
+    return NULL;
+}
+
+static const Rows *add_sites(System *system, GaussianSource *source, Node *call, Axis *classes, long *next) {
+    Graph *graph = system->graph;
+    /* Where the calls are all distinct the classes borrow their axis, and rows need one of their own. */
+    Axis *axis = axis_clone(graph, classes);
+    Part part = {ir_rename(graph, call, AXES(classes), AXES(axis)), ir_const(graph, 1), NO_AXES};
+    Rows rows = {.axis = axis,
+                 .form.constant = ir_const(graph, 0),
+                 .mask = ir_const(graph, 1),
+                 .sites_of = source,
+                 .first_site = *next};
+    PUSH(system->context, rows.form.parts, system_settled(system, part));
+    *next += axis->extent;
+    const Rows *added = add_rows(system, rows);
+    note_incidences(system, source, added, rows.form.parts.items[0]);
+    return added;
+}
+
 /* One row and one unknown for each distinct input of each copy. */
 static void keep_function(System *system, GaussianSource *source, long *next) {
     Graph *graph = system->graph;
@@ -207,22 +244,14 @@ static void keep_function(System *system, GaussianSource *source, long *next) {
         bool flattened = uses.items[u].piece->as_rows;
         Node *call = part_of(uses.items[u], flattened).use;
         Classes sites = sites_of(system, uses.items[u], flattened);
-        /* Where the calls are all distinct the classes borrow their axis, and rows need one of their own. */
-        Axis *axis = axis_clone(graph, sites.axis);
-        Node *at_sites =
-            ir_rename(graph, classes_compress(graph, &sites, call), AXES(sites.axis), AXES(axis));
-        Rows rows = {
-            .axis = axis, .form.constant = ir_const(graph, 0), .sites_of = source, .first_site = *next};
-        PUSH(system->context, rows.form.parts,
-             system_settled(system, (Part){at_sites, ir_const(graph, 1), NO_AXES}));
-        rows.mask = ir_const(graph, 1);
-        note_incidences(system, source, add_rows(system, rows), rows.form.parts.items[0]);
+        Node *distinct = classes_compress(graph, &sites, call);
+        const Rows *rows = same_sites(system, source, distinct, sites.axis);
+        rows = rows ? rows : add_sites(system, source, distinct, sites.axis, next);
         for (long i = 0, cells = axes_size(sites.domain); i < cells; i++)
-            sites.of_cell[i] += sites.of_cell[i] < 0 ? 0 : (int)*next;
+            sites.of_cell[i] += sites.of_cell[i] < 0 ? 0 : (int)rows->first_site;
         Node *position = classes_node(graph, &sites), *earlier = ir_noted(&system->positions, call);
-        *ir_note(graph, &system->positions, call) =
-            earlier ? ir_binary(graph, OP_MAX, earlier, position) : position;
-        *next += axis->extent;
+        position = earlier ? ir_binary(graph, OP_MAX, earlier, position) : position;
+        *ir_note(graph, &system->positions, call) = position;
     }
     source->count = *next - source->first;
     for (long r = first_rows; r < system->rows.count; r++) {

@@ -57,6 +57,9 @@ static bool ties(Plan *plan, const Term *term, const Node *use, const Node *othe
     bool few_scales = variable->type.support != SUPPORT_POSITION &&
                       variable->type.support != SUPPORT_BINARY && axes_size(variable->axes) <= MOST_TIED &&
                       !plan_normal_prior(plan, variable, &prior);
+    for (int i = 0; i < variable->axes.count; i++)
+        if (other->operands[i]->uses & USES_LATENT) /* its positions are those of the latent that picks it */
+            return false;
     Axes plates = axes_common(term->plates, other->axes);
     for (int i = 0; i < node_variable(use)->axes.count; i++) {
         plates = use->operands[i]->op == OP_IOTA ? axes_minus(plates, use->operands[i]->axes) : plates;

@@ -1,0 +1,155 @@
+/* The rule for a discrete latent that picks among Gaussian latents, so that neither can be removed exactly.
+ * Each position gets responsibilities r, and each term is replaced by its expectation under them. The terms
+ * are then quadratic in the Gaussian latents, which the Gaussian rule integrates out: a collapsed bound.
+ *
+ * With the Gaussians' posterior held, the bound is highest at r = softmax(log r + its gradient in r). */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/discrete/closed.h"
+#include "compiler/plan/discrete/local.h"
+#include "compiler/plan/discrete/regroup.h"
+#include "compiler/plan/discrete/seed.h"
+#include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/saved.h"
+
+enum { STARTS = 2 };
+
+typedef struct {
+    const Block *block;
+    Axis *level;
+    Seeder *seeder;
+} Responsibilities;
+
+/* Whether the latent's terms would be quadratic in some Gaussian latents, once it is taken as known. */
+static bool picks_gaussians(Plan *plan, const Variable *variable) {
+    Variables gaussians = {0};
+    NormalPrior prior;
+    for (long i = 0; i < plan->pending.count; i++)
+        if (!plan->pending.items[i]->guide && plan_normal_prior(plan, plan->pending.items[i], &prior))
+            PUSH(plan->context, gaussians, plan->pending.items[i]);
+    Members members = members_of(plan->graph, gaussians);
+    bool picks = false;
+    for (long t = 0; t < plan->terms.count; t++) {
+        const Term *term = &plan->terms.items[t];
+        Nodes uses = local_uses(plan, term, variable);
+        Quadratic quadratic;
+        if (!uses.count)
+            continue;
+        if (uses.count > 1 || local_obstacle(term, uses.items[0]) ||
+            variables_find(gaussians, term->prior_of) >= 0 || !quadratic_of(&members, term->log, &quadratic))
+            return false;
+        picks |= quadratic.products.count > 0;
+    }
+    return picks && !variable->infer.method && !local_declined(plan, variable);
+}
+
+static Term expected_term(Plan *plan, Term term, const Variable *variable, const Variable *shares,
+                          Axis *level) {
+    Graph *graph = plan->graph;
+    Node *use = local_uses(plan, &term, variable).items[0], *chosen = ir_iota(graph, level),
+         *indices[MAX_AXES];
+    for (int i = 0; i < use->count; i++)
+        indices[i] = use->operands[i];
+    indices[use->count] = chosen;
+    Node *share = ir_at(graph, variable_node(graph, shares), shares->axes, indices);
+    Node *log = ir_replace(graph, term.log, 1, &use, &chosen);
+    return (Term){.plates = axes_union(graph, term.plates, AXES(level)),
+                  .log = ir_mul(graph, share, log),
+                  .mask = term.mask,
+                  .location = term.location};
+}
+
+/* Params that stay outside the Gaussians' terms, such as the weights, may have closed forms. */
+static void add_closed_updates(Plan *plan, const Variable *shares) {
+    Graph *graph = plan->graph;
+    Random random = {0};
+    Definitions trial = closed_random_values(plan, &random);
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        Members self = members_of(graph, (Variables){(Variable **)&block->variable, 1, 1});
+        Node *expected = ir_const(graph, 0);
+        bool outside = block->variable != shares && block->transform.support == SUPPORT_SIMPLEX;
+        for (long t = 0; t < plan->terms.count && outside; t++)
+            if (members_involve(&self, plan->terms.items[t].log))
+                expected =
+                    ir_add(graph, expected, term_total(graph, &plan->terms.items[t], plan_problems(plan)));
+        Members latents = members_of(graph, plan->pending);
+        Update update = outside && !members_involve(&latents, expected) && !block_has_update(plan, block)
+                            ? closed_maximum(plan, expected, block, trial)
+                            : (Update){0};
+        if (update.value)
+            sweep_update(plan, update);
+    }
+}
+
+static Grouping grouping_of(const Responsibilities *state, double *point) {
+    long levels = state->level->extent;
+    return (Grouping){point + state->block->first, state->block->size / levels, levels,
+                      axes_stride(state->block->own, state->level)};
+}
+
+static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
+    const Responsibilities *responsibilities = state;
+    Grouping grouping = grouping_of(responsibilities, point);
+    double *labels = NEW(plan->context, double, grouping.positions);
+    seeder_assign(responsibilities->seeder, seed, problem, start, labels);
+    grouping_assign(grouping, labels);
+    context_release(plan->context, labels);
+}
+
+static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, double *point) {
+    (void)problem;
+    return grouping_move(plan->context, grouping_of(state, point), plan->seed, attempt);
+}
+
+static void take_expectation(Plan *plan, Variable *variable, Axis *level) {
+    Graph *graph = plan->graph;
+    graph->here = variable->location;
+    Axes axes = axes_union(graph, variable->axes, AXES(level)), plates = local_plates(plan, variable);
+    Variable *shares = plan_new_latent(plan, variable, axes);
+    Node *saved = plan_saved(plan, variable, "prob", axes), *own = variable_node(graph, shares),
+         *one = ir_const(graph, 1);
+    Responsibilities *state = NEW(plan->context, Responsibilities, 1);
+    *state = (Responsibilities){
+        coordinates_add(plan, shares, (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), one}, saved),
+        level, seeder_create(plan, variable, plates, level->extent)};
+
+    Terms terms = local_take(plan, variable);
+    for (long t = 0; t < terms.count; t++) {
+        Term term = expected_term(plan, terms.items[t], variable, shares, level);
+        PUSH(plan->context, plan->terms, term);
+    }
+    Node *placed = ir_rename(graph, own, variable->axes, plates);
+    Term entropy = {
+        .plates = axes_union(graph, plates, AXES(level)), .mask = one, .location = variable->location};
+    entropy.log = ir_neg(graph, ir_mul(graph, placed, ir_log(graph, placed)));
+    PUSH(plan->context, plan->terms, entropy);
+    plan_decide(plan, variable, false,
+                saved ? "by responsibilities" : "by responsibilities, with split and merge moves");
+    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
+
+    Node *logits = ir_add(graph, ir_log(graph, own), sweep_gradient(plan, shares));
+    sweep_update(plan, (Update){.variable = shares, .value = local_softmax(plan, logits, level), .stage = 1});
+    add_closed_updates(plan, shares);
+    plan_sweeps(plan)->starts = saved ? 1 : STARTS;
+    if (!saved)
+        sweep_hook(plan, (SweepHooks){.start = seed_start, .move = split_or_merge, .state = state});
+    if (plan->goal == GOAL_FIT)
+        order_levels(plan, variable);
+    /* The Gaussians' posterior does not depend on the levels, so a query is cheaper with them taken first. */
+    rule_gaussian(plan);
+    local_record(plan, variable, plates, level, placed);
+}
+
+bool rule_responsibilities(Plan *plan) {
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        Variable *variable = plan->pending.items[i];
+        Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
+        /* A latent with one value for each problem leaves the Gaussians to be removed exactly at each level.
+         */
+        if (level && variable->axes.count > (plan->problem != NULL) && picks_gaussians(plan, variable)) {
+            take_expectation(plan, variable, level);
+            return true;
+        }
+    }
+    return false;
+}

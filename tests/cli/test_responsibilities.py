@@ -1,0 +1,58 @@
+"""Discrete latents that pick among Gaussian ones, against the sum over every assignment."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from dense import draw, log_density, matern32, same
+from harness import Array, fit, predict, score, write_arrays, write_model
+from scipy.special import logsumexp
+
+TIME, REPLICATE = np.tile(np.arange(6.0), 3), np.repeat(np.arange(3), 6)
+SCATTER = matern32(0.05, 2, TIME, TIME) + matern32(0.05, 3, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.04 * np.eye(18)
+HELD = {
+    "gene_variance": 0.05,
+    "gene_length": 2,
+    "replicate_variance": 0.05,
+    "replicate_length": 3,
+    "noise": 0.2,
+    "cluster_length": 1.5,
+    "weight": [0.7, 0.3],
+}
+
+
+@pytest.mark.parametrize(("variance", "slack"), [(9.0, 1e-4), (0.02, 3.0)])
+def test_the_bound_is_below_the_evidence_and_meets_it_at_a_certain_grouping(variance: float, slack: float) -> None:
+    def covariance(cluster: tuple[int, ...]) -> Array:
+        return np.kron(same(cluster, cluster), matern32(variance, 1.5, TIME, TIME)) + np.kron(np.eye(5), SCATTER)
+
+    y = draw(covariance((0, 0, 1, 0, 1)))
+    joint = [
+        log_density(covariance(cluster), y) + np.log([0.7, 0.3])[list(cluster)].sum()
+        for cluster in product(range(2), repeat=5)
+    ]
+    data = write_arrays(Y=y.reshape(5, 18), time=TIME, replicate=REPLICATE)
+    got = fit("hierarchical_gp_clusters", data, K=2, cluster_variance=variance, **HELD)
+    assert got.info["objective"]["kind"] == "elbo"
+    assert sorted(joint)[-2] - slack <= got.objective <= logsumexp(joint) + 1e-8
+
+
+def test_spare_clusters_are_emptied_and_new_points_are_placed() -> None:
+    rng = np.random.default_rng(0)
+    centres, truth = np.array([[-6.0, 0.0], [0.0, 6.0], [6.0, 0.0]]), np.repeat([0, 1, 2], [150, 90, 60])
+    model = write_model("""
+        dim N, D
+        dim K = 8
+        data x[N, D]: real
+        param weight[K]: simplex
+        param noise: positive
+        latent centre[K, D] ~ normal(0, 10)
+        latent cluster[N] ~ categorical(weight)
+        observe x[n] ~ normal(centre[cluster[n]], noise)
+    """)
+    got = fit(model, write_arrays(x=centres[truth] + rng.normal(size=(300, 2))))
+    assert (got["cluster"] == truth).all()
+    assert np.diff(got.trace).min() > -1e-8
+    assert predict(got, write_arrays(x=centres))["cluster"].tolist() == [0, 1, 2]
+    at_centres = np.log([0.5, 0.3, 0.2]).sum() - 3 * np.log(2 * np.pi * got["noise"] ** 2)
+    assert score(got, write_arrays(x=centres)) == pytest.approx(at_centres, abs=0.15)
