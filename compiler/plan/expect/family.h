@@ -34,7 +34,7 @@ typedef struct {
     Members members;
     bool conjugate; /* every expectation so far is linear in the first two moments of single rows */
     /* Kept so that equal statistics of different terms are one node. */
-    Table twins;
+    Table twins, stacks;
     LIST(Triangle) triangles;
 } Family;
 

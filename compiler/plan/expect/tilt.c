@@ -104,6 +104,26 @@ static Axes mirrored_axes(Family *family, Node *exponent, Axes summed) {
     return NO_AXES;
 }
 
+/* The sum of four products, the first two along the row, as one matrix product. */
+static Node *contraction(Family *family, Axes row, Node *const *left, Node *const *right) {
+    Graph *graph = family->graph;
+    Node *const *sides[] = {left, right};
+    long length = axes_size(row);
+    Axis **stack = (Axis **)table_value(graph->context, &family->stacks, &length, sizeof length);
+    if (!*stack)
+        *stack = axis_new(graph, "stack", 2 * length + 2, NULL);
+    Node *place = ir_iota(graph, *stack), *stacked[2];
+    Node *first = ir_binary(graph, OP_LESS, place, ir_const(graph, (double)length));
+    Node *within = ir_select(graph, first, place, ir_shift(graph, -(double)length, place));
+    for (int i = 0; i < 2; i++) {
+        Node *const *side = sides[i];
+        Node *along = ir_select(graph, first, ir_gather(graph, side[0], row, &within), ir_gather(graph, side[1], row, &within));
+        Node *single = ir_select(graph, ir_binary(graph, OP_EQUAL, place, ir_const(graph, 2.0 * (double)length)), side[2], side[3]);
+        stacked[i] = ir_select(graph, ir_binary(graph, OP_LESS, place, ir_const(graph, 2.0 * (double)length)), along, single);
+    }
+    return ir_sum(graph, ir_mul(graph, stacked[0], stacked[1]), AXES(*stack));
+}
+
 /* The mean, and in `on` the weighted probability of the slab. */
 static Node *exponential_mean(Family *family, Exponent exponent, const Tilt *tilt, Node **on) {
     Graph *graph = family->graph;
@@ -115,15 +135,16 @@ static Node *exponential_mean(Family *family, Exponent exponent, const Tilt *til
     Node *by_square = ir_div(graph, ir_scale(graph, 0.5, variance), widening);
     Node *by_slope = ir_div(graph, mean, widening);
     Node *own = ir_add(graph, ir_log(graph, widening), ir_mul(graph, exponent.a, ir_mul(graph, mean, by_slope)));
-    Node *pieces[] = {ir_mul(graph, ir_square(graph, exponent.b), by_square),
-                      ir_mul(graph, exponent.b, by_slope), ir_scale(graph, -0.5, own), exponent.c};
-    bool spike = marginal_has_spike(marginal);
-    Node *log = spike ? ir_const(graph, 0) : exponent.rest;
-    for (int i = COUNT_OF(pieces) - 1; i >= 0; i--)
-        log = ir_add(graph, log, ir_sum(graph, pieces[i], spike ? NO_AXES : row));
+    Node *square = ir_square(graph, exponent.b), *one = ir_const(graph, 1);
+    own = ir_scale(graph, -0.5, own);
     *on = marginal_at(graph, marginal->on, tilt->use);
-    if (!spike)
-        return ir_exp(graph, log);
+    if (!marginal_has_spike(marginal)) {
+        Node *fixed = ir_add(graph, exponent.rest, ir_sum(graph, exponent.c, row));
+        return ir_exp(graph, contraction(family, row, (Node *[]){square, exponent.b, fixed, one},
+                                         (Node *[]){by_square, by_slope, one, ir_sum(graph, own, row)}));
+    }
+    Node *log = ir_add(graph, ir_add(graph, own, ir_mul(graph, square, by_square)),
+                       ir_add(graph, exponent.c, ir_mul(graph, exponent.b, by_slope)));
     Node *slab = ir_mul(graph, *on, ir_exp(graph, log));
     Node *each =
         ir_add(graph, slab, ir_mul(graph, ir_sub(graph, ir_const(graph, 1), *on), ir_exp(graph, exponent.c)));
