@@ -1,8 +1,12 @@
 #include "runtime/fit/curvature.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { DENSE_LIMIT = 64, SHORTEST_MEMORY = 6, LONGEST_MEMORY = 30, MEMORY_CELLS = 1 << 18 };
+/* What is left of a step's weight in the diagonal after the next, and the most that one coordinate's entry may
+ * differ from the overall one. */
+static const double FADING = 0.92, WIDEST_RATIO = 1e6;
 
 Curvature curvature_create(Context *context, long size) {
     Curvature curvature = {.size = size};
@@ -14,6 +18,9 @@ Curvature curvature_create(Context *context, long size) {
     curvature.memory = (int)MAX(SHORTEST_MEMORY, MIN(LONGEST_MEMORY, MEMORY_CELLS / size));
     curvature.steps = NEW(context, double, curvature.memory *size);
     curvature.changes = NEW(context, double, curvature.memory *size);
+    curvature.diagonal = NEW(context, double, size);
+    curvature.step_squares = NEW(context, double, size);
+    curvature.change_squares = NEW(context, double, size);
     curvature.products = NEW(context, double, curvature.memory);
     curvature.work = NEW(context, double, curvature.memory);
     return curvature;
@@ -23,8 +30,13 @@ void curvature_reset(Curvature *curvature, double scale) {
     long size = curvature->size;
     curvature->updates = 0;
     curvature->scale = scale;
-    if (!curvature->inverse)
+    if (!curvature->inverse) {
+        for (long i = 0; i < size; i++) {
+            curvature->diagonal[i] = 1;
+            curvature->step_squares[i] = curvature->change_squares[i] = 0;
+        }
         return;
+    }
     memset(curvature->inverse, 0, size * size * sizeof(double));
     for (long i = 0; i < size; i++)
         curvature->inverse[i * size + i] = scale;
@@ -50,6 +62,24 @@ static void update_matrix(Curvature *curvature, const double *step, const double
             inverse[i * size + j] += step[i] * work[j] + work[i] * step[j];
 }
 
+/* Among many coordinates, curvatures differ by orders of magnitude, which a few kept steps cannot mend. Each
+ * entry is the ratio of the sizes of that coordinate's recent steps and of its gradient's changes. */
+static void update_diagonal(Curvature *curvature, const double *step, const double *change, double product) {
+    long size = curvature->size;
+    double *diagonal = curvature->diagonal, *steps = curvature->step_squares, *changes = curvature->change_squares;
+    double step_floor = inner_product(size, step, step) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
+    double change_floor = inner_product(size, change, change) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
+    double weight = 1 / product, bend = 0;
+#pragma omp simd reduction(+ : bend)
+    for (long i = 0; i < size; i++) {
+        steps[i] = FADING * steps[i] + weight * step[i] * step[i] + step_floor;
+        changes[i] = FADING * changes[i] + weight * change[i] * change[i] + change_floor;
+        diagonal[i] = sqrt(steps[i] / changes[i]);
+        bend += diagonal[i] * change[i] * change[i];
+    }
+    curvature->scale = product / bend;
+}
+
 void curvature_update(Curvature *curvature, const double *step, const double *change) {
     long size = curvature->size;
     double product = inner_product(size, step, change);
@@ -60,7 +90,7 @@ void curvature_update(Curvature *curvature, const double *step, const double *ch
         memcpy(curvature->steps + slot * size, step, size * sizeof(double));
         memcpy(curvature->changes + slot * size, change, size * sizeof(double));
         curvature->products[slot] = product;
-        curvature->scale = product / inner_product(size, change, change);
+        update_diagonal(curvature, step, change, product);
     }
     curvature->updates++;
 }
@@ -92,7 +122,7 @@ static void apply_steps(Curvature *curvature, double *direction) {
         add_multiple(size, -weights[slot], curvature->changes + slot * size, direction);
     }
     for (long i = 0; i < size; i++)
-        direction[i] *= curvature->scale;
+        direction[i] *= curvature->scale * curvature->diagonal[i];
     for (long k = oldest; k < curvature->updates; k++) {
         long slot = k % curvature->memory;
         double back =

@@ -16,6 +16,8 @@ typedef struct {
     int memory;              /* steps kept, in a ring */
     double *steps, *changes; /* [memory, size] */
     double *products;        /* [memory]: each step times its change */
+    /* [size]: the kept steps correct `scale` times `diagonal`, which comes from the two fading sums. */
+    double *diagonal, *step_squares, *change_squares;
 } Curvature;
 
 Curvature curvature_create(Context *context, long size);
