@@ -394,3 +394,20 @@ def test_a_signal_saves_the_best_so_far(number: signal.Signals) -> None:
     assert (cut.info["converged"], cut.info["stop"]) == (False, "signal")
     mean = cut["weight"][0] + cut["weight"][1] * np.cos(X)
     assert_allclose(cut.objective, 2000 * stats.norm.logpdf(Y, mean, cut["noise"]).sum())
+
+
+def test_clusters_are_counted_and_new_points_assigned() -> None:
+    x = np.r_[RANDOM.normal(0, 1, (70, 2)), RANDOM.normal(4, 1, (30, 2))]
+    fitted = fit("gaussian_mixture", write_arrays(x=x), K=2)
+    name = next(entry["name"] for entry in fitted.info["values"] if "levels" in entry)
+    cluster, probability = fitted[name], fitted[f"{name}.prob"]
+    assert cluster.dtype == np.int64
+    printed = [line.split() for line in run("show", fitted.path).stdout.splitlines()[-2:]]
+    assert [int(row[1]) for row in printed] == np.bincount(cluster).tolist()
+    separation = [probability[cluster == k, k].mean() for k in range(2)]
+    assert_allclose([float(row[3]) for row in printed], separation, atol=1e-3)
+    rows = parse_csv(run("show", fitted.path, name).stdout)
+    assert_allclose([float(row["prob.1"]) for row in rows], probability[:, 1])
+    new = predict(fitted, write_arrays(x=x[60:80]))
+    assert_array_equal(new[name], cluster[60:80])
+    assert_allclose(new[f"{name}.prob"], probability[60:80], atol=1e-6)

@@ -1,0 +1,322 @@
+"""Discrete latents that are summed out, and their M-steps, against brute-force enumeration."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+from harness import Array, Fit, error_of, fit, predict, run, run_json, score, write_arrays, write_model
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
+
+RANDOM = np.random.default_rng(0)
+LABEL = RANDOM.choice(3, 240, p=[0.5, 0.3, 0.2])
+POINTS = RANDOM.normal(size=(240, 3)) @ np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 0.6]]) + 4 * np.eye(3)[LABEL]
+COVARIATE = np.c_[np.ones(240), RANDOM.normal(2, 1, 240)]
+RESPONSE = (COVARIATE * np.array([[0, 2], [5, -1], [-6, 0]])[LABEL]).sum(1) + RANDOM.normal(0, 0.5, 240)
+EXPOSURE = RANDOM.uniform(0.5, 2, 240)
+COUNTS = RANDOM.poisson(EXPOSURE[:, None] * (1 + 9 * np.eye(3)[LABEL]))
+ANSWERS = RANDOM.binomial(1, 0.15 + 0.7 * np.repeat(np.eye(3), 3, 1)[LABEL])
+GROUP = RANDOM.permutation(np.arange(240) % 40)
+GROUPED = RANDOM.normal(2 * LABEL[GROUP], 1)
+GAPS = np.where(RANDOM.random((240, 3)) < 0.08, np.nan, POINTS)
+
+HEAD = "dim N, D\ndim K = 3\nparam weight[K]: simplex\nlatent z[N] ~ categorical(weight)\n"
+CENTRED = HEAD + "data x[N, D]: real\nparam center[K, D]: real\n"
+FULL = CENTRED + "param spread[K, D, D]: covariance\nobserve x[n] ~ multi_normal(center[z[n]], spread[z[n]])\n"
+
+Values = Mapping[str, Array]
+
+
+def plan_of(fitted: Fit) -> str:
+    return next(line for line in run("show", fitted.path).stdout.splitlines() if line.startswith("Plan"))
+
+
+def normal_logs(x: Array, centers: Array, spreads: Any) -> Array:
+    """The log density of each row, less its missing coordinates, under each normal."""
+    logs = np.zeros((len(x), len(centers)))
+    for seen in np.unique(~np.isnan(x), axis=0):
+        rows = (np.isnan(x) != seen).all(1)
+        for k, (center, spread) in enumerate(zip(centers, spreads, strict=True)):
+            if seen.any():
+                law = stats.multivariate_normal(center[seen], spread[np.ix_(seen, seen)])
+                logs[rows, k] = law.logpdf(x[np.ix_(rows, seen)])
+    return logs
+
+
+@dataclass(frozen=True)
+class Mixture:
+    text: str
+    data: Mapping[str, Array]
+    logs: Callable[[Values], Array]  # of each position at each level
+    search: str = "params by EM"
+    prior: Callable[[Values], float] = lambda _: 0.0
+
+    def table(self, values: Values) -> Array:
+        return np.asarray(np.log(values["weight"] / values["weight"].sum()) + self.logs(values))
+
+    def objective(self, values: Values) -> float:
+        return float(logsumexp(self.table(values), axis=1).sum() + self.prior(values))
+
+
+MIXTURES = {
+    "full": Mixture(FULL, {"x": POINTS}, lambda p: normal_logs(POINTS, p["center"], p["spread"])),
+    "tied, with priors": Mixture(
+        CENTRED.replace("simplex", "simplex ~ dirichlet(5)").replace("[K, D]: real", "[K, D]: real ~ normal(1, 2)")
+        + "param spread[D, D]: covariance ~ inverse_wishart(9, 20 * identity(D))\n"
+        + "observe x[n] ~ multi_normal(center[z[n]], spread)\n",
+        {"x": POINTS},
+        lambda p: normal_logs(POINTS, p["center"], [p["spread"]] * 3),
+        prior=lambda p: stats.dirichlet.logpdf(p["weight"] / p["weight"].sum(), [5] * 3)
+        + stats.norm.logpdf(p["center"], 1, 2).sum()
+        + stats.invwishart.logpdf(p["spread"], 9, 20 * np.eye(3)),
+    ),
+    "diagonal, with gaps": Mixture(
+        CENTRED + "param sd[K, D]: positive\nobserve x[n, d] ~ normal(center[z[n], d], sd[z[n], d])\n",
+        {"x": GAPS},
+        lambda p: np.nansum(stats.norm.logpdf(GAPS[:, None], p["center"], p["sd"]), axis=2),
+    ),
+    "spherical": Mixture(
+        CENTRED + "param precision[K]: positive\nobserve x[n] ~ normal(center[z[n]], 1 / sqrt(precision[z[n]]))\n",
+        {"x": POINTS},
+        lambda p: stats.norm.logpdf(POINTS[:, None], p["center"], p["precision"][:, None] ** -0.5).sum(2),
+    ),
+    "full, with gaps": Mixture(FULL, {"x": GAPS}, lambda p: normal_logs(GAPS, p["center"], p["spread"])),
+    "regressions": Mixture(
+        HEAD + "data x[N, D]: real\ndata y[N]: real\nparam slope[K, D]: real\nparam noise: positive\n"
+        "observe y[n] ~ normal(dot(slope[z[n]], x[n]), noise)\n",
+        {"x": COVARIATE, "y": RESPONSE},
+        lambda p: stats.norm.logpdf(RESPONSE[:, None], COVARIATE @ p["slope"].T, p["noise"]),
+    ),
+    "rates": Mixture(
+        HEAD + "data y[N, D]: count\ndata time[N]: positive\nparam rate[K, D]: positive ~ gamma(3, 2)\n"
+        "observe y[n, d] ~ poisson(time[n] * rate[z[n], d])\n",
+        {"y": COUNTS, "time": EXPOSURE},
+        lambda p: stats.poisson.logpmf(COUNTS[:, None], EXPOSURE[:, None, None] * p["rate"]).sum(2),
+        prior=lambda p: stats.gamma.logpdf(p["rate"], 3, scale=0.5).sum(),
+    ),
+    "latent classes": Mixture(
+        HEAD + "data y[N, D]: binary\nparam p[K, D]: probability ~ beta(2, 2)\nobserve y[n] ~ bernoulli(p[z[n]])\n",
+        {"y": ANSWERS},
+        lambda p: stats.bernoulli.logpmf(ANSWERS[:, None], p["p"]).sum(2),
+        prior=lambda p: stats.beta.logpdf(p["p"], 2, 2).sum(),
+    ),
+    "shapes": Mixture(
+        HEAD + "data y[N, D]: positive\nparam shape[K]: positive\nparam rate[K, D]: positive\n"
+        "observe y[n, d] ~ gamma(shape[z[n]], rate[z[n], d])\n",
+        {"y": np.exp(POINTS / 2)},
+        lambda p: stats.gamma.logpdf(np.exp(POINTS / 2)[:, None], p["shape"][:, None], scale=1 / p["rate"]).sum(2),
+        "some with L-BFGS steps",
+    ),
+    "heavy tails": Mixture(
+        CENTRED + "param scale: positive\nobserve x[n] ~ student_t(4, center[z[n]], scale)\n",
+        {"x": POINTS},
+        lambda p: stats.t.logpdf(POINTS[:, None], 4, p["center"], p["scale"]).sum(2),
+        "params by L-BFGS",
+    ),
+    "groups": Mixture(
+        HEAD.replace("dim N, D", "dim N, Row") + "data group[Row]: N\ndata y[Row]: real\n"
+        "param level[K]: real\nparam noise: positive\nobserve y[i] ~ normal(level[z[group[i]]], noise)\n",
+        {"group": np.sort(GROUP), "y": GROUPED[np.argsort(GROUP)]},
+        lambda p: np.eye(40)[GROUP].T @ stats.norm.logpdf(GROUPED[:, None], p["level"], p["noise"]),
+    ),
+    "factor analysers": Mixture(
+        CENTRED + "param loading[K, D]: real\nparam noise: positive\nlatent u[N] ~ normal(0, 1)\n"
+        "observe x[n, d] ~ normal(center[z[n], d] + loading[z[n], d] * u[n], noise)\n",
+        {"x": POINTS},
+        lambda p: normal_logs(POINTS, p["center"], [np.outer(w, w) + p["noise"] ** 2 * np.eye(3) for w in p["loading"]]),
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MIXTURES)
+def test_a_mixture_is_at_a_maximum_of_the_enumerated_objective(name: str) -> None:
+    mixture = MIXTURES[name]
+    fitted = fit(write_model(mixture.text), write_arrays(**mixture.data))
+    assert plan_of(fitted).endswith(mixture.search)
+    best = mixture.objective(fitted.values)
+    assert fitted.objective == pytest.approx(best, abs=1e-6)
+    assert_allclose(fitted["z.prob"], softmax(mixture.table(fitted.values), axis=1), atol=1e-6)
+    assert (np.diff(fitted.trace) >= 0).all()
+    assert (np.diff(fitted["weight"]) <= 0).all()
+    assert (fitted["z"] == LABEL[: len(fitted["z"])]).mean() > 0.75
+    random = np.random.default_rng(1)
+    for param in (entry["name"] for entry in fitted.info["values"] if entry["kind"] == "param"):
+        for _ in range(3):
+            change = random.normal(0, 2e-3, fitted[param].shape)
+            change = change + np.swapaxes(change, -1, -2) if param == "spread" else change
+            for sign in (1, -1):
+                assert mixture.objective({**fitted.values, param: fitted[param] * (1 + sign * change)}) < best + 1e-4
+
+
+def test_rewordings_get_the_same_plan_and_objective() -> None:
+    plain = MIXTURES["diagonal, with gaps"].text
+    own = plain.replace("normal(", "bell(") + (
+        "dist bell(m, s): real {\n logpdf(v) = (2 * v * m - m^2 - v * v) / (2 * s * s) - log(s * sqrt(2 * pi))\n}\n"
+    )
+    turned = plain.replace("x[N, D]", "x[D, N]").replace("x[n, d]", "x[d, n]")
+    long = plain.replace("data x[N, D]", "dim Row\ndata point[Row]: N\ndata feature[Row]: D\ndata x[Row]").replace(
+        "x[n, d] ~ normal(center[z[n], d], sd[z[n], d])",
+        "x[i] ~ normal(center[z[point[i]], feature[i]], sd[z[point[i]], feature[i]])",
+    )
+    point, feature = np.nonzero(~np.isnan(GAPS))
+    expected = fit(write_model(plain), write_arrays(x=GAPS))
+    for text, data in [
+        (own, {"x": GAPS}),
+        (turned, {"x": GAPS.T}),
+        (long, {"x": GAPS[point, feature], "point": point, "feature": feature}),
+    ]:
+        twin = fit(write_model(text), write_arrays(**data))
+        assert plan_of(twin) == plan_of(expected)
+        assert twin.objective == pytest.approx(expected.objective, abs=1e-3)
+
+
+def test_nested_binary_count_and_global_latents_match_their_joint_enumeration() -> None:
+    model = write_model("""
+        dim Row, Group
+        dim K = 3
+        data group[Row]: Group
+        data y[Row]: real
+        param step: real
+        latent regime ~ categorical([k + 1 for k in K])
+        latent open[Group] ~ bernoulli(0.2 + 0.25 * regime)
+        latent hits[i in Row] ~ binomial(2, if open[group[i]] == 1 then 0.7 else 0.2)
+        observe y[i] ~ normal(step * hits[i], 0.7)
+        output total = 2 * sum(hits)
+        output either[i in Row] = exp(hits[i] * open[group[i]])
+    """)
+    group, y = np.array([0, 0, 1, 0, 1]), np.array([2.9, 1.2, 0.1, 3.2, -0.4])
+    fitted = fit(model, write_arrays(group=group, y=y))
+    states = np.array(list(itertools.product(range(3), *[range(2)] * 2, *[range(3)] * 5)))
+    regime, opened, hits = states[:, 0], states[:, 1:3], states[:, 3:]
+
+    def joint(step: float) -> Array:
+        logs = np.log((regime + 1) / 6) + stats.bernoulli.logpmf(opened, 0.2 + 0.25 * regime[:, None]).sum(1)
+        rows = stats.binom.logpmf(hits, 2, 0.2 + 0.5 * opened[:, group]) + stats.norm.logpdf(y, step * hits, 0.7)
+        return np.asarray(logs + rows.sum(1))
+
+    step = float(fitted["step"])
+    assert fitted.objective == pytest.approx(logsumexp(joint(step)), abs=1e-9)
+    assert max(logsumexp(joint(step + change)) for change in (-0.01, 0.01)) < fitted.objective
+    weight = softmax(joint(step))
+    assert_allclose(fitted["regime.prob"], np.bincount(regime, weight), atol=1e-9)
+    for name, values in [
+        ("open", opened),
+        ("hits", hits),
+        ("total", 2 * hits.sum(1)),
+        ("either", np.exp(hits * opened[:, group])),
+    ]:
+        mean = weight @ values
+        assert_allclose(fitted[name], mean, atol=1e-9)
+        assert_allclose(fitted[f"{name}.sd"], np.sqrt(weight @ (values - mean) ** 2), atol=1e-7)
+
+
+def test_covariates_may_set_the_weights() -> None:
+    model = write_model("""
+        dim N
+        data x[N]: real
+        data y[N]: count
+        param bias: real
+        param slope: real
+        param rate: positive
+        latent active[n in N] ~ bernoulli(sigmoid(bias + slope * x[n]))
+        observe y[n] ~ poisson(active[n] * rate)
+    """)
+    x = COVARIATE[:, 1]
+    y = np.random.default_rng(2).poisson(4 * (np.random.default_rng(3).random(240) < expit(x - 2)))
+    fitted = fit(model, write_arrays(x=x, y=y))
+    prior = expit(fitted["bias"] + fitted["slope"] * x)
+    active = prior * stats.poisson.pmf(y, fitted["rate"])
+    either = active + (1 - prior) * (y == 0)
+    assert fitted.objective == pytest.approx(np.log(either).sum(), abs=1e-8)
+    assert_allclose(fitted["active"], active / either, atol=1e-9)
+    assert fitted["rate"] == pytest.approx(y.sum() / (active / either).sum(), rel=1e-3)
+
+
+def test_separate_problems_match_fits_one_at_a_time() -> None:
+    text = """
+        dim Gene, N
+        dim K = 2
+        data y[Gene, N]: real
+        param weight[Gene, K]: simplex
+        param level[Gene, K]: real
+        param noise[Gene]: positive
+        latent z[g in Gene, N] ~ categorical(weight[g])
+        observe y[g, n] ~ normal(level[g, z[g, n]], noise[g])
+    """
+    y = POINTS.T * [[1], [100], [0.01]]
+    together = fit(write_model(text), write_arrays(y=y))
+    assert "one problem for each Gene" in plan_of(together)
+    assert plan_of(together).endswith("params by EM")
+    assert (together["weight"][:, 0] >= 0.5).all()
+    alone = fit(write_model(text), write_arrays(y=y[1:2]))
+    assert together["objective"][1] == pytest.approx(alone.objective, abs=1e-3)
+    assert_allclose(together["level"][1], alone["level"][0], atol=0.2)
+
+
+def test_threads_units_offsets_and_starts_do_no_harm() -> None:
+    model, data = write_model(FULL), write_arrays(x=POINTS)
+    one, two = (fit(model, data, "--threads", threads, K=6) for threads in (1, 2))
+    assert_array_equal(one["center"], two["center"])
+    objectives = [fit(model, data, "--restarts", starts, K=6).objective for starts in (1, 2, 3, 7)]
+    assert objectives == sorted(objectives)
+    far = (POINTS * [1e-3, 1, 1e3] + [10, 1e4, 1e7]).astype(np.float32)
+    near = (far.astype(float) - [10, 1e4, 1e7]) / [1e-3, 1, 1e3]
+    assert fit(model, write_arrays(x=far)).objective == pytest.approx(fit(model, write_arrays(x=near)).objective, abs=1e-3)
+
+
+@pytest.mark.parametrize("column", [np.full(240, 7.0), POINTS[:, 0]], ids=["dead", "twice"])
+def test_a_useless_channel_is_named_and_leaves_the_clusters(column: Array) -> None:
+    fitted = fit(write_model(FULL), write_arrays(x=np.c_[POINTS, column]))
+    assert "spread[0, 3, 3]" in str(fitted.info["warnings"])
+    assert (fitted["z"] == LABEL).mean() > 0.97
+
+
+def test_a_collapsed_fit_loses_to_a_sound_one_and_is_floored_if_there_is_none() -> None:
+    x = np.r_[POINTS, np.tile([6.0, 6, 6], (2, 1))]
+    assert not fit(write_model(FULL), write_arrays(x=x), "--restarts", 30, K=4).info["warnings"]
+    few = fit(write_model(FULL), write_arrays(x=np.tile(POINTS[:2], (5, 1))), K=4)
+    assert "floor" in str(few.info["warnings"])
+    assert few["z"][0] != few["z"][1]
+
+
+def test_many_rows_start_on_a_sample_and_hold_no_table() -> None:
+    random = np.random.default_rng(4)
+    label = random.choice(3, 80_000, p=[0.5, 0.3, 0.2])
+    x = random.normal(size=(80_000, 2)) + 4 * np.eye(3, 2)[label]
+    model, data = write_model(FULL), write_arrays(x=x)
+    fitted = fit(model, data)
+    table = np.log(fitted["weight"]) + normal_logs(x, fitted["center"], fitted["spread"])
+    assert fitted.objective == pytest.approx(logsumexp(table, axis=1).sum(), abs=1e-4)
+    assert_allclose(fitted["center"], 4 * np.eye(3, 2), atol=0.03)
+    schedule = run("explain", model, data, "--emit", "loops").stdout.split("\nkernel 0")[0]
+    assert not [line for line in schedule.splitlines() if line.startswith("  whole") and "N]" in line]
+
+
+def test_held_out_rows_are_scored_predicted_and_choose_the_size() -> None:
+    model, data = write_model(FULL), write_arrays(x=POINTS)
+    fitted = fit(model, data, "--holdout", "N=200:240")
+    table = MIXTURES["full"].table(fitted.values)
+    each = logsumexp(table, axis=1)
+    assert fitted.objective == pytest.approx(each[:200].sum(), abs=1e-6)
+    assert score(fitted, write_arrays(x=POINTS[200:])) == pytest.approx(each[200:].sum(), abs=1e-6)
+    new = predict(fitted, write_arrays(x=GAPS[:60]))
+    gapped = MIXTURES["full, with gaps"].table(fitted.values)[:60]
+    assert_allclose(new["z.prob"], softmax(gapped, axis=1), atol=1e-6)
+    row = int(np.argmax(np.isnan(GAPS).sum(1) == 1))
+    seen = ~np.isnan(GAPS[row])
+    means = [
+        center[~seen] + spread[~seen][:, seen] @ np.linalg.solve(spread[seen][:, seen], GAPS[row, seen] - center[seen])
+        for center, spread in zip(fitted["center"], fitted["spread"], strict=True)
+    ]
+    assert_allclose(new["x"][row, ~seen], softmax(gapped[row]) @ np.array(means), atol=1e-6)
+    assert run_json("select", model, data, "--over", "K=2..4", "--folds", 3)["best"] == {"K": 3}
+
+
+def test_an_output_that_cannot_be_summed_is_refused_by_line() -> None:
+    model = write_model(FULL + "output top = max(center[z[n], 0] for n in N)\n")
+    assert "many positions of `z`" in error_of("fit", model, write_arrays(x=POINTS))
