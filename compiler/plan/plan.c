@@ -14,6 +14,7 @@ static bool (*const rules[])(Plan *) = {
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
     rule_markov,
     rule_inducing,
+    rule_gaps,
     rule_gaussian,
     rule_responsibilities,
     rule_enumerate,

@@ -105,6 +105,7 @@ bool rule_inducing(Plan *plan);
 bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_sampled(Plan *plan);
+bool rule_gaps(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_responsibilities(Plan *plan);
 bool rule_enumerate(Plan *plan);

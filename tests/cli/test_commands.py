@@ -28,7 +28,7 @@ from harness import (
     write_model,
     write_table,
 )
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 LINE = """

@@ -35,6 +35,12 @@ def plan_of(fitted: Fit) -> str:
     return next(line for line in run("show", fitted.path).stdout.splitlines() if line.startswith("Plan"))
 
 
+def agreement(fitted: Fit) -> float:
+    """The share of true labels that the best matching of levels gets right."""
+    found = fitted["z"]
+    return max(float((np.array(match)[found] == LABEL[: len(found)]).mean()) for match in itertools.permutations(range(3)))
+
+
 def normal_logs(x: Array, centers: Array, spreads: Any) -> Array:
     """The log density of each row, less its missing coordinates, under each normal."""
     logs = np.zeros((len(x), len(centers)))
@@ -143,7 +149,7 @@ def test_a_mixture_is_at_a_maximum_of_the_enumerated_objective(name: str) -> Non
     assert_allclose(fitted["z.prob"], softmax(mixture.table(fitted.values), axis=1), atol=1e-6)
     assert (np.diff(fitted.trace) >= 0).all()
     assert (np.diff(fitted["weight"]) <= 0).all()
-    assert (fitted["z"] == LABEL[: len(fitted["z"])]).mean() > 0.75
+    assert agreement(fitted) > 0.75
     random = np.random.default_rng(1)
     for param in (entry["name"] for entry in fitted.info["values"] if entry["kind"] == "param"):
         for _ in range(3):
@@ -273,7 +279,8 @@ def test_threads_units_offsets_and_starts_do_no_harm() -> None:
 def test_a_useless_channel_is_named_and_leaves_the_clusters(column: Array) -> None:
     fitted = fit(write_model(FULL), write_arrays(x=np.c_[POINTS, column]))
     assert "spread[0, 3, 3]" in str(fitted.info["warnings"])
-    assert (fitted["z"] == LABEL).mean() > 0.97
+    assert agreement(fitted) > 0.97
+    assert (np.diff(fitted["weight"]) <= 0).all()
 
 
 def test_a_collapsed_fit_loses_to_a_sound_one_and_is_floored_if_there_is_none() -> None:

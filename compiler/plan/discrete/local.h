@@ -33,6 +33,9 @@ Node *local_table(Plan *plan, const Term *term, Node *const *uses, Axes levels, 
  * the table, as it is through logsumexp, a maximum or a forward pass. Use the result only in terms, and keep
  * the table itself for records. */
 Node *local_mark(Plan *plan, Node *table);
+/* Marks a value that is a natural parameter as it stands: the total is jointly convex in it and the tables.
+ */
+Node *local_natural(Plan *plan, Node *value);
 Node *local_unmarked(Plan *plan, Node *node);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */

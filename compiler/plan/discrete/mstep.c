@@ -15,16 +15,20 @@ typedef struct {
 } Deriver;
 
 /* The identity. It never runs, as every mark is taken out before the total is compiled. */
-static const Routine mark_routine = {.name = "table"};
+static const Routine mark_routine = {.name = "mark"};
+static const char WHOLE[] = "natural"; /* the payload of a mark that is not to be parted */
 
-Node *local_mark(Plan *plan, Node *table) {
+static Node *marked(Plan *plan, Node *table, const void *payload) {
     bool discrete = true;
     for (long i = 0; i < plan->pending.count; i++)
         discrete &= local_levels(plan, plan->pending.items[i]) != NULL;
     if (!discrete || !plan->free.count)
         return table;
-    return ir_call(plan->graph, &mark_routine, NULL, 1, &table, NO_AXES, NO_AXES);
+    return ir_call(plan->graph, &mark_routine, payload, 1, &table, NO_AXES, NO_AXES);
 }
+
+Node *local_mark(Plan *plan, Node *table) { return marked(plan, table, NULL); }
+Node *local_natural(Plan *plan, Node *value) { return marked(plan, value, WHOLE); }
 
 static Node *drop_mark(Graph *graph, Node *node, void *state) {
     (void)graph, (void)state;
@@ -77,7 +81,10 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
 
 static Node *part_mark(Graph *graph, Node *node, void *state) {
     (void)graph;
-    return node->routine == &mark_routine ? parted(state, node->operands[0], long_axes(state, node)) : node;
+    if (node->routine != &mark_routine)
+        return node;
+    return node->payload ? with_probe(state, node->operands[0])
+                         : parted(state, node->operands[0], long_axes(state, node));
 }
 
 /* Adds the unknowns that a term uses other than through its natural parameters. */
@@ -173,7 +180,7 @@ void mstep_derive(Plan *plan) {
     Deriver deriver = {.plan = plan, .graph = graph};
     Node **logs = NEW(plan->context, Node *, plan->terms.count), *expected = ir_const(graph, 0);
     Variables exposed = {0};
-    bool marked = false;
+    bool any = false;
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
         Node *original = term->log;
@@ -182,12 +189,12 @@ void mstep_derive(Plan *plan) {
             expected = ir_add(graph, expected, term_total(graph, term, plan_problems(plan)));
             continue;
         }
-        marked = true;
+        any = true;
         logs[t] = ir_rewrite(graph, original, 0, part_mark, &deriver);
         find_exposed(&deriver, logs[t], &exposed);
         note_rows(&deriver, term);
     }
-    if (!marked)
+    if (!any)
         return;
     Sweeps *sweeps = plan_sweeps(plan);
     sweeps->rows = may_sample(&deriver) ? deriver.rows : sweeps->rows;

@@ -1,15 +1,19 @@
 #include "compiler/plan/discrete/statistics.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/affine.h"
 #include "compiler/plan/classes.h"
 
 /* Past these, the parted form would cost more than it saves. */
-enum { MOST_CLASSES = 32, MOST_SUMMANDS = 200, WIDEST_STATISTIC = 1 << 16, MOST_VISITS = 4000 };
+enum { MOST_CLASSES = 64, MOST_SUMMANDS = 200, WIDEST_STATISTIC = 1 << 16, MOST_VISITS = 4000 };
 
 typedef struct {
     Graph *graph;
     Axes long_axes;
     Node *live; /* data: 0 where the expression in hand is not used */
+    /* While unknowns are read at each class of cells in turn: each cell's class, and the axis of classes. */
+    Node *class;
+    Axis *classes;
     long *visits;
 } Expander;
 
@@ -65,6 +69,10 @@ static void find_long_data(const Expander *expander, Node *node, Table *seen, No
         find_long_data(expander, node->operands[i], seen, found);
 }
 
+static bool are_few(const Classes *classes) {
+    return classes->axis->extent <= MOST_CLASSES && classes->axis->extent < axes_size(classes->domain);
+}
+
 /* An expression that takes only a few forms along the long axes has a natural parameter for each. */
 static Expansion by_classes(const Expander *expander, Node *node) {
     Graph *graph = expander->graph;
@@ -79,7 +87,7 @@ static Expansion by_classes(const Expander *expander, Node *node) {
         return single(graph, node, ir_const(graph, 1));
     evaluate_nodes(graph, (int)data.count, data.items);
     Classes classes = classes_of(graph, domain, ir_const(graph, 1), (int)data.count, data.items);
-    if (classes.axis->extent > MOST_CLASSES || classes.axis->extent == axes_size(domain))
+    if (!are_few(&classes))
         return single(graph, node, ir_const(graph, 1));
     Node *member = ir_binary(graph, OP_EQUAL, classes_node(graph, &classes), ir_iota(graph, classes.axis));
     Expansion expansion = {0};
@@ -101,22 +109,33 @@ static bool is_parted(Expansion expansion) {
     return parted;
 }
 
+/* Takes from a statistic its mean in each class, and returns that. */
+static Node *take_mean(const Expander *expander, Node **statistic) {
+    Graph *graph = expander->graph;
+    Axes over = axes_common((*statistic)->axes, expander->long_axes);
+    bool classed = expander->class && !axes_minus(expander->class->axes, over).count;
+    Axes into = classed ? AXES(expander->classes) : NO_AXES;
+    Node *live =
+        ir_reduce(graph, OP_MAXIMUM, expander->live, axes_minus(expander->live->axes, (*statistic)->axes));
+    Node *count =
+        ir_binary(graph, OP_MAX, ir_scatter(graph, live, over, into, &expander->class), ir_const(graph, 1));
+    Node *sum = ir_scatter(graph, ir_where(graph, live, *statistic), over, into, &expander->class);
+    Node *mean = evaluate_node(graph, ir_div(graph, sum, count));
+    *statistic =
+        evaluate_node(graph, ir_sub(graph, *statistic, ir_gather(graph, mean, into, &expander->class)));
+    return mean;
+}
+
 /* The statistics of a sum less their means, which join the constant. Squares then lose no digits. */
 static Expansion centred(const Expander *expander, Expansion expansion) {
     Graph *graph = expander->graph;
     Expansion result = {0};
     for (long i = 0; i < expansion.count; i++) {
         Summand summand = expansion.items[i];
-        Axes over = axes_common(summand.statistic->axes, expander->long_axes);
-        if (over.count && expansion.count > 1 && summand.statistic->op != OP_EQUAL) {
-            Node *live = expander->live;
-            live = ir_reduce(graph, OP_MAXIMUM, live, axes_minus(live->axes, summand.statistic->axes));
-            Node *count = ir_binary(graph, OP_MAX, ir_sum(graph, live, over), ir_const(graph, 1));
-            Node *mean = ir_div(graph, ir_sum(graph, ir_where(graph, live, summand.statistic), over), count);
-            mean = evaluate_node(graph, mean);
-            summand.statistic = evaluate_node(graph, ir_sub(graph, summand.statistic, mean));
-            add(graph, &result,
-                (Summand){ir_const(graph, 1), ir_mul(graph, mean, summand.natural), summand.summed});
+        if (is_long(expander, summand.statistic) && expansion.count > 1 &&
+            summand.statistic->op != OP_EQUAL) {
+            Node *offset = ir_mul(graph, take_mean(expander, &summand.statistic), summand.natural);
+            add(graph, &result, (Summand){ir_const(graph, 1), offset, summand.summed});
         }
         add(graph, &result, summand);
     }
@@ -238,12 +257,59 @@ static Expansion expand_scatter(Expander expander, Node *node) {
     return sum;
 }
 
+/* The data by which the node's unknowns are indexed along its long axes, as by a factor. */
+static Nodes long_indices(const Expander *expander, Node *node) {
+    Nodes uses = variable_uses(expander->graph, node), indices = {0};
+    Axes domain = axes_common(node->axes, expander->long_axes);
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; i < uses.items[u]->count; i++) {
+            Node *index = uses.items[u]->operands[i];
+            if (!index->uses && index->op != OP_IOTA && index->axes.count &&
+                !axes_minus(index->axes, domain).count)
+                PUSH(expander->graph->context, indices, index);
+        }
+    return indices;
+}
+
+/* Expands the node once for all the values that those indices take, if they are few. */
+static bool expand_each_class(Expander expander, Node *node, Expansion *sum) {
+    Graph *graph = expander.graph;
+    Nodes indices = expander.class ? (Nodes){0} : long_indices(&expander, node);
+    if (!indices.count)
+        return false;
+    Node **values = COPY(graph->context, Node *, indices.items, indices.count);
+    evaluate_nodes(graph, (int)indices.count, values);
+    Axes domain = {0};
+    for (long i = 0; i < indices.count; i++)
+        domain = axes_union(graph, domain, indices.items[i]->axes);
+    Classes classes = classes_of(graph, domain, ir_const(graph, 1), (int)indices.count, values);
+    if (!are_few(&classes))
+        return false;
+    for (long i = 0; i < indices.count; i++)
+        values[i] = classes_compress(graph, &classes, values[i]);
+    expander.class = classes_node(graph, &classes);
+    expander.classes = classes.axis;
+    Expansion each = expand(expander, ir_replace(graph, node, (int)indices.count, indices.items, values));
+    Node *member = ir_binary(graph, OP_EQUAL, expander.class, ir_iota(graph, classes.axis));
+    for (long i = 0; i < each.count; i++) {
+        Summand summand = each.items[i];
+        summand.statistic = ir_where(graph, member, summand.statistic);
+        summand.summed = axes_union(graph, summand.summed, AXES(classes.axis));
+        add(graph, sum, summand);
+    }
+    return true;
+}
+
 static Expansion expand(Expander expander, Node *node) {
     Graph *graph = expander.graph;
     if (!is_long(&expander, node))
         return single(graph, ir_const(graph, 1), node);
     if (!node->uses || ++*expander.visits > MOST_VISITS)
         return single(graph, node, ir_const(graph, 1));
+    Expansion each = {0};
+    bool passes = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_SCATTER;
+    if (!passes && expand_each_class(expander, node, &each))
+        return each;
     switch (node->op) {
     case OP_ADD:
     case OP_SUB:
@@ -293,7 +359,7 @@ static Summand packed(Graph *graph, Summand summand) {
 
 Expansion statistics_expand(Graph *graph, Node *table, Axes long_axes) {
     long visits = 0;
-    Expansion expansion = expand((Expander){graph, long_axes, ir_const(graph, 1), &visits}, table);
+    Expansion expansion = expand((Expander){graph, long_axes, ir_const(graph, 1), .visits = &visits}, table);
     for (long i = 0; i < expansion.count; i++)
         expansion.items[i] = packed(graph, expansion.items[i]);
     return expansion;

@@ -201,7 +201,8 @@ static bool move_point(void *self, long problem, int attempt, double *point) {
     return false;
 }
 
-static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, Summit *summit) {
+static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, const char *collapses,
+                        Summit *summit) {
     Plan *plan = sweeper->plan;
     const SweepMap *map = &sweeper->whole->map;
     long problems = plan->coordinates->problems, size = map->size;
@@ -212,7 +213,10 @@ static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, Summit 
         const double *point = points + problem * size;
         double value = map->stages ? map->stage(map->self, 0, problem, 0, point, scratch)
                                    : map->slope(map->self, 0, problem, point, scratch);
-        bool same = fabs(value - summit->value[problem]) <= 1e-10 * fabs(value) + 1e-9;
+        double rounding = 1e-10;
+        for (long i = 0; i < size; i++) /* a covariance at its floor leaves the total few digits */
+            rounding = collapses[i] && point[i] <= map->lower[i] ? 1e-4 : rounding;
+        bool same = fabs(value - summit->value[problem]) <= rounding * (fabs(value) + 10);
         for (long i = 0; i < size && same; i++)
             summit->point[problem * size + i] = point[i];
     }
@@ -241,7 +245,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
         finite &= isfinite(summit.value[problem]) != 0;
     for (long i = 0; i < plan->sweeps->hooks.count && finite; i++)
         if (plan->sweeps->hooks.items[i].tidy)
-            tidy_summit(sweeper, &plan->sweeps->hooks.items[i], &summit);
+            tidy_summit(sweeper, &plan->sweeps->hooks.items[i], iteration.collapses, &summit);
     return summit;
 }
 
