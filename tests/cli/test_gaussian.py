@@ -319,3 +319,21 @@ def test_many_rows_give_what_their_covariance_implies() -> None:
     values = np.linalg.eigvalsh(np.cov(y[:25_000].T, bias=True))
     values[:4] = values[:4].mean()
     assert got.objective == pytest.approx(-12_500 * (np.log(2 * np.pi * values) + 1).sum(), abs=1e-3)
+
+
+def test_two_chains_that_feed_each_other_in_turn() -> None:
+    summing = np.tril(np.ones((30, 30)))
+    ramp = summing @ np.eye(30, k=-1) @ summing
+    prior = 0.01 * ramp @ ramp.T + 0.25 * summing @ summing.T
+    y = draw(prior + np.eye(30))
+    model = write_model("""
+        dim T
+        data y[T]: real
+        latent slope[t in T] ~ normal(if t == 0 then 0 else slope[t - 1], 0.1)
+        latent level[t in T] ~ normal(if t == 0 then 0 else level[t - 1] + slope[t - 1], 0.5)
+        observe y[t] ~ normal(level[t], 1)
+    """)
+    got = fit(model, write_arrays(y=y))
+    assert got.objective == pytest.approx(log_density(prior + np.eye(30), y), abs=1e-7)
+    check(got, "level", posterior(prior + np.eye(30), y, prior, np.diag(prior)))
+    assert len(fit(model, write_arrays(y=np.tile(y, 2000)))["level"]) == 60_000

@@ -261,6 +261,25 @@ static void keep_function(System *system, GaussianSource *source, long *next) {
     join_blocks(system, source, system->block);
 }
 
+static long chain_length(const GaussianSource *source) {
+    return source->kind == SOURCE_FLAT ? source->variable->axes.at[source->time_slot]->extent : 0;
+}
+
+static void interleave_chains(const System *system, GaussianSource *first, long *next) {
+    long length = chain_length(first), step = 0;
+    for (long i = 0; i < system->sources.count; i++) {
+        GaussianSource *chain = system->sources.items[i];
+        if (chain_length(chain) == length) {
+            chain->first = *next + step;
+            step += (long)MIN(copy_count(system, chain), INT_MAX) / length;
+        }
+    }
+    for (long i = 0; i < system->sources.count; i++)
+        if (chain_length(system->sources.items[i]) == length)
+            system->sources.items[i]->step = step;
+    *next += first->count = step * length;
+}
+
 static void count_widest(const System *system, GaussianSource *source) {
     int *size = NEW(system->context, int, source->copies.count);
     for (long i = 0; i < source->incidences.count; i++) {
@@ -294,6 +313,8 @@ static void sort_sources(System *system) {
             together = MAX(together,
                            (double)axes_size(axes_common(part.summed, source_key(system, part.use)->axes)));
         }
+        /* Before a chain go the sources whose copies each meet only a short stretch of it. */
+        together *= sqrt((double)MAX(chain_length(source), 1));
         ranked[i] = (Ranked){source, copy_count(system, source) / together, i};
     }
     qsort(ranked, (size_t)count, sizeof *ranked, by_priority);
@@ -323,8 +344,12 @@ void system_lay_out(System *system) {
     }
     for (long i = 0; i < system->sources.count; i++) {
         GaussianSource *source = system->sources.items[i];
+        if (source->step)
+            continue;
         source->first = next;
-        if (!source->folded && source->kind == SOURCE_FUNCTION)
+        if (source->kind == SOURCE_FLAT)
+            interleave_chains(system, source, &next);
+        else if (!source->folded && source->kind == SOURCE_FUNCTION)
             keep_function(system, source, &next);
         else if (!source->folded)
             next += source->count = (long)MIN(copy_count(system, source), INT_MAX);

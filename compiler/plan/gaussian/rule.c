@@ -177,6 +177,18 @@ static Node *innovation(Plan *plan, Sources *sources, Variable *variable, Normal
     return ir_sum(graph, ir_mul(graph, root, weight), AXES(prior.second));
 }
 
+/* The longest axis along which a chain's mean reads other positions. */
+static int time_slot(Plan *plan, const Variable *chain, Node *mean) {
+    Nodes uses = variable_uses(plan->graph, mean);
+    int slot = -1;
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; node_variable(uses.items[u]) == chain && i < chain->axes.count; i++)
+            if (uses.items[u]->operands[i] != ir_iota(plan->graph, chain->axes.at[i]) &&
+                (slot < 0 || chain->axes.at[i]->extent > chain->axes.at[slot]->extent))
+                slot = i;
+    return MAX(slot, 0);
+}
+
 static Sources make_sources(Plan *plan, Variables members) {
     Sources sources = {0};
     for (long i = members.count - 1; i >= 0; i--) {
@@ -185,7 +197,8 @@ static Sources make_sources(Plan *plan, Variables members) {
         NormalPrior prior;
         plan_normal_prior(plan, variable, &prior);
         if (members_involve(&self, prior.mean)) {
-            add_source(plan, &sources, variable, SOURCE_FLAT);
+            add_source(plan, &sources, variable, SOURCE_FLAT)->time_slot =
+                time_slot(plan, variable, prior.mean);
             continue;
         }
         Terms others = {0};

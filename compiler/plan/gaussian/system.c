@@ -21,7 +21,7 @@ bool source_is_batch_slot(const System *system, const GaussianSource *source, in
 Node *source_key(const System *system, const Node *use) {
     Graph *graph = system->graph;
     const GaussianSource *source = system_source(system, use);
-    Node *key = ir_const(graph, 0);
+    Node *key = ir_const(graph, 0), *steps = key;
     for (int slot = 0; slot < source->variable->axes.count; slot++) {
         if (source_is_batch_slot(system, source, slot))
             continue;
@@ -30,9 +30,12 @@ Node *source_key(const System *system, const Node *use) {
         if (index->op != OP_IOTA) /* under a guard it may leave its range, with a coefficient of 0 */
             index = ir_binary(graph, OP_MIN, ir_binary(graph, OP_MAX, index, ir_const(graph, 0)),
                               ir_const(graph, extent - 1));
-        key = ir_add(graph, ir_scale(graph, extent, key), index);
+        if (source->step && slot == source->time_slot)
+            steps = ir_scale(graph, (double)source->step, index);
+        else
+            key = ir_add(graph, ir_scale(graph, extent, key), index);
     }
-    return key;
+    return ir_add(graph, steps, key);
 }
 
 Part system_settled(const System *system, Part part) {

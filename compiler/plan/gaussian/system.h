@@ -42,6 +42,9 @@ typedef struct {
     LIST(Incidence) incidences;
     long first, count; /* of its unknowns z */
     long widest;       /* the most rows that one copy enters */
+    /* Chains of one length are interleaved, step by step; the first of them counts the unknowns of all. */
+    int time_slot;
+    long step;
 } GaussianSource;
 
 /* Rows that say: `form` ~ normal(0, variance), where `mask` is 1. */

@@ -1,4 +1,4 @@
-/* Starts for params that weigh a vector of latents in a residual: the residual's principal components. */
+/* Starts for params that weigh a vector of latents, or are the inputs of functions: principal components. */
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/start/components.h"
@@ -17,8 +17,31 @@ static Node *param_in(Plan *plan, Node *coefficient) {
                                                                                                       : NULL;
 }
 
+static void suggest(Plan *plan, const Node *use, Node *value) {
+    Graph *graph = plan->graph;
+    Block *block = coordinates_block(plan->coordinates, node_variable(use));
+    Axes own = AXES(use->operands[0]->made.at[0], use->operands[1]->made.at[0]);
+    value = ir_relabel(graph, value, own, block->variable->axes);
+    block->suggested =
+        evaluate_array(graph, transform_coordinates(graph, &block->transform, value), block->own);
+}
+
+/* A param that is the vector input of one function for each column starts at the rows' scores. */
+static void start_inputs(Plan *plan, const Term *term, const Node *call, Node *table) {
+    Node *use = call->bound.count ? param_in(plan, call->operands[call->count - 1]) : NULL;
+    if (!use || !axes_has(use->axes, call->bound.at[0]))
+        return;
+    Axes rows = axes_minus(use->axes, call->bound), columns = axes_minus(table->axes, rows);
+    if (columns.count == 1 && table->axes.count == 2 && !axes_minus(term->mask->axes, table->axes).count)
+        suggest(plan, use,
+                principal_components(plan->graph, table, term->mask, rows, columns.at[0], call->bound.at[0],
+                                     (ComponentOptions){0})
+                    .scores);
+}
+
 static void start_from_components(Plan *plan, const Term *term, const Product *product, Part part,
                                   Node *table) {
+    start_inputs(plan, term, part.use, table);
     Graph *graph = plan->graph;
     Node *use = param_in(plan, part.coefficient);
     Axes level = use ? axes_common(use->axes, part.summed) : NO_AXES;
@@ -29,13 +52,8 @@ static void start_from_components(Plan *plan, const Term *term, const Product *p
     if (!axes_has(table->axes, column) || !rows.count || axes_minus(term->mask->axes, table->axes).count)
         return;
     ComponentOptions options = {.standardise = axes_has(product->scale->axes, column)};
-    Node *loadings =
-        principal_components(graph, table, term->mask, rows, column, level.at[0], options).loadings;
-    Block *block = coordinates_block(plan->coordinates, node_variable(use));
-    Axes own = AXES(use->operands[0]->made.at[0], use->operands[1]->made.at[0]);
-    loadings = ir_relabel(graph, loadings, own, block->variable->axes);
-    block->suggested =
-        evaluate_array(graph, transform_coordinates(graph, &block->transform, loadings), block->own);
+    suggest(plan, use,
+            principal_components(graph, table, term->mask, rows, column, level.at[0], options).loadings);
 }
 
 void start_loadings(Plan *plan, Terms terms, Variables departures) {

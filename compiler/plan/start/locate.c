@@ -214,8 +214,8 @@ void locate_params(Plan *plan, Terms terms, Variables departures) {
     Graph *graph = plan->graph;
     for (long t = 0; t < terms.count; t++) {
         const Term *term = &terms.items[t];
-        if (term->prior_of && term->prior_of->role == ROLE_LATENT)
-            continue;
+        if (term->prior_of && (term->prior_of->role == ROLE_LATENT || term->prior_of->axes.count > 1))
+            continue; /* a matrix at its prior mean would be at a saddle */
         Node *centred = without_departures(graph, term->log, departures);
         for (int large = 0; large < 2;) {
             Node *node = centred;
