@@ -95,3 +95,21 @@ def test_a_plan_too_large_is_refused_before_it_allocates() -> None:
     said = error_of("fit", write_model(text), write_arrays(x=x, y=x))
     assert "GB" in said
     assert "infer" in said
+
+
+def test_a_level_a_million_times_the_noise() -> None:
+    group = np.repeat(np.arange(50), 40)
+    y = np.random.default_rng(2).normal(size=50)[group] + np.random.default_rng(3).normal(size=2000)
+    text = """
+        dim N, G
+        data group[N]: G
+        data y[N]: real
+        param spread: positive
+        param noise: positive
+        latent level ~ normal(0, 1e10)
+        latent own[G] ~ normal(level, spread)
+        observe y[i] ~ normal(own[group[i]], noise)
+    """
+    near, far = (fit(write_model(text), write_arrays(group=group, y=y + shift)) for shift in (0, 1e7))
+    assert far.objective == pytest.approx(near.objective, abs=1e-3)
+    assert_allclose([far["spread"], far["noise"]], [near["spread"], near["noise"]], rtol=1e-2)

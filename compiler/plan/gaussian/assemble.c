@@ -18,6 +18,7 @@ typedef struct {
     int entry_count;
     LIST(Triplet) triplets;
     Placements right;
+    Node *at_zero; /* the products, with every unknown at 0 */
 } Assembly;
 
 static int add_entries(Assembly *assembly, Node *value, Axis *axis) {
@@ -122,6 +123,12 @@ static void add_linear(Assembly *assembly, const Product *product, const Affine 
     }
 }
 
+static Node *product_total(Graph *graph, const Product *product, Node *left, Node *right) {
+    return ir_sum(graph,
+                  masked(graph, product->mask, ir_mul(graph, product->scale, ir_mul(graph, left, right))),
+                  product->axes);
+}
+
 static void add_product(Assembly *assembly, const Product *product) {
     Graph *graph = assembly->graph;
     const Affine *left = &product->left, *right = &product->right;
@@ -132,9 +139,8 @@ static void add_product(Assembly *assembly, const Product *product) {
     add_linear(assembly, product, left, right->constant);
     if (!product->square)
         add_linear(assembly, product, right, left->constant);
-    Node *constant = ir_mul(graph, product->scale, ir_mul(graph, left->constant, right->constant));
-    constant = ir_sum(graph, masked(graph, product->mask, constant), product->axes);
-    assembly->system->constant = ir_add(graph, assembly->system->constant, constant);
+    assembly->at_zero =
+        ir_add(graph, assembly->at_zero, product_total(graph, product, left->constant, right->constant));
 }
 
 /* The noise, r and A of some rows. A row that is masked at only some positions of the batch stands alone
@@ -328,7 +334,35 @@ static Node *quadratic_by_inverse(Assembly *assembly) {
     return total;
 }
 
-static Node *quadratic_form(Assembly *assembly) {
+/* The same maximum from the residuals at the solution, which is exact where data far from 0 would make c and
+ * v' inv(M) v cancel. As it is a maximum, the solution needs no gradient. */
+static Node *peak_by_residuals(const System *system) {
+    Graph *graph = system->graph;
+    Node *solution = ir_unary(graph, OP_STOP, system->solution), *peak = ir_const(graph, 0);
+    for (long p = 0; p < system->pieces.count; p++) {
+        const Product *product = &system->pieces.items[p].product;
+        Node *residual = product->left.constant;
+        for (long i = 0; i < product->left.parts.count; i++) {
+            Part part = product->left.parts.items[i];
+            Node *value = at_position(graph, solution, system->unknown, system_position(system, part.use));
+            residual =
+                ir_add(graph, residual, ir_sum(graph, ir_mul(graph, part.coefficient, value), part.summed));
+        }
+        peak = ir_add(graph, peak, product_total(graph, product, residual, residual));
+    }
+    for (long s = 0; s < system->sources.count; s++) {
+        const GaussianSource *source = system->sources.items[s];
+        if (source->kind != SOURCE_WHITE)
+            continue;
+        Axis *own = axis_new(graph, source->variable->name, source->count, NULL);
+        Node *value = at_position(graph, solution, system->unknown, numbered_from(graph, source->first, own));
+        peak = ir_add(graph, peak, ir_scale(graph, -0.5, ir_sum(graph, ir_square(graph, value), AXES(own))));
+    }
+    return peak;
+}
+
+/* The products' part of c, less v' inv(M) v / 2. */
+static Node *peak_of(Assembly *assembly) {
     System *system = assembly->system;
     Graph *graph = assembly->graph;
     Node *right = ir_const(graph, 0);
@@ -343,14 +377,19 @@ static Node *quadratic_form(Assembly *assembly) {
     bool many = axes_size(axes_minus(system->batch, entries->axes)) > 4 * size;
     bool latent = system->batch.count && ((entries->uses | right->uses) & USES_LATENT);
     if ((many || latent) && size <= LARGEST_INVERTED && placed <= LARGEST_INVERTED)
-        return quadratic_by_inverse(assembly);
+        return ir_add(graph, assembly->at_zero, ir_scale(graph, -0.5, quadratic_by_inverse(assembly)));
     system->solution = ir_sparse_solve(graph, &system->matrix, right);
-    return ir_sparse_quadratic(graph, &system->matrix, right);
+    bool squares = !system->rows.count;
+    for (long i = 0; i < system->pieces.count; i++)
+        squares &= system->pieces.items[i].product.square;
+    return squares ? peak_by_residuals(system)
+                   : ir_add(graph, assembly->at_zero,
+                            ir_scale(graph, -0.5, ir_sparse_quadratic(graph, &system->matrix, right)));
 }
 
 Node *system_assemble(System *system) {
     Graph *graph = system->graph;
-    Assembly assembly = {.system = system, .graph = graph};
+    Assembly assembly = {.system = system, .graph = graph, .at_zero = ir_const(graph, 0)};
     for (long i = 0; i < system->pieces.count; i++)
         if (!system->pieces.items[i].as_rows)
             add_product(&assembly, &system->pieces.items[i].product);
@@ -366,7 +405,7 @@ Node *system_assemble(System *system) {
     }
     const bool *negative = add_priors(&assembly);
     if (!system->unknown->extent)
-        return system->constant;
+        return ir_add(graph, system->constant, assembly.at_zero);
 
     const Pattern *pattern =
         pattern_analyse(system->context, (int)system->unknown->extent, negative, assembly.entry_count,
@@ -377,6 +416,6 @@ Node *system_assemble(System *system) {
     Node *entries =
         concatenated(graph, assembly.values.count, assembly.values.items, assembly.axes.items, entry);
     system->matrix = ir_sparse_matrix(graph, pattern, entries, entry, system->unknown);
-    Node *penalty = ir_add(graph, quadratic_form(&assembly), ir_sparse_logdet(graph, &system->matrix));
-    return ir_add(graph, system->constant, ir_scale(graph, -0.5, penalty));
+    Node *volume = ir_scale(graph, -0.5, ir_sparse_logdet(graph, &system->matrix));
+    return ir_add(graph, system->constant, ir_add(graph, peak_of(&assembly), volume));
 }

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* An sd or a length stays within 100,000 times its typical size, and a weight above 1e-13. */
-static const double REACH = 11.5, WEIGHT_REACH = 30;
+/* An sd or a length stays within 1e5 or 1e8 times its typical size, and a weight above 1e-13. */
+static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 /* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
 static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
 /* The log of the share of the data's sd that each source of variation starts with. */
@@ -36,6 +36,17 @@ static Block *new_block(Plan *plan, Variable *variable, Transform transform) {
     return coordinates->blocks.items[coordinates->blocks.count - 1];
 }
 
+/* Kernel matrices turn singular, and clusters collapse, long before rounding limits a plain residual. */
+static double scale_reach(const Plan *plan) {
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        if (variable->process || variable->type.support == SUPPORT_POSITION ||
+            variable->type.support == SUPPORT_BINARY)
+            return REACH;
+    }
+    return LONG_REACH;
+}
+
 static void set_bounds(Plan *plan, const Block *block) {
     Coordinates *coordinates = plan->coordinates;
     double **bounds[] = {&coordinates->lower, &coordinates->upper};
@@ -47,7 +58,7 @@ static void set_bounds(Plan *plan, const Block *block) {
         *bounds[side] = longer;
     }
     Support support = block->transform.support;
-    double reach = support == SUPPORT_POSITIVE     ? REACH * block->degree
+    double reach = support == SUPPORT_POSITIVE     ? scale_reach(plan) * block->degree
                    : support == SUPPORT_COVARIANCE ? REACH
                                                    : WEIGHT_REACH;
     const double *bounded =
