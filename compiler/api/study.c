@@ -195,7 +195,9 @@ Score study_score(Study *study, const Value *values, long count) {
     const char *plan = study->plan;
     Control control = {.seed = (uint64_t)study->options.seed, .training.negatives = study->options.negatives};
     const Result *all = study_run(study, study_fitted_model(study, values, count), GOAL_SCORE, &control);
-    const Result *base = study_run(study, study_fitted_model(study, values, count), GOAL_BASE, &control);
+    const Result *base =
+        all->alone ? &(Result){0}
+                   : study_run(study, study_fitted_model(study, values, count), GOAL_BASE, &control);
     context->messages.count = messages; /* the fit has given these warnings already */
     study->plan = plan;
     /* The params' priors are in both objectives, and cancel. */

@@ -84,5 +84,9 @@ Node *ir_sort(Graph *graph, Node *a, Axis *axis);
 /* The array over `axes` that equals `body`, in which `self` (an OP_VARIABLE payload, indexed like `axes`)
  * stands for that array at a fixed number of positions earlier along `time`. */
 Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time);
+/* The axis that a recurrence runs along; NULL for any other node. */
+Axis *ir_scan_time(const Node *node);
+/* The same recurrence along another axis, on operands that have it in place of the old one. */
+Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *time);
 
 #endif

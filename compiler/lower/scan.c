@@ -294,3 +294,30 @@ static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, A
 Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time) {
     return scan_along(graph, body, self, axes, time, false);
 }
+
+Axis *ir_scan_time(const Node *node) { return node->routine == scan_routines ? node->made.at[0] : NULL; }
+
+Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *time) {
+    const Scan *scan = call->payload;
+    const void *self = NEW(graph->context, char, 1);
+    Nodes from = {0}, to = {0};
+    for (int i = 0; i < call->count; i++) {
+        PUSH(graph->context, from, scan->holes.items[i]);
+        PUSH(graph->context, to, ir_relabel(graph, operands[i], call->bound, scan->bound));
+    }
+    for (long i = 0; i < scan->recalls.count; i++) {
+        Recall recall = scan->recalls.items[i];
+        Node *indices[MAX_AXES] = {
+            ir_shift(graph, (double)(scan->backward ? recall.lag : -recall.lag), ir_iota(graph, time))};
+        for (int k = 0; k < scan->across.count; k++)
+            indices[k + 1] =
+                ir_replace(graph, recall.node->operands[k], (int)from.count, from.items, to.items);
+        PUSH(graph->context, from, recall.node);
+        PUSH(graph->context, to,
+             ir_variable(graph, self, USES_FORMAL, scan->across.count + 1, indices, NO_AXES));
+    }
+    Node *body = ir_replace(graph, scan->body, (int)from.count, from.items, to.items);
+    Node *result =
+        scan_along(graph, body, self, axes_union(graph, AXES(time), scan->across), time, scan->backward);
+    return ir_relabel(graph, result, scan->across, axes_minus(call->made, AXES(call->made.at[0])));
+}

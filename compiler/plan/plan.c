@@ -4,6 +4,7 @@
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/start/coordinates.h"
 #include "runtime/support/text.h"
 
@@ -12,16 +13,8 @@
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
-    rule_markov,
-    rule_inducing,
-    rule_gaps,
-    rule_gaussian,
-    rule_responsibilities,
-    rule_enumerate,
-    rule_chain,
-    rule_assign,
-    rule_expect,
-    rule_sampled,
+    rule_markov,    rule_inducing, rule_gaps,   rule_gaussian, rule_responsibilities,
+    rule_enumerate, rule_chain,    rule_assign, rule_expect,   rule_sampled,
 };
 
 /* What `infer` may ask for. */
@@ -55,9 +48,12 @@ static Term law_term(Plan *plan, const Law *law, Node *value, Location location)
 
 Node *plan_counted(const Plan *plan, const Factor *factor) {
     Graph *graph = plan->graph;
-    Node *counted = ir_and(graph, ir_not(graph, ir_not(graph, factor->where)), factor->present);
+    Factor rows = factor_rows(graph, factor);
+    Node *counted = ir_and(graph, ir_not(graph, ir_not(graph, rows.where)), rows.present);
+    if (plan->goal == GOAL_SCORE && plan->alone)
+        counted = ir_and(graph, counted, rows.held_out);
     if (plan->goal == GOAL_FIT || plan->goal == GOAL_BASE)
-        counted = ir_and(graph, counted, ir_not(graph, factor->held_out));
+        counted = ir_and(graph, counted, ir_not(graph, rows.held_out));
     return evaluate_node(graph, counted);
 }
 
@@ -66,9 +62,8 @@ static Term factor_term(Plan *plan, const Factor *factor) {
     Node *counted = plan_counted(plan, factor);
     graph->here = factor->location;
     if (factor->kind == FACTOR_CONTRAST)
-        context_fail(plan->context, STATUS_INPUT, factor->location, "a `contrast` cannot be fitted yet");
+        return contrast_term(plan, factor);
     if (factor->kind == FACTOR_TERM) {
-        plan->kind = OBJECTIVE_CUSTOM;
         return (Term){.plates = factor->axes,
                       .log = factor->value,
                       .mask = counted,
@@ -163,12 +158,24 @@ static const char *plan_line(Plan *plan) {
     return text_string(&text);
 }
 
+static ObjectiveKind first_kind(const Plan *plan) {
+    long counts[FACTOR_CONTRAST + 1] = {0};
+    for (long i = 0; i < plan->model->factors.count; i++)
+        counts[plan->model->factors.items[i]->kind]++;
+    if (!counts[FACTOR_TERM] && !counts[FACTOR_CONTRAST])
+        return OBJECTIVE_LOG_LIKELIHOOD;
+    return plan->alone && !counts[FACTOR_TERM] && !counts[FACTOR_OBSERVE] ? OBJECTIVE_CONTRASTIVE
+                                                                          : OBJECTIVE_CUSTOM;
+}
+
 Plan *plan_model(Model *model, Goal goal, const Control *control) {
     Context *context = model->graph->context;
     Plan *plan = NEW(context, Plan, 1);
     *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal};
     plan->seed = control->seed;
     plan->training = control->training;
+    plan->alone = scores_alone(model);
+    plan->kind = first_kind(plan);
     for (long i = 0; i < model->factors.count; i++) {
         Term term = factor_term(plan, model->factors.items[i]);
         PUSH(context, plan->terms, term);
@@ -179,6 +186,9 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
     plan_split(plan);
     for (long i = 0; i < plan->terms.count; i++)
         PUSH(context, plan->original, plan->terms.items[i]);
+    for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++)
+        if (term->factor && term->factor->kind == FACTOR_CONTRAST)
+            term->log = contrast_example(plan, term->factor);
     plan->coordinates = coordinates_choose(plan);
 
     for (int r = 0; r < COUNT_OF(rules);)

@@ -3,6 +3,7 @@
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/sampled/noise.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/support/text.h"
@@ -167,8 +168,11 @@ static void answer_requests(Run *run) {
         PUSH(context, expressions, request->nonzero ? request->nonzero : request->mean);
     }
     for (long i = 0; i < expressions.count; i++)
-        expressions.items[i] = bound(run, expressions.items[i]);
+        expressions.items[i] = plan_expand(run->plan, expressions.items[i]);
+    coordinates_bind_all(run->plan, expressions.count, expressions.items, run->points, NULL);
     Node **values = COPY(context, Node *, expressions.items, expressions.count);
+    if (run->plan->driver.precompute)
+        run->plan->driver.precompute(run->plan->driver.state, (int)expressions.count, values);
     evaluate_nodes(run->graph, (int)expressions.count, values);
     for (long i = 0; i < run->requests.count; i++) {
         const Request *request = &run->requests.items[i];
@@ -178,7 +182,8 @@ static void answer_requests(Run *run) {
             value.sd = finite_values(run, request, values[3 * i + 1], expressions.items[3 * i + 1]);
         if (request->nonzero) {
             value.probability = value.estimate;
-            value.probability.data = finite_values(run, request, values[3 * i + 2], expressions.items[3 * i + 2]);
+            value.probability.data =
+                finite_values(run, request, values[3 * i + 2], expressions.items[3 * i + 2]);
         }
         if (request->level)
             take_likeliest(context, &value, request->level);
@@ -277,11 +282,11 @@ static void warn_if_all_noise(const Run *run) {
 static void count_cells(const Plan *plan, Result *result) {
     Graph *graph = plan->graph;
     for (long i = 0; i < plan->model->factors.count; i++) {
-        const Factor *factor = plan->model->factors.items[i];
+        const Factor rows = factor_rows(graph, plan->model->factors.items[i]), *factor = &rows;
         Node *missing =
             ir_where(graph, factor->where, ir_not(graph, ir_or(graph, factor->present, factor->held_out)));
-        result->points +=
-            (long)evaluate_number(graph, ir_sum(graph, plan_counted(plan, factor), factor->axes));
+        result->points += (long)evaluate_number(
+            graph, ir_sum(graph, plan_counted(plan, plan->model->factors.items[i]), factor->axes));
         result->missing += (long)evaluate_number(graph, ir_sum(graph, missing, factor->axes));
     }
 }
@@ -315,6 +320,7 @@ Result *plan_run(Plan *plan, const Control *control) {
     Summit summit = plan->driver.maximise(plan->driver.state, control);
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,
+                       .alone = plan->alone,
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
                        .history = summit.history};
     result->by_problem.estimate.data = summit.value;

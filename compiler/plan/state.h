@@ -70,6 +70,8 @@ typedef struct {
     /* Steps for standard errors, as `objective_error_steps` gives them; may be NULL. */
     double *(*error_steps)(void *state, const double *point);
     void *state;
+    /* Computes the heavy parts of some data in its own way, before they are evaluated; may be NULL. */
+    void (*precompute)(void *state, int count, Node **nodes);
 } Driver;
 
 struct Plan {
@@ -90,6 +92,7 @@ struct Plan {
     LIST(SavedState) saved;
     struct Sites *sites;       /* or NULL */
     struct Sampling *sampling; /* or NULL */
+    bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;

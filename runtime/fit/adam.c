@@ -7,7 +7,7 @@
 #include <omp.h>
 #include <string.h>
 
-enum { WARM_UP = 50, JUDGE_EVERY = 50, PACE_EVERY = 10, DEFAULT_STEPS = 100000 };
+enum { WARM_UP = 50, PACE_EVERY = 10, DEFAULT_STEPS = 100000 };
 enum { FAULTS_IN_A_ROW = 3, MOST_ROLLBACKS = 12, WORTH_THREADS = 1 << 15 };
 static const double MOMENTUM = 0.9, MEMORY = 0.99, AVERAGING = 0.99, USUAL_CLIP = 5;
 
@@ -103,8 +103,8 @@ static void report(const Adam *adam, const Control *control, long steps, long li
     const Recipe *recipe = &adam->ascent->recipe;
     double remaining = (recipe->stalls - adam->stalls) * (double)MAX(recipe->patience, steps / 5);
     double expected = (double)MAX(adam->marked_at, recipe->least_steps - recipe->patience) + remaining;
-    Progress progress = {(double)steps / fmin(expected, (double)limit), steps, adam->best_value,
-                         adam->ascent->chance};
+    Progress progress = {(double)steps / fmin(expected, (double)limit), steps,
+                         adam->best_value * adam->ascent->shown, adam->ascent->chance};
     if (control->seconds > 0)
         progress.fraction = fmax(progress.fraction, seconds / control->seconds);
     control->progress(control->listener, progress);
@@ -128,11 +128,11 @@ double adam_ascend(Context *context, const Ascent *ascent, const Control *contro
         history->reason = control_interruption(control, seconds);
         if (!history->reason && (steps == limit || adam.rollbacks > MOST_ROLLBACKS))
             history->reason = STOP_STEPS;
-        bool due = steps % JUDGE_EVERY == 0 || history->reason;
+        bool due = steps % ascent->recipe.interval == 0 || history->reason;
         if (due && steps)
             judge(&adam, steps);
         if (due && isfinite(adam.best_value))
-            PUSH(context, history->trace, (TracePoint){steps, seconds, adam.best_value});
+            PUSH(context, history->trace, (TracePoint){steps, seconds, adam.best_value * ascent->shown});
         history->iterations = history->evaluations = steps;
         if (history->reason || adam.stalls == ascent->recipe.stalls)
             break;

@@ -13,6 +13,7 @@ typedef struct {
     double rate;
     double clip;      /* the gradient's greatest length; 0 for a few times its usual one */
     double gain;      /* in the judge's units */
+    long interval;    /* steps between verdicts */
     long patience;    /* the fewest steps in a stall, which also lasts a fifth of the steps so far */
     long least_steps; /* before a stall can count, so that a plateau at the start is crossed */
     int stalls;
@@ -22,7 +23,7 @@ typedef struct {
     long size;
     const double *lower, *upper;
     Recipe recipe;
-    double chance; /* for progress */
+    double chance, shown; /* for progress and the trace, which give verdicts times `shown` */
     void *self;
     /* Returns a noisy value, and writes its gradient. Steps count from 0. */
     double (*estimate)(void *self, long step, const double *point, double *gradient);

@@ -174,3 +174,13 @@ void dataset_load(Context *context, Dataset *dataset, const char *path) {
         if (!values_check(context, dataset->variables.items[i]))
             context_abandon(context, STATUS_INPUT);
 }
+
+const Dim *dataset_only_mask(const Dataset *dataset) {
+    const Dim *found = NULL;
+    for (long i = 0; i < dataset->dims.count; i++) {
+        if (found && dataset->dims.items[i]->held_out)
+            return NULL;
+        found = dataset->dims.items[i]->held_out ? dataset->dims.items[i] : found;
+    }
+    return found;
+}

@@ -52,6 +52,8 @@ typedef struct {
     LIST(DataVariable *) variables;
 } Dataset;
 
+/* The dimension that has held-out or new positions, if just one has; else NULL. */
+const Dim *dataset_only_mask(const Dataset *dataset);
 /* Where the cell at a row-major offset came from, such as "genes.csv, row 14, column 3". */
 const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset);
 

@@ -1,5 +1,6 @@
 #include "compiler/plan/drive/estimator.h"
 
+#include "compiler/ir/convolution.h"
 #include "compiler/lower/evaluate.h"
 
 #include <string.h>
@@ -67,13 +68,13 @@ static Axes block_axes(Graph *graph, const Block *block) {
     return axes_union(graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
 }
 
-Estimator *estimator_build(Plan *plan, long draws) {
+Estimator *estimator_build(Plan *plan, Batches *batches, long draws, bool single) {
     Context *context = plan->context;
     Graph *graph = plan->graph;
     const Coordinates *coordinates = plan->coordinates;
     int count = (int)coordinates->blocks.count;
     Estimator *estimator = NEW(context, Estimator, 1);
-    *estimator = (Estimator){plan, axis_new(graph, "draw", draws, NULL),
+    *estimator = (Estimator){plan, batches, axis_new(graph, "draw", draws, NULL),
                              .size = coordinates->problems * coordinates->size};
     Nodes inputs = {0};
     for (int b = 0; b < count; b++) {
@@ -81,10 +82,12 @@ Estimator *estimator_build(Plan *plan, long draws) {
         PUSH(context, inputs, ir_input(graph, block->variable->name, block_axes(graph, block)));
     }
     Binder binder = {estimator, inputs.items, NEW(context, Node *, count)};
-    Node *value = mean_over(graph, bound(&binder, plan->total), estimator->draw);
+    Node *value = mean_over(graph, bound(&binder, batches ? batches->total : plan->total), estimator->draw);
     Node *roots[] = {value, ir_sum(graph, value, plan_problems(plan))};
-    for (long i = 0; i < plan->sampling->choices.count; i++)
+    for (long i = 0; plan->sampling && i < plan->sampling->choices.count; i++)
         roots[1] = ir_add(graph, roots[1], score_surrogate(&binder, &plan->sampling->choices.items[i]));
+    if (single)
+        ir_convolutions(graph, COUNT_OF(roots), roots);
     evaluate_hoist(graph, COUNT_OF(roots), roots);
 
     Node **outputs = NEW(context, Node *, count + 1);
@@ -96,8 +99,10 @@ Estimator *estimator_build(Plan *plan, long draws) {
     ir_verify(graph, count + 1, outputs);
     for (long i = 0; i < estimator->noises.count; i++)
         PUSH(context, inputs, estimator->noises.items[i].input);
+    for (long i = 0; batches && i < batches->inputs.count; i++)
+        PUSH(context, inputs, batches->inputs.items[i]);
     estimator->function = (Function){(int)inputs.count, inputs.items, count + 1, outputs};
-    estimator->program = program_lower(graph, estimator->function);
+    estimator->program = (single ? program_lower_single : program_lower)(graph, estimator->function);
     return estimator;
 }
 
@@ -131,6 +136,9 @@ void estimator_prepare(Estimator *estimator) {
         place_block(estimator, b);
     for (long i = 0; i < estimator->noises.count; i++)
         estimator->noises.items[i].values = &estimator->inputs[coordinates->blocks.count + i];
+    const Batches *batches = estimator->batches;
+    for (long i = 0; batches && i < batches->inputs.count; i++)
+        estimator->inputs[estimator->function.input_count - batches->inputs.count + i] = batches->values[i];
 }
 
 static void fill_pool(Estimator *estimator) {

@@ -4,6 +4,7 @@
 #ifndef TACIT_PLAN_ESTIMATOR_H
 #define TACIT_PLAN_ESTIMATOR_H
 
+#include "compiler/plan/drive/batches.h"
 #include "compiler/plan/sampled/noise.h"
 
 typedef struct {
@@ -14,11 +15,12 @@ typedef struct {
 
 typedef struct {
     Plan *plan;
+    Batches *batches;
     Axis *draw;
     long size; /* of a point */
     LIST(NoiseInput) noises;
-    Function
-        function; /* from each block's coordinates and the noise, to the total and each block's gradient */
+    Function function; /* from each block's coordinates the noise and the batch, to the total and each block's
+                          gradient */
     Program *program;
 
     Workspace *workspace;
@@ -30,7 +32,8 @@ typedef struct {
     long pool_size;
 } Estimator;
 
-Estimator *estimator_build(Plan *plan, long draws);
+/* `batches` may be NULL. `single` computes nets in float32. */
+Estimator *estimator_build(Plan *plan, Batches *batches, long draws, bool single);
 /* Compiles it. */
 void estimator_prepare(Estimator *estimator);
 /* Sets every noise to draws of that number; an odd number's are the mirror image of the one before. */

@@ -232,7 +232,7 @@ bool drive_by_gradient(Plan *plan) {
                             objective->program,
                             maximise_total,
                             error_steps,
-                            objective};
+                            .state = objective};
     plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
     plan->explanation.bytes = program_cost(objective->program).bytes;
     return true;

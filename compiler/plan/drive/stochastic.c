@@ -1,5 +1,8 @@
 #include "compiler/plan/drive/stochastic.h"
 
+#include "compiler/plan/drive/stream.h"
+#include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/sampled/contrast.h"
 #include "runtime/fit/adam.h"
 
 #include <math.h>
@@ -8,37 +11,65 @@
 
 enum { FIXED_DRAWS = 32, MOST_FIXED_VALUES = 1000, FEW_VALUES = 64, DISCRETE_DRAWS = 16, CHEAP_DRAWS = 8 };
 enum { JUDGED_DRAWS = 16, FEWEST_FINAL_PAIRS = 8, MOST_FINAL_DRAWS = 1 << 16, PROBES = 8, CHEAP_STARTS = 4 };
+enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000 };
 /* Operations: for one evaluation on fixed draws, for a step whose draws may be multiplied, and for the
  * evaluations of extra starts and of the final pass. */
-static const double FIXED_WORK = 2e7, CHEAP_STEP = 5e4, CHEAP_START = 3e6, FINAL_WORK = 2e9;
+static const double FIXED_WORK = 2e7, FIXED_WORK_FOR_FEW = 2e8, CHEAP_STEP = 5e4, CHEAP_START = 3e6,
+                    FINAL_WORK = 2e9;
 static const double FINAL_ERROR = 0.01; /* nats */
 static const double DEFAULT_RATE = 3e-3;
 /* The multiple of the rate for anything but a net's weights; a mean also moves by at most this many sds for
  * each unit of it. */
-static const double PACE = 20, SDS_IN_A_UNIT = 10;
+static const double PACE = 20, PACE_IN_TRAINING = 5, SDS_IN_A_UNIT = 10;
 
 static double estimate(void *self, long step, const double *point, double *gradient) {
     const Trainer *trainer = self;
     estimator_draw(trainer->estimator, STREAM_STEPS, step);
+    if (trainer->batched)
+        batches_draw(trainer->estimator->batches, STREAM_BATCHES, step);
     return estimator_run(trainer->estimator, point, gradient);
+}
+
+/* Each batch gets the same number of draws, in mirrored pairs. */
+static long draws_judged(const Trainer *trainer) {
+    const Estimator *estimator = trainer->estimator;
+    long batches = trainer->batched ? batches_judged(estimator->batches) : 1;
+    return estimator->noises.count ? 2 * MAX(1, JUDGED_DRAWS / 2 / estimator->draw->extent / batches) : 1;
+}
+
+static long runs_judged(const Trainer *trainer) {
+    return draws_judged(trainer) * (trainer->batched ? batches_judged(trainer->estimator->batches) : 1);
 }
 
 static double judge(void *self, const double *point) {
     const Trainer *trainer = self;
-    long runs = MAX(2, JUDGED_DRAWS / trainer->estimator->draw->extent);
+    long runs = runs_judged(trainer), each = draws_judged(trainer);
     double total = 0;
     for (long run = 0; run < runs; run++) {
-        estimator_draw(trainer->estimator, STREAM_JUDGE, run);
+        /* Rows of a batch have noise of their own, but all must see the same draws of a shared latent. */
+        estimator_draw(trainer->estimator, STREAM_JUDGE, run % each);
+        if (trainer->batched)
+            batches_judge(trainer->estimator->batches, STREAM_JUDGED_BATCHES, run / each);
         total += estimator_run(trainer->estimator, point, NULL);
     }
     return total / (double)runs;
 }
 
+static void pace_blocks(const Trainer *trainer, double *multiples) {
+    const Coordinates *coordinates = trainer->plan->coordinates;
+    for (long first = 0; first < trainer->estimator->size; first += coordinates->size)
+        for (long b = 0; b < coordinates->blocks.count; b++) {
+            const Block *block = coordinates->blocks.items[b];
+            double multiple = block->variable->weight ? 1 : trainer->training ? PACE_IN_TRAINING : PACE;
+            for (long i = 0; i < block->size; i++)
+                multiples[first + block->first + i] = multiple;
+        }
+}
+
 static void pace(void *self, const double *point, double *multiples) {
     const Trainer *trainer = self;
-    const Sampling *sampling = trainer->plan->sampling;
-    for (long k = 0; k < trainer->estimator->size; k++)
-        multiples[k] = PACE;
+    const Sampling *sampling = trainer->sampling;
+    pace_blocks(trainer, multiples);
     for (long first = 0; first < trainer->estimator->size; first += trainer->plan->coordinates->size) {
         for (long s = 0; s < sampling->spreads.count; s++) {
             Spread spread = sampling->spreads.items[s];
@@ -55,14 +86,39 @@ static void pace(void *self, const double *point, double *multiples) {
     }
 }
 
-static double adam_from(Trainer *trainer, const Control *control, double *point, History *history) {
+/* Training counts in nats for each row, and a posterior in nats. */
+static Recipe choose_recipe(const Trainer *trainer) {
     const Plan *plan = trainer->plan;
-    Recipe recipe = {.rate = plan->training.rate > 0 ? plan->training.rate : DEFAULT_RATE,
-                     .gain = 0.05 + 2e-4 * (double)plan->sampling->values,
-                     .patience = 100,
-                     .stalls = 3};
-    Ascent ascent = {
-        trainer->estimator->size, trainer->lower, trainer->upper, recipe, 0, trainer, estimate, judge, pace};
+    double rows = trainer->dim ? (double)trainer->dim->size : 1;
+    Recipe recipe = {.gain = 0.05 + 2e-4 * (double)trainer->sampling->values, .patience = 100, .stalls = 3};
+    if (trainer->training)
+        recipe =
+            (Recipe){.clip = rows, .gain = 0.002 * rows, .patience = 200, .least_steps = 1000, .stalls = 2};
+    recipe.rate = plan->training.rate > 0 ? plan->training.rate : DEFAULT_RATE;
+    recipe.interval = MAX(JUDGE_EVERY, 2 * runs_judged(trainer));
+    recipe.patience = MAX(recipe.patience, 2 * recipe.interval);
+    return recipe;
+}
+
+static double adam_from(Trainer *trainer, const Control *control, double *point, History *history) {
+    Plan *plan = trainer->plan;
+    Ascent ascent = {trainer->estimator->size,
+                     trainer->lower,
+                     trainer->upper,
+                     choose_recipe(trainer),
+                     0,
+                     1,
+                     trainer,
+                     estimate,
+                     judge,
+                     pace};
+    if (plan->kind == OBJECTIVE_CONTRASTIVE) {
+        const Positions *portions = trainer->estimator->batches->portions;
+        double trained = (double)portions[PORTION_TRAINING].count;
+        ascent.chance = -log1p((double)plan_negatives(plan));
+        ascent.shown =
+            (trained + (double)portions[PORTION_VALIDATION].count) / trained / contrast_count(plan);
+    }
     return adam_ascend(plan->context, &ascent, control, point, history);
 }
 
@@ -70,12 +126,11 @@ static double adam_from(Trainer *trainer, const Control *control, double *point,
  * are above the posterior's. Returns whether any was far. */
 static bool narrow_spreads(Trainer *trainer, double *point, double *gradient) {
     const Plan *plan = trainer->plan;
-    estimator_draw(trainer->estimator, STREAM_PROBE, 0);
-    estimator_run(trainer->estimator, point, gradient);
+    estimate(trainer, 0, point, gradient);
     bool far = false;
     for (long first = 0; first < trainer->estimator->size; first += plan->coordinates->size)
-        for (long s = 0; s < plan->sampling->spreads.count; s++) {
-            Spread spread = plan->sampling->spreads.items[s];
+        for (long s = 0; s < trainer->sampling->spreads.count; s++) {
+            Spread spread = trainer->sampling->spreads.items[s];
             for (long k = first + spread.sd->first;
                  !spread.warm && k < first + spread.sd->first + spread.sd->size; k++) {
                 double excess = fmin(3, 0.5 * log(fmax(1, fabs(1 - gradient[k]))));
@@ -94,15 +149,22 @@ static void start_point(Trainer *trainer, uint64_t seed, int start, double *poin
     long size = trainer->estimator->size;
     for (long p = 0; p < coordinates->problems; p++)
         coordinates_start(coordinates, seed, p, start, point + p * coordinates->size);
+    Random random = {seed, STREAM_STARTS + (uint64_t)start, 0};
+    for (long b = 0; start && b < coordinates->blocks.count;
+         b++) { /* new signs make a new draw of the weights */
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = 0; block->variable->weight && i < block->size; i++)
+            point[block->first + i] =
+                block->given[i] * (block->variable->start_law && random_below(&random, 2) ? -1 : 1);
+    }
     double *gradient = NEW(plan->context, double, size);
     for (int probe = 0;
-         plan->sampling->spreads.count && probe < PROBES && narrow_spreads(trainer, point, gradient);)
+         trainer->sampling->spreads.count && probe < PROBES && narrow_spreads(trainer, point, gradient);)
         probe++;
     context_release(plan->context, gradient);
-    Random random = {seed, STREAM_STARTS + (uint64_t)start, 0};
     for (long first = 0; first < size; first += coordinates->size)
-        for (long s = 0; s < plan->sampling->spreads.count; s++) {
-            Spread spread = plan->sampling->spreads.items[s];
+        for (long s = 0; s < trainer->sampling->spreads.count; s++) {
+            Spread spread = trainer->sampling->spreads.items[s];
             for (long i = 0; (start || !spread.warm) && i < spread.mean->size; i++) {
                 double sd = exp(point[first + spread.sd->first + i]),
                        *mean = &point[first + spread.mean->first + i];
@@ -139,7 +201,7 @@ static double *final_values(Trainer *trainer, const double *point) {
 }
 
 static int default_starts(const Trainer *trainer) {
-    const Sampling *sampling = trainer->plan->sampling;
+    const Sampling *sampling = trainer->sampling;
     long sets = 1 + fixed_draws_needed(sampling) / FIXED_DRAWS;
     bool cheap = (double)sets * program_cost(trainer->estimator->program).flops < CHEAP_START;
     return trainer->fixed && cheap && !trainer->plan->model->earlier_count && !trainer->plan->problem
@@ -175,8 +237,7 @@ static Summit best_of_starts(Trainer *trainer, const Control *control) {
     return summit;
 }
 
-static Summit train(void *state, const Control *control) {
-    Trainer *trainer = state;
+static void prepare(Trainer *trainer) {
     Context *context = trainer->plan->context;
     const Coordinates *coordinates = trainer->plan->coordinates;
     long size = trainer->estimator->size;
@@ -187,34 +248,102 @@ static Summit train(void *state, const Control *control) {
         trainer->lower[k] = coordinates->lower[k % coordinates->size];
         trainer->upper[k] = coordinates->upper[k % coordinates->size];
     }
+}
+
+static Summit train(void *state, const Control *control) {
+    Trainer *trainer = state;
+    Plan *plan = trainer->plan;
+    long size = plan->coordinates->size;
+    if (size || !trainer->batched)
+        prepare(trainer);
     Summit summit = size ? best_of_starts(trainer, control) : (Summit){0};
-    summit.value = final_values(trainer, summit.point);
+    if (!trainer->batched) {
+        summit.value = final_values(trainer, summit.point);
+        return summit;
+    }
+    if (size)
+        program_release(trainer->estimator->workspace);
+    double *mixed = COPY(plan->context, double, summit.point, size);
+    coordinates_mix(plan->coordinates, 0, mixed, 1);
+    summit.value = NEW(plan->context, double, 1);
+    *summit.value = batches_final(plan, trainer->dim, trainer->nets, mixed);
     return summit;
 }
 
+static void precompute(void *state, int count, Node **nodes) {
+    const Trainer *trainer = state;
+    if (trainer->dim && (trainer->nets || trainer->batched))
+        stream_nodes(trainer->plan->graph, trainer->dim, trainer->nets, count, nodes);
+}
+
+/* Whether each position has coordinates of its own, which a step that leaves it out would still pay for. */
+static bool has_local_coordinates(const Trainer *trainer) {
+    const Coordinates *coordinates = trainer->plan->coordinates;
+    for (long b = 0; trainer->dim && b < coordinates->blocks.count; b++)
+        if (long_axes(trainer->dim, coordinates->blocks.items[b]->variable->axes).count)
+            return true;
+    return false;
+}
+
+/* Returns the draws in one estimate. */
+static long choose_method(Trainer *trainer, bool sampled) {
+    const Plan *plan = trainer->plan;
+    const Sampling *sampling = trainer->sampling;
+    double work = noise_work(plan, plan->total),
+           fixed_work = work * (double)MAX(FIXED_DRAWS, fixed_draws_needed(sampling));
+    bool light = sampling->values <= FEW_VALUES
+                     ? fixed_work < FIXED_WORK_FOR_FEW
+                     : sampling->values <= MOST_FIXED_VALUES && fixed_work < FIXED_WORK;
+    bool asked = plan->training.batch || plan->training.window;
+    trainer->fixed = light && !sampling->choices.count && !sampling->guided && !trainer->training && !asked &&
+                     plan->training.rate == 0;
+    trainer->batched =
+        trainer->dim && !trainer->fixed && !sampling->choices.count &&
+        (sampled || asked ||
+         (!has_local_coordinates(trainer) && (trainer->nets || trainer->dim->size >= ROWS_FOR_BATCHES)));
+    if (trainer->fixed || sampling->choices.count)
+        return trainer->fixed ? FIXED_DRAWS : DISCRETE_DRAWS;
+    return work > 0 && work < CHEAP_STEP && !trainer->nets ? CHEAP_DRAWS : 1;
+}
+
+static const char *description(const Trainer *trainer) {
+    Plan *plan = trainer->plan;
+    const char *subject = plan->sampling ? "the bound" : "params";
+    if (!plan->coordinates->size)
+        return "nothing to optimise";
+    if (!trainer->batched)
+        return context_format(plan->context, "%s by %s", subject,
+                              trainer->fixed ? "L-BFGS on fixed draws" : "Adam");
+    return context_format(plan->context, "%s by Adam, %s", subject,
+                          batches_describe(trainer->estimator->batches));
+}
+
 bool drive_stochastically(Plan *plan) {
-    const Sampling *sampling = plan->sampling;
-    if (!sampling)
-        return false;
     Trainer *trainer = NEW(plan->context, Trainer, 1);
-    double work = noise_work(plan, plan->total);
-    bool light = sampling->values <= MOST_FIXED_VALUES &&
-                 work * (double)MAX(FIXED_DRAWS, fixed_draws_needed(sampling)) < FIXED_WORK;
-    trainer->plan = plan;
-    trainer->fixed =
-        !sampling->choices.count && !sampling->guided && (light || sampling->values <= FEW_VALUES);
-    long draws = trainer->fixed            ? FIXED_DRAWS
-                 : sampling->choices.count ? DISCRETE_DRAWS
-                 : work < CHEAP_STEP       ? CHEAP_DRAWS
-                                           : 1;
-    Estimator *estimator = trainer->estimator = estimator_build(plan, draws);
-    plan->driver =
-        (Driver){.description = trainer->fixed ? "the bound by L-BFGS on fixed draws" : "the bound by Adam",
-                 .function = estimator->function,
-                 .program = estimator->program,
-                 .maximise = train,
-                 .state = trainer};
-    plan->explanation.flops = program_cost(estimator->program).flops;
-    plan->explanation.bytes = program_cost(estimator->program).bytes;
+    *trainer = (Trainer){plan, .sampling = plan->sampling ? plan->sampling : NEW(plan->context, Sampling, 1),
+                         .dim = batches_dim(plan)};
+    bool sampled = has_sample(plan->graph, plan->total);
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        trainer->nets |= variable->weight;
+        trainer->training |= variable->weight && !variable->held;
+    }
+    if (!plan->sampling && (plan->sites || !trainer->dim || !(sampled || trainer->nets)))
+        return false;
+    if (plan->sweeps)
+        sweep_remove_probes(plan);
+    bool validate = trainer->training && !has_local_coordinates(trainer);
+    trainer->training |= sampled;
+    long draws = choose_method(trainer, sampled);
+    plan->driver = (Driver){.maximise = train, .state = trainer, .precompute = precompute};
+    if (plan->coordinates->size || !trainer->batched || plan->goal == GOAL_FIT) {
+        Batches *batches = trainer->batched ? batches_create(plan, trainer->dim, validate) : NULL;
+        trainer->estimator = estimator_build(plan, batches, draws, trainer->nets);
+        plan->driver.function = trainer->estimator->function;
+        plan->driver.program = trainer->estimator->program;
+        plan->explanation.flops = program_cost(plan->driver.program).flops;
+        plan->explanation.bytes = program_cost(plan->driver.program).bytes;
+    }
+    plan->driver.description = description(trainer);
     return true;
 }

@@ -8,12 +8,24 @@
 typedef struct {
     Plan *plan;
     Estimator *estimator;
-    bool fixed;
+    const Sampling *sampling; /* empty if nothing is drawn */
+    const Dim *dim;           /* along which long results are streamed, or NULL */
+    bool nets;                /* the model has weights, held or not */
+    bool training;            /* weights or negatives set the recipe */
+    bool batched, fixed;
     double *lower, *upper; /* of a point */
 } Trainer;
 
 /* Independent sequences of draws. */
-enum { STREAM_STEPS = 1 << 20, STREAM_JUDGE, STREAM_FINAL, STREAM_PROBE, STREAM_FIXED, STREAM_STARTS };
+enum {
+    STREAM_STEPS = 1 << 20,
+    STREAM_JUDGE,
+    STREAM_FINAL,
+    STREAM_BATCHES,
+    STREAM_JUDGED_BATCHES,
+    STREAM_FIXED,
+    STREAM_STARTS
+};
 
 /* The fewest fixed draws that a full-rank family cannot exploit. */
 long fixed_draws_needed(const Sampling *sampling);

@@ -38,6 +38,7 @@ void sampler_add_term(Sampler *sampler, const Variable *variable, Axes plates, N
          (Term){.plates = plates,
                 .log = log,
                 .mask = ir_const(sampler->graph, 1),
+                .prior_of = variable,
                 .location = variable->location});
 }
 
@@ -155,6 +156,17 @@ static Node *cost_of(Sampler *sampler, Variable *variable) {
     return total;
 }
 
+/* A guide would read the data of rows that are held out, so their latents are left out with them. */
+static Node *guided_rows(const Plan *plan, const Term *term) {
+    const Dim *dim = dataset_only_mask(plan->model->dataset);
+    bool masks =
+        dim && term->prior_of && term->prior_of->guide && (plan->goal == GOAL_FIT || plan->goal == GOAL_BASE);
+    for (int i = 0; masks && i < term->plates.count; i++)
+        if (term->plates.at[i]->dim == dim)
+            return ir_not(plan->graph, ir_array(plan->graph, AXES(term->plates.at[i]), dim->held_out));
+    return ir_const(plan->graph, 1);
+}
+
 static void resolve_terms(Sampler *sampler) {
     Plan *plan = sampler->plan;
     for (long i = 0; i < sampler->latents.count; i++) {
@@ -169,8 +181,9 @@ static void resolve_terms(Sampler *sampler) {
         Term *term = &plan->terms.items[t];
         *term = (Term){.plates = term->plates,
                        .log = sampler_resolve(sampler, term->log),
-                       .mask = term->mask,
+                       .mask = ir_and(sampler->graph, term->mask, guided_rows(plan, term)),
                        .factor = term->factor,
+                       .prior_of = term->prior_of,
                        .location = term->location};
     }
 }

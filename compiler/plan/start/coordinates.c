@@ -172,7 +172,7 @@ Coordinates *coordinates_choose(Plan *plan) {
             block->transform.offset = plan_expand(plan, type.low);
             block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
         } else if (type.support == SUPPORT_REAL && starts[i]) {
-            block->transform.offset = starts[i];
+            block->transform.offset = variable->weight ? block->transform.offset : starts[i];
             block->located = true;
         }
     }
@@ -310,20 +310,49 @@ void coordinates_mix_gradient(const Coordinates *coordinates, long problem, doub
     }
 }
 
-Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra) {
-    Graph *graph = plan->graph;
-    const Coordinates *coordinates = plan->coordinates;
-    long rows = extra ? extra->extent : coordinates->problems;
-    for (long b = coordinates->blocks.count - 1; b >= 0 && node->uses; b--) {
-        const Block *block = coordinates->blocks.items[b];
-        double *own = NEW(plan->context, double, rows * block->size);
-        for (long row = 0; row < rows; row++)
-            memcpy(own + row * block->size, points + row * coordinates->size + block->first,
-                   (size_t)block->size * sizeof *own);
-        Axes layout = extra ? axes_union(graph, AXES(extra), block->own) : block_layout(graph, block);
-        Node *value = transform_value(graph, &block->transform, ir_array(graph, layout, own));
-        value = value->uses ? value : evaluate_node(graph, value);
-        node = definition_apply(graph, node, (Definition){block->variable, value});
+typedef struct {
+    const Coordinates *coordinates;
+    const double *points;
+    Axis *extra;
+    Table values; /* by block */
+} Binder;
+
+static Node *bind_use(Graph *graph, Node *node, void *state);
+
+static Node *block_value(Graph *graph, Binder *binder, const Block *block) {
+    long rows = binder->extra ? binder->extra->extent : binder->coordinates->problems;
+    double *own = NEW(graph->context, double, rows * block->size);
+    for (long row = 0; row < rows; row++)
+        memcpy(own + row * block->size, binder->points + row * binder->coordinates->size + block->first,
+               (size_t)block->size * sizeof *own);
+    Axes layout =
+        binder->extra ? axes_union(graph, AXES(binder->extra), block->own) : block_layout(graph, block);
+    Node *value = transform_value(graph, &block->transform, ir_array(graph, layout, own));
+    value = ir_rewrite(graph, value, USES_VARIABLE, bind_use, binder);
+    return value->uses ? value : evaluate_node(graph, value);
+}
+
+static Node *bind_use(Graph *graph, Node *node, void *state) {
+    Binder *binder = state;
+    const Block *block =
+        node_variable(node) ? coordinates_block(binder->coordinates, node_variable(node)) : NULL;
+    if (!block)
+        return node;
+    Node *value = *table_value(graph->context, &binder->values, (const void *)&block, sizeof(Block *));
+    if (!value) {
+        value = block_value(graph, binder, block);
+        *table_value(graph->context, &binder->values, (const void *)&block, sizeof(Block *)) = value;
     }
+    return ir_at(graph, value, block->variable->axes, node->operands);
+}
+
+void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra) {
+    Binder binder = {.coordinates = plan->coordinates, .points = points, .extra = extra};
+    for (long i = 0; i < count; i++)
+        nodes[i] = ir_rewrite(plan->graph, nodes[i], USES_VARIABLE, bind_use, &binder);
+}
+
+Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra) {
+    coordinates_bind_all(plan, 1, &node, points, extra);
     return node;
 }

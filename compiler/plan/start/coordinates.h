@@ -54,6 +54,8 @@ void coordinates_unmix(const Coordinates *coordinates, long problem, double *poi
 /* `node` with each free unknown at its value, for mixed points [problems, size], or [extra, size] with one
  * problem. */
 Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra);
+/* The same for several, which then share their work. */
+void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra);
 
 /* The stages of `coordinates_choose`. In `terms`, each real param and normal latent stands for its own
  * departure from its centre, and `departures` lists those. */

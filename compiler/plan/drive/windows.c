@@ -1,0 +1,276 @@
+#include "compiler/plan/drive/windows.h"
+
+#include "compiler/ir/affine.h"
+#include "compiler/ir/routine.h"
+#include "compiler/lower/evaluate.h"
+
+/* The positions of a tile share their negatives, which makes the scores a matrix product. */
+enum { TILE = 32, LIGHT_CELLS = 1 << 18 };
+
+typedef struct {
+    Node *node;
+    Reach reach;
+} Restricted;
+
+/* The largest node under one, and the largest array. */
+typedef struct {
+    long node, array;
+} Bulk;
+
+Windows *windows_create(Graph *graph, WindowShape shape) {
+    Windows *windows = NEW(graph->context, Windows, 1);
+    *windows = (Windows){.graph = graph,
+                         .shape = shape,
+                         .window = axis_new(graph, "window", shape.count, NULL),
+                         .time = axis_new(graph, "time", shape.length, NULL),
+                         .tile = axis_new(graph, "tile", (shape.length + TILE - 1) / TILE, NULL),
+                         .place = axis_new(graph, "place", TILE, NULL),
+                         .negative = axis_new(graph, "negative", MAX(shape.negatives, 1), NULL)};
+    Axes each = shape.count > 1 ? AXES(windows->window) : NO_AXES;
+    windows->cells = axes_union(graph, each, AXES(windows->time));
+    windows->input = ir_input(graph, "position", shape.scattered ? windows->cells : each);
+    windows->position =
+        shape.scattered ? windows->input : ir_add(graph, windows->input, ir_iota(graph, windows->time));
+    return windows;
+}
+
+Axes long_axes(const Dim *dim, Axes axes) {
+    Axes found = {0};
+    for (int i = 0; i < axes.count; i++)
+        if (axes.at[i]->dim == dim && axes.at[i]->extent == dim->size)
+            found.at[found.count++] = axes.at[i];
+    return found;
+}
+
+long windows_start(const Windows *windows, Reach reach, long first) {
+    long start = MIN(first - reach.back, windows->shape.dim->size - windows->shape.length);
+    return MAX(start, 0);
+}
+
+static Bulk bulk_of(Windows *windows, const Node *node) {
+    Context *context = windows->graph->context;
+    const Bulk *known = *table_value(context, &windows->bulks, &node->id, sizeof node->id);
+    if (known)
+        return *known;
+    Bulk bulk = {axes_size(node->axes), node->op == OP_ARRAY ? axes_size(node->axes) : 0};
+    for (int i = 0; i < node->count; i++) {
+        Bulk part = bulk_of(windows, node->operands[i]);
+        bulk = (Bulk){MAX(bulk.node, part.node), MAX(bulk.array, part.array)};
+    }
+    *table_value(context, &windows->bulks, &node->id, sizeof node->id) = COPY(context, Bulk, &bulk, 1);
+    return bulk;
+}
+
+bool windows_is_light(Windows *windows, Node *node) {
+    Bulk bulk = node->uses ? (Bulk){0} : bulk_of(windows, node);
+    return !node->uses && bulk.node <= MAX(LIGHT_CELLS, bulk.array);
+}
+
+static void widen(Reach *reach, Reach by) {
+    *reach =
+        (Reach){MAX(reach->back, by.back), MAX(reach->ahead, by.ahead), reach->recurrent || by.recurrent};
+}
+
+static Node **restricted_operands(Windows *windows, const Node *node, int first, Reach *reach) {
+    Node **operands = COPY(windows->graph->context, Node *, node->operands, node->count);
+    for (int i = first; i < node->count; i++)
+        operands[i] = windows_restrict(windows, operands[i], reach);
+    return operands;
+}
+
+/* The index less the position along `axis`, if that is the same everywhere along it; else NULL. */
+static Node *shift_of(const Windows *windows, Node *index, Axis *axis) {
+    long slope;
+    if (index->uses || !ir_slope(index, axis, &slope) || slope != 1)
+        return NULL;
+    return ir_at1(windows->graph, index, axis, ir_const(windows->graph, 0));
+}
+
+static long greatest(Graph *graph, Node *data) {
+    return (long)evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, data, data->axes));
+}
+
+/* The operand by which a gather reads its source at a fixed lag, or 0. */
+static int lagging_operand(Windows *windows, const Node *gather, Axis *axis) {
+    if (gather->op != OP_GATHER || windows_is_light(windows, gather->operands[0]))
+        return 0;
+    Axes own = long_axes(windows->shape.dim, gather->operands[0]->axes);
+    int operand = own.count == 1 ? axes_find(gather->bound, own.at[0]) + 1 : 0;
+    return operand && shift_of(windows, gather->operands[operand], axis) ? operand : 0;
+}
+
+static Node *lagged_read(Windows *windows, const Node *gather, int operand, Axis *axis, Reach *reach) {
+    Graph *graph = windows->graph;
+    Node *shift = shift_of(windows, gather->operands[operand], axis);
+    Node *source = windows_restrict(windows, gather->operands[0], reach), *indices[MAX_AXES];
+    reach->back = MAX(0, reach->back + greatest(graph, ir_neg(graph, shift)));
+    reach->ahead = MAX(0, reach->ahead + greatest(graph, shift));
+    Axes bound = gather->bound;
+    bound.at[operand - 1] = windows->time;
+    for (int i = 1; i < gather->count; i++)
+        indices[i - 1] = i == operand
+                             ? ir_at1(graph, gather->operands[i], axis, ir_iota(graph, windows->time))
+                             : windows_restrict(windows, gather->operands[i], reach);
+    return ir_gather(graph, source, bound, indices);
+}
+
+/* Whether the node is a lagged read, and 0 just where that would be before the start. Each window can then
+ * have a start of its own, which is the form that convolutions are fastest in. */
+static bool guards_a_lag(Windows *windows, const Node *node, Axis *axis) {
+    Graph *graph = windows->graph;
+    if (node->op != OP_SELECT || node->operands[0]->op != OP_LESS_EQUAL || !ir_is(node->operands[2], 0))
+        return false;
+    int operand = lagging_operand(windows, node->operands[1], axis);
+    Node *room = ir_sub(graph, node->operands[0]->operands[1], node->operands[0]->operands[0]);
+    Node *shift = operand && ir_is_affine(room) ? shift_of(windows, room, axis) : NULL;
+    return shift &&
+           ir_is(evaluate_node(graph, ir_sub(graph, shift,
+                                             shift_of(windows, node->operands[1]->operands[operand], axis))),
+                 0);
+}
+
+static Node *picks_of(Windows *windows, long extent) {
+    for (long i = 0; i < windows->picks.count; i++)
+        if (windows->picks.items[i].extent == extent)
+            return windows->picks.items[i].input;
+    Axes each = axes_minus(windows->cells, AXES(windows->time));
+    Node *input = ir_input(windows->graph, "negative",
+                           axes_union(windows->graph, each, AXES(windows->tile, windows->negative)));
+    PUSH(windows->graph->context, windows->picks, (Picks){extent, input});
+    return input;
+}
+
+/* A reduction over a sampled axis, at each position of a long one. */
+typedef struct {
+    Windows *windows;
+    Axis *own, *sampled;
+    Reach *reach;
+    Table done;
+} Pairing;
+
+static Node *by_tile(const Windows *windows, Node *restricted) {
+    Graph *graph = windows->graph;
+    Node *time =
+        ir_add(graph, ir_scale(graph, TILE, ir_iota(graph, windows->tile)), ir_iota(graph, windows->place));
+    return ir_gather(graph, restricted, AXES(windows->time), &time);
+}
+
+static Node *at_negatives(Pairing *pairing, Node *node) {
+    Windows *windows = pairing->windows;
+    Graph *graph = windows->graph;
+    if (!long_axes(windows->shape.dim, AXES(pairing->sampled)).count)
+        return ir_at1(graph, node, pairing->sampled, picks_of(windows, pairing->sampled->extent));
+    Node *cell = picks_of(windows, 0), *length = ir_const(graph, (double)windows->shape.length);
+    Node *window = ir_unary(graph, OP_FLOOR, ir_div(graph, cell, length));
+    return ir_gather(graph, windows_restrict(windows, node, pairing->reach),
+                     AXES(windows->window, windows->time),
+                     (Node *[]){window, ir_sub(graph, cell, ir_mul(graph, window, length))});
+}
+
+static Node *paired(Pairing *pairing, Node *node) {
+    Windows *windows = pairing->windows;
+    Graph *graph = windows->graph;
+    Axes both = AXES(pairing->own, pairing->sampled);
+    if (!axes_has(node->axes, pairing->sampled))
+        return by_tile(windows, windows_restrict(windows, node, pairing->reach));
+    if (!axes_has(node->axes, pairing->own))
+        return at_negatives(pairing, node);
+    Node *result = ir_noted(&pairing->done, node);
+    if (result)
+        return result;
+    bool reads_pairs =
+        node->op == OP_GATHER && axes_common(axes_minus(node->operands[0]->axes, node->bound), both).count;
+    Node *opened =
+        node->op == OP_GATHER && node->operands[0]->uses && long_axes(windows->shape.dim, node->bound).count
+            ? ir_at(graph, node->operands[0], node->bound, node->operands + 1)
+            : node;
+    if (opened != node) {
+        result = paired(pairing, opened);
+    } else if (node->made.count ||
+               (node->op != OP_GATHER && long_axes(windows->shape.dim, node->bound).count) ||
+               (reads_pairs && axes_common(node->bound, both).count)) {
+        result = ir_at(graph, node, both,
+                       (Node *[]){by_tile(windows, windows->position),
+                                  at_negatives(pairing, ir_iota(graph, pairing->sampled))});
+    } else {
+        Node **operands = COPY(graph->context, Node *, node->operands, node->count);
+        for (int i = node->op == OP_GATHER && !reads_pairs; i < node->count; i++)
+            operands[i] = paired(pairing, operands[i]);
+        result = ir_rebuild(graph, node, operands);
+    }
+    return *ir_note(graph, &pairing->done, node) = result;
+}
+
+Axis *sampled_axis(const Node *node, const Dim *dim, long negatives) {
+    Axes spanned = long_axes(dim, node->bound);
+    if (!negatives || (node->op != OP_SUM && node->op != OP_MAXIMUM) || spanned.count > 1)
+        return NULL;
+    if (spanned.count)
+        return spanned.at[0]->sampled ? spanned.at[0] : NULL;
+    for (int i = 0; i < node->bound.count; i++)
+        if (node->bound.at[i]->sampled && node->bound.at[i]->extent > negatives)
+            return node->bound.at[i];
+    return NULL;
+}
+
+Node *sample_reduce(Graph *graph, const Node *node, Node *terms, Axis *sampled, Axis *negative) {
+    Axes over = axes_union(graph, axes_minus(node->bound, AXES(sampled)), AXES(negative));
+    double scale = node->op == OP_SUM ? (double)sampled->extent / (double)negative->extent : 1;
+    return ir_scale(graph, scale, ir_reduce(graph, node->op, terms, over));
+}
+
+static Node *estimated(Windows *windows, const Node *node, Axis *own, Axis *sampled, Reach *reach) {
+    Graph *graph = windows->graph;
+    Pairing pairing = {.windows = windows, .own = own, .sampled = sampled, .reach = reach};
+    Node *tiled = sample_reduce(graph, node, paired(&pairing, node->operands[0]), sampled, windows->negative);
+    Node *time = ir_iota(graph, windows->time),
+         *tile = ir_unary(graph, OP_FLOOR, ir_scale(graph, 1.0 / TILE, time));
+    return ir_gather(graph, tiled, AXES(windows->tile, windows->place),
+                     (Node *[]){tile, ir_sub(graph, time, ir_scale(graph, TILE, tile))});
+}
+
+static Node *restricted(Windows *windows, Node *node, Axis *axis, Reach *reach) {
+    Graph *graph = windows->graph;
+    const Dim *dim = windows->shape.dim;
+    if (node->op == OP_IOTA)
+        return windows->position;
+    if (guards_a_lag(windows, node, axis))
+        return ir_where(graph, ir_at1(graph, node->operands[0], axis, ir_iota(graph, windows->time)),
+                        windows_restrict(windows, node->operands[1], reach));
+    if (windows_is_light(windows, node) && bulk_of(windows, node).array)
+        return ir_gather(graph, node, AXES(axis), &windows->position);
+    int lagging = lagging_operand(windows, node, axis);
+    if (lagging)
+        return lagged_read(windows, node, lagging, axis, reach);
+    Axis *sampled = sampled_axis(node, dim, windows->shape.negatives);
+    if (sampled)
+        return estimated(windows, node, axis, sampled, reach);
+    if (ir_scan_time(node) == axis && long_axes(dim, node->bound).count == 1) {
+        Node **operands = restricted_operands(windows, node, 0, reach);
+        reach->back += windows->shape.memory;
+        reach->recurrent = true;
+        return ir_scan_over(graph, node, operands, windows->time);
+    }
+    bool spans = long_axes(dim, node->bound).count || long_axes(dim, node->made).count;
+    if (!spans)
+        return ir_rebuild(graph, node, restricted_operands(windows, node, 0, reach));
+    if (node->op == OP_GATHER && !axes_has(axes_minus(node->operands[0]->axes, node->bound), axis))
+        return ir_rebuild(graph, node, restricted_operands(windows, node, 1, reach));
+    return ir_at1(graph, node, axis, windows->position);
+}
+
+Node *windows_restrict(Windows *windows, Node *node, Reach *reach) {
+    Graph *graph = windows->graph;
+    Axes own = long_axes(windows->shape.dim, node->axes);
+    if (!own.count)
+        return node;
+    INVARIANT(graph->context, own.count == 1);
+    Restricted *known = *table_value(graph->context, &windows->done, &node->id, sizeof node->id);
+    if (!known) {
+        known = NEW(graph->context, Restricted, 1);
+        known->node = restricted(windows, node, own.at[0], &known->reach);
+        *table_value(graph->context, &windows->done, &node->id, sizeof node->id) = known;
+    }
+    widen(reach, known->reach);
+    return known->node;
+}

@@ -1,0 +1,56 @@
+/* An expression over a long dimension, restricted to a few windows of it.
+ *
+ * Every axis over that dimension becomes the same two, so a net is computed once however it is indexed. A
+ * read at a fixed lag stays inside its window, and is right once the window's first `back` positions have
+ * passed. Whatever cannot be restricted is computed whole, and read at the windows' positions. */
+#ifndef TACIT_PLAN_WINDOWS_H
+#define TACIT_PLAN_WINDOWS_H
+
+#include "compiler/check/model.h"
+
+/* How far a value reads before and after its own position. */
+typedef struct {
+    long back, ahead;
+    bool recurrent; /* `back` holds a guess at a recurrence's memory */
+} Reach;
+
+typedef struct {
+    const Dim *dim;
+    long count, length; /* of the windows */
+    bool scattered;     /* there is one, and its positions need not be neighbours */
+    long memory;        /* the positions after which a recurrence is taken to have forgotten its start */
+    long negatives;     /* drawn for each tile of neighbouring positions */
+} WindowShape;
+
+/* Where the negatives of one sampled dimension are. */
+typedef struct {
+    long extent; /* of that dimension; 0 for the long one, whose negatives are cells of the windows */
+    Node *input; /* over the windows, their tiles and the negatives */
+} Picks;
+
+typedef struct {
+    Graph *graph;
+    WindowShape shape;
+    Axis *window, *time, *tile, *place, *negative;
+    Axes cells;
+    Node *input;    /* each window's first position, or each scattered position */
+    Node *position; /* of each cell */
+    LIST(Picks) picks;
+    Table done, bulks;
+} Windows;
+
+Windows *windows_create(Graph *graph, WindowShape shape);
+/* Those that run over all of `dim`. */
+Axes long_axes(const Dim *dim, Axes axes);
+/* A node with one long axis, over the cells instead. Widens `reach` to cover it. */
+Node *windows_restrict(Windows *windows, Node *node, Reach *reach);
+/* The one sampled axis over which a reduction is worth estimating from that many negatives, or NULL. */
+Axis *sampled_axis(const Node *node, const Dim *dim, long negatives);
+/* That estimate, from the reduction's terms with `negative` in place of `sampled`. */
+Node *sample_reduce(Graph *graph, const Node *node, Node *terms, Axis *sampled, Axis *negative);
+/* Whether the node is data that cost no more to compute whole than their sources do to hold. */
+bool windows_is_light(Windows *windows, Node *node);
+/* The first position of the window whose useful part begins at `first`. */
+long windows_start(const Windows *windows, Reach reach, long first);
+
+#endif
