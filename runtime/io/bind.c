@@ -143,7 +143,8 @@ static void set_values(const Binder *binder, long index, double *data) {
     variable->values = (Array){.rank = view->rank, .data = data};
     for (int i = 0; i < view->rank; i++)
         variable->values.shape[i] = view->axes[i].size;
-    variable->origin = COPY(binder->context, Origin, &(Origin){.view = *view}, 1);
+    Origin origin = {.view = *view, .numbers = variable->levels ? NULL : data};
+    variable->origin = COPY(binder->context, Origin, &origin, 1);
 }
 
 static void set_positions(const Binder *binder, long index, const Coding *coding, const long *positions) {

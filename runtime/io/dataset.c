@@ -115,11 +115,21 @@ static const char *mask_key(Context *context, const Dim *dim) {
     return context_format(context, "%s.held_out", dim->name);
 }
 
+/* Values that are still a float32 array's are saved as it was, in half the time and space. */
+static void save_variable(NpzWriter *writer, const DataVariable *variable) {
+    const Origin *origin = variable->origin;
+    if (origin && origin->numbers == variable->values.data &&
+        origin->view.store->element == ELEMENT_FLOAT32 && view_is_whole(&origin->view))
+        npz_add_floats(writer, variable->name, &variable->values, origin->view.store->cells);
+    else
+        npz_add_reals(writer, variable->name, &variable->values);
+}
+
 void dataset_save(Context *context, const Dataset *dataset, const char *path) {
     NpzWriter *writer = npz_create(context, path);
     npz_add_integers(writer, FORMAT, &(Array){.data = &(double){1}});
     for (long i = 0; i < dataset->variables.count; i++)
-        npz_add_reals(writer, dataset->variables.items[i]->name, &dataset->variables.items[i]->values);
+        save_variable(writer, dataset->variables.items[i]);
     for (long i = 0; i < dataset->dims.count; i++) {
         const Dim *dim = dataset->dims.items[i];
         if (dim->labels && describes_data(dataset, dim))

@@ -193,6 +193,10 @@ void npz_add_reals(NpzWriter *writer, const char *name, const Array *array) {
     add_member(writer, name, "f8", array, array->data, sizeof(double));
 }
 
+void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, const float *cells) {
+    add_member(writer, name, "f4", shape, cells, sizeof *cells);
+}
+
 void npz_add_integers(NpzWriter *writer, const char *name, const Array *array) {
     long count = array_size(array);
     int64_t *integers = NEW(writer->context, int64_t, count);

@@ -15,6 +15,7 @@ void npz_add_reals(NpzWriter *writer, const char *name, const Array *array);
 /* As int64; the values are whole numbers. */
 void npz_add_integers(NpzWriter *writer, const char *name, const Array *array);
 /* As a vector of unicode strings, from UTF-8. */
+void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, const float *cells);
 void npz_add_strings(NpzWriter *writer, const char *name, const char *const *strings, long count);
 /* Nothing is at the path until this returns. */
 void npz_finish(NpzWriter *writer);

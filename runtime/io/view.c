@@ -147,7 +147,7 @@ const char *store_label(Context *context, const Store *store, long cell) {
     return isnan(number) ? "" : cell_spell(context, number, store->element == ELEMENT_FLOAT32);
 }
 
-static bool is_whole_store(const View *view) {
+bool view_is_whole(const View *view) {
     long stride = 1;
     for (int i = view->rank - 1; i >= 0; i--) {
         const ViewAxis *axis = &view->axes[i];
@@ -200,7 +200,7 @@ Array view_numbers(Context *context, const View *view, Location location) {
     Array array = {.rank = view->rank};
     for (int i = 0; i < view->rank; i++)
         array.shape[i] = view->axes[i].size;
-    if (view->store->element == ELEMENT_FLOAT64 && is_whole_store(view)) {
+    if (view->store->element == ELEMENT_FLOAT64 && view_is_whole(view)) {
         array.data = (double *)view->store->cells;
         return array;
     }

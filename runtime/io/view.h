@@ -59,6 +59,7 @@ typedef struct {
 /* Where a variable's cells came from. Data that were extended have a view for the new cells only. */
 typedef struct Origin {
     View view;
+    const double *numbers; /* that the view was converted to, unless it holds labels */
     bool extended;
     const struct Origin *fitted; /* or NULL */
     long fitted_shape[MAX_RANK];
@@ -66,6 +67,8 @@ typedef struct Origin {
 } Origin;
 
 View view_of(const Store *store);
+/* Whether its cells, row-major, are the store's first ones in their order. */
+bool view_is_whole(const View *view);
 long view_size(const View *view);
 long view_position(const View *view, int axis, long position);
 /* Keeps the given positions of an axis, in the given order. */
