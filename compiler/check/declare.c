@@ -32,7 +32,7 @@ static void label_dim(Checker *checker, Dim *dim, Actuals labels) {
 static Dim *declare_dim(Checker *checker, const Binding *binding) {
     const Expr *size = current_value(checker, binding);
     Dim *dim = NEW(checker->context, Dim, 1);
-    *dim = (Dim){binding->name, binding->statement->head.name.location, !size, SIZE_UNKNOWN, NULL, NULL};
+    *dim = (Dim){binding->name, binding->statement->head.name.location, !size, .size = SIZE_UNKNOWN};
     if (!size)
         return dim;
     Actual actual = evaluate_actual(checker, binding->scope, size);

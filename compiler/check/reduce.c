@@ -73,6 +73,36 @@ static Node *kept_cells(const Reducer *reducer, const Value *terms, bool needs_a
                                                : kept;
 }
 
+/* Whether this is an output's tally over the positions of a discrete unknown, such as an inertia. */
+static bool is_tally(const Reducer *reducer, Node *terms) {
+    const Binding *root = reducer->checker->now.active;
+    while (root && root->needed_by)
+        root = root->needed_by;
+    if (!root || root->statement->kind != STATEMENT_OUTPUT)
+        return false;
+    Nodes all = ir_postorder(reducer->checker->graph, 1, &terms);
+    for (long i = 0; i < all.count; i++) {
+        const Variable *variable = node_variable(all.items[i]);
+        if (variable && variable->type.levels && axes_common(all.items[i]->axes, reducer->over).count)
+            return true;
+    }
+    return false;
+}
+
+/* A tally is of the cells that are present, and in a prediction, of the new ones. */
+static Node *tallied(const Reducer *reducer, const Value *terms) {
+    Graph *graph = reducer->checker->graph;
+    Node *kept = ir_not(graph, terms->gap);
+    for (int i = 0; i < reducer->over.count; i++) {
+        Axis *axis = reducer->over.at[i];
+        if (axis->dim->first_new)
+            kept = ir_and(graph, kept,
+                          ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, (double)axis->dim->first_new),
+                                    ir_iota(graph, axis)));
+    }
+    return kept;
+}
+
 static Value *reduce(const Reducer *reducer, Reduction reduction, const Value *terms) {
     Checker *checker = reducer->checker;
     Graph *graph = checker->graph;
@@ -80,6 +110,13 @@ static Value *reduce(const Reducer *reducer, Reduction reduction, const Value *t
     if (reducer->groups)
         axes = shape_append(checker, axes, AXES(reducer->groups));
     Value *result = value_array(checker, NULL, axes);
+    if (is_tally(reducer, terms->node)) {
+        Node *kept = tallied(reducer, terms);
+        result->node = reduce_kept(reducer, reduction, terms->node, kept);
+        Node *none = ir_not(graph, total(reducer, kept));
+        result->gap = ir_where(graph, none, gap_any(checker, terms->gap, reducer->over));
+        return result;
+    }
     if (!node_is_data(terms->node) || spans_event(reducer)) {
         result->node = reduce_kept(reducer, reduction, terms->node, ir_const(graph, 1));
         result->gap = gap_any(checker, terms->gap, reducer->over);

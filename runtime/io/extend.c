@@ -41,7 +41,7 @@ static void bind_fresh(Extender *extender, const DataRequest *request) {
         *growth = (Growth){dim, dim->size, *dim, NULL};
         bool holds_positions = !dim->labels && dataset_has_factor(dataset, dim);
         if (dim == extender->along || (dim->from_data && !holds_positions))
-            growth->fresh = (Dim){dim->name, dim->location, true, SIZE_UNKNOWN, NULL, NULL};
+            growth->fresh = (Dim){dim->name, dim->location, true, .size = SIZE_UNKNOWN};
         PUSH(context, alone->dims, &growth->fresh);
     }
     Supply *supplies = supplies_find(context, dataset, request, true);
