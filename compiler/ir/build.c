@@ -65,13 +65,35 @@ static bool in_canonical_order(Axes axes) {
     return true;
 }
 
+typedef struct {
+    const double *values;
+    int places[MAX_AXES]; /* of each of its axes among the node's */
+} ArraySource;
+
 Node *ir_array(Graph *graph, Axes axes, const double *values) {
     if (axes_size(axes) == 1)
         return ir_const(graph, *values);
     Axes canonical = axes_canonical(axes);
-    if (!in_canonical_order(axes))
+    if (!in_canonical_order(axes)) {
+        ArraySource source = {.values = values};
+        for (int i = 0; i < axes.count; i++)
+            source.places[i] = axes_find(canonical, axes.at[i]);
         values = ir_arrange(graph->context, values, axes, canonical);
+        *table_value(graph->context, &graph->sources, (const void *)&values, sizeof values) =
+            COPY(graph->context, ArraySource, &source, 1);
+    }
     return node_intern(graph, (Node){.op = OP_ARRAY, .payload = values, .made = canonical});
+}
+
+const double *ir_array_source(const Graph *graph, const Node *node, Axes order) {
+    bool whole = node->op == OP_ARRAY && node->axes.count == order.count;
+    long number =
+        whole ? table_find(&graph->sources, (const void *)&node->payload, sizeof node->payload) : -1;
+    const ArraySource *source = number < 0 ? NULL : graph->sources.entries.items[number].value;
+    for (int i = 0; source && i < order.count; i++)
+        if (node->axes.at[source->places[i]] != order.at[i])
+            return NULL;
+    return source ? source->values : NULL;
 }
 
 Node *ir_input(Graph *graph, const char *name, Axes axes) {

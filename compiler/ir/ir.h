@@ -115,7 +115,8 @@ typedef struct Graph {
     Location here; /* given to new nodes */
     int axis_count;
     Table nodes;
-    Table values; /* of the data nodes that have been evaluated */
+    Table sources; /* of the arrays that were rearranged, by their payloads */
+    Table values;  /* of the data nodes that have been evaluated */
 } Graph;
 
 typedef struct {
@@ -158,6 +159,8 @@ Graph *graph_create(Context *context);
 Node *ir_const(Graph *graph, double number);
 /* `values` is row-major over `axes` as given, and must stay valid and come from `context_alloc`. */
 Node *ir_array(Graph *graph, Axes axes, const double *values);
+/* The values that an array node was rearranged from, if they are row-major over `order`; else NULL. */
+const double *ir_array_source(const Graph *graph, const Node *node, Axes order);
 /* A new input each time, in canonical order. */
 Node *ir_input(Graph *graph, const char *name, Axes axes);
 Node *ir_iota(Graph *graph, Axis *axis);

@@ -18,18 +18,16 @@ INLINE Floats transpose(const Points *points, const int *listed, Floats *tile) {
     long features = points->features;
     for (long first = 0; first < features; first += WIDTH) {
         Floats block[WIDTH], zipped[WIDTH];
-        UNROLLED for (int i = 0; i < WIDTH; i++)
-            block[i] = *(const Floats *)(points->rows + listed[i] * features + first);
+        UNROLLED for (int i = 0; i < WIDTH; i++) block[i] =
+            *(const Floats *)(points->rows + listed[i] * features + first);
         UNROLLED for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
             UNROLLED for (long i = 0; i < WIDTH / 2; i++) {
                 zipped[2 * i] = __builtin_shufflevector(block[i], block[i + WIDTH / 2], ZIP_LOW);
                 zipped[2 * i + 1] = __builtin_shufflevector(block[i], block[i + WIDTH / 2], ZIP_HIGH);
             }
-            UNROLLED for (int i = 0; i < WIDTH; i++)
-                block[i] = zipped[i];
+            UNROLLED for (int i = 0; i < WIDTH; i++) block[i] = zipped[i];
         }
-        UNROLLED for (int i = 0; i < WIDTH; i++)
-            tile[first + i] = block[i];
+        UNROLLED for (int i = 0; i < WIDTH; i++) tile[first + i] = block[i];
     }
     Floats norm = {0};
     for (long d = 0; d < features; d++)
@@ -49,8 +47,8 @@ INLINE void rank(Ranking *ranking, Floats score, int label) {
     ranking->best = floats_min(score, ranking->best);
 }
 
-/* With unit error u, |x|^2 + |c|^2 - 2 x.c is off by at most u (|x| + |c|)^2, and since |c| <= |x| + distance,
- * by at most u (8 |x|^2 + 2 distance^2). */
+/* With unit error u, |x|^2 + |c|^2 - 2 x.c is off by at most u (|x| + |c|)^2, and since |c| <= |x| +
+ * distance, by at most u (8 |x|^2 + 2 distance^2). */
 INLINE Floats margin(const Ranking *ranking, Floats norm, long features) {
     float unit = (float)(features + 6) * FLT_EPSILON / 2;
     Floats slack = 8 * unit * norm + FLT_MIN / FLT_EPSILON;
@@ -63,8 +61,8 @@ INLINE void rank_group(const Targets *targets, int first, long features, Floats 
                        Ranking *rankings) {
     const float *slopes = targets->slopes + first * features;
     Floats scores[DISTANCE_GROUP][2];
-    UNROLLED for (int k = 0; k < DISTANCE_GROUP; k++)
-        scores[k][0] = scores[k][1] = splat(targets->norms[first + k]);
+    UNROLLED for (int k = 0; k < DISTANCE_GROUP; k++) scores[k][0] = scores[k][1] =
+        splat(targets->norms[first + k]);
     for (long d = 0; d < features; d++) {
         UNROLLED for (int k = 0; k < DISTANCE_GROUP; k++) {
             Floats slope = splat(slopes[k * features + d]);

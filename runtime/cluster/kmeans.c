@@ -9,8 +9,9 @@
 enum {
     SMALLEST_SAMPLE = 4096,
     SAMPLE_FOR_EACH_CLUSTER = 64,
-    GROWTH = 8,   /* of the sample, from one round to the next */
-    THINNING = 4, /* of the starts */
+    GROWTH = 8,       /* of the sample, from one round to the next */
+    THINNING = 4,     /* of the starts */
+    LEAST_SAVING = 4, /* how many times smaller a sample must be */
     MOST_STARTS = 32,
     FEWEST_STARTS = 3,
     ROUGH_STARTS = 4,
@@ -68,7 +69,9 @@ static void descend(const Contest *contest, Run *run, long steps, int threads) {
         run->evaluations++;
         trace_record(run->trace, (TracePoint){step, omp_get_wtime() - contest->began, -lloyd->inertia});
         if (control->progress && !omp_get_level())
-            control->progress(control->listener, (Progress){.fraction = (double)step / (double)steps, .iteration = step, .objective = NAN});
+            control->progress(
+                control->listener,
+                (Progress){.fraction = (double)step / (double)steps, .iteration = step, .objective = NAN});
         run->reason = STOP_CONVERGED;
         if (has_settled(lloyd, moved, before))
             return;
@@ -95,18 +98,22 @@ static int compare_entrants(const void *left, const void *right) {
     return by_inertia ? by_inertia : a->start - b->start;
 }
 
-long kmeans_sample_size(int clusters) { return MAX(SMALLEST_SAMPLE, (long)SAMPLE_FOR_EACH_CLUSTER * clusters); }
+long kmeans_sample_size(int clusters) {
+    return MAX(SMALLEST_SAMPLE, (long)SAMPLE_FOR_EACH_CLUSTER * clusters);
+}
 
 static Run run_create(const Contest *contest, const Points *points, bool seeded) {
     return (Run){.lloyd = lloyd_create(contest->context, points, contest->clusters, seeded),
                  .trace = trace_create(contest->context, 1, 1)};
 }
 
-/* Runs the entrants on these points and sorts them, best first. Few points give each thread a run of its own. */
+/* Runs the entrants on these points and sorts them, best first. Few points give each thread a run of its own.
+ */
 static Clustering hold_round(const Contest *contest, const Points *points, Entrant *entrants, int count,
                              long steps) {
     Context *context = contest->context;
-    int workers = points->count < GROWTH * kmeans_sample_size(contest->clusters) ? MIN(count, context->threads) : 1;
+    int workers =
+        points->count < GROWTH * kmeans_sample_size(contest->clusters) ? MIN(count, context->threads) : 1;
     bool seeded = !entrants[count - 1].centres;
     Run *runs = NEW(context, Run, workers), best = {0};
     History history = {0};
@@ -166,7 +173,8 @@ static Entrant *enter(Context *context, int first, int count) {
 }
 
 static int default_starts(const Points *points, int clusters) {
-    double work = (double)MIN(points->count, kmeans_sample_size(clusters)) * clusters * (double)(points->features + 8);
+    double work =
+        (double)MIN(points->count, kmeans_sample_size(clusters)) * clusters * (double)(points->features + 8);
     return (int)fmax(FEWEST_STARTS, fmin(MOST_STARTS, FIRST_ROUND / work));
 }
 
@@ -177,7 +185,8 @@ Clustering kmeans(Context *context, const Points *points, int clusters, const do
     int count = starts, kept = given != NULL;
     Entrant *entrants = enter(context, 0, starts);
     entrants->centres = given ? COPY(context, double, given, clusters * points->features) : NULL;
-    for (long size = kmeans_sample_size(clusters); kept < count && 2 * size < points->count; size *= GROWTH) {
+    for (long size = kmeans_sample_size(clusters); kept < count && LEAST_SAVING * size < points->count;
+         size *= GROWTH) {
         hold_heat(&contest, points, size, entrants + kept, count - kept, HEAT_STEPS);
         count = control->restarts ? count : (count + THINNING - 1) / THINNING;
         if (interruption(&contest) != STOP_CONVERGED) {

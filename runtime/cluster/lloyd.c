@@ -1,6 +1,6 @@
-/* Pruning is Hamerly's, in one number a point. A point's margin, the distance to its second centre less that to
- * its own, shrinks in a step by at most its own centre's move plus the largest other one. Each cluster's `drift`
- * adds those up, and a point is looked at again only when the drift reaches its `due`.
+/* Pruning is Hamerly's, in one number a point. A point's margin, the distance to its second centre less that
+ * to its own, shrinks in a step by at most its own centre's move plus the largest other one. Each cluster's
+ * `drift` adds those up, and a point is looked at again only when the drift reaches its `due`.
  *
  * Sums are of residuals from the current centres, and change only by the points that move, so they keep their
  * digits far from zero. */
@@ -129,7 +129,8 @@ void lloyd_seed(Lloyd *lloyd, Random *random) {
         for (int c = 1; c < trials; c++)
             best = ledger->trial_sums[c] < ledger->trial_sums[best] ? c : best;
         total = ledger->trial_sums[best];
-        memcpy(ledger->least, ledger->trial_rows + best * ledger->stride, (size_t)points->count * sizeof(float));
+        memcpy(ledger->least, ledger->trial_rows + best * ledger->stride,
+               (size_t)points->count * sizeof(float));
         points_read(points, ledger->candidates[best], lloyd->centres + k * points->features);
     }
     ledger->fresh = true;
@@ -164,17 +165,25 @@ static int nearest_exactly(const Lloyd *lloyd, long point, float *margin) {
 }
 
 /* Adds a point to a cluster, or with a sign of -1 takes it out. */
-static inline void enrol(const Lloyd *lloyd, Part *part, long point, int label, int sign) {
-    const Points *points = lloyd->points;
-    const double *centre = lloyd->centres + label * points->features;
-    double *residual = part->residuals + label * points->features, squares = 0;
-#pragma omp simd reduction(+ : squares)
-    for (long d = 0; d < points->features; d++) {
-        double difference = points_at(points, point, d) - centre[d];
-        residual[d] += sign * difference;
+static inline __attribute__((always_inline)) void enrol(const Lloyd *lloyd, Part *part, long point, int label,
+                                                        int sign) {
+    typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+    long features = lloyd->points->features, step = lloyd->points->feature_step, d = 0;
+    const double *values = lloyd->points->values + point * lloyd->points->point_step;
+    const double *centre = lloyd->centres + label * features;
+    double *residual = part->residuals + label * features;
+    Pair squares = {0};
+    for (; d + 1 < features; d += 2) {
+        Pair difference = (Pair){values[d * step], values[(d + 1) * step]} - *(const Pair *)(centre + d);
+        *(Pair *)(residual + d) += (double)sign * difference;
         squares += difference * difference;
     }
-    part->inertia += sign * squares;
+    if (d < features) {
+        double difference = values[d * step] - centre[d];
+        residual[d] += sign * difference;
+        squares[0] += difference * difference;
+    }
+    part->inertia += sign * (squares[0] + squares[1]);
     part->sizes[label] += sign;
 }
 
@@ -182,9 +191,10 @@ static void assign_block(const Lloyd *lloyd, Part *part, int first, int end) {
     const Ledger *ledger = lloyd->ledger;
     int listed[BLOCK], labels[BLOCK], count = 0;
     float margins[BLOCK];
+    bool fresh = ledger->fresh;
     for (int n = first; n < end; n++) {
         listed[count] = n;
-        count += ledger->fresh | !(ledger->due[n] > ledger->reached[lloyd->labels[n]]);
+        count += fresh | !(ledger->due[n] > ledger->reached[lloyd->labels[n]]);
     }
     if (!count)
         return;
@@ -192,9 +202,9 @@ static void assign_block(const Lloyd *lloyd, Part *part, int first, int end) {
     for (int i = 0; i < count; i++) {
         int n = listed[i], label = margins[i] > 0 ? labels[i] : nearest_exactly(lloyd, n, &margins[i]);
         ledger->due[n] = (float)(margins[i] + ledger->drift[label]);
-        if (!ledger->fresh && label == lloyd->labels[n])
+        if (!fresh && label == lloyd->labels[n])
             continue;
-        if (!ledger->fresh)
+        if (!fresh)
             enrol(lloyd, part, n, lloyd->labels[n], -1);
         enrol(lloyd, part, n, label, 1);
         lloyd->labels[n] = label;
@@ -283,10 +293,12 @@ static void reseed(Lloyd *lloyd, int empty) {
 static void add_drift(const Lloyd *lloyd) {
     const Ledger *ledger = lloyd->ledger;
     long features = lloyd->points->features;
-    Points previous = {.features = features, .values = ledger->previous, .point_step = features, .feature_step = 1};
+    Points previous = {
+        .features = features, .values = ledger->previous, .point_step = features, .feature_step = 1};
     double largest = 0, second = 0;
     for (int k = 0; k < lloyd->clusters; k++) {
-        double move = sqrt(points_distance(&previous, k, lloyd->centres + k * features)) * lloyd->points->scale;
+        double move =
+            sqrt(points_distance(&previous, k, lloyd->centres + k * features)) * lloyd->points->scale;
         ledger->moves[k] = move;
         second = MAX(second, MIN(largest, move));
         largest = MAX(largest, move);

@@ -23,7 +23,8 @@ void lloyd_release(Context *context, const Lloyd *lloyd);
 
 /* Each of these begins the run afresh. */
 void lloyd_start(Lloyd *lloyd, const double *centres);
-/* Greedy k-means++: each centre is the best of a few points, drawn by squared distance from the earlier ones. */
+/* Greedy k-means++: each centre is the best of a few points, drawn by squared distance from the earlier ones.
+ */
 void lloyd_seed(Lloyd *lloyd, Random *random);
 
 /* Gives each point its nearest centre, and returns how many changed. */

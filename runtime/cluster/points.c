@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { GLANCE = 1024, BLOCK = 128, WORTH_THREADS = 1 << 18 };
+enum { GLANCE = 1024, BLOCK = 512, WORTH_THREADS = 1 << 18 };
 
 /* Any origin and scale give the same answers, so a glance at the points is enough. */
 static void choose_frame(Context *context, Points *points) {
@@ -18,16 +18,28 @@ static void choose_frame(Context *context, Points *points) {
     points->scale = isnormal(widest) ? 1 / widest : 1;
 }
 
+/* The values are read in the order in which they lie. */
+static void narrow_block(const Points *points, long first, long end) {
+    long features = points->features;
+    const double *origin = points->origin, scale = points->scale;
+    for (long n = first; n < end && points->feature_step == 1; n++) {
+        const double *values = points->values + n * points->point_step;
+#pragma omp simd
+        for (long d = 0; d < features; d++)
+            points->rows[n * features + d] = (float)((values[d] - origin[d]) * scale);
+    }
+    for (long d = 0; d < features && points->feature_step != 1; d++)
+        for (long n = first; n < end; n++)
+            points->rows[n * features + d] = (float)((points_at(points, n, d) - origin[d]) * scale);
+}
+
 void points_prepare(Context *context, Points *points) {
     choose_frame(context, points);
     long count = points->count, features = points->features;
-    float *rows = points->rows = NEW(context, float, count *features);
+    points->rows = NEW(context, float, count *features);
 #pragma omp parallel for num_threads(context->threads) if (count * features > WORTH_THREADS)
     for (long first = 0; first < count; first += BLOCK)
-        for (long d = 0; d < features; d++)
-            for (long n = first; n < MIN(first + BLOCK, count); n++)
-                rows[n * features + d] =
-                    (float)((points_at(points, n, d) - points->origin[d]) * points->scale);
+        narrow_block(points, first, MIN(first + BLOCK, count));
 }
 
 long points_stratum(long count, long stretches, long stretch, Random *random) {

@@ -1,5 +1,6 @@
 /* The forward pass keeps f[t], the state's distribution given the terms up to t. With p = f[t - 1] A, the
- * backward pass is g[t - 1, i] = f[t - 1, i] sum_j A[i, j] g[t, j] / p[j], whose terms are the pairs' marginals.
+ * backward pass is g[t - 1, i] = f[t - 1, i] sum_j A[i, j] g[t, j] / p[j], whose terms are the pairs'
+ * marginals.
  *
  * Both run on scaled probabilities wherever that loses nothing: a state whose probability underflows is then
  * refilled from the others at the next step. Where a transition is too rare for that, they run on logs. */
@@ -10,11 +11,16 @@
 #include <math.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#define AVX2 __attribute__((target("avx2,fma")))
+#endif
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 
-enum { FEW_STATES = 8, WORTH_THREADS = 1 << 15 };
-static const double LEAST_FACTOR = 1e-80, LEAST_EXPONENT = -500;
+enum { FEW_STATES = 8, BLOCK = 256, WORTH_THREADS = 1 << 15 };
+static const double LEAST_FACTOR = 1e-80, LEAST_EXPONENT = -500,
+                    LEAST_EMISSION = 1e-217; /* just above its exp */
 
 typedef struct {
     const Markov *chain;
@@ -30,6 +36,28 @@ INLINE double *at(Strided table, long row, long column) {
 }
 
 INLINE long kind_at(const Markov *chain, long t) { return (long)chain->kind.data[t * chain->kind.steps[0]]; }
+
+#ifdef __x86_64__
+/* sleef.h declares this only when the whole file is compiled for the instruction set. */
+AVX2 __m256d Sleef_expd4_u10avx2(__m256d x);
+
+AVX2 static void exponentiate_fours(double *cells, long count) {
+    for (long i = 0; i < count; i += 4)
+        _mm256_storeu_pd(cells + i, Sleef_expd4_u10avx2(_mm256_loadu_pd(cells + i)));
+}
+#endif
+
+/* There is room for whole vectors. */
+static void exponentiate(double *cells, long count) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        exponentiate_fours(cells, count);
+        return;
+    }
+#endif
+    for (long i = 0; i < count; i++)
+        cells[i] = exp(cells[i]);
+}
 
 static void read_transitions(const Pass *pass) {
     const Markov *chain = pass->chain;
@@ -62,47 +90,84 @@ static bool scale_transitions(const Pass *pass) {
     return true;
 }
 
-/* Writes each step's emissions over their largest into the table, and returns the log of all that was taken
- * out of the emissions and the transitions. */
+/* Writes some steps' emissions over their largest into the table, and returns the log of all that was taken
+ * out of those emissions and transitions. */
+static double scale_block(const Pass *pass, long first, long count) {
+    const Markov *chain = pass->chain;
+    double tops[BLOCK], cells[BLOCK] = {0}, sum = 0;
+    long from_step = chain->emission.steps[0], to_step = pass->table.steps[0];
+    for (long t = 0; t < count; t++)
+        tops[t] = -INFINITY;
+    for (long k = 0; k < chain->states; k++) {
+        const double *from = at(chain->emission, first, k);
+#pragma omp simd
+        for (long t = 0; t < count; t++)
+            tops[t] = MAX(tops[t], from[t * from_step]);
+    }
+    for (long k = 0; k < chain->states; k++) {
+        const double *from = at(chain->emission, first, k);
+        double *to = at(pass->table, first, k);
+#pragma omp simd
+        for (long t = 0; t < count; t++) /* the floor keeps clear of slow subnormal numbers */
+            cells[t] = MAX(LEAST_EXPONENT, from[t * from_step] - tops[t]);
+        exponentiate(cells, count);
+#pragma omp simd
+        for (long t = 0; t < count; t++)
+            to[t * to_step] = cells[t] < LEAST_EMISSION ? 0 : cells[t];
+    }
+    for (long t = 0; t < count; t++)
+        sum += tops[t] + pass->tops[kind_at(chain, first + t)];
+    return sum;
+}
+
 static double scale_emissions(const Pass *pass) {
     enum { PARTS = 32 };
     const Markov *chain = pass->chain;
-    double sums[PARTS], total = 0;
+    double sums[PARTS] = {0}, total = 0;
     long parts = chain->length * chain->states > WORTH_THREADS ? PARTS : 1;
 #pragma omp parallel for num_threads(chain->threads) if (parts > 1)
     for (long part = 0; part < parts; part++) {
-        double sum = 0;
-        for (long t = part * chain->length / parts, end = (part + 1) * chain->length / parts; t < end; t++) {
-            double top = -INFINITY;
-            for (long k = 0; k < chain->states; k++)
-                top = MAX(top, *at(chain->emission, t, k));
-            for (long k = 0; k < chain->states; k++)
-                *at(pass->table, t, k) = *at(chain->emission, t, k) - top;
-            for (long k = 0; k < chain->states; k++) { /* the floor keeps clear of slow subnormal numbers */
-                double *cell = at(pass->table, t, k);
-                *cell = *cell < LEAST_EXPONENT ? 0 : exp(*cell);
-            }
-            sum += top + pass->tops[kind_at(chain, t)];
-        }
-        sums[part] = sum;
+        long end = (part + 1) * chain->length / parts;
+        for (long first = part * chain->length / parts; first < end; first += BLOCK)
+            sums[part] += scale_block(pass, first, MIN(BLOCK, end - first));
     }
     for (long part = 0; part < parts; part++)
         total += sums[part];
     return total;
 }
 
-INLINE void predict(long states, const double *restrict before, const double *restrict matrix,
-                    double *restrict predicted) {
-    UNROLLED for (long j = 0; j < states; j++)
-        predicted[j] = before[0] * matrix[j];
-    UNROLLED for (long i = 1; i < states; i++) {
-#pragma omp simd
-        for (long j = 0; j < states; j++)
-            predicted[j] += before[i] * matrix[i * states + j];
+/* Short loops of known length unroll, and long ones use vectors. */
+INLINE void add_scaled(long states, double factor, const double *restrict from, double *restrict to) {
+    if (__builtin_constant_p(states)) {
+        UNROLLED for (long j = 0; j < states; j++) to[j] += factor * from[j];
+        return;
     }
+#pragma omp simd
+    for (long j = 0; j < states; j++)
+        to[j] += factor * from[j];
 }
 
-/* NaN if scaling is not safe. Each step divides by the sum before it, so that no step waits for a division. */
+INLINE double dot(long states, const double *restrict a, const double *restrict b) {
+    if (__builtin_constant_p(states)) {
+        double unrolled = a[0] * b[0];
+        UNROLLED for (long j = 1; j < states; j++) unrolled += a[j] * b[j];
+        return unrolled;
+    }
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (long j = 0; j < states; j++)
+        sum += a[j] * b[j];
+    return sum;
+}
+
+INLINE void predict(long states, const double *restrict before, const double *restrict matrix,
+                    double *restrict predicted) {
+    UNROLLED for (long j = 0; j < states; j++) predicted[j] = before[0] * matrix[j];
+    UNROLLED for (long i = 1; i < states; i++) add_scaled(states, before[i], matrix + i * states, predicted);
+}
+
+/* NaN if scaling is not safe. Each step divides by the sum before it, so that no step waits for a division.
+ */
 INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
     const Markov *chain = pass->chain;
     double *restrict before = vectors, *restrict predicted = vectors + states;
@@ -112,13 +177,12 @@ INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
     for (long t = 0; t < chain->length; t++) {
         predict(states, before, pass->matrices + kind_at(chain, t) * states * states, predicted);
         double sum = 0;
-        UNROLLED for (long k = 0; k < states; k++)
-            sum += before[k] = predicted[k] * *at(pass->table, t, k) * shrink;
+        UNROLLED for (long k = 0; k < states; k++) sum += before[k] =
+            predicted[k] * *at(pass->table, t, k) * shrink;
         if (!(sum >= LEAST_FACTOR))
             return NAN;
         shrink = 1 / sum;
-        UNROLLED for (long k = 0; k < states; k++)
-            *at(pass->table, t, k) = before[k] * shrink;
+        UNROLLED for (long k = 0; k < states; k++) * at(pass->table, t, k) = before[k] * shrink;
         product *= sum;
         if (product < LEAST_FACTOR || product > 1 / LEAST_FACTOR) {
             total += log(product);
@@ -130,31 +194,27 @@ INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
 
 INLINE void smooth_scaled(const Pass *pass, long states, double *vectors) {
     const Markov *chain = pass->chain;
-    double *restrict before = vectors, *restrict ratio = vectors + states, *restrict after = vectors + 2 * states;
+    double *restrict before = vectors, *restrict ratio = vectors + states,
+                     *restrict after = vectors + 2 * states;
     for (long k = 0; k < states; k++)
         after[k] = *at(pass->table, chain->length - 1, k);
     for (long t = chain->length - 1; t >= 0; t--) {
         long first = kind_at(chain, t) * states * states;
         const double *restrict matrix = pass->matrices + first;
         double *restrict pairs = pass->pairs + first;
-        UNROLLED for (long k = 0; k < states; k++)
-            before[k] = t ? *at(pass->table, t - 1, k) : k == 0;
+        UNROLLED for (long k = 0; k < states; k++) before[k] = t ? *at(pass->table, t - 1, k) : k == 0;
         predict(states, before, matrix, ratio);
         UNROLLED for (long k = 0; k < states; k++) {
             *at(pass->table, t, k) = after[k];
             ratio[k] = after[k] * (1 / MAX(ratio[k], LEAST_FACTOR * LEAST_FACTOR));
         }
         UNROLLED for (long i = 0; i < states; i++) {
-            double sum = 0;
-#pragma omp simd reduction(+ : sum)
-            for (long j = 0; j < states; j++) {
-                double pair = before[i] * matrix[i * states + j] * ratio[j];
-                pairs[i * states + j] += pair;
-                sum += pair;
-            }
-            after[i] = sum;
+            add_scaled(states, before[i], ratio, pairs + i * states);
+            after[i] = before[i] * dot(states, matrix + i * states, ratio);
         }
     }
+    for (long i = 0; i < chain->kinds * states * states; i++)
+        pass->pairs[i] *= pass->matrices[i];
 }
 
 INLINE double run_scaled(const Pass *pass, bool smooth, long states, double *vectors) {
@@ -174,8 +234,12 @@ static double run_sized(const Pass *pass, bool smooth) {
         return run_scaled(pass, smooth, 3, vectors);
     case 4:
         return run_scaled(pass, smooth, 4, vectors);
+    case 5:
+        return run_scaled(pass, smooth, 5, vectors);
     case 6:
         return run_scaled(pass, smooth, 6, vectors);
+    case 7:
+        return run_scaled(pass, smooth, 7, vectors);
     case FEW_STATES:
         return run_scaled(pass, smooth, FEW_STATES, vectors);
     default:
@@ -183,7 +247,8 @@ static double run_sized(const Pass *pass, bool smooth) {
     }
 }
 
-/* Turns logs into probabilities in place, and returns the log of their sum. All 0 if that is minus infinity. */
+/* Turns logs into probabilities in place, and returns the log of their sum. All 0 if that is minus infinity.
+ */
 static double normalise(double *logs, long count) {
     double top = -INFINITY, sum = 0;
     for (long i = 0; i < count; i++)
@@ -195,8 +260,8 @@ static double normalise(double *logs, long count) {
     return top + log(sum);
 }
 
-/* Sets the first vector to the weights of the state before step t, given that it leads to `state`. On logs they
- * are normalised, and the log of their sum is returned. */
+/* Sets the first vector to the weights of the state before step t, given that it leads to `state`. On logs
+ * they are normalised, and the log of their sum is returned. */
 static double look_back(const Pass *pass, long t, long state) {
     long states = pass->chain->states;
     const double *column = pass->matrices + kind_at(pass->chain, t) * states * states + state;

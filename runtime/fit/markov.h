@@ -22,10 +22,12 @@ typedef struct {
     int threads;
 } Markov;
 
-static inline long markov_scratch(long states, long kinds) { return (2 * kinds * states + 4) * states + kinds; }
+static inline long markov_scratch(long states, long kinds) {
+    return (2 * kinds * states + 4) * states + kinds;
+}
 
-/* Returns the log of the sum of all paths' weights. Sets marginals [length, states], and the expected number of
- * each transition in counts [kinds * states, states]. All are NaN if no path has a finite weight. */
+/* Returns the log of the sum of all paths' weights. Sets marginals [length, states], and the expected number
+ * of each transition in counts [kinds * states, states]. All are NaN if no path has a finite weight. */
 double markov_smooth(const Markov *chain, Strided marginals, Strided counts);
 /* Fills paths [length, draws]. `filtered` is scratch of [length, states]. */
 void markov_draw(const Markov *chain, double *filtered, Strided paths, long draws, Random *random);

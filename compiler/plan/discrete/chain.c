@@ -10,8 +10,11 @@
 #include "compiler/plan/classes.h"
 #include "compiler/plan/discrete/local.h"
 #include "compiler/plan/discrete/steer.h"
+#include "compiler/plan/drive/sweep.h"
 
 #include <math.h>
+
+enum { MANY_SEQUENCES = 64, FEW_KINDS = 32 };
 
 static const char RULE[] = "forward-backward";
 
@@ -112,9 +115,11 @@ static void merge_steps(Plan *plan, Chain *chain) {
     domain = axes_union(graph, axes_common(domain, steps->axes), AXES(trellis->time));
     Classes classes = classes_of(graph, domain, ir_const(graph, 1), 1, &steps);
     if (classes.axis->extent < trellis->time->extent) {
-        trellis->kinds = classes.axis;
+        /* Kinds count as levels, so that M-steps take the whole table as a natural parameter. */
+        trellis->kinds = axis_new(graph, trellis->level->name, classes.axis->extent, NULL);
         trellis->kind = classes_node(graph, &classes);
-        trellis->transition = classes_compress(graph, &classes, steps);
+        trellis->transition = ir_rename(graph, classes_compress(graph, &classes, steps), AXES(classes.axis),
+                                        AXES(trellis->kinds));
     } else {
         chain_unmerge(graph, chain, trellis);
     }
@@ -125,6 +130,26 @@ void chain_unmerge(Graph *graph, const Chain *chain, Trellis *trellis) {
     trellis->kinds = axis_clone(graph, trellis->time);
     trellis->kind = ir_iota(graph, trellis->time);
     trellis->transition = ir_rename(graph, chain->steps, AXES(trellis->time), AXES(trellis->kinds));
+}
+
+/* Starts may run on some of the sequences, or on runs of time, unless another unknown lies along that axis.
+ */
+static void offer_sample(Plan *plan, const Chain *chain) {
+    const Trellis *trellis = &chain->trellis;
+    Axes sequences = axes_canonical(axes_minus(chain->plates, AXES(trellis->time)));
+    Axis *longest = sequences.count ? sequences.at[sequences.count - 1] : NULL;
+    Axis *rows = longest && longest->extent >= MANY_SEQUENCES ? longest : trellis->time;
+    bool shared = plan->pending.count == 1 && plan->free.count &&
+                  (rows == longest || trellis->kinds->extent <= FEW_KINDS);
+    for (long v = 0; v < plan->free.count; v++)
+        for (int i = 0; i < plan->free.items[v]->axes.count; i++)
+            shared &= plan->free.items[v]->axes.at[i]->dim != rows->dim;
+    if (!shared)
+        return;
+    Sweeps *sweeps = plan_sweeps(plan);
+    sweeps->rows = rows;
+    sweeps->row_cells = axes_size(axes_minus(chain->plates, AXES(rows)));
+    sweeps->shorten = rows == trellis->time ? trellis_shorten : NULL;
 }
 
 static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
@@ -148,6 +173,7 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
                 .mask = ir_const(graph, 1),
                 .location = variable->location};
     PUSH(plan->context, plan->terms, sum);
+    offer_sample(plan, chain);
     chain_record(plan, chain);
     order_levels(plan, variable);
     plan_decide(plan, variable, true, "summed out by forward-backward");

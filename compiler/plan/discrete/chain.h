@@ -13,8 +13,8 @@ typedef struct {
     Node *steps; /* the transitions over the plates, before equal ones are merged */
 } Chain;
 
-/* Whether two uses are one step apart in time, and otherwise at one position. If so the later is put first, and
- * `slot` is set if it was not. */
+/* Whether two uses are one step apart in time, and otherwise at one position. If so the later is put first,
+ * and `slot` is set if it was not. */
 bool chain_neighbours(Graph *graph, Node **uses, int *slot);
 /* 1 where a use lies past the end of time, as only a branch that is not taken can read it. */
 Node *chain_overruns(Graph *graph, const Chain *chain, const Node *use);

@@ -1,5 +1,5 @@
-/* Moments under a chain's posterior. A cell that reads one position, or two neighbours, has them exactly, and so
- * has the mean of any sum of such cells. The rest come from paths that are drawn from the posterior. */
+/* Moments under a chain's posterior. A cell that reads one position, or two neighbours, has them exactly, and
+ * so has the mean of any sum of such cells. The rest come from paths that are drawn from the posterior. */
 #include "compiler/plan/discrete/chain.h"
 
 #include "compiler/plan/discrete/local.h"
@@ -89,8 +89,10 @@ static Moments integrate_paths(Plan *plan, const Record *record, Moments given, 
     Node *node = local_direct(graph, given.mean, posterior->chain.variable);
     Moments moments = cell_moments(plan, posterior, node);
     if (!moments.mean)
-        moments = (Moments){expectation(plan, posterior, node, &done), drawn_moments(graph, posterior, node).variance};
-    Node *within = expectation(plan, posterior, local_direct(graph, given.variance, posterior->chain.variable), &done);
+        moments = (Moments){expectation(plan, posterior, node, &done),
+                            drawn_moments(graph, posterior, node).variance};
+    Node *within =
+        expectation(plan, posterior, local_direct(graph, given.variance, posterior->chain.variable), &done);
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 
@@ -111,7 +113,8 @@ void chain_record(Plan *plan, const Chain *chain) {
     Node *stream = ir_const(graph, 0);
     for (int i = 0; i < sequences.count; i++)
         stream = ir_add(graph, stream,
-                        ir_scale(graph, (double)axes_stride(sequences, sequences.at[i]), ir_iota(graph, sequences.at[i])));
+                        ir_scale(graph, (double)axes_stride(sequences, sequences.at[i]),
+                                 ir_iota(graph, sequences.at[i])));
     long draws = DRAWN_CELLS / MAX(axes_size(chain->plates), 1);
     posterior->draw = axis_new(graph, "draw", MAX(FEWEST_DRAWS, MIN(draws, MOST_DRAWS)), NULL);
     posterior->paths = trellis_draws(graph, &chain->trellis, posterior->draw, stream);

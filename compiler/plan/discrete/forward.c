@@ -10,25 +10,29 @@ enum { TIME, LEVEL, PREVIOUS, KINDS, ROW, STATE };    /* bound axes */
 
 static long extent(const Node *node, int axis) { return node->bound.at[axis]->extent; }
 
-static long scratch_size(const Node *node) { return markov_scratch(extent(node, LEVEL), extent(node, KINDS)); }
+static long scratch_size(const Node *node) {
+    return markov_scratch(extent(node, LEVEL), extent(node, KINDS));
+}
 
 static Markov chain_at(const Frame *frame, long cell) {
     const View *emission = &frame->operands[EMISSION], *transition = &frame->operands[TRANSITION],
                *kind = &frame->operands[KIND];
-    return (Markov){.length = extent(frame->node, TIME),
-                    .states = extent(frame->node, LEVEL),
-                    .kinds = extent(frame->node, KINDS),
-                    .emission = {frame_at(frame, emission, cell), {emission->core[TIME], emission->core[LEVEL]}},
-                    .transition = {frame_at(frame, transition, cell),
-                                   {transition->core[KINDS], transition->core[PREVIOUS], transition->core[LEVEL]}},
-                    .kind = {frame_at(frame, kind, cell), {kind->core[TIME]}},
-                    .scratch = frame->workspace,
-                    .threads = MAX(frame->threads, 1)};
+    return (Markov){
+        .length = extent(frame->node, TIME),
+        .states = extent(frame->node, LEVEL),
+        .kinds = extent(frame->node, KINDS),
+        .emission = {frame_at(frame, emission, cell), {emission->core[TIME], emission->core[LEVEL]}},
+        .transition = {frame_at(frame, transition, cell),
+                       {transition->core[KINDS], transition->core[PREVIOUS], transition->core[LEVEL]}},
+        .kind = {frame_at(frame, kind, cell), {kind->core[TIME]}},
+        .scratch = frame->workspace,
+        .threads = MAX(frame->threads, 1)};
 }
 
 static Strided result_at(const Frame *frame, long cell, long row) {
     const View *result = &frame->result;
-    return (Strided){frame_at(frame, result, cell) + row * result->core[0], {result->core[0], result->core[1]}};
+    return (Strided){frame_at(frame, result, cell) + row * result->core[0],
+                     {result->core[0], result->core[1]}};
 }
 
 static void *smooth_workspace(Context *context, const Node *node, long batch_size) {
@@ -117,6 +121,36 @@ Node *trellis_total(Graph *graph, const Trellis *trellis) {
                    axes_union(graph, trellis_axes(trellis), trellis->rows), NO_AXES);
 }
 
+typedef struct {
+    Axis *time;
+    Node *index;
+    double stretch;
+} Shortening;
+
+static Node *shorten_total(Graph *graph, Node *node, void *state) {
+    const double pseudocount = 0.02, rarest = -1e3;
+    const Shortening *shortening = state;
+    Axis *const *axes = node->bound.at;
+    if (node->routine != &total_routine || axes[TIME] != shortening->time)
+        return node;
+    Trellis trellis = {shortening->index->axes.at[0],
+                       axes[LEVEL],
+                       axes[PREVIOUS],
+                       axes[KINDS],
+                       .emission = ir_at1(graph, node->operands[EMISSION], axes[TIME], shortening->index),
+                       .transition = node->operands[TRANSITION],
+                       .kind = ir_at1(graph, node->operands[KIND], axes[TIME], shortening->index)};
+    trellis = trellis_of(graph, trellis);
+    Node *each = ir_sum(graph, ir_binary(graph, OP_MAX, trellis.transition, ir_const(graph, rarest)),
+                        AXES(trellis.kinds, trellis.previous, trellis.level));
+    return ir_scale(graph, shortening->stretch,
+                    ir_add(graph, trellis_total(graph, &trellis), ir_scale(graph, pseudocount, each)));
+}
+
+Node *trellis_shorten(Graph *graph, Node *node, Axis *time, Node *index, double stretch) {
+    return ir_rewrite(graph, node, USES_VARIABLE, shorten_total, &(Shortening){time, index, stretch});
+}
+
 Node *trellis_marginals(Graph *graph, const Trellis *trellis) {
     return marginals_of(graph, smoothed(graph, trellis), trellis_axes(trellis));
 }
@@ -139,7 +173,9 @@ static void draw_run(const Frame *frame) {
     }
 }
 
-static double draw_flops(const Node *node) { return smooth_flops(node) + 100 * (double)axes_size(node->made); }
+static double draw_flops(const Node *node) {
+    return smooth_flops(node) + 100 * (double)axes_size(node->made);
+}
 
 static const Routine draw_routine = {"chain_draws", draw_workspace, draw_run, draw_flops, NULL};
 

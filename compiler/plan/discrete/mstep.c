@@ -197,7 +197,7 @@ void mstep_derive(Plan *plan) {
     if (!any)
         return;
     Sweeps *sweeps = plan_sweeps(plan);
-    sweeps->rows = may_sample(&deriver) ? deriver.rows : sweeps->rows;
+    sweeps->rows = may_sample(&deriver) && !sweeps->rows ? deriver.rows : sweeps->rows;
     expose_interval_ends(&deriver, &exposed);
     if (!is_worth_sweeps(plan, exposed))
         return;

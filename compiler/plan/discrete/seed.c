@@ -1,7 +1,8 @@
-/* A position's vector holds every observed value that lies at it, or their means if the rows are in long form.
- * Counts enter by their roots, positive values by their logs and labels by indicators. Each entry is then
- * divided by its sd, or all of one observation's by a common sd if its law is a normal with one sd for them all.
- * A missing entry is at its mean. Every other start adds the covariates, as a mixture of regressions needs. */
+/* A position's vector holds every observed value that lies at it, or their means if the rows are in long
+ * form. Counts enter by their roots, positive values by their logs and labels by indicators. Each entry is
+ * then divided by its sd, or all of one observation's by a common sd if its law is a normal with one sd for
+ * them all. A missing entry is at its mean. Every other start adds the covariates, as a mixture of
+ * regressions needs. */
 #include "compiler/plan/discrete/seed.h"
 
 #include "compiler/lower/evaluate.h"
@@ -37,7 +38,8 @@ static bool position_by(const Seeder *seeder, const Term *term, const Node *use,
     for (int i = 0; i < seeder->plates.count; i++) {
         indices[i] = NULL;
         for (int j = 0; j < variable->axes.count; j++)
-            if (variable == seeder->variable ? i == j : variable->axes.at[j]->dim == seeder->plates.at[i]->dim)
+            if (variable == seeder->variable ? i == j
+                                             : variable->axes.at[j]->dim == seeder->plates.at[i]->dim)
                 indices[i] = use->operands[j];
         if (!indices[i] || indices[i]->uses || axes_minus(indices[i]->axes, term->plates).count)
             return false;
@@ -78,7 +80,8 @@ static void add_source(Seeder *seeder, Node *const *indices, Evidence source) {
         source.value = ir_rename(graph, source.value, steering, seeder->plates);
         source.present = ir_rename(graph, source.present, steering, seeder->plates);
     } else {
-        Node *sum = ir_scatter(graph, ir_where(graph, source.present, source.value), steering, seeder->plates, indices);
+        Node *sum = ir_scatter(graph, ir_where(graph, source.present, source.value), steering, seeder->plates,
+                               indices);
         source.present = ir_scatter(graph, source.present, steering, seeder->plates, indices);
         source.value = ir_where(graph, source.present, ir_div(graph, sum, source.present));
     }
@@ -99,7 +102,8 @@ static Node *evened(Graph *graph, Node *value, Type type) {
     case SUPPORT_POSITIVE:
         return ir_log(graph, value);
     case SUPPORT_POSITION:
-        return ir_binary(graph, OP_EQUAL, value, ir_iota(graph, axis_new(graph, "label", type.levels->size, NULL)));
+        return ir_binary(graph, OP_EQUAL, value,
+                         ir_iota(graph, axis_new(graph, "label", type.levels->size, NULL)));
     default:
         return value;
     }
@@ -144,6 +148,20 @@ static void add_term(Seeder *seeder, const Term *term) {
 Seeder *seeder_create(Plan *plan, const Variable *variable, Axes plates, long levels) {
     Seeder seeder = {.plan = plan, .variable = variable, .plates = plates, .levels = levels};
     return COPY(plan->context, Seeder, &seeder, 1);
+}
+
+static void find_sources(Seeder *seeder) {
+    for (long i = 0; !seeder->ready && i < seeder->plan->original.count; i++)
+        add_term(seeder, &seeder->plan->original.items[i]);
+    seeder->ready = true;
+}
+
+bool seeder_has_covariates(Seeder *seeder) {
+    find_sources(seeder);
+    for (long s = 0; s < seeder->sources.count; s++)
+        if (seeder->sources.items[s].covariate)
+            return true;
+    return false;
 }
 
 void seeder_restrict(Seeder *seeder, const Node *rows) { seeder->rows = rows; }
@@ -232,8 +250,11 @@ static Points standardised(const Reader *reader, double *vectors, long count) {
     for (long d = 0; d < reader->features; d++)
         for (double *cell = vectors + d * count; cell < vectors + (d + 1) * count; cell++)
             *cell = isfinite(*cell) ? (*cell - reader->means[d]) * reader->scales[d] : 0;
-    Points points = {
-        .count = count, .features = reader->features, .values = vectors, .point_step = 1, .feature_step = count};
+    Points points = {.count = count,
+                     .features = reader->features,
+                     .values = vectors,
+                     .point_step = 1,
+                     .feature_step = count};
     points_prepare(reader->seeder->plan->context, &points);
     return points;
 }
@@ -293,7 +314,8 @@ static void label_block(const Reader *reader, const double *centres, const long 
 }
 
 Node *seed_given(Plan *plan, const Variable *variable) {
-    Node *start = variable->initial ? ir_array(plan->graph, variable->axes, variable->initial) : variable->start;
+    Node *start =
+        variable->initial ? ir_array(plan->graph, variable->axes, variable->initial) : variable->start;
     start = start && variable->role == ROLE_PARAM ? plan_expand(plan, start) : NULL;
     return start && !start->uses ? evaluate_node(plan->graph, start) : NULL;
 }
@@ -304,17 +326,16 @@ void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, doubl
     Reader reader = {seeder, axes_minus(seeder->plates, plan_problems(plan)), .problem = problem};
     long size = axes_size(reader.positions);
     Node *given = start ? NULL : seed_given(plan, seeder->variable);
-    given = evaluate_node(plan->graph, given ? ir_rename(plan->graph, given, seeder->variable->axes, seeder->plates)
-                                             : ir_const(plan->graph, -1));
+    given = evaluate_node(plan->graph,
+                          given ? ir_rename(plan->graph, given, seeder->variable->axes, seeder->plates)
+                                : ir_const(plan->graph, -1));
     const double *first = column_of(&reader, given, NO_AXES, 0);
     for (long n = 0; n < size; n++)
         labels[n] = first[given->axes.count ? offset_of(given->axes, reader.positions, n) : 0];
     if (!ir_is(given, -1))
         return;
 
-    for (long i = 0; !seeder->ready && i < plan->original.count; i++)
-        add_term(seeder, &plan->original.items[i]);
-    seeder->ready = true;
+    find_sources(seeder);
     for (long s = 0; s < seeder->sources.count; s++)
         if (start % 2 || !seeder->sources.items[s].covariate) {
             PUSH(context, reader.sources, seeder->sources.items[s]);

@@ -6,8 +6,10 @@
 
 typedef struct Seeder Seeder;
 
-/* `plates` stand for the variable's axes, as `local_plates` gives them. Nothing is computed until it is used. */
+/* `plates` stand for the variable's axes, as `local_plates` gives them. Nothing is computed until it is used.
+ */
 Seeder *seeder_create(Plan *plan, const Variable *variable, Axes plates, long levels);
+bool seeder_has_covariates(Seeder *seeder);
 /* From now on, only the positions that this array lists are seeded. */
 void seeder_restrict(Seeder *seeder, const Node *rows);
 /* Writes a level for each position of one problem, row-major over the plates less the problem's axis, and -1

@@ -32,7 +32,8 @@ static bool involves(Graph *graph, Node *node, const Variable *variable) {
 
 /* Adds the axis that an index runs along, if it is a new one and spans `whole`. */
 static bool add_spanning(Axes *axes, const Node *index, const Axis *whole) {
-    if (index->op != OP_IOTA || axes_has(*axes, index->axes.at[0]) || index->axes.at[0]->extent != whole->extent)
+    if (index->op != OP_IOTA || axes_has(*axes, index->axes.at[0]) ||
+        index->axes.at[0]->extent != whole->extent)
         return false;
     axes->at[axes->count++] = index->axes.at[0];
     return true;
@@ -73,19 +74,22 @@ static bool add_product(Graph *graph, Product product, Parabola *parabola) {
     for (int i = 0; i < 2; i++) {
         const Part *part = sides[i].parts.count ? sides[i].parts.items : NULL;
         Node *use = part ? ir_rename(graph, part->use, product.axes, parabola->summed) : parabola->use;
-        if (sides[i].parts.count > 1 || (part && part->summed.count) || (parabola->use && use != parabola->use))
+        if (sides[i].parts.count > 1 || (part && part->summed.count) ||
+            (parabola->use && use != parabola->use))
             return false;
         parabola->use = use;
         slopes[i] = part ? part->coefficient : ir_const(graph, 0);
         constants[i] = sides[i].constant;
     }
-    Node *pieces[] = {ir_mul(graph, slopes[0], slopes[1]),
-                      ir_add(graph, ir_mul(graph, slopes[0], constants[1]), ir_mul(graph, slopes[1], constants[0])),
-                      ir_mul(graph, constants[0], constants[1])};
+    Node *pieces[] = {
+        ir_mul(graph, slopes[0], slopes[1]),
+        ir_add(graph, ir_mul(graph, slopes[0], constants[1]), ir_mul(graph, slopes[1], constants[0])),
+        ir_mul(graph, constants[0], constants[1])};
     Node **sums[] = {&parabola->curvature, &parabola->slope, &parabola->rest};
     for (int i = 0; i < COUNT_OF(sums); i++)
-        *sums[i] = ir_add(graph, *sums[i],
-                          ir_rename(graph, ir_mul(graph, product.scale, pieces[i]), product.axes, parabola->summed));
+        *sums[i] =
+            ir_add(graph, *sums[i],
+                   ir_rename(graph, ir_mul(graph, product.scale, pieces[i]), product.axes, parabola->summed));
     return true;
 }
 
@@ -109,7 +113,8 @@ static bool match_term(Spheres *spheres, const Term *term) {
     spheres->weight = parabola.curvature;
     spheres->mask = term->mask;
     /* A lone square leaves nothing over, and completing it would only lose digits. */
-    Node *over = ir_sub(graph, parabola.rest, ir_mul(graph, spheres->weight, ir_square(graph, spheres->target)));
+    Node *over =
+        ir_sub(graph, parabola.rest, ir_mul(graph, spheres->weight, ir_square(graph, spheres->target)));
     bool square = quadratic.products.count == 1 && quadratic.products.items->square;
     Term rest = *term;
     rest.log = ir_add(graph, quadratic.rest, square ? zero : ir_sum(graph, over, parabola.summed));
@@ -157,15 +162,17 @@ bool spheres_take(Plan *plan, const Variable *variable) {
     return false;
 }
 
-/* The data where it lies, if either the points or the features are its leading axes. */
+/* The data where they lie, and by points if they are there in that order too. */
 static Points all_points(const Spheres *spheres) {
     Graph *graph = spheres->plan->graph;
-    Points points = {.count = axes_size(spheres->points), .features = axes_size(spheres->features)};
-    bool by_point = spheres->points.count && spheres->features.count &&
-                    axis_before(spheres->points.at[0], spheres->features.at[0]);
-    points.values = evaluate_array(graph, spheres->target,
-                                   by_point ? axes_union(graph, spheres->points, spheres->features)
-                                            : axes_union(graph, spheres->features, spheres->points));
+    Axes rows = axes_union(graph, spheres->points, spheres->features);
+    Points points = {.count = axes_size(spheres->points),
+                     .features = axes_size(spheres->features),
+                     .values = ir_array_source(graph, evaluate_node(graph, spheres->target), rows)};
+    bool by_point = points.values || points.count <= points.features;
+    if (!points.values)
+        points.values = evaluate_array(
+            graph, spheres->target, by_point ? rows : axes_union(graph, spheres->features, spheres->points));
     points.point_step = by_point ? points.features : 1;
     points.feature_step = by_point ? 1 : points.count;
     return points;
@@ -177,7 +184,8 @@ static Points counted_points(const Spheres *spheres, Points all) {
         return all;
     const double *mask = evaluate_array(graph, spheres->mask, spheres->points);
     double *values = NEW(graph->context, double, all.count *all.features);
-    Points counted = {.features = all.features, .values = values, .point_step = all.features, .feature_step = 1};
+    Points counted = {
+        .features = all.features, .values = values, .point_step = all.features, .feature_step = 1};
     for (long n = 0; n < all.count; n++)
         if (mask[n] != 0)
             points_read(&all, n, values + counted.count++ * all.features);
@@ -196,7 +204,8 @@ static const double *given_centres(const Spheres *spheres) {
         double *point = NEW(plan->context, double, plan->coordinates->size);
         coordinates_start(plan->coordinates, plan->seed, 0, 0, point);
         coordinates_mix(plan->coordinates, 0, point, 1);
-        return evaluate_array(graph, coordinates_bind(plan, variable_node(graph, spheres->centre), point, NULL),
+        return evaluate_array(graph,
+                              coordinates_bind(plan, variable_node(graph, spheres->centre), point, NULL),
                               centre_layout(spheres));
     }
     Node *labels = seed_given(plan, spheres->assignment);
@@ -204,7 +213,8 @@ static const double *given_centres(const Spheres *spheres) {
         return NULL;
     labels = ir_rename(graph, labels, spheres->assignment->axes, spheres->points);
     Axes level = AXES(spheres->level);
-    Node *sums = ir_scatter(graph, ir_where(graph, spheres->mask, spheres->target), spheres->points, level, &labels);
+    Node *sums =
+        ir_scatter(graph, ir_where(graph, spheres->mask, spheres->target), spheres->points, level, &labels);
     Node *sizes = ir_scatter(graph, spheres->mask, spheres->points, level, &labels);
     return evaluate_array(graph, ir_div(graph, sums, ir_binary(graph, OP_MAX, sizes, ir_const(graph, 1))),
                           axes_union(graph, level, spheres->features));
@@ -283,7 +293,8 @@ static Summit maximise_spheres(void *state, const Control *control) {
     plan->total = ir_add(graph, plan->total, ir_scale(graph, inertia, spheres->weight));
     Summit summit = {NEW(plan->context, double, plan->coordinates->size), NEW(plan->context, double, 1), {0}};
     if (plan->total->uses)
-        summit = objective_maximise(objective_build(plan, plan->total), &(Control){.seed = control->seed, .restarts = 1});
+        summit = objective_maximise(objective_build(plan, plan->total),
+                                    &(Control){.seed = control->seed, .restarts = 1});
     else
         *summit.value = evaluate_number(graph, plan->total);
     double *mixed = COPY(plan->context, double, summit.point, plan->coordinates->size);
@@ -302,10 +313,13 @@ bool drive_by_lloyd(Plan *plan) {
     if (!spheres)
         return false;
     Graph *graph = plan->graph;
-    /* The runtime has the distance kernels, so the function to show is only the inertia that they minimise. */
+    /* The runtime has the distance kernels, so the function to show is only the inertia that they minimise.
+     */
     Node **nodes = NEW(plan->context, Node *, 2);
-    nodes[0] = ir_input(graph, spheres->centre->name, axes_union(graph, AXES(spheres->level), spheres->features));
-    Node *distance = ir_sum(graph, ir_square(graph, ir_sub(graph, spheres->target, nodes[0])), spheres->features);
+    nodes[0] =
+        ir_input(graph, spheres->centre->name, axes_union(graph, AXES(spheres->level), spheres->features));
+    Node *distance =
+        ir_sum(graph, ir_square(graph, ir_sub(graph, spheres->target, nodes[0])), spheres->features);
     Node *least = ir_neg(graph, ir_reduce(graph, OP_MAXIMUM, ir_neg(graph, distance), AXES(spheres->level)));
     nodes[1] = ir_sum(graph, ir_where(graph, spheres->mask, least), spheres->points);
     Function function = {1, nodes, 1, nodes + 1};

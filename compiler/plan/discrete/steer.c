@@ -8,8 +8,8 @@
 
 /* Finite, so that a seeded level that is impossible gives way to another. */
 static const double BARRED = -1e30;
-/* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a rate
- * that is 0 there would take many steps to leave. */
+/* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a
+ * rate that is 0 there would take many steps to leave. */
 static const double RETREAT = 3;
 enum { UNSEEDED_EVERY = 3 };
 
@@ -43,12 +43,13 @@ static bool levels_are_given(Plan *plan, const Dim *levels) {
         const Block *block = coordinates_block(plan->coordinates, variable);
         if (!(variable->held || (block && block->given)) || !is_observed_through(plan, variable))
             continue;
-        Node *value = variable->held ? ir_array(graph, variable->axes, variable->held)
-                                     : given_value(plan, block);
+        Node *value =
+            variable->held ? ir_array(graph, variable->axes, variable->held) : given_value(plan, block);
         for (int i = 0; i < variable->axes.count && !value->uses; i++) {
             Node *first = ir_at1(graph, value, variable->axes.at[i], ir_const(graph, 0));
-            Node *equal = ir_binary(graph, OP_LESS_EQUAL, ir_unary(graph, OP_ABS, ir_sub(graph, value, first)),
-                                    ir_scale(graph, 1e-12, ir_unary(graph, OP_ABS, first)));
+            Node *equal =
+                ir_binary(graph, OP_LESS_EQUAL, ir_unary(graph, OP_ABS, ir_sub(graph, value, first)),
+                          ir_scale(graph, 1e-12, ir_unary(graph, OP_ABS, first)));
             equal = ir_reduce(graph, OP_PRODUCT, equal, variable->axes);
             if (variable->axes.at[i]->dim == levels && evaluate_number(graph, equal) == 0)
                 return true;
@@ -71,8 +72,11 @@ static void keep_sound(const Coordinates *coordinates, const double *usual, doub
 static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
     const Steering *steering = state;
     const Dim *levels = steering->variable->type.levels;
-    /* Binary and count latents give each level a meaning of its own, which clusters may not match. */
-    if (levels ? levels_are_given(plan, levels) : start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1)
+    /* Clusters may not match the levels of a binary or a count, which have meanings, or regressions that
+     * cross. */
+    bool doubtful = !levels || seeder_has_covariates(steering->seeder);
+    if ((levels && levels_are_given(plan, levels)) ||
+        (doubtful && start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1))
         return;
     Axes positions = axes_minus(steering->plates, plan_problems(plan));
     long size = axes_size(positions), seeded = 0;
@@ -95,11 +99,18 @@ Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level
     Graph *graph = plan->graph;
     if (!plan->free.count)
         return table;
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        Block *block = plan->coordinates->blocks.items[b];
+        for (int i = 0; i < block->own.count; i++)
+            block->symmetric |=
+                level->dim && block->own.at[i]->dim == level->dim && block->transform.support == SUPPORT_REAL;
+    }
     Axes positions = axes_minus(plates, plan_problems(plan));
     Steering steering = {variable, sweep_rudder(plan, positions), plates,
                          seeder_create(plan, variable, plates, level->extent)};
     sweep_hook(plan, (SweepHooks){.start = seed_start, .state = COPY(plan->context, Steering, &steering, 1)});
     Node *rudder = variable_node(graph, steering.rudder);
-    Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, rudder, ir_shift(graph, 1, ir_iota(graph, level))));
+    Node *other =
+        ir_not(graph, ir_binary(graph, OP_EQUAL, rudder, ir_shift(graph, 1, ir_iota(graph, level))));
     return ir_add(graph, table, ir_where(graph, other, ir_where(graph, rudder, ir_const(graph, BARRED))));
 }

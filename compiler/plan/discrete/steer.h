@@ -1,11 +1,12 @@
-/* Starts for a model with a discrete unknown: the other unknowns are fitted to seeded assignments (seed.h). */
+/* Starts for a model with a discrete unknown: the other unknowns are fitted to seeded assignments (seed.h).
+ */
 #ifndef TACIT_PLAN_STEER_H
 #define TACIT_PLAN_STEER_H
 
 #include "compiler/plan/state.h"
 
-/* The same table of logs over `plates` and `level`, except while a start is being made, when every level but the
- * seeded one is barred. Use the result only in terms. */
+/* The same table of logs over `plates` and `level`, except while a start is being made, when every level but
+ * the seeded one is barred. Use the result only in terms. */
 Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table);
 
 #endif

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2 };
+enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
 /* Flops for one sweep: of one problem, and of all the starts of every problem. */
 static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
@@ -100,14 +100,19 @@ void sweep_remove_probes(Plan *plan) {
     }
 }
 
-/* The total with one row drawn from each of `count` equal stretches, which stands for them all. */
+/* The total with one row, or run of them, drawn from each of `count` equal stretches, which stands for them
+ * all. */
 static Node *sampled_total(Plan *plan, Axis *rows, long count) {
     Graph *graph = plan->graph;
     Axis *sample = axis_new(graph, "sample", count, NULL);
     double *chosen = NEW(plan->context, double, count), stretch = (double)rows->extent / (double)count;
     Random random = {.seed = plan->seed};
+    long run = plan->sweeps->shorten ? RUN_OF_ROWS : 1;
     for (long i = 0; i < count; i++)
-        chosen[i] = floor(stretch * ((double)i + random_uniform(&random)));
+        chosen[i] =
+            i % run
+                ? chosen[i - 1] + 1
+                : floor(stretch * (double)i + ((stretch - 1) * (double)run + 1) * random_uniform(&random));
     Node *index = ir_array(graph, AXES(sample), chosen), *total = ir_const(graph, 0);
     plan->sweeps->sampled = index;
     for (long i = 0; i < plan->terms.count; i++) {
@@ -116,6 +121,8 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
         if (place >= 0) {
             term = term_at(graph, term, AXES(rows), &index);
             term.plates.at[place] = sample;
+        } else if (plan->sweeps->shorten) {
+            term.log = plan->sweeps->shorten(graph, term.log, rows, index, stretch);
         }
         total =
             ir_add(graph, total, ir_scale(graph, place < 0 ? 1 : stretch, term_total(graph, &term, NO_AXES)));
@@ -126,6 +133,9 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
 static Stages *build_sample(Plan *plan) {
     Axis *rows = plan->sweeps->rows;
     long count = MAX(LEAST_SAMPLE, plan->coordinates->size / 2 / LANES * LANES);
+    long unit = plan->sweeps->shorten ? RUN_OF_ROWS : LANES;
+    count = (count / MAX(plan->sweeps->row_cells, 1) + unit - 1) / unit * unit;
+    count = MAX(count, unit);
     if (!rows || plan->problem || rows->extent < 4 * count)
         return NULL;
     return stages_build(plan, sampled_total(plan, rows, count), true);

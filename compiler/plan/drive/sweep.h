@@ -49,6 +49,10 @@ typedef struct Sweeps {
     Node *surrogate;
     /* A plate of the terms that updates see only through gradients, so starts can run on a sample of it. */
     Axis *rows;
+    long row_cells; /* how many positions each row stands for; 0 counts as 1 */
+    /* If the rows are a time inside the terms, the sample is of runs of them, and this gives a term's log on
+     * it, each row standing for `stretch`. */
+    Node *(*shorten)(Graph *graph, Node *log, Axis *rows, Node *index, double stretch);
 
     LIST(Update) updates;
     LIST(SweepHooks) hooks;
