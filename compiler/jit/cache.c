@@ -1,6 +1,7 @@
 /* An entry is a checksum of its name and its contents, then those contents. */
 #include "compiler/jit/cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
@@ -10,7 +11,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { DIGEST = SHA256_DIGEST_SIZE, ENTRY_LIMIT = 1 << 26 };
+enum {
+    DIGEST = SHA256_DIGEST_SIZE,
+    NAME_LENGTH = BASE16_ENCODE_LENGTH(DIGEST),
+    ENTRY_LIMIT = 1 << 26,
+    CACHE_LIMIT = 1 << 27
+};
 
 static void digest(const char *text, Blob blob, uint8_t *sum) {
     struct sha256_ctx state;
@@ -22,7 +28,7 @@ static void digest(const char *text, Blob blob, uint8_t *sum) {
 
 char *cache_path(Context *context, const char *key) {
     uint8_t sum[DIGEST];
-    char name[BASE16_ENCODE_LENGTH(DIGEST) + 1] = {0};
+    char name[NAME_LENGTH + 1] = {0};
     digest(key, (Blob){"", 0}, sum);
     base16_encode_update(name, DIGEST, sum);
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
@@ -42,6 +48,7 @@ Blob cache_read(Context *context, const char *path) {
     if (file < 0)
         return (Blob){0};
     bool whole = read(file, bytes, (size_t)status.st_size) == status.st_size;
+    futimens(file, NULL); /* its last use, which pruning goes by */
     close(file);
     Blob blob = {bytes + DIGEST, (size_t)status.st_size - DIGEST};
     uint8_t sum[DIGEST];
@@ -55,6 +62,37 @@ static void make_parents(char *path) {
         mkdir(path, S_IRWXU);
         *slash = '/';
     }
+}
+
+typedef struct {
+    const char *name;
+    long bytes, used;
+} StoredEntry;
+
+static int latest_first(const void *left, const void *right) {
+    const StoredEntry *a = left, *b = right;
+    return (a->used < b->used) - (a->used > b->used);
+}
+
+static void close_folder(void *folder) { closedir(folder); }
+
+void cache_prune(Context *context, const char *path, long limit) {
+    DIR *folder = opendir(context_format(context, "%.*s", (int)(strrchr(path, '/') - path), path));
+    if (!folder)
+        return;
+    context_defer(context, close_folder, folder);
+    LIST(StoredEntry) entries = {0};
+    struct stat status;
+    for (const struct dirent *file; (file = readdir(folder));)
+        if (strspn(file->d_name, "0123456789abcdef") == NAME_LENGTH &&
+            fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            PUSH(context, entries,
+                 (StoredEntry){context_format(context, "%s", file->d_name), status.st_size, status.st_mtime});
+    if (entries.count)
+        qsort(entries.items, (size_t)entries.count, sizeof *entries.items, latest_first);
+    for (long i = 0; i < entries.count; i++)
+        if ((limit -= entries.items[i].bytes) < 0)
+            unlinkat(dirfd(folder), entries.items[i].name, 0);
 }
 
 void cache_write(Context *context, const char *path, Blob blob) {
@@ -71,4 +109,6 @@ void cache_write(Context *context, const char *path, Blob blob) {
         write(file, sum, DIGEST) == DIGEST && write(file, blob.bytes, blob.size) == (ssize_t)blob.size;
     if (close(file) != 0 || !whole || rename(draft, path) != 0)
         unlink(draft);
+    if (sum[0] < UINT8_MAX / 32) /* listing the folder takes longer than a small program does to compile */
+        cache_prune(context, path, CACHE_LIMIT);
 }

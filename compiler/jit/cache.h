@@ -16,5 +16,8 @@ char *cache_path(Context *context, const char *key);
 /* No bytes if there is no sound entry. */
 Blob cache_read(Context *context, const char *path);
 void cache_write(Context *context, const char *path, Blob blob);
+/* Removes the entries beside `path` that were used longest ago, until the rest fit in `limit` bytes. Writes
+ * do this now and then. */
+void cache_prune(Context *context, const char *path, long limit);
 
 #endif

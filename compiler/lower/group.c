@@ -10,6 +10,7 @@ enum {
     TILE_CELLS = 24 << 10,  /* what a tile would like to touch: well within the L2 cache */
     CACHE_CELLS = 96 << 10, /* what its intermediates may fill */
     TILE_CELL_LIMIT = 1 << 21,
+    LARGE_READ = 1 << 14,
     SHORT_TILE = 32,
     LONG_TILE = 1024,
     CHUNK_FLOPS = 1 << 19, /* enough to repay waking a thread */
@@ -18,6 +19,8 @@ enum {
 };
 
 static bool is_shorter(const Axis *a, const Axis *b) { return a != b && (!a || (b && axis_before(a, b))); }
+
+static bool can_share_group(const Read *read) { return read->aligned && read->buffer->writer->keeps_lane; }
 
 /* Puts a statement into the group, and its writers among the ready if it was their last reader. */
 static void admit(Schedule *schedule, Group *group, Statement *statement, Statements *ready) {
@@ -28,7 +31,7 @@ static void admit(Schedule *schedule, Group *group, Statement *statement, Statem
         Statement *writer = read->buffer->writer;
         if (!writer)
             continue;
-        if (group->lane && !(read->aligned && writer->keeps_lane))
+        if (group->lane && !can_share_group(read))
             writer->barred = group;
         if (--writer->waiting == 0)
             PUSH(schedule->context, *ready, writer);
@@ -47,6 +50,52 @@ static Statement *take_ready(Statements *ready, const Group *group) {
         }
     }
     return NULL;
+}
+
+/* Whether the statement boils a large array down to a smaller one, as the gradient of some weights does. */
+static bool condenses(const Statement *statement) {
+    long least = MAX(2 * axes_size(statement->target.layout), LARGE_READ);
+    for (long i = 0; i < statement->reads.count && !(statement->lane && statement->keeps_lane); i++)
+        if (statement->reads.items[i].buffer->writer && statement->reads.items[i].cells >= least)
+            return true;
+    return false;
+}
+
+static bool reads_from(const Statement *reader, const Statement *writer) {
+    for (long i = 0; i < reader->reads.count; i++)
+        if (reader->reads.items[i].buffer->writer == writer)
+            return true;
+    return false;
+}
+
+static bool can_join(const Statement *statement, const Group *group) {
+    for (long i = 0; i < statement->reads.count && group->lane; i++) {
+        const Read *read = &statement->reads.items[i];
+        if (read->buffer->writer && read->buffer->writer->group == group && !can_share_group(read))
+            return false;
+    }
+    return group->lane == statement->lane;
+}
+
+/* Moves a statement as early as it can go, where what it reads is still in the cache and can be freed. */
+static void hasten(Statement **all, int from) {
+    Statement *statement = all[from];
+    Group *group = statement->group;
+    int to = from;
+    for (int i = from - 1; i >= 0; i--) {
+        bool blocks = reads_from(statement, all[i]);
+        if (can_join(statement, all[i]->group)) {
+            group = all[i]->group;
+            to = i + blocks;
+        }
+        if (blocks)
+            break;
+    }
+    memmove((void *)&all[to + 1], (void *)&all[to], (size_t)(from - to) * sizeof(Statement *));
+    all[to] = statement;
+    statement->group->count--;
+    statement->group = group;
+    group->count++;
 }
 
 void form_groups(Schedule *schedule) {
@@ -70,11 +119,15 @@ void form_groups(Schedule *schedule) {
             admit(schedule, group, statement, &ready);
             all[--next] = statement;
         }
-        group->first = next;
     }
     INVARIANT(schedule->context, next == 0);
-    for (int i = 0; i < schedule->statements.count; i += all[i]->group->count)
+    for (int i = 0; i < schedule->statements.count; i++)
+        if (condenses(all[i]))
+            hasten(all, i);
+    for (int i = 0; i < schedule->statements.count; i += all[i]->group->count) {
+        all[i]->group->first = i;
         PUSH(schedule->context, schedule->groups, all[i]->group);
+    }
 }
 
 static void find_lifetimes(Schedule *schedule) {

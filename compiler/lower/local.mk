@@ -9,3 +9,4 @@ check_PROGRAMS += tests/unit/lower_random
 check_PROGRAMS += tests/unit/lower
 check_PROGRAMS += tests/unit/operations
 check_PROGRAMS += tests/unit/scan
+check_PROGRAMS += tests/unit/single

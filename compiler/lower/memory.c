@@ -48,6 +48,8 @@ static void shape(const Statement *statement, long lanes) {
     else if (buffer->home == HOME_ARENA && statement->lane && statement->keeps_lane &&
              layout.at[layout.count - 1] == statement->lane)
         buffer->row = padded_row(statement->lane->extent, lanes);
+    else if (buffer->home == HOME_ARENA && buffer->single && statement_is_call(statement) && layout.count > 1)
+        buffer->row = padded_row(layout.at[layout.count - 1]->extent, lanes);
     buffer->size = cells_from(&statement->target, 0);
 }
 

@@ -1,13 +1,17 @@
 /* Recurrences, and their adjoints.
  *
- * The adjoint needs no routine: the total adjoint of each step obeys a recurrence that runs the other way,
- * and given that, the operands' adjoints are plain array expressions. */
+ * The adjoint needs no routine: the total adjoint of each step comes from a recurrence that runs the other
+ * way, and given that, the operands' adjoints are plain array expressions. */
 #include "compiler/lower/scan.h"
 
 #include "compiler/ir/affine.h"
 #include "compiler/ir/passes.h"
 
 static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward);
+
+enum { MAX_LAGS = 512 };
+
+typedef LIST(long) Lags;
 
 static Axes core_axes(const Scan *scan) { return axes_union(scan->graph, AXES(scan->time), scan->across); }
 
@@ -48,29 +52,6 @@ static Node *filled(const Scan *scan, Node *call, Node *node) {
     return ir_replace(graph, node, call->count, scan->holes.items, operands);
 }
 
-/* `node` at the time `index`, where `seed` is `later`. What does not rest on the seed is read from where it
- * stands, so that the operands' adjoints can share it. */
-static Node *delayed(const Scan *scan, Node *node, Node *index, Node *seed, Node *later) {
-    Graph *graph = scan->graph;
-    Table done = {0};
-    *ir_note(graph, &done, seed) = later;
-    Nodes order = ir_postorder(graph, 1, &node);
-    for (long n = 0; n < order.count; n++) {
-        Node *user = order.items[n], **operands = NEW(graph->context, Node *, user->count);
-        bool rests = false;
-        for (int i = 0; i < user->count; i++)
-            rests |= (operands[i] = ir_noted(&done, user->operands[i])) != NULL;
-        for (int i = 0; rests && i < user->count; i++)
-            operands[i] =
-                operands[i] ? operands[i] : ir_gather(graph, user->operands[i], AXES(scan->time), &index);
-        if (rests) {
-            Node *result = ir_rebuild(graph, user, operands);
-            *ir_note(graph, &done, user) = result;
-        }
-    }
-    return ir_noted(&done, node) ? ir_noted(&done, node) : node;
-}
-
 /* The gradients of the body, weighted by `seed`, with respect to some of its holes or recalls. */
 static void body_gradients(const Scan *scan, Node *seed, int count, Node *const *of, Node **gradients) {
     Graph *graph = scan->graph;
@@ -92,29 +73,50 @@ static Node *sent_back(const Scan *scan, long lag, Node *const *gradients) {
     return sent;
 }
 
-/* The adjoint of each step's value, with what reaches it through later steps. */
+/* A step's own adjoint plus what later steps send back, which is `sent`, or else the variable `self`. The
+ * last of its `axes` runs over the distinct lags. */
+static Node *received(const Scan *scan, Node *own, Lags lags, Axes axes, Node *sent, const void *self) {
+    Graph *graph = scan->graph;
+    Node *indices[MAX_AXES];
+    for (int k = 1; k < axes.count; k++)
+        indices[k] = ir_iota(graph, axes.at[k]);
+    for (long i = 0; i < lags.count; i++) {
+        indices[0] = time_after(scan, lags.items[i]);
+        if (lags.count > 1)
+            indices[axes.count - 1] = ir_const(graph, (double)i);
+        Node *later = sent ? ir_gather(graph, sent, axes, indices)
+                           : ir_variable(graph, self, USES_FORMAL, axes.count, indices, NO_AXES);
+        own = ir_add(graph, own, where_exists(scan, lags.items[i], later));
+    }
+    return own;
+}
+
+/* The adjoint of each step's value, with what reaches it through later steps. What recurs is what each step
+ * sends back, so a step needs the forward values of its own time alone. */
 static Node *total_adjoint(const Scan *scan, Node *call, Node *adjoint) {
     Graph *graph = scan->graph;
     int count = (int)scan->recalls.count;
     Node **reads = NEW(graph->context, Node *, count), **gradients = NEW(graph->context, Node *, count);
-    for (int i = 0; i < count; i++)
-        reads[i] = scan->recalls.items[i].node;
-    Node *seed = ir_input(graph, "seed", core_axes(scan)), *indices[MAX_AXES];
-    body_gradients(scan, seed, count, reads, gradients);
-    Axes axes = axes_union(graph, core_axes(scan), call_batch_axes(call));
-    for (int k = 1; k < axes.count; k++)
-        indices[k] = ir_iota(graph, axes.at[k]);
-    Node *step = ir_relabel(graph, adjoint, call->made, core_axes(scan));
+    Lags lags = {0};
     for (int i = 0; i < count; i++) {
-        long lag = scan->recalls.items[i].lag;
-        if (i > 0 && lag == scan->recalls.items[i - 1].lag)
-            continue;
-        indices[0] = time_after(scan, lag);
-        Node *later = ir_variable(graph, seed, USES_FORMAL, axes.count, indices, NO_AXES);
-        Node *sent = filled(scan, call, sent_back(scan, lag, gradients));
-        step = ir_add(graph, step, where_exists(scan, lag, delayed(scan, sent, indices[0], seed, later)));
+        reads[i] = scan->recalls.items[i].node;
+        if (i == 0 || scan->recalls.items[i].lag != lags.items[lags.count - 1])
+            PUSH(graph->context, lags, scan->recalls.items[i].lag);
     }
-    return scan_along(graph, step, seed, axes, scan->time, !scan->backward);
+    Node *seed = ir_input(graph, "seed", core_axes(scan));
+    body_gradients(scan, seed, count, reads, gradients);
+    Axis *which = axis_new(graph, "lag", lags.count, NULL);
+    Axes axes = axes_union(graph, axes_union(graph, core_axes(scan), call_batch_axes(call)),
+                           lags.count > 1 ? AXES(which) : NO_AXES);
+    Node *step = sent_back(scan, lags.items[0], gradients);
+    for (long i = 1; i < lags.count; i++)
+        step = ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, which), ir_const(graph, (double)i)),
+                         sent_back(scan, lags.items[i], gradients), step);
+    Node *own = ir_relabel(graph, adjoint, call->made, core_axes(scan)),
+         *total = received(scan, own, lags, axes, NULL, seed);
+    step = ir_replace(graph, filled(scan, call, step), 1, &seed, &total);
+    return received(scan, own, lags, axes, scan_along(graph, step, seed, axes, scan->time, !scan->backward),
+                    NULL);
 }
 
 static Node *scan_adjoint(Graph *graph, Node *node, int operand, Node *adjoint) {
@@ -233,16 +235,53 @@ static bool is_read(const Hollower *hollower, const Node *node) {
     return node->op == OP_VARIABLE && node->payload == hollower->self;
 }
 
+/* The one array that the node is a short polynomial in, as the slope of an activation is; else the node. */
+static const Node *sole_source(const Node *node, int depth) {
+    if (depth == 0 || node->op < OP_ADD || node->op > OP_MUL)
+        return node;
+    const Node *second = sole_source(node->operands[1], depth - 1);
+    return node->operands[0]->op == OP_CONST || sole_source(node->operands[0], depth - 1) == second ? second
+                                                                                                    : node;
+}
+
+/* Whether a step had better work the node out than be handed it. Positions may be too long for float32. */
+static bool is_redone(const Hollower *hollower, const Node *node) {
+    return node->uses && axes_has(node->axes, hollower->scan->time) && sole_source(node, 2) != node;
+}
+
+/* A read whose lag varies over an axis, as a choice among reads at fixed lags. */
+static Node *by_lag(Hollower *hollower, Node *read) {
+    Graph *graph = hollower->scan->graph;
+    int place = axes_find(hollower->axes, hollower->scan->time);
+    Axes others = axes_minus(read->operands[place]->axes, AXES(hollower->scan->time));
+    if (!others.count)
+        return recalled(hollower, read);
+    if (axes_size(others) > MAX_LAGS)
+        context_fail(graph->context, STATUS_INPUT, read->location,
+                     "one read of a recurrence may look back by at most %d different lags", MAX_LAGS);
+    Axis *axis = others.at[0];
+    Node **indices = COPY(graph->context, Node *, read->operands, read->count), *result = NULL;
+    for (long i = 0; i < axis->extent; i++) {
+        Node *position = ir_const(graph, (double)i);
+        indices[place] = ir_at1(graph, read->operands[place], axis, position);
+        Node *fixed = by_lag(hollower, ir_rebuild(graph, read, indices));
+        result =
+            i ? ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, axis), position), fixed, result)
+              : fixed;
+    }
+    return result;
+}
+
 /* The body with a hole for each largest part that does not recur. */
 static Node *hollowed(Hollower *hollower, Node *node) {
     Graph *graph = hollower->scan->graph;
     Node *result = ir_noted(&hollower->done, node);
     if (result)
         return result;
-    if (!ir_noted(&hollower->recurrent, node)) {
+    if (!ir_noted(&hollower->recurrent, node) && !is_redone(hollower, node)) {
         result = hole_for(hollower, node);
     } else if (is_read(hollower, node)) {
-        result = recalled(hollower, node);
+        result = by_lag(hollower, node);
     } else if (axes_has(node->bound, hollower->scan->time)) {
         result = looked_up(hollower, node);
     } else {

@@ -3,12 +3,13 @@
 #include "compiler/lower/loops.h"
 #include "compiler/lower/program.h"
 #include "compiler/lower/scan.h"
+#include "runtime/linalg/spectral.h"
 
 #include <omp.h>
 #include <string.h>
 
 enum {
-    STRETCH_BYTES = 1 << 17,
+    STRETCH_BYTES = 1 << 18,
     SHORT_STRETCH = 16,
     LONG_STRETCH = 1024,
     WIDE = 4 * SINGLE_LANES,
@@ -34,6 +35,7 @@ typedef struct {
     Track *tracks; /* the operands, then the result */
     int walker_count;
     Walker *walkers;
+    const SpectralEngine *engine; /* for its copies into and out of the lanes */
 } Runner;
 
 static Axes with_lanes(Graph *graph, Axes axes, Axis *lanes) {
@@ -76,13 +78,12 @@ static Program *step_program(const Node *node, const Runner *runner) {
     return program;
 }
 
-/* Long slices are an odd number of vectors apart, lest a cell's steps share cache sets. */
+/* Slices are an odd number of vectors apart, lest a cell's steps share cache sets. */
 static Track track_of(const Scan *scan, Axes axes, long lanes, long cell_size) {
     Track track = {axes_canonical(axes_minus(axes, AXES(scan->time))), .lanes = lanes};
     long bytes = axes_size(track.axes) * lanes * cell_size;
     if (axes_has(axes, scan->time))
-        track.pitch =
-            bytes < VECTOR_BYTES ? bytes : ((bytes + VECTOR_BYTES - 1) / VECTOR_BYTES | 1) * VECTOR_BYTES;
+        track.pitch = ((bytes + VECTOR_BYTES - 1) / VECTOR_BYTES | 1) * VECTOR_BYTES;
     return track;
 }
 
@@ -115,6 +116,7 @@ void *scan_workspace(Context *context, const Node *node, long batch_size) {
     const Scan *scan = node->payload;
     Runner *runner = NEW(context, Runner, 1);
     runner->cell_size = node->routine == scan_routines ? sizeof(double) : sizeof(float);
+    runner->engine = spectral_engine_within(runner->cell_size == sizeof(float), VECTOR_BYTES);
     bool slight = axes_size(scan->across) < LANES && batch_size >= 2 * WIDE; /* a step is mostly its calls */
     runner->width = batch_size == 1 ? 1 : slight ? WIDE : VECTOR_BYTES / runner->cell_size;
     runner->tracks = NEW(context, Track, node->count + 1);
@@ -132,80 +134,81 @@ void *scan_workspace(Context *context, const Node *node, long batch_size) {
     return runner;
 }
 
-/* Steps are in bytes. */
-static inline void copy_cells(char *to, long to_step, const char *from, long from_step, long count,
-                              size_t size) {
-#pragma GCC unroll 4
-    for (long i = 0; i < count; i++)
-        memcpy(to + i * to_step, from + i * from_step, size);
-}
-
-/* Some batch cells, and some steps. */
+/* Some batch cells, and some times. */
 typedef struct {
-    long cell, cells, step, steps;
+    long cell, cells, time, times;
 } Patch;
 
-/* Copies a patch of an operand into its track, or of the result out of its track. */
+static long slice_offset(const Scan *scan, const Track *track, const View *view, long cell) {
+    long offset = 0;
+    for (int i = track->axes.count - 1; i >= 0; cell /= track->axes.at[i--]->extent)
+        offset += cell % track->axes.at[i]->extent * view->core[axes_find(scan->bound, track->axes.at[i])];
+    return offset;
+}
+
+/* Copies a patch of an operand into its track, or of the result out of its track, a vector at a time. */
 static void copy_patch(const Frame *frame, int which, char *slices, Patch patch) {
     const Scan *scan = frame->node->payload;
     const Runner *runner = frame->workspace;
     const Track *track = &runner->tracks[which];
     bool outward = which == frame->node->count;
     const View *view = outward ? &frame->result : &frame->operands[which];
-    long size = runner->cell_size, lanes = MIN(track->lanes, patch.cells), offsets[WIDE];
-    long time = scan->backward ? scan->time->extent - 1 - patch.step : patch.step,
-         steps = track->pitch ? patch.steps : 1;
-    long stride = view->core[0] * size * (scan->backward ? -1 : 1);
-    for (long lane = 0; lane < lanes; lane++)
-        offsets[lane] = frame_offset(frame, view, patch.cell + lane) + time * view->core[0];
-    for (long cell = 0, cells = axes_size(track->axes); cell < cells; cell++) {
-        long offset = 0, rest = cell;
-        for (int i = track->axes.count - 1; i >= 0; rest /= track->axes.at[i--]->extent)
-            offset +=
-                rest % track->axes.at[i]->extent * view->core[axes_find(scan->bound, track->axes.at[i])];
-        for (long lane = 0; lane < lanes; lane++) {
-            char *near = slices + (cell * track->lanes + lane) * size,
-                 *far = (char *)view->data + (offset + offsets[lane]) * size;
-            char *to = outward ? far : near, *from = outward ? near : far;
-            long to_step = outward ? stride : track->pitch, from_step = outward ? track->pitch : stride;
-            if (size == sizeof(float))
-                copy_cells(to, to_step, from, from_step, steps, sizeof(float));
-            else
-                copy_cells(to, to_step, from, from_step, steps, sizeof(double));
-        }
+    LaneCopy copy = outward ? runner->engine->out_of_lanes : runner->engine->into_lanes;
+    long size = runner->cell_size, entries = axes_size(track->axes) * track->lanes, offsets[WIDE] = {0};
+    for (long lane = 0; lane < MIN(track->lanes, patch.cells); lane++)
+        offsets[lane] = frame_offset(frame, view, patch.cell + lane);
+    Rows rows = {.step = view->core[0]};
+    for (long entry = 0; entry < entries; entry += runner->engine->lanes) {
+        long lane = entry % track->lanes, cell = entry / track->lanes,
+             offset = slice_offset(scan, track, view, cell);
+        bool by_cells = track->lanes == 1;
+        rows.count = MIN(runner->engine->lanes, by_cells ? entries - entry : patch.cells - lane);
+        for (long i = 0; i < rows.count; i++)
+            rows.at[i] =
+                (char *)view->data + size * (by_cells ? offsets[0] + slice_offset(scan, track, view, cell + i)
+                                                      : offsets[lane + i] + offset);
+        copy(slices + entry * size, track->pitch / size, &rows, patch.time, track->pitch ? patch.times : 1);
     }
 }
 
-static void run_stretch(const Node *node, const Runner *runner, const Walker *walker, char *state,
-                        long steps) {
+static void run_stretch(const Node *node, const Runner *runner, const Walker *walker, char *states,
+                        long times) {
     const Scan *scan = node->payload;
-    long pitch = runner->tracks[node->count].pitch;
-    for (long step = 0; step < steps; step++, state += pitch) {
+    long pitch = runner->tracks[node->count].pitch, back = scan->backward ? pitch : -pitch;
+    for (long step = 0; step < times; step++) {
+        long time = scan->backward ? times - 1 - step : step;
+        char *state = states + time * pitch;
         for (int i = 0; i < node->count; i++)
             walker->slices[i] =
-                (double *)(walker->memory + runner->tracks[i].start + step * runner->tracks[i].pitch);
+                (double *)(walker->memory + runner->tracks[i].start + time * runner->tracks[i].pitch);
         for (long i = 0; i < scan->recalls.count; i++)
-            walker->slices[node->count + i] = (double *)(state - scan->recalls.items[i].lag * pitch);
+            walker->slices[node->count + i] = (double *)(state + scan->recalls.items[i].lag * back);
         program_run(walker->workspace, (const double *const *)walker->slices, (double *[]){(double *)state});
     }
 }
 
+/* The steps from before a stretch lie next to it, on the side that it starts from. */
 static void run_cells(const Frame *frame, const Walker *walker, long first) {
     const Node *node = frame->node;
     const Runner *runner = frame->workspace;
     const Track *result = &runner->tracks[node->count];
-    long length = node->made.at[0]->extent, kept = runner->reach * result->pitch;
-    char *history = walker->memory + result->start;
+    bool backward = ((const Scan *)node->payload)->backward;
+    long length = node->made.at[0]->extent, kept = runner->reach * result->pitch,
+         last = (length - 1) / runner->stretch;
+    char *history = walker->memory + result->start + (backward ? runner->stretch * result->pitch : 0);
     memset(history, 0, (size_t)kept);
-    for (long step = 0; step < length; step += runner->stretch) {
-        Patch patch = {first, MIN(runner->width, frame_cells(frame) - first), step,
-                       MIN(runner->stretch, length - step)};
+    for (long stretch = 0; stretch <= last; stretch++) {
+        long time = (backward ? last - stretch : stretch) * runner->stretch;
+        Patch patch = {first, MIN(runner->width, frame_cells(frame) - first), time,
+                       MIN(runner->stretch, length - time)};
         for (int i = 0; i < node->count; i++)
-            if (step == 0 || runner->tracks[i].pitch)
+            if (stretch == 0 || runner->tracks[i].pitch)
                 copy_patch(frame, i, walker->memory + runner->tracks[i].start, patch);
-        run_stretch(node, runner, walker, history + kept, patch.steps);
-        copy_patch(frame, node->count, history + kept, patch);
-        memmove(history, history + patch.steps * result->pitch, (size_t)kept);
+        long bytes = patch.times * result->pitch;
+        char *states = backward ? history - bytes : history + kept;
+        run_stretch(node, runner, walker, states, patch.times);
+        copy_patch(frame, node->count, states, patch);
+        memmove(history, backward ? states : history + bytes, (size_t)kept);
     }
 }
 

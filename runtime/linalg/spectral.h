@@ -61,11 +61,22 @@ typedef struct {
     bool transposed;     /* the adjoint: from the spectrum to the signal, adding where blocks overlap */
 } Transform;
 
-/* For one type of cell. Neither scales its result. */
+/* A row of cells for each of the first lanes of a vector. */
+typedef struct {
+    void *at[CHANNEL_UNIT];
+    long count, step;
+} Rows;
+
+/* Copies `count` cells of each row, from `first` on, to or from vectors that are `pitch` cells apart. */
+typedef void (*LaneCopy)(void *vectors, long pitch, const Rows *rows, long first, long count);
+
+/* For one type of cell. Nothing here scales its result. */
 typedef struct {
     void (*transform)(const Transform *transform, const Signal *signal, void *spectrum, int threads);
     void (*multiply)(const SpectralProduct *product, const void *left, const void *right, void *result,
                      int threads);
+    long lanes;
+    LaneCopy into_lanes, out_of_lanes; /* the first clears the lanes that have no row */
 } SpectralEngine;
 
 /* The engine with the widest vectors that the processor has, up to `vector_bytes`. */

@@ -77,39 +77,39 @@ INLINE void NAME(transpose)(Vector *square) {
     }
 }
 
-/* Copies `count` samples from each of `used` rows into the lanes of a strip, whose other lanes are cleared.
- */
-TARGET static void NAME(into_lanes)(Vector *strip, Cell *const *rows, long used, long first, long step,
-                                    long count) {
+TARGET static void NAME(into_lanes)(void *strip, long pitch, const Rows *rows, long first, long count) {
+    long used = rows->count, step = rows->step;
     bool whole = step == 1 && count >= WIDTH;
     for (long next = 0; whole && next < count; next += WIDTH) {
         long at = MIN(next, count - WIDTH);
         Vector square[WIDTH];
         UNROLLED for (int i = 0; i < WIDTH; i++) square[i] =
-            i < used ? *(Vector *)(rows[i] + first + at) : (Vector){0};
+            i < used ? *(Vector *)((Cell *)rows->at[i] + first + at) : (Vector){0};
         NAME(transpose)(square);
-        UNROLLED for (int i = 0; i < WIDTH; i++) strip[at + i] = square[i];
+        UNROLLED for (int i = 0; i < WIDTH; i++) * (Vector *)((Cell *)strip + (at + i) * pitch) = square[i];
     }
     for (long at = 0; !whole && at < count; at++) {
-        strip[at] = (Vector){0};
+        Cell *lanes = (Cell *)strip + at * pitch;
+        *(Vector *)lanes = (Vector){0};
         for (long i = 0; i < used; i++)
-            ((Cell *)&strip[at])[i] = rows[i][(first + at) * step];
+            lanes[i] = ((Cell *)rows->at[i])[(first + at) * step];
     }
 }
 
-TARGET static void NAME(out_of_lanes)(const Vector *strip, Cell *const *rows, long used, long first,
-                                      long step, long count) {
+TARGET static void NAME(out_of_lanes)(void *strip, long pitch, const Rows *rows, long first, long count) {
+    long used = rows->count, step = rows->step;
     bool whole = step == 1 && count >= WIDTH;
     for (long next = 0; whole && next < count; next += WIDTH) {
         long at = MIN(next, count - WIDTH);
         Vector square[WIDTH];
-        UNROLLED for (int i = 0; i < WIDTH; i++) square[i] = strip[at + i];
+        UNROLLED for (int i = 0; i < WIDTH; i++) square[i] = *(Vector *)((Cell *)strip + (at + i) * pitch);
         NAME(transpose)(square);
-        UNROLLED for (int i = 0; i < WIDTH; i++) if (i < used) * (Vector *)(rows[i] + first + at) = square[i];
+        UNROLLED for (int i = 0; i < WIDTH; i++) if (i < used) *
+            (Vector *)((Cell *)rows->at[i] + first + at) = square[i];
     }
     for (long at = 0; !whole && at < count; at++)
         for (long i = 0; i < used; i++)
-            rows[i][(first + at) * step] = ((const Cell *)&strip[at])[i];
+            ((Cell *)rows->at[i])[(first + at) * step] = ((Cell *)strip)[at * pitch + i];
 }
 
 /* One row of a spectrum, whose real parts start at `row`, from the strip at `real` and `imaginary`. */
@@ -149,20 +149,21 @@ TARGET static void NAME(transform_sequence)(const Transform *transform, const Ce
                                             const Signal *signal, Cell *spectrum, long sequence,
                                             long channel) {
     const Framing *framing = &transform->framing;
-    long used = MIN(WIDTH, transform->shape.channels - channel), width = spectrum_width(transform->shape);
+    long width = spectrum_width(transform->shape);
     long span = framing_strip(framing), blocks = framing_strip_blocks(framing), dilation = framing->dilation;
     long advance = blocks * framing->hop * dilation;
-    Cell *rows[WIDTH] = {0}, *row = spectrum + sequence * framing_rows(framing) * 2 * width + channel;
-    for (long i = 0; i < used; i++)
-        rows[i] = (Cell *)signal->cells + box_offset(&signal->sequences, sequence) +
-                  box_offset(&signal->channels, channel + i);
+    Rows rows = {.count = MIN(WIDTH, transform->shape.channels - channel), .step = signal->step};
+    Cell *row = spectrum + sequence * framing_rows(framing) * 2 * width + channel;
+    for (long i = 0; i < rows.count; i++)
+        rows.at[i] = (Cell *)signal->cells + box_offset(&signal->sequences, sequence) +
+                     box_offset(&signal->channels, channel + i);
     _Alignas(Complex) Vector strip[span];
     for (long block = 0, first = 0, kept = 0; block < framing->blocks; block += blocks, first += advance) {
         long present = MAX(MIN(span, framing->length - first), 0);
         for (long i = 0; i < kept; i++)
             strip[i] = strip[i + advance];
         if (!transform->transposed)
-            NAME(into_lanes)(strip + kept, rows, used, first + kept, signal->step, present - kept);
+            NAME(into_lanes)(strip + kept, WIDTH, &rows, first + kept, present - kept);
         for (long i = transform->transposed ? kept : present; i < span; i++)
             strip[i] = (Vector){0};
         for (long part = 0; part < blocks * dilation; part += 2, row += 2 * width) {
@@ -175,7 +176,7 @@ TARGET static void NAME(transform_sequence)(const Transform *transform, const Ce
                 NAME(analyse)(transform, roots, real, imaginary, row);
         }
         if (transform->transposed)
-            NAME(out_of_lanes)(strip, rows, used, first, signal->step,
+            NAME(out_of_lanes)(strip, WIDTH, &rows, first,
                                block + blocks < framing->blocks ? MIN(advance, present) : present);
         kept = span - advance;
     }
@@ -242,14 +243,14 @@ INLINE void NAME(multiply_column)(const SpectralProduct *product, const Cell *le
 /* One vector of the columns of the adjoint of `matrix`, from `first` on. */
 TARGET static void NAME(adjoint_column)(SpectrumShape shape, const Cell *matrix, long first,
                                         Complex *column) {
-    long width = spectrum_width(shape), used = MIN(WIDTH, shape.rows - first);
-    Cell *rows[WIDTH] = {0};
-    for (long i = 0; i < used; i++)
-        rows[i] = (Cell *)matrix + (first + i) * 2 * width;
+    long width = spectrum_width(shape);
+    Rows rows = {.count = MIN(WIDTH, shape.rows - first), .step = 1};
+    for (long i = 0; i < rows.count; i++)
+        rows.at[i] = (Cell *)matrix + (first + i) * 2 * width;
     for (long at = 0; at < width; at += WIDTH) {
         Vector real[WIDTH], imaginary[WIDTH];
-        NAME(into_lanes)(real, rows, used, at, 1, WIDTH);
-        NAME(into_lanes)(imaginary, rows, used, width + at, 1, WIDTH);
+        NAME(into_lanes)(real, WIDTH, &rows, at, WIDTH);
+        NAME(into_lanes)(imaginary, WIDTH, &rows, width + at, WIDTH);
         for (long i = 0; i < WIDTH; i++)
             column[at + i] = (Complex){real[i], -imaginary[i]};
     }
@@ -283,7 +284,8 @@ static void NAME(multiply)(const SpectralProduct *product, const void *left, con
     NAME(clear_padding)(product->result, result);
 }
 
-static const SpectralEngine NAME(engine) = {NAME(transform), NAME(multiply)};
+static const SpectralEngine NAME(engine) = {NAME(transform), NAME(multiply), WIDTH, NAME(into_lanes),
+                                            NAME(out_of_lanes)};
 
 #undef Vector
 #undef Complex

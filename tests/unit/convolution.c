@@ -1,5 +1,6 @@
 /* Convolutions by transforms, against the plain sums that they replace. */
 #include "compiler/ir/convolution.h"
+#include "compiler/ir/spectrum.h"
 #include "compiler/lower/evaluate.h"
 #include "runtime/linalg/spectral.h"
 #include "tests/unit/lower_harness.h"
@@ -90,6 +91,36 @@ static void awkward_sizes_match(void **state) {
         assert_true(bench_count_calls(bench, function, transform_routines) > 0);
         if (i == 0)
             assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED);
+    }
+}
+
+/* Whatever the costs would choose, with two axes of channels. */
+static void any_block_size_matches(void **state) {
+    Bench *bench = *state;
+    Graph *graph = bench->graph;
+    for (int round = 0; round < 60; round++) {
+        static const long most[] = {70, 15, 5, 2, 19, 2};
+        Axis *axes[COUNT_OF(most)];
+        for (int i = 0; i < COUNT_OF(most); i++)
+            axes[i] = bench_axis(bench, 1 + random_below(&bench->random, most[i]));
+        long dilation = 1 + random_below(&bench->random, 5), reach = dilation * (axes[1]->extent - 1);
+        Axis *sample = bench_axis(bench, axes[0]->extent + reach);
+        bench->inputs.count = bench->values.count = 0;
+        Node *x = bench_input(bench, AXES(sample, axes[2], axes[3], axes[5]), -1, 1);
+        Node *weights = bench_input(bench, AXES(axes[1], axes[2], axes[3], axes[4]), -1, 1);
+        Node *index = ir_sub(graph, ir_shift(graph, (double)reach, ir_iota(graph, axes[0])),
+                             ir_scale(graph, (double)dilation, ir_iota(graph, axes[1])));
+        Node *plain = ir_sum(graph, ir_mul(graph, weights, ir_gather(graph, x, AXES(sample), &index)),
+                             AXES(axes[1], axes[2], axes[3]));
+        Convolution shape = {
+            x,       weights, sample, axes[1], axes[0], AXES(axes[2], axes[3]), AXES(axes[4]), AXES(axes[5]),
+            dilation};
+        Node *fast = spectrum_convolve(graph, &shape, 16 << round % 3, &(Table){0});
+        double **expected = bench_run(bench, bench_with_gradient(bench, ir_square(graph, plain)), NULL);
+        Function function = bench_with_gradient(bench, ir_square(graph, fast));
+        double **found = bench_run(bench, function, NULL);
+        for (int i = 0; i < function.output_count; i++)
+            assert_true(arrays_agree(expected[i], found[i], axes_size(function.outputs[i]->axes), 1e-12));
     }
 }
 
@@ -184,6 +215,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(every_wording_is_transformed),
         BENCH_TEST(awkward_sizes_match),
+        BENCH_TEST(any_block_size_matches),
         BENCH_TEST(second_derivatives_match),
         BENCH_TEST(few_taps_stay_direct_and_go_by_vectors),
         BENCH_TEST(a_guard_on_the_tap_and_time_apart_is_no_convolution),

@@ -1,4 +1,5 @@
 /* The object cache, compiling from several threads, and the printed forms of the code. */
+#include "compiler/jit/cache.h"
 #include "tests/unit/lower_harness.h"
 
 #include <fcntl.h>
@@ -103,6 +104,25 @@ static void a_cache_that_cannot_be_written_does_no_harm(void **state) {
     compile_sample(21, 0.3);
 }
 
+static void pruning_keeps_what_was_used_last(void **state) {
+    (void)state;
+    Context *context = context_create(1);
+    static const char bytes[1000];
+    const char *paths[4];
+    for (int i = 0; i < COUNT_OF(paths); i++) {
+        paths[i] = i ? cache_path(context, context_format(context, "%d", i))
+                     : context_format(context, "%s/tacit/notes", home);
+        cache_write(context, paths[i], (Blob){bytes, sizeof bytes});
+        struct timespec then = {.tv_sec = 1000 + i};
+        assert_int_equal(utimensat(AT_FDCWD, paths[i], (struct timespec[]){then, then}, 0), 0);
+    }
+    assert_non_null(cache_read(context, paths[1]).bytes);
+    cache_prune(context, paths[1], 2500);
+    for (int i = 0; i < COUNT_OF(paths); i++)
+        assert_int_equal(access(paths[i], F_OK) == 0, i != 2);
+    context_destroy(context);
+}
+
 static void threads_compile_at_once(void **state) {
     (void)state;
     int wrong = 0;
@@ -137,6 +157,7 @@ int main(void) {
         TEST(other_sizes_and_constants_reuse_code),
         TEST(a_damaged_entry_is_replaced),
         TEST(a_cache_that_cannot_be_written_does_no_harm),
+        TEST(pruning_keeps_what_was_used_last),
         TEST(threads_compile_at_once),
         TEST(code_prints_at_each_level),
     };

@@ -126,6 +126,23 @@ static void reads_may_be_steered_by_data(void **state) {
     assert_gradients(bench, ir_scan(graph, body, &SELF, axes, axes.at[0]));
 }
 
+static void lags_may_run_over_an_axis(void **state) {
+    Bench *bench = *state;
+    Graph *graph = bench->graph;
+    Axis *time = bench_axis(bench, 1100), *lag = bench_axis(bench, 5);
+    Node *x = bench_input(bench, AXES(time), -1, 1), *weights = bench_input(bench, AXES(lag), -0.2, 0.2);
+    Node *back = ir_sub(graph, ir_iota(graph, time), ir_iota(graph, lag));
+    Node *terms = ir_mul(graph, weights, ir_at1(graph, earlier(bench, AXES(time), 1), time, back));
+    Node *scan = ir_scan(graph, ir_add(graph, x, ir_sum(graph, terms, AXES(lag))), &SELF, AXES(time), time);
+    double *expected = COPY(bench->context, double, bench->values.items[0], time->extent);
+    for (long t = 0; t < time->extent; t++)
+        for (long k = 0; k < MIN(lag->extent, t); k++)
+            expected[t] += bench->values.items[1][k] * expected[t - 1 - k];
+    assert_true(arrays_agree(expected, *bench_run(bench, bench_function(bench, 1, &scan), NULL), time->extent,
+                             1e-13));
+    assert_gradients(bench, ir_square(graph, scan));
+}
+
 static void the_state_may_look_up_a_table_along_time(void **state) {
     Bench *bench = *state;
     Axis *time = bench_axis(bench, 50);
@@ -153,6 +170,7 @@ int main(void) {
         BENCH_TEST(a_dense_step_matches_a_loop),
         BENCH_TEST(a_gated_unit_has_one_backward_recurrence),
         BENCH_TEST(reads_may_be_steered_by_data),
+        BENCH_TEST(lags_may_run_over_an_axis),
         BENCH_TEST(the_state_may_look_up_a_table_along_time),
         BENCH_TEST(looking_ahead_is_refused),
     };
