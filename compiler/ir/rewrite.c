@@ -1,4 +1,5 @@
 /* Traversal, substitution of axes, and replacement of nodes. */
+#include "compiler/ir/affine.h"
 #include "compiler/ir/node.h"
 
 static void visit_postorder(Graph *graph, Node *node, Table *seen, Nodes *order) {
@@ -133,7 +134,7 @@ static Node *merged_gather(Substitution *substitution, const Node *gather) {
 
 /* Whether to compute the node where it is and read from that, as the indices would repeat its cells. */
 static bool cheaper_to_read(const Substitution *active, const Node *node) {
-    if (node->uses & USES_VARIABLE)
+    if (node->uses & USES_VARIABLE || ir_is_affine(node))
         return false;
     Axes after = axes_union(active->graph, axes_minus(node->axes, active->axes), brought_in(active));
     bool lanes = false; /* the few lanes are filled afresh for every problem */
