@@ -81,18 +81,21 @@ void cache_prune(Context *context, const char *path, long limit) {
     if (!folder)
         return;
     context_defer(context, close_folder, folder);
+    int descriptor = dirfd(folder);
+    if (descriptor < 0)
+        return;
     LIST(StoredEntry) entries = {0};
     struct stat status;
     for (const struct dirent *file; (file = readdir(folder));)
         if (strspn(file->d_name, "0123456789abcdef") == NAME_LENGTH &&
-            fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            fstatat(descriptor, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             PUSH(context, entries,
                  (StoredEntry){context_format(context, "%s", file->d_name), status.st_size, status.st_mtime});
     if (entries.count)
         qsort(entries.items, (size_t)entries.count, sizeof *entries.items, latest_first);
     for (long i = 0; i < entries.count; i++)
         if ((limit -= entries.items[i].bytes) < 0)
-            unlinkat(dirfd(folder), entries.items[i].name, 0);
+            unlinkat(descriptor, entries.items[i].name, 0);
 }
 
 void cache_write(Context *context, const char *path, Blob blob) {

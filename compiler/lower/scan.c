@@ -108,7 +108,7 @@ static Node *total_adjoint(const Scan *scan, Node *call, Node *adjoint) {
     Axis *which = axis_new(graph, "lag", lags.count, NULL);
     Axes axes = axes_union(graph, axes_union(graph, core_axes(scan), call_batch_axes(call)),
                            lags.count > 1 ? AXES(which) : NO_AXES);
-    Node *step = sent_back(scan, lags.items[0], gradients);
+    Node *step = sent_back(scan, scan->recalls.items[0].lag, gradients);
     for (long i = 1; i < lags.count; i++)
         step = ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, which), ir_const(graph, (double)i)),
                          sent_back(scan, lags.items[i], gradients), step);

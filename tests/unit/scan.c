@@ -6,7 +6,7 @@ static const char SELF = 0;
 /* The recurrence's own array `lag` steps back, or 0 before the start. Its first axis is time. */
 static Node *earlier(Bench *bench, Axes axes, long lag) {
     Graph *graph = bench->graph;
-    Node *indices[MAX_AXES];
+    Node *indices[MAX_AXES] = {0};
     for (int i = 0; i < axes.count; i++)
         indices[i] = ir_shift(graph, i ? 0 : (double)-lag, ir_iota(graph, axes.at[i]));
     return ir_where(graph, ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, 0), indices[0]),
