@@ -310,6 +310,7 @@ static void smooth_logs(const Pass *pass) {
 
 static Pass pass_over(const Markov *chain, Strided table) {
     long cells = chain->kinds * chain->states * chain->states;
+    memset(chain->scratch + cells, 0, (size_t)cells * sizeof(double));
     return (Pass){.chain = chain,
                   .table = table,
                   .matrices = chain->scratch,
@@ -319,7 +320,6 @@ static Pass pass_over(const Markov *chain, Strided table) {
 }
 
 static double run(Pass *pass, bool smooth) {
-    memset(pass->pairs, 0, (size_t)(pass->tops - pass->pairs) * sizeof(double));
     read_transitions(pass);
     if (scale_transitions(pass)) {
         double taken = scale_emissions(pass), rest = run_sized(pass, smooth);
@@ -340,15 +340,56 @@ static void spoil(Strided table, long rows, long columns) {
             *at(table, i, j) = NAN;
 }
 
-double markov_smooth(const Markov *chain, Strided marginals, Strided counts) {
-    Pass pass = pass_over(chain, marginals);
-    double total = chain->length ? run(&pass, true) : 0;
+static double report(const Pass *pass, double total, Strided counts) {
+    const Markov *chain = pass->chain;
     for (long i = 0; i < chain->kinds * chain->states; i++)
         for (long j = 0; j < chain->states; j++)
-            *at(counts, i, j) = isfinite(total) ? pass.pairs[i * chain->states + j] : NAN;
+            *at(counts, i, j) = isfinite(total) ? pass->pairs[i * chain->states + j] : NAN;
     if (!isfinite(total))
-        spoil(marginals, chain->length, chain->states);
+        spoil(pass->table, chain->length, chain->states);
     return total;
+}
+
+double markov_smooth(const Markov *chain, Strided marginals, Strided counts) {
+    Pass pass = pass_over(chain, marginals);
+    return report(&pass, chain->length ? run(&pass, true) : 0, counts);
+}
+
+/* The state before step t on the heaviest path into `state`, and that path's weight before the emission. */
+static long best_before(const Pass *pass, long t, long state, double *weight) {
+    long states = pass->chain->states, best = 0;
+    const double *column = pass->matrices + kind_at(pass->chain, t) * states * states + state;
+    *weight = (t ? *at(pass->table, t - 1, 0) : 0) + column[0];
+    for (long i = 1; t && i < states; i++) {
+        double own = *at(pass->table, t - 1, i) + column[i * states];
+        best = own > *weight ? i : best;
+        *weight = MAX(own, *weight);
+    }
+    return best;
+}
+
+double markov_best(const Markov *chain, Strided marginals, Strided counts) {
+    Pass pass = pass_over(chain, marginals);
+    long states = chain->states, last = chain->length - 1, state = 0;
+    double weight, total = 0;
+    read_transitions(&pass);
+    for (long t = 0; t <= last; t++)
+        for (long k = 0; k < states; k++) {
+            best_before(&pass, t, k, &weight);
+            *at(marginals, t, k) = weight += *at(chain->emission, t, k);
+            if (t == last && (!k || weight > total)) {
+                total = weight;
+                state = k;
+            }
+        }
+    for (long t = last; t >= 0; t--) {
+        long before = best_before(&pass, t, state, &weight);
+        for (long k = 0; k < states; k++)
+            *at(marginals, t, k) = k == state;
+        pass.pairs[(kind_at(chain, t) * states + before) * states + state]++;
+        state = before;
+    }
+    return report(&pass, total, counts);
 }
 
 static long pick(const double *weights, long count, Random *random) {

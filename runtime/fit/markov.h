@@ -29,6 +29,8 @@ static inline long markov_scratch(long states, long kinds) {
 /* Returns the log of the sum of all paths' weights. Sets marginals [length, states], and the expected number
  * of each transition in counts [kinds * states, states]. All are NaN if no path has a finite weight. */
 double markov_smooth(const Markov *chain, Strided marginals, Strided counts);
+/* The same for the heaviest path alone: its log weight, its states as indicators, and its transitions. */
+double markov_best(const Markov *chain, Strided marginals, Strided counts);
 /* Fills paths [length, draws]. `filtered` is scratch of [length, states]. */
 void markov_draw(const Markov *chain, double *filtered, Strided paths, long draws, Random *random);
 

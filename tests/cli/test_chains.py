@@ -138,6 +138,14 @@ def test_missing_held_out_and_new_bins() -> None:
     np.testing.assert_allclose([forecast["y"], forecast["y.sd"]], [mean, np.hypot(sd, 1)])
 
 
+def test_a_param_takes_the_best_path() -> None:
+    text = "param state[Bin]: K\nfactor link[t in Bin] = log(move[state[t - 1], state[t]]) where t > 0\n"
+    fitted = fit(write_model(HEAD + text + EMIT), write_arrays(y=Y), **HELD)
+    logs = prior(PATHS, start=np.ones(3)) + emitted(LEVEL[PATHS])
+    np.testing.assert_array_equal(fitted["state"], PATHS[logs.argmax()])
+    assert fitted.objective == pytest.approx(logs.max())
+
+
 def switching(lengths: list[int]) -> list[Array]:
     random = np.random.default_rng(0)
     sequences = []
@@ -197,6 +205,15 @@ def test_a_plate_of_sequences_is_the_same_as_them_end_to_end(axes: str, here: st
     fitted = fit(model, write_arrays(y=np.array(sequences)))
     assert_maximum(fitted, sequences)
     assert fitted.objective == pytest.approx(laid_end_to_end(sequences).objective, abs=1e-3)
+
+
+def test_starts_on_a_sample_of_a_long_chain_rule_nothing_out() -> None:
+    random = np.random.default_rng(0)
+    truth = np.repeat(random.integers(3, size=700), 100)
+    fitted = laid_end_to_end(np.split(6 * LEVEL[truth] + random.normal(size=truth.size), 10))
+    np.testing.assert_allclose(np.sort(fitted["level"]), 6 * LEVEL, atol=0.03)
+    firsts = np.bincount(truth[::7000], minlength=3) / 10
+    np.testing.assert_allclose(fitted["start"][np.argsort(fitted["level"])], firsts, atol=1e-3)
 
 
 def test_a_chain_for_each_separate_problem() -> None:

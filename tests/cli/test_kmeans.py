@@ -146,6 +146,13 @@ def test_missing_cells_are_left_out_of_distances_and_means() -> None:
     assert_fixed_point(x, fit("kmeans", write_arrays(x=x)))
 
 
+def test_an_empty_cluster_is_revived_under_any_likelihood() -> None:
+    x = blobs(300, 4)
+    x[0, 0] = np.nan
+    start = write_arrays(center=np.vstack([x[1:3], np.full(4, 1e3)]))
+    assert len(set(fit("kmeans", write_arrays(x=x), "--init", f"center={start}:center")["cluster"])) == 3
+
+
 def test_any_likelihood_and_a_prior() -> None:
     random = np.random.default_rng(0)
     truth = random.choice(3, size=400, p=[0.6, 0.3, 0.1])

@@ -75,7 +75,8 @@ static void assign(Plan *plan, const Variable *variable, Axis *level) {
     Terms terms = local_take(plan, variable);
     Node *table = local_mark(plan, tabulate(plan, terms, variable, level, plates));
     Term best = {.plates = plates, .mask = ir_const(graph, 1), .location = variable->location};
-    best.log = ir_reduce(graph, OP_MAXIMUM, steer_table(plan, variable, plates, level, table), AXES(level));
+    best.log =
+        ir_reduce(graph, OP_MAXIMUM, steer_assignments(plan, variable, plates, level, table), AXES(level));
     PUSH(plan->context, plan->terms, best);
     table = with_held_out(plan, terms, variable, level, plates);
     Node *chosen = ir_call(graph, &best_routine, NULL, 1, &table, AXES(level), NO_AXES);

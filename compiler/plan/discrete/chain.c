@@ -3,6 +3,7 @@
  *
  *     log p = log sum over paths of exp(sum over t of emission[t, s[t]] + transition[t, s[t - 1], s[t]]).
  *
+ * A discrete param takes the heaviest path in place of the sum.
  * Sequences laid end to end are one chain, whose transition at a boundary ignores the state before. */
 #include "compiler/plan/discrete/chain.h"
 
@@ -16,7 +17,7 @@
 
 enum { MANY_SEQUENCES = 64, FEW_KINDS = 32 };
 
-static const char RULE[] = "forward-backward";
+static const char RULE[] = "Markov chain";
 
 bool chain_neighbours(Graph *graph, Node **uses, int *slot) {
     int found = -1;
@@ -61,6 +62,8 @@ static const char *term_obstacle(Plan *plan, const Term *term, Chain *chain) {
         const Variable *other = node_variable(all.items[u]);
         if (other == chain->variable || variables_find(plan->pending, other) < 0)
             continue;
+        if (chain->variable->role == ROLE_PARAM && other->role == ROLE_LATENT)
+            return "it shares a term with a latent that is not integrated out";
         if (other->process)
             return "it shares a term with a random function that is not integrated out";
         if (axes_size(other->axes) >= axes_size(chain->variable->axes))
@@ -160,7 +163,8 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
     chain->trellis = (Trellis){.time = chain->plates.at[chain->slot],
                                .level = level,
                                .previous = axis_clone(graph, level),
-                               .emission = chain->steps};
+                               .emission = chain->steps,
+                               .best = variable->role == ROLE_PARAM};
     Terms terms = local_take(plan, variable);
     for (long t = 0; t < terms.count; t++)
         tabulate(plan, terms.items[t], chain);
@@ -174,15 +178,23 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
                 .location = variable->location};
     PUSH(plan->context, plan->terms, sum);
     offer_sample(plan, chain);
-    chain_record(plan, chain);
+    if (marked.best) {
+        Node *path = ir_mul(graph, ir_iota(graph, level), trellis_marginals(graph, &chain->trellis));
+        plan_define(plan, variable,
+                    ir_relabel(graph, ir_sum(graph, path, AXES(level)), chain->plates, variable->axes));
+        plan_sweeps(plan)->plain = true;
+    } else {
+        chain_record(plan, chain);
+    }
     order_levels(plan, variable);
-    plan_decide(plan, variable, true, "summed out by forward-backward");
+    plan_decide(plan, variable, true,
+                marked.best ? "assigned to its best path" : "summed out by forward-backward");
 }
 
 bool rule_chain(Plan *plan) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         const Variable *variable = plan->pending.items[i];
-        Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
+        Axis *level = local_levels(plan, variable);
         if (!level)
             continue;
         Chain chain = {.variable = variable, .plates = local_plates(plan, variable), .slot = -1};

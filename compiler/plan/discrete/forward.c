@@ -40,10 +40,13 @@ static void *smooth_workspace(Context *context, const Node *node, long batch_siz
     return NEW(context, double, scratch_size(node));
 }
 
+static const Routine best_routine;
+
 static void smooth_run(const Frame *frame) {
     for (long cell = 0; cell < frame_cells(frame); cell++) {
         Markov chain = chain_at(frame, cell);
-        double total = markov_smooth(&chain, result_at(frame, cell, 0), result_at(frame, cell, chain.length));
+        double total = (frame->node->routine == &best_routine ? markov_best : markov_smooth)(
+            &chain, result_at(frame, cell, 0), result_at(frame, cell, chain.length));
         Strided last = result_at(frame, cell, chain.length + chain.kinds * chain.states);
         for (long k = 0; k < chain.states; k++)
             last.data[k * last.steps[1]] = total;
@@ -59,6 +62,8 @@ static double smooth_flops(const Node *node) {
 
 static const Routine smooth_routine = {"forward_backward", smooth_workspace, smooth_run, smooth_flops, NULL};
 
+static const Routine best_routine = {"viterbi", smooth_workspace, smooth_run, smooth_flops, NULL};
+
 static Axes trellis_axes(const Trellis *trellis) {
     return AXES(trellis->time, trellis->level, trellis->previous, trellis->kinds);
 }
@@ -70,7 +75,7 @@ typedef struct {
 } Rows;
 
 static Rows smoothed(Graph *graph, const Trellis *trellis) {
-    return (Rows){ir_call(graph, &smooth_routine, NULL, EXTRA,
+    return (Rows){ir_call(graph, trellis->best ? &best_routine : &smooth_routine, NULL, EXTRA,
                           (Node *[]){trellis->emission, trellis->transition, trellis->kind},
                           trellis_axes(trellis), trellis->rows),
                   trellis->rows};
@@ -140,6 +145,7 @@ static Node *shorten_total(Graph *graph, Node *node, void *state) {
                        .emission = ir_at1(graph, node->operands[EMISSION], axes[TIME], shortening->index),
                        .transition = node->operands[TRANSITION],
                        .kind = ir_at1(graph, node->operands[KIND], axes[TIME], shortening->index)};
+    trellis.best = node->operands[EXTRA]->routine == &best_routine;
     trellis = trellis_of(graph, trellis);
     Node *each = ir_sum(graph, ir_binary(graph, OP_MAX, trellis.transition, ir_const(graph, rarest)),
                         AXES(trellis.kinds, trellis.previous, trellis.level));

@@ -11,6 +11,7 @@ typedef struct {
     Node *emission;   /* logs, over `time` and `level` */
     Node *transition; /* logs, over `kinds`, `previous` and `level` */
     Node *kind;       /* data over `time`: the position along `kinds` of the step into each time */
+    bool best;        /* only the heaviest path counts */
     Axes rows;        /* set by `trellis_of` */
 } Trellis;
 

@@ -18,6 +18,7 @@ typedef struct {
     Node *value, *present;
     Axes own;
     bool pooled, covariate;
+    double (*even)(double); /* evens out its spread; or NULL */
 } Evidence;
 
 typedef LIST(Evidence) Sources;
@@ -95,18 +96,14 @@ static void add_source(Seeder *seeder, Node *const *indices, Evidence source) {
         PUSH(graph->context, seeder->sources, source);
 }
 
-static Node *evened(Graph *graph, Node *value, Type type) {
-    switch (type.support) {
-    case SUPPORT_COUNT:
-        return ir_sqrt(graph, value);
-    case SUPPORT_POSITIVE:
-        return ir_log(graph, value);
-    case SUPPORT_POSITION:
-        return ir_binary(graph, OP_EQUAL, value,
-                         ir_iota(graph, axis_new(graph, "label", type.levels->size, NULL)));
-    default:
-        return value;
-    }
+static Evidence observed_values(Graph *graph, const Term *term, Node *present) {
+    Type type = term->law->type;
+    Evidence source = {term->value, present, .pooled = type.support == SUPPORT_POSITION};
+    source.even = type.support == SUPPORT_COUNT ? sqrt : type.support == SUPPORT_POSITIVE ? log : NULL;
+    if (source.pooled)
+        source.value = ir_binary(graph, OP_EQUAL, term->value,
+                                 ir_iota(graph, axis_new(graph, "label", type.levels->size, NULL)));
+    return source;
 }
 
 /* The data arrays, whole or shifted, that a term reads beside its value and other than as indices. */
@@ -132,10 +129,9 @@ static void add_term(Seeder *seeder, const Term *term) {
         Axes across = term->value->axes;
         for (int i = 0; i < seeder->plates.count; i++)
             across = axes_minus(across, indices[i]->axes);
-        bool pooled = term->law->type.support == SUPPORT_POSITION ||
-                      (law_is_normal(graph, term->law, &mean, &sd) && !axes_common(sd->axes, across).count);
-        add_source(seeder, indices,
-                   (Evidence){evened(graph, term->value, term->law->type), present, .pooled = pooled});
+        Evidence source = observed_values(graph, term, present);
+        source.pooled |= law_is_normal(graph, term->law, &mean, &sd) && !axes_common(sd->axes, across).count;
+        add_source(seeder, indices, source);
         *ir_note(graph, &seen, term->value) = term->value;
     }
     Nodes covariates = {0};
@@ -209,6 +205,8 @@ static double *read_vectors(const Reader *reader, const long *listed, long count
             const double *present = column_of(reader, source->present, source->own, entry);
             for (long i = 0; i < count; i++)
                 *to++ = present[marks[i]] != 0 ? values[at[i]] : NAN;
+            for (double *cell = to - count; source->even && cell < to; cell++)
+                *cell = source->even(*cell);
         }
         context_release(context, at);
         context_release(context, marks);

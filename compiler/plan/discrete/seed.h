@@ -10,7 +10,7 @@ typedef struct Seeder Seeder;
  */
 Seeder *seeder_create(Plan *plan, const Variable *variable, Axes plates, long levels);
 bool seeder_has_covariates(Seeder *seeder);
-/* From now on, only the positions that this array lists are seeded. */
+/* From now on, only the positions that this array lists are seeded; NULL for all. */
 void seeder_restrict(Seeder *seeder, const Node *rows);
 /* Writes a level for each position of one problem, row-major over the plates less the problem's axis, and -1
  * where nothing is observed. Start 0 is the variable's own start, if it has one, or else the most careful. */

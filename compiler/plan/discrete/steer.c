@@ -1,6 +1,7 @@
 #include "compiler/plan/discrete/steer.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/discrete/local.h"
 #include "compiler/plan/discrete/seed.h"
 #include "compiler/plan/drive/sweep.h"
 
@@ -18,6 +19,8 @@ typedef struct {
     Variable *rudder; /* each position's seeded level plus 1, or 0 */
     Axes plates;
     Seeder *seeder;
+    Axis *level;
+    Node *table;
 } Steering;
 
 static bool is_observed_through(Plan *plan, const Variable *variable) {
@@ -58,15 +61,29 @@ static bool levels_are_given(Plan *plan, const Dim *levels) {
     return false;
 }
 
-static void keep_sound(const Coordinates *coordinates, const double *usual, double *point) {
+static void keep_sound(const Coordinates *coordinates, const double *usual, double *point, bool keep_given) {
     for (long b = 0; b < coordinates->blocks.count; b++) {
         const Block *block = coordinates->blocks.items[b];
         for (long i = block->first; i < block->first + block->size; i++)
-            if (block->given || !isfinite(point[i]))
+            if ((keep_given && block->given) || !isfinite(point[i]))
                 point[i] = usual[i];
             else if (point[i] <= coordinates->lower[i] + 1 || point[i] >= coordinates->upper[i] - 1)
                 point[i] = usual[i] + copysign(RETREAT, point[i]);
     }
+}
+
+/* The positions that starts run on, or NULL for all. */
+static const Node *sampled_rows(const Plan *plan, const Steering *steering) {
+    return steering->plates.count == 1 && steering->plates.at[0] == plan->sweeps->rows ? plan->sweeps->sampled
+                                                                                       : NULL;
+}
+
+static void steer(Plan *plan, const Steering *steering, const double *labels, long problem, double *point,
+                  bool first) {
+    double *before = COPY(plan->context, double, point, plan->coordinates->size);
+    sweep_steer(plan, steering->rudder, labels, problem, point);
+    keep_sound(plan->coordinates, before, point, first);
+    context_release(plan->context, before);
 }
 
 static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
@@ -81,21 +98,58 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
     Axes positions = axes_minus(steering->plates, plan_problems(plan));
     long size = axes_size(positions), seeded = 0;
     double *labels = NEW(plan->context, double, size);
-    if (positions.count == 1 && positions.at[0] == plan->sweeps->rows && plan->sweeps->sampled)
-        seeder_restrict(steering->seeder, plan->sweeps->sampled);
+    seeder_restrict(steering->seeder, sampled_rows(plan, steering));
     seeder_assign(steering->seeder, seed, problem, start, labels);
     for (long n = 0; n < size; n++)
         seeded += ++labels[n] > 0;
-    if (seeded) {
-        double *usual = COPY(plan->context, double, point, plan->coordinates->size);
-        sweep_steer(plan, steering->rudder, labels, problem, point);
-        keep_sound(plan->coordinates, usual, point);
-        context_release(plan->context, usual);
-    }
+    if (seeded)
+        steer(plan, steering, labels, problem, point, true);
     context_release(plan->context, labels);
 }
 
-Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+static long first_empty_level(Context *context, const double *labels, long size, long levels) {
+    bool *used = NEW(context, bool, levels + 1);
+    for (long n = 0; n < size; n++)
+        used[(long)labels[n]] = true;
+    long level = 0;
+    while (level < levels && used[level])
+        level++;
+    return level;
+}
+
+static bool revive_level(Plan *plan, void *state, long problem, int attempt, double *point) {
+    const Steering *steering = state;
+    Graph *graph = plan->graph;
+    if (attempt || plan->problem)
+        return false;
+    double *mixed = COPY(plan->context, double, point, plan->coordinates->size);
+    coordinates_mix(plan->coordinates, problem, mixed, 1);
+    Node *nodes[] = {variable_node(graph, steering->variable),
+                     ir_reduce(graph, OP_MAXIMUM, steering->table, AXES(steering->level))};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        nodes[i] = coordinates_bind(plan, plan_expand(plan, nodes[i]), mixed, NULL);
+    const double *levels = evaluate_array(graph, nodes[0], steering->variable->axes);
+    long size = axes_size(steering->plates);
+    long empty = first_empty_level(plan->context, levels, size, steering->level->extent);
+    if (empty == steering->level->extent)
+        return false;
+    const double *fits = evaluate_array(graph, nodes[1], steering->plates);
+    const Node *rows = sampled_rows(plan, steering);
+    double *labels = NEW(plan->context, double, size);
+    long worst = -1;
+    for (long i = 0; i < (rows ? axes_size(rows->axes) : size); i++) {
+        long n = rows ? (long)((const double *)rows->payload)[i] : i;
+        labels[n] = levels[n] + 1;
+        worst = worst < 0 || fits[n] < fits[worst] ? n : worst;
+    }
+    labels[worst] = (double)empty + 1;
+    steer(plan, steering, labels, problem, point, false);
+    context_release(plan->context, labels);
+    return true;
+}
+
+static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table,
+                     SweepHooks hooks) {
     Graph *graph = plan->graph;
     if (!plan->free.count)
         return table;
@@ -106,11 +160,22 @@ Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level
                 level->dim && block->own.at[i]->dim == level->dim && block->transform.support == SUPPORT_REAL;
     }
     Axes positions = axes_minus(plates, plan_problems(plan));
-    Steering steering = {variable, sweep_rudder(plan, positions), plates,
-                         seeder_create(plan, variable, plates, level->extent)};
-    sweep_hook(plan, (SweepHooks){.start = seed_start, .state = COPY(plan->context, Steering, &steering, 1)});
+    Steering steering = {variable, sweep_rudder(plan, positions),
+                         plates,   seeder_create(plan, variable, plates, level->extent),
+                         level,    local_unmarked(plan, table)};
+    hooks.state = COPY(plan->context, Steering, &steering, 1);
+    sweep_hook(plan, hooks);
     Node *rudder = variable_node(graph, steering.rudder);
     Node *other =
         ir_not(graph, ir_binary(graph, OP_EQUAL, rudder, ir_shift(graph, 1, ir_iota(graph, level))));
     return ir_add(graph, table, ir_where(graph, other, ir_where(graph, rudder, ir_const(graph, BARRED))));
+}
+
+Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+    return steered(plan, variable, plates, level, table, (SweepHooks){.start = seed_start});
+}
+
+Node *steer_assignments(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+    return steered(plan, variable, plates, level, table,
+                   (SweepHooks){.start = seed_start, .move = revive_level});
 }

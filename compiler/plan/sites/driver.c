@@ -1,5 +1,6 @@
 /* Maximises the bound of sites.h: L-BFGS on the params, with the sites settled at each point. */
 #include "compiler/plan/drive/objective.h"
+#include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/sites/sites.h"
 #include "runtime/fit/climb.h"
 #include "runtime/fit/trace.h"
@@ -28,7 +29,9 @@ typedef struct {
     long problem, iteration;
 } Ascent;
 
-static size_t site_bytes(const Ascent *ascent) { return (size_t)(2 * ascent->plan->sites->cells) * sizeof(double); }
+static size_t site_bytes(const Ascent *ascent) {
+    return (size_t)(2 * ascent->plan->sites->cells) * sizeof(double);
+}
 
 static bool must_stop(Ascent *ascent) {
     const Control *control = ascent->control;
@@ -43,8 +46,10 @@ static void report(Ascent *ascent, double value) {
     const Control *control = ascent->control;
     long problems = ascent->plan->coordinates->problems;
     if (control->progress)
-        control->progress(control->listener, (Progress){.fraction = (double)ascent->problem / (double)problems,
-.iteration = ascent->iteration, .objective = problems > 1 ? NAN : value});
+        control->progress(control->listener,
+                          (Progress){.fraction = (double)ascent->problem / (double)problems,
+                                     .iteration = ascent->iteration,
+                                     .objective = problems > 1 ? NAN : value});
 }
 
 /* The bound at the climb's trial point, with the scales as coordinates. */
@@ -147,6 +152,8 @@ static GridNode find_mode(Ascent *ascent) {
 static Grid integrate_scales(Ascent *ascent, GridNode mode) {
     Plan *plan = ascent->plan;
     Grid grid = grid_build(plan, ascent->bound, ascent->problem, mode);
+    if (plan->sweeps)
+        sweep_remove_probes(plan);
     bool has_params = plan->coordinates->size > plan->sites->scale_coordinates.count;
     for (int round = 0; has_params && round < MOST_REGRIDS && !must_stop(ascent); round++) {
         double before = grid_total(grid);
