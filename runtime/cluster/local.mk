@@ -4,3 +4,5 @@ libtacit_a_SOURCES += \
     runtime/cluster/kmeans.c runtime/cluster/kmeans.h \
     runtime/cluster/lloyd.c runtime/cluster/lloyd.h \
     runtime/cluster/points.c runtime/cluster/points.h
+
+check_PROGRAMS += tests/unit/distance

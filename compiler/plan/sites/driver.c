@@ -152,8 +152,6 @@ static GridNode find_mode(Ascent *ascent) {
 static Grid integrate_scales(Ascent *ascent, GridNode mode) {
     Plan *plan = ascent->plan;
     Grid grid = grid_build(plan, ascent->bound, ascent->problem, mode);
-    if (plan->sweeps)
-        sweep_remove_probes(plan);
     bool has_params = plan->coordinates->size > plan->sites->scale_coordinates.count;
     for (int round = 0; has_params && round < MOST_REGRIDS && !must_stop(ascent); round++) {
         double before = grid_total(grid);
@@ -225,6 +223,8 @@ bool drive_by_sites(Plan *plan) {
     const Sites *sites = plan->sites;
     if (!sites)
         return false;
+    if (plan->sweeps)
+        sweep_remove_probes(plan);
     bool has_params = plan->coordinates->size > sites->scale_coordinates.count;
     Ascent *ascent = NEW(plan->context, Ascent, 1);
     plan->driver = (Driver){.maximise = maximise_bound, .error_steps = error_steps, .state = ascent};
