@@ -22,11 +22,14 @@ enum {
     MOST_EXACT = 5000, /* distinct inputs of one copy of a function */
     MOST_POINTS = 5000,
     POINTS_FOR_LATENT = 30,
-    POINTS_FOR_SCALAR = 100,
+    FEWEST_ON_A_LINE = 100,
+    MOST_ON_A_LINE = 400,
     POINTS_FOR_VECTOR = 200,
     DENSE_ON_A_LINE = 32, /* so many evenly spread inputs gain little from being moved */
 };
 
+/* Inputs times points squared, for a function of one number. */
+static const double AFFORDABLE = 1e9;
 /* Shares of the kernel's variance. Expected features are whitened after they are summed, which needs more. */
 static const double JITTER = 1e-9, JITTER_FOR_LATENT = 1e-6;
 
@@ -84,15 +87,23 @@ static long distinct_inputs(Plan *plan, Calls calls) {
     return total;
 }
 
-static long points_asked(Plan *plan, const Variable *function, long otherwise) {
+/* 0 if the model does not say. */
+static long points_asked(Plan *plan, const Variable *function) {
     double count = function->infer.argument;
     if (!variable_asks_for(function, "inducing") || isnan(count))
-        return otherwise;
+        return 0;
     if (count < 1 || count > MOST_POINTS || count != floor(count))
         context_fail(plan->context, STATUS_INPUT, function->infer.location,
                      "the number of inducing points must be a whole number from 1 to %d, not %g", MOST_POINTS,
                      count);
     return (long)count;
+}
+
+static long usual_points(const Process *process, bool latent, long distinct) {
+    if (latent || process->input)
+        return latent ? POINTS_FOR_LATENT : POINTS_FOR_VECTOR;
+    return distinct ? (long)fmax(FEWEST_ON_A_LINE, fmin(sqrt(AFFORDABLE / (double)distinct), MOST_ON_A_LINE))
+                    : FEWEST_ON_A_LINE;
 }
 
 /* A new pending latent of standard normal values, which comes before the function does. */
@@ -247,8 +258,7 @@ static bool make_finite(Plan *plan, Variable *function) {
     process.covariance = plan_expand(plan, process.covariance);
     Calls calls = calls_of(plan, function);
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
-    long usual = latent ? POINTS_FOR_LATENT : process.input ? POINTS_FOR_VECTOR : POINTS_FOR_SCALAR;
-    long count = points_asked(plan, function, usual);
+    long count = points_asked(plan, function);
     if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||
         !enters_quadratically(plan, function))
         return false;
@@ -263,7 +273,7 @@ static bool make_finite(Plan *plan, Variable *function) {
     bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing");
     if (!latent && !asked && !resumed && distinct <= MOST_EXACT)
         return false;
-    count = use_inducing_points(plan, function, &process, count);
+    count = use_inducing_points(plan, function, &process, count ? count : usual_points(&process, latent, distinct));
     if (distinct)
         context_report(plan->context, SEVERITY_WARNING, function->location,
                        "`%s` has %ld distinct inputs, too many to fit exactly, so %ld inducing points "

@@ -4,8 +4,9 @@
  *     S = 1 / P[q, q],   pull = h[q] - sum over j != q of P[q, j] m[j],   mean = S pull,
  *     logit on = c + log(2 pi S) / 2 + S pull^2 / 2.
  *
- * h, G and c are gradients of the collapsed bound. Updating a latent alone is slow to trade scale with its
- * partner's prior, so each column also has a scale that is optimised with the params. */
+ * h, G and c are gradients of the collapsed bound. Such updates are slow to move along the directions that
+ * leave a product unchanged, so the columns also have scales and a mixing that are optimised with the params.
+ */
 #include "compiler/plan/expect/update.h"
 
 #include "compiler/ir/routine.h"
@@ -16,12 +17,13 @@
 
 #include <math.h>
 
-enum { PASSES = 2 };
+enum { PASSES = 2, MOST_MIXED = 32 };
 static const double SUREST = 30; /* in log odds */
 
 typedef struct {
     Variable *mean, *sd, *log_odds;
     Node *scale;
+    Node *mixing; /* over `along` and `beside`, or NULL */
 } Factors;
 
 /* Operands: h, P, the means, and the log odds less S pull^2 / 2. The result is each cell's last pull. */
@@ -54,10 +56,13 @@ static double switches_flops(const Node *node) {
 
 static const Routine switches_routine = {.name = "switches", .run = run_switches, .flops = switches_flops};
 
+static Node *applied(Graph *graph, Node *matrix, Node *vector, Axes square) {
+    Axes column = AXES(square.at[1]);
+    return ir_sum(graph, ir_mul(graph, matrix, ir_relabel(graph, vector, AXES(square.at[0]), column)), column);
+}
+
 static Node *solved(Graph *graph, Node *matrix, Node *vector, Axes square) {
-    Node *inverse = ir_inverse(graph, matrix, square.at[0], square.at[1]);
-    return ir_sum(graph, ir_mul(graph, inverse, ir_relabel(graph, vector, AXES(square.at[0]), AXES(square.at[1]))),
-                  AXES(square.at[1]));
+    return applied(graph, ir_inverse(graph, matrix, square.at[0], square.at[1]), vector, square);
 }
 
 static void add_updates(Plan *plan, const Marginal *marginal, const Factors *factors, int stage) {
@@ -83,7 +88,9 @@ static void add_updates(Plan *plan, const Marginal *marginal, const Factors *fac
         sweep_update(plan, (Update){factors->log_odds, odds, .stage = stage});
     }
     Node *sd = ir_div(graph, ir_const(graph, 1), ir_mul(graph, ir_sqrt(graph, diagonal), factors->scale));
-    sweep_update(plan, (Update){factors->mean, ir_div(graph, mean, factors->scale), .stage = stage});
+    mean = ir_div(graph, mean, factors->scale);
+    mean = factors->mixing ? solved(graph, factors->mixing, mean, square) : mean;
+    sweep_update(plan, (Update){factors->mean, mean, .stage = stage});
     sweep_update(plan, (Update){factors->sd, sd, .stage = stage, .may_vanish = true});
 }
 
@@ -102,17 +109,44 @@ static Node *free_part(Plan *plan, const Variable *variable, Node *free, Transfo
     return ir_select(plan->graph, free, variable_node(plan->graph, *made), start);
 }
 
+/* A latent's axes other than its rows. */
+static Axes column_axes(Plan *plan, const Marginal *marginal) {
+    int problem = plan_problem_slot(plan, marginal->variable);
+    return axes_union(plan->graph, problem < 0 ? NO_AXES : AXES(marginal->variable->axes.at[problem]),
+                      marginal->along ? AXES(marginal->along) : NO_AXES);
+}
+
 static Node *column_scales(Plan *plan, const Marginal *marginal) {
     Graph *graph = plan->graph;
     const Variable *variable = marginal->variable;
-    int problem = plan_problem_slot(plan, variable);
-    Axes axes = problem < 0 ? NO_AXES : AXES(variable->axes.at[problem]);
-    axes = axes_union(graph, axes, marginal->along ? AXES(marginal->along) : NO_AXES);
+    Axes axes = column_axes(plan, marginal);
     Node *one = ir_const(graph, 1);
-    if (plan->goal != GOAL_FIT || axes_size(axes) == axes_size(variable->axes))
-        return one;
     return variable_node(
         graph, new_coordinates(plan, variable, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one}, NULL));
+}
+
+/* A rotation (Cayley's) times a symmetric shear. The bound is far flatter along the first, so each has its own
+ * coordinates. */
+static Node *column_mixing(Plan *plan, const Marginal *marginal) {
+    Graph *graph = plan->graph;
+    Axis *row = marginal->along, *column = marginal->beside;
+    if (!row || row->extent > MOST_MIXED || marginal_has_spike(marginal))
+        return NULL;
+    Axes axes = axes_union(graph, column_axes(plan, marginal), AXES(column));
+    Transform transform = {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 0.5)};
+    Node *free = variable_node(graph, new_coordinates(plan, marginal->variable, transform, NULL));
+    Node *i = ir_iota(graph, row), *j = ir_iota(graph, column), *identity = ir_binary(graph, OP_EQUAL, i, j);
+    Node *mirrored = ir_relabel(graph, free, AXES(row, column), AXES(column, row));
+    Node *above = ir_binary(graph, OP_LESS, i, j), *below = ir_binary(graph, OP_LESS, j, i);
+    Node *skew = ir_sub(graph, ir_where(graph, above, free), ir_where(graph, below, mirrored));
+    Node *shear = ir_add(graph, identity, ir_select(graph, above, mirrored, free));
+    Node *inverse = ir_inverse(graph, ir_sub(graph, identity, skew), row, column);
+    Node *rotation = ir_sub(graph, ir_scale(graph, 2, inverse), identity);
+    Axes inner = AXES(axis_clone(graph, row));
+    return ir_sum(graph,
+                  ir_mul(graph, ir_relabel(graph, rotation, AXES(column), inner),
+                         ir_relabel(graph, shear, AXES(row), inner)),
+                  inner);
 }
 
 static void add_entropy(Plan *plan, const Marginal *marginal, Node *sd) {
@@ -129,7 +163,6 @@ static void add_entropy(Plan *plan, const Marginal *marginal, Node *sd) {
 
 static void add_probes(Plan *plan, Marginal *marginal) {
     Axes axes = marginal->variable->axes;
-    marginal->beside = marginal->along ? axis_new(plan->graph, "beside", marginal->along->extent, NULL) : NULL;
     marginal->first_probe = sweep_probe(plan, axes);
     marginal->second_probe =
         sweep_probe(plan, axes_union(plan->graph, axes, marginal->beside ? AXES(marginal->beside) : NO_AXES));
@@ -140,7 +173,7 @@ static void add_probes(Plan *plan, Marginal *marginal) {
 static void save_signal(Plan *plan, const Marginal *marginal) {
     Graph *graph = plan->graph;
     const Variable *variable = marginal->variable;
-    if (variable->axes.count < 2)
+    if (variable->axes.count < 2 || plan->problem)
         return;
     Axis *column = marginal->first_probe && marginal->along ? marginal->along : axes_canonical(variable->axes).at[0];
     Axes rows = axes_minus(variable->axes, AXES(column));
@@ -157,12 +190,20 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     graph->here = variable->location;
     LatentStart start = latent_start(plan, variable);
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1);
-    Factors factors = {.scale = conjugate ? column_scales(plan, marginal) : one};
+    marginal->beside = marginal->along ? axis_new(graph, "beside", marginal->along->extent, NULL) : NULL;
+    bool expanded = conjugate && plan->goal == GOAL_FIT && column_axes(plan, marginal).count < axes.count;
+    Factors factors = {.scale = expanded ? column_scales(plan, marginal) : one,
+                       .mixing = expanded ? column_mixing(plan, marginal) : NULL};
     Node *mean = free_part(plan, variable, start.free, (Transform){SUPPORT_REAL, axes, zero, start.unit},
                            start.mean, &factors.mean);
     Node *sd = free_part(plan, variable, start.free, (Transform){SUPPORT_POSITIVE, axes, zero, start.sd},
                          start.sd, &factors.sd);
+    if (factors.mixing)
+        mean = applied(graph, factors.mixing, mean, AXES(marginal->along, marginal->beside));
     marginal->mean = ir_mul(graph, factors.scale, mean);
+    /* Read through a gather, it is computed once however it is indexed. */
+    Axes hidden = axes_clone(graph, axes);
+    marginal->mean = ir_relabel(graph, ir_rename(graph, marginal->mean, axes, hidden), hidden, axes);
     sd = ir_mul(graph, factors.scale, sd);
     marginal->variance = ir_square(graph, sd);
     if (marginal_has_spike(marginal))

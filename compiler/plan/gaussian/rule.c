@@ -57,6 +57,8 @@ static bool ties(Plan *plan, const Term *term, const Node *use, const Node *othe
     bool few_scales = variable->type.support != SUPPORT_POSITION &&
                       variable->type.support != SUPPORT_BINARY && axes_size(variable->axes) <= MOST_TIED &&
                       !plan_normal_prior(plan, variable, &prior);
+    if (variable->law && law_entry(variable->law, "slab")) /* its expectations need the terms as they are */
+        return true;
     for (int i = 0; i < variable->axes.count; i++)
         if (other->operands[i]->uses & USES_LATENT) /* its positions are those of the latent that picks it */
             return false;
