@@ -32,6 +32,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SCRIPT",
         help="fits its own copy of the genes, and prints seconds and the summed log likelihood",
     )
+    parser.add_argument(
+        "--oil",
+        type=Path,
+        metavar="FILE",
+        help="an .npz whose Y_train is the oil flow data; by default a table of that size is simulated",
+    )
     options = parser.parse_args()
     if unknown := set(options.jobs) - set(known):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")

@@ -1,0 +1,25 @@
+"""TABLE DIMENSIONS POINTS STEPS SPARSE: fits a GP-LVM, linear with spike-and-slab inputs if SPARSE is 1, and
+prints its bound."""
+
+import sys
+
+import GPy
+import numpy as np
+
+
+def main() -> None:
+    table = np.load(sys.argv[1])
+    dimensions, points, steps, sparse = map(int, sys.argv[2:])
+    np.random.seed(0)  # noqa: NPY002 (GPy draws from the global generator)
+    if sparse:
+        kernel = GPy.kern.Linear(dimensions, ARD=True)
+        model = GPy.models.SSGPLVM(table, dimensions, kernel=kernel, num_inducing=points)
+    else:
+        kernel = GPy.kern.RBF(dimensions, ARD=True)
+        model = GPy.models.BayesianGPLVM(table, dimensions, kernel=kernel, num_inducing=points)
+    model.optimize(max_iters=steps)
+    print(np.asarray(model.log_likelihood()).item())
+
+
+if __name__ == "__main__":
+    main()
