@@ -41,6 +41,9 @@ Study *saved_declare(Context *context, const Options *options, const FitRecord *
     study->options.take = again.take;
     study->options.holdout = again.holdout;
     study->options.init = again.init;
+    json_int_t negatives =
+        json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
+    study->options.negatives = MIN(negatives, MOST_NEGATIVES);
     study->along = again.along ? again.along : document_string(fit->info, "along");
     return study;
 }

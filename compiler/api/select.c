@@ -291,14 +291,16 @@ static void require_alike(Contest *contest) {
     }
 }
 
-/* Over folds, `train` is the mean and `test` the sum. Both are NaN if any fold went unscored. */
+/* Over folds, `train` is the mean and `test` the sum, unless it is a mean already. Both are NaN if any fold
+ * went unscored. */
 static Standing standing_of(Contest *contest, long index) {
     Standing standing = {.candidate = &contest->candidates.items[index]};
     for (long fold = 0; fold < contest->folds; fold++) {
         Trial *trial = &contest->trials[index * contest->folds + fold];
         settle(trial, true);
         standing.train += trial->scored ? trial->train / (double)contest->folds : NAN;
-        standing.test += trial->scored ? trial->score.value : NAN;
+        double share = trial->score.kind == OBJECTIVE_CONTRASTIVE ? 1 / (double)contest->folds : 1;
+        standing.test += trial->scored ? share * trial->score.value : NAN;
         standing.points += trial->score.points;
         standing.kind = objective_kind_name(trial->score.kind);
     }

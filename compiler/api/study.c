@@ -64,6 +64,7 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
     dataset_clear_held_out(context, study->dataset, true);
     DataRequest request = request_for(study, data, take, (Strings){0});
     Extension extension = dataset_extend(context, study->dataset, dim, &request);
+    dim->first_new = extension.fitted;
     if (earlier) { /* those positions stay marked, so that reductions of covariates keep their fitted values
                     */
         double *mask = COPY(context, double, dim->held_out, dim->size);
@@ -202,7 +203,7 @@ Score study_score(Study *study, const Value *values, long count) {
     study->plan = plan;
     /* The params' priors are in both objectives, and cancel. */
     Score score = {all->kind == OBJECTIVE_LOG_POSTERIOR ? OBJECTIVE_LOG_LIKELIHOOD : all->kind,
-                   all->objective - base->objective, all->points - base->points};
+                   all->objective - base->objective, all->points - base->points, all->chance};
     if (score.points == 0 && score.kind != OBJECTIVE_CUSTOM)
         context_report(context, SEVERITY_WARNING, NOWHERE,
                        "no new or held-out cell is observed, so the score says nothing");
@@ -210,6 +211,9 @@ Score study_score(Study *study, const Value *values, long count) {
 }
 
 json_t *score_json(Context *context, Score score) {
-    return document_create(context, "{ss sf sI}", "kind", objective_kind_name(score.kind), "value",
-                           score.value, "points", (json_int_t)score.points);
+    json_t *answer = document_create(context, "{ss sf sI}", "kind", objective_kind_name(score.kind), "value",
+                                     score.value, "points", (json_int_t)score.points);
+    if (score.chance < 0)
+        document_set(context, answer, "chance", "f", score.chance);
+    return answer;
 }

@@ -22,6 +22,7 @@ typedef struct {
     ObjectiveKind kind;
     double value;
     long points;
+    double chance; /* as in a Result */
 } Score;
 
 /* Reads the model. If `files` is NULL, the study reads data files for itself. */

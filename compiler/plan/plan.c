@@ -51,7 +51,7 @@ Node *plan_counted(const Plan *plan, const Factor *factor) {
     Factor rows = factor_rows(graph, factor);
     Node *counted = ir_and(graph, ir_not(graph, ir_not(graph, rows.where)), rows.present);
     if (plan->goal == GOAL_SCORE && plan->alone)
-        counted = ir_and(graph, counted, rows.held_out);
+        counted = ir_and(graph, counted, scored_cells(graph, &rows));
     if (plan->goal == GOAL_FIT || plan->goal == GOAL_BASE)
         counted = ir_and(graph, counted, ir_not(graph, rows.held_out));
     return evaluate_node(graph, counted);

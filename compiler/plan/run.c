@@ -321,6 +321,7 @@ Result *plan_run(Plan *plan, const Control *control) {
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,
                        .alone = plan->alone,
+                       .chance = contrast_chance(plan),
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
                        .history = summit.history};
     result->by_problem.estimate.data = summit.value;

@@ -34,6 +34,7 @@ typedef struct {
     Value by_problem; /* named "objective"; a scalar if there is one problem */
     long points;      /* observed cells that the objective counts */
     long missing;     /* cells integrated out */
+    double chance;    /* a contrastive objective's chance level, which is below 0; else 0 */
     bool alone;       /* a score's objective is of the new cells alone, so it needs no base */
     History history;
     LIST(Value) values;

@@ -51,12 +51,20 @@ void summary_new_data(Context *context, const json_t *object, Text *text) {
     }
 }
 
+/* The kind of an objective, with its chance level if it has one. */
+static const char *kind_of(Context *context, const json_t *objective) {
+    const char *kind = document_string(objective, "kind");
+    double chance = document_number(objective, "chance");
+    return chance < 0 ? context_format(context, "%s; chance is %.4f", kind, chance) : kind;
+}
+
 void summary_score(Context *context, const char *title, const json_t *score, Text *text) {
     double value = document_number(score, "value");
     long points = document_integer(score, "points");
-    summary_line(context, text, title, "%.4f (%s) over %s, %.5g a cell", value,
-                 document_string(score, "kind"), layout_count(context, points, "cell"),
-                 value / (double)MAX(points, 1));
+    bool is_mean = document_number(score, "chance") < 0;
+    summary_line(context, text, title, "%.4f (%s) over %s%s", value, kind_of(context, score),
+                 layout_count(context, points, "cell"),
+                 is_mean ? "" : context_format(context, ", %.5g a cell", value / (double)MAX(points, 1)));
 }
 
 static void write_search(Context *context, const json_t *info, Text *text) {
@@ -88,7 +96,7 @@ static void write_heading(Context *context, const json_t *info, Text *text) {
                      document_integer(info, "missing"));
     summary_line(context, text, "Plan", "%s", document_string(info, "plan"));
     summary_line(context, text, "Objective", "%.4f (%s)%s", document_number(objective, "value"),
-                 document_string(objective, "kind"), extended ? ", of the fitted and new data together" : "");
+                 kind_of(context, objective), extended ? ", of the fitted and new data together" : "");
     if (holdout)
         summary_score(context, "Held out", holdout, text);
     write_search(context, info, text);
@@ -240,7 +248,8 @@ static void write_signal(Context *context, const Value *value, Text *text) {
     long on = 0;
     for (long i = 0; i < value->estimate.shape[0]; i++)
         if (value->estimate.data[i] > LEAST_SIGNAL && on++ < LISTED_PARAMS)
-            text_append(context, &labels, "%s%s", on > 1 ? ", " : ": ", layout_label(context, value->dims[0], i));
+            text_append(context, &labels, "%s%s", on > 1 ? ", " : ": ",
+                        layout_label(context, value->dims[0], i));
     summary_line(context, text, "On", "%ld of the %s of %.*s%s%s", on,
                  layout_count(context, value->estimate.shape[0], "dimension"), (int)(part - value->name),
                  value->name, text_string(&labels), on > LISTED_PARAMS ? ", ..." : "");

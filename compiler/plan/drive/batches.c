@@ -46,9 +46,10 @@ const Dim *batches_dim(const Plan *plan) {
 Positions batches_population(const Plan *plan, const Dim *dim) {
     const double *mask = dataset_only_mask(plan->model->dataset) == dim ? dim->held_out : NULL;
     Positions positions = {0};
-    for (long i = 0; i < dim->size; i++)
-        if (!mask || plan->goal == GOAL_PREDICT ||
-            (plan->goal == GOAL_SCORE ? !plan->alone || mask[i] != 0 : mask[i] == 0))
+    bool scoring = plan->goal == GOAL_SCORE && plan->alone,
+         fitting = plan->goal == GOAL_FIT || plan->goal == GOAL_BASE;
+    for (long i = scoring ? dim->first_new : 0; i < dim->size; i++)
+        if (!mask || (mask[i] != 0 ? !fitting : !scoring))
             PUSH(plan->context, positions, i);
     return positions;
 }

@@ -115,7 +115,7 @@ static double adam_from(Trainer *trainer, const Control *control, double *point,
     if (plan->kind == OBJECTIVE_CONTRASTIVE) {
         const Positions *portions = trainer->estimator->batches->portions;
         double trained = (double)portions[PORTION_TRAINING].count;
-        ascent.chance = -log1p((double)plan_negatives(plan));
+        ascent.chance = contrast_chance(plan);
         ascent.shown =
             (trained + (double)portions[PORTION_VALIDATION].count) / trained / contrast_count(plan);
     }

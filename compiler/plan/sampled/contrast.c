@@ -33,6 +33,18 @@ bool scores_alone(const Model *model) {
     return negatives;
 }
 
+Node *scored_cells(Graph *graph, const Factor *rows) {
+    Node *scored = rows->held_out;
+    for (int i = 0; i < rows->axes.count; i++) {
+        Axis *axis = rows->axes.at[i];
+        if (axis->dim && axis->dim->first_new)
+            scored = ir_and(graph, scored,
+                            ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, (double)axis->dim->first_new),
+                                      ir_iota(graph, axis)));
+    }
+    return scored;
+}
+
 /* The conditions, joined by `and`, that involve the partner, or those that do not. */
 static Node *conditions(Graph *graph, Node *where, const Axis *partner, bool involving) {
     if (where->op == OP_MUL)
@@ -80,6 +92,10 @@ Node *contrast_example(Plan *plan, const Factor *factor) {
     Node *mirror = ir_sub(graph, ir_const(graph, (double)own->extent - 1), ir_iota(graph, own));
     return plan_expand(
         plan, ir_at1(graph, ir_where(graph, factor->where, factor->value), factor->axes.at[1], mirror));
+}
+
+double contrast_chance(const Plan *plan) {
+    return plan->kind == OBJECTIVE_CONTRASTIVE ? -log1p((double)plan_negatives(plan)) : 0;
 }
 
 double contrast_count(Plan *plan) {

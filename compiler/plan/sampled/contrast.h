@@ -13,11 +13,15 @@ bool has_sample(Graph *graph, Node *node);
  * by themselves, against negatives from among them. */
 bool scores_alone(const Model *model);
 
+/* 1 at a factor's cells that are scored alone: the new ones if there are any, else those held out. */
+Node *scored_cells(Graph *graph, const Factor *rows);
 /* A contrast as a factor over its first axis; any other factor as it is. */
 Factor factor_rows(Graph *graph, const Factor *factor);
 Term contrast_term(Plan *plan, const Factor *factor);
 /* The scores of one false partner for each position, which are enough to tell the params' sizes. */
 Node *contrast_example(Plan *plan, const Factor *factor);
+/* The chance level of a contrastive objective; 0 for any other. */
+double contrast_chance(const Plan *plan);
 /* The positions that the contrasts count, and at least 1. */
 double contrast_count(Plan *plan);
 /* The least share of all pairs that a contrast allows as negatives; 1 if none has a limit. */
