@@ -126,7 +126,6 @@ static void predict(TacitJob *job) {
                      "a prediction cannot replace the fit that it comes from");
     Continuation continuation = continue_fit(job);
     Study *study = continuation.study;
-    dataset_find_dim(study->dataset, study->along)->first_new = continuation.extension.fitted;
     Model *model = study_fitted_model(study, continuation.fit->values.items, continuation.fit->values.count);
     Control control = job_control(job, &study->options);
     Result *result = study_run(study, model, GOAL_PREDICT, &control);

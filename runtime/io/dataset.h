@@ -31,7 +31,7 @@ typedef struct Dim {
     /* 1 at each position that is held out or new, else 0; NULL where there are none. A cell is held
      * out if it lies over every dimension that has this mask, and each of them marks it. */
     const double *held_out;
-    long first_new; /* in a prediction along it, the first position that was not fitted; else 0 */
+    long first_new; /* where new data extend it, the first position that was not fitted; else 0 */
 } Dim;
 
 typedef struct {

@@ -54,8 +54,6 @@ void result_require_finite(Context *context, const Result *result) {
     if (!isfinite(result->objective))
         context_fail(context, STATUS_NUMERICAL, NOWHERE, "the objective is not finite: it is %g",
                      result->objective);
-    if (result->chance < 0)
-        document_set(context, objective, "chance", "f", result->chance);
     require_finite_value(context, &result->by_problem);
     for (long i = 0; i < result->values.count; i++)
         require_finite_value(context, &result->values.items[i]);
@@ -90,6 +88,8 @@ void fit_record_add_result(Context *context, FitRecord *record, const Dataset *d
     const History *history = &result->history;
     json_t *objective = document_set(context, info, "objective", "{ss sf}", "kind",
                                      objective_kind_name(result->kind), "value", result->objective);
+    if (result->chance < 0)
+        document_set(context, objective, "chance", "f", result->chance);
     document_set(context, info, "converged", "b", history->reason == STOP_CONVERGED);
     document_set(context, info, "stop", "s", stop_names[history->reason]);
     const struct {

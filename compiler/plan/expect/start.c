@@ -29,7 +29,8 @@ bool suits_family(Plan *plan, const Variable *variable) {
     for (long i = 0; i < plan->model->variables.count; i++)
         declared |= plan->model->variables.items[i] == variable;
     Node *mean, *sd;
-    return declared && !variable->guide && !variable->infer.method && variable->role == ROLE_LATENT && variable->law && !variable->law->event.count &&
+    return declared && !variable->guide && !variable->infer.method && variable->role == ROLE_LATENT &&
+           variable->law && !variable->law->event.count &&
            (has_spike(variable) || law_is_normal(plan->graph, variable->law, &mean, &sd));
 }
 
@@ -62,7 +63,7 @@ static Node *latent_at_start(Graph *graph, Node *use, void *state) {
                                    : ir_const(graph, support == SUPPORT_POSITIVE ? 1 : 0.5);
 }
 
-static Node *with_params_at_start(Plan *plan, Node *node) {
+Node *with_params_at_start(Plan *plan, Node *node) {
     const Coordinates *coordinates = plan->coordinates;
     if (!(node->uses & USES_VARIABLE))
         return node;
@@ -111,8 +112,9 @@ static DataTable view_of(Graph *graph, const Term *term, Axes plates, Axes own) 
     Classes flat = classes_each(graph, columns, ir_const(graph, 1));
     Axis *column = axis_clone(graph, flat.axis);
     for (int i = 0; i < COUNT_OF(parts); i++)
-        parts[i] = ir_relabel(graph, classes_compress(graph, &flat, parts[i]),
-                              axes_union(graph, plates, AXES(flat.axis)), axes_union(graph, own, AXES(column)));
+        parts[i] =
+            ir_relabel(graph, classes_compress(graph, &flat, parts[i]),
+                       axes_union(graph, plates, AXES(flat.axis)), axes_union(graph, own, AXES(column)));
     return (DataTable){own, column, parts[0], parts[1]};
 }
 
@@ -207,13 +209,14 @@ static Node *nearest_rows(Graph *graph, const DataTable *table, Node *settled) {
     Node *both = ir_mul(graph, table->mask, evaluate_node(graph, ir_at1(graph, table->mask, row, index)));
     Node *shared = ir_sum(graph, both, AXES(table->column));
     Node *apart = ir_mul(graph, both, ir_square(graph, ir_sub(graph, table->values, values)));
-    Node *nearness = ir_select(graph, shared,
-                               ir_neg(graph, ir_div(graph, ir_sum(graph, apart, AXES(table->column)), shared)),
-                               ir_const(graph, -1e300));
+    Node *nearness = ir_select(
+        graph, shared, ir_neg(graph, ir_div(graph, ir_sum(graph, apart, AXES(table->column)), shared)),
+        ir_const(graph, -1e300));
     Node *best = ir_reduce(graph, OP_MAXIMUM, nearness, AXES(candidate));
     Node *wins = ir_and(graph, shared, ir_binary(graph, OP_EQUAL, nearness, best));
     return evaluate_node(
-        graph, ir_reduce(graph, OP_MAXIMUM, ir_select(graph, wins, index, ir_const(graph, -1)), AXES(candidate)));
+        graph,
+        ir_reduce(graph, OP_MAXIMUM, ir_select(graph, wins, index, ir_const(graph, -1)), AXES(candidate)));
 }
 
 static void start_from_neighbours(Plan *plan, const Variable *variable, LatentStart *start) {

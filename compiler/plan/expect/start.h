@@ -18,6 +18,8 @@ bool has_spike(const Variable *variable);
 bool suits_family(Plan *plan, const Variable *variable);
 
 LatentStart latent_start(Plan *plan, const Variable *variable);
+/* `node` with each free unknown at its first start. */
+Node *with_params_at_start(Plan *plan, Node *node);
 /* An expression's value when the fit begins. Latents outside the family take random values. */
 Node *value_at_start(Plan *plan, Node *node);
 

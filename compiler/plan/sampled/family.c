@@ -254,7 +254,7 @@ static long size_in_problem(const Sampler *sampler, const Variable *variable) {
 static bool may_join(const Latent *latent) {
     const Variable *variable = latent->variable;
     return !latent->joint && !variable->process && !is_discrete(variable) && !variable->guide &&
-           !latent->gate && !asks_for(variable, "meanfield");
+           !latent->gate && !variable_asks_for(variable, "meanfield");
 }
 
 /* Those that ask for it, and then the smallest first. Returns the first member, or NULL. */
@@ -265,8 +265,9 @@ static const Variable *choose_joint(Sampler *sampler) {
         long least = 0;
         for (long i = 0; i < sampler->latents.count; i++) {
             Latent *latent = sampler->latents.items[i];
-            long size =
-                asks_for(latent->variable, "fullrank") ? 0 : size_in_problem(sampler, latent->variable);
+            long size = variable_asks_for(latent->variable, "fullrank")
+                            ? 0
+                            : size_in_problem(sampler, latent->variable);
             if (may_join(latent) && (!next || size < least)) {
                 next = latent;
                 least = size;

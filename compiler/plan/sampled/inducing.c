@@ -4,88 +4,19 @@
  *
  * Where Z holds every input, the last part is only the jitter. */
 #include "compiler/ir/routine.h"
-#include "compiler/lower/evaluate.h"
+#include "compiler/plan/expect/placement.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/sampled/latent.h"
 #include "compiler/plan/saved.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { POINTS_FOR_DATA = 100, POINTS_FOR_LATENTS = 25, MOST_POINTS = 2000 };
 static const double JITTER = 1e-6;
 
-/* Every input that a function is called with, at the start. */
-typedef struct {
-    const Variable *function;
-    long width;
-    LIST(double) values; /* [inputs, width] */
-    bool moving;         /* some input rests on an unknown */
-    Table seen;
-} Inputs;
-
-static void collect_inputs(Sampler *sampler, Inputs *inputs, Node *node) {
-    Graph *graph = sampler->graph;
-    Nodes uses = variable_uses(graph, plan_expand(sampler->plan, node));
-    for (long u = 0; u < uses.count; u++) {
-        Node *call = uses.items[u];
-        const Process *process = node_variable(call)->process;
-        if (!process || ir_noted(&inputs->seen, call))
-            continue;
-        *ir_note(graph, &inputs->seen, call) = call;
-        collect_inputs(sampler, inputs, process_at(graph, process->mean, call));
-        collect_inputs(sampler, inputs, process_kernel(graph, call, call));
-        if (node_variable(call) != inputs->function)
-            continue;
-        Node *input = process_input(graph, call);
-        Axes vector = process->input ? AXES(process->input) : NO_AXES;
-        Axes layout = axes_union(graph, axes_minus(input->axes, vector), vector);
-        const double *values = evaluate_array(graph, origin_evaluate(sampler, input), layout);
-        inputs->moving |= input->uses != 0;
-        for (long i = 0, size = axes_size(layout); i < size; i++)
-            PUSH(graph->context, inputs->values, values[i]);
-    }
-}
-
-/* Each coordinate's sd, or 1 if it has none. */
-static double *input_widths(Context *context, const Inputs *inputs) {
-    long width = inputs->width, count = inputs->values.count / width;
-    double *widths = NEW(context, double, width);
-    for (long k = 0; k < width; k++) {
-        double mean = 0, square = 0;
-        for (long i = 0; i < count; i++) {
-            double step = inputs->values.items[i * width + k] - mean;
-            mean += step / (double)(i + 1);
-            square += step * (inputs->values.items[i * width + k] - mean);
-        }
-        widths[k] = square > 0 ? sqrt(square / (double)count) : 1;
-    }
-    return widths;
-}
-
-/* Takes the input farthest from those taken, until `most` are or none is left. Returns their number. */
-static long farthest_first(Context *context, const Inputs *inputs, const double *widths, long most,
-                           double *points) {
-    long width = inputs->width, count = inputs->values.count / width, taken = 0;
-    double *distances = NEW(context, double, count);
-    for (long next = 0; count && taken < most && (!taken || distances[next] > 0); taken++) {
-        const double *point = memcpy(points + taken * width, inputs->values.items + next * width,
-                                     (size_t)width * sizeof *points);
-        next = 0;
-        for (long i = 0; i < count; i++) {
-            double distance = 0;
-            for (long k = 0; k < width; k++)
-                distance += pow((inputs->values.items[i * width + k] - point[k]) / widths[k], 2);
-            distances[i] = taken ? MIN(distances[i], distance) : distance;
-            next = distances[i] > distances[next] ? i : next;
-        }
-    }
-    return taken;
-}
-
 static long points_wanted(Sampler *sampler, const Variable *function, bool moving) {
     double asked = function->infer.argument;
-    if (!asks_for(function, "inducing") || isnan(asked))
+    if (!variable_asks_for(function, "inducing") || isnan(asked))
         return moving ? POINTS_FOR_LATENTS : POINTS_FOR_DATA;
     if (asked < 1 || asked > MOST_POINTS || asked != floor(asked))
         context_fail(sampler->graph->context, STATUS_INPUT, function->infer.location,
@@ -100,24 +31,20 @@ static void place_inputs(Sampler *sampler, Latent *latent) {
     const Variable *function = latent->variable;
     Inducing *inducing = latent->inducing;
     Axes vector = function->process->input ? AXES(function->process->input) : NO_AXES;
-    Inputs inputs = {.function = function, .width = axes_size(vector)};
-    for (long t = 0; t < plan->terms.count; t++)
-        collect_inputs(sampler, &inputs, plan->terms.items[t].log);
-    long most = points_wanted(sampler, function, inputs.moving);
-    double *points = NEW(plan->context, double, most *inputs.width),
-           *widths = input_widths(plan->context, &inputs);
-    long count = MAX(1, farthest_first(plan->context, &inputs, widths, most, points));
-    Random random = {.seed = plan->seed, .stream = table_hash(function->name, strlen(function->name))};
-    for (long i = count * inputs.width; inputs.moving && i < most * inputs.width; i++)
-        points[i] = points[i % inputs.width] + widths[i % inputs.width] * random_normal(&random);
-    inducing->second = axis_new(graph, "inducing", inputs.moving ? most : count, NULL);
-    inducing->point = axis_clone(graph, inducing->second);
-    Axes axes = axes_union(graph, AXES(inducing->second), vector);
-    inducing->inputs = ir_array(graph, axes, points);
-    latent->family = context_format(plan->context, "at %ld %s", inducing->point->extent,
-                                    inputs.moving || count == most ? "inducing points" : "distinct inputs");
-    if (!inputs.moving) {
-        Node *saved = count == most ? plan_saved(plan, function, "inducing", axes) : NULL;
+    Calls calls = calls_of(plan, function);
+    bool moving = false;
+    for (long i = 0; i < calls.count; i++)
+        moving |= process_input(graph, calls.items[i].use)->uses != 0;
+    InducingStart start =
+        place_inducing(plan, function->process, calls, points_wanted(sampler, function, moving));
+    inducing->second = start.point;
+    inducing->point = axis_clone(graph, start.point);
+    inducing->inputs = start.inputs;
+    Axes axes = axes_union(graph, AXES(start.point), vector);
+    latent->family = context_format(plan->context, "at %ld %s", start.point->extent,
+                                    start.complete && !moving ? "distinct inputs" : "inducing points");
+    if (!moving) {
+        Node *saved = start.complete ? NULL : plan_saved(plan, function, "inducing", axes);
         inducing->inputs = saved ? saved : inducing->inputs;
         plan_save(plan, function, "inducing", inducing->inputs, axes);
         return;
@@ -125,7 +52,7 @@ static void place_inputs(Sampler *sampler, Latent *latent) {
     int slot = plan_problem_slot(plan, function);
     Transform transform = {SUPPORT_REAL,
                            axes_union(graph, slot < 0 ? NO_AXES : AXES(function->axes.at[slot]), axes),
-                           inducing->inputs, ir_array(graph, vector, widths)};
+                           inducing->inputs, start.spread};
     inducing->inputs =
         variable_node(graph, sampler_coordinates(sampler, function, "inducing", transform, NULL)->variable);
 }
@@ -152,7 +79,7 @@ void inducing_build(Sampler *sampler, Latent *function) {
         plan_new_latent(plan, variable, axes_union(graph, variable->axes, AXES(point)));
     weights->infer = variable->infer;
     Latent *latent = sampler_add(sampler, weights);
-    latent->coupled = asks_for(variable, "meanfield") ? NULL : point;
+    latent->coupled = variable_asks_for(variable, "meanfield") ? NULL : point;
     origin_choose(sampler, latent);
     Node *square = ir_shift(graph, log(2 * M_PI), ir_square(graph, variable_node(graph, weights)));
     sampler_add_term(sampler, weights, weights->axes, ir_scale(graph, -0.5, square));

@@ -51,7 +51,6 @@ void sampler_add_term(Sampler *sampler, const Variable *variable, Axes plates, N
 /* New real coordinates that are saved with the fit, and start from an earlier fit's if there is one. */
 Block *sampler_coordinates(Sampler *sampler, const Variable *owner, const char *part, Transform transform,
                            Node *start);
-bool asks_for(const Variable *variable, const char *method);
 
 /* origin.c */
 /* A typical value and an sd, or what stands in for them. Either may use the law's arguments. */

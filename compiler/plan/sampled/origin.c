@@ -1,6 +1,8 @@
 /* Where the sampled rule's latents start. A prior fixes a latent's units, through constants or through
- * params that start from the data, so each starts in the middle of its prior. */
+ * params that start from the data, so each starts in the middle of its prior. The inputs of a
+ * function or a net start from principal components. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/expect/start.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/sampled/latent.h"
@@ -68,19 +70,22 @@ static Node *at_start(Graph *graph, Node *node, void *state) {
 }
 
 Node *origin_evaluate(Sampler *sampler, Node *node) {
-    Plan *plan = sampler->plan;
-    const Coordinates *coordinates = plan->coordinates;
-    node = ir_rewrite(sampler->graph, plan_expand(plan, node), USES_VARIABLE, at_start, sampler);
-    if (node->uses) {
-        double *points = NEW(plan->context, double, coordinates->problems * coordinates->size);
-        for (long p = 0; p < coordinates->problems; p++) {
-            coordinates_start(coordinates, plan->seed, p, 0, points + p * coordinates->size);
-            coordinates_mix(coordinates, p, points + p * coordinates->size, 1);
-        }
-        node = coordinates_bind(plan, node, points, NULL);
-        context_release(plan->context, points);
+    node = ir_rewrite(sampler->graph, plan_expand(sampler->plan, node), USES_VARIABLE, at_start, sampler);
+    return evaluate_node(sampler->graph, with_params_at_start(sampler->plan, node));
+}
+
+/* Whether a random function or a net reads the latent, so that its prior's middle would be a poor start. */
+static bool is_input(Plan *plan, Variable *variable) {
+    Members members = members_of(plan->graph, (Variables){&variable, 1, 1});
+    for (long t = 0; t < plan->original.count; t++) {
+        Node *log = plan->original.items[t].log;
+        Nodes uses = members_involve(&members, log) ? variable_uses(plan->graph, log) : (Nodes){0};
+        for (long u = 0; u < uses.count; u++)
+            if (node_variable(uses.items[u])->weight ||
+                (node_variable(uses.items[u])->process && members_involve(&members, uses.items[u])))
+                return true;
     }
-    return evaluate_node(sampler->graph, node);
+    return false;
 }
 
 void origin_choose(Sampler *sampler, Latent *latent) {
@@ -92,6 +97,9 @@ void origin_choose(Sampler *sampler, Latent *latent) {
     Node *start = finite_or(graph, centre, support_centre(sampler->plan, variable, variable->type));
     latent->start = origin_evaluate(sampler, start);
     latent->width = origin_evaluate(sampler, finite_or(graph, width, ir_const(graph, 1)));
+    if (variable->law && !variable->guide && is_input(sampler->plan, latent->variable) &&
+        law_is_normal(graph, variable->law, &centre, &width))
+        latent->start = latent_start(sampler->plan, variable).mean;
     if (!variable->initial || sampler->plan->model->earlier_count)
         return;
     latent->start = ir_array(graph, variable->axes, variable->initial);

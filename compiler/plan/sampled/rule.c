@@ -3,15 +3,9 @@
 #include "compiler/plan/sampled/latent.h"
 #include "compiler/plan/saved.h"
 
-#include <string.h>
-
 enum { FEWEST_DRAWS = 32, MOST_DRAWS = 2048 };
 /* For the moments of one quantity: operations, and cells over all draws. */
 static const double MOMENT_WORK = 2e8, MOMENT_CELLS = 1e7;
-
-bool asks_for(const Variable *variable, const char *method) {
-    return variable->infer.method && !strcmp(variable->infer.method, method);
-}
 
 Latent *sampler_add(Sampler *sampler, Variable *variable) {
     Latent *latent = NEW(sampler->graph->context, Latent, 1);
@@ -99,10 +93,10 @@ static bool accepts_all(Plan *plan) {
     for (long i = 0; i < plan->pending.count; i++) {
         Variable *variable = plan->pending.items[i];
         const char *reason = variable->role == ROLE_PARAM ? "it is a param" : NULL;
-        if (variable->infer.method && !asks_for(variable, "meanfield") && !asks_for(variable, "fullrank") &&
-            !(variable->process && asks_for(variable, "inducing")))
-            reason = context_format(plan->context, "`infer` asks for `%s`, not `meanfield` or `fullrank`",
-                                    variable->infer.method);
+        if (variable->infer.method && !variable_asks_for(variable, "meanfield") &&
+            !variable_asks_for(variable, "fullrank") &&
+            !(variable->process && variable_asks_for(variable, "inducing")))
+            reason = context_format(plan->context, "the model asks for `%s`", variable->infer.method);
         if (!reason)
             continue;
         plan_refuse(plan, variable, "sampling", reason);
