@@ -221,16 +221,17 @@ static void draw_negatives(const Filling *filling, Random *random) {
     for (long p = 0; p < windows->picks.count; p++) {
         Picks picks = windows->picks.items[p];
         double *values = batches->values[batches->inputs.count - windows->picks.count + p];
-        long each = windows->tile->extent * windows->negative->extent,
-             stride = MAX(1, axes_stride(picks.input->axes, windows->window));
+        long negatives = windows->negative->extent, each = windows_tiles(windows) * negatives;
+        long tile_step = axes_stride(picks.input->axes, windows->tile),
+             negative_step = axes_stride(picks.input->axes, windows->negative);
         for (long w = 0, begin = 0, end = 0; w < windows->shape.count; w++, begin = end) {
             while (end < filling->eligible && batches->eligible[end] < (w + 1) * windows->shape.length)
                 end++;
             long own = batches->same_window || end - begin == filling->eligible ? 0 : end - begin;
-            for (long k = 0; k < each; k++) {
+            for (long k = w * each; k < (w + 1) * each; k++) {
                 long pick = random_below(random, picks.extent ? picks.extent : filling->eligible - own);
                 pick = picks.extent ? pick : batches->eligible[pick < begin ? pick : pick + own];
-                values[(k / stride * windows->shape.count + w) * stride + k % stride] = (double)pick;
+                values[k / negatives * tile_step + k % negatives * negative_step] = (double)pick;
             }
         }
     }

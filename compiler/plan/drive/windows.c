@@ -19,13 +19,14 @@ typedef struct {
 
 Windows *windows_create(Graph *graph, WindowShape shape) {
     Windows *windows = NEW(graph->context, Windows, 1);
-    *windows = (Windows){.graph = graph,
-                         .shape = shape,
-                         .window = axis_new(graph, "window", shape.count, NULL),
-                         .time = axis_new(graph, "time", shape.length, NULL),
-                         .tile = axis_new(graph, "tile", (shape.length + TILE - 1) / TILE, NULL),
-                         .place = axis_new(graph, "place", TILE, NULL),
-                         .negative = axis_new(graph, "negative", MAX(shape.negatives, 1), NULL)};
+    *windows =
+        (Windows){.graph = graph,
+                  .shape = shape,
+                  .window = axis_new(graph, "window", shape.count, NULL),
+                  .time = axis_new(graph, "time", shape.length, NULL),
+                  .tile = axis_new(graph, "tile", shape.count * ((shape.length + TILE - 1) / TILE), NULL),
+                  .place = axis_new(graph, "place", TILE, NULL),
+                  .negative = axis_new(graph, "negative", MAX(shape.negatives, 1), NULL)};
     Axes each = shape.count > 1 ? AXES(windows->window) : NO_AXES;
     windows->cells = axes_union(graph, each, AXES(windows->time));
     windows->input = ir_input(graph, "position", shape.scattered ? windows->cells : each);
@@ -133,9 +134,8 @@ static Node *picks_of(Windows *windows, long extent) {
     for (long i = 0; i < windows->picks.count; i++)
         if (windows->picks.items[i].extent == extent)
             return windows->picks.items[i].input;
-    Axes each = axes_minus(windows->cells, AXES(windows->time));
-    Node *input = ir_input(windows->graph, "negative",
-                           axes_union(windows->graph, each, AXES(windows->tile, windows->negative)));
+
+    Node *input = ir_input(windows->graph, "negative", AXES(windows->tile, windows->negative));
     PUSH(windows->graph->context, windows->picks, (Picks){extent, input});
     return input;
 }
@@ -148,11 +148,20 @@ typedef struct {
     Table done;
 } Pairing;
 
+/* Reads by a number that counts the cells of all windows, `each` for a window. The half keeps the quotient
+ * from rounding down. */
+static Node *at_cell(const Windows *windows, Node *restricted, Node *cell, long each) {
+    Graph *graph = windows->graph;
+    Node *window = ir_unary(graph, OP_FLOOR, ir_scale(graph, 1 / (double)each, ir_shift(graph, 0.5, cell)));
+    return ir_gather(graph, restricted, AXES(windows->window, windows->time),
+                     (Node *[]){window, ir_sub(graph, cell, ir_scale(graph, (double)each, window))});
+}
+
 static Node *by_tile(const Windows *windows, Node *restricted) {
     Graph *graph = windows->graph;
-    Node *time =
+    Node *cell =
         ir_add(graph, ir_scale(graph, TILE, ir_iota(graph, windows->tile)), ir_iota(graph, windows->place));
-    return ir_gather(graph, restricted, AXES(windows->time), &time);
+    return at_cell(windows, restricted, cell, TILE * windows_tiles(windows));
 }
 
 static Node *at_negatives(Pairing *pairing, Node *node) {
@@ -160,11 +169,8 @@ static Node *at_negatives(Pairing *pairing, Node *node) {
     Graph *graph = windows->graph;
     if (!long_axes(windows->shape.dim, AXES(pairing->sampled)).count)
         return ir_at1(graph, node, pairing->sampled, picks_of(windows, pairing->sampled->extent));
-    Node *cell = picks_of(windows, 0), *length = ir_const(graph, (double)windows->shape.length);
-    Node *window = ir_unary(graph, OP_FLOOR, ir_div(graph, cell, length));
-    return ir_gather(graph, windows_restrict(windows, node, pairing->reach),
-                     AXES(windows->window, windows->time),
-                     (Node *[]){window, ir_sub(graph, cell, ir_mul(graph, window, length))});
+    return at_cell(windows, windows_restrict(windows, node, pairing->reach), picks_of(windows, 0),
+                   windows->shape.length);
 }
 
 static Node *paired(Pairing *pairing, Node *node) {
@@ -225,8 +231,11 @@ static Node *estimated(Windows *windows, const Node *node, Axis *own, Axis *samp
     Node *tiled = sample_reduce(graph, node, paired(&pairing, node->operands[0]), sampled, windows->negative);
     Node *time = ir_iota(graph, windows->time),
          *tile = ir_unary(graph, OP_FLOOR, ir_scale(graph, 1.0 / TILE, time));
-    return ir_gather(graph, tiled, AXES(windows->tile, windows->place),
-                     (Node *[]){tile, ir_sub(graph, time, ir_scale(graph, TILE, tile))});
+    Node *place = ir_sub(graph, time, ir_scale(graph, TILE, tile));
+    if (windows->shape.count > 1)
+        tile = ir_add(graph, tile,
+                      ir_scale(graph, (double)windows_tiles(windows), ir_iota(graph, windows->window)));
+    return ir_gather(graph, tiled, AXES(windows->tile, windows->place), (Node *[]){tile, place});
 }
 
 static Node *restricted(Windows *windows, Node *node, Axis *axis, Reach *reach) {

@@ -25,7 +25,7 @@ typedef struct {
 /* Where the negatives of one sampled dimension are. */
 typedef struct {
     long extent; /* of that dimension; 0 for the long one, whose negatives are cells of the windows */
-    Node *input; /* over the windows, their tiles and the negatives */
+    Node *input; /* over the tiles and the negatives */
 } Picks;
 
 typedef struct {
@@ -38,6 +38,12 @@ typedef struct {
     LIST(Picks) picks;
     Table done, bulks;
 } Windows;
+
+/* In each window. One axis runs over the tiles of all windows, so that a few tiles' scores fit in the cache.
+ */
+static inline long windows_tiles(const Windows *windows) {
+    return windows->tile->extent / windows->shape.count;
+}
 
 Windows *windows_create(Graph *graph, WindowShape shape);
 /* Those that run over all of `dim`. */
