@@ -52,19 +52,35 @@ static Statement *take_ready(Statements *ready, const Group *group) {
     return NULL;
 }
 
-/* Whether the statement boils a large array down to a smaller one, as the gradient of some weights does. */
-static bool condenses(const Statement *statement) {
-    long least = MAX(2 * axes_size(statement->target.layout), LARGE_READ);
-    for (long i = 0; i < statement->reads.count && !(statement->lane && statement->keeps_lane); i++)
-        if (statement->reads.items[i].buffer->writer && statement->reads.items[i].cells >= least)
-            return true;
-    return false;
-}
-
 static bool reads_from(const Statement *reader, const Statement *writer) {
     for (long i = 0; i < reader->reads.count; i++)
         if (reader->reads.items[i].buffer->writer == writer)
             return true;
+    return false;
+}
+
+/* Whether an earlier group wrote what is read, and no other statement of the reader's group needs it. */
+static bool is_fetched_for(Statements all, const Statement *reader, const Read *read) {
+    for (long i = 0; i < all.count; i++)
+        if (all.items[i] != reader && all.items[i]->group == reader->group &&
+            (all.items[i] == read->buffer->writer || reads_from(all.items[i], read->buffer->writer)))
+            return false;
+    return true;
+}
+
+/* Whether the statement boils a large array down to a smaller one, as the gradient of some weights does. A
+ * result along the lane axis may no longer stay in its tile, which only not fetching the array makes up for.
+ */
+static bool condenses(Statements all, const Statement *statement) {
+    for (long i = 0; i < statement->reads.count; i++) {
+        const Read *read = &statement->reads.items[i];
+        if (!read->buffer->writer || read->cells < LARGE_READ ||
+            read->cells / 2 < axes_size(statement->target.layout))
+            continue;
+        if (!statement->lane || !statement->keeps_lane ||
+            (read->buffer->single && is_fetched_for(all, statement, read)))
+            return true;
+    }
     return false;
 }
 
@@ -122,7 +138,7 @@ void form_groups(Schedule *schedule) {
     }
     INVARIANT(schedule->context, next == 0);
     for (int i = 0; i < schedule->statements.count; i++)
-        if (condenses(all[i]))
+        if (condenses(schedule->statements, all[i]))
             hasten(all, i);
     for (int i = 0; i < schedule->statements.count; i += all[i]->group->count) {
         all[i]->group->first = i;
@@ -201,7 +217,7 @@ static long choose_tile(Demand demand, long extent, double chunks, long lanes) {
     if (extent <= SHORT_TILE)
         return lanes;
     if (demand.held * SHORT_TILE > CACHE_CELLS)
-        return demand.held * SHORT_TILE > TILE_CELL_LIMIT ? lanes : 2 * lanes;
+        return demand.held * SHORT_TILE > TILE_CELL_LIMIT ? lanes : SINGLE_LANES;
     tile = MIN(tile, CACHE_CELLS / MAX(demand.held, 1));
     return MAX((long)tile / SHORT_TILE, 1) * SHORT_TILE;
 }
