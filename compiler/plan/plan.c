@@ -13,8 +13,17 @@
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
     rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
-    rule_markov,    rule_inducing, rule_gaps,   rule_gaussian, rule_responsibilities,
-    rule_enumerate, rule_chain,    rule_assign, rule_expect,   rule_sampled,
+    rule_markov,
+    rule_inducing,
+    rule_group_rows,
+    rule_gaps,
+    rule_gaussian,
+    rule_responsibilities,
+    rule_enumerate,
+    rule_chain,
+    rule_assign,
+    rule_expect,
+    rule_sampled,
 };
 
 /* What `infer` may ask for. */

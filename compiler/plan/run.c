@@ -50,6 +50,25 @@ static Request *request(Run *run, Value value, Axes axes, Moments moments) {
     return &run->requests.items[run->requests.count - 1];
 }
 
+/* Where the mean only gives new names to an array's axes, takes the array as it is, which saves a copy. */
+static bool adopt_axes(Request *request) {
+    const Node *mean = request->mean;
+    Axes axes = request->axes;
+    for (int i = 0; mean->op == OP_GATHER && i < mean->bound.count; i++) {
+        const Node *index = mean->operands[i + 1];
+        int place = index->op == OP_IOTA ? axes_find(axes, index->made.at[0]) : -1;
+        if (place < 0 || axes.at[place]->extent != mean->bound.at[i]->extent ||
+            axes_has(axes, mean->bound.at[i]) || axes_has(mean->operands[0]->axes, axes.at[place]))
+            return false;
+        axes.at[place] = mean->bound.at[i];
+    }
+    if (mean->op != OP_GATHER)
+        return false;
+    request->axes = axes;
+    request->mean = mean->operands[0];
+    return true;
+}
+
 static void request_variable(Run *run, const Variable *variable) {
     Graph *graph = run->graph;
     Value value =
@@ -67,6 +86,8 @@ static void request_variable(Run *run, const Variable *variable) {
         plan_moments(run->plan, level ? ir_binary(graph, OP_EQUAL, node, ir_iota(graph, level)) : node, axes);
     Request *made = request(run, value, axes, moments);
     made->level = level;
+    while (level && adopt_axes(made))
+        continue;
     if (level || variable->role == ROLE_PARAM)
         made->sd = NULL;
     else if (law_entry(variable->law, "slab"))

@@ -34,8 +34,7 @@ static bool one_position(Graph *graph, Node *node, const Dim *dim, Node **positi
     return true;
 }
 
-/* Turns the rows of a long-form term into problems by slots. */
-static bool regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
+bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
     Graph *graph = plan->graph;
     Axis *row = position->axes.at[0];
     const double *owner = evaluate_array(graph, position, AXES(row));
@@ -86,7 +85,7 @@ static bool split_term(Plan *plan, Term *term, Axis *problem) {
     if (!position || position->axes.count != 1 || !axes_has(term->plates, position->axes.at[0]))
         return false;
     if (position->op != OP_IOTA)
-        return !term->noise && regroup(plan, term, position, problem);
+        return !term->noise && plan_regroup(plan, term, position, problem);
     *term = term_at(plan->graph, *term, position->axes, &own);
     term->plates.at[axes_find(term->plates, position->axes.at[0])] = problem;
     return true;

@@ -108,6 +108,7 @@ bool rule_inducing(Plan *plan);
 bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_sampled(Plan *plan);
+bool rule_group_rows(Plan *plan);
 bool rule_gaps(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_responsibilities(Plan *plan);
@@ -126,6 +127,9 @@ bool drive_by_gradient(Plan *plan);
 Node *plan_counted(const Plan *plan, const Factor *factor);
 
 void plan_split(Plan *plan);
+/* Turns the rows of a long-form term into `problem` by slots, going by each row's `position`, unless that needs
+ * too much padding. */
+bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem);
 static inline Axes plan_problems(const Plan *plan) { return plan->problem ? AXES(plan->problem) : NO_AXES; }
 /* The place among a variable's axes of the one that runs over the problems, or -1. */
 int plan_problem_slot(const Plan *plan, const Variable *variable);

@@ -22,6 +22,10 @@ COUNTS = RANDOM.poisson(EXPOSURE[:, None] * (1 + 9 * np.eye(3)[LABEL]))
 ANSWERS = RANDOM.binomial(1, 0.15 + 0.7 * np.repeat(np.eye(3), 3, 1)[LABEL])
 GROUP = RANDOM.permutation(np.arange(240) % 40)
 GROUPED = RANDOM.normal(2 * LABEL[GROUP], 1)
+CHOICES = np.where(RANDOM.random((240, 6)) < 0.6, LABEL[:, None], RANDOM.integers(3, size=(240, 6)))
+CHOICES[0] = [0, 1, 2, 0, 1, 2]
+RAGGED = np.sort(np.r_[np.arange(120) % 40, RANDOM.integers(40, size=120)])
+SLOPED = RANDOM.normal(RANDOM.normal(size=40)[RAGGED] + 2 * LABEL[RAGGED] * COVARIATE[:, 1], 0.3)
 GAPS = np.where(RANDOM.random((240, 3)) < 0.08, np.nan, POINTS)
 
 HEAD = "dim N, D\ndim K = 3\nparam weight[K]: simplex\nlatent z[N] ~ categorical(weight)\n"
@@ -51,6 +55,14 @@ def normal_logs(x: Array, centers: Array, spreads: Any) -> Array:
                 law = stats.multivariate_normal(center[seen], spread[np.ix_(seen, seen)])
                 logs[rows, k] = law.logpdf(x[np.ix_(rows, seen)])
     return logs
+
+
+def mixed_model_logs(p: Values) -> Array:
+    logs = []
+    for rows in np.eye(40, dtype=bool)[RAGGED].T:
+        spread = p["sd"] ** 2 + p["noise"] ** 2 * np.eye(rows.sum())
+        logs.append(stats.multivariate_normal(cov=spread).logpdf(SLOPED[rows] - np.outer(p["slope"], COVARIATE[rows, 1])))
+    return np.array(logs)
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,21 @@ MIXTURES = {
         "param level[K]: real\nparam noise: positive\nobserve y[i] ~ normal(level[z[group[i]]], noise)\n",
         {"group": np.sort(GROUP), "y": GROUPED[np.argsort(GROUP)]},
         lambda p: np.eye(40)[GROUP].T @ stats.norm.logpdf(GROUPED[:, None], p["level"], p["noise"]),
+    ),
+    "answers": Mixture(
+        HEAD + "dim Answer = 3\ndata y[N, D]: Answer\nparam p[K, D, Answer]: simplex ~ dirichlet(2)\n"
+        "observe y[n, d] ~ categorical(p[z[n], d])\n",
+        {"y": CHOICES},
+        lambda p: np.log(p["p"] / p["p"].sum(2, keepdims=True))[:, np.arange(6), CHOICES].sum(2).T,
+        prior=lambda p: np.log(p["p"] / p["p"].sum(2, keepdims=True)).sum() + 18 * np.log(120),
+    ),
+    "mixed models": Mixture(
+        HEAD.replace("dim N, D", "dim N, Row") + "data group[Row]: N\ndata x[Row]: real\ndata y[Row]: real\n"
+        "param slope[K]: real\nparam sd: positive\nparam noise: positive\nlatent u[N] ~ normal(0, sd)\n"
+        "observe y[i] ~ normal(u[group[i]] + slope[z[group[i]]] * x[i], noise)\n",
+        {"group": RAGGED, "x": COVARIATE[:, 1], "y": SLOPED},
+        mixed_model_logs,
+        "",
     ),
     "factor analysers": Mixture(
         CENTRED + "param loading[K, D]: real\nparam noise: positive\nlatent u[N] ~ normal(0, 1)\n"

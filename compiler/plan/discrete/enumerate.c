@@ -78,3 +78,40 @@ bool rule_enumerate(Plan *plan) {
     }
     return false;
 }
+
+/* The factor through which a term reads both a discrete latent and a normal one; or NULL. */
+static Node *shared_factor(Plan *plan, const Term *term, Axis **groups) {
+    Nodes uses = variable_uses(plan->graph, term->log);
+    for (long d = 0; d < uses.count; d++) {
+        const Variable *discrete = node_variable(uses.items[d]);
+        Node *index = discrete->axes.count == 1 ? uses.items[d]->operands[0] : NULL;
+        if (!index || index->op != OP_ARRAY || index->axes.count != 1 ||
+            !axes_has(term->plates, index->axes.at[0]) || variables_find(plan->pending, discrete) < 0 ||
+            !local_levels(plan, discrete))
+            continue;
+        for (long u = 0; u < uses.count; u++) {
+            const Variable *other = node_variable(uses.items[u]);
+            NormalPrior prior;
+            for (int i = 0; i < other->axes.count; i++)
+                if (uses.items[u]->operands[i] == index && variables_find(plan->pending, other) >= 0 &&
+                    plan_normal_prior(plan, other, &prior)) {
+                    *groups = axis_clone(plan->graph, discrete->axes.at[0]);
+                    return index;
+                }
+        }
+    }
+    return NULL;
+}
+
+/* Rows in long form get a plate for their groups, so that each group's normal latents are integrated out on
+ * their own, and its discrete latent can then be summed out. */
+bool rule_group_rows(Plan *plan) {
+    for (long t = 0; t < plan->terms.count; t++) {
+        Term *term = &plan->terms.items[t];
+        Axis *groups;
+        Node *factor = term->noise ? NULL : shared_factor(plan, term, &groups);
+        if (factor && plan_regroup(plan, term, factor, groups))
+            return true;
+    }
+    return false;
+}

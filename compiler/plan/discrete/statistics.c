@@ -69,30 +69,43 @@ static void find_long_data(const Expander *expander, Node *node, Table *seen, No
         find_long_data(expander, node->operands[i], seen, found);
 }
 
-static bool are_few(const Classes *classes) {
-    return classes->axis->extent <= MOST_CLASSES && classes->axis->extent < axes_size(classes->domain);
+/* Expands the node once for all the values that some data in it take, if those are few. */
+static bool expand_each_class(Expander expander, Node *node, Nodes data, Expansion *sum) {
+    Graph *graph = expander.graph;
+    Axes domain = {0};
+    for (long i = 0; i < data.count; i++)
+        domain = axes_union(graph, domain, data.items[i]->axes);
+    if (!data.count || axes_minus(domain, node->axes).count)
+        return false;
+    Node **values = COPY(graph->context, Node *, data.items, data.count);
+    evaluate_nodes(graph, (int)data.count, values);
+    Classes classes = classes_of(graph, axes_canonical(domain), ir_const(graph, 1), (int)data.count, values);
+    if (classes.axis->extent > MOST_CLASSES || classes.axis->extent == axes_size(domain))
+        return false;
+    for (long i = 0; i < data.count; i++)
+        values[i] = classes_compress(graph, &classes, values[i]);
+    expander.class = classes_node(graph, &classes);
+    expander.classes = classes.axis;
+    Expansion each = expand(expander, ir_replace(graph, node, (int)data.count, data.items, values));
+    Node *member = ir_binary(graph, OP_EQUAL, expander.class, ir_iota(graph, classes.axis));
+    for (long i = 0; i < each.count; i++) {
+        Summand summand = each.items[i];
+        summand.statistic = ir_where(graph, member, summand.statistic);
+        summand.summed = axes_union(graph, summand.summed, AXES(classes.axis));
+        add(graph, sum, summand);
+    }
+    return true;
 }
 
-/* An expression that takes only a few forms along the long axes has a natural parameter for each. */
+/* Any expression parts if its long data take only a few values. */
 static Expansion by_classes(const Expander *expander, Node *node) {
-    Graph *graph = expander->graph;
-    Axes domain = axes_common(node->axes, expander->long_axes);
     Nodes data = {0};
     Table seen = {0};
+    Expansion sum = {0};
     find_long_data(expander, node, &seen, &data);
-    bool narrow = true;
-    for (long i = 0; i < data.count; i++)
-        narrow &= axes_size(axes_minus(data.items[i]->axes, domain)) <= MOST_CLASSES;
-    if (!narrow)
-        return single(graph, node, ir_const(graph, 1));
-    evaluate_nodes(graph, (int)data.count, data.items);
-    Classes classes = classes_of(graph, domain, ir_const(graph, 1), (int)data.count, data.items);
-    if (!are_few(&classes))
-        return single(graph, node, ir_const(graph, 1));
-    Node *member = ir_binary(graph, OP_EQUAL, classes_node(graph, &classes), ir_iota(graph, classes.axis));
-    Expansion expansion = {0};
-    add(graph, &expansion, (Summand){member, classes_compress(graph, &classes, node), AXES(classes.axis)});
-    return expansion;
+    return expand_each_class(*expander, node, data, &sum)
+               ? sum
+               : single(expander->graph, node, ir_const(expander->graph, 1));
 }
 
 static bool varies(const Expander *expander, Expansion expansion) {
@@ -234,9 +247,12 @@ static Expansion expand_choice(Expander expander, Node *node) {
 static Expansion expand_sum(Expander expander, const Node *node) {
     Graph *graph = expander.graph;
     Expansion inner = expand(expander, node->operands[0]), sum = {0};
-    Axes fresh = axes_clone(graph, node->bound);
-    for (long i = 0; i < inner.count; i++)
-        add(graph, &sum, renamed(graph, inner.items[i], node->bound, fresh));
+    for (long i = 0; i < inner.count; i++) {
+        Summand summand = inner.items[i];
+        Axes shared = axes_common(node->bound, summand.statistic->axes);
+        summand.natural = ir_sum(graph, summand.natural, axes_minus(node->bound, shared));
+        add(graph, &sum, renamed(graph, summand, shared, axes_clone(graph, shared)));
+    }
     return sum;
 }
 
@@ -260,44 +276,13 @@ static Expansion expand_scatter(Expander expander, Node *node) {
 /* The data by which the node's unknowns are indexed along its long axes, as by a factor. */
 static Nodes long_indices(const Expander *expander, Node *node) {
     Nodes uses = variable_uses(expander->graph, node), indices = {0};
-    Axes domain = axes_common(node->axes, expander->long_axes);
     for (long u = 0; u < uses.count; u++)
         for (int i = 0; i < uses.items[u]->count; i++) {
             Node *index = uses.items[u]->operands[i];
-            if (!index->uses && index->op != OP_IOTA && index->axes.count &&
-                !axes_minus(index->axes, domain).count)
+            if (!index->uses && index->op != OP_IOTA && is_long(expander, index))
                 PUSH(expander->graph->context, indices, index);
         }
     return indices;
-}
-
-/* Expands the node once for all the values that those indices take, if they are few. */
-static bool expand_each_class(Expander expander, Node *node, Expansion *sum) {
-    Graph *graph = expander.graph;
-    Nodes indices = expander.class ? (Nodes){0} : long_indices(&expander, node);
-    if (!indices.count)
-        return false;
-    Node **values = COPY(graph->context, Node *, indices.items, indices.count);
-    evaluate_nodes(graph, (int)indices.count, values);
-    Axes domain = {0};
-    for (long i = 0; i < indices.count; i++)
-        domain = axes_union(graph, domain, indices.items[i]->axes);
-    Classes classes = classes_of(graph, domain, ir_const(graph, 1), (int)indices.count, values);
-    if (!are_few(&classes))
-        return false;
-    for (long i = 0; i < indices.count; i++)
-        values[i] = classes_compress(graph, &classes, values[i]);
-    expander.class = classes_node(graph, &classes);
-    expander.classes = classes.axis;
-    Expansion each = expand(expander, ir_replace(graph, node, (int)indices.count, indices.items, values));
-    Node *member = ir_binary(graph, OP_EQUAL, expander.class, ir_iota(graph, classes.axis));
-    for (long i = 0; i < each.count; i++) {
-        Summand summand = each.items[i];
-        summand.statistic = ir_where(graph, member, summand.statistic);
-        summand.summed = axes_union(graph, summand.summed, AXES(classes.axis));
-        add(graph, sum, summand);
-    }
-    return true;
 }
 
 static Expansion expand(Expander expander, Node *node) {
@@ -308,7 +293,7 @@ static Expansion expand(Expander expander, Node *node) {
         return single(graph, node, ir_const(graph, 1));
     Expansion each = {0};
     bool passes = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_SCATTER;
-    if (!passes && expand_each_class(expander, node, &each))
+    if (!passes && !expander.class && expand_each_class(expander, node, long_indices(&expander, node), &each))
         return each;
     switch (node->op) {
     case OP_ADD:
