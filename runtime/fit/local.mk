@@ -9,6 +9,7 @@ libtacit_a_SOURCES += \
     runtime/fit/result.h \
     runtime/fit/trace.c runtime/fit/trace.h
 
+check_PROGRAMS += tests/unit/iterate
 check_PROGRAMS += tests/unit/maximise
 check_PROGRAMS += tests/unit/maximise_climb
 

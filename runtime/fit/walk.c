@@ -8,6 +8,9 @@
 enum { STEPS_ON_OBJECTIVE = 4, STEPS_ON_SURROGATE = 8, DAMPED_TRIES = 10, EXACT_TRIES = 2 };
 static const double FIRST_REACH = 2, REACH_GROWTH = 3;
 
+/* A sweep that gains this share of the tolerance ends the walk at once; else it takes two idle rounds. */
+static const double IDLE_SHARE = 0.003;
+
 static void copy(const Walk *walk, double *to, const double *from) {
     memcpy(to, from, (size_t)walk->map->size * sizeof *to);
 }
@@ -184,7 +187,9 @@ static void advance_round(Walk *walk) {
     bool foreseen = count_steps(walk->map) == 1;
     if (walk->phase < (foreseen ? 1 : 2)) {
         copy(walk, walk->phase++ ? walk->middle : walk->origin, walk->here.point);
+        double before = walk->here.value;
         sweep(walk);
+        walk->converged = walk->here.value - before < IDLE_SHARE * walk->map->tolerance;
         return;
     }
     if (foreseen)

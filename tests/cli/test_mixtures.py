@@ -208,6 +208,17 @@ def test_rewordings_get_the_same_plan_and_objective() -> None:
         assert twin.objective == pytest.approx(expected.objective, abs=1e-3)
 
 
+def test_an_intercept_and_a_slope_are_solved_together() -> None:
+    model = write_model(
+        HEAD.replace("N, D", "N") + "data year[N]: real\ndata y[N]: real\nparam intercept[K]: real\nparam slope[K]: real\n"
+        "param noise: positive\nobserve y[n] ~ normal(intercept[z[n]] + slope[z[n]] * year[n], noise)\n"
+    )
+    near = fit(write_model(MIXTURES["regressions"].text), write_arrays(x=COVARIATE, y=RESPONSE))
+    far = fit(model, write_arrays(year=COVARIATE[:, 1] + 2000, y=RESPONSE))
+    assert far.objective == pytest.approx(near.objective, abs=1e-3)
+    assert_allclose(far["slope"], near["slope"][:, 1], atol=1e-3)
+
+
 def test_nested_binary_count_and_global_latents_match_their_joint_enumeration() -> None:
     model = write_model("""
         dim Row, Group

@@ -239,6 +239,8 @@ static Node *conjugate_maximum(const Solver *solver, double power) {
     Graph *graph = solver->graph;
     const Transform *transform = &solver->transform;
     Axes group = group_of(transform);
+    if (transform->support == SUPPORT_SIMPLEX && axes_size(group) == 1)
+        return ir_const(graph, 1);
     Node *first = ir_const(graph, 1), *unit = first, *corner[] = {ir_const(graph, 0), ir_const(graph, 0)};
     for (int i = 0; i < group.count; i++)
         first = ir_and(graph, first, ir_not(graph, ir_iota(graph, group.at[i])));
@@ -260,19 +262,110 @@ static Node *conjugate_maximum(const Solver *solver, double power) {
     return value_at(solver, total, count, near.measure, power);
 }
 
+/* `unknowns` are in terms of the solver's input. */
+static void differentiate(Solver *solver, Node *function, Definitions unknowns) {
+    Graph *graph = solver->graph;
+    solver->random = closed_bind(solver->plan, solver->current, solver->trial);
+    function = closed_bind(solver->plan, function, unknowns);
+    ir_optimise(graph, 1, &function);
+    ir_gradient(graph, function, ir_const(graph, 1), 1, &solver->input, &solver->gradient);
+}
+
+static Node *current_value(const Plan *plan, const Variable *variable) {
+    return ir_rename(plan->graph, variable_node(plan->graph, variable), variable->axes,
+                     closed_axes(plan, variable));
+}
+
+/* For each of `batch`, the axis among `axes` over the same dimension. It has fewer if one is lacking. */
+static Axes counterparts(Axes batch, Axes axes) {
+    Axes found = {0};
+    for (int b = 0; b < batch.count; b++)
+        for (int i = 0; i < axes.count && found.count == b; i++)
+            if (axes.at[i]->dim && axes.at[i]->dim == batch.at[b]->dim && !axes_has(found, axes.at[i]))
+                found.at[found.count++] = axes.at[i];
+    return found;
+}
+
+/* The coordinates of several real blocks end to end along `joint`, at each position of the dimensions that
+ * they all have. */
+typedef struct {
+    Axes batch;
+    Axis *joint;
+    Node *current;
+    Node **places; /* of each block's cells along `joint` */
+} Stack;
+
+static Stack stack_blocks(Plan *plan, long count, const Update *updates) {
+    Graph *graph = plan->graph;
+    Stack stack = {.places = NEW(plan->context, Node *, count), .current = ir_const(graph, 0)};
+    Axes first = closed_axes(plan, updates[0].variable);
+    for (int i = 0; i < first.count; i++) {
+        Axes wider = axes_union(graph, stack.batch, AXES(first.at[i]));
+        bool shared = true;
+        for (long u = 0; u < count; u++)
+            shared &= counterparts(wider, closed_axes(plan, updates[u].variable)).count == wider.count;
+        stack.batch = shared ? wider : stack.batch;
+    }
+    long size = 0, done = 0;
+    for (long u = 0; u < count; u++)
+        size += axes_size(updates[u].variable->axes) / axes_size(stack.batch);
+    stack.joint = axis_new(graph, "joint", size, NULL);
+    for (long u = 0; u < count; u++) {
+        Transform transform =
+            closed_transform(plan, coordinates_block(plan->coordinates, updates[u].variable));
+        Axes own = counterparts(stack.batch, transform.axes);
+        Classes cells = classes_each(graph, axes_minus(transform.axes, own), ir_const(graph, 1));
+        Node *index = ir_shift(graph, -(double)done, ir_iota(graph, stack.joint));
+        Node *value = transform_coordinates(graph, &transform, current_value(plan, updates[u].variable));
+        value = ir_gather(graph, ir_gather(graph, value, cells.domain, cells.representative),
+                          AXES(cells.axis), &index);
+        stack.current = ir_select(graph, ir_binary(graph, OP_LESS, index, ir_const(graph, 0)), stack.current,
+                                  ir_relabel(graph, value, own, stack.batch));
+        stack.places[u] = ir_shift(graph, (double)done, classes_node(graph, &cells));
+        done += cells.live;
+    }
+    return stack;
+}
+
+static Node *unstacked(Plan *plan, const Stack *stack, Node *coordinates, const Variable *variable,
+                       Node *place) {
+    Transform transform = closed_transform(plan, coordinates_block(plan->coordinates, variable));
+    coordinates =
+        ir_relabel(plan->graph, coordinates, stack->batch, counterparts(stack->batch, transform.axes));
+    return transform_value(plan->graph, &transform,
+                           ir_gather(plan->graph, coordinates, AXES(stack->joint), &place));
+}
+
+bool closed_jointly(Plan *plan, Node *function, long count, Update *updates, Definitions trial) {
+    Graph *graph = plan->graph;
+    Stack stack = stack_blocks(plan, count, updates);
+    Axes axes = axes_union(graph, stack.batch, AXES(stack.joint));
+    Solver solver = {plan,
+                     graph,
+                     trial,
+                     {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 1)},
+                     .input = ir_input(graph, "joint", axes),
+                     .current = stack.current};
+    Definitions unknowns = {0};
+    for (long u = 0; u < count; u++)
+        PUSH(plan->context, unknowns,
+             (Definition){updates[u].variable,
+                          unstacked(plan, &stack, solver.input, updates[u].variable, stack.places[u])});
+    differentiate(&solver, function, unknowns);
+    Node *maximum = quadratic_maximum(&solver);
+    for (long u = 0; u < count && maximum; u++)
+        updates[u].value = unstacked(plan, &stack, maximum, updates[u].variable, stack.places[u]);
+    return maximum != NULL;
+}
+
 Update closed_maximum(Plan *plan, Node *function, const Block *block, Definitions trial) {
     static const double powers[] = {1, -1, -2, 2};
-    Graph *graph = plan->graph;
     Variable *variable = block->variable;
-    Solver solver = {
-        .plan = plan, .graph = graph, .trial = trial, .transform = closed_transform(plan, block)};
-    graph->here = variable->location;
-    solver.input = ir_input(graph, variable->name, solver.transform.axes);
-    solver.current = ir_rename(graph, variable_node(graph, variable), variable->axes, solver.transform.axes);
-    solver.random = closed_bind(plan, solver.current, trial);
-    function = closed_bind(plan, function, (Definitions){&(Definition){variable, solver.input}, 1, 1});
-    ir_optimise(graph, 1, &function);
-    ir_gradient(graph, function, ir_const(graph, 1), 1, &solver.input, &solver.gradient);
+    plan->graph->here = variable->location;
+    Solver solver = {plan, plan->graph, trial, closed_transform(plan, block),
+                     .current = current_value(plan, variable)};
+    solver.input = ir_input(plan->graph, variable->name, solver.transform.axes);
+    differentiate(&solver, function, (Definitions){&(Definition){variable, solver.input}, 1, 1});
 
     Support support = solver.transform.support;
     Update update = {.variable = variable,

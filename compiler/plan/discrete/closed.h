@@ -23,5 +23,8 @@ Definitions closed_random_values(Plan *plan, Random *random);
 /* `function` is over the problems, and `trial` gives every variable in it a value that is not special. The
  * update's value is NULL if there is no closed form. */
 Update closed_maximum(Plan *plan, Node *function, const Block *block, Definitions trial);
+/* Replaces the updates of several real blocks by their joint maximum, if the function is quadratic in them
+ * all. */
+bool closed_jointly(Plan *plan, Node *function, long count, Update *updates, Definitions trial);
 
 #endif

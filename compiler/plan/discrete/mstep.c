@@ -120,21 +120,30 @@ static Definitions trial_values(const Deriver *deriver) {
     return trial;
 }
 
-/* Locations go first, so that spreads are measured about the new ones. */
+/* Locations go first, so that spreads are measured about the new ones. Taken in turn, an intercept and a
+ * slope would creep, so they are solved together where they can be. */
 static void add_updates(const Deriver *deriver, Node *expected, Variables exposed) {
     Plan *plan = deriver->plan;
     const Coordinates *coordinates = plan->coordinates;
     Definitions trial = trial_values(deriver), updated = {0};
-    for (long i = 0; i < 2 * coordinates->blocks.count; i++) {
-        const Block *block = coordinates->blocks.items[i % coordinates->blocks.count];
-        if ((block->transform.support == SUPPORT_REAL) != (i < coordinates->blocks.count) ||
-            block->variable->role != ROLE_PARAM || variables_find(exposed, block->variable) >= 0 ||
-            block_has_update(plan, block))
-            continue;
-        Update update = closed_maximum(plan, expected, block, trial);
-        if (!update.value)
-            continue;
-        update.value = closed_bind(plan, update.value, updated);
+    LIST(Update) updates = {0};
+    long together = 0;
+    for (int real = 1; real >= 0; real--) {
+        for (long b = 0; b < coordinates->blocks.count; b++) {
+            const Block *block = coordinates->blocks.items[b];
+            if ((block->transform.support == SUPPORT_REAL) != real || block->variable->role != ROLE_PARAM ||
+                variables_find(exposed, block->variable) >= 0 || block_has_update(plan, block))
+                continue;
+            Update update = closed_maximum(plan, expected, block, trial);
+            if (update.value)
+                PUSH(plan->context, updates, update);
+        }
+        if (real && updates.count > 1 && closed_jointly(plan, expected, updates.count, updates.items, trial))
+            together = updates.count;
+    }
+    for (long i = 0; i < updates.count; i++) {
+        Update update = updates.items[i];
+        update.value = i < together ? update.value : closed_bind(plan, update.value, updated);
         PUSH(plan->context, updated, (Definition){update.variable, update.value});
         sweep_update(plan, update);
     }
@@ -205,9 +214,9 @@ void mstep_derive(Plan *plan) {
         plan->terms.items[t].log = logs[t];
     for (long i = 0; i < deriver.probes.count; i++) {
         Node *natural = deriver.naturals.items[i], *statistic = sweep_gradient(plan, deriver.probes.items[i]);
-        expected = ir_add(
-            graph, expected,
-            ir_sum(graph, ir_mul(graph, statistic, natural), axes_minus(natural->axes, plan_problems(plan))));
+        expected = ir_add(graph, expected,
+                          ir_sum(graph, ir_binary(graph, OP_GATE, statistic, natural),
+                                 axes_minus(natural->axes, plan_problems(plan))));
     }
     bool alone = !sweeps->updates.count;
     add_updates(&deriver, expected, exposed);

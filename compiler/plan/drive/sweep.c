@@ -211,22 +211,27 @@ static bool move_point(void *self, long problem, int attempt, double *point) {
     return false;
 }
 
+static double value_at(const SweepMap *map, long problem, const double *point, double *scratch) {
+    return map->stages ? map->stage(map->self, 0, problem, 0, point, scratch)
+                       : map->slope(map->self, 0, problem, point, scratch);
+}
+
 static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, const char *collapses,
                         Summit *summit) {
     Plan *plan = sweeper->plan;
-    const SweepMap *map = &sweeper->whole->map;
+    const SweepMap *map = &(sweeper->sample ? sweeper->sample : sweeper->whole)->map;
     long problems = plan->coordinates->problems, size = map->size;
     double *points = COPY(plan->context, double, summit->point, problems *size);
     double *scratch = NEW(plan->context, double, size);
     hooks->tidy(plan, hooks->state, points);
     for (long problem = 0; problem < problems; problem++) {
         const double *point = points + problem * size;
-        double value = map->stages ? map->stage(map->self, 0, problem, 0, point, scratch)
-                                   : map->slope(map->self, 0, problem, point, scratch);
+        double value = value_at(map, problem, point, scratch);
+        double before = value_at(map, problem, summit->point + problem * size, scratch);
         double rounding = 1e-10;
         for (long i = 0; i < size; i++) /* a covariance at its floor leaves the total few digits */
             rounding = collapses[i] && point[i] <= map->lower[i] ? 1e-4 : rounding;
-        bool same = fabs(value - summit->value[problem]) <= rounding * (fabs(value) + 10);
+        bool same = fabs(value - before) <= rounding * (fabs(value) + 10);
         for (long i = 0; i < size && same; i++)
             summit->point[problem * size + i] = point[i];
     }

@@ -8,7 +8,7 @@ from ..measure import PEERS, Bench
 from ..simulate import clusters
 from ..table import Comparison, Entry
 
-CLUSTERS = 10
+CLUSTERS = 20
 
 
 def run(bench: Bench) -> Iterator[Comparison]:
