@@ -14,7 +14,9 @@ from scipy.special import expit, logsumexp, softmax
 
 RANDOM = np.random.default_rng(0)
 LABEL = RANDOM.choice(3, 240, p=[0.5, 0.3, 0.2])
-POINTS = RANDOM.normal(size=(240, 3)) @ np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 0.6]]) + 4 * np.eye(3)[LABEL]
+POINTS = (
+    RANDOM.normal(size=(240, 3)) @ np.array([[1, 0.5, 0], [0, 1, 0.3], [0, 0, 0.6]]) + 4 * np.eye(3)[LABEL]
+)
 COVARIATE = np.c_[np.ones(240), RANDOM.normal(2, 1, 240)]
 RESPONSE = (COVARIATE * np.array([[0, 2], [5, -1], [-6, 0]])[LABEL]).sum(1) + RANDOM.normal(0, 0.5, 240)
 EXPOSURE = RANDOM.uniform(0.5, 2, 240)
@@ -30,7 +32,9 @@ GAPS = np.where(RANDOM.random((240, 3)) < 0.08, np.nan, POINTS)
 
 HEAD = "dim N, D\ndim K = 3\nparam weight[K]: simplex\nlatent z[N] ~ categorical(weight)\n"
 CENTRED = HEAD + "data x[N, D]: real\nparam center[K, D]: real\n"
-FULL = CENTRED + "param spread[K, D, D]: covariance\nobserve x[n] ~ multi_normal(center[z[n]], spread[z[n]])\n"
+FULL = (
+    CENTRED + "param spread[K, D, D]: covariance\nobserve x[n] ~ multi_normal(center[z[n]], spread[z[n]])\n"
+)
 
 Values = Mapping[str, Array]
 
@@ -42,7 +46,10 @@ def plan_of(fitted: Fit) -> str:
 def agreement(fitted: Fit) -> float:
     """The share of true labels that the best matching of levels gets right."""
     found = fitted["z"]
-    return max(float((np.array(match)[found] == LABEL[: len(found)]).mean()) for match in itertools.permutations(range(3)))
+    return max(
+        float((np.array(match)[found] == LABEL[: len(found)]).mean())
+        for match in itertools.permutations(range(3))
+    )
 
 
 def normal_logs(x: Array, centers: Array, spreads: Any) -> Array:
@@ -61,7 +68,11 @@ def mixed_model_logs(p: Values) -> Array:
     logs = []
     for rows in np.eye(40, dtype=bool)[RAGGED].T:
         spread = p["sd"] ** 2 + p["noise"] ** 2 * np.eye(rows.sum())
-        logs.append(stats.multivariate_normal(cov=spread).logpdf(SLOPED[rows] - np.outer(p["slope"], COVARIATE[rows, 1])))
+        logs.append(
+            stats.multivariate_normal(cov=spread).logpdf(
+                SLOPED[rows] - np.outer(p["slope"], COVARIATE[rows, 1])
+            )
+        )
     return np.array(logs)
 
 
@@ -83,14 +94,18 @@ class Mixture:
 MIXTURES = {
     "full": Mixture(FULL, {"x": POINTS}, lambda p: normal_logs(POINTS, p["center"], p["spread"])),
     "tied, with priors": Mixture(
-        CENTRED.replace("simplex", "simplex ~ dirichlet(5)").replace("[K, D]: real", "[K, D]: real ~ normal(1, 2)")
+        CENTRED.replace("simplex", "simplex ~ dirichlet(5)").replace(
+            "[K, D]: real", "[K, D]: real ~ normal(1, 2)"
+        )
         + "param spread[D, D]: covariance ~ inverse_wishart(9, 20 * identity(D))\n"
         + "observe x[n] ~ multi_normal(center[z[n]], spread)\n",
         {"x": POINTS},
         lambda p: normal_logs(POINTS, p["center"], [p["spread"]] * 3),
-        prior=lambda p: stats.dirichlet.logpdf(p["weight"] / p["weight"].sum(), [5] * 3)
-        + stats.norm.logpdf(p["center"], 1, 2).sum()
-        + stats.invwishart.logpdf(p["spread"], 9, 20 * np.eye(3)),
+        prior=lambda p: (
+            stats.dirichlet.logpdf(p["weight"] / p["weight"].sum(), [5] * 3)
+            + stats.norm.logpdf(p["center"], 1, 2).sum()
+            + stats.invwishart.logpdf(p["spread"], 9, 20 * np.eye(3))
+        ),
     ),
     "diagonal, with gaps": Mixture(
         CENTRED + "param sd[K, D]: positive\nobserve x[n, d] ~ normal(center[z[n], d], sd[z[n], d])\n",
@@ -98,7 +113,8 @@ MIXTURES = {
         lambda p: np.nansum(stats.norm.logpdf(GAPS[:, None], p["center"], p["sd"]), axis=2),
     ),
     "spherical": Mixture(
-        CENTRED + "param precision[K]: positive\nobserve x[n] ~ normal(center[z[n]], 1 / sqrt(precision[z[n]]))\n",
+        CENTRED
+        + "param precision[K]: positive\nobserve x[n] ~ normal(center[z[n]], 1 / sqrt(precision[z[n]]))\n",
         {"x": POINTS},
         lambda p: stats.norm.logpdf(POINTS[:, None], p["center"], p["precision"][:, None] ** -0.5).sum(2),
     ),
@@ -117,7 +133,8 @@ MIXTURES = {
         prior=lambda p: stats.gamma.logpdf(p["rate"], 3, scale=0.5).sum(),
     ),
     "latent classes": Mixture(
-        HEAD + "data y[N, D]: binary\nparam p[K, D]: probability ~ beta(2, 2)\nobserve y[n] ~ bernoulli(p[z[n]])\n",
+        HEAD + "data y[N, D]: binary\nparam p[K, D]: probability ~ beta(2, 2)\n"
+        "observe y[n] ~ bernoulli(p[z[n]])\n",
         {"y": ANSWERS},
         lambda p: stats.bernoulli.logpmf(ANSWERS[:, None], p["p"]).sum(2),
         prior=lambda p: stats.beta.logpdf(p["p"], 2, 2).sum(),
@@ -126,7 +143,9 @@ MIXTURES = {
         HEAD + "data y[N, D]: positive\nparam shape[K]: positive\nparam rate[K, D]: positive\n"
         "observe y[n, d] ~ gamma(shape[z[n]], rate[z[n], d])\n",
         {"y": np.exp(POINTS / 2)},
-        lambda p: stats.gamma.logpdf(np.exp(POINTS / 2)[:, None], p["shape"][:, None], scale=1 / p["rate"]).sum(2),
+        lambda p: stats.gamma.logpdf(
+            np.exp(POINTS / 2)[:, None], p["shape"][:, None], scale=1 / p["rate"]
+        ).sum(2),
         "some with L-BFGS steps",
     ),
     "heavy tails": Mixture(
@@ -160,7 +179,9 @@ MIXTURES = {
         CENTRED + "param loading[K, D]: real\nparam noise: positive\nlatent u[N] ~ normal(0, 1)\n"
         "observe x[n, d] ~ normal(center[z[n], d] + loading[z[n], d] * u[n], noise)\n",
         {"x": POINTS},
-        lambda p: normal_logs(POINTS, p["center"], [np.outer(w, w) + p["noise"] ** 2 * np.eye(3) for w in p["loading"]]),
+        lambda p: normal_logs(
+            POINTS, p["center"], [np.outer(w, w) + p["noise"] ** 2 * np.eye(3) for w in p["loading"]]
+        ),
         "",
     ),
 }
@@ -183,16 +204,22 @@ def test_a_mixture_is_at_a_maximum_of_the_enumerated_objective(name: str) -> Non
             change = random.normal(0, 2e-3, fitted[param].shape)
             change = change + np.swapaxes(change, -1, -2) if param == "spread" else change
             for sign in (1, -1):
-                assert mixture.objective({**fitted.values, param: fitted[param] * (1 + sign * change)}) < best + 1e-4
+                assert (
+                    mixture.objective({**fitted.values, param: fitted[param] * (1 + sign * change)})
+                    < best + 1e-4
+                )
 
 
 def test_rewordings_get_the_same_plan_and_objective() -> None:
     plain = MIXTURES["diagonal, with gaps"].text
     own = plain.replace("normal(", "bell(") + (
-        "dist bell(m, s): real {\n logpdf(v) = (2 * v * m - m^2 - v * v) / (2 * s * s) - log(s * sqrt(2 * pi))\n}\n"
+        "dist bell(m, s): real {\n"
+        "logpdf(v) = (2 * v * m - m^2 - v * v) / (2 * s * s) - log(s * sqrt(2 * pi))\n}\n"
     )
     turned = plain.replace("x[N, D]", "x[D, N]").replace("x[n, d]", "x[d, n]")
-    long = plain.replace("data x[N, D]", "dim Row\ndata point[Row]: N\ndata feature[Row]: D\ndata x[Row]").replace(
+    long = plain.replace(
+        "data x[N, D]", "dim Row\ndata point[Row]: N\ndata feature[Row]: D\ndata x[Row]"
+    ).replace(
         "x[n, d] ~ normal(center[z[n], d], sd[z[n], d])",
         "x[i] ~ normal(center[z[point[i]], feature[i]], sd[z[point[i]], feature[i]])",
     )
@@ -210,7 +237,8 @@ def test_rewordings_get_the_same_plan_and_objective() -> None:
 
 def test_an_intercept_and_a_slope_are_solved_together() -> None:
     model = write_model(
-        HEAD.replace("N, D", "N") + "data year[N]: real\ndata y[N]: real\nparam intercept[K]: real\nparam slope[K]: real\n"
+        HEAD.replace("N, D", "N")
+        + "data year[N]: real\ndata y[N]: real\nparam intercept[K]: real\nparam slope[K]: real\n"
         "param noise: positive\nobserve y[n] ~ normal(intercept[z[n]] + slope[z[n]] * year[n], noise)\n"
     )
     near = fit(write_model(MIXTURES["regressions"].text), write_arrays(x=COVARIATE, y=RESPONSE))
@@ -240,7 +268,9 @@ def test_nested_binary_count_and_global_latents_match_their_joint_enumeration() 
 
     def joint(step: float) -> Array:
         logs = np.log((regime + 1) / 6) + stats.bernoulli.logpmf(opened, 0.2 + 0.25 * regime[:, None]).sum(1)
-        rows = stats.binom.logpmf(hits, 2, 0.2 + 0.5 * opened[:, group]) + stats.norm.logpdf(y, step * hits, 0.7)
+        rows = stats.binom.logpmf(hits, 2, 0.2 + 0.5 * opened[:, group]) + stats.norm.logpdf(
+            y, step * hits, 0.7
+        )
         return np.asarray(logs + rows.sum(1))
 
     step = float(fitted["step"])
@@ -310,7 +340,9 @@ def test_threads_units_offsets_and_starts_do_no_harm() -> None:
     assert objectives == sorted(objectives)
     far = (POINTS * [1e-3, 1, 1e3] + [10, 1e4, 1e7]).astype(np.float32)
     near = (far.astype(float) - [10, 1e4, 1e7]) / [1e-3, 1, 1e3]
-    assert fit(model, write_arrays(x=far)).objective == pytest.approx(fit(model, write_arrays(x=near)).objective, abs=1e-3)
+    assert fit(model, write_arrays(x=far)).objective == pytest.approx(
+        fit(model, write_arrays(x=near)).objective, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("column", [np.full(240, 7.0), POINTS[:, 0]], ids=["dead", "twice"])
@@ -355,7 +387,8 @@ def test_held_out_rows_are_scored_predicted_and_choose_the_size() -> None:
     row = int(np.argmax(np.isnan(GAPS).sum(1) == 1))
     seen = ~np.isnan(GAPS[row])
     means = [
-        center[~seen] + spread[~seen][:, seen] @ np.linalg.solve(spread[seen][:, seen], GAPS[row, seen] - center[seen])
+        center[~seen]
+        + spread[~seen][:, seen] @ np.linalg.solve(spread[seen][:, seen], GAPS[row, seen] - center[seen])
         for center, spread in zip(fitted["center"], fitted["spread"], strict=True)
     ]
     assert_allclose(new["x"][row, ~seen], softmax(gapped[row]) @ np.array(means), atol=1e-6)

@@ -33,23 +33,55 @@ typedef struct {
     Classes rows;
 } Gaps;
 
-static Node *across(Graph *graph, Node *vector, const Term *term) {
-    return ir_relabel(graph, vector, AXES(term->event), AXES(term->second));
+/* Matrices are over a row axis and a column axis, and vectors over the first of those. */
+static Node *across(Graph *graph, Node *vector, Axes matrix) {
+    return ir_relabel(graph, vector, AXES(matrix.at[0]), AXES(matrix.at[1]));
 }
 
-static Node *times(Graph *graph, Node *matrix, Node *vector, const Term *term) {
-    return ir_sum(graph, ir_mul(graph, matrix, across(graph, vector, term)), AXES(term->second));
+static Node *times(Graph *graph, Node *a, Node *vector, Axes matrix) {
+    return ir_sum(graph, ir_mul(graph, a, across(graph, vector, matrix)), AXES(matrix.at[1]));
 }
 
-static Node *inverse(Graph *graph, Node *matrix, const Term *term, Node **log_root) {
-    Node *root = ir_cholesky(graph, matrix, term->event, term->second), *own = ir_iota(graph, term->event);
-    *log_root =
-        ir_sum(graph, ir_log(graph, ir_gather(graph, root, AXES(term->second), &own)), AXES(term->event));
-    root = ir_lower_inverse(graph, root, term->event, term->second);
-    Axis *inner = axis_clone(graph, term->event);
-    Node *left = ir_relabel(graph, root, AXES(term->event, term->second), AXES(inner, term->event));
-    return ir_sum(graph, ir_mul(graph, left, ir_relabel(graph, root, AXES(term->event), AXES(inner))),
-                  AXES(inner));
+static Node *diagonal(Graph *graph, Node *a, Axes matrix) {
+    return ir_relabel(graph, a, AXES(matrix.at[1]), AXES(matrix.at[0]));
+}
+
+static Node *inverse(Graph *graph, Node *a, Axes matrix, Node **log_root) {
+    Axis *row = matrix.at[0], *inner = axis_clone(graph, row);
+    Node *root = ir_cholesky(graph, a, row, matrix.at[1]);
+    *log_root = ir_sum(graph, ir_log(graph, diagonal(graph, root, matrix)), AXES(row));
+    root = ir_lower_inverse(graph, root, row, matrix.at[1]);
+    Node *left = ir_relabel(graph, root, matrix, AXES(inner, row));
+    return ir_sum(graph, ir_mul(graph, left, ir_relabel(graph, root, AXES(row), AXES(inner))), AXES(inner));
+}
+
+/* Each pattern's missing coordinates, listed along as many slots as the widest needs. All are data. */
+typedef struct {
+    Axes patterns, matrix;
+    Node *pattern;           /* of each row */
+    Node *slot;              /* of each pattern's coordinates */
+    Node *coordinate, *used; /* of each pattern's slots */
+} Slots;
+
+static Slots list_gaps(const Gaps *gaps) {
+    Graph *graph = gaps->graph;
+    Axis *event = gaps->term->event;
+    Node *missing = evaluate_node(graph, classes_compress(graph, &gaps->rows, gaps->missing));
+    Classes patterns = classes_of(graph, AXES(gaps->rows.axis), ir_const(graph, 1), 1, &missing);
+    Node *absent = classes_compress(graph, &patterns, missing), *count = ir_sum(graph, absent, AXES(event));
+    Axis *row = axis_new(
+        graph, "gap", (long)evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, count, count->axes)), NULL);
+    Slots slots = {AXES(patterns.axis), AXES(row, axis_clone(graph, row)),
+                   .pattern = classes_node(graph, &patterns)};
+    slots.slot = evaluate_node(graph, ir_shift(graph, -1, ir_cumsum(graph, absent, event)));
+    slots.coordinate = evaluate_node(graph, ir_scatter(graph, ir_where(graph, absent, ir_iota(graph, event)),
+                                                       AXES(event), AXES(row), &slots.slot));
+    slots.used = evaluate_node(graph, ir_binary(graph, OP_LESS, ir_iota(graph, row), count));
+    return slots;
+}
+
+static Node *by_row(Graph *graph, const Slots *slots, Node *node) {
+    return ir_gather(graph, node, slots->patterns, &slots->pattern);
 }
 
 static Node *at_level(const Gaps *gaps, Node *node) {
@@ -68,27 +100,31 @@ static Node *in_place(const Gaps *gaps, Node *node) {
 static Node *difference(const Gaps *gaps, Moments *filling) {
     Graph *graph = gaps->graph;
     const Term *term = gaps->term;
-    Node *missing = evaluate_node(graph, classes_compress(graph, &gaps->rows, gaps->missing));
-    Classes patterns = classes_of(graph, AXES(gaps->rows.axis), ir_const(graph, 1), 1, &missing);
-    Node *pattern = classes_node(graph, &patterns), *absent = classes_compress(graph, &patterns, missing);
+    Slots slots = list_gaps(gaps);
+    Axes whole = AXES(term->event, term->second), part = slots.matrix, along = AXES(part.at[0]);
 
-    Node *log_root, *precision = inverse(graph, at_level(gaps, term->covariance), term, &log_root);
+    Node *log_root, *precision = inverse(graph, at_level(gaps, term->covariance), whole, &log_root);
     Node *mean = classes_compress(graph, &gaps->rows, at_level(gaps, term->mean));
-    Node *pull = local_natural(gaps->plan, times(graph, precision, ir_sub(graph, mean, gaps->centre), term));
+    Node *pull = local_natural(gaps->plan, times(graph, precision, ir_sub(graph, mean, gaps->centre), whole));
     precision = local_natural(gaps->plan, precision);
-    Node *identity = ir_binary(graph, OP_EQUAL, ir_iota(graph, term->event), ir_iota(graph, term->second));
-    Node *block = ir_select(graph, ir_and(graph, absent, across(graph, absent, term)), precision, identity);
-    Node *spread = ir_gather(graph, inverse(graph, block, term, &log_root), AXES(patterns.axis), &pattern);
+    Node *cell[] = {slots.coordinate, across(graph, slots.coordinate, part)};
+    Node *block =
+        ir_select(graph, ir_and(graph, slots.used, across(graph, slots.used, part)),
+                  ir_gather(graph, precision, whole, cell),
+                  ir_binary(graph, OP_EQUAL, ir_iota(graph, part.at[0]), ir_iota(graph, part.at[1])));
+    Node *spread = by_row(graph, &slots, inverse(graph, block, part, &log_root));
 
     Node *seen = ir_where(graph, ir_not(graph, gaps->missing), ir_sub(graph, term->value, gaps->centre));
-    seen = classes_compress(graph, &gaps->rows, seen);
-    Node *push = ir_where(graph, missing, ir_sub(graph, pull, times(graph, precision, seen, term)));
-    Node *shift = times(graph, spread, push, term), *own = ir_iota(graph, term->event);
-    *filling =
-        (Moments){in_place(gaps, shift), in_place(gaps, ir_gather(graph, spread, AXES(term->second), &own))};
-    Node *twice = ir_add(graph, ir_mul(graph, push, shift), ir_scale(graph, log(2 * M_PI), missing));
-    return in_place(gaps, ir_sub(graph, ir_scale(graph, 0.5, ir_sum(graph, twice, AXES(term->event))),
-                                 ir_gather(graph, log_root, AXES(patterns.axis), &pattern)));
+    Node *push =
+        ir_sub(graph, pull, times(graph, precision, classes_compress(graph, &gaps->rows, seen), whole));
+    Node *used = by_row(graph, &slots, slots.used), *coordinate = by_row(graph, &slots, slots.coordinate);
+    push = ir_where(graph, used, ir_gather(graph, push, AXES(term->event), &coordinate));
+    Node *shift = times(graph, spread, push, part), *slot = by_row(graph, &slots, slots.slot);
+    *filling = (Moments){in_place(gaps, ir_gather(graph, shift, along, &slot)),
+                         in_place(gaps, ir_gather(graph, diagonal(graph, spread, part), along, &slot))};
+    Node *twice = ir_add(graph, ir_mul(graph, push, shift), ir_scale(graph, log(2 * M_PI), used));
+    return in_place(gaps, ir_sub(graph, ir_scale(graph, 0.5, ir_sum(graph, twice, along)),
+                                 by_row(graph, &slots, log_root)));
 }
 
 /* Only a prediction of the term's own values reads its noise, and that once for each cell. */

@@ -11,6 +11,7 @@
 enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
 /* Flops for one sweep: of one problem, and of all the starts of every problem. */
 static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
+static const double LEAST_FLOPS = 1e6; /* what making a start costs, spread over its sweeps */
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
  * starts take a sample, passes are dear and estimates fine already. */
 static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 4e-6;
@@ -166,7 +167,7 @@ static int default_starts(const Plan *plan, const Stages *stages) {
     }
     if (all_given || plan->sweeps->starts)
         return all_given && !plan->sweeps->starts ? 1 : plan->sweeps->starts;
-    double affordable = FOR_STARTS / (stages->flops * (double)coordinates->problems);
+    double affordable = FOR_STARTS / ((stages->flops + LEAST_FLOPS) * (double)coordinates->problems);
     if (symmetric)
         return (int)fmax(FEWEST_STARTS, fmin(affordable, MOST_STARTS));
     return (int)fmax(1, fmin(affordable / MOST_STARTS, coordinates_designed_starts(coordinates)));
