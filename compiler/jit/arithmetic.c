@@ -207,7 +207,7 @@ LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total
 }
 
 /* Each round packs two vectors into one by combining neighbouring lanes, so many share the work. */
-void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors) {
+void emit_fold_lanes(const Writer *writer, Op reduction, int count, int run, LLVMValueRef *vectors) {
     LLVMValueRef packed[MAX_COPIES];
     memcpy((void *)packed, (void *)vectors, (size_t)count * sizeof(LLVMValueRef));
     for (int width = writer->lanes, left = count; width > 1; width /= 2, left = (left + 1) / 2)
@@ -216,7 +216,11 @@ void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef
             LLVMValueRef even = pick(writer, a, b, writer->lanes, 0, 2);
             packed[i / 2] = emit_combine(writer, reduction, even, pick(writer, a, b, writer->lanes, 1, 2));
         }
-    for (int i = 0; i < count; i++)
-        vectors[i] = LLVMBuildExtractElement(writer->builder, packed[i / writer->lanes],
-                                             emit_integer(writer, i % writer->lanes), "");
+    for (int i = 0; i < count; i += run) {
+        LLVMValueRef first = packed[i / writer->lanes], last = packed[(i + run - 1) / writer->lanes];
+        int lane = i % writer->lanes;
+        vectors[i] = run > 1
+                         ? pick(writer, first, last, run, lane, 1)
+                         : LLVMBuildExtractElement(writer->builder, first, emit_integer(writer, lane), "");
+    }
 }

@@ -214,16 +214,23 @@ static void add_term(Nest *nest, int copy) {
     nest->totals[copy] = kernel->lane == NONE ? next : emit_widen(writer, next);
 }
 
-/* The total, or the identity if a block that moved back has accumulated this copy already. */
-static LLVMValueRef unless_repeated(const Nest *nest, int copy) {
+/* The total, or the identity where a block that moved back has accumulated it already. A vector across the
+ * last outer loop holds that loop's copies. */
+static LLVMValueRef unless_repeated(const Nest *nest, const Writer *writer, int copy, bool across) {
     LLVMValueRef total = nest->totals[copy];
     for (int i = 0; i < nest->kernel->outer_count; i++) {
         const Cursor *cursor = &nest->cursors[i];
         if (cursor->start == cursor->counter)
             continue;
-        LLVMValueRef position = plus(nest, cursor->start, copy_along(nest, copy, i));
-        LLVMValueRef repeated = LLVMBuildICmp(nest->builder, LLVMIntSLT, position, cursor->counter, "");
-        total = LLVMBuildSelect(nest->builder, repeated, identity(nest), total, "");
+        LLVMValueRef places = emit_integer(writer, copy_along(nest, copy, i));
+        LLVMValueRef back = LLVMBuildSub(nest->builder, cursor->counter, cursor->start, "");
+        if (across && i == nest->kernel->outer_count - 1) {
+            places = emit_ramp(writer->integer, writer->lanes, 0, 1);
+            back = emit_widen(writer, back);
+        }
+        total = LLVMBuildSelect(nest->builder, LLVMBuildICmp(nest->builder, LLVMIntSLT, places, back, ""),
+                                emit_number_like(writer, total, reduction_identity(nest->kernel->reduction)),
+                                total, "");
     }
     return total;
 }
@@ -231,15 +238,21 @@ static LLVMValueRef unless_repeated(const Nest *nest, int copy) {
 static void write_totals(Nest *nest) {
     const Kernel *kernel = nest->kernel;
     bool folds = kernel->lane >= kernel->outer_count;
+    int run = kernel_run(kernel);
+    Writer writer = *nest->writer;
     if (folds)
-        emit_fold_lanes(nest->writer, kernel->reduction, nest->copies, nest->totals);
-    for (int copy = 0; copy < nest->copies; copy++) {
+        emit_fold_lanes(&writer, kernel->reduction, nest->copies, run, nest->totals);
+    if (run > 1)
+        writer.lanes = run;
+    for (int copy = 0; copy < nest->copies; copy += run) {
         Value target = *value_of(nest, kernel->target, copy);
+        target.consecutive |= run > 1;
         LLVMValueRef mask = folds ? NULL : mask_of(nest, copy);
         if (kernel->accumulates)
-            emit_update(nest->writer, kernel->reduction, target, unless_repeated(nest, copy), mask);
+            emit_update(&writer, kernel->reduction, target, unless_repeated(nest, &writer, copy, run > 1),
+                        mask);
         else
-            emit_store(nest->writer, target, nest->totals[copy], kernel->padded ? NULL : mask);
+            emit_store(&writer, target, nest->totals[copy], kernel->padded ? NULL : mask);
     }
 }
 

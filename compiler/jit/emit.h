@@ -45,8 +45,9 @@ LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_number_like(const Writer *writer, LLVMValueRef model, double number);
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term);
-/* Replaces each vector by the reduction of its lanes. */
-void emit_fold_lanes(const Writer *writer, Op reduction, int count, LLVMValueRef *vectors);
+/* Replaces each vector by the reduction of its lanes; or, if `run` is above 1, the first of each run of that
+ * many by a short vector of their reductions. */
+void emit_fold_lanes(const Writer *writer, Op reduction, int count, int run, LLVMValueRef *vectors);
 LLVMValueRef emit_widen(const Writer *writer, LLVMValueRef value);
 /* The constant vector first, first + step, ... of `count` integers or reals. */
 LLVMValueRef emit_ramp(LLVMTypeRef type, int count, int first, int step);

@@ -46,6 +46,8 @@ static double estimate(const Statement *statement, double flops) {
     if (copies > 1 && loads + arithmetic > MAX_BODY)
         return INFINITY;
     double cycles = MAX(MAX(loads, arithmetic) / 2, LATENCY) + loads / 8 + 1;
+    if (kernel->lane >= kernel->outer_count && kernel_run(kernel) % 4) /* its totals are written in pieces */
+        waste *= 1.05;
     /* Code takes time to compile, so each copy must earn its place. */
     return waste * cycles / copies * (1 + copies * MIN(0.1, JAM_FLOPS / 8.0 / flops));
 }

@@ -10,6 +10,13 @@ int kernel_copies(const Kernel *kernel, unsigned varies) {
     return copies;
 }
 
+int kernel_run(const Kernel *kernel) {
+    const Instruction *target = &kernel->instructions.items[kernel->target];
+    bool contiguous = target->action == DO_ADVANCE && target->loop != NONE &&
+                      target->loop == kernel->outer_count - 1 && target->quantity.constant == 1;
+    return contiguous && kernel->lane >= kernel->outer_count ? kernel->loops[target->loop].jam : 1;
+}
+
 bool op_is_call(Op op) { return (op >= OP_EXP && op <= OP_TRIGAMMA) || op == OP_POW; }
 
 int op_cost(Op op) {

@@ -79,6 +79,9 @@ typedef struct {
 
 /* The number of side-by-side copies of a value that varies over these loops. */
 int kernel_copies(const Kernel *kernel, unsigned varies);
+/* The number of neighbouring cells that a reduction over the lane loop writes at once; 1 for any other
+ * kernel. */
+int kernel_run(const Kernel *kernel);
 void kernel_print(Context *context, Text *text, const Kernel *kernel);
 /* The cost of an operation, in additions. */
 int op_cost(Op op);

@@ -144,21 +144,24 @@ TARGET static void NAME(synthesise)(const Transform *transform, const Cell *root
     }
 }
 
-/* One vector of channels of one sequence, strip by strip. What overlaps the next strip is carried into it. */
+/* Strips `begin` to `end` of one vector of channels of one sequence. What overlaps the next strip is carried
+ * into it, so a sum over blocks starts early enough to have the same bits wherever it begins. */
 TARGET static void NAME(transform_sequence)(const Transform *transform, const Cell *roots,
-                                            const Signal *signal, Cell *spectrum, long sequence,
-                                            long channel) {
+                                            const Signal *signal, Cell *spectrum, long sequence, long channel,
+                                            long begin, long end) {
     const Framing *framing = &transform->framing;
     long width = spectrum_width(transform->shape);
     long span = framing_strip(framing), blocks = framing_strip_blocks(framing), dilation = framing->dilation;
     long advance = blocks * framing->hop * dilation;
     Rows rows = {.count = MIN(WIDTH, transform->shape.channels - channel), .step = signal->step};
-    Cell *row = spectrum + sequence * framing_rows(framing) * 2 * width + channel;
+    long start = transform->transposed ? MAX(begin - (span - 1) / advance, 0) : begin;
+    Cell *row =
+        spectrum + (sequence * framing_rows(framing) + start * (blocks * dilation / 2)) * 2 * width + channel;
     for (long i = 0; i < rows.count; i++)
         rows.at[i] = (Cell *)signal->cells + box_offset(&signal->sequences, sequence) +
                      box_offset(&signal->channels, channel + i);
     _Alignas(Complex) Vector strip[span];
-    for (long block = 0, first = 0, kept = 0; block < framing->blocks; block += blocks, first += advance) {
+    for (long at = start, first = start * advance, kept = 0; at < end; at++, first += advance) {
         long present = MAX(MIN(span, framing->length - first), 0);
         for (long i = 0; i < kept; i++)
             strip[i] = strip[i + advance];
@@ -175,9 +178,9 @@ TARGET static void NAME(transform_sequence)(const Transform *transform, const Ce
             else
                 NAME(analyse)(transform, roots, real, imaginary, row);
         }
-        if (transform->transposed)
+        if (transform->transposed && at >= begin)
             NAME(out_of_lanes)(strip, WIDTH, &rows, first,
-                               block + blocks < framing->blocks ? MIN(advance, present) : present);
+                               (at + 1) * blocks < framing->blocks ? MIN(advance, present) : present);
         kept = span - advance;
     }
 }
@@ -193,10 +196,15 @@ static void NAME(transform)(const Transform *transform, const Signal *signal, vo
     for (long i = 0; i < 2 * shape.frequencies; i++)
         roots[i] = (Cell)transform->roots[i];
     long vectors = spectrum_width(shape) / WIDTH,
-         tasks = shape.rows / framing_rows(&transform->framing) * vectors;
+         lines = shape.rows / framing_rows(&transform->framing) * vectors;
+    long strips = transform->framing.blocks / framing_strip_blocks(&transform->framing);
+    long parts = MIN(strips, lines % threads && lines < 4L * threads ? threads : 1);
 #pragma omp parallel for schedule(static) num_threads(threads) if (spectrum_cells(shape) > PARALLEL_CELLS)
-    for (long task = 0; task < tasks; task++)
-        NAME(transform_sequence)(transform, roots, signal, spectrum, task / vectors, task % vectors * WIDTH);
+    for (long task = 0; task < lines * parts; task++) {
+        long line = task / parts, part = task % parts;
+        NAME(transform_sequence)(transform, roots, signal, spectrum, line / vectors, line % vectors * WIDTH,
+                                 strips * part / parts, strips * (part + 1) / parts);
+    }
     if (!transform->transposed)
         NAME(clear_padding)(shape, spectrum);
 }
