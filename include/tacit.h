@@ -47,6 +47,11 @@ TacitStatus tacit_predict(TacitJob *job, const char *fit);
 TacitStatus tacit_score(TacitJob *job, const char *fit);
 /* `fit` may be a data file too, and `target` is FILE:KEY. */
 TacitStatus tacit_decode(TacitJob *job, const char *fit, const char *name, const char *target);
+/* `source` is a model or a fit. */
+TacitStatus tacit_simulate(TacitJob *job, const char *source);
+TacitStatus tacit_verify(TacitJob *job, const char *fit);
+/* Writes NAME.tacit. `example` may be NULL; a NULL `name` lists the examples. */
+TacitStatus tacit_new(TacitJob *job, const char *name, const char *example);
 TacitStatus tacit_version(TacitJob *job);
 
 /* What the command produced, and its errors and warnings. Both are lines of UTF-8 with control characters

@@ -1,12 +1,14 @@
 #!/bin/sh
-# Writes the C file that holds the given Tacit files: embed.sh FILE... > library.c
+# Writes the C file that holds the given Tacit files: embed.sh HEADER NAME FILE... > NAME.c
 set -eu
-echo '#include "stdlib/library.h"'
-echo 'const Source library_sources[] = {'
+name=$2
+echo "#include \"$1\""
+echo "const Source ${name}_sources[] = {"
+shift 2
 for file in "$@"; do
-    echo "{\"stdlib/$(basename "$file")\","
+    echo "{\"$(basename "$(dirname "$file")")/$(basename "$file")\","
     sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' "$file"
     echo ", $(wc -c <"$file"), true},"
 done
 echo '};'
-echo 'const int library_source_count = COUNT_OF(library_sources);'
+echo "const int ${name}_source_count = COUNT_OF(${name}_sources);"

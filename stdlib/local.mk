@@ -6,4 +6,5 @@ CLEANFILES += stdlib/library.c
 EXTRA_DIST += stdlib/embed.sh $(LIBRARY_FILES)
 
 stdlib/library.c: $(srcdir)/stdlib/embed.sh $(LIBRARY_FILES)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SHELL) $(srcdir)/stdlib/embed.sh $(LIBRARY_FILES) >$@.tmp && mv $@.tmp $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	$(SHELL) $(srcdir)/stdlib/embed.sh stdlib/library.h library $(LIBRARY_FILES) >$@.tmp && mv $@.tmp $@

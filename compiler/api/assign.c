@@ -1,6 +1,9 @@
 #include "compiler/api/assign.h"
 
 #include "compiler/api/job.h"
+#include "compiler/api/stack.h"
+#include "runtime/io/labels.h"
+#include "runtime/io/npz.h"
 
 #include <math.h>
 #include <string.h>
@@ -216,15 +219,28 @@ static bool sizes_agree(const Variable *variable, const Value *value) {
     return !levels || levels->size == value->levels->size || both_labelled(levels, value->levels);
 }
 
-static void start_from_fit(Context *context, Model *model, const char *directory) {
-    const FitRecord *record = fit_record_load(context, directory, true);
-    model->earlier = record->values.items;
-    model->earlier_count = record->values.count;
+/* Of a fit made with --by, the values of the study's own label. */
+static Values earlier_values(const Study *study, const FitRecord *record) {
+    const Value *objective = fit_record_find(record, "objective");
+    const Dim *labels = objective && objective->estimate.rank == 1 ? objective->dims[0] : NULL;
+    if (!study->label || !labels || !labels->labels ||
+        strcmp(labels->name, document_string(record->info, "by")) != 0)
+        return (Values){record->values.items, record->values.count, 0};
+    LabelIndex index = label_index_of(study->context, labels->labels, labels->size);
+    long label = label_index_find(study->context, &index, study->label);
+    return label < 0 ? (Values){0} : stack_part(study->context, record, label, NULL);
+}
+
+static void start_from_fit(const Study *study, Model *model, const char *directory) {
+    Context *context = study->context;
+    Values values = earlier_values(study, fit_record_load(context, directory, true));
+    model->earlier = values.items;
+    model->earlier_count = values.count;
     for (long i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
         if (variable->held)
             continue;
-        const Value *value = assign_source(variable, record->values.items, record->values.count);
+        const Value *value = assign_source(variable, values.items, values.count);
         Carried carried = value && sizes_agree(variable, value) ? assign_carry(context, variable, value, true)
                                                                 : (Carried){0};
         if (carried.numbers && !carried.grown)
@@ -236,21 +252,113 @@ static void start_from_fit(Context *context, Model *model, const char *directory
     }
 }
 
-void assign_options(const Study *study, Model *model) {
+void assign_held(const Study *study, Model *model) {
     Context *context = study->context;
     for (long i = 0; i < study->declarations->held.count; i++) {
         Setting setting = study->declarations->held.items[i];
         Variable *variable = find_variable(context, model, "set", setting.name);
         variable->held = read_value(study, variable, "set", setting.value);
     }
+}
+
+static void apply_starts(const Study *study, Model *model) {
+    Context *context = study->context;
     for (long i = 0; i < study->options.init.count; i++) {
         const char *start = study->options.init.items[i];
         if (!strchr(start, '=') || access(start, F_OK) == 0) {
-            start_from_fit(context, model, start);
+            start_from_fit(study, model, start);
             continue;
         }
         Setting setting = options_split(context, "init", start);
         Variable *variable = find_variable(context, model, "init", setting.name);
         variable->initial = read_value(study, variable, "init", setting.value);
     }
+}
+
+/* A fit saves each start as NAME, and the values of a fit that it started from under these prefixes. */
+static const char EARLIER[] = "earlier/", EARLIER_SD[] = "earlier_sd/",
+                  EARLIER_PROBABILITY[] = "earlier_prob/";
+
+static void keep_start(Study *study, const char *prefix, const char *name, Array shape,
+                       const double *numbers) {
+    shape.data = (double *)numbers;
+    if (numbers)
+        PUSH(study->context, study->starts,
+             (NamedArray){context_format(study->context, "%s%s", prefix, name), shape});
+}
+
+static void keep_starts(Study *study, const Model *model) {
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        keep_start(study, "", variable->name, (Array){1, {axes_size(variable->axes)}, NULL},
+                   variable->initial);
+    }
+    for (const Value *value = model->earlier; value < model->earlier + model->earlier_count; value++) {
+        keep_start(study, EARLIER, value->name, value->estimate, value->estimate.data);
+        keep_start(study, EARLIER_SD, value->name, value->estimate, value->sd);
+        keep_start(study, EARLIER_PROBABILITY, value->name, value->probability, value->probability.data);
+    }
+}
+
+typedef struct {
+    const Study *study;
+    Model *model;
+    bool with_held;
+} Assignment;
+
+static void assign(void *argument) {
+    const Assignment *assignment = argument;
+    if (assignment->with_held)
+        assign_held(assignment->study, assignment->model);
+    apply_starts(assignment->study, assignment->model);
+}
+
+/* The studies of a column's labels share their files. A failure must not jump out of the critical section. */
+static void assign_alone(Assignment assignment) {
+    Status status;
+#pragma omp critical(tacit_files)
+    status = context_attempt(assignment.study->context, assign, &assignment);
+    if (status != STATUS_OK)
+        context_abandon(assignment.study->context, status);
+}
+
+void assign_options(Study *study, Model *model) {
+    assign_alone((Assignment){study, model, true});
+    keep_starts(study, model);
+}
+
+static Values load_earlier(Context *context, NpzReader *reader) {
+    Values values = {0};
+    for (long i = 0; i < npz_count(reader); i++) {
+        if (strncmp(npz_name(reader, i), EARLIER, strlen(EARLIER)) != 0)
+            continue;
+        Value value = {npz_name(reader, i) + strlen(EARLIER),
+                       .estimate = npz_read_numbers(reader, npz_name(reader, i))};
+        Array sd = npz_read_numbers(reader, context_format(context, "%s%s", EARLIER_SD, value.name));
+        value.sd = array_size(&sd) == array_size(&value.estimate) ? sd.data : NULL;
+        value.probability =
+            npz_read_numbers(reader, context_format(context, "%s%s", EARLIER_PROBABILITY, value.name));
+        PUSH(context, values, value);
+    }
+    return values;
+}
+
+void assign_saved_starts(Study *study, Model *model) {
+    Context *context = study->context;
+    if (study->label) { /* the fits of a column's labels do not save theirs */
+        assign_alone((Assignment){study, model, false});
+        return;
+    }
+    const char *path = context_format(context, "%s/" FIT_STARTS, study->directory);
+    if (access(path, F_OK) != 0)
+        return;
+    NpzReader *reader = npz_open(context, path);
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        Array start = npz_read_numbers(reader, variable->name);
+        variable->initial = array_size(&start) == axes_size(variable->axes) ? start.data : NULL;
+    }
+    Values earlier = load_earlier(context, reader);
+    model->earlier = earlier.items;
+    model->earlier_count = earlier.count;
 }

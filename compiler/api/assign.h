@@ -5,7 +5,10 @@
 #include "compiler/api/study.h"
 
 /* Holds the params that settings name, and applies the starts, in the order given. */
-void assign_options(const Study *study, Model *model);
+void assign_options(Study *study, Model *model);
+void assign_held(const Study *study, Model *model);
+/* Applies the starts that the study's saved fit had. */
+void assign_saved_starts(Study *study, Model *model);
 
 /* The fitted value that has the variable's name and number of axes, and is discrete only if it is; or NULL.
  */

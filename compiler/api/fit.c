@@ -1,5 +1,6 @@
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
+#include "compiler/api/parts.h"
 #include "runtime/report/summary.h"
 
 #include <omp.h>
@@ -12,23 +13,43 @@ static const char *default_output(Context *context, const char *model) {
                           name);
 }
 
+/* --along, or else the first axis of the first data that are observed. */
+static const char *rows_of(const Study *study) {
+    for (long i = 0; i < study->dataset->variables.count && !study->options.along; i++) {
+        const DataVariable *variable = study->dataset->variables.items[i];
+        if (variable->observed && variable->rank && variable->dims[0]->name)
+            return variable->dims[0]->name;
+    }
+    if (!study->options.along)
+        context_fail(study->context, STATUS_USAGE, NOWHERE, "say which dimension --by cuts, with --along");
+    return study->options.along;
+}
+
+static Outcome fit_and_score(Study *study, Values fitted, const Control *control) {
+    (void)fitted;
+    Model *model = check_elaborate(study->context, study->declarations);
+    assign_options(study, model);
+    Outcome outcome = {.result = study_fit(study, model, control)};
+    if (study->options.holdout.count)
+        outcome.score = study_score(study, outcome.result->values.items, outcome.result->values.count);
+    return outcome;
+}
+
 static void fit(TacitJob *job) {
     Context *context = job->context;
     Study *study = study_declare(context, &job->options, NULL, job->subject);
     const char *output = job->options.output ? job->options.output : default_output(context, job->subject);
     FitTarget target = study_target(study, output);
+    if (job->options.by)
+        study_add_column(study, job->options.by, rows_of(study));
     study_bind(study);
-    Model *model = check_elaborate(context, study->declarations);
-    assign_options(study, model);
     if (job_stopped(job))
         context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before the fit began; nothing is saved");
-    Control control = job_control(job, &study->options);
-    const Result *result = study_fit(study, model, &control);
-    bool holds_out = study->options.holdout.count > 0;
-    Score holdout = holds_out ? study_score(study, result->values.items, result->values.count) : (Score){0};
+    Outcome outcome = parts_run(job, study, NULL, fit_and_score);
     const FitRecord *record =
-        study_record_fit(study, result, holds_out ? &holdout : NULL, omp_get_wtime() - job->started);
-    study_save(study, target, record, study->dataset, &result->history);
+        study_record_fit(study, outcome.result, study->options.holdout.count ? &outcome.score : NULL,
+                         omp_get_wtime() - job->started);
+    study_save(study, target, record, study->dataset, &outcome.result->history);
     if (job_answer_json(job, record->info))
         return;
     summary_write(context, record, &job->output);

@@ -118,3 +118,15 @@ const char *job_hint(Context *context, const char *word, Strings choices) {
         text_append(context, &text, "%s%s", i ? ", " : "; the choices are ", choices.items[i]);
     return text_string(&text);
 }
+
+Message job_copy_message(Context *context, Message message) {
+    message.text = context_format(context, "%s", message.text);
+    message.fix = message.fix ? context_format(context, "%s", message.fix) : NULL;
+    if (message.location.source) {
+        Source *source = COPY(context, Source, message.location.source, 1);
+        source->path = context_format(context, "%s", source->path);
+        source->text = COPY(context, char, source->text, source->length + 1);
+        message.location.source = source;
+    }
+    return message;
+}

@@ -32,6 +32,8 @@ bool job_answer_json(TacitJob *job, const json_t *document);
 /* How to run a fit: the options' limits, and the job's progress callback and stop flag. */
 Control job_control(TacitJob *job, const Options *options);
 static inline bool job_stopped(const TacitJob *job) { return job->stop && *job->stop; }
+/* A copy that needs nothing from the message's own context. */
+Message job_copy_message(Context *context, Message message);
 /* "; did you mean `x`?", or else "; the choices are a, b", to end a message about an unknown name. */
 const char *job_hint(Context *context, const char *word, Strings choices);
 

@@ -5,21 +5,35 @@ libtacit_a_SOURCES += \
 	compiler/api/candidates.c \
 	compiler/api/candidates.h \
 	compiler/api/decode.c \
+	compiler/api/examples.h \
 	compiler/api/explain.c \
 	compiler/api/fit.c \
 	compiler/api/job.c \
 	compiler/api/job.h \
+	compiler/api/new.c \
 	compiler/api/options.c \
 	compiler/api/options.h \
+	compiler/api/parts.c \
+	compiler/api/parts.h \
 	compiler/api/predict.c \
 	compiler/api/record.c \
 	compiler/api/saved.c \
 	compiler/api/saved.h \
 	compiler/api/select.c \
 	compiler/api/show.c \
+	compiler/api/simulate.c \
+	compiler/api/stack.c \
+	compiler/api/stack.h \
 	compiler/api/standings.c \
 	compiler/api/standings.h \
 	compiler/api/study.c \
 	compiler/api/study.h \
 	compiler/api/suggest.c \
+	compiler/api/verify.c \
 	compiler/api/version.c
+
+nodist_libtacit_a_SOURCES += compiler/api/examples.c
+CLEANFILES += compiler/api/examples.c
+compiler/api/examples.c: $(srcdir)/stdlib/embed.sh $(srcdir)/models/*.tacit
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	$(SHELL) $(srcdir)/stdlib/embed.sh compiler/api/examples.h example $(srcdir)/models/*.tacit >$@.tmp && mv $@.tmp $@

@@ -35,6 +35,8 @@ static const Option table[] = {
     {FIELD(holdout), OPTION_LIST, true, 0, 0},
     {FIELD(output), OPTION_TEXT, false, 0, 0},
     {FIELD(bin), OPTION_SECONDS, false, 0, 0},
+    {FIELD(by), OPTION_TEXT, false, 0, 0},
+    {FIELD(draws), OPTION_WHOLE, false, 1, 10000000},
     {FIELD(lags), OPTION_TEXT, false, 0, 0},
     {FIELD(derivative), OPTION_SWITCH, false, 0, 0},
     {FIELD(times), OPTION_TEXT, false, 0, 0},

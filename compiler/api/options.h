@@ -10,8 +10,8 @@ enum { MOST_NEGATIVES = 65536 };
 
 typedef struct {
     Strings data, test, set, init, take, holdout, over;
-    const char *output, *along, *emit, *lags, *times, *clock;
-    long seed, threads, restarts, steps, folds; /* 0 where not given */
+    const char *output, *along, *by, *emit, *lags, *times, *clock;
+    long seed, threads, restarts, steps, folds, draws; /* 0 where not given */
     long negatives, batch, window;
     double bin, time, rate;
     bool json, force, derivative;

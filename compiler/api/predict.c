@@ -1,10 +1,10 @@
 /* New data through a saved fit: `predict` and `score`. */
 #include "compiler/api/job.h"
+#include "compiler/api/parts.h"
 #include "compiler/api/saved.h"
 #include "runtime/report/summary.h"
 
 #include <omp.h>
-#include <string.h>
 
 typedef struct {
     const FitRecord *fit;
@@ -12,29 +12,11 @@ typedef struct {
     Extension extension;
 } Continuation;
 
-static void require_extendable(Context *context, const FitRecord *fit, const char *along) {
-    if (!*along)
-        context_fail(
-            context, STATUS_INPUT, NOWHERE,
-            "new data cannot extend this fit: every dimension that it observes has a continuous param");
-    for (long i = 0; i < fit->values.count; i++) {
-        const Value *value = &fit->values.items[i];
-        for (int j = 0; value->kind == VALUE_PARAM && !value->levels && j < value->estimate.rank; j++)
-            if (value->dims[j] && strcmp(value->dims[j]->name, along) == 0)
-                context_fail(
-                    context, STATUS_INPUT, NOWHERE,
-                    "new data cannot extend %s: the param `%s` would have no value at the new positions",
-                    along, value->name);
-    }
-}
-
 static Continuation continue_fit(TacitJob *job) {
     Context *context = job->context;
     const FitRecord *fit = saved_fit(context, job->subject);
     Study *study = saved_study(context, &job->options, fit, job->subject);
-    require_extendable(context, fit, study->along);
-    return (Continuation){fit, study,
-                          study_extend(study, study->along, job->options.data, job->options.take)};
+    return (Continuation){fit, study, saved_extend(study, fit)};
 }
 
 static void describe_extension(const Continuation *continuation, json_t *object) {
@@ -51,11 +33,15 @@ static void describe_extension(const Continuation *continuation, json_t *object)
     }
 }
 
+static Outcome score_new(Study *study, Values fitted, const Control *control) {
+    (void)control;
+    return (Outcome){.score = study_score(study, fitted.items, fitted.count)};
+}
+
 static void score(TacitJob *job) {
     Continuation continuation = continue_fit(job);
-    const FitRecord *fit = continuation.fit;
     json_t *answer =
-        score_json(job->context, study_score(continuation.study, fit->values.items, fit->values.count));
+        score_json(job->context, parts_run(job, continuation.study, continuation.fit, score_new).score);
     describe_extension(&continuation, answer);
     if (job_answer_json(job, answer))
         return;
@@ -65,54 +51,11 @@ static void score(TacitJob *job) {
 
 TacitStatus tacit_score(TacitJob *job, const char *fit) { return job_run(job, score, fit); }
 
-/* An array of the given shape without the first `skipped` positions of one axis. */
-static double *drop_leading(Context *context, const double *numbers, const Array *shape, int axis,
-                            long skipped) {
-    if (!numbers)
-        return NULL;
-    long outer = 1, inner = 1, kept = shape->shape[axis] - skipped;
-    for (int i = 0; i < shape->rank; i++) {
-        outer *= i < axis ? shape->shape[i] : 1;
-        inner *= i > axis ? shape->shape[i] : 1;
-    }
-    double *rest = NEW(context, double, outer *kept *inner);
-    for (long i = 0; i < outer; i++)
-        memcpy(rest + i * kept * inner, numbers + (i * shape->shape[axis] + skipped) * inner,
-               (size_t)(kept * inner) * sizeof *rest);
-    return rest;
-}
-
-static void keep_new_positions(Context *context, Value *value, const Dim *along, const Dim *part) {
-    long skipped = along->size - part->size;
-    for (int axis = 0; axis < value->estimate.rank; axis++) {
-        if (value->dims[axis] != along)
-            continue;
-        value->sd = drop_leading(context, value->sd, &value->estimate, axis, skipped);
-        value->error = drop_leading(context, value->error, &value->estimate, axis, skipped);
-        value->probability.data =
-            drop_leading(context, value->probability.data, &value->probability, axis, skipped);
-        value->estimate.data = drop_leading(context, value->estimate.data, &value->estimate, axis, skipped);
-        value->estimate.shape[axis] = value->probability.shape[axis] = part->size;
-        value->dims[axis] = part;
-    }
-}
-
-/* Cuts the result down to the new positions, and returns the dimensions that it then lies over. */
-static Dataset cut_to_new(const Continuation *continuation, Result *result) {
-    const Study *study = continuation->study;
-    Context *context = study->context;
-    const Dim *along = dataset_find_dim(study->dataset, study->along);
-    Dim *part = COPY(context, Dim, along, 1);
-    part->size = continuation->extension.added;
-    part->labels = along->labels ? along->labels + continuation->extension.fitted : NULL;
-    for (long i = 0; i < result->values.count; i++)
-        keep_new_positions(context, &result->values.items[i], along, part);
-    keep_new_positions(context, &result->by_problem, along, part);
-    Dataset dims = {0};
-    for (long i = 0; i < study->dataset->dims.count; i++)
-        PUSH(context, dims.dims,
-             study->dataset->dims.items[i] == along ? part : study->dataset->dims.items[i]);
-    return dims;
+static Outcome predict_new(Study *study, Values fitted, const Control *control) {
+    Result *result =
+        study_run(study, study_fitted_model(study, fitted.items, fitted.count), GOAL_PREDICT, control);
+    saved_cut_to_new(study, &result->by_problem, 1);
+    return (Outcome){result, .dims = saved_cut_to_new(study, result->values.items, result->values.count)};
 }
 
 static void predict(TacitJob *job) {
@@ -126,15 +69,12 @@ static void predict(TacitJob *job) {
                      "a prediction cannot replace the fit that it comes from");
     Continuation continuation = continue_fit(job);
     Study *study = continuation.study;
-    Model *model = study_fitted_model(study, continuation.fit->values.items, continuation.fit->values.count);
-    Control control = job_control(job, &study->options);
-    Result *result = study_run(study, model, GOAL_PREDICT, &control);
-    Dataset dims = cut_to_new(&continuation, result);
+    Outcome outcome = parts_run(job, study, continuation.fit, predict_new);
     FitRecord *record = fit_record_create(context, "predict");
-    fit_record_add_result(context, record, &dims, result);
+    fit_record_add_result(context, record, &outcome.dims, outcome.result);
     describe_extension(&continuation, record->info);
     study_describe(study, record, omp_get_wtime() - job->started);
-    study_save(study, target, record, &dims, &result->history);
+    study_save(study, target, record, &outcome.dims, &outcome.result->history);
     if (job_answer_json(job, record->info))
         return;
     summary_write(context, record, &job->output);

@@ -4,7 +4,7 @@
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 
-static const char *digest_of(Context *context, const Source *source) {
+const char *study_digest(Context *context, const Source *source) {
     struct sha256_ctx hash;
     uint8_t digest[SHA256_DIGEST_SIZE];
     sha256_init(&hash);
@@ -19,11 +19,11 @@ static void describe_files(const Study *study, json_t *info) {
     Context *context = study->context;
     const Declarations *declarations = study->declarations;
     document_set(context, info, "model", "{ss ss}", "path", study->path, "sha256",
-                 digest_of(context, declarations->sources.items[0]));
+                 study_digest(context, declarations->sources.items[0]));
     json_t *imports = document_set(context, info, "imports", "[]");
     for (long i = 0; i < declarations->imports.count; i++)
         document_append(context, imports, "{ss ss}", "path", declarations->imports.items[i], "sha256",
-                        digest_of(context, declarations->sources.items[i + 1]));
+                        study_digest(context, declarations->sources.items[i + 1]));
     json_t *files = document_set(context, info, "files", "[]");
     long count;
     const FileDigest *digests = data_files_digests(context, study->files, &count);
@@ -79,6 +79,8 @@ void study_describe(const Study *study, FitRecord *record, double seconds) {
     document_set(context, record->info, "plan", "s", study->plan);
     document_set(context, record->info, "seconds", "f", seconds);
     document_set(context, record->info, "along", "s?", study->along);
+    if (study->by)
+        document_set(context, record->info, "by", "s", study->by->name);
     describe_warnings(context, record->info);
     describe_options(study, record->info);
     describe_files(study, record->info);
@@ -101,6 +103,7 @@ void study_save(const Study *study, FitTarget target, const FitRecord *record, c
              &(FitContents){.record = record,
                             .history = history,
                             .dataset = dataset,
+                            .starts = study->starts,
                             .with_data = dataset == study->dataset,
                             .sources = declarations->sources.items,
                             .imports = declarations->imports.items,

@@ -31,7 +31,7 @@ static Strings settings_of(Context *context, const FitRecord *fit) {
     return set;
 }
 
-Study *saved_declare(Context *context, const Options *options, const FitRecord *fit, const char *directory) {
+Study *saved_study(Context *context, const Options *options, const FitRecord *fit, const char *directory) {
     Options again = *options;
     again.set = settings_of(context, fit);
     for (long i = 0; i < options->set.count; i++)
@@ -44,12 +44,10 @@ Study *saved_declare(Context *context, const Options *options, const FitRecord *
     json_int_t negatives =
         json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
     study->options.negatives = MIN(negatives, MOST_NEGATIVES);
+    study->directory = directory;
     study->along = again.along ? again.along : document_string(fit->info, "along");
-    return study;
-}
-
-Study *saved_study(Context *context, const Options *options, const FitRecord *fit, const char *directory) {
-    Study *study = saved_declare(context, options, fit, directory);
+    if (*document_string(fit->info, "by"))
+        study_add_column(study, document_string(fit->info, "by"), document_string(fit->info, "along"));
     dataset_load(context, study->dataset, context_format(context, "%s/" FIT_DATA, directory));
     return study;
 }
@@ -63,4 +61,76 @@ const Value *saved_value(Context *context, const FitRecord *record, const char *
         PUSH(context, names, record->values.items[i].name);
     context_fail(context, STATUS_USAGE, NOWHERE, "%s has no `%s`%s", directory, name,
                  job_hint(context, name, names));
+}
+
+static void require_extendable(Context *context, const FitRecord *fit, const char *along) {
+    if (!*along)
+        context_fail(
+            context, STATUS_INPUT, NOWHERE,
+            "new data cannot extend this fit: every dimension that it observes has a continuous param");
+    for (long i = 0; i < fit->values.count; i++) {
+        const Value *value = &fit->values.items[i];
+        for (int j = 0; value->kind == VALUE_PARAM && !value->levels && j < value->estimate.rank; j++)
+            if (value->dims[j] && strcmp(value->dims[j]->name, along) == 0)
+                context_fail(
+                    context, STATUS_INPUT, NOWHERE,
+                    "new data cannot extend %s: the param `%s` would have no value at the new positions",
+                    along, value->name);
+    }
+}
+
+Extension saved_extend(Study *study, const FitRecord *fit) {
+    const Options *options = &study->options;
+    if (study->by && options->along && strcmp(options->along, study->along) != 0)
+        context_fail(study->context, STATUS_USAGE, NOWHERE,
+                     "a fit made with --by can be extended only along %s", study->along);
+    require_extendable(study->context, fit, study->along);
+    return study_extend(study, study->along, options->data, options->take);
+}
+
+/* An array of the given shape without the first `skipped` positions of one axis. */
+static double *drop_leading(Context *context, const double *numbers, const Array *shape, int axis,
+                            long skipped) {
+    if (!numbers)
+        return NULL;
+    long outer = 1, inner = 1, kept = shape->shape[axis] - skipped;
+    for (int i = 0; i < shape->rank; i++) {
+        outer *= i < axis ? shape->shape[i] : 1;
+        inner *= i > axis ? shape->shape[i] : 1;
+    }
+    double *rest = NEW(context, double, outer *kept *inner);
+    for (long i = 0; i < outer; i++)
+        memcpy(rest + i * kept * inner, numbers + (i * shape->shape[axis] + skipped) * inner,
+               (size_t)(kept * inner) * sizeof *rest);
+    return rest;
+}
+
+static void keep_new_positions(Context *context, Value *value, const Dim *along, const Dim *part) {
+    long skipped = along->size - part->size;
+    for (int axis = 0; axis < value->estimate.rank; axis++) {
+        if (value->dims[axis] != along)
+            continue;
+        value->sd = drop_leading(context, value->sd, &value->estimate, axis, skipped);
+        value->error = drop_leading(context, value->error, &value->estimate, axis, skipped);
+        value->probability.data =
+            drop_leading(context, value->probability.data, &value->probability, axis, skipped);
+        value->estimate.data = drop_leading(context, value->estimate.data, &value->estimate, axis, skipped);
+        value->estimate.shape[axis] = value->probability.shape[axis] = part->size;
+        value->dims[axis] = part;
+    }
+}
+
+Dataset saved_cut_to_new(const Study *study, Value *values, long count) {
+    Context *context = study->context;
+    const Dim *along = dataset_find_dim(study->dataset, study->along);
+    Dim *part = COPY(context, Dim, along, 1);
+    part->size = along->size - study->fitted_size;
+    part->labels = along->labels ? along->labels + study->fitted_size : NULL;
+    for (long i = 0; i < count; i++)
+        keep_new_positions(context, &values[i], along, part);
+    Dataset dims = {0};
+    for (long i = 0; i < study->dataset->dims.count; i++)
+        PUSH(context, dims.dims,
+             study->dataset->dims.items[i] == along ? part : study->dataset->dims.items[i]);
+    return dims;
 }

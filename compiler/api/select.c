@@ -131,20 +131,13 @@ static void compete(void *argument) {
     trial->scored = true;
 }
 
-/* Copies a trial's messages, with all that they point to, out of its context. */
+/* Copies a trial's messages out of its context. */
 static void keep_messages(void *argument) {
     Trial *trial = argument;
     Context *context = trial->contest->job->context;
     for (long i = 0; i < trial->context->messages.count; i++) {
-        Message message = trial->context->messages.items[i];
+        Message message = job_copy_message(context, trial->context->messages.items[i]);
         message.text = context_format(context, "%s: %s", trial->candidate->name, message.text);
-        message.fix = message.fix ? context_format(context, "%s", message.fix) : NULL;
-        if (message.location.source) {
-            Source *source = COPY(context, Source, message.location.source, 1);
-            source->path = context_format(context, "%s", source->path);
-            source->text = COPY(context, char, source->text, source->length + 1);
-            message.location.source = source;
-        }
         PUSH(context, trial->messages, message);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
+#include "runtime/io/subset.h"
 
 #include <string.h>
 
@@ -27,14 +28,20 @@ Study *study_declare(Context *context, const Options *options, DataFiles *files,
     return study;
 }
 
-static DataRequest request_for(const Study *study, Strings data, Strings take, Strings holdout) {
+DataRequest study_request(const Study *study, Strings data, Strings take, Strings holdout) {
     return (DataRequest){study->files, data.items,    data.count,    take.items,
                          take.count,   holdout.items, holdout.count, study->options.bin};
 }
 
+void study_add_column(Study *study, const char *name, const char *rows) {
+    Dim *dim = study_find_dim(study, "along", rows);
+    study->by = dataset_add_column(study->context, study->dataset, name, dim);
+    study->along = dim->name;
+}
+
 void study_bind(Study *study) {
     DataRequest request =
-        request_for(study, study->options.data, study->options.take, study->options.holdout);
+        study_request(study, study->options.data, study->options.take, study->options.holdout);
     dataset_bind(study->context, study->dataset, &request);
 }
 
@@ -62,7 +69,7 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
     Dim *dim = study_find_dim(study, "along", along);
     const double *earlier = masked_dims(study->dataset) == 1 ? dim->held_out : NULL;
     dataset_clear_held_out(context, study->dataset, true);
-    DataRequest request = request_for(study, data, take, (Strings){0});
+    DataRequest request = study_request(study, data, take, (Strings){0});
     Extension extension = dataset_extend(context, study->dataset, dim, &request);
     dim->first_new = extension.fitted;
     if (earlier) { /* those positions stay marked, so that reductions of covariates keep their fitted values
@@ -71,6 +78,7 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
         memcpy(mask, earlier, (size_t)extension.fitted * sizeof *mask);
         dim->held_out = mask;
     }
+    study->fitted_size = extension.fitted;
     return extension;
 }
 

@@ -14,8 +14,13 @@ typedef struct {
     DataFiles *files;
     Declarations *declarations;
     Dataset *dataset;
-    const char *along; /* the dimension that new data extend, once a fit has chosen it; or NULL */
-    const char *plan;  /* the line of the latest plan that was run */
+    const char *along;      /* the dimension that new data extend, once a fit has chosen it; or NULL */
+    const char *plan;       /* the line of the latest plan that was run */
+    long fitted_size;       /* of `along`, if new data have extended it; else 0 */
+    const DataVariable *by; /* the column of --by, which is last in the dataset; or NULL */
+    const char *label;      /* in the study of one label of that column */
+    NamedArrays starts;     /* what --init gave, to be saved */
+    const char *directory;  /* of the saved fit that it was read from, or NULL */
 } Study;
 
 typedef struct {
@@ -27,6 +32,9 @@ typedef struct {
 
 /* Reads the model. If `files` is NULL, the study reads data files for itself. */
 Study *study_declare(Context *context, const Options *options, DataFiles *files, const char *path);
+/* Adds the column of --by to the dataset, over the dimension `rows`. */
+void study_add_column(Study *study, const char *name, const char *rows);
+DataRequest study_request(const Study *study, Strings data, Strings take, Strings holdout);
 void study_bind(Study *study);
 /* Appends new data along the dimension of that name. What the fit held out stays unseen. */
 Extension study_extend(Study *study, const char *along, Strings data, Strings take);
@@ -45,6 +53,8 @@ Model *study_fitted_model(Study *study, const Value *values, long count);
 Score study_score(Study *study, const Value *values, long count);
 json_t *score_json(Context *context, Score score);
 
+/* SHA-256, in hexadecimal. */
+const char *study_digest(Context *context, const Source *source);
 /* Fails now if saving would fail later. */
 FitTarget study_target(const Study *study, const char *path);
 /* All of fit.json but the result: what was asked for, and the digests that identify the files. */

@@ -156,6 +156,22 @@ static const Value *apply_along(Checker *checker, Actuals actuals, int sorts) {
                    sorts ? gap_any(checker, a->gap, AXES(axis)) : gap_onward(checker, a->gap, axis));
 }
 
+static const Value *apply_variate(Checker *checker, Actuals actuals, int kind) {
+    if (!checker->now.drawing)
+        REJECT(checker, NOWHERE, "declare a `latent` instead",
+               "random numbers belong only in the `draw` entry of a `dist`");
+    const Value *values[] = {first_array(checker, actuals, 0),
+                             expect_array(checker, actuals.items[actuals.count - 1])};
+    Axes axes = shape_broadcast(checker, (int)actuals.count, values);
+    Variate variate = {(VariateKind)kind, values[0]->node,
+                       actuals.count > 1 ? values[1]->node : ir_const(checker->graph, 0)};
+    Axes own = axes_union(checker->graph, axes,
+                          axes_union(checker->graph, variate.first->axes, variate.second->axes));
+    Variable *formal = formal_new(checker, "variate", own);
+    formal->variate = COPY(checker->context, Variate, &variate, 1);
+    return value_array(checker, variable_node(checker->graph, formal), axes);
+}
+
 const Builtin builtins[] = {
     {"abs", 1, 1, apply_unary, OP_ABS},
     {"sign", 1, 1, apply_unary, OP_SIGN},
@@ -201,6 +217,11 @@ const Builtin builtins[] = {
     {"sort", 1, 1, apply_along, true},
     {"cumsum", 1, 1, apply_along, false},
     {"entry", 2, 4, apply_entry, 0},
+    {"draw_uniform", 2, 2, apply_variate, VARIATE_UNIFORM},
+    {"draw_normal", 2, 2, apply_variate, VARIATE_NORMAL},
+    {"draw_log_gamma", 1, 1, apply_variate, VARIATE_LOG_GAMMA},
+    {"draw_poisson", 1, 1, apply_variate, VARIATE_POISSON},
+    {"draw_binomial", 2, 2, apply_variate, VARIATE_BINOMIAL},
     {"gaussian_process", 2, 2, apply_process, 0},
     {"counted", 1, 1, apply_counted, 0},
     {"require", 3, 3, apply_require, 0},

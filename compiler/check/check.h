@@ -17,6 +17,7 @@ typedef struct {
     LIST(Setting) options;
     LIST(Setting) held;  /* the settings that name a `param`, for the caller to apply */
     struct Units *units; /* the parsed files */
+    bool simulating; /* set by the caller: an observed variable is missing throughout, and is to be drawn */
 } Declarations;
 
 /* Reads and parses the model and its imports, and works out dimensions, constants and data declarations.

@@ -114,6 +114,7 @@ typedef struct {
     Binding *active;
     const Axes *observed; /* of the `observe` being checked, or NULL */
     const Axes *event;    /* of the law being expanded, or NULL */
+    bool drawing;         /* within a `draw` entry */
     int depth;
 } Situation;
 

@@ -85,8 +85,10 @@ void elaborate_observe(Checker *checker, Binding *binding) {
     factor->value = observed->node;
     factor->present = ir_not(graph, observed->gap);
     checker->now.observed = &factor->axes;
-    /* A row is needed if it is fitted or predicted. */
-    Node *needed = ir_or(graph, factor->present, factor->held_out), *gap;
+    /* A row is needed if it is fitted, predicted or simulated. */
+    Node *needed = checker->declarations->simulating ? ir_const(graph, 1)
+                                                     : ir_or(graph, factor->present, factor->held_out),
+         *gap;
     apply_where(checker, factor, &target, statement->where, needed);
     factor->law =
         law_create(checker, &target, evaluate_actual(checker, target.scope, statement->law), true, &gap);

@@ -190,8 +190,10 @@ static void record_parts(Checker *checker, Law *law, const Opened *opened, Actua
         const Statement *entry = opened->dist->body.items[i];
         if (entry == opened->logpdf)
             continue;
+        checker->now.drawing = strcmp(entry->head.name.text, "draw") == 0;
         Entry placed =
             on_event(checker, entry->head.name.text, expand_entry(checker, opened, entry, point), law->event);
+        checker->now.drawing = false;
         PUSH(checker->context, law->entries, placed);
     }
 }

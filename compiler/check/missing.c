@@ -48,7 +48,9 @@ static const double *fill_gaps(Checker *checker, const DataVariable *variable, V
     double filler = present < size                          ? cells[present]
                     : variable->support == SUPPORT_INTERVAL ? (variable->low + variable->high) / 2
                                                             : variable->support == SUPPORT_POSITIVE;
-    bool optional = may_be_left_out(&checker->declarations->dataset, variable);
+    bool optional = checker->declarations->simulating
+                        ? variable->observed
+                        : may_be_left_out(&checker->declarations->dataset, variable);
     double *filled = NEW(checker->context, double, size), *codes = NEW(checker->context, double, size);
     for (long i = 0; i < size; i++) {
         filled[i] = isnan(cells[i]) ? filler : cells[i];

@@ -8,6 +8,7 @@
 
 #include "compiler/ir/ir.h"
 #include "runtime/io/dataset.h"
+#include "runtime/support/variate.h"
 
 typedef struct Variable Variable;
 
@@ -52,6 +53,12 @@ typedef struct {
     const char *text;
 } Process;
 
+/* Independent random numbers, at each position of their formal's axes and of the law's plates. */
+typedef struct {
+    VariateKind kind;
+    Node *first, *second;
+} Variate;
+
 typedef enum { ROLE_PARAM, ROLE_LATENT, ROLE_FORMAL } Role;
 
 struct Variable {
@@ -62,11 +69,13 @@ struct Variable {
     Axes axes;   /* as declared; a law's plates and event are these same axes */
     Type type;
     const char *type_text;
-    Law *law;         /* the prior, or NULL */
-    Process *process; /* instead of a law; NULL too for a function that is never called */
-    Node *start;      /* over `axes`, of data and held params; or NULL */
-    Law *start_law;   /* a distribution to draw the start from; or NULL */
-    Law *guide;       /* or NULL */
+    Law *law;               /* the prior, or NULL */
+    Process *process;       /* instead of a law; NULL too for a function that is never called */
+    Axis *time;             /* the axis along which its law uses its own earlier positions; or NULL */
+    const Variate *variate; /* of a formal that stands for random numbers in a `draw` entry; or NULL */
+    Node *start;            /* over `axes`, of data and held params; or NULL */
+    Law *start_law;         /* a distribution to draw the start from; or NULL */
+    Law *guide;             /* or NULL */
     struct {
         const char *method; /* from `infer`, or NULL */
         double argument;    /* NaN if it has none */

@@ -63,6 +63,8 @@ static void define_start(Checker *checker, Variable *variable, const Target *tar
         variable->start_law = law_without_gaps(checker, target, start);
     else {
         const Value *value = target_conform(checker, target, start);
+        if (checker->declarations->simulating && !ir_is(value->gap, 0))
+            return;
         gap_forbid(checker, value->gap, ir_const(checker->graph, 1), false, start.location);
         variable->start = value->node;
     }
@@ -152,7 +154,7 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
     }
     variable->law = law_without_gaps(checker, &target, prior);
     if (binding->recurs)
-        recurrence_axis(checker, variable, variable->law->logpdf, false);
+        variable->time = recurrence_axis(checker, variable, variable->law->logpdf, false);
     check_chain_levels(checker, variable, variable->type.levels);
     variable->type = variable->law->type;
     variable->type_text = describe_type(checker, variable->type);

@@ -13,14 +13,16 @@ typedef struct {
 } Flag;
 
 static const Flag flags[FLAG_COUNT] = {
-    [FLAG_OUTPUT] = {"output", 'o', "DIR", "the directory to save in"},
-    [FLAG_FORCE] = {"force", 0, NULL, "replace the fit that is there"},
+    [FLAG_OUTPUT] = {"output", 'o', "PATH", "where to save"},
+    [FLAG_FORCE] = {"force", 0, NULL, "replace the result that is there"},
     [FLAG_OVER] = {"over", 0, "NAME=VALUES", "values to try, as 8..20 or 2,4,8; several make a grid"},
     [FLAG_SET] = {"set", 0, "NAME=VALUE", "set a dim or const, or hold a param at a value"},
     [FLAG_INIT] = {"init", 0, "START", "start from NAME=VALUE, NAME=FILE:KEY or a saved fit"},
     [FLAG_BIN] = {"bin", 0, "SECONDS", "count the spikes of NAME=FILE:TIMES,UNITS in bins this wide"},
     [FLAG_TAKE] = {"take", 0, "DIM=PART", "use only positions A:B (from 0, without B) or labels a,b"},
     [FLAG_HOLDOUT] = {"holdout", 0, "DIM=PART", "leave these observations out of the fit, and score them"},
+    [FLAG_BY] = {"by", 0, "COLUMN", "make one separate fit for each label of that column"},
+    [FLAG_DRAWS] = {"draws", 0, "N", "draw this many times, along a new first axis"},
     [FLAG_TEST] = {"test", 0, "DATA", "score on these data; repeat it for several arguments"},
     [FLAG_FOLDS] = {"folds", 0, "N", "cross-validate over N contiguous parts"},
     [FLAG_ALONG] = {"along", 0, "DIM", "the dimension that new or held-out data lie along"},

@@ -14,6 +14,8 @@ typedef enum {
     FLAG_BIN,
     FLAG_TAKE,
     FLAG_HOLDOUT,
+    FLAG_BY,
+    FLAG_DRAWS,
     FLAG_TEST,
     FLAG_FOLDS,
     FLAG_ALONG,
@@ -55,7 +57,7 @@ typedef struct {
 } Command;
 
 extern const Command command_fit, command_check, command_explain, command_show, command_predict,
-    command_score, command_select, command_decode;
+    command_score, command_select, command_decode, command_simulate, command_verify, command_new;
 
 /* Reads the flags and operands after the command's name, which is arguments[0], and runs it or prints its
  * help. */

@@ -7,9 +7,12 @@ tacit_SOURCES = \
 	compiler/cli/explain.c \
 	compiler/cli/fit.c \
 	compiler/cli/main.c \
+	compiler/cli/new.c \
 	compiler/cli/predict.c \
 	compiler/cli/score.c \
 	compiler/cli/select.c \
 	compiler/cli/show.c \
+	compiler/cli/simulate.c \
 	compiler/cli/terminal.c \
-	compiler/cli/terminal.h
+	compiler/cli/terminal.h \
+	compiler/cli/verify.c

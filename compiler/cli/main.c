@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Command *const commands[] = {&command_fit,    &command_check,   &command_explain,
-                                          &command_show,   &command_predict, &command_score,
-                                          &command_select, &command_decode};
+static const Command *const commands[] = {
+    &command_fit,    &command_check,  &command_explain,  &command_show,   &command_predict, &command_score,
+    &command_select, &command_decode, &command_simulate, &command_verify, &command_new};
 
 enum { COMMAND_COUNT = sizeof commands / sizeof(const Command *) };
 
@@ -16,7 +16,7 @@ static void print_overview(FILE *stream) {
                 "Usage: tacit COMMAND ARGUMENT... [FLAG...]\n\nCommands:\n",
                 stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
-        (void)fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->purpose);
+        (void)fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->purpose);
     (void)fputs("\n`tacit COMMAND --help` describes one, and `tacit --version` this build.\n", stream);
 }
 

@@ -16,3 +16,4 @@ include compiler/plan/expect/local.mk
 include compiler/plan/sites/local.mk
 include compiler/plan/sampled/local.mk
 include compiler/plan/markov/local.mk
+include compiler/plan/simulate/local.mk

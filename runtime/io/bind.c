@@ -456,3 +456,41 @@ void supplies_bind(Context *context, Dataset *dataset, Supply *supplies, const D
 void dataset_bind(Context *context, Dataset *dataset, const DataRequest *request) {
     supplies_bind(context, dataset, supplies_find(context, dataset, request, false), request);
 }
+
+static void leave_missing(Context *context, DataVariable *variable) {
+    if (!variable->observed)
+        context_fail(context, STATUS_INPUT, variable->location,
+                     "no data were given for %s, which is not observed and so cannot be drawn",
+                     variable->name);
+    double cells = 1;
+    for (int axis = 0; axis <= variable->rank; axis++) {
+        const Dim *dim = axis < variable->rank ? variable->dims[axis] : variable->levels;
+        if (dim && dim->size == SIZE_UNKNOWN)
+            context_fail(context, STATUS_INPUT, dim->location,
+                         "no data give the size of %s; write --set %s=SIZE", dim->name, dim->name);
+        if (axis < variable->rank)
+            cells *= (double)(variable->values.shape[axis] = dim->size);
+    }
+    if (cells * sizeof(double) > context_memory_limit() / 4)
+        context_fail(context, STATUS_INPUT, variable->location,
+                     "%s would have %.3g cells, which do not fit in memory", variable->name, cells);
+    variable->values.rank = variable->rank;
+    variable->values.data = NEW(context, double, (long)cells);
+    for (long i = 0; i < (long)cells; i++)
+        variable->values.data[i] = NAN;
+}
+
+bool dataset_bind_covariates(Context *context, Dataset *dataset, const DataRequest *request) {
+    Supply *supplies = supplies_find(context, dataset, request, true);
+    Dataset given = {.dims = dataset->dims};
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (supplies[i].file) {
+            supplies[given.variables.count] = supplies[i];
+            PUSH(context, given.variables, dataset->variables.items[i]);
+        }
+    supplies_bind(context, &given, supplies, request);
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (!dataset->variables.items[i]->values.data)
+            leave_missing(context, dataset->variables.items[i]);
+    return given.variables.count < dataset->variables.count;
+}

@@ -36,6 +36,10 @@ typedef struct {
  * A variable that the request does not supply is an error. */
 void dataset_bind(Context *context, Dataset *dataset, const DataRequest *request);
 
+/* The same, but an observed variable that the request does not supply is missing throughout. Returns whether
+ * there is one. */
+bool dataset_bind_covariates(Context *context, Dataset *dataset, const DataRequest *request);
+
 /* The numbers that `FILE` or `FILE:KEY[slices]` names, for a variable that is not in the dataset but whose
  * dimensions are bound. They are matched by label where both have labels. */
 Array data_read_array(Context *context, DataFiles *files, const Dataset *dataset, DataVariable *variable,

@@ -14,6 +14,7 @@ enum { FIT_FORMAT = 1 };
 #define FIT_VALUES "values.npz"
 #define FIT_TRACE "trace.csv"
 #define FIT_MODEL "model.tacit"
+#define FIT_STARTS "starts.npz"
 #define FIT_DATA "data.npz"
 
 typedef struct {

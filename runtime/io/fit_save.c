@@ -15,7 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const own_files[] = {FIT_INFO, FIT_LABELS, FIT_VALUES, FIT_TRACE, FIT_MODEL, FIT_DATA};
+static const char *const own_files[] = {FIT_INFO,  FIT_LABELS, FIT_VALUES, FIT_TRACE,
+                                        FIT_MODEL, FIT_DATA,   FIT_STARTS};
 
 typedef struct {
     Context *context;
@@ -176,6 +177,16 @@ static void write_values(const Saver *saver) {
     npz_finish(writer);
 }
 
+static void write_starts(const Saver *saver) {
+    NamedArrays starts = saver->contents->starts;
+    if (!starts.count)
+        return;
+    NpzWriter *writer = npz_create(saver->context, join(saver->context, saver->staged, FIT_STARTS));
+    for (long i = 0; i < starts.count; i++)
+        npz_add_reals(writer, starts.items[i].name, &starts.items[i].array);
+    npz_finish(writer);
+}
+
 static void write_trace(const Saver *saver) {
     const History *history = saver->contents->history;
     Text text = {0};
@@ -224,6 +235,7 @@ static void write_all(void *argument) {
     write_values(saver);
     write_labels(saver);
     write_trace(saver);
+    write_starts(saver);
     for (long i = 0; i <= contents->import_count; i++)
         write_file(saver, i ? contents->imports[i - 1] : FIT_MODEL, contents->sources[i]->text,
                    (size_t)contents->sources[i]->length);

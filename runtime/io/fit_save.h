@@ -10,10 +10,18 @@ typedef struct {
 } FitTarget;
 
 typedef struct {
+    const char *name;
+    Array array;
+} NamedArray;
+
+typedef LIST(NamedArray) NamedArrays;
+
+typedef struct {
     const FitRecord *record;
     const History *history;
     const Dataset *dataset; /* for its labels */
     bool with_data;
+    NamedArrays starts;
     const Source *const *sources; /* the model, then its imports */
     const char *const *imports;   /* their paths, relative to the model */
     long import_count;

@@ -16,6 +16,7 @@ libtacit_a_SOURCES += \
     runtime/io/recording.c runtime/io/recording.h \
     runtime/io/sheet.c runtime/io/sheet.h \
     runtime/io/store.c runtime/io/store.h \
+    runtime/io/subset.c runtime/io/subset.h \
     runtime/io/supply.c runtime/io/supply.h \
     runtime/io/values.c runtime/io/values.h \
     runtime/io/view.c runtime/io/view.h

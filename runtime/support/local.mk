@@ -3,4 +3,5 @@ libtacit_a_SOURCES += \
     runtime/support/context.c runtime/support/context.h \
     runtime/support/random.c runtime/support/random.h \
     runtime/support/table.c runtime/support/table.h \
-    runtime/support/text.c runtime/support/text.h
+    runtime/support/text.c runtime/support/text.h \
+    runtime/support/variate.c runtime/support/variate.h

@@ -1,0 +1,249 @@
+#include "compiler/api/parts.h"
+
+#include "runtime/io/cell.h"
+
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+typedef struct Batch Batch;
+
+/* Everything but `context`, `study` and `own` lives in the job's context. */
+typedef struct {
+    Batch *batch;
+    long label;
+    Positions rows;
+    long fitted_rows; /* the first of them */
+    Context *context;
+    Study *study;
+    Outcome own;
+    Status status;
+    Result result;
+    LIST(Message) messages;
+} Part;
+
+struct Batch {
+    TacitJob *job;
+    Study *whole;
+    const FitRecord *fit;
+    Task *task;
+    LIST(Part) parts;
+    long finished;
+    bool failed;
+};
+
+static const char *label_of(const Part *part) { return part->batch->whole->by->levels->labels[part->label]; }
+
+static void run_task(void *argument) {
+    Part *part = argument;
+    const Batch *batch = part->batch;
+    const Study *whole = batch->whole;
+    Options options = whole->options;
+    options.threads = part->context->threads;
+    options.given = ~0ULL; /* the model's options are in there already */
+    Study *study = part->study = study_declare(part->context, &options, whole->files, whole->path);
+    study->along = whole->along;
+    study->label = label_of(part);
+    study->fitted_size = whole->fitted_size ? part->fitted_rows : 0;
+    dataset_subset(part->context, study->dataset, whole->dataset, whole->by->dims[0], part->rows);
+    Control control = job_control(batch->job, &options);
+    control.progress = NULL;
+    Positions fitted = {part->rows.items, part->fitted_rows, 0};
+    part->own = batch->task(
+        study, batch->fit ? stack_part(part->context, batch->fit, part->label, &fitted) : (Values){0},
+        &control);
+}
+
+static void keep_outcome(void *argument) {
+    Part *part = argument;
+    Study *whole = part->batch->whole;
+    Context *context = whole->context;
+    for (long i = 0; i < part->context->messages.count; i++)
+        PUSH(context, part->messages, job_copy_message(context, part->context->messages.items[i]));
+    const Result *result = part->own.result;
+    if (part->status != STATUS_OK || !result)
+        return;
+    if (part == part->batch->parts.items)
+        whole->plan = context_format(context, "for each %s, %s", whole->by->name, part->study->plan);
+    part->result = *result;
+    part->result.values.items = NEW(context, Value, result->values.count);
+    for (long i = 0; i < result->values.count; i++)
+        part->result.values.items[i] = stack_copy(context, &result->values.items[i]);
+    part->result.by_problem = stack_copy(context, &result->by_problem);
+}
+
+static void run_part(Part *part, int threads) {
+    Batch *batch = part->batch;
+    bool failed;
+#pragma omp atomic read
+    failed = batch->failed;
+    if (failed)
+        return;
+    part->context = context_create(threads);
+    part->status = part->context ? context_attempt(part->context, run_task, part) : STATUS_INPUT;
+    long finished;
+#pragma omp critical(tacit_files)
+    {
+        if (part->context && context_attempt(batch->job->context, keep_outcome, part) != STATUS_OK)
+            part->status = STATUS_INPUT;
+        finished = ++batch->finished;
+    }
+    if (part->status != STATUS_OK) {
+#pragma omp atomic write
+        batch->failed = true;
+    }
+    context_destroy(part->context);
+    if (batch->job->progress && omp_get_thread_num() == 0)
+        batch->job->progress(batch->job->listener, (double)finished / (double)batch->parts.count, finished,
+                             NAN, 0);
+}
+
+static void list_parts(Batch *batch) {
+    const Study *whole = batch->whole;
+    const Dim *labels = whole->by->levels;
+    const Positions *rows = dataset_rows_by_label(whole->context, whole->by);
+    for (long label = 0; label < labels->size; label++) {
+        Part part = {.batch = batch, .label = label, .rows = rows[label]};
+        while (part.fitted_rows < part.rows.count &&
+               (!whole->fitted_size || part.rows.items[part.fitted_rows] < whole->fitted_size))
+            part.fitted_rows++;
+        if (!part.fitted_rows)
+            context_fail(whole->context, STATUS_INPUT, NOWHERE, "there is no fit for %s %s", labels->name,
+                         cell_quote(whole->context, labels->labels[label]));
+        if (!whole->fitted_size || part.fitted_rows < part.rows.count)
+            PUSH(whole->context, batch->parts, part);
+    }
+}
+
+/* Each message once, with the first label that has it. After a failure, only that part's. */
+static void pass_on_messages(const Batch *batch) {
+    Context *context = batch->job->context;
+    const Part *first = batch->parts.items, *end = first + batch->parts.count;
+    while (batch->failed && first->status == STATUS_OK)
+        first++;
+    typedef struct {
+        Message message;
+        const Part *part, *latest;
+        long more;
+    } Shared;
+    Table seen = {0};
+    LIST(Shared) shared = {0};
+    for (const Part *part = first; part < (batch->failed ? first + 1 : end); part++)
+        for (const Message *message = part->messages.items;
+             message < part->messages.items + part->messages.count; message++) {
+            long number = table_add(context, &seen, message->text, strlen(message->text));
+            if (number == shared.count)
+                PUSH(context, shared, (Shared){*message, part, part, 0});
+            shared.items[number].more += shared.items[number].latest != part;
+            shared.items[number].latest = part;
+        }
+    for (Shared *item = shared.items; item < shared.items + shared.count; item++) {
+        item->message.text = context_format(
+            context, "%s %s%s: %s", batch->whole->by->name, cell_quote(context, label_of(item->part)),
+            item->more ? context_format(context, " and %ld more", item->more) : "", item->message.text);
+        PUSH(context, context->messages, item->message);
+    }
+    if (batch->failed)
+        context_abandon(context, first->status);
+}
+
+static Stack stack_for(const Batch *batch) {
+    const Study *whole = batch->whole;
+    Context *context = whole->context;
+    Positions *rows = NEW(context, Positions, batch->parts.count);
+    Stack stack = {context, COPY(context, Dim, whole->by->levels, 1),
+                   COPY(context, Dim, whole->by->dims[0], 1), .rows_of = rows};
+    stack.labels->size = batch->parts.count;
+    stack.labels->labels = NEW(context, const char *, batch->parts.count);
+    stack.rows->size -= whole->fitted_size;
+    stack.rows->labels = stack.rows->labels ? stack.rows->labels + whole->fitted_size : NULL;
+    for (long i = 0; i < batch->parts.count; i++) {
+        const Part *part = &batch->parts.items[i];
+        stack.labels->labels[i] = label_of(part);
+        for (long j = whole->fitted_size ? part->fitted_rows : 0; j < part->rows.count; j++)
+            PUSH(context, rows[i], part->rows.items[j] - whole->fitted_size);
+    }
+    PUSH(context, stack.dims.dims, stack.labels);
+    PUSH(context, stack.dims.dims, stack.rows);
+    return stack;
+}
+
+/* Returns false if some part lacks it, as when they got different plans. */
+static bool gather_value(const Batch *batch, const char *name, Value *values) {
+    for (long i = 0; i < batch->parts.count; i++) {
+        const Result *result = &batch->parts.items[i].result;
+        long found = 0;
+        while (found < result->values.count && strcmp(result->values.items[found].name, name) != 0)
+            found++;
+        if (found == result->values.count)
+            return false;
+        values[i] = result->values.items[found];
+    }
+    return true;
+}
+
+static void add_totals(Result *total, const Result *part) {
+    total->kind = MAX(total->kind, part->kind);
+    total->objective += part->objective;
+    total->points += part->points;
+    total->missing += part->missing;
+    total->history.reason = MAX(total->history.reason, part->history.reason);
+    total->history.iterations = MAX(total->history.iterations, part->history.iterations);
+    total->history.evaluations += part->history.evaluations;
+    total->history.starts += part->history.starts;
+    total->history.failed_starts += part->history.failed_starts;
+}
+
+static void stack_results(const Batch *batch, Outcome *outcome) {
+    Context *context = batch->job->context;
+    Stack stack = stack_for(batch);
+    Result *result = outcome->result = NEW(context, Result, 1);
+    const Result *first = &batch->parts.items->result;
+    Value *values = NEW(context, Value, batch->parts.count);
+    for (long i = 0; i < first->values.count; i++)
+        if (gather_value(batch, first->values.items[i].name, values))
+            stack_add(&stack, values);
+    for (long i = 0; i < batch->parts.count; i++) {
+        values[i] = batch->parts.items[i].result.by_problem;
+        add_totals(result, &batch->parts.items[i].result);
+    }
+    stack_add(&stack, values);
+    result->by_problem = stack.values.items[--stack.values.count];
+    for (long i = 0; i < stack.values.count; i++)
+        PUSH(context, result->values, stack.values.items[i]);
+    PUSH(context, result->history.trace,
+         (TracePoint){result->history.iterations, omp_get_wtime() - batch->job->started, result->objective});
+    outcome->dims = stack.dims;
+    for (long i = 0; i < stack.dims.dims.count; i++)
+        if (!dataset_find_dim(batch->whole->dataset, stack.dims.dims.items[i]->name))
+            PUSH(context, batch->whole->dataset->dims, stack.dims.dims.items[i]);
+}
+
+Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task) {
+    if (!study->by) {
+        Control control = job_control(job, &study->options);
+        return task(study, fit ? (Values){fit->values.items, fit->values.count, 0} : (Values){0}, &control);
+    }
+    Batch batch = {.job = job, .whole = study, .fit = fit, .task = task};
+    list_parts(&batch);
+    int threads = job->context->threads;
+    if (2 * batch.parts.count <= threads ||
+        threads == 1) { /* too few to share out, so each has every thread */
+        for (long i = 0; i < batch.parts.count; i++)
+            run_part(&batch.parts.items[i], threads);
+    } else {
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+        for (long i = 0; i < batch.parts.count; i++)
+            run_part(&batch.parts.items[i], 1);
+    }
+    pass_on_messages(&batch);
+    Outcome outcome = {0};
+    for (const Part *part = batch.parts.items; part < batch.parts.items + batch.parts.count; part++) {
+        outcome.score.kind = MAX(outcome.score.kind, part->own.score.kind);
+        outcome.score.value += part->own.score.value;
+        outcome.score.points += part->own.score.points;
+    }
+    if (batch.parts.items->own.result)
+        stack_results(&batch, &outcome);
+    return outcome;
+}
