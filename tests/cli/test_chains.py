@@ -84,7 +84,9 @@ def test_emissions_that_read_neighbours(mean: str, want: Callable[[Array], Array
 
 def test_transitions_that_follow_a_covariate() -> None:
     pull = np.linspace(-1, 1, len(Y))
-    text = "data pull[Bin]: real\n" + STATE.replace("move[state[t - 1]]", "move[state[t - 1]] * exp(pull[t] * level)")
+    text = "data pull[Bin]: real\n" + STATE.replace(
+        "move[state[t - 1]]", "move[state[t - 1]] * exp(pull[t] * level)"
+    )
     fitted = fit(write_model(HEAD + text + EMIT), write_arrays(y=Y, pull=pull), **HELD)
     moves = MOVE * np.exp(pull[:, None, None] * LEVEL)
     moves /= moves.sum(2, keepdims=True)
@@ -179,7 +181,10 @@ def assert_maximum(fitted: Fit, sequences: list[Array]) -> None:
 
 
 RAGGED = (
-    HEAD + "dim Trial\ndata trial[Bin]: Trial\n" + STATE.replace("t == 0", "t == 0 or trial[t] != trial[t - 1]") + EMIT
+    HEAD
+    + "dim Trial\ndata trial[Bin]: Trial\n"
+    + STATE.replace("t == 0", "t == 0 or trial[t] != trial[t - 1]")
+    + EMIT
 )
 
 
@@ -193,7 +198,9 @@ def test_sequences_of_unequal_length() -> None:
     assert_maximum(laid_end_to_end(sequences), sequences)
 
 
-@pytest.mark.parametrize(("axes", "here", "before"), [("Trial, Bin", "r, t", "r, t - 1"), ("Bin, Trial", "t, r", "t - 1, r")])
+@pytest.mark.parametrize(
+    ("axes", "here", "before"), [("Trial, Bin", "r, t", "r, t - 1"), ("Bin, Trial", "t, r", "t - 1, r")]
+)
 def test_a_plate_of_sequences_is_the_same_as_them_end_to_end(axes: str, here: str, before: str) -> None:
     sequences = switching([9] * 40)
     head = axes.replace("Trial", "r in Trial").replace("Bin", "t in Bin")
@@ -221,7 +228,8 @@ def test_a_chain_for_each_separate_problem() -> None:
     model = write_model(
         "dim Cell, Bin\ndim K = 3\ndata y[Cell, Bin]: real\nparam start[Cell, K]: simplex\n"
         "param move[Cell, K, K]: simplex\nparam level[Cell, K]: real\n"
-        "latent state[c in Cell, t in Bin] ~ categorical(if t == 0 then start[c] else move[c, state[c, t - 1]])\n"
+        "latent state[c in Cell, t in Bin] ~ "
+        "categorical(if t == 0 then start[c] else move[c, state[c, t - 1]])\n"
         "observe y[c, t] ~ normal(level[c, state[c, t]], 1)"
     )
     alone = [fit(write_model(HEAD + STATE + EMIT), write_arrays(y=y)).objective for y in sequences]

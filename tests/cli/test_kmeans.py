@@ -44,7 +44,9 @@ def assert_fixed_point(x: Array, fitted: Fit, tolerance: float = 1e-9) -> None:
     assert fitted.trace[-1] == pytest.approx(fitted.objective)
 
 
-@pytest.mark.parametrize(("count", "features", "clusters"), [(9000, 3, 7), (500, 37, 18), (20, 50, 2), (99, 1, 5)])
+@pytest.mark.parametrize(
+    ("count", "features", "clusters"), [(9000, 3, 7), (500, 37, 18), (20, 50, 2), (99, 1, 5)]
+)
 def test_every_iteration_is_lloyds(count: int, features: int, clusters: int) -> None:
     x = blobs(count, features, apart=0.5)
     start = write_arrays(center=x[:clusters])
@@ -137,7 +139,9 @@ def test_given_assignments_are_the_start() -> None:
     x = blobs(90, 2, apart=0)
     labels = np.arange(90) % 3
     fitted = fit("kmeans", write_arrays(x=x), "--init", f"cluster={write_arrays(z=labels)}:z")
-    assert fitted["inertia"] == pytest.approx(lloyd(x, np.array([x[labels == k].mean(0) for k in range(3)]))[-1])
+    assert fitted["inertia"] == pytest.approx(
+        lloyd(x, np.array([x[labels == k].mean(0) for k in range(3)]))[-1]
+    )
 
 
 def test_missing_cells_are_left_out_of_distances_and_means() -> None:
