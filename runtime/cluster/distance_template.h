@@ -30,8 +30,10 @@ INLINE Floats transpose(const Points *points, const int *listed, Floats *tile) {
         UNROLLED for (int i = 0; i < WIDTH; i++) tile[first + i] = block[i];
     }
     Floats norm = {0};
-    for (long d = 0; d < features; d++)
+    for (long d = 0; d < features; d++) {
+        tile[d] = (tile[d] - points->shift[d]) * points->gain;
         norm = floats_fma(tile[d], tile[d], norm);
+    }
     return norm;
 }
 
@@ -50,7 +52,7 @@ INLINE void rank(Ranking *ranking, Floats score, int label) {
 /* With unit error u, |x|^2 + |c|^2 - 2 x.c is off by at most u (|x| + |c|)^2, and since |c| <= |x| +
  * distance, by at most u (8 |x|^2 + 2 distance^2). */
 INLINE Floats margin(const Ranking *ranking, Floats norm, long features) {
-    float unit = (float)(features + 6) * FLT_EPSILON / 2;
+    float unit = (float)(features + 8) * FLT_EPSILON / 2;
     Floats slack = 8 * unit * norm + FLT_MIN / FLT_EPSILON;
     Floats upper = (ranking->best + norm + slack) * (1 + 4 * unit);
     Floats lower = (ranking->second + norm - slack) * (1 - 4 * unit);
@@ -110,8 +112,10 @@ TARGET static void closer(const Points *points, const long *candidates, int coun
         for (int c = 0; c < count; c++) {
             const float *candidate = points->rows + candidates[c] * features;
             Floats distance = {0};
-            for (long d = 0; d < features; d++)
-                distance = floats_fma(columns[d] - candidate[d], columns[d] - candidate[d], distance);
+            for (long d = 0; d < features; d++) {
+                Floats difference = columns[d] - (candidate[d] - points->shift[d]) * points->gain;
+                distance = floats_fma(difference, difference, distance);
+            }
             *(Floats *)(rows + c * stride + first) = floats_min(distance, *(const Floats *)(least + first));
         }
     }

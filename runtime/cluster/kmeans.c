@@ -23,7 +23,7 @@ enum {
 static const double FIRST_ROUND = 6e7;
 /* A run has settled when under this share of its points move, and each centre coordinate's step gains under
  * this share of the inertia. */
-static const double FEW_MOVE = 1e-3, LITTLE_GAIN = 1e-5;
+static const double FEW_MOVE = 1e-3, LITTLE_GAIN = 5e-5;
 enum { ALWAYS_EXACT = 20000 }; /* with fewer points than this, a run ends only when none moves */
 
 typedef struct {
@@ -162,7 +162,7 @@ static void hold_heat(const Contest *contest, const Points *points, long size, E
     Clustering clustering = hold_round(contest, &sample, entrants, count, steps);
     lloyd_release(contest->context, &clustering.best);
     context_release(contest->context, sample.values);
-    context_release(contest->context, sample.rows);
+    context_release(contest->context, sample.copy);
 }
 
 static Entrant *enter(Context *context, int first, int count) {

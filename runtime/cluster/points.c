@@ -26,17 +26,26 @@ static void narrow_block(const Points *points, long first, long end) {
         const double *values = points->values + n * points->point_step;
 #pragma omp simd
         for (long d = 0; d < features; d++)
-            points->rows[n * features + d] = (float)((values[d] - origin[d]) * scale);
+            points->copy[n * features + d] = (float)((values[d] - origin[d]) * scale);
     }
     for (long d = 0; d < features && points->feature_step != 1; d++)
         for (long n = first; n < end; n++)
-            points->rows[n * features + d] = (float)((points_at(points, n, d) - origin[d]) * scale);
+            points->copy[n * features + d] = (float)((points_at(points, n, d) - origin[d]) * scale);
 }
 
 void points_prepare(Context *context, Points *points) {
     choose_frame(context, points);
     long count = points->count, features = points->features;
-    points->rows = NEW(context, float, count *features);
+    points->shift = NEW(context, float, features);
+    points->gain = (float)points->scale;
+    if (points->rows && isnormal(points->gain)) {
+        points->scale = points->gain;
+        for (long d = 0; d < features; d++)
+            points->origin[d] = points->shift[d] = (float)points->origin[d];
+        return;
+    }
+    points->gain = 1;
+    points->rows = points->copy = NEW(context, float, count *features);
 #pragma omp parallel for num_threads(context->threads) if (count * features > WORTH_THREADS)
     for (long first = 0; first < count; first += BLOCK)
         narrow_block(points, first, MIN(first + BLOCK, count));

@@ -1,4 +1,4 @@
-/* Points to cluster: their exact values, and a centred float32 copy that decides all but the near ties. */
+/* Points to cluster: their exact values, and float32 rows that decide all but the near ties. */
 #ifndef TACIT_CLUSTER_POINTS_H
 #define TACIT_CLUSTER_POINTS_H
 
@@ -9,10 +9,13 @@ typedef struct {
     long count, features;
     const double *values;
     long point_step, feature_step;
-    /* Set by `points_prepare`. */
-    float *rows; /* [count, features]: (value - origin) * scale */
-    double *origin;
-    double scale;
+    const float
+        *rows; /* [count, features]: the same values, where they are float32; else NULL until prepared */
+    /* Set by `points_prepare`. The kernels' frame is (value - origin) * scale, which is (row - shift) * gain.
+     */
+    double *origin, scale;
+    float *shift, gain;
+    float *copy; /* the rows, if they had to be made */
 } Points;
 
 void points_prepare(Context *context, Points *points);

@@ -115,12 +115,16 @@ static const char *mask_key(Context *context, const Dim *dim) {
     return context_format(context, "%s.held_out", dim->name);
 }
 
-/* Values that are still a float32 array's are saved as it was, in half the time and space. */
-static void save_variable(NpzWriter *writer, const DataVariable *variable) {
+const float *dataset_floats(const DataVariable *variable) {
     const Origin *origin = variable->origin;
-    if (origin && origin->numbers == variable->values.data &&
-        origin->view.store->element == ELEMENT_FLOAT32 && view_is_whole(&origin->view))
-        npz_add_floats(writer, variable->name, &variable->values, origin->view.store->cells);
+    bool same = origin && origin->numbers == variable->values.data &&
+                origin->view.store->element == ELEMENT_FLOAT32 && view_is_whole(&origin->view);
+    return same ? origin->view.store->cells : NULL;
+}
+
+static void save_variable(NpzWriter *writer, const DataVariable *variable) {
+    if (dataset_floats(variable))
+        npz_add_floats(writer, variable->name, &variable->values, dataset_floats(variable));
     else
         npz_add_reals(writer, variable->name, &variable->values);
 }

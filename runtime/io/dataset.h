@@ -57,5 +57,7 @@ typedef struct {
 const Dim *dataset_only_mask(const Dataset *dataset);
 /* Where the cell at a row-major offset came from, such as "genes.csv, row 14, column 3". */
 const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset);
+/* The float32 array that the values came from, if they are still all of it, in its order; else NULL. */
+const float *dataset_floats(const DataVariable *variable);
 
 #endif

@@ -55,12 +55,12 @@ def shifted(values: Array) -> Array:
         "let next[t in Bin] = if t > 0 then move[state[t - 1]] else start\n"
         "latent state[t in Bin] ~ categorical(next[t])\nlet m[t in Bin] = level[state[t]]\n"
         "observe y ~ normal(m, 1)",
-        "latent state[Bin] ~ categorical([1, 1, 1])\nfactor first = log(start[state[0]]) + size(Bin) * log(3)\n"
+        "latent state[Bin] ~ categorical([1 for k in K])\n"
+        "factor first = log(start[state[0]]) + size(Bin) * log(3)\n"
         "factor link[t in Bin] = log(move[state[t], state[t + 1]]) where t + 1 < size(Bin)\n" + EMIT,
     ],
 )
 def test_every_wording_of_a_chain(text: str) -> None:
-    text = text.replace("[1, 1, 1]", "[1 for k in K]")
     fitted = fit(write_model(HEAD + text), write_arrays(y=Y), **HELD)
     assert_posterior(fitted, prior(PATHS) + emitted(LEVEL[PATHS]))
 

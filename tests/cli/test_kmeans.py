@@ -48,9 +48,10 @@ def assert_fixed_point(x: Array, fitted: Fit, tolerance: float = 1e-9) -> None:
     ("count", "features", "clusters"), [(9000, 3, 7), (500, 37, 18), (20, 50, 2), (99, 1, 5)]
 )
 def test_every_iteration_is_lloyds(count: int, features: int, clusters: int) -> None:
-    x = blobs(count, features, apart=0.5)
+    stored = blobs(count, features, apart=0.5).astype(np.float32 if clusters % 2 else np.float64)
+    x = stored.astype(np.float64)
     start = write_arrays(center=x[:clusters])
-    fitted = fit("kmeans", write_arrays(x=x), "--init", f"center={start}:center", K=clusters)
+    fitted = fit("kmeans", write_arrays(x=stored), "--init", f"center={start}:center", K=clusters)
     want = np.array(lloyd(x, x[:clusters]))
     np.testing.assert_allclose(fitted.trace, -want / 2 - x.size * np.log(2 * np.pi) / 2, rtol=1e-11)
     assert fitted["inertia"] == pytest.approx(want[-1])

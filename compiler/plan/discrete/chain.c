@@ -140,10 +140,10 @@ void chain_unmerge(Graph *graph, const Chain *chain, Trellis *trellis) {
 static void offer_sample(Plan *plan, const Chain *chain) {
     const Trellis *trellis = &chain->trellis;
     Axes sequences = axes_canonical(axes_minus(chain->plates, AXES(trellis->time)));
-    Axis *longest = sequences.count ? sequences.at[sequences.count - 1] : NULL;
-    Axis *rows = longest && longest->extent >= MANY_SEQUENCES ? longest : trellis->time;
+    Axis *longest = sequences.count ? sequences.at[sequences.count - 1] : trellis->time;
+    Axis *rows = longest->extent >= MANY_SEQUENCES ? longest : trellis->time;
     bool shared = plan->pending.count == 1 && plan->free.count &&
-                  (rows == longest || trellis->kinds->extent <= FEW_KINDS);
+                  (rows != trellis->time || trellis->kinds->extent <= FEW_KINDS);
     for (long v = 0; v < plan->free.count; v++)
         for (int i = 0; i < plan->free.items[v]->axes.count; i++)
             shared &= plan->free.items[v]->axes.at[i]->dim != rows->dim;

@@ -260,7 +260,7 @@ static Points standardised(const Reader *reader, double *vectors, long count) {
 static void release(Context *context, const Points *points, const Lloyd *lloyd) {
     lloyd_release(context, lloyd);
     context_release(context, points->values);
-    context_release(context, points->rows);
+    context_release(context, points->copy);
 }
 
 /* Lists the positions at which something is observed, and returns how many there are. */

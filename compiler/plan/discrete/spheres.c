@@ -173,6 +173,10 @@ static Points all_points(const Spheres *spheres) {
     if (!points.values)
         points.values = evaluate_array(
             graph, spheres->target, by_point ? rows : axes_union(graph, spheres->features, spheres->points));
+    const Dataset *dataset = spheres->plan->model->dataset;
+    for (long i = 0; by_point && i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->values.data == points.values)
+            points.rows = dataset_floats(dataset->variables.items[i]);
     points.point_step = by_point ? points.features : 1;
     points.feature_step = by_point ? 1 : points.count;
     return points;
@@ -268,7 +272,7 @@ static Clustering cluster_points(const Spheres *spheres, const Control *control)
     points_prepare(context, &counted);
     const double *given = given_centres(spheres);
     Clustering clustering = kmeans(context, &counted, (int)spheres->level->extent, given, control);
-    context_release(context, counted.rows);
+    context_release(context, counted.copy);
     Lloyd labelled = clustering.best;
     if (counted.values != all.values) { /* points that were left out get their nearest centres too */
         context_release(context, counted.values);
@@ -276,7 +280,7 @@ static Clustering cluster_points(const Spheres *spheres, const Control *control)
         labelled = lloyd_create(context, &all, labelled.clusters, false);
         lloyd_start(&labelled, clustering.best.centres);
         lloyd_assign(&labelled, context->threads);
-        context_release(context, all.rows);
+        context_release(context, all.copy);
     }
     /* Clusters that have names and starts of their own keep their places. */
     define_clusters(spheres, &clustering.best, &labelled, !given || !spheres->level->dim->labels);

@@ -1,4 +1,4 @@
-"""POINTS K OUTPUT [START]: k-means with the defaults of FAISS, but trained on every point and not on a sample."""
+"""POINTS K OUTPUT [START]: k-means with the defaults of FAISS, but trained on every point."""
 
 import sys
 
