@@ -24,6 +24,10 @@ typedef struct {
      * rows `stride` apart; and the sum of each row. `least` is 0 past the last point. */
     void (*closer)(const Points *points, const long *candidates, int count, const float *least, float *tile,
                    float *rows, long stride, double *sums);
+    /* Lists the points from `first` up to `end` whose `due` is not above what their label has `reached`, and
+     * returns how many they are. */
+    int (*overdue)(const float *due, const int *labels, const float *reached, int first, int end,
+                   int *listed);
 } DistanceKernels;
 
 extern const DistanceKernels portable_distances, avx2_distances, avx512_distances;

@@ -11,6 +11,8 @@
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #define floats_min _mm256_min_ps
 #define floats_max _mm256_max_ps
+#define floats_gather(table, at) _mm256_i32gather_ps(table, (__m256i)(at), 4)
+#define floats_above(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ))
 #define floats_root _mm256_sqrt_ps
 #define floats_fma _mm256_fmadd_ps
 

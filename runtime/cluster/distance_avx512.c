@@ -11,6 +11,8 @@
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 #define floats_min _mm512_min_ps
 #define floats_max _mm512_max_ps
+#define floats_gather(table, at) _mm512_i32gather_ps((__m512i)(at), table, 4)
+#define floats_above(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #define floats_root _mm512_sqrt_ps
 #define floats_fma _mm512_fmadd_ps
 

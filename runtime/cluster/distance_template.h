@@ -1,5 +1,6 @@
 /* The distance kernels, given WIDTH, TARGET, KERNELS, the shuffles ZIP_LOW and ZIP_HIGH, and the operations
- * floats_min, floats_max (both give their second operand for a NaN), floats_root and floats_fma. */
+ * floats_min, floats_max (both give their second operand for a NaN), floats_root, floats_fma, floats_gather,
+ * and floats_above (a bit for each lane). */
 #include <float.h>
 #include <math.h>
 
@@ -9,7 +10,7 @@ typedef int Ints __attribute__((vector_size(WIDTH * 4), aligned(4), may_alias));
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-enum { LINE = 16 }; /* floats in a cache line */
+enum { LINE = 16, WORD = 64 }; /* floats in a cache line, and bits in a word */
 
 INLINE Floats splat(float value) { return value - (Floats){0}; }
 
@@ -129,4 +130,22 @@ TARGET static void closer(const Points *points, const long *candidates, int coun
     }
 }
 
-const DistanceKernels KERNELS = {nearest, closer};
+TARGET static int overdue(const float *due, const int *labels, const float *reached, int first, int end,
+                          int *listed) {
+    int count = 0, n = first;
+    for (; n + WORD <= end; n += WORD) {
+        uint64_t safe = 0;
+        UNROLLED for (int i = 0; i < WORD; i += WIDTH) safe |=
+            (uint64_t)floats_above(*(const Floats *)(due + n + i),
+                                   floats_gather(reached, *(const Ints *)(labels + n + i)))
+            << i;
+        for (uint64_t bits = ~safe; bits; bits &= bits - 1)
+            listed[count++] = n + __builtin_ctzll(bits);
+    }
+    for (; n < end; n++)
+        if (!(due[n] > reached[labels[n]]))
+            listed[count++] = n;
+    return count;
+}
+
+const DistanceKernels KERNELS = {nearest, closer, overdue};

@@ -192,10 +192,10 @@ static void assign_block(const Lloyd *lloyd, Part *part, int first, int end) {
     int listed[BLOCK], labels[BLOCK], count = 0;
     float margins[BLOCK];
     bool fresh = ledger->fresh;
-    for (int n = first; n < end; n++) {
-        listed[count] = n;
-        count += fresh | !(ledger->due[n] > ledger->reached[lloyd->labels[n]]);
-    }
+    for (int n = first; fresh && n < end; n++)
+        listed[count++] = n;
+    if (!fresh)
+        count = ledger->kernels->overdue(ledger->due, lloyd->labels, ledger->reached, first, end, listed);
     if (!count)
         return;
     ledger->kernels->nearest(lloyd->points, &ledger->targets, listed, count, part->tile, labels, margins);

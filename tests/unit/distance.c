@@ -68,6 +68,21 @@ static void check_closer(Context *context, const DistanceKernels *kernels, const
     }
 }
 
+static void check_overdue(const DistanceKernels *kernels) {
+    const float reached[] = {1, 3, 5};
+    float due[COUNT];
+    int labels[COUNT], listed[COUNT], found = 0;
+    for (int n = 0; n < COUNT; n++) {
+        due[n] = n % 11 ? (float)(n % 7) : NAN;
+        labels[n] = n % 3;
+    }
+    int count = kernels->overdue(due, labels, reached, 2, COUNT, listed);
+    for (int n = 2; n < COUNT; n++)
+        if (isnan(due[n]) || due[n] <= reached[labels[n]])
+            assert_int_equal(listed[found++], n);
+    assert_int_equal(count, found);
+}
+
 static void kernels_agree_with_float64(void **state) {
     (void)state;
     const DistanceKernels *sets[] = {&portable_distances, distance_kernels(), distance_kernels()};
@@ -79,6 +94,7 @@ static void kernels_agree_with_float64(void **state) {
         Points points = random_points(context, features);
         for (int i = 0; i < COUNT_OF(sets); i++) {
             check_nearest(context, sets[i], &points);
+            check_overdue(sets[i]);
             check_closer(context, sets[i], &points);
         }
     }
