@@ -17,7 +17,8 @@ Quadrature quadrature_vector(Graph *graph, Axis *along);
 /* The same with a few dozen points, for use inside an objective. */
 Quadrature quadrature_coarse(Graph *graph, Axis *along);
 Quadrature quadrature_grid(Graph *graph, Axis *along, long each);
-/* An even number of draws. Those of a short vector are whitened, so that moments up to the third are exact. */
+/* An even number of draws. Those of a short vector are whitened, so that moments up to the third are exact.
+ */
 Quadrature quadrature_draws(Graph *graph, Axis *along, long count);
 
 #endif

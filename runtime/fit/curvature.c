@@ -4,8 +4,8 @@
 #include <string.h>
 
 enum { DENSE_LIMIT = 64, SHORTEST_MEMORY = 6, LONGEST_MEMORY = 30, MEMORY_CELLS = 1 << 18 };
-/* What is left of a step's weight in the diagonal after the next, and the most that one coordinate's entry may
- * differ from the overall one. */
+/* What is left of a step's weight in the diagonal after the next, and the most that one coordinate's entry
+ * may differ from the overall one. */
 static const double FADING = 0.92, WIDEST_RATIO = 1e6;
 
 Curvature curvature_create(Context *context, long size) {
@@ -66,9 +66,12 @@ static void update_matrix(Curvature *curvature, const double *step, const double
  * entry is the ratio of the sizes of that coordinate's recent steps and of its gradient's changes. */
 static void update_diagonal(Curvature *curvature, const double *step, const double *change, double product) {
     long size = curvature->size;
-    double *diagonal = curvature->diagonal, *steps = curvature->step_squares, *changes = curvature->change_squares;
-    double step_floor = inner_product(size, step, step) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
-    double change_floor = inner_product(size, change, change) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
+    double *diagonal = curvature->diagonal, *steps = curvature->step_squares,
+           *changes = curvature->change_squares;
+    double step_floor =
+        inner_product(size, step, step) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
+    double change_floor =
+        inner_product(size, change, change) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
     double weight = 1 / product, bend = 0;
 #pragma omp simd reduction(+ : bend)
     for (long i = 0; i < size; i++) {

@@ -83,7 +83,9 @@ def evidence(kernel: Kernel, prior_on: float, white: float) -> float:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20_000, 7, 2)) * (rng.random((20_000, 7, 2)) < prior_on)
     covariance = kernel(x, x) + white * (distance(x, x) == 0) + NOISE**2 * np.eye(7)
-    fits = (np.linalg.inv(covariance) * (TINY @ TINY.T)).sum((1, 2)) + 3 * np.linalg.slogdet(2 * np.pi * covariance)[1]
+    fits = (np.linalg.inv(covariance) * (TINY @ TINY.T)).sum((1, 2)) + 3 * np.linalg.slogdet(
+        2 * np.pi * covariance
+    )[1]
     return float(logsumexp(-fits / 2) - np.log(len(x)))
 
 
@@ -186,7 +188,10 @@ def test_twins_and_units() -> None:
 def test_two_views_tell_shared_factors_from_private_ones() -> None:
     rng = np.random.default_rng(0)
     z = rng.normal(size=(200, 4))
-    views = [z[:, used] @ rng.normal(size=(3, 15)) + rng.normal(0, 0.5, (200, 15)) for used in ([0, 1, 2], [0, 1, 3])]
+    views = [
+        z[:, used] @ rng.normal(size=(3, 15)) + rng.normal(0, 0.5, (200, 15))
+        for used in ([0, 1, 2], [0, 1, 3])
+    ]
     got = fit("two_views", write_arrays(X=views[0], Y=50 * views[1]), Q=6)
     used = sorted(zip(got["x_scale"] > 0.1, got["y_scale"] > 5, strict=True))
     assert used == [(0, 0), (0, 0), (0, 1), (1, 0), (1, 1), (1, 1)]

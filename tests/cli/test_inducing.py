@@ -39,7 +39,9 @@ def test_bound_outputs_and_predictions_are_titsias_s() -> None:
     z = got["f.inducing"]
     covariance = nystrom(z, X, X) + 0.09 * np.eye(40)
     assert got.info["objective"]["kind"] == "elbo"
-    assert got.objective == pytest.approx(log_density(covariance, Y) - (1 - np.diag(nystrom(z, X, X))).sum() / 0.18)
+    assert got.objective == pytest.approx(
+        log_density(covariance, Y) - (1 - np.diag(nystrom(z, X, X))).sum() / 0.18
+    )
     assert got.objective < log_density(matern32(1, 2, X, X) + 0.09 * np.eye(40), Y)
     mean, sd = posterior(covariance, Y, nystrom(z, X, X), 1)
     np.testing.assert_allclose([got["curve"], got["curve.sd"]], [mean, sd], atol=1e-6)
@@ -64,7 +66,9 @@ def test_a_mean_shared_by_exact_functions() -> None:
     levels = matern32(1, 2, time, time) + matern32(0.3, 4, time, time) * same(replicate, replicate)
     data = write_arrays(time=time, replicate=replicate, expression=draw(levels + 0.05 * np.eye(32)))
     text, exact = (MODELS / "hierarchical_gp.tacit").read_text(), fit("hierarchical_gp", data)
-    assert fit(write_model(text + "infer g by inducing(8)\n"), data).objective == pytest.approx(exact.objective, abs=1e-3)
+    assert fit(write_model(text + "infer g by inducing(8)\n"), data).objective == pytest.approx(
+        exact.objective, abs=1e-3
+    )
     assert fit(write_model(text + "infer g by inducing(3)\n"), data).objective < exact.objective
 
 
@@ -79,7 +83,9 @@ def test_counts() -> None:
     # At the best posterior, the weights' precision is I + features' diag(rate) features.
     z, mean, variance = few["f.inducing"], few["curve"], few["curve.sd"] ** 2
     noise = np.diag(np.exp(-mean - variance / 2))
-    np.testing.assert_allclose(few["curve.sd"], posterior(nystrom(z, X, X) + noise, Y, nystrom(z, X, X), 1)[1], rtol=1e-3)
+    np.testing.assert_allclose(
+        few["curve.sd"], posterior(nystrom(z, X, X) + noise, Y, nystrom(z, X, X), 1)[1], rtol=1e-3
+    )
 
 
 def test_many_inputs_get_inducing_points_unless_they_repeat() -> None:
@@ -98,14 +104,19 @@ def test_many_inputs_get_inducing_points_unless_they_repeat() -> None:
 def test_vector_inputs_move() -> None:
     x = np.random.default_rng(0).normal(size=(60, 2))
     kernel = rbf(1, 1.5, x[:, 0], x[:, 0]) * rbf(1, 1.5, x[:, 1], x[:, 1]) + 0.04 * np.eye(60)
-    model = write_model(regression("infer f by inducing(20)", "rbf").read_text().replace("x[N]:", "x[N, P]:") + "dim P")
+    model = write_model(
+        regression("infer f by inducing(20)", "rbf").read_text().replace("x[N]:", "x[N, P]:") + "dim P"
+    )
     got = fit(model, write_arrays(x=x, y=draw(kernel)), variance=1, length=1.5, noise=0.2)
     assert 0 < log_density(kernel, draw(kernel)) - got.objective < 1.5
 
 
 @pytest.mark.parametrize(
     ("infer", "message"),
-    [("infer f by induction(5)", "`induction` is not a method"), ("infer f by inducing(2.5)", "whole number")],
+    [
+        ("infer f by induction(5)", "`induction` is not a method"),
+        ("infer f by inducing(2.5)", "whole number"),
+    ],
 )
 def test_bad_methods(infer: str, message: str) -> None:
     error = error_of("fit", regression(infer), write_arrays(x=X, y=Y))

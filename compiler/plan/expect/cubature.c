@@ -73,8 +73,8 @@ bool family_cubature(Family *family, Node *node, Axes axes, bool smooth, Cubatur
     if (values > (smooth ? MOST_IN_A_TERM : MOST_IN_AN_OUTPUT) || (smooth && !enumerated))
         return false;
     Axis *joint = axis_new(graph, "joint", values, NULL);
-    Quadrature rule = !enumerated           ? quadrature_draws(graph, joint, 256)
-                      : switches > 2        ? quadrature_draws(graph, joint, 2 * values)
+    Quadrature rule = !enumerated            ? quadrature_draws(graph, joint, 256)
+                      : switches > 2         ? quadrature_draws(graph, joint, 2 * values)
                       : smooth || values > 3 ? quadrature_coarse(graph, joint)
                                              : quadrature_grid(graph, joint, 16 / values + 1);
     *cubature = (Cubature){AXES(rule.axis), node, rule.weight};

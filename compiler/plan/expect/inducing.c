@@ -4,8 +4,8 @@
  *
  *     L L' = k(Z, Z),   phi(x) = inv(L) k(Z, x),   f(x) = mean(x) + phi(x) . w + r(x),
  *
- * where the residual r has the kernel k(a, b) - phi(a) . phi(b); see residual.h. Jitter on k(Z, Z) is noise on
- * the inducing values, so the result is still a bound. */
+ * where the residual r has the kernel k(a, b) - phi(a) . phi(b); see residual.h. Jitter on k(Z, Z) is noise
+ * on the inducing values, so the result is still a bound. */
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
@@ -81,7 +81,8 @@ static long distinct_inputs(Plan *plan, Calls calls) {
         Axes rows = axes_minus(axes_common(input->axes, call.use->axes), plan_problems(plan));
         if (axes_size(rows) * calls.count <= MOST_EXACT)
             continue;
-        long copies = classes_of(graph, rows, call.live, call.use->count - 1, call.use->operands).axis->extent;
+        long copies =
+            classes_of(graph, rows, call.live, call.use->count - 1, call.use->operands).axis->extent;
         total += classes_of(graph, rows, call.live, 1, &call.use).axis->extent / MAX(copies, 1);
     }
     return total;
@@ -113,12 +114,13 @@ static Node *new_weights(Plan *plan, const Variable *function, Axes features) {
     Variable *weights = plan_new_latent(plan, function, axes), *point = NEW(plan->context, Variable, 1);
     weights->name = context_format(plan->context, "%s.weights", function->name);
     *point = (Variable){.name = weights->name, .role = ROLE_FORMAL};
-    Node *logpdf =
-        ir_shift(graph, -0.5 * log(2 * M_PI), ir_scale(graph, -0.5, ir_square(graph, variable_node(graph, point))));
+    Node *logpdf = ir_shift(graph, -0.5 * log(2 * M_PI),
+                            ir_scale(graph, -0.5, ir_square(graph, variable_node(graph, point))));
     Law law = {.plates = axes, .point = point, .logpdf = logpdf, .text = "normal(0, 1)"};
     law.location = function->location;
     weights->law = COPY(plan->context, Law, &law, 1);
-    Term prior = plan_own_term(plan, weights, variable_bind(graph, logpdf, point, variable_node(graph, weights)));
+    Term prior =
+        plan_own_term(plan, weights, variable_bind(graph, logpdf, point, variable_node(graph, weights)));
     prior.prior_of = weights;
     PUSH(plan->context, plan->terms, prior);
     Variables pending = {0};
@@ -175,7 +177,8 @@ static Node *kernel_apart(Graph *graph, const Process *process) {
 }
 
 /* The inducing inputs, over `*point` and the process's `input`. */
-static Node *inducing_inputs(Plan *plan, Variable *function, const Process *process, long count, Axis **point) {
+static Node *inducing_inputs(Plan *plan, Variable *function, const Process *process, long count,
+                             Axis **point) {
     Graph *graph = plan->graph;
     Calls calls = calls_of(plan, function);
     bool latent = has_latent_input(plan, calls);
@@ -218,9 +221,10 @@ static Node *whitened_features(Graph *graph, const Process *process, Node *input
     Node *size = ir_sum(graph, ir_where(graph, diagonal, square), AXES(row, point));
     Node *jitter = ir_scale(graph, (latent ? JITTER_FOR_LATENT : JITTER) / (double)point->extent, size);
     Node *root = ir_cholesky(graph, ir_add(graph, square, ir_where(graph, diagonal, jitter)), row, point);
-    Node *cross =
-        variable_bind(graph, latent ? kernel_apart(graph, process) : process->covariance, process->right, inputs);
-    Node *features = ir_sum(graph, ir_mul(graph, ir_lower_inverse(graph, root, row, point), cross), AXES(point));
+    Node *cross = variable_bind(graph, latent ? kernel_apart(graph, process) : process->covariance,
+                                process->right, inputs);
+    Node *features =
+        ir_sum(graph, ir_mul(graph, ir_lower_inverse(graph, root, row, point), cross), AXES(point));
     return ir_relabel(graph, features, AXES(row), AXES(feature));
 }
 
@@ -273,7 +277,8 @@ static bool make_finite(Plan *plan, Variable *function) {
     bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing");
     if (!latent && !asked && !resumed && distinct <= MOST_EXACT)
         return false;
-    count = use_inducing_points(plan, function, &process, count ? count : usual_points(&process, latent, distinct));
+    count = use_inducing_points(plan, function, &process,
+                                count ? count : usual_points(&process, latent, distinct));
     if (distinct)
         context_report(plan->context, SEVERITY_WARNING, function->location,
                        "`%s` has %ld distinct inputs, too many to fit exactly, so %ld inducing points "
@@ -288,7 +293,8 @@ bool rule_inducing(Plan *plan) {
         plan->graph->here = variable->location;
         if (!variable->process && variable_asks_for(variable, "inducing"))
             context_fail(plan->context, STATUS_INPUT, variable->infer.location,
-                         "only a random function can have inducing points, and `%s` is an array", variable->name);
+                         "only a random function can have inducing points, and `%s` is an array",
+                         variable->name);
         if (variable->process && make_finite(plan, variable))
             return true;
     }

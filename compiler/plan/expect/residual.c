@@ -59,7 +59,8 @@ static void correct_trace(Plan *plan, long place, const Quadratic *quadratic, co
     for (long i = 0; i < quadratic->products.count; i++) {
         const Product *product = &quadratic->products.items[i];
         Node *value = ir_mul(graph, product->scale, covariance_of(graph, &product->left, &product->right));
-        trace.log = ir_add(graph, trace.log, ir_sum(graph, ir_where(graph, product->mask, value), product->axes));
+        trace.log =
+            ir_add(graph, trace.log, ir_sum(graph, ir_where(graph, product->mask, value), product->axes));
     }
     term->log = without(graph, term->log, residual);
     term->mean = without(graph, term->mean, residual);
@@ -72,7 +73,8 @@ static void rewrite_prior(Plan *plan, Variable *owner, const Variable *residual)
     law->logpdf = without(plan->graph, plan_expand(plan, law->logpdf), residual);
     law->entries.items = COPY(plan->context, Entry, law->entries.items, law->entries.count);
     for (long i = 0; i < law->entries.count; i++)
-        law->entries.items[i].node = without(plan->graph, plan_expand(plan, law->entries.items[i].node), residual);
+        law->entries.items[i].node =
+            without(plan->graph, plan_expand(plan, law->entries.items[i].node), residual);
 }
 
 void residual_expect(Plan *plan, Variable *residual) {

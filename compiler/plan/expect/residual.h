@@ -1,8 +1,8 @@
 /* What inducing points leave of a function: a process of mean zero, whose posterior is taken to be its prior.
  *
  * Every term must be quadratic in it, and gains Titsias's trace correction, so later rules see only the
- * weights. Under Gaussian sites the correction is -t var(r) / 2, so the slope in the site's precision t counts
- * the residual in the predictor's variance. */
+ * weights. Under Gaussian sites the correction is -t var(r) / 2, so the slope in the site's precision t
+ * counts the residual in the predictor's variance. */
 #ifndef TACIT_PLAN_RESIDUAL_H
 #define TACIT_PLAN_RESIDUAL_H
 

@@ -1,6 +1,6 @@
 /* The rule that gives continuous latents a factorised posterior (family.h), where that leaves the terms that
- * they enter quadratic in the other normal latents. Those are then eliminated exactly, which gives a collapsed
- * bound. */
+ * they enter quadratic in the other normal latents. Those are then eliminated exactly, which gives a
+ * collapsed bound. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/expect/start.h"
 #include "compiler/plan/expect/update.h"
@@ -133,16 +133,17 @@ static void add_summand(Plan *plan, Members *others, const Term *term, Summand s
     for (long i = 0; i < summand.product.factors.count; i++) {
         Power factor = summand.product.factors.items[i];
         bool within_mask = factor.node->axes.count && !axes_minus(term->mask->axes, factor.node->axes).count;
-        Monomial *into = members_involve(others, factor.node)    ? &latents
+        Monomial *into = members_involve(others, factor.node)   ? &latents
                          : within_mask && !ir_is(term->mask, 1) ? &guarded
-                                                                 : &rest;
+                                                                : &rest;
         monomial_times(graph, into, factor.node, factor.power);
     }
     /* A factor that could tell masked cells from others need not be finite at them. */
     monomial_times(graph, &rest, ir_where(graph, term->mask, monomial_node(graph, guarded)), 1);
     Expected made = {.latents = monomial_node(graph, latents)};
     Axes kept = axes_union(graph, made.latents->axes, plan_problems(plan));
-    made.coefficient = family_sum(graph, rest, axes_minus(axes_union(graph, term->plates, summand.summed), kept));
+    made.coefficient =
+        family_sum(graph, rest, axes_minus(axes_union(graph, term->plates, summand.summed), kept));
     made.summed = axes_common(summand.summed, kept);
     made.term = (Term){.plates = axes_common(term->plates, kept), .mask = ir_const(graph, 1)};
     made.term.location = term->location;
@@ -245,9 +246,9 @@ static Family *family_of(Plan *plan, Variables chosen) {
 }
 
 static const char *description(Plan *plan, const Marginal *marginal, long points) {
-    return context_format(plan->context, "as independent %s%s",
-                          marginal_has_spike(marginal) ? "spikes and slabs" : "normals",
-                          points ? context_format(plan->context, ", averaged over %ld fixed points", points) : "");
+    return context_format(
+        plan->context, "as independent %s%s", marginal_has_spike(marginal) ? "spikes and slabs" : "normals",
+        points ? context_format(plan->context, ", averaged over %ld fixed points", points) : "");
 }
 
 bool rule_expect(Plan *plan) {

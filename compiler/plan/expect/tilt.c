@@ -62,8 +62,8 @@ static bool add_product(Family *family, const Product *product, Exponent *expone
     }
     Node *scale = ir_rename(graph, ir_where(graph, product->mask, product->scale), product->axes, row);
     Node *cross = ir_add(graph, ir_mul(graph, slope[0], constant[1]), ir_mul(graph, slope[1], constant[0]));
-    exponent->a =
-        ir_add(graph, exponent->a, ir_mul(graph, ir_scale(graph, -2, scale), ir_mul(graph, slope[0], slope[1])));
+    exponent->a = ir_add(graph, exponent->a,
+                         ir_mul(graph, ir_scale(graph, -2, scale), ir_mul(graph, slope[0], slope[1])));
     exponent->b = ir_add(graph, exponent->b, ir_mul(graph, scale, cross));
     exponent->c = ir_add(graph, exponent->c, ir_mul(graph, scale, ir_mul(graph, constant[0], constant[1])));
     return true;
@@ -117,9 +117,13 @@ static Node *contraction(Family *family, Axes row, Node *const *left, Node *cons
     Node *within = ir_select(graph, first, place, ir_shift(graph, -(double)length, place));
     for (int i = 0; i < 2; i++) {
         Node *const *side = sides[i];
-        Node *along = ir_select(graph, first, ir_gather(graph, side[0], row, &within), ir_gather(graph, side[1], row, &within));
-        Node *single = ir_select(graph, ir_binary(graph, OP_EQUAL, place, ir_const(graph, 2.0 * (double)length)), side[2], side[3]);
-        stacked[i] = ir_select(graph, ir_binary(graph, OP_LESS, place, ir_const(graph, 2.0 * (double)length)), along, single);
+        Node *along = ir_select(graph, first, ir_gather(graph, side[0], row, &within),
+                                ir_gather(graph, side[1], row, &within));
+        Node *single =
+            ir_select(graph, ir_binary(graph, OP_EQUAL, place, ir_const(graph, 2.0 * (double)length)),
+                      side[2], side[3]);
+        stacked[i] = ir_select(graph, ir_binary(graph, OP_LESS, place, ir_const(graph, 2.0 * (double)length)),
+                               along, single);
     }
     return ir_sum(graph, ir_mul(graph, stacked[0], stacked[1]), AXES(*stack));
 }
@@ -134,7 +138,8 @@ static Node *exponential_mean(Family *family, Exponent exponent, const Tilt *til
     Node *widening = ir_shift(graph, 1, ir_mul(graph, exponent.a, variance));
     Node *by_square = ir_div(graph, ir_scale(graph, 0.5, variance), widening);
     Node *by_slope = ir_div(graph, mean, widening);
-    Node *own = ir_add(graph, ir_log(graph, widening), ir_mul(graph, exponent.a, ir_mul(graph, mean, by_slope)));
+    Node *own =
+        ir_add(graph, ir_log(graph, widening), ir_mul(graph, exponent.a, ir_mul(graph, mean, by_slope)));
     Node *square = ir_square(graph, exponent.b), *one = ir_const(graph, 1);
     own = ir_scale(graph, -0.5, own);
     *on = marginal_at(graph, marginal->on, tilt->use);
@@ -182,7 +187,7 @@ bool family_tilt(Family *family, Node *node, Axes summed, Tilt *tilt) {
     Node **parts[] = {&exponent.a, &exponent.b, &exponent.c, &exponent.rest}, *unused;
     for (int i = 0; i < COUNT_OF(parts); i++)
         *parts[i] = ir_gather(graph, *parts[i], triangle.square, triangle.sides);
-    tilt->value =
-        ir_gather(graph, exponential_mean(family, exponent, tilt, &unused), AXES(triangle.pair), &triangle.place);
+    tilt->value = ir_gather(graph, exponential_mean(family, exponent, tilt, &unused), AXES(triangle.pair),
+                            &triangle.place);
     return true;
 }

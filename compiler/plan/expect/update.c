@@ -58,7 +58,8 @@ static const Routine switches_routine = {.name = "switches", .run = run_switches
 
 static Node *applied(Graph *graph, Node *matrix, Node *vector, Axes square) {
     Axes column = AXES(square.at[1]);
-    return ir_sum(graph, ir_mul(graph, matrix, ir_relabel(graph, vector, AXES(square.at[0]), column)), column);
+    return ir_sum(graph, ir_mul(graph, matrix, ir_relabel(graph, vector, AXES(square.at[0]), column)),
+                  column);
 }
 
 static Node *solved(Graph *graph, Node *matrix, Node *vector, Axes square) {
@@ -69,10 +70,12 @@ static void add_updates(Plan *plan, const Marginal *marginal, const Factors *fac
     Graph *graph = plan->graph;
     Axes square = marginal->along ? AXES(marginal->along, marginal->beside) : NO_AXES;
     Axes turned = marginal->along ? AXES(marginal->beside, marginal->along) : NO_AXES;
-    Node *pull = sweep_gradient(plan, marginal->first_probe), *half = sweep_gradient(plan, marginal->second_probe);
+    Node *pull = sweep_gradient(plan, marginal->first_probe),
+         *half = sweep_gradient(plan, marginal->second_probe);
     Node *precision = ir_neg(graph, ir_add(graph, half, ir_relabel(graph, half, square, turned)));
-    Node *diagonal =
-        square.count ? ir_relabel(graph, precision, AXES(marginal->beside), AXES(marginal->along)) : precision;
+    Node *diagonal = square.count
+                         ? ir_relabel(graph, precision, AXES(marginal->beside), AXES(marginal->along))
+                         : precision;
     Node *mean = square.count ? solved(graph, precision, pull, square) : ir_div(graph, pull, diagonal);
     if (factors->log_odds) {
         Node *odds = ir_sub(graph, sweep_gradient(plan, marginal->on_probe),
@@ -122,11 +125,12 @@ static Node *column_scales(Plan *plan, const Marginal *marginal) {
     Axes axes = column_axes(plan, marginal);
     Node *one = ir_const(graph, 1);
     return variable_node(
-        graph, new_coordinates(plan, variable, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one}, NULL));
+        graph,
+        new_coordinates(plan, variable, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one}, NULL));
 }
 
-/* A rotation (Cayley's) times a symmetric shear. The bound is far flatter along the first, so each has its own
- * coordinates. */
+/* A rotation (Cayley's) times a symmetric shear. The bound is far flatter along the first, so each has its
+ * own coordinates. */
 static Node *column_mixing(Plan *plan, const Marginal *marginal) {
     Graph *graph = plan->graph;
     Axis *row = marginal->along, *column = marginal->beside;
@@ -175,10 +179,12 @@ static void save_signal(Plan *plan, const Marginal *marginal) {
     const Variable *variable = marginal->variable;
     if (variable->axes.count < 2 || plan->problem)
         return;
-    Axis *column = marginal->first_probe && marginal->along ? marginal->along : axes_canonical(variable->axes).at[0];
+    Axis *column =
+        marginal->first_probe && marginal->along ? marginal->along : axes_canonical(variable->axes).at[0];
     Axes rows = axes_minus(variable->axes, AXES(column));
     Node *signal = ir_square(graph, ir_mul(graph, marginal->on, marginal->mean));
-    Node *all = ir_mul(graph, marginal->on, ir_add(graph, ir_square(graph, marginal->mean), marginal->variance));
+    Node *all =
+        ir_mul(graph, marginal->on, ir_add(graph, ir_square(graph, marginal->mean), marginal->variance));
     plan_save(plan, variable, "signal", ir_div(graph, ir_sum(graph, signal, rows), ir_sum(graph, all, rows)),
               AXES(column));
 }

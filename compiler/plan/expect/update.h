@@ -4,7 +4,8 @@
 
 #include "compiler/plan/expect/family.h"
 
-/* Gives each marginal its coordinates and adds its entropy. A conjugate family also gets probes and updates. */
+/* Gives each marginal its coordinates and adds its entropy. A conjugate family also gets probes and updates.
+ */
 void family_realise(Plan *plan, Family *family);
 
 #endif

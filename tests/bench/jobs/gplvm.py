@@ -27,7 +27,9 @@ def compare(bench: Bench, job: str, model: str, table: Floats, dimensions: int, 
     path = bench.scratch / "table.npy"
     np.save(path, table)
     sparse = model == "spike_slab_gplvm"
-    timing = bench.tacit(model, f"Y={path}", f"--set=Q={dimensions}", *([] if sparse else [f"--set=points={points}"]))
+    timing = bench.tacit(
+        model, f"Y={path}", f"--set=Q={dimensions}", *([] if sparse else [f"--set=points={points}"])
+    )
     tacit = Entry("Tacit", timing, float(bench.fitted("objective").sum()))
     steps = 100 if bench.options.quick else 10_000 if sparse else 2_000
     timing = bench.peer(PEERS / "gpy_gplvm.py", path, dimensions, points, steps, int(sparse))

@@ -10,7 +10,7 @@ import numpy as np
 def main() -> None:
     table = np.load(sys.argv[1])
     dimensions, points, steps, sparse = map(int, sys.argv[2:])
-    np.random.seed(0)  # noqa: NPY002 (GPy draws from the global generator)
+    np.random.seed(0)  # GPy draws from the global generator
     if sparse:
         kernel = GPy.kern.Linear(dimensions, ARD=True)
         model = GPy.models.SSGPLVM(table, dimensions, kernel=kernel, num_inducing=points)
