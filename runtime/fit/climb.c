@@ -15,7 +15,7 @@ enum { MOST_REJECTIONS = 30, MOST_STALLS = 10 };
 /* Among many coordinates some slope always stays large, so they also stop once a stretch of steps has gained
  * next to nothing for each. */
 enum { MANY_COORDINATES = 100, STRETCH = 20 };
-static const double CREEP_GAIN = 2e-6, MOST_CREEP = 0.05;
+static const double CREEP_GAIN = 2e-6;
 
 /* A step as the line search sees it: the slopes along it at its two ends, and the rise between them. */
 typedef struct {
@@ -25,6 +25,7 @@ typedef struct {
 Climb *climb_create(Context *context, long size, const double *lower, const double *upper) {
     Climb *climb = NEW(context, Climb, 1);
     *climb = (Climb){.size = size, .lower = lower, .upper = upper};
+    climb->creep = MIN(CREEP_GAIN * (double)size, MOST_CREEP);
     climb->curvature = curvature_create(context, size);
     climb->held = NEW(context, bool, size);
     double **vectors[] = {&climb->trial,     &climb->point, &climb->gradient,
@@ -98,7 +99,7 @@ static bool is_creeping(Climb *climb) {
         return false;
     double gain = climb->value - climb->milestone;
     climb->milestone = climb->value;
-    return gain < MIN(CREEP_GAIN * (double)climb->size, MOST_CREEP);
+    return gain < climb->creep;
 }
 
 /* The promise alone would stop early where the curvature has not been learnt, so the slopes must be small

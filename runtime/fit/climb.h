@@ -12,6 +12,8 @@
 
 #include "runtime/fit/curvature.h"
 
+#define MOST_CREEP 0.05 /* nats */
+
 typedef enum {
     CLIMB_RUNNING,
     CLIMB_CONVERGED,
@@ -37,6 +39,7 @@ typedef struct {
     double length;    /* of the trial step, as a multiple of `direction` */
     double longest;   /* coordinate of `direction` */
     double radius;    /* no coordinate moves further in one step */
+    double creep;     /* among many coordinates, a stretch that gains less ends the climb */
     double milestone; /* the value when this stretch of steps began */
     int rejections;   /* in this line search */
     int stalls;       /* steps in a row that gained next to nothing */

@@ -219,6 +219,8 @@ static Worker create_worker(Context *context, const Landscape *landscape) {
     for (long k = 0; k < lanes; k++)
         worker.lanes[k] = (Lane){.climb = climb_create(context, size, landscape->lower, landscape->upper),
                                  .trace = &traces[k]};
+    for (long k = 0; k < lanes && landscape->one_by_one; k++) /* its steps are costly */
+        worker.lanes[k].climb->creep = MOST_CREEP;
     return worker;
 }
 

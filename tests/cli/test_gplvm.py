@@ -239,3 +239,19 @@ def test_new_rows_of_a_curve_are_placed_and_completed() -> None:
     new = predict(got, write_arrays(Y=table[80:]))
     assert np.abs((new["Y"] - signal[80:])[:, :3] / new["Y.sd"][:, :3]).max() < 3
     assert new["Y.sd"][:, :3].mean() < 0.1
+
+
+def test_separate_problems_equal_separate_fits() -> None:
+    tables = np.stack(np.split(low_rank(60, 8)[1] - 5, 2))
+    model = reworded(
+        "bayesian_gplvm_linear",
+        ("dim N, D", "dim G, N, D"),
+        ("Y[N, D]", "Y[G, N, D]"),
+        ("relevance[Q]", "relevance[G, Q]"),
+        ("noise:", "noise[G]:"),
+        ("x[N, Q]", "x[G, N, Q]"),
+        ("f[D] ~ gp(linear(relevance))", "f[g in G, D] ~ gp(linear(relevance[g]))"),
+        ("Y[n, d] ~ normal(f[d](x[n]), noise)", "Y[g, n, d] ~ normal(f[g, d](x[g, n]), noise[g])"),
+    )
+    each = [fit("bayesian_gplvm_linear", write_arrays(Y=table)).objective for table in tables]
+    np.testing.assert_allclose(fit(model, write_arrays(Y=tables))["objective"], each, atol=1e-2)

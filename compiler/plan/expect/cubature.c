@@ -4,7 +4,7 @@
 #include "compiler/plan/quadrature.h"
 #include "runtime/support/random.h"
 
-enum { MOST_IN_A_TERM = 64, MOST_IN_AN_OUTPUT = 100000, MOST_SWITCHES = 8 };
+enum { MOST_IN_A_TERM = 64, MOST_IN_AN_OUTPUT = 100000, MOST_SWITCHES = 8, DRAWS = 256 };
 
 /* The cells of one latent that a node reads at each of its own positions. */
 typedef struct {
@@ -56,6 +56,16 @@ static Node *drawn_switches(Graph *graph, const Reading *reading, Axis *draw, Ra
     return ir_binary(graph, OP_LESS, ir_array(graph, axes, uniform), reading->marginal->on);
 }
 
+/* Each pattern of switches repeats the rule, so with many it is the smallest that has the right variance. An
+ * output is computed once, and can afford a finer grid. */
+static Quadrature rule_for(Graph *graph, Axis *joint, long switches, bool smooth) {
+    static const long finer[] = {0, 17, 9, 6};
+    if (switches > 2)
+        return quadrature_draws(graph, joint, 2 * joint->extent);
+    return smooth || joint->extent >= COUNT_OF(finer) ? quadrature_coarse(graph, joint)
+                                                      : quadrature_grid(graph, joint, finer[joint->extent]);
+}
+
 bool family_cubature(Family *family, Node *node, Axes axes, bool smooth, Cubature *cubature) {
     Graph *graph = family->graph;
     Nodes uses = variable_uses(graph, node);
@@ -73,10 +83,8 @@ bool family_cubature(Family *family, Node *node, Axes axes, bool smooth, Cubatur
     if (values > (smooth ? MOST_IN_A_TERM : MOST_IN_AN_OUTPUT) || (smooth && !enumerated))
         return false;
     Axis *joint = axis_new(graph, "joint", values, NULL);
-    Quadrature rule = !enumerated            ? quadrature_draws(graph, joint, 256)
-                      : switches > 2         ? quadrature_draws(graph, joint, 2 * values)
-                      : smooth || values > 3 ? quadrature_coarse(graph, joint)
-                                             : quadrature_grid(graph, joint, 16 / values + 1);
+    Quadrature rule =
+        enumerated ? rule_for(graph, joint, switches, smooth) : quadrature_draws(graph, joint, DRAWS);
     *cubature = (Cubature){AXES(rule.axis), node, rule.weight};
     Random random = {.stream = 1};
     for (long i = 0, first = 0; i < readings.count; first += axes_size(readings.items[i++].read)) {

@@ -96,7 +96,7 @@ static Node *note_pair(const Expansion *expansion, const Node *a, const Node *b)
         if (a->operands[slot] != b->operands[slot])
             marginal->along = axes.at[slot];
     int slot = axes_find(axes, marginal->along);
-    family->conjugate &= in_same_row(a, b, slot) && (slot < 0 || marginal->along->extent <= LONGEST_ROW);
+    family->conjugate &= in_same_row(a, b, slot) && (slot < 0 || axes.at[slot]->extent <= LONGEST_ROW);
     if (!marginal->second_probe)
         return ir_const(graph, 0);
     Node *probe = marginal_at(graph, variable_node(graph, marginal->second_probe), a);

@@ -62,8 +62,8 @@ static bool inputs_suit(Plan *plan, Calls calls) {
     return true;
 }
 
-static bool enters_quadratically(Plan *plan, Variable *function) {
-    Members members = members_of(plan->graph, (Variables){&function, 1, 1});
+static bool enter_quadratically(Plan *plan, Variables latents) {
+    Members members = members_of(plan->graph, latents);
     Quadratic quadratic;
     for (long t = 0; t < plan->terms.count; t++)
         if (!quadratic_of(&members, with_prior_means(plan, plan->terms.items[t].log), &quadratic))
@@ -228,11 +228,23 @@ static Node *whitened_features(Graph *graph, const Process *process, Node *input
     return ir_relabel(graph, features, AXES(row), AXES(feature));
 }
 
+/* No length need start below the inducing inputs' spacing. */
+static void coarsen_lengths(Plan *plan, const Process *process, long count) {
+    double resolution = pow((double)count, 1 / (double)(process->input ? process->input->extent : 1));
+    Nodes uses = variable_uses(plan->graph, process->covariance);
+    for (long i = 0; i < uses.count; i++) {
+        Block *block = coordinates_block(plan->coordinates, node_variable(uses.items[i]));
+        if (block)
+            block->resolution = MIN(block->resolution, resolution);
+    }
+}
+
 static long use_inducing_points(Plan *plan, Variable *function, const Process *process, long count) {
     Graph *graph = plan->graph;
     bool latent = has_latent_input(plan, calls_of(plan, function));
     Axis *point;
     Node *inputs = inducing_inputs(plan, function, process, count, &point);
+    coarsen_lengths(plan, process, point->extent);
     centre_dependants(plan, function);
     Axis *feature = axis_clone(graph, point);
     Node *left = whitened_features(graph, process, inputs, point, feature, latent);
@@ -264,7 +276,7 @@ static bool make_finite(Plan *plan, Variable *function) {
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
     long count = points_asked(plan, function);
     if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||
-        !enters_quadratically(plan, function))
+        !enter_quadratically(plan, (Variables){&function, 1, 1}))
         return false;
     Features features;
     if (process_features(plan->graph, &process, &features)) {
@@ -275,7 +287,8 @@ static bool make_finite(Plan *plan, Variable *function) {
     /* New data get the method that the fit had. */
     long distinct = latent || asked || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
     bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing");
-    if (!latent && !asked && !resumed && distinct <= MOST_EXACT)
+    if (!latent && !asked && !resumed &&
+        (distinct <= MOST_EXACT || !enter_quadratically(plan, gaussians_left(plan, (Variables){0}))))
         return false;
     count = use_inducing_points(plan, function, &process,
                                 count ? count : usual_points(&process, latent, distinct));

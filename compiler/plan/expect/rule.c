@@ -13,17 +13,6 @@ static bool involves(Graph *graph, Variables variables, Node *node) {
     return members_involve(&members, node);
 }
 
-/* The pending latents with a normal prior, other than `chosen`. */
-static Variables gaussians_left(Plan *plan, Variables chosen) {
-    Variables left = {0};
-    NormalPrior prior;
-    for (long i = 0; i < plan->pending.count; i++)
-        if (variables_find(chosen, plan->pending.items[i]) < 0 &&
-            plan_normal_prior(plan, plan->pending.items[i], &prior))
-            PUSH(plan->context, left, plan->pending.items[i]);
-    return left;
-}
-
 static bool is_quadratic(Plan *plan, Variables chosen, const Term *term) {
     Members members = members_of(plan->graph, gaussians_left(plan, chosen));
     Quadratic quadratic;

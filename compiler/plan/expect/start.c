@@ -34,6 +34,16 @@ bool suits_family(Plan *plan, const Variable *variable) {
            (has_spike(variable) || law_is_normal(plan->graph, variable->law, &mean, &sd));
 }
 
+Variables gaussians_left(Plan *plan, Variables chosen) {
+    Variables left = {0};
+    NormalPrior prior;
+    for (long i = 0; i < plan->pending.count; i++)
+        if (variables_find(chosen, plan->pending.items[i]) < 0 &&
+            plan_normal_prior(plan, plan->pending.items[i], &prior))
+            PUSH(plan->context, left, plan->pending.items[i]);
+    return left;
+}
+
 Node *with_prior_means(Plan *plan, Node *node) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         NormalPrior prior;

@@ -16,6 +16,8 @@ bool has_spike(const Variable *variable);
 /* Whether the model has this latent, leaves its method open, and gives it a scalar prior that is normal or
  * spike-and-slab. */
 bool suits_family(Plan *plan, const Variable *variable);
+/* The pending latents with a normal prior, other than `chosen`. */
+Variables gaussians_left(Plan *plan, Variables chosen);
 
 LatentStart latent_start(Plan *plan, const Variable *variable);
 /* `node` with each free unknown at its first start. */

@@ -43,6 +43,7 @@ static bool add_product(Family *family, const Product *product, Exponent *expone
                 tilt->axis = node_variable(use)->axes.at[slot];
         if (!tilt->axis)
             return false;
+        /* A term's own sums along the row have taken the first twins. */
         tilt->axis = family_twin(family, family_twin(family, family_twin(family, tilt->axis)));
     }
     Axes row = tilt->axis ? AXES(tilt->axis) : NO_AXES;
@@ -104,28 +105,27 @@ static Axes mirrored_axes(Family *family, Node *exponent, Axes summed) {
     return NO_AXES;
 }
 
+/* Two pieces along the row and then two single ones, end to end. */
+static Node *stacked(Graph *graph, Axes row, Axis *stack, Node *const *pieces) {
+    long length = axes_size(row), starts[] = {0, length, 2 * length, 2 * length + 1};
+    Node *all = NULL;
+    for (int i = 0; i < COUNT_OF(starts); i++) {
+        Node *within = ir_shift(graph, -(double)starts[i], ir_iota(graph, stack));
+        Node *piece = ir_gather(graph, pieces[i], row, &within);
+        all =
+            all ? ir_select(graph, ir_binary(graph, OP_LESS, within, ir_const(graph, 0)), all, piece) : piece;
+    }
+    return all;
+}
+
 /* The sum of four products, the first two along the row, as one matrix product. */
 static Node *contraction(Family *family, Axes row, Node *const *left, Node *const *right) {
     Graph *graph = family->graph;
-    Node *const *sides[] = {left, right};
-    long length = axes_size(row);
-    Axis **stack = (Axis **)table_value(graph->context, &family->stacks, &length, sizeof length);
-    if (!*stack)
-        *stack = axis_new(graph, "stack", 2 * length + 2, NULL);
-    Node *place = ir_iota(graph, *stack), *stacked[2];
-    Node *first = ir_binary(graph, OP_LESS, place, ir_const(graph, (double)length));
-    Node *within = ir_select(graph, first, place, ir_shift(graph, -(double)length, place));
-    for (int i = 0; i < 2; i++) {
-        Node *const *side = sides[i];
-        Node *along = ir_select(graph, first, ir_gather(graph, side[0], row, &within),
-                                ir_gather(graph, side[1], row, &within));
-        Node *single =
-            ir_select(graph, ir_binary(graph, OP_EQUAL, place, ir_const(graph, 2.0 * (double)length)),
-                      side[2], side[3]);
-        stacked[i] = ir_select(graph, ir_binary(graph, OP_LESS, place, ir_const(graph, 2.0 * (double)length)),
-                               along, single);
-    }
-    return ir_sum(graph, ir_mul(graph, stacked[0], stacked[1]), AXES(*stack));
+    long extent = 2 * axes_size(row) + 2;
+    void **known = table_value(graph->context, &family->stacks, &extent, sizeof extent);
+    Axis *stack = *known = *known ? *known : axis_new(graph, "stack", extent, NULL);
+    return ir_sum(graph, ir_mul(graph, stacked(graph, row, stack, left), stacked(graph, row, stack, right)),
+                  AXES(stack));
 }
 
 /* The mean, and in `on` the weighted probability of the slab. */

@@ -3,8 +3,6 @@
 #include "compiler/plan/sites/predictor.h"
 #include "compiler/plan/sites/sites.h"
 
-#include <string.h>
-
 /* Where cells are many, most are known closely, and fewer points serve. */
 enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
 
@@ -87,14 +85,10 @@ static Variable *find_scale(Plan *plan, Variables variables) {
     return NULL;
 }
 
-static bool asks_for(const Variable *variable, const char *method) {
-    return variable->infer.method && !strcmp(variable->infer.method, method);
-}
-
 /* Why a latent cannot be a scale; or NULL. */
 static const char *scale_refusal(Plan *plan, const Variable *variable) {
     Type type = variable->type;
-    if (variable->infer.method && !asks_for(variable, "quadrature"))
+    if (variable->infer.method && !variable_asks_for(variable, "quadrature"))
         return "the model asks for another method";
     if (variable->role != ROLE_LATENT || variable->process || !variable->law ||
         (type.support != SUPPORT_REAL && type.support != SUPPORT_POSITIVE &&
@@ -112,15 +106,16 @@ static bool sort_latents(Plan *plan, Variables *members, Variables *scales) {
     *members = plan->pending;
     for (long i = 0; i < plan->pending.count; i++) {
         const Variable *variable = plan->pending.items[i];
-        if (variable->guide ||
-            (variable->infer.method && !asks_for(variable, "quadrature") && !asks_for(variable, "inducing")))
+        if (variable->guide || (variable->infer.method && !variable_asks_for(variable, "quadrature") &&
+                                !variable_asks_for(variable, "inducing")))
             return false;
     }
     double size = 0;
     for (long asked = 0;;) {
         Variable *scale = NULL;
         for (; !scale && asked < plan->pending.count; asked++)
-            scale = asks_for(plan->pending.items[asked], "quadrature") ? plan->pending.items[asked] : NULL;
+            scale = variable_asks_for(plan->pending.items[asked], "quadrature") ? plan->pending.items[asked]
+                                                                                : NULL;
         if (!scale && !(scale = find_scale(plan, *members)))
             return true;
         const char *refusal = scale_refusal(plan, scale);
@@ -157,7 +152,8 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
         transform.scale = centre ? centre : one;
     } else {
         transform.offset = centre ? centre : zero;
-        transform.scale = ir_binary(graph, OP_MIN, one, ir_sqrt(graph, known_entry(plan, variable, "variance", one)));
+        transform.scale =
+            ir_binary(graph, OP_MIN, one, ir_sqrt(graph, known_entry(plan, variable, "variance", one)));
     }
     const Block *block = coordinates_add(plan, variable, transform, NULL);
     for (long i = 0; i < block->size; i++)
