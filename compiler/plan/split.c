@@ -126,6 +126,8 @@ static bool split_along(Plan *plan, const Axis *candidate) {
 }
 
 void plan_split(Plan *plan) {
+    if (plan->alone) /* negatives are drawn for the whole objective at once */
+        return;
     const Variable *first = plan->free.count ? plan->free.items[0] : NULL;
     for (long i = 0; !first && i < plan->model->variables.count; i++)
         if (plan->model->variables.items[i]->role == ROLE_PARAM)

@@ -79,6 +79,10 @@ static void take_step(Adam *adam, long step) {
     }
 }
 
+static long stall_length(const Recipe *recipe, long steps) {
+    return MAX(recipe->patience, (long)(recipe->stretch * (double)steps));
+}
+
 static void judge(Adam *adam, long steps) {
     const Ascent *ascent = adam->ascent;
     const Recipe *recipe = &ascent->recipe;
@@ -87,8 +91,7 @@ static void judge(Adam *adam, long steps) {
         adam->best_value = value;
         memcpy(adam->best, adam->average, (size_t)ascent->size * sizeof(double));
     }
-    bool stalled =
-        steps >= recipe->least_steps && steps - adam->marked_at >= MAX(recipe->patience, steps / 5);
+    bool stalled = steps >= recipe->least_steps && steps - adam->marked_at >= stall_length(recipe, steps);
     if (adam->best_value > adam->mark + recipe->gain) {
         adam->mark = adam->best_value;
         adam->marked_at = steps;
@@ -101,7 +104,7 @@ static void judge(Adam *adam, long steps) {
 
 static void report(const Adam *adam, const Control *control, long steps, long limit, double seconds) {
     const Recipe *recipe = &adam->ascent->recipe;
-    double remaining = (recipe->stalls - adam->stalls) * (double)MAX(recipe->patience, steps / 5);
+    double remaining = (recipe->stalls - adam->stalls) * (double)stall_length(recipe, steps);
     double expected = (double)MAX(adam->marked_at, recipe->least_steps - recipe->patience) + remaining;
     Progress progress = {(double)steps / fmin(expected, (double)limit), steps,
                          adam->best_value * adam->ascent->shown, adam->ascent->chance};

@@ -14,7 +14,8 @@ typedef struct {
     double clip;      /* the gradient's greatest length; 0 for a few times its usual one */
     double gain;      /* in the judge's units */
     long interval;    /* steps between verdicts */
-    long patience;    /* the fewest steps in a stall, which also lasts a fifth of the steps so far */
+    long patience;    /* the fewest steps in a stall */
+    double stretch;   /* a stall also lasts this share of the steps so far */
     long least_steps; /* before a stall can count, so that a plateau at the start is crossed */
     int stalls;
 } Recipe;

@@ -20,7 +20,7 @@ static const double FINAL_ERROR = 0.01; /* nats */
 static const double DEFAULT_RATE = 3e-3;
 /* The multiple of the rate for anything but a net's weights; a mean also moves by at most this many sds for
  * each unit of it. */
-static const double PACE = 20, PACE_IN_TRAINING = 5, SDS_IN_A_UNIT = 10;
+static const double PACE = 50, PACE_IN_TRAINING = 5, SDS_IN_A_UNIT = 4;
 
 static double estimate(void *self, long step, const double *point, double *gradient) {
     const Trainer *trainer = self;
@@ -90,10 +90,17 @@ static void pace(void *self, const double *point, double *multiples) {
 static Recipe choose_recipe(const Trainer *trainer) {
     const Plan *plan = trainer->plan;
     double rows = trainer->dim ? (double)trainer->dim->size : 1;
-    Recipe recipe = {.gain = 0.05 + 2e-4 * (double)trainer->sampling->values, .patience = 100, .stalls = 3};
+    Recipe recipe = {.gain = 0.05 + 1e-3 * (double)trainer->sampling->values,
+                     .patience = 100,
+                     .stretch = 0.05,
+                     .stalls = 3};
     if (trainer->training)
-        recipe =
-            (Recipe){.clip = rows, .gain = 0.002 * rows, .patience = 200, .least_steps = 1000, .stalls = 2};
+        recipe = (Recipe){.clip = rows,
+                          .gain = 0.002 * rows,
+                          .patience = 200,
+                          .stretch = 0.2,
+                          .least_steps = 1000,
+                          .stalls = 2};
     recipe.rate = plan->training.rate > 0 ? plan->training.rate : DEFAULT_RATE;
     recipe.interval = MAX(JUDGE_EVERY, 2 * runs_judged(trainer));
     recipe.patience = MAX(recipe.patience, 2 * recipe.interval);
