@@ -19,7 +19,7 @@ AS_VERSION_COMPARE([`$LLVM_CONFIG --version`], [15], [AC_MSG_ERROR([LLVM 15 or l
 AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
 AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --ldflags` `$LLVM_CONFIG --libs`"])
 
-PKG_CHECK_MODULES([DEPENDENCIES], [openblas lapacke sleef libzip jansson nettle libxxhash])
+PKG_CHECK_MODULES([DEPENDENCIES], [openblas lapacke fftw3 sleef libzip jansson nettle libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka])
 AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found])])
 AC_SEARCH_LIBS([lgamma], [m])

@@ -14,6 +14,7 @@ include compiler/plan/drive/local.mk
 include compiler/plan/discrete/local.mk
 include compiler/plan/expect/local.mk
 include compiler/plan/sites/local.mk
+include compiler/plan/product/local.mk
 include compiler/plan/sampled/local.mk
 include compiler/plan/markov/local.mk
 include compiler/plan/simulate/local.mk

@@ -12,7 +12,8 @@
 
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
-    rule_sites, /* it takes every latent or none, and leaves the Gaussian ones to the rules below */
+    rule_product, /* these two account for every latent or for none, so they lose nothing by going first */
+    rule_sites,
     rule_markov,
     rule_inducing,
     rule_group_rows,
@@ -31,7 +32,8 @@ static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfi
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_stochastically, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
+    drive_stochastically, drive_by_product, drive_by_sites,
+    drive_by_lloyd,       drive_by_sweeps,  drive_by_gradient,
 };
 
 static Term law_term(Plan *plan, const Law *law, Node *value, Location location) {

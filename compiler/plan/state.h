@@ -91,6 +91,7 @@ struct Plan {
     Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
     struct Sites *sites;       /* or NULL */
+    struct Form *product;      /* or NULL */
     struct Sampling *sampling; /* or NULL */
     bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
     ObjectiveKind kind;
@@ -105,6 +106,7 @@ struct Plan {
 
 /* A rule returns whether it changed anything. */
 bool rule_inducing(Plan *plan);
+bool rule_product(Plan *plan);
 bool rule_sites(Plan *plan);
 bool rule_markov(Plan *plan);
 bool rule_sampled(Plan *plan);
@@ -119,6 +121,7 @@ bool rule_expect(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);
+bool drive_by_product(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);

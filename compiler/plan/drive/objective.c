@@ -30,18 +30,6 @@ static bool fits_lanes(const Plan *plan, Node *total) {
     return plan->largest_matrix <= LARGEST_MATRIX_IN_LANES;
 }
 
-typedef struct {
-    const Block *block;
-    Node *value;
-} Binding;
-
-static Node *read_block(Graph *graph, Node *node, void *state) {
-    const Binding *binding = state;
-    const Variable *variable = binding->block->variable;
-    return node_variable(node) == variable ? ir_gather(graph, binding->value, variable->axes, node->operands)
-                                           : node;
-}
-
 static void differentiate(Objective *objective) {
     Plan *plan = objective->plan;
     Graph *graph = plan->graph;
@@ -59,11 +47,8 @@ static void differentiate(Objective *objective) {
         const Block *block = plan->coordinates->blocks.items[b];
         graph->here = block->variable->location;
         inputs[b + 1] = ir_input(graph, block->variable->name, axes_union(graph, block->own, lanes));
-        Binding binding = {block, transform_value(graph, &block->transform, inputs[b + 1])};
-        if (block->problem)
-            binding.value = ir_at1(graph, binding.value, block->problem, inputs[0]);
-        value = ir_rewrite(graph, value, USES_VARIABLE, read_block, &binding);
     }
+    value = coordinates_read(plan, value, inputs + 1, inputs[0]);
     evaluate_hoist(graph, 1, &value);
     outputs[0] = value = ir_broadcast(graph, value, lanes);
     ir_gradient(graph, value, ir_const(graph, 1), count, inputs + 1, outputs + 1);

@@ -32,22 +32,6 @@ struct Bound {
     double *target, *trial;  /* sites */
 };
 
-typedef struct {
-    const Variable *variable;
-    Node *value;
-} Reading;
-
-static Node *read_array(Graph *graph, Node *node, void *state) {
-    const Reading *reading = state;
-    return node_variable(node) == reading->variable
-               ? ir_gather(graph, reading->value, reading->variable->axes, node->operands)
-               : node;
-}
-
-static Node *reading(Graph *graph, Node *node, const Variable *variable, Node *value) {
-    return ir_rewrite(graph, node, USES_VARIABLE, read_array, &(Reading){variable, value});
-}
-
 static Stage build_stage(Plan *plan, Node *total, bool of_moments) {
     Graph *graph = plan->graph;
     const Sites *sites = plan->sites;
@@ -56,19 +40,17 @@ static Stage build_stage(Plan *plan, Node *total, bool of_moments) {
     inputs[0] = ir_input(graph, "problem", NO_AXES);
     evaluate_hoist(graph, 1, &total);
     total = ir_at(graph, total, plan_problems(plan), inputs);
-    for (int b = blocks - 1; b >= 0; b--) {
+    for (int b = 0; b < blocks; b++) {
         const Block *block = plan->coordinates->blocks.items[b];
         inputs[1 + b] = ir_input(graph, block->variable->name, block->own);
-        Node *value = transform_value(graph, &block->transform, inputs[1 + b]);
-        value = block->problem ? ir_at1(graph, value, block->problem, inputs[0]) : value;
-        total = reading(graph, total, block->variable, value);
     }
+    total = coordinates_read(plan, total, inputs + 1, inputs[0]);
     for (int i = 0; i < 2 * sites->terms.count; i++) {
         const Site *site = &sites->terms.items[i / 2];
         const Variable *variables[] = {site->precision, site->centre, site->mean, site->variance};
         const Variable *variable = variables[2 * of_moments + i % 2];
         inputs[1 + blocks + i] = ir_input(graph, variable->name, site->own);
-        total = reading(graph, total, variable, inputs[1 + blocks + i]);
+        total = variable_read(graph, total, variable, inputs[1 + blocks + i]);
     }
     evaluate_hoist(graph, 1, &total);
     outputs[0] = total;
@@ -100,7 +82,8 @@ Bound *bound_build(Plan *plan) {
                      .moments = NEW(context, double, 2 * cells),
                      .target = NEW(context, double, 2 * cells),
                      .trial = NEW(context, double, 2 * cells)};
-    ProgramCost first = program_cost(bound->eliminated.program), second = program_cost(bound->expected.program);
+    ProgramCost first = program_cost(bound->eliminated.program),
+                second = program_cost(bound->expected.program);
     plan->driver.function = bound->eliminated.function;
     plan->driver.program = bound->eliminated.program;
     plan->explanation.flops = (first.flops + second.flops) * (double)plan->coordinates->problems;
@@ -202,7 +185,8 @@ static void blend_sites(Bound *bound, const double *sites, double share) {
     for (long i = 0; i < cells; i++) {
         double kept = (1 - share) * sites[i], taken = share * bound->target[i];
         bound->trial[i] = kept + taken;
-        bound->trial[cells + i] = (kept * sites[cells + i] + taken * bound->target[cells + i]) / (kept + taken);
+        bound->trial[cells + i] =
+            (kept * sites[cells + i] + taken * bound->target[cells + i]) / (kept + taken);
     }
 }
 

@@ -66,7 +66,8 @@ static Grid lattice(const Placer *placer) {
     *table_value(context, &seen, places.items, sizeof(Place)) = context;
     for (long n = 0; n < grid.count && grid.count < MOST_NODES; n++) {
         highest = MAX(highest, grid.items[n].value);
-        for (long k = 0; k < 2 * placer->count && grid.items[n].value > highest - placer->effort->depth; k++) {
+        for (long k = 0; k < 2 * placer->count && grid.items[n].value > highest - placer->effort->depth;
+             k++) {
             Place next = places.items[n];
             next.at[k / 2] += k % 2 ? -1 : 1;
             void **note = table_value(context, &seen, &next, sizeof next);

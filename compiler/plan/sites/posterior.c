@@ -71,10 +71,11 @@ static Node *weights_for(Plan *plan, const Mixture *mixture, Node *node, Axes ax
     for (int i = 0; plan->problem && !position && i < axes.count; i++)
         position = axes.at[i]->dim == plan->problem->dim ? ir_iota(plan->graph, axes.at[i]) : NULL;
     if (plan->problem && !position)
-        context_fail(plan->context, STATUS_INPUT, plan->graph->here,
-                     "this mixes positions of %s, which are separate problems under quadrature; save its parts "
-                     "as outputs over %s",
-                     plan->problem->dim->name, plan->problem->dim->name);
+        context_fail(
+            plan->context, STATUS_INPUT, plan->graph->here,
+            "this mixes positions of %s, which are separate problems under quadrature; save its parts "
+            "as outputs over %s",
+            plan->problem->dim->name, plan->problem->dim->name);
     return ir_at(plan->graph, mixture->weight, plan_problems(plan), &position);
 }
 

@@ -1,6 +1,9 @@
 #include "compiler/plan/sites/predictor.h"
 
+#include "compiler/lower/evaluate.h"
 #include "compiler/plan/quadrature.h"
+
+enum { MOST_UNROLLED = 4 }; /* so few points are computed side by side, in one loop over the cells */
 
 /* Going down from the term, a node is a gateway if no other path to a member is open when it is reached. */
 Nodes term_gateways(Members *members, const Term *term) {
@@ -75,6 +78,12 @@ static Node *closed_form(Averager *averager, Node *node) {
                               : ir_exp(graph, ir_add(graph, node->operands[0], ir_scale(graph, 0.5, spread)));
 }
 
+static Node *at_point(const Averager *averager, Node *node, Node *point) {
+    Graph *graph = averager->graph;
+    point = ir_add(graph, averager->mean, ir_mul(graph, ir_sqrt(graph, averager->variance), point));
+    return ir_replace(graph, node, 1, &averager->mean, &point);
+}
+
 static Node *averaged(Averager *averager, Node *node) {
     Graph *graph = averager->graph;
     Node *exact = closed_form(averager, node), *operands[3];
@@ -86,10 +95,17 @@ static Node *averaged(Averager *averager, Node *node) {
         return ir_rebuild(graph, node, operands);
     }
     const Quadrature *rule = &averager->rule;
-    Node *point =
-        ir_add(graph, averager->mean, ir_mul(graph, ir_sqrt(graph, averager->variance), rule->point));
-    node = ir_replace(graph, node, 1, &averager->mean, &point);
-    return ir_sum(graph, ir_mul(graph, rule->weight, node), AXES(rule->axis));
+    if (rule->axis->extent > MOST_UNROLLED)
+        return ir_sum(graph, ir_mul(graph, rule->weight, at_point(averager, node, rule->point)),
+                      AXES(rule->axis));
+    const double *points = evaluate_array(graph, rule->point, AXES(rule->axis));
+    const double *weights = evaluate_array(graph, rule->weight, AXES(rule->axis));
+    Node *sum = ir_const(graph, 0);
+    for (long i = 0; i < rule->axis->extent; i++) {
+        Node *point = ir_const(graph, 2 * i + 1 == rule->axis->extent ? 0 : points[i]);
+        sum = ir_add(graph, sum, ir_scale(graph, weights[i], at_point(averager, node, point)));
+    }
+    return sum;
 }
 
 Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance, long points) {

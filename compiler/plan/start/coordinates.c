@@ -356,3 +356,26 @@ Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra
     coordinates_bind_all(plan, 1, &node, points, extra);
     return node;
 }
+
+static Node *read_use(Graph *graph, Node *node, void *state) {
+    const Definition *definition = state;
+    return node_variable(node) == definition->variable
+               ? ir_gather(graph, definition->value, definition->variable->axes, node->operands)
+               : node;
+}
+
+Node *variable_read(Graph *graph, Node *node, const Variable *variable, Node *value) {
+    return ir_rewrite(graph, node, USES_VARIABLE, read_use, &(Definition){variable, value});
+}
+
+Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *problem) {
+    Graph *graph = plan->graph;
+    for (long b = plan->coordinates->blocks.count - 1; b >= 0; b--) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        graph->here = block->variable->location;
+        Node *value = transform_value(graph, &block->transform, inputs[b]);
+        value = block->problem ? ir_at1(graph, value, block->problem, problem) : value;
+        node = variable_read(graph, node, block->variable, value);
+    }
+    return node;
+}

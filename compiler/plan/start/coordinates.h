@@ -57,6 +57,12 @@ Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra
 /* The same for several, which then share their work. */
 void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra);
 
+/* `node` reading a variable from `value`, over its axes, as from a stored array. */
+Node *variable_read(Graph *graph, Node *node, const Variable *variable, Node *value);
+/* `node` with each free unknown computed from its block's input, for the problem at `problem` if there are
+ * any. */
+Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *problem);
+
 /* The stages of `coordinates_choose`. In `terms`, each real param and normal latent stands for its own
  * departure from its centre, and `departures` lists those. */
 void locate_params(Plan *plan, Terms terms, Variables departures);
