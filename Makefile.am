@@ -30,9 +30,11 @@ include compiler/ir/local.mk
 include compiler/plan/local.mk
 include compiler/lower/local.mk
 include compiler/jit/local.mk
+include compiler/tools/local.mk
 include compiler/api/local.mk
 include compiler/cli/local.mk
 include stdlib/local.mk
+include editor/local.mk
 include tests/local.mk
 
 # For clang-tidy, which compiles each file itself.

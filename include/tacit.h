@@ -6,6 +6,7 @@
 #define TACIT_H
 
 #include <signal.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,6 +53,12 @@ TacitStatus tacit_simulate(TacitJob *job, const char *source);
 TacitStatus tacit_verify(TacitJob *job, const char *fit);
 /* Writes NAME.tacit. `example` may be NULL; a NULL `name` lists the examples. */
 TacitStatus tacit_new(TacitJob *job, const char *name, const char *example);
+/* The model's equations in LaTeX. */
+TacitStatus tacit_tex(TacitJob *job, const char *model);
+/* Rewrites the file in the standard layout; with the option "check", only fails if that would change it. */
+TacitStatus tacit_fmt(TacitJob *job, const char *model);
+/* Serves the Language Server Protocol on these streams, until the client leaves. */
+TacitStatus tacit_lsp(TacitJob *job, FILE *requests, FILE *replies);
 TacitStatus tacit_version(TacitJob *job);
 
 /* What the command produced, and its errors and warnings. Both are lines of UTF-8 with control characters

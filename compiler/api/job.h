@@ -20,6 +20,7 @@ struct TacitJob {
     TacitProgress *progress;
     void *listener;
     const volatile sig_atomic_t *stop;
+    FILE *requests, *replies; /* of the language server */
     Status status;
     Text output;
     const char *final_output, *final_messages;

@@ -29,6 +29,7 @@ libtacit_a_SOURCES += \
 	compiler/api/study.c \
 	compiler/api/study.h \
 	compiler/api/suggest.c \
+	compiler/api/tools.c \
 	compiler/api/verify.c \
 	compiler/api/version.c
 

@@ -49,6 +49,8 @@ static const Option table[] = {
     {FIELD(steps), OPTION_WHOLE, true, 1, LONG_MAX},
     {FIELD(folds), OPTION_WHOLE, false, 2, 10000},
     {FIELD(time), OPTION_SECONDS, true, 0, 0},
+    {FIELD(check), OPTION_SWITCH, false, 0, 0},
+    {FIELD(standalone), OPTION_SWITCH, false, 0, 0},
     {FIELD(json), OPTION_SWITCH, false, 0, 0},
     {FIELD(force), OPTION_SWITCH, false, 0, 0},
     {FIELD(negatives), OPTION_WHOLE, true, 1, MOST_NEGATIVES},

@@ -15,6 +15,7 @@ typedef struct {
     long negatives, batch, window;
     double bin, time, rate;
     bool json, force, derivative;
+    bool check, standalone;
     unsigned long long given; /* a bit for each option that the caller set */
 } Options;
 

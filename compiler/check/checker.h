@@ -7,6 +7,7 @@
 #define TACIT_CHECK_CHECKER_H
 
 #include "compiler/check/check.h"
+#include "compiler/check/inspect.h"
 #include "compiler/syntax/message.h"
 #include "compiler/syntax/syntax.h"
 
@@ -86,6 +87,7 @@ typedef enum { STATE_WAITING, STATE_ACTIVE, STATE_DONE, STATE_FAILED } State;
 
 struct Binding {
     const char *name;
+    Location location;
     const Statement *statement; /* NULL for an index name or a formal */
     const Scope *scope;
     State state;
@@ -125,7 +127,17 @@ typedef struct Unit {
     LIST(long) modules;   /* places in `library` */
 } Unit;
 
+/* The place that an editor asks about, and what was met there. */
+typedef struct {
+    Location place, word;
+    const Binding *binding;
+    const Scope *scope;
+} Cursor;
+
 typedef struct Units {
+    Sources drafts;
+    Cursor cursor;
+    bool broken; /* there were syntax errors */
     LIST(Module *) library;
     LIST(Unit *) files; /* the model first */
     Table declared;     /* the Dim or DataVariable of each statement that has one */
@@ -144,6 +156,7 @@ struct Checker {
     Model *model;
     LIST(Binding *) statements; /* of the model's files, in order, named or not */
     Scope **modules;            /* for each of the library's, the scope of its names */
+    const Scope *top;           /* of the model's own file */
     Situation now;
     Table factors;      /* the levels of each factor, by the payload of its node */
     LIST(Gaps) gaps;    /* data with missing cells */
@@ -199,11 +212,16 @@ bool binding_settle(Checker *checker, Binding *binding);
 void walk_names(Checker *checker, const Binding *binding, void (*visit)(Checker *, Binding *));
 
 /* load.c */
-Units *units_load(Context *context, const char *path);
+void units_load(Context *context, Units *units, const char *path);
 /* The name under which a library module must be imported, or NULL if every file sees it. */
 const char *module_import_name(const Module *module);
 
+/* inspect.c */
+/* Notes a name, if it is at the cursor. `binding` is NULL if it is unknown. */
+void cursor_meet(Checker *checker, const Scope *scope, Location name, const Binding *binding);
+
 /* declare.c */
+Declarations *declare_units(Context *context, Units *units, int count, const Setting *settings);
 const Value *define_dim(Checker *checker, Binding *binding);
 const Value *define_const(Checker *checker, Binding *binding);
 const Value *define_data(Checker *checker, Binding *binding);

@@ -195,9 +195,9 @@ static void declare_statement(Checker *checker, Binding *binding) {
         PUSH(checker->context, dataset->variables, *declared_slot(checker, binding));
 }
 
-Declarations *check_declare(Context *context, const char *path, int count, const Setting *settings) {
+Declarations *declare_units(Context *context, Units *units, int count, const Setting *settings) {
     Declarations *declarations = NEW(context, Declarations, 1);
-    const Units *units = declarations->units = units_load(context, path);
+    declarations->units = units;
     for (long i = 0; i < units->files.count; i++) {
         PUSH(context, declarations->sources, units->files.items[i]->module->source);
         if (i > 0)
@@ -218,4 +218,12 @@ Declarations *check_declare(Context *context, const char *path, int count, const
     if (checker->failed) /* so that this run reports the other statements' errors too */
         elaborate_model(checker);
     return declarations;
+}
+
+Declarations *check_declare(Context *context, const char *path, int count, const Setting *settings) {
+    Units *units = NEW(context, Units, 1);
+    units_load(context, units, path);
+    if (units->broken)
+        context_abandon(context, STATUS_INPUT);
+    return declare_units(context, units, count, settings);
 }

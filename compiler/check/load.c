@@ -2,26 +2,15 @@
 #include "compiler/check/checker.h"
 #include "stdlib/library.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { MAX_FILES = 256 };
 
-static Source *read_source(Context *context, const char *path, Location wanted_at) {
-    char *text = NEW(context, char, MAX_SOURCE_BYTES + 1);
-    FILE *file = fopen(path, "rb");
-    long length = file ? (long)fread(text, 1, MAX_SOURCE_BYTES + 1, file) : 0;
-    int error = !file || ferror(file) ? errno : 0;
-    if (file)
-        (void)fclose(file);
-    if (error)
-        context_fail(context, STATUS_INPUT, wanted_at, "cannot read %s: %s", path, strerror(error));
-    Source *source = NEW(context, Source, 1);
-    *source = (Source){
-        .path = path, .text = memcpy(NEW(context, char, length + 1), text, length), .length = length};
-    context_release(context, text);
-    return source;
+static const Source *find_source(Context *context, const Units *units, const char *path, Location wanted_at) {
+    for (long i = 0; i < units->drafts.count; i++)
+        if (strcmp(units->drafts.items[i]->path, path) == 0)
+            return units->drafts.items[i];
+    return source_read(context, path, wanted_at);
 }
 
 /* `name`, in the folder that holds `path`. */
@@ -38,8 +27,8 @@ static _Noreturn void refuse(Context *context, Location location, const char *te
 static void add_file(Context *context, Units *units, const char *path, const char *relative,
                      Location wanted_at) {
     Unit *unit = NEW(context, Unit, 1);
-    *unit =
-        (Unit){.module = syntax_parse(context, read_source(context, path, wanted_at)), .relative = relative};
+    *unit = (Unit){.module = syntax_parse(context, find_source(context, units, path, wanted_at)),
+                   .relative = relative};
     PUSH(context, units->files, unit);
 }
 
@@ -89,20 +78,15 @@ static void follow_imports(Context *context, Units *units, Unit *unit) {
     }
 }
 
-Units *units_load(Context *context, const char *path) {
-    Units *units = NEW(context, Units, 1);
+void units_load(Context *context, Units *units, const char *path) {
     add_file(context, units, path, path + strlen(beside(context, path, "")), NOWHERE);
-    bool broken = false;
     for (long i = 0; i < units->files.count; i++) {
-        broken |= units->files.items[i]->module->broken;
+        units->broken |= units->files.items[i]->module->broken;
         follow_imports(context, units, units->files.items[i]);
     }
-    if (broken)
-        context_abandon(context, STATUS_INPUT);
     for (int i = 0; i < library_source_count; i++) {
         Module *module = syntax_parse(context, &library_sources[i]);
         INVARIANT(context, !module->broken);
         PUSH(context, units->library, module);
     }
-    return units;
 }

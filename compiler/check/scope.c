@@ -21,10 +21,11 @@ Binding *scope_find(const Scope *scope, const char *name) {
     return binding;
 }
 
-static Binding *binding_new(Checker *checker, const Scope *scope, const char *name,
-                            const Statement *statement) {
+static Binding *binding_new(Checker *checker, const Scope *scope, Name name, const Statement *statement) {
     Binding *binding = NEW(checker->context, Binding, 1);
-    *binding = (Binding){.name = name, .statement = statement, .scope = scope};
+    *binding =
+        (Binding){.name = name.text, .location = name.location, .statement = statement, .scope = scope};
+    cursor_meet(checker, scope, name.location, binding);
     return binding;
 }
 
@@ -45,7 +46,7 @@ static bool scope_add(Checker *checker, Scope *scope, Binding *binding, Location
 }
 
 Binding *scope_declare(Checker *checker, Scope *scope, Name name, const Statement *statement) {
-    Binding *binding = binding_new(checker, scope, name.text, statement);
+    Binding *binding = binding_new(checker, scope, name, statement);
     if (!scope_add(checker, scope, binding, name.location))
         context_abandon(checker->context, STATUS_INPUT);
     return binding;
@@ -59,6 +60,7 @@ void scope_define(Checker *checker, Scope *scope, Name name, const Value *value)
 
 Binding *scope_require(Checker *checker, const Scope *scope, Name name) {
     Binding *binding = scope_find(scope, name.text);
+    cursor_meet(checker, scope, name.location, binding);
     if (binding)
         return binding;
     const Units *units = checker->declarations->units;
@@ -192,7 +194,7 @@ static void declare_module(Checker *checker, Scope *scope, Scope *public, const 
     for (long i = 0; i < module->statements.count; i++) {
         const Statement *statement = module->statements.items[i];
         Name name = statement->head.name;
-        Binding *binding = binding_new(checker, scope, name.text, statement);
+        Binding *binding = binding_new(checker, scope, name, statement);
         if (defines_name(statement->kind) && !scope_add(checker, scope, binding, name.location))
             continue;
         if (is_public(statement))
@@ -219,8 +221,7 @@ static Scope *open_library(Checker *checker, const Units *units) {
 static void import_names(Checker *checker, Scope *scope, const Scope *from) {
     for (long i = 0; i < from->names.entries.count; i++) {
         Binding *binding = from->names.entries.items[i].value;
-        scope_add(checker, scope, binding,
-                  binding->statement ? binding->statement->head.name.location : NOWHERE);
+        scope_add(checker, scope, binding, binding->location);
     }
 }
 
@@ -237,6 +238,7 @@ static void open_files(Checker *checker, const Units *units) {
         own[i] = scope_open(checker, imported[i]);
         declare_module(checker, own[i], public, units->files.items[i]->module);
     }
+    checker->top = own[0];
     for (long i = 0; i < units->files.count; i++)
         for (long j = 0; j < units->files.items[i]->imports.count; j++)
             import_names(checker, imported[i], own[units->files.items[i]->imports.items[j]]);

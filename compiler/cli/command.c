@@ -40,6 +40,8 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_BATCH] = {"batch", 0, "N", "rows in a training step, or windows for a sequence"},
     [FLAG_WINDOW] = {"window", 0, "N", "positions in a window of a sequence, after its burn-in"},
     [FLAG_RATE] = {"rate", 0, "X", "the first learning rate (default 0.003)"},
+    [FLAG_CHECK] = {"check", 0, NULL, "change nothing, and fail if a file would change"},
+    [FLAG_STANDALONE] = {"standalone", 0, NULL, "print a whole document"},
     [FLAG_JSON] = {"json", 0, NULL, "print the result as JSON"},
     [FLAG_HELP] = {"help", 'h', NULL, "print this help"},
 };
@@ -57,8 +59,8 @@ static bool takes(const Command *command, int flag) {
 }
 
 static void print_help(const Command *command) {
-    printf("Usage: tacit %s %s [FLAG...]\n\n%s.\n%s\n", command->name, command->operands, command->purpose,
-           command->details);
+    printf("Usage: tacit %s %s%s[FLAG...]\n\n%s.\n%s\n", command->name, command->operands,
+           *command->operands ? " " : "", command->purpose, command->details);
     if (command->takes_data)
         puts(data_help);
     puts("Flags:");

@@ -33,6 +33,8 @@ typedef enum {
     FLAG_BATCH,
     FLAG_WINDOW,
     FLAG_RATE,
+    FLAG_CHECK,
+    FLAG_STANDALONE,
     FLAG_JSON,
     FLAG_HELP,
     FLAG_COUNT
@@ -57,7 +59,8 @@ typedef struct {
 } Command;
 
 extern const Command command_fit, command_check, command_explain, command_show, command_predict,
-    command_score, command_select, command_decode, command_simulate, command_verify, command_new;
+    command_score, command_select, command_decode, command_simulate, command_verify, command_new, command_tex,
+    command_fmt, command_lsp;
 
 /* Reads the flags and operands after the command's name, which is arguments[0], and runs it or prints its
  * help. */

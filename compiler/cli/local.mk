@@ -6,6 +6,8 @@ tacit_SOURCES = \
 	compiler/cli/decode.c \
 	compiler/cli/explain.c \
 	compiler/cli/fit.c \
+	compiler/cli/fmt.c \
+	compiler/cli/lsp.c \
 	compiler/cli/main.c \
 	compiler/cli/new.c \
 	compiler/cli/predict.c \
@@ -15,4 +17,5 @@ tacit_SOURCES = \
 	compiler/cli/simulate.c \
 	compiler/cli/terminal.c \
 	compiler/cli/terminal.h \
+	compiler/cli/tex.c \
 	compiler/cli/verify.c

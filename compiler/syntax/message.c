@@ -57,8 +57,16 @@ static void append_excerpt(Context *context, Text *text, Location location) {
         for (stop = begin + MARGIN; stop > begin && !starts_character(*stop);)
             stop--;
     text_append(context, text, "\n    ");
-    for (const char *at = start; at < stop; at++)
-        text_append(context, text, "%c", iscntrl((unsigned char)*at) ? ' ' : *at);
+    for (const char *at = start; at < stop;) {
+        long code;
+        int length = text_character(at, &code);
+        text_append(context, text, "%.*s", length,
+                    length > 1           ? at
+                    : code > 127         ? "?"
+                    : iscntrl((int)code) ? " "
+                                         : at);
+        at += length;
+    }
     text_append(context, text, "\n    %*s^", count_characters(start, begin), "");
     for (int i = count_characters(begin, MIN(stop, location.source->text + location.end)); i > 1; i--)
         text_append(context, text, "~");

@@ -4,7 +4,9 @@
 #include "compiler/syntax/message.h"
 #include "runtime/support/text.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -201,6 +203,22 @@ Expr *parse_branch(Parser *parser, ExprKind kind, Location location, Expr *first
 
 Statement *parse_statement(Parser *parser, Statement statement) {
     return COPY(parser->context, Statement, &statement, 1);
+}
+
+const Source *source_read(Context *context, const char *path, Location wanted_at) {
+    char *text = NEW(context, char, MAX_SOURCE_BYTES + 1);
+    FILE *file = fopen(path, "rb");
+    long length = file ? (long)fread(text, 1, MAX_SOURCE_BYTES + 1, file) : 0;
+    int error = !file || ferror(file) ? errno : 0;
+    if (file)
+        (void)fclose(file);
+    if (error)
+        context_fail(context, STATUS_INPUT, wanted_at, "cannot read %s: %s", path, strerror(error));
+    Source *source = NEW(context, Source, 1);
+    *source = (Source){
+        .path = path, .text = memcpy(NEW(context, char, length + 1), text, length), .length = length};
+    context_release(context, text);
+    return source;
 }
 
 Module *syntax_parse(Context *context, const Source *source) {

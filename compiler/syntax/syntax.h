@@ -125,6 +125,8 @@ typedef struct {
     bool broken; /* errors were reported, and the statements that held them are left out */
 } Module;
 
+/* A failure is reported at `wanted_at`. */
+const Source *source_read(Context *context, const char *path, Location wanted_at);
 /* Reports every syntax error that it can find. The source's text ends with a zero byte. */
 Module *syntax_parse(Context *context, const Source *source);
 

@@ -1,0 +1,2 @@
+" Vim sources this file inside an autocommand group of its own.
+autocmd BufNewFile,BufRead *.tacit setlocal filetype=tacit  " vint: -ProhibitAutocmdWithNoGroup
