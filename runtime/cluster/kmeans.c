@@ -146,11 +146,14 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
         }
     }
     for (int w = 0; w < workers; w++)
-        if (runs[w].trace)
+        if (runs[w].trace) {
             lloyd_release(context, &runs[w].lloyd);
+            context_release(context, runs[w].trace->points);
+        }
     qsort(entrants, (size_t)count, sizeof *entrants, compare_entrants);
     history.reason = best.reason;
     trace_sum(context, best.trace, 1, &history);
+    context_release(context, best.trace->points);
     return (Clustering){best.lloyd, history};
 }
 

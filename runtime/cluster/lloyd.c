@@ -87,6 +87,8 @@ void lloyd_release(Context *context, const Lloyd *lloyd) {
     context_release(context, lloyd->labels);
     context_release(context, lloyd->ledger->due);
     context_release(context, lloyd->ledger->least);
+    for (long p = 0; p < lloyd->ledger->part_count; p++)
+        context_release(context, lloyd->ledger->parts[p].tile);
 }
 
 void lloyd_start(Lloyd *lloyd, const double *centres) {

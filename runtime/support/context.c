@@ -60,8 +60,11 @@ static char *new_block(Context *context, size_t bytes, bool large) {
     if (!block) /* too little is left even to write a message */
         context_abandon(context, STATUS_INPUT);
     char *memory = aligned((char *)(block + 1), ALIGNMENT);
-    *block = (Block){context->blocks, large ? memory : NULL};
-    context->blocks = block;
+    Block **link = &context->blocks;
+    while (!large && *link && (*link)->whole) /* large ones come first, so that releasing searches only them */
+        link = &(*link)->next;
+    *block = (Block){*link, large ? memory : NULL};
+    *link = block;
     if (bytes >= (size_t)2 * HUGE_PAGE) /* page faults would cost more than filling the array */
         madvise(aligned(memory, HUGE_PAGE), (bytes - HUGE_PAGE) & ~(size_t)(HUGE_PAGE - 1), MADV_HUGEPAGE);
     return memory;
@@ -103,7 +106,7 @@ void *context_grow(Context *context, void *items, long *capacity, size_t size) {
 }
 
 void context_release(Context *context, const void *memory) {
-    for (Block **link = &context->blocks; memory && *link; link = &(*link)->next)
+    for (Block **link = &context->blocks; memory && *link && (*link)->whole; link = &(*link)->next)
         if ((*link)->whole == memory) {
             Block *block = *link;
             *link = block->next;
