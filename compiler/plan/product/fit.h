@@ -48,6 +48,8 @@ static inline Path *fit_path(const Fit *fit, long series) {
 bool fit_prepare(Fit *fit, bool exact);
 /* Spaces each path's anchors for its kernel and its precisions. Returns about what that does to the bound. */
 double fit_space_anchors(Fit *fit);
+/* Twice as closely, for the final posterior. */
+void fit_refine_anchors(Fit *fit);
 /* Sets the variances and the divergence from the state's precisions and duals; the paths must be K times
  * those. Returns the sum of the log determinants, or NaN. */
 double fit_covariances(Fit *fit);

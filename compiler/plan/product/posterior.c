@@ -319,7 +319,7 @@ double fit_finish(Fit *fit) {
     Graph *graph = form->plan->graph;
     if (!fit_prepare(fit, false))
         return -INFINITY;
-    fit_space_anchors(fit);
+    fit_refine_anchors(fit);
     if (!fit_prepare(fit, true) || isnan(fit_covariances(fit)))
         return -INFINITY;
     Posterior *posterior = NEW(fit->context, Posterior, 1);

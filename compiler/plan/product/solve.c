@@ -149,6 +149,11 @@ double fit_space_anchors(Fit *fit) {
     return change;
 }
 
+void fit_refine_anchors(Fit *fit) {
+    for (long j = fit->state.fixed; j < fit->state.count; j++)
+        fit_path(fit, j)->stride = MAX(ideal_stride(fit, j) / 2, affordable_stride(fit, j));
+}
+
 static double sum_over_paths(const Fit *fit, const double *values) {
     double sum = 0;
     for (long j = fit->state.fixed; j < fit->state.count; j++)
