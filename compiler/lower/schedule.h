@@ -64,6 +64,7 @@ typedef struct Group {
     long tile;        /* 0 if each statement runs whole */
     long tiles, chunks;
     Statements repeats; /* those that compute again what an earlier group did */
+    Table reads;        /* the slots that it reads, apart from those */
 } Group;
 
 /* What is known of each node. */
