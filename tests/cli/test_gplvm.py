@@ -83,9 +83,12 @@ def evidence(kernel: Kernel, prior_on: float, white: float) -> float:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20_000, 7, 2)) * (rng.random((20_000, 7, 2)) < prior_on)
     covariance = kernel(x, x) + white * (distance(x, x) == 0) + NOISE**2 * np.eye(7)
-    fits = (np.linalg.inv(covariance) * (TINY @ TINY.T)).sum((1, 2)) + 3 * np.linalg.slogdet(
-        2 * np.pi * covariance
-    )[1]
+    # The factor of a bordered matrix holds the whitened data, and is far quicker than a solve for each draw.
+    bordered = np.tile(np.block([[np.eye(7), TINY], [TINY.T, 1e6 * np.eye(3)]]), (len(x), 1, 1))
+    bordered[:, :7, :7] = covariance
+    lower = np.linalg.cholesky(bordered)
+    pivots = np.diagonal(lower, axis1=1, axis2=2)[:, :7]
+    fits = (lower[:, 7:, :7] ** 2).sum((1, 2)) + 3 * np.log(2 * np.pi * pivots**2).sum(1)
     return float(logsumexp(-fits / 2) - np.log(len(x)))
 
 

@@ -92,12 +92,12 @@ def test_many_inputs_get_inducing_points_unless_they_repeat() -> None:
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 6000)
     y, model = np.sin(x) + rng.normal(0, 0.1, 6000), regression("", "rbf")
-    got = fit(model, write_arrays(x=x, y=y), variance=1, length=2)
+    got = fit(model, write_arrays(x=x, y=y), variance=1, length=2, noise=0.1)
     assert "inducing points" in got.info["plan"]
     assert "6000 distinct inputs" in got.info["warnings"][0]
     assert np.abs(got["curve"] - np.sin(x)).max() < 0.03
     np.testing.assert_allclose(predict(got, write_arrays(x=X))["y"], np.sin(X), atol=0.03)
-    repeated = fit(model, write_arrays(x=x.round(), y=y), variance=1, length=2)
+    repeated = fit(model, write_arrays(x=x.round(), y=y), variance=1, length=2, noise=0.1)
     assert repeated.info["objective"]["kind"] == "log_likelihood"
 
 
