@@ -44,7 +44,6 @@ static void run_task(void *argument) {
     Study *study = part->study = study_declare(part->context, &options, whole->files, whole->path);
     study->along = whole->along;
     study->label = label_of(part);
-    study->fitted_size = whole->fitted_size ? part->fitted_rows : 0;
     dataset_subset(part->context, study->dataset, whole->dataset, whole->by->dims[0], part->rows);
     Control control = job_control(batch->job, &options);
     control.progress = NULL;
@@ -101,16 +100,17 @@ static void run_part(Part *part, int threads) {
 static void list_parts(Batch *batch) {
     const Study *whole = batch->whole;
     const Dim *labels = whole->by->levels;
+    long first_new = whole->by->dims[0]->first_new;
     const Positions *rows = dataset_rows_by_label(whole->context, whole->by);
     for (long label = 0; label < labels->size; label++) {
         Part part = {.batch = batch, .label = label, .rows = rows[label]};
         while (part.fitted_rows < part.rows.count &&
-               (!whole->fitted_size || part.rows.items[part.fitted_rows] < whole->fitted_size))
+               (!first_new || part.rows.items[part.fitted_rows] < first_new))
             part.fitted_rows++;
         if (!part.fitted_rows)
             context_fail(whole->context, STATUS_INPUT, NOWHERE, "there is no fit for %s %s", labels->name,
                          cell_quote(whole->context, labels->labels[label]));
-        if (!whole->fitted_size || part.fitted_rows < part.rows.count)
+        if (!first_new || part.fitted_rows < part.rows.count)
             PUSH(whole->context, batch->parts, part);
     }
 }
@@ -150,18 +150,19 @@ static void pass_on_messages(const Batch *batch) {
 static Stack stack_for(const Batch *batch) {
     const Study *whole = batch->whole;
     Context *context = whole->context;
+    long first_new = whole->by->dims[0]->first_new;
     Positions *rows = NEW(context, Positions, batch->parts.count);
     Stack stack = {context, COPY(context, Dim, whole->by->levels, 1),
                    COPY(context, Dim, whole->by->dims[0], 1), .rows_of = rows};
     stack.labels->size = batch->parts.count;
     stack.labels->labels = NEW(context, const char *, batch->parts.count);
-    stack.rows->size -= whole->fitted_size;
-    stack.rows->labels = stack.rows->labels ? stack.rows->labels + whole->fitted_size : NULL;
+    stack.rows->size -= first_new;
+    stack.rows->labels = stack.rows->labels ? stack.rows->labels + first_new : NULL;
     for (long i = 0; i < batch->parts.count; i++) {
         const Part *part = &batch->parts.items[i];
         stack.labels->labels[i] = label_of(part);
-        for (long j = whole->fitted_size ? part->fitted_rows : 0; j < part->rows.count; j++)
-            PUSH(context, rows[i], part->rows.items[j] - whole->fitted_size);
+        for (long j = first_new ? part->fitted_rows : 0; j < part->rows.count; j++)
+            PUSH(context, rows[i], part->rows.items[j] - first_new);
     }
     PUSH(context, stack.dims.dims, stack.labels);
     PUSH(context, stack.dims.dims, stack.rows);

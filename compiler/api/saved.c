@@ -124,8 +124,8 @@ Dataset saved_cut_to_new(const Study *study, Value *values, long count) {
     Context *context = study->context;
     const Dim *along = dataset_find_dim(study->dataset, study->along);
     Dim *part = COPY(context, Dim, along, 1);
-    part->size = along->size - study->fitted_size;
-    part->labels = along->labels ? along->labels + study->fitted_size : NULL;
+    part->size = along->size - along->first_new;
+    part->labels = along->labels ? along->labels + along->first_new : NULL;
     for (long i = 0; i < count; i++)
         keep_new_positions(context, &values[i], along, part);
     Dataset dims = {0};

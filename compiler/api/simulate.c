@@ -162,7 +162,7 @@ static void simulate(TacitJob *job) {
         options->draws ? COPY(context, Dim, (&(Dim){.name = "draw", .size = options->draws}), 1) : NULL;
     Simulation simulation = simulate_model(model, draws, (uint64_t)study->options.seed);
     add_covariates(context, study->dataset, &simulation);
-    Dataset dims = study->fitted_size
+    Dataset dims = fit && options->data.count
                        ? saved_cut_to_new(study, simulation.values.items, simulation.values.count)
                        : *study->dataset;
     save(context, options->output, simulation, &dims);

@@ -78,7 +78,6 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
         memcpy(mask, earlier, (size_t)extension.fitted * sizeof *mask);
         dim->held_out = mask;
     }
-    study->fitted_size = extension.fitted;
     return extension;
 }
 

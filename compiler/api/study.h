@@ -16,7 +16,6 @@ typedef struct {
     Dataset *dataset;
     const char *along;      /* the dimension that new data extend, once a fit has chosen it; or NULL */
     const char *plan;       /* the line of the latest plan that was run */
-    long fitted_size;       /* of `along`, if new data have extended it; else 0 */
     const DataVariable *by; /* the column of --by, which is last in the dataset; or NULL */
     const char *label;      /* in the study of one label of that column */
     NamedArrays starts;     /* what --init gave, to be saved */

@@ -25,11 +25,14 @@ static Node *substitute(Graph *graph, Node *node, void *state) {
     return ir_at(graph, substitution->value, substitution->variable->axes, node->operands);
 }
 
+Node *variable_bind_openly(Graph *graph, Node *node, const Variable *variable, Node *value) {
+    return ir_rewrite(graph, node, role_uses(variable->role), substitute, &(Substitution){variable, value});
+}
+
 Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *value) {
     /* The value's other axes travel under new names, past anything in `node` that binds them. */
     Axes others = axes_minus(value->axes, variable->axes), hidden = axes_clone(graph, others);
-    Substitution substitution = {variable, ir_rename(graph, value, others, hidden)};
-    node = ir_rewrite(graph, node, role_uses(variable->role), substitute, &substitution);
+    node = variable_bind_openly(graph, node, variable, ir_rename(graph, value, others, hidden));
     return ir_rename(graph, node, hidden, others);
 }
 

@@ -118,7 +118,9 @@ static void cut_dim(Context *context, Dim *dim, const Dim *whole, Positions kept
     dim->labels = whole->labels && kept.items ? NEW(context, const char *, kept.count) : whole->labels;
     double *mask = whole->held_out && kept.items ? NEW(context, double, kept.count) : NULL;
     dim->held_out = mask ? mask : whole->held_out;
+    dim->first_new = kept.items ? 0 : whole->first_new;
     for (long i = 0; i < kept.count; i++) {
+        dim->first_new += kept.items[i] < whole->first_new;
         if (dim->labels)
             dim->labels[i] = whole->labels[kept.items[i]];
         if (mask)

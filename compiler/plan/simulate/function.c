@@ -101,10 +101,10 @@ static void prepare_kernel(Drawer *drawer, Node *covariance, double runs) {
     for (int i = 0; i < drawer->varying.count; i++)
         positions[i] = inputs_add(graph, &inputs, NO_AXES, &drawer->positions[i]);
     covariance = ir_at(graph, covariance, drawer->varying, positions);
-    covariance = variable_bind(graph, covariance, process->left,
-                               inputs_add(graph, &inputs, drawer->pair_axes, &drawer->left));
-    covariance = variable_bind(graph, covariance, process->right,
-                               inputs_add(graph, &inputs, drawer->pair_axes, &drawer->right));
+    covariance = variable_bind_openly(graph, covariance, process->left,
+                                      inputs_add(graph, &inputs, drawer->pair_axes, &drawer->left));
+    covariance = variable_bind_openly(graph, covariance, process->right,
+                                      inputs_add(graph, &inputs, drawer->pair_axes, &drawer->right));
     drawer->kernel = formula_create(graph, covariance, AXES(drawer->pair), &inputs, runs);
 }
 

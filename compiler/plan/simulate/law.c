@@ -67,7 +67,7 @@ typedef struct {
 static void bind_parts(Drawing *drawing, const Variable *variable, Node *value) {
     for (long i = 0; i < drawing->parts.count; i++)
         drawing->parts.items[i] =
-            variable_bind(drawing->sampler->graph, drawing->parts.items[i], variable, value);
+            variable_bind_openly(drawing->sampler->graph, drawing->parts.items[i], variable, value);
 }
 
 static Formula *formula_of(const Drawing *drawing, Node *node, Axes order, double runs) {

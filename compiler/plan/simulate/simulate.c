@@ -140,7 +140,8 @@ static Node *resolve(Simulator *simulator, Node *root, const Variable *chain) {
     root = ir_replace(graph, root, (int)from.count, from.items, to.items);
     for (long i = 0; i < simulator->model->variables.count; i++)
         if (simulator->unknowns[i].settled && simulator->unknowns[i].value)
-            root = variable_bind(graph, root, simulator->unknowns[i].variable, simulator->unknowns[i].value);
+            root = variable_bind_openly(graph, root, simulator->unknowns[i].variable,
+                                        simulator->unknowns[i].value);
     return root;
 }
 
