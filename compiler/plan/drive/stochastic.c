@@ -92,8 +92,8 @@ static Recipe choose_recipe(const Trainer *trainer) {
     double rows = trainer->dim ? (double)trainer->dim->size : 1;
     Recipe recipe = {.gain = 0.05 + 1e-3 * (double)trainer->sampling->values,
                      .patience = 100,
-                     .stretch = 0.05,
-                     .stalls = 3};
+                     .stretch = 0.1,
+                     .stalls = 4};
     if (trainer->training)
         recipe = (Recipe){.clip = rows,
                           .gain = 0.002 * rows,
