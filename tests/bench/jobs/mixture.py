@@ -16,5 +16,9 @@ def run(bench: Bench) -> Iterator[Comparison]:
         timing = bench.tacit("gaussian_mixture", f"x={points}", "--set", f"K={CLUSTERS}")
         tacit = Entry("Tacit", timing, float(bench.fitted("objective").sum()))
         timing = bench.peer(PEERS / "sklearn_mixture.py", points, CLUSTERS, bench.scratch / "mixture.npz")
-        peer = Entry("scikit-learn", timing, float(timing.output))
-        yield Comparison(f"Gaussian mixture, {size}", tacit, [peer], tolerance=0.1)
+        # A cluster of fewer points than features has a likelihood that only the peer's ridge of 1e-6 limits.
+        collapsed = np.linalg.eigvalsh(np.load(bench.scratch / "mixture.npz")["spread"]).min() < 2e-6
+        peer = Entry(
+            "scikit-learn (collapsed)" if collapsed else "scikit-learn", timing, float(timing.output)
+        )
+        yield Comparison(f"Gaussian mixture, {size}", tacit, [peer], tolerance=np.inf if collapsed else 0.1)
