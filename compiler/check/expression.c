@@ -17,6 +17,8 @@ const Value *apply_map(Checker *checker, Op op, const Value *a, const Value *b) 
     Value *result = value_array(
         checker, ir_map(checker->graph, op, values[0]->node, b ? values[1]->node : NULL, NULL), axes);
     result->gap = b ? gap_either(checker, values[0]->gap, values[1]->gap) : values[0]->gap;
+    if (!b)
+        return result;
     /* A shifted position is still a position in its own dimension, and in no other. */
     if ((op == OP_ADD || op == OP_SUB) && !b->levels && b->node->op == OP_CONST)
         result->levels = a->levels;

@@ -52,8 +52,8 @@ static const struct {
 static Piece piece_of(Typesetter *setter, const Expr *expr);
 
 static const char *bracketed(Typesetter *setter, const char *text, char open, char close) {
-    bool tall =
-        strstr(text, "\\frac") || strstr(text, "\\sum") || strstr(text, "\\prod") || strstr(text, "\\begin");
+    bool tall = strstr(text, "\\frac") || strstr(text, "\\sum") || strstr(text, "\\prod") ||
+                strstr(text, "\\begin") || strstr(text, "\\mathop");
     return TEX("%s%c%s%s%c", tall ? "\\left" : "", open, text, tall ? "\\right" : "", close);
 }
 
@@ -167,7 +167,8 @@ static Piece run_piece(Typesetter *setter, const Expr *expr, const char *line_br
                 at_level(setter, expr, leads ? LEVEL_ADD : level + (level == LEVEL_COMPARE)));
     for (long i = run.count - 1, line = expr->location.begin; i >= 0; i--) {
         const Expr *right = run.items[i]->operands.items[1];
-        bool breaks = line_break && right->location.end - line > LINE_WIDTH;
+        bool breaks = line_break && right->location.end - line > LINE_WIDTH &&
+                      right->location.begin - line > LINE_WIDTH / 4;
         line = breaks ? right->location.begin : line;
         /* A term that is added needs no brackets just for being a sum over an index. */
         bool is_term = level == LEVEL_ADD && right->kind == EXPR_CALL;

@@ -8,7 +8,11 @@ from pathlib import Path
 import pytest
 from harness import MODELS, ROOT, run, write_model
 
-SAMPLE = 'param σ: positive = 1e-3  # if\nlet a = kernel * count\nfactor b = a where g == "#"\ninfer f by inducing(2)\n'  # noqa: RUF001
+SAMPLE = """param λ: positive = 1e-3  # if
+let a = kernel * count
+factor b = a where g == "#"
+infer f by inducing(2)
+"""
 # For some words, part of the name of their colour in Vim and in Emacs.
 COLOURS = [
     ("param", "Statement", "keyword"),

@@ -31,7 +31,8 @@ def formatted(text: str) -> str:
         ("fn f(x){return-x}", "fn f(x) { return -x }\n"),
         (
             "fn f(x){\n\n# one\nlet y=x+ # two\n\n# three\n1\nreturn y\n# four\n\n  }",
-            "fn f(x) {\n    # one\n    let y = x +  # two\n        # three\n        1\n    return y\n    # four\n}\n",
+            "fn f(x) {\n    # one\n    let y = x +  # two\n        # three\n        1\n"
+            "    return y\n    # four\n}\n",
         ),
         (
             "let a = f(\n1, g(\n2\n)\n)\nfactor b = a\nwhere 1",

@@ -167,7 +167,12 @@ def test_a_weight_can_be_held_and_the_summary_counts_them() -> None:
     assert "f.1.w" not in summary
 
 
-GAPS = "dim Event\ndata time[Event]: real\nparam rate: positive\noutput gap = intervals(time)\nobserve gap ~ exponential(rate)"
+GAPS = """dim Event
+data time[Event]: real
+param rate: positive
+output gap = intervals(time)
+observe gap ~ exponential(rate)
+"""
 
 
 def test_a_time_that_goes_backwards_names_its_row() -> None:

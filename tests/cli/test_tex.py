@@ -8,12 +8,12 @@ import pytest
 from harness import MODELS, ROOT, error_of, run, write_model
 
 AWKWARD = r"""
-dim Ünit = ["a_b", "50% & $5 #1 {x} ~^ \input{missing} --", "σ 中 😀 ð"]
+dim Ünit = ["a_b", "50% & $5 #1 {x} ~^ \input{missing} --", "λ 中 😀 ð"]
 data y_1[Ünit]: real
-param σ: positive
+param λ: positive
 param 变量: real
 param __: real
-observe y_1[n] ~ normal(变量 + __ + [[1, 2]][0][1]^2^3, σ) where n != "a_b"
+observe y_1[n] ~ normal(变量 + __ + [[1, 2]][0][1]^2^3, λ) where n != "a_b"
 """
 
 

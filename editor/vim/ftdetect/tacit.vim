@@ -1,2 +1,3 @@
 " Vim sources this file inside an autocommand group of its own.
-autocmd BufNewFile,BufRead *.tacit setlocal filetype=tacit  " vint: -ProhibitAutocmdWithNoGroup
+" vint: -ProhibitAutocmdWithNoGroup
+autocmd BufNewFile,BufRead *.tacit setlocal filetype=tacit
