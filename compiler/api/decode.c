@@ -230,7 +230,7 @@ static json_t *scores_json(Context *context, const Ridge *ridge, const RidgeScor
     json_t *answer = document_create(context, "{sn si s[]}", "best", "folds", ridge->folds, "rows");
     for (long i = 0; i < ridge->lag_count; i++) {
         json_t *row = document_append(context, json_object_get(answer, "rows"), "{sI sf s[] sf sI}", "lag",
-                                      (json_int_t)(ridge->first_lag + i), "r2", scores[i].r2, "r2_each",
+                                      (json_int_t)ridge->first_lag + i, "r2", scores[i].r2, "r2_each",
                                       "penalty", scores[i].penalty, "points", (json_int_t)scores[i].points);
         for (long j = 0; j < ridge->target_count; j++)
             document_append(context, json_object_get(row, "r2_each"), "f", scores[i].r2_each[j]);

@@ -132,7 +132,7 @@ static void pass_on_messages(const Batch *batch) {
         for (const Message *message = part->messages.items;
              message < part->messages.items + part->messages.count; message++) {
             long number = table_add(context, &seen, message->text, strlen(message->text));
-            if (number == shared.count)
+            if (!shared.items || number == shared.count)
                 PUSH(context, shared, (Shared){*message, part, part, 0});
             shared.items[number].more += shared.items[number].latest != part;
             shared.items[number].latest = part;

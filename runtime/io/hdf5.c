@@ -8,15 +8,14 @@
 #include <hdf5.h>
 #include <string.h>
 
-#define SYMBOLS(X)                                                                                           \
-    X(H5Eset_auto2)                                                                                          \
-    X(H5Fopen)                                                                                               \
-    X(H5Idec_ref)                                                                                            \
-    X(H5Iget_type)                                                                                           \
-    X(H5Lvisit) X(H5Oopen) X(H5Dget_type) X(H5Dget_space) X(H5Dread) X(H5Dget_create_plist) X(H5Pget_layout) \
-        X(H5Pget_external_count) X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims)                  \
-            X(H5Sget_simple_extent_npoints) X(H5Tget_class) X(H5Tget_size) X(H5Tget_sign)                    \
-                X(H5Tget_native_type) X(H5Tis_variable_str) X(H5free_memory)
+/* clang-format off */
+#define SYMBOLS(X) \
+    X(H5Eset_auto2) X(H5Fopen) X(H5Idec_ref) X(H5Iget_type) X(H5Lvisit) X(H5Oopen) X(H5Dget_type) \
+    X(H5Dget_space) X(H5Dread) X(H5Dget_create_plist) X(H5Pget_layout) X(H5Pget_external_count) \
+    X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Sget_simple_extent_npoints) \
+    X(H5Tget_class) X(H5Tget_size) X(H5Tget_sign) X(H5Tget_native_type) X(H5Tis_variable_str) \
+    X(H5free_memory)
+/* clang-format on */
 
 enum { READ_ONLY = 0 }; /* the header's macro for this calls the library */
 

@@ -10,13 +10,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SYMBOLS(X)                                                                                           \
-    X(Mat_LogInitFunc)                                                                                       \
-    X(Mat_Open)                                                                                              \
-    X(Mat_Close)                                                                                             \
-    X(Mat_VarReadNextInfo)                                                                                   \
-    X(Mat_VarRead) X(Mat_VarFree) X(Mat_VarGetNumberOfFields) X(Mat_VarGetStructFieldnames)                  \
-        X(Mat_VarGetStructFieldByName) X(Mat_VarGetCell)
+/* clang-format off */
+#define SYMBOLS(X) \
+    X(Mat_LogInitFunc) X(Mat_Open) X(Mat_Close) X(Mat_VarReadNextInfo) X(Mat_VarRead) X(Mat_VarFree) \
+    X(Mat_VarGetNumberOfFields) X(Mat_VarGetStructFieldnames) X(Mat_VarGetStructFieldByName) \
+    X(Mat_VarGetCell)
+/* clang-format on */
 
 enum { DEEPEST = 32 };
 
@@ -148,7 +147,7 @@ static const Store *read_array(Reader *reader, const matvar_t *variable) {
         (variable->class_type < MAT_C_CHAR || variable->class_type > MAT_C_UINT64))
         data_file_refuse(reader->file, reader->key,
                          "it is an object, such as a table or a string; save it with double or cellstr");
-    if (!count)
+    if (!variable || !count)
         return store_create(context, name, ELEMENT_FLOAT64, 1, &count, NULL);
     if (variable->isComplex || variable->rank > MAX_RANK)
         data_file_refuse(reader->file, reader->key,

@@ -61,7 +61,7 @@ static Cut *cut_of(const Cutter *cutter, const Dim *dim) {
 
 static Array cut_values(const Cutter *cutter, const DataVariable *variable) {
     Array array = variable->values;
-    const long *kept[MAX_RANK];
+    const long *kept[MAX_RANK] = {0};
     bool whole = !variable->levels;
     for (int axis = 0; axis < array.rank; axis++) {
         Positions positions = cut_of(cutter, variable->dims[axis])->kept;
@@ -119,7 +119,7 @@ static void cut_dim(Context *context, Dim *dim, const Dim *whole, Positions kept
     double *mask = whole->held_out && kept.items ? NEW(context, double, kept.count) : NULL;
     dim->held_out = mask ? mask : whole->held_out;
     dim->first_new = kept.items ? 0 : whole->first_new;
-    for (long i = 0; i < kept.count; i++) {
+    for (long i = 0; kept.items && i < kept.count; i++) {
         dim->first_new += kept.items[i] < whole->first_new;
         if (dim->labels)
             dim->labels[i] = whole->labels[kept.items[i]];

@@ -143,7 +143,9 @@ def test_matlab_4_and_7_3() -> None:
     Path("cut.mat").write_bytes(Path("old.mat").read_bytes()[:-8])
     assert "cut short" in error_of("check", echo_model(2), "cut.mat")
     with h5py.File("a.mat", "w", userblock_size=512) as file:
-        file.create_dataset("x", data=CUBE.T, compression="gzip").attrs["MATLAB_class"] = np.array("double", "S8")
+        file.create_dataset("x", data=CUBE.T, compression="gzip").attrs["MATLAB_class"] = np.array(
+            "double", "S8"
+        )
     with Path("a.mat").open("r+b") as raw:
         raw.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     assert_read(CUBE, "a.mat")
@@ -207,7 +209,9 @@ def test_dates_are_days() -> None:
     for data in write_table(x=texts), write_arrays(x=dates):
         assert_allclose(fit(echo_model(1), data)["seen"], dates.astype(float) / 86400e3, rtol=1e-15)
     assert_read(np.array([0.5, 1]), write_table(x=["1970-01-01T14:00+02:00", "1970/1/2"]))
-    assert "year first" in error_of("check", echo_model(1), write_table(x=["01/02/2024", "02/02/2024"], y=[1, 2]))
+    assert "year first" in error_of(
+        "check", echo_model(1), write_table(x=["01/02/2024", "02/02/2024"], y=[1, 2])
+    )
     assert "row 3" in error_of("check", echo_model(1), write_table(x=["2023-02-28", "2023-02-30"], y=[1, 2]))
 
 
@@ -221,7 +225,10 @@ observe y[i] ~ normal(effect[group[i]], 1)
 
 def test_values_from_a_file_match_by_label() -> None:
     model = write_model(GROUPS.replace("latent effect[Group] ~ normal(0, 1)", "param effect[Group]: real"))
-    data, values = write_table(group=[7, 3, 7], y=[1, 2, 3]), write_table(Group=[3, 5, 7], effect=[30, 50, 70])
+    data, values = (
+        write_table(group=[7, 3, 7], y=[1, 2, 3]),
+        write_table(Group=[3, 5, 7], effect=[30, 50, 70]),
+    )
     for source in str(values), f"{values}:effect":
         assert_array_equal(fit(model, data, effect=source)["effect"], [70, 30])
 

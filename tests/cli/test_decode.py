@@ -60,7 +60,7 @@ def test_each_lag_matches_nested_cross_validation(fitted: Fit, missing: list[int
 def test_velocity_on_a_clock_of_its_own(fitted: Fit) -> None:
     times = np.linspace(20, 300, 500)
     position = np.sin(times / 3)
-    inside = TIME >= times[0]
+    inside = times[0] <= TIME
     velocity = np.interp(TIME[inside], times, np.gradient(position, times))
     answer = decode(fitted, position, "--derivative", "--times", write_arrays(time=times))
     assert_allclose(answer["best"]["r2"], nested_r2(FEATURES[inside], velocity[:, None]), atol=1e-9)

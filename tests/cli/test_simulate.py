@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import MODELS, Array, error_of, fit, fresh_path, run, set_flags, write_arrays, write_model, write_table
+from harness import (
+    MODELS,
+    Array,
+    error_of,
+    fit,
+    fresh_path,
+    run,
+    set_flags,
+    write_arrays,
+    write_model,
+    write_table,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -72,7 +83,9 @@ dist tally(m): count { logpdf(v) = logpdf(neg_binomial(m, 20), v) }
         "gompertz(2, 4)": stats.gompertz(0.5, 0, 0.25),
     }
     assert_laws(laws, definitions)
-    half = write_model("dist half(): real { logpdf(v) = logpdf(normal(0, 1), v) - log(2) }\nlatent v ~ half()\n")
+    half = write_model(
+        "dist half(): real { logpdf(v) = logpdf(normal(0, 1), v) - log(2) }\nlatent v ~ half()\n"
+    )
     assert "add up to 1" in error_of("simulate", half, "-o", "half.npz", status=3)
 
 
@@ -105,11 +118,15 @@ latent on[I] ~ spike_slab(0.3, 1)
 def test_chains() -> None:
     move = np.array([[0.9, 0.1], [0.3, 0.7]])
     sizes = {"Neuron": 2, "Bin": 20000, "K": 2}
-    drawn = simulate(MODELS / "poisson_hmm.tacit", **sizes, start=[0.5, 0.5], move=move, rate=[[1, 5], [9, 2]])
+    drawn = simulate(
+        MODELS / "poisson_hmm.tacit", **sizes, start=[0.5, 0.5], move=move, rate=[[1, 5], [9, 2]]
+    )
     state = drawn["state"]
     assert_allclose([state[1:][state[:-1] == k].mean() for k in (0, 1)], move[:, 1], atol=0.03)
     assert_allclose(drawn["Y"][:, state == 1].mean(1), [9, 2], rtol=0.03)
-    walk = write_model("dim T = 4\ndim D = 2\nlatent x[t in T, d in D] ~ normal(if t == 0 then 0 else x[t - 1, d], 1)\n")
+    walk = write_model(
+        "dim T = 4\ndim D = 2\nlatent x[t in T, d in D] ~ normal(if t == 0 then 0 else x[t - 1, d], 1)\n"
+    )
     steps = np.arange(1, 5)
     expected = np.kron(np.minimum.outer(steps, steps), np.eye(2))
     assert_allclose(np.cov(simulate(walk, "--draws", DRAWS)["x"].reshape(DRAWS, 8).T), expected, atol=0.3)

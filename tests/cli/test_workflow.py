@@ -42,7 +42,9 @@ def test_each_label_gets_the_fit_that_it_would_get_alone() -> None:
     assert_allclose(score(together, both), score(alone[0], new[0]) + score(alone[1], new[1]))
     predicted = predict(together, write_table(site=list("bab"), group=list("wvu")))
     assert_allclose(predicted["y"][::2], predict(alone[1], write_table(group=["w", "u"]))["y"])
-    assert "no fit for site 'c'" in error_of("score", together.path, write_table(site=["c"], group=["u"], y=[0]))
+    assert "no fit for site 'c'" in error_of(
+        "score", together.path, write_table(site=["c"], group=["u"], y=[0])
+    )
     again = fit(model, rows_of(SITE == "b"), "--by", "site", "--init", together.path, "--steps", 1)
     assert_allclose(again["level"], [alone[1]["level"]], rtol=1e-4)
 
@@ -56,7 +58,9 @@ def test_a_failure_names_its_label() -> None:
 def test_verify_needs_only_the_directory() -> None:
     model, data = write_model(GROUPS), rows_of(SITE != "")
     first = fit(model, data, "--steps", 1)
-    second = fit(model, data, "--init", first.path, "--steps", 2, "--holdout", "Obs=6:", "--seed", 3, level=0.5)
+    second = fit(
+        model, data, "--init", first.path, "--steps", 2, "--holdout", "Obs=6:", "--seed", 3, level=0.5
+    )
     shutil.rmtree(first.path)
     data.unlink()
     moved = second.path.rename("moved")
