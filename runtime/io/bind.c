@@ -457,20 +457,23 @@ void dataset_bind(Context *context, Dataset *dataset, const DataRequest *request
     supplies_bind(context, dataset, supplies_find(context, dataset, request, false), request);
 }
 
+static long known_size(Context *context, const Dim *dim) {
+    if (dim->size == SIZE_UNKNOWN)
+        context_fail(context, STATUS_INPUT, dim->location, "no data give the size of %s; write --set %s=SIZE",
+                     dim->name, dim->name);
+    return dim->size;
+}
+
 static void leave_missing(Context *context, DataVariable *variable) {
     if (!variable->observed)
         context_fail(context, STATUS_INPUT, variable->location,
                      "no data were given for %s, which is not observed and so cannot be drawn",
                      variable->name);
+    if (variable->levels)
+        known_size(context, variable->levels);
     double cells = 1;
-    for (int axis = 0; axis <= variable->rank; axis++) {
-        const Dim *dim = axis < variable->rank ? variable->dims[axis] : variable->levels;
-        if (dim && dim->size == SIZE_UNKNOWN)
-            context_fail(context, STATUS_INPUT, dim->location,
-                         "no data give the size of %s; write --set %s=SIZE", dim->name, dim->name);
-        if (axis < variable->rank)
-            cells *= (double)(variable->values.shape[axis] = dim->size);
-    }
+    for (int axis = 0; axis < variable->rank; axis++)
+        cells *= (double)(variable->values.shape[axis] = known_size(context, variable->dims[axis]));
     if (cells * sizeof(double) > context_memory_limit() / 4)
         context_fail(context, STATUS_INPUT, variable->location,
                      "%s would have %.3g cells, which do not fit in memory", variable->name, cells);

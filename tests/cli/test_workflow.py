@@ -5,7 +5,18 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from harness import MODELS, Array, error_of, fit, predict, run, run_json, score, write_model, write_table
+from harness import (
+    MODELS,
+    error_of,
+    fit,
+    predict,
+    run,
+    run_json,
+    score,
+    write_arrays,
+    write_model,
+    write_table,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 GROUPS = """dim Obs, Group
@@ -22,14 +33,15 @@ GROUP = np.array(list("uvwvuuvw"))
 Y = np.random.default_rng(0).normal(size=8)
 
 
-def rows_of(keep: Array) -> Path:
+def rows_of(sites: str) -> Path:
+    keep = np.isin(SITE, list(sites))
     return write_table(site=SITE[keep], group=GROUP[keep], y=Y[keep])
 
 
 def test_each_label_gets_the_fit_that_it_would_get_alone() -> None:
     model = write_model(GROUPS)
-    together = fit(model, rows_of(SITE != ""), "--by", "site")
-    alone = [fit(model, rows_of(site == SITE)) for site in "ab"]
+    together = fit(model, rows_of("ab"), "--by", "site")
+    alone = [fit(model, rows_of(site)) for site in "ab"]
     for name in "objective", "level", "shared.sd":
         assert_array_equal(together[name], [one[name] for one in alone])
     assert_array_equal(together["offset"], np.hstack([one["offset"] for one in alone]))
@@ -45,7 +57,7 @@ def test_each_label_gets_the_fit_that_it_would_get_alone() -> None:
     assert "no fit for site 'c'" in error_of(
         "score", together.path, write_table(site=["c"], group=["u"], y=[0])
     )
-    again = fit(model, rows_of(SITE == "b"), "--by", "site", "--init", together.path, "--steps", 1)
+    again = fit(model, rows_of("b"), "--by", "site", "--init", together.path, "--steps", 1)
     assert_allclose(again["level"], [alone[1]["level"]], rtol=1e-4)
 
 
@@ -56,7 +68,7 @@ def test_a_failure_names_its_label() -> None:
 
 
 def test_verify_needs_only_the_directory() -> None:
-    model, data = write_model(GROUPS), rows_of(SITE != "")
+    model, data = write_model(GROUPS), rows_of("ab")
     first = fit(model, data, "--steps", 1)
     second = fit(
         model, data, "--init", first.path, "--steps", 2, "--holdout", "Obs=6:", "--seed", 3, level=0.5
@@ -66,7 +78,7 @@ def test_verify_needs_only_the_directory() -> None:
     moved = second.path.rename("moved")
     assert "bit for bit." in run("verify", moved).stdout
     for factor, status, words in (1 + 1e-9, 0, "within tolerance"), (1.1, 1, "`offset` differs"):
-        np.savez(moved / "values.npz", **(second.values | {"offset": factor * second["offset"]}))
+        write_arrays(**(second.values | {"offset": factor * second["offset"]})).replace(moved / "values.npz")
         done = run("verify", moved, status=status)
         assert words in done.stdout + done.stderr
     (moved / "model.tacit").write_text(GROUPS + "# edited\n")
