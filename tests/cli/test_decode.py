@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from harness import Array, Fit, error_of, fit, run, run_json, write_arrays, write_model
 from numpy.testing import assert_allclose
+from scipy.linalg import cho_factor, cho_solve
 
 RANDOM = np.random.default_rng(0)
 TIME = np.cumsum(RANDOM.uniform(0.5, 1.5, 150))
@@ -22,9 +23,9 @@ def fitted() -> Fit:
 
 def squared_error(x: Array, y: Array, train: Array, test: Array, penalty: float) -> float:
     centred = x - x[train].mean(0)
-    gram = centred[train].T @ centred[train]
+    gram = np.einsum("ni,nj->ij", centred[train], centred[train])
     gram += penalty * np.mean(np.diag(gram)) * np.eye(len(gram))
-    weights = np.linalg.solve(gram, centred[train].T @ y[train])
+    weights = cho_solve(cho_factor(gram), centred[train].T @ y[train])
     return float(np.sum((y[test] - y[train].mean(0) - centred[test] @ weights) ** 2))
 
 
