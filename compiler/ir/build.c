@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_NODES = 2000000, SHORT_KEY = 64 };
+enum { MAX_NODES = 2000000, SHORT_KEY = 64, LARGE_ARRAY = 1 << 16 };
 
 Graph *graph_create(Context *context) {
     Graph *graph = NEW(context, Graph, 1);
@@ -65,35 +65,26 @@ static bool in_canonical_order(Axes axes) {
     return true;
 }
 
-typedef struct {
-    const double *values;
-    int places[MAX_AXES]; /* of each of its axes among the node's */
-} ArraySource;
-
 Node *ir_array(Graph *graph, Axes axes, const double *values) {
     if (axes_size(axes) == 1)
         return ir_const(graph, *values);
-    Axes canonical = axes_canonical(axes);
-    if (!in_canonical_order(axes)) {
-        ArraySource source = {.values = values};
-        for (int i = 0; i < axes.count; i++)
-            source.places[i] = axes_find(canonical, axes.at[i]);
-        values = ir_arrange(graph->context, values, axes, canonical);
-        *table_value(graph->context, &graph->sources, (const void *)&values, sizeof values) =
-            COPY(graph->context, ArraySource, &source, 1);
+    if (!in_canonical_order(axes) && axes_size(axes) < LARGE_ARRAY) {
+        values = ir_arrange(graph->context, values, axes, axes_canonical(axes));
+        axes = axes_canonical(axes);
     }
-    return node_intern(graph, (Node){.op = OP_ARRAY, .payload = values, .made = canonical});
+    return node_intern(graph, (Node){.op = OP_ARRAY, .payload = values, .made = axes});
 }
 
-const double *ir_array_source(const Graph *graph, const Node *node, Axes order) {
-    bool whole = node->op == OP_ARRAY && node->axes.count == order.count;
-    long number =
-        whole ? table_find(&graph->sources, (const void *)&node->payload, sizeof node->payload) : -1;
-    const ArraySource *source = number < 0 ? NULL : graph->sources.entries.items[number].value;
-    for (int i = 0; source && i < order.count; i++)
-        if (node->axes.at[source->places[i]] != order.at[i])
-            return NULL;
-    return source ? source->values : NULL;
+Node *ir_array_canonical(Graph *graph, Node *array) {
+    if (array->op != OP_ARRAY || in_canonical_order(array->made))
+        return array;
+    uintptr_t key[MAX_AXES + 1] = {(uintptr_t)array->payload};
+    for (int i = 0; i < array->made.count; i++)
+        key[i + 1] = (uintptr_t)axes_find(array->made, array->axes.at[i]);
+    void **copy = table_value(graph->context, &graph->arranged, key, sizeof key);
+    if (!*copy)
+        *copy = ir_arrange(graph->context, array->payload, array->made, array->axes);
+    return ir_array(graph, array->axes, *copy);
 }
 
 Node *ir_input(Graph *graph, const char *name, Axes axes) {
@@ -148,24 +139,25 @@ static bool spans(const Node *index, const Axis *axis) {
 
 /* A gather that only renames an array's axes, or fixes all of them, needs no work. */
 static Node *view_of_array(Graph *graph, const Node *array, Axes bound, Node *const *indices) {
-    Axes renamed = array->axes;
+    Axes renamed = array->made;
     int spanning = 0, fixed = 0;
     long offset = 0;
     for (int i = 0; i < bound.count; i++) {
         const Axis *axis = bound.at[i];
         if (spans(indices[i], axis)) {
-            renamed.at[axes_find(array->axes, axis)] = indices[i]->made.at[0];
+            renamed.at[axes_find(array->made, axis)] = indices[i]->made.at[0];
             spanning++;
         } else if (indices[i]->op == OP_CONST && indices[i]->number >= 0 &&
                    indices[i]->number < (double)axis->extent) {
-            offset += (long)indices[i]->number * axes_stride(array->axes, axis);
+            offset += (long)indices[i]->number * axes_stride(array->made, axis);
             fixed++;
         }
     }
-    if (fixed == array->axes.count)
+    if (fixed == array->made.count)
         return ir_const(graph, ((const double *)array->payload)[offset]);
-    return spanning == bound.count && in_canonical_order(renamed) ? ir_array(graph, renamed, array->payload)
-                                                                  : NULL;
+    bool distinct = axes_union(graph, NO_AXES, renamed).count == renamed.count;
+    bool uncopied = in_canonical_order(renamed) || (distinct && axes_size(renamed) >= LARGE_ARRAY);
+    return spanning == bound.count && uncopied ? ir_array(graph, renamed, array->payload) : NULL;
 }
 
 Node *ir_gather(Graph *graph, Node *a, Axes axes, Node *const *indices) {

@@ -190,7 +190,7 @@ void ir_interpret(Graph *graph, Function function, const double *const *inputs, 
         double **in = NEW(context, double *, node->count);
         for (int i = 0; i < node->count; i++)
             in[i] = *table_value(context, &values, &node->operands[i]->id, sizeof node->id);
-        const double *given = node->op == OP_ARRAY ? node->payload : NULL;
+        const double *given = node->op == OP_ARRAY ? ir_array_canonical(graph, node)->payload : NULL;
         for (int i = 0; i < function.input_count; i++)
             given = function.inputs[i] == node ? inputs[i] : given;
         const double *value = given ? given : computed(graph, node, in);

@@ -32,7 +32,7 @@ typedef struct {
 
 typedef enum {
     OP_CONST,    /* `number` */
-    OP_ARRAY,    /* known values at `payload`, over `made` */
+    OP_ARRAY,    /* known values at `payload`, row-major over `made` */
     OP_INPUT,    /* values given at run time, over `made`; `payload` is its name */
     OP_IOTA,     /* the position along the one axis in `made` */
     OP_VARIABLE, /* a model's unknown at `payload`, indexed by the operands; the planner removes these */
@@ -115,8 +115,8 @@ typedef struct Graph {
     Location here; /* given to new nodes */
     int axis_count;
     Table nodes;
-    Table sources; /* of the arrays that were rearranged, by their payloads */
-    Table values;  /* of the data nodes that have been evaluated */
+    Table arranged; /* the canonical copies of large arrays */
+    Table values;   /* of the data nodes that have been evaluated */
 } Graph;
 
 typedef struct {
@@ -159,8 +159,14 @@ Graph *graph_create(Context *context);
 Node *ir_const(Graph *graph, double number);
 /* `values` is row-major over `axes` as given, and must stay valid and come from `context_alloc`. */
 Node *ir_array(Graph *graph, Axes axes, const double *values);
-/* The values that an array node was rearranged from, if they are row-major over `order`; else NULL. */
-const double *ir_array_source(const Graph *graph, const Node *node, Axes order);
+/* A large array is not copied into canonical order until it is asked for here. Other nodes pass through. */
+Node *ir_array_canonical(Graph *graph, Node *array);
+static inline bool ir_array_lies(const Node *node, Axes order) {
+    bool lies = node->op == OP_ARRAY && node->made.count == order.count;
+    for (int i = 0; lies && i < order.count; i++)
+        lies = node->made.at[i] == order.at[i];
+    return lies;
+}
 /* A new input each time, in canonical order. */
 Node *ir_input(Graph *graph, const char *name, Axes axes);
 Node *ir_iota(Graph *graph, Axis *axis);

@@ -54,6 +54,22 @@ static Node *squeezed(Graph *graph, double *values, Axes axes) {
 
 static bool is_value(const Node *node) { return node->op == OP_CONST || node->op == OP_ARRAY; }
 
+static Node *in_order(Graph *graph, Node *node, void *state) {
+    (void)state;
+    return ir_array_canonical(graph, node);
+}
+
+/* A large array that is read just once can be read as it lies. */
+static Node *in_order_if_reused(Graph *graph, Node *node, void *state) {
+    (void)state;
+    Node *operands[3];
+    for (int i = 0; op_is_map(node->op) && i < node->count; i++) {
+        bool reused = node->operands[i]->axes.count < node->axes.count;
+        operands[i] = reused ? ir_array_canonical(graph, node->operands[i]) : node->operands[i];
+    }
+    return op_is_map(node->op) ? ir_rebuild(graph, node, operands) : node;
+}
+
 void evaluate_nodes(Graph *graph, int count, Node **nodes) {
     Context *context = graph->context;
     Nodes wanted = {0};
@@ -67,6 +83,8 @@ void evaluate_nodes(Graph *graph, int count, Node **nodes) {
     Node **roots = COPY(context, Node *, wanted.items, wanted.count);
     Function function = {.output_count = (int)wanted.count, .outputs = roots};
     ir_optimise(graph, function.output_count, roots);
+    for (long i = 0; i < wanted.count; i++)
+        roots[i] = ir_rewrite(graph, roots[i], 0, in_order_if_reused, NULL);
     double **outputs = NEW(context, double *, wanted.count);
     for (long i = 0; i < wanted.count; i++)
         outputs[i] = NEW(context, double, axes_size(roots[i]->axes));
@@ -92,13 +110,10 @@ Node *evaluate_node(Graph *graph, Node *node) {
 
 const double *evaluate_array(Graph *graph, Node *node, Axes order) {
     node = evaluate_node(graph, node);
-    bool arranged = node->op == OP_ARRAY && node->axes.count == order.count;
-    for (int i = 0; arranged && i < order.count; i++)
-        arranged = node->axes.at[i] == order.at[i];
-    if (arranged)
+    if (ir_array_lies(node, order))
         return node->payload;
     INVARIANT(graph->context, !axes_minus(node->axes, order).count);
-    return ir_arrange(graph->context, node->op == OP_CONST ? &node->number : node->payload, node->axes,
+    return ir_arrange(graph->context, node->op == OP_CONST ? &node->number : node->payload, node->made,
                       order);
 }
 
@@ -152,6 +167,8 @@ void evaluate_hoist(Graph *graph, int count, Node **roots) {
         find_data(&hoister, roots[i]);
     Node **values = COPY(graph->context, Node *, hoister.found.items, hoister.found.count);
     evaluate_nodes(graph, (int)hoister.found.count, values);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         roots[i] = ir_replace(graph, roots[i], (int)hoister.found.count, hoister.found.items, values);
+        roots[i] = ir_rewrite(graph, roots[i], 0, in_order, NULL);
+    }
 }

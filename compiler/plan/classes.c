@@ -84,7 +84,7 @@ static Node *condensed(Graph *graph, Node *array, Axes domain) {
     long cells = axes_size(own), columns = axes_size(others), count = 1;
     int *of_cell = NEW(graph->context, int, cells);
     double *column = NEW(graph->context, double, cells);
-    const double *values = array->payload;
+    const double *values = ir_array_canonical(graph, array)->payload;
     for (long k = 0; k < columns && count < cells; k++) {
         for (long i = 0; i < cells; i++) {
             long offset = 0, in_own = i, in_others = k, stride = 1;

@@ -180,15 +180,15 @@ static long offset_of(Axes layout, Axes along, long cell) {
 
 static const double *column_of(const Reader *reader, const Node *array, Axes own, long entry) {
     const double *cells = array->op == OP_CONST ? &array->number : array->payload;
-    return cells + offset_of(array->axes, own, entry) +
-           offset_of(array->axes, plan_problems(reader->seeder->plan), reader->problem);
+    return cells + offset_of(array->made, own, entry) +
+           offset_of(array->made, plan_problems(reader->seeder->plan), reader->problem);
 }
 
 static long *offsets_of(const Reader *reader, const Node *array, const long *listed, long count) {
     long *offsets = NEW(reader->seeder->plan->context, long, count);
-    long step = reader->positions.count == 1 ? axes_stride(array->axes, reader->positions.at[0]) : -1;
+    long step = reader->positions.count == 1 ? axes_stride(array->made, reader->positions.at[0]) : -1;
     for (long i = 0; i < count; i++)
-        offsets[i] = step >= 0 ? listed[i] * step : offset_of(array->axes, reader->positions, listed[i]);
+        offsets[i] = step >= 0 ? listed[i] * step : offset_of(array->made, reader->positions, listed[i]);
     return offsets;
 }
 

@@ -166,13 +166,11 @@ bool spheres_take(Plan *plan, const Variable *variable) {
 static Points all_points(const Spheres *spheres) {
     Graph *graph = spheres->plan->graph;
     Axes rows = axes_union(graph, spheres->points, spheres->features);
-    Points points = {.count = axes_size(spheres->points),
-                     .features = axes_size(spheres->features),
-                     .values = ir_array_source(graph, evaluate_node(graph, spheres->target), rows)};
-    bool by_point = points.values || points.count <= points.features;
-    if (!points.values)
-        points.values = evaluate_array(
-            graph, spheres->target, by_point ? rows : axes_union(graph, spheres->features, spheres->points));
+    Points points = {.count = axes_size(spheres->points), .features = axes_size(spheres->features)};
+    bool by_point =
+        ir_array_lies(evaluate_node(graph, spheres->target), rows) || points.count <= points.features;
+    points.values = evaluate_array(graph, spheres->target,
+                                   by_point ? rows : axes_union(graph, spheres->features, spheres->points));
     const Dataset *dataset = spheres->plan->model->dataset;
     for (long i = 0; by_point && i < dataset->variables.count; i++)
         if (dataset->variables.items[i]->values.data == points.values)
