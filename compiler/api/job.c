@@ -99,14 +99,15 @@ static void relay_progress(void *listener, Progress progress) {
 }
 
 Control job_control(TacitJob *job, const Options *options) {
-    return (Control){.seed = (uint64_t)options->seed,
-                     .restarts = (int)options->restarts,
-                     .steps = options->steps,
-                     .seconds = options->time,
-                     .stop = job->stop,
-                     .progress = job->progress ? relay_progress : NULL,
-                     .listener = job,
-                     .training = {options->negatives, options->batch, options->window, options->rate}};
+    return (Control){
+        .seed = (uint64_t)options->seed,
+        .restarts = (int)options->restarts,
+        .steps = options->steps,
+        .seconds = options->time,
+        .stop = job->stop,
+        .progress = job->progress ? relay_progress : NULL,
+        .listener = job,
+        .training = {options->negatives, options->batch, options->window, options->rate, options->ramp}};
 }
 
 const char *job_hint(Context *context, const char *word, Strings choices) {

@@ -54,6 +54,7 @@ static const Option table[] = {
     {FIELD(json), OPTION_SWITCH, false, 0, 0},
     {FIELD(force), OPTION_SWITCH, false, 0, 0},
     {FIELD(negatives), OPTION_WHOLE, true, 1, MOST_NEGATIVES},
+    {FIELD(ramp), OPTION_WHOLE, true, 1, MOST_NEGATIVES},
     {FIELD(batch), OPTION_WHOLE, true, 1, 1 << 24},
     {FIELD(window), OPTION_WHOLE, true, 1, 1 << 24},
     {FIELD(rate), OPTION_RATE, true, 0, 0},

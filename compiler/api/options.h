@@ -12,7 +12,7 @@ typedef struct {
     Strings data, test, set, init, take, holdout, over;
     const char *output, *along, *by, *emit, *lags, *times, *clock;
     long seed, threads, restarts, steps, folds, draws; /* 0 where not given */
-    long negatives, batch, window;
+    long negatives, ramp, batch, window;
     double bin, time, rate;
     bool json, force, derivative;
     bool check, standalone;

@@ -45,6 +45,7 @@ static void describe_options(const Study *study, json_t *info) {
                                   "restarts", (json_int_t)options->restarts, "steps",
                                   (json_int_t)options->steps, "time", options->time);
     document_set(context, object, "negatives", "I", (json_int_t)options->negatives);
+    document_set(context, object, "ramp", "I", (json_int_t)options->ramp);
     document_set(context, object, "batch", "I", (json_int_t)options->batch);
     document_set(context, object, "window", "I", (json_int_t)options->window);
     document_set(context, object, "rate", "f", options->rate);

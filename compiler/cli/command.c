@@ -37,6 +37,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_STEPS] = {"steps", 0, "N", "the most iterations for each start"},
     [FLAG_TIME] = {"time", 0, "SECONDS", "stop a fit after this long, and keep the best so far"},
     [FLAG_NEGATIVES] = {"negatives", 0, "N", "positions drawn for a contrast or a sample (default 64)"},
+    [FLAG_RAMP] = {"ramp", 0, "N", "train a contrast on N negatives first, and double them at each stall"},
     [FLAG_BATCH] = {"batch", 0, "N", "rows in a training step, or windows for a sequence"},
     [FLAG_WINDOW] = {"window", 0, "N", "positions in a window of a sequence, after its burn-in"},
     [FLAG_RATE] = {"rate", 0, "X", "the first learning rate (default 0.003)"},

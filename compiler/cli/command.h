@@ -30,6 +30,7 @@ typedef enum {
     FLAG_STEPS,
     FLAG_TIME,
     FLAG_NEGATIVES,
+    FLAG_RAMP,
     FLAG_BATCH,
     FLAG_WINDOW,
     FLAG_RATE,
@@ -42,7 +43,7 @@ typedef enum {
 
 #define TAKES(flag) (1ULL << FLAG_##flag)
 #define TAKES_DATA (TAKES(SET) | TAKES(BIN) | TAKES(TAKE) | TAKES(HOLDOUT))
-#define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
+#define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(RAMP) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
 #define TAKES_SEARCH                                                                                         \
     (TAKES(SEED) | TAKES(THREADS) | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME) | TAKES_TRAINING)
 #define TAKES_SAVING (TAKES(OUTPUT) | TAKES(FORCE))

@@ -96,9 +96,11 @@ static void judge(Adam *adam, long steps) {
         adam->mark = adam->best_value;
         adam->marked_at = steps;
     } else if (stalled) {
+        adam->marked_at = steps;
+        if (ascent->harden(ascent->self))
+            return;
         adam->stalls++;
         adam->rate /= 3;
-        adam->marked_at = steps;
     }
 }
 

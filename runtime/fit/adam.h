@@ -31,6 +31,8 @@ typedef struct {
     double (*judge)(void *self, const double *point);
     /* Writes each coordinate's multiple of the rate. */
     void (*pace)(void *self, const double *point, double *multiples);
+    /* Makes the steps' task harder, or returns false. A stall at which it does so is not counted. */
+    bool (*harden)(void *self);
 } Ascent;
 
 /* Moves `point` to the best average, and returns the verdict on it; that is -INFINITY if none was finite. */

@@ -20,6 +20,7 @@ typedef struct {
     long batch;     /* rows in a step, or windows where there are any */
     long window;    /* positions in a window, after its burn-in */
     double rate;
+    long ramp; /* a contrast's negatives at first, which double at each stall */
 } Training;
 
 typedef struct {

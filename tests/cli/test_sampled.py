@@ -132,6 +132,17 @@ infer x by meanfield
     assert fitted["scale"] == pytest.approx(np.exp(0.5), rel=0.05)
 
 
+def test_a_chain_keeps_the_correlation_of_neighbours() -> None:
+    text = """
+dim T = 100
+latent h[t in T] ~ student_t(1e6, if t > 0 then 0.9 * h[t - 1] else 0, 1)
+"""
+    fitted = fit(write_model(text))
+    assert "as a chain" in fitted.info["plan"]
+    assert_bound(fitted, 0, 0.5)
+    assert fitted["h.sd"][50:].mean() == pytest.approx(1 / np.sqrt(1 - 0.81), rel=0.05)
+
+
 def test_a_function_with_a_random_mean_at_its_distinct_inputs() -> None:
     rng = np.random.default_rng(1)
     t = np.repeat(np.linspace(0, 4, 6), 2)

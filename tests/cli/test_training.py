@@ -41,7 +41,7 @@ def spikes(events: int) -> tuple[Array, Array]:
 def test_a_contrast_learns_the_density_ratio_and_scores_new_rows_alone() -> None:
     a, b = pairs(12000)
     a[10000:] *= 0.5
-    fitted = fit(write_model(MATCH), write_arrays(a=a[:10000], b=b[:10000]), "--negatives", 8, "--holdout=N=0:2000")
+    fitted = fit(write_model(MATCH), write_arrays(a=a[:10000], b=b[:10000]), "--negatives", 8, "--ramp", 2, "--holdout=N=0:2000")
     rng, w = np.random.default_rng(2), fitted["w"]
     assert fitted.info["objective"]["kind"] == "contrastive"
     assert fitted.info["objective"]["chance"] == pytest.approx(-np.log(9))

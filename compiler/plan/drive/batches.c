@@ -12,6 +12,7 @@
 enum { ROWS = 256, ROWS_WITH_NEGATIVES = 1024, WINDOW = 256, WINDOWS = 8, MEMORY = 64, ROUNDING = 32 };
 enum { FEWEST_TO_VALIDATE = 100, MOST_VALIDATED = 8192, TRAINING_SURPLUS = 8, FINAL_SURPLUS = 64 };
 enum { FEWEST_FINAL_DRAWS = 2, MOST_FINAL_DRAWS = 256 };
+enum { INPUT_POSITION, INPUT_WEIGHT, INPUT_OTHERS, INPUT_RAMP };
 static const double FINAL_WORK = 2e9;
 
 static bool has_param_over(const Plan *plan, const Dim *dim) {
@@ -59,17 +60,20 @@ static long negatives_drawn(Plan *plan, double most_surplus) {
     return lround((double)plan_negatives(plan) * fmin(most_surplus, 1 / contrast_share(plan)));
 }
 
-/* The terms that lie along the dimension, over the cells. Adds the others to `rest`. */
-static Node *row_terms(Plan *plan, Windows *windows, Reach *reach, Node **rest) {
+/* The terms that lie along the dimension, over the cells. Adds the others to `rest`. `ramp` may be NULL. */
+static Node *row_terms(Plan *plan, Windows *windows, Reach *reach, Node *ramp, Node **rest) {
     Graph *graph = plan->graph;
     Node *rows = ir_const(graph, 0);
     for (long t = 0; t < plan->terms.count; t++) {
         const Term *term = &plan->terms.items[t];
         Axes own = long_axes(windows->shape.dim, term->plates);
-        if (own.count == 1)
-            rows = ir_add(graph, rows, windows_restrict(windows, term_total(graph, term, own), reach));
-        else
+        if (own.count != 1) {
             *rest = ir_add(graph, *rest, term_total(graph, term, NO_AXES));
+            continue;
+        }
+        Node *log = windows_restrict(windows, term_total(graph, term, own), reach);
+        bool thinned = ramp && term->factor && term->factor->kind == FACTOR_CONTRAST;
+        rows = ir_add(graph, rows, thinned ? contrast_thinned(graph, log, ramp) : log);
     }
     return rows;
 }
@@ -121,21 +125,23 @@ static void divide(Batches *batches, const Dim *dim, bool validate) {
 Batches *batches_create(Plan *plan, const Dim *dim, bool validate) {
     Graph *graph = plan->graph;
     Batches *batches = NEW(plan->context, Batches, 1);
-    *batches = (Batches){.plan = plan, .same_window = contrast_share(plan) < 1};
+    *batches = (Batches){.plan = plan, .ramp = 1, .same_window = contrast_share(plan) < 1};
     WindowShape shape = {dim, 1, dim->size, false, MEMORY, negatives_drawn(plan, TRAINING_SURPLUS)};
     Windows *trial = windows_create(graph, shape);
     Node *rest = ir_const(graph, 0);
-    row_terms(plan, trial, &batches->reach, &rest);
+    row_terms(plan, trial, &batches->reach, NULL, &rest);
     divide(batches, dim, validate);
     Windows *windows = batches->windows =
         windows_create(graph, choose_shape(batches, shape, trial->picks.count > 0));
 
     rest = ir_const(graph, 0);
-    Node *rows = row_terms(plan, windows, &(Reach){0}, &rest);
     Node *inputs[] = {windows->input, ir_input(graph, "weight", windows->cells),
-                      ir_input(graph, "others", NO_AXES)};
-    batches->total = ir_add(graph, ir_sum(graph, ir_binary(graph, OP_GATE, inputs[1], rows), windows->cells),
-                            ir_mul(graph, inputs[2], rest));
+                      ir_input(graph, "others", NO_AXES), ir_input(graph, "ramp", NO_AXES)};
+    Node *rows =
+        row_terms(plan, windows, &(Reach){0}, plan->training.ramp ? inputs[INPUT_RAMP] : NULL, &rest);
+    batches->total =
+        ir_add(graph, ir_sum(graph, ir_binary(graph, OP_GATE, inputs[INPUT_WEIGHT], rows), windows->cells),
+               ir_mul(graph, inputs[INPUT_OTHERS], rest));
     batches->values = NEW(plan->context, double *, COUNT_OF(inputs) + windows->picks.count);
     for (long i = 0; i < COUNT_OF(inputs) + windows->picks.count; i++) {
         PUSH(plan->context, batches->inputs,
@@ -182,9 +188,9 @@ static long unit_count(const Batches *batches) {
 static void weigh_cell(Filling *filling, long window, long time, bool counts) {
     Batches *batches = filling->batches;
     const Windows *windows = batches->windows;
-    Axes layout = batches->inputs.items[1]->axes;
-    batches->values[1][window * axes_stride(layout, windows->window) +
-                       time * axes_stride(layout, windows->time)] = counts ? filling->weight : 0;
+    Axes layout = batches->inputs.items[INPUT_WEIGHT]->axes;
+    batches->values[INPUT_WEIGHT][window * axes_stride(layout, windows->window) +
+                                  time * axes_stride(layout, windows->time)] = counts ? filling->weight : 0;
     batches->eligible[filling->eligible] = window * windows->shape.length + time;
     filling->eligible += counts;
 }
@@ -195,12 +201,12 @@ static void place_unit(Filling *filling, long unit, long place) {
     const Windows *windows = batches->windows;
     Positions portion = batches->portions[filling->portion];
     if (windows->shape.scattered) {
-        batches->values[0][unit] = (double)portion.items[MIN(place, portion.count - 1)];
+        batches->values[INPUT_POSITION][unit] = (double)portion.items[MIN(place, portion.count - 1)];
         weigh_cell(filling, 0, unit, place < portion.count);
         return;
     }
     long first = portion.items[0] + place, start = windows_start(windows, batches->reach, first);
-    batches->values[0][unit] = (double)start;
+    batches->values[INPUT_POSITION][unit] = (double)start;
     for (long at = start; at < start + windows->shape.length; at++)
         weigh_cell(filling, unit, at - start,
                    at >= first && at < first + batches->useful &&
@@ -222,6 +228,7 @@ static void draw_negatives(const Filling *filling, Random *random) {
         Picks picks = windows->picks.items[p];
         double *values = batches->values[batches->inputs.count - windows->picks.count + p];
         long negatives = windows->negative->extent, each = windows_tiles(windows) * negatives;
+        long distinct = MAX(1, lround((double)negatives * *batches->values[INPUT_RAMP]));
         long tile_step = axes_stride(picks.input->axes, windows->tile),
              negative_step = axes_stride(picks.input->axes, windows->negative);
         for (long w = 0, begin = 0, end = 0; w < windows->shape.count; w++, begin = end) {
@@ -231,7 +238,8 @@ static void draw_negatives(const Filling *filling, Random *random) {
             for (long k = w * each; k < (w + 1) * each; k++) {
                 long pick = random_below(random, picks.extent ? picks.extent : filling->eligible - own);
                 pick = picks.extent ? pick : batches->eligible[pick < begin ? pick : pick + own];
-                values[k / negatives * tile_step + k % negatives * negative_step] = (double)pick;
+                double *value = &values[k / negatives * tile_step + k % negatives * negative_step];
+                *value = k % negatives < distinct ? (double)pick : value[-distinct * negative_step];
             }
         }
     }
@@ -253,7 +261,8 @@ void batches_draw(Batches *batches, uint64_t stream, long step) {
                    : shape.scattered ? (u * places + place) / units
                                      : place + 1 - batches->useful);
     }
-    *batches->values[2] = 1;
+    *batches->values[INPUT_OTHERS] = 1;
+    *batches->values[INPUT_RAMP] = batches->ramp;
     draw_negatives(&filling, &random);
 }
 
@@ -276,7 +285,8 @@ void batches_judge(Batches *batches, uint64_t stream, long run) {
     Filling filling = {batches, portion, (double)runs * stride / (double)batches->useful / share, 0};
     for (long u = 0; u < units; u++)
         place_unit(&filling, u, (long)((double)(u * runs + run % runs) * stride));
-    *batches->values[2] = portion == PORTION_TRAINING;
+    *batches->values[INPUT_OTHERS] = portion == PORTION_TRAINING;
+    *batches->values[INPUT_RAMP] = 1;
     Random random = {batches->plan->seed, stream, (uint64_t)run << 32};
     draw_negatives(&filling, &random);
 }

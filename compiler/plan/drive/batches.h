@@ -16,12 +16,13 @@ typedef struct {
     Reach reach;
     long useful;      /* positions in a window that count */
     bool same_window; /* a negative may come from its own window */
+    double ramp;      /* the share of a contrast's negatives that steps use */
     Positions portions[PORTION_COUNT];
     signed char *portion_of; /* each position's, or -1 */
     Node *total;             /* the estimate, of the inputs below and the plan's unknowns */
-    Nodes inputs;            /* the positions, each cell's weight, the other terms' weight, and the picks */
-    double **values;         /* of the inputs */
-    long *eligible;          /* the cells that may be negatives */
+    Nodes inputs;    /* the positions, each cell's weight, the other terms' weight, the ramp and the picks */
+    double **values; /* of the inputs */
+    long *eligible;  /* the cells that may be negatives */
 } Batches;
 
 /* The dimension along which the plan's terms can be split, or NULL. */

@@ -86,6 +86,14 @@ static void pace(void *self, const double *point, double *multiples) {
     }
 }
 
+static bool harden(void *self) {
+    Batches *batches = ((const Trainer *)self)->estimator->batches;
+    if (!batches || batches->ramp >= 1)
+        return false;
+    batches->ramp = fmin(1, 2 * batches->ramp);
+    return true;
+}
+
 /* Training counts in nats for each row, and a posterior in nats. */
 static Recipe choose_recipe(const Trainer *trainer) {
     const Plan *plan = trainer->plan;
@@ -118,13 +126,17 @@ static double adam_from(Trainer *trainer, const Control *control, double *point,
                      trainer,
                      estimate,
                      judge,
-                     pace};
+                     pace,
+                     harden};
     if (plan->kind == OBJECTIVE_CONTRASTIVE) {
         const Positions *portions = trainer->estimator->batches->portions;
         double trained = (double)portions[PORTION_TRAINING].count;
         ascent.chance = contrast_chance(plan);
         ascent.shown =
             (trained + (double)portions[PORTION_VALIDATION].count) / trained / contrast_count(plan);
+        if (plan->training.ramp)
+            trainer->estimator->batches->ramp =
+                fmin(1, (double)plan->training.ramp / (double)plan_negatives(plan));
     }
     return adam_ascend(plan->context, &ascent, control, point, history);
 }

@@ -86,6 +86,11 @@ Term contrast_term(Plan *plan, const Factor *factor) {
                   .location = factor->location};
 }
 
+Node *contrast_thinned(Graph *graph, Node *log, Node *share) {
+    Node *rest = ir_mul(graph, ir_sub(graph, ir_const(graph, 1), share), ir_exp(graph, log));
+    return ir_sub(graph, log, ir_log(graph, ir_add(graph, share, rest)));
+}
+
 Node *contrast_example(Plan *plan, const Factor *factor) {
     Graph *graph = plan->graph;
     Axis *own = factor->axes.at[0];

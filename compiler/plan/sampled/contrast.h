@@ -18,6 +18,8 @@ Node *scored_cells(Graph *graph, const Factor *rows);
 /* A contrast as a factor over its first axis; any other factor as it is. */
 Factor factor_rows(Graph *graph, const Factor *factor);
 Term contrast_term(Plan *plan, const Factor *factor);
+/* A contrast's term as it would be with only that share of its negatives, if the rest repeat those. */
+Node *contrast_thinned(Graph *graph, Node *log, Node *share);
 /* The scores of one false partner for each position, which are enough to tell the params' sizes. */
 Node *contrast_example(Plan *plan, const Factor *factor);
 /* The chance level of a contrastive objective; 0 for any other. */

@@ -9,7 +9,7 @@
 
 /* Values in the joint family, for each problem: by the planner's choice, and at most. */
 enum { USUAL_JOINT = 64, LARGEST_JOINT = 2000 };
-static const double FIRST_SD = 0.1, LEAST_LOG_SD = -40;
+static const double FIRST_SD = 0.1, LEAST_LOG_SD = -40, MOST_CARRIED = 1.05;
 static const double HALF_LOG_TWO_PI = 0.9189385332046727;
 
 /* Noise with the correlations of a family, and minus its log density. */
@@ -43,6 +43,35 @@ static Standard standard_noise(Sampler *sampler, const Variable *owner, Axes axe
                            variable_of(graph, block));
     Node *mixed = ir_mul(graph, lower, ir_rename(graph, noise, AXES(coupled), AXES(earlier)));
     standard.draw = ir_add(graph, noise, ir_sum(graph, mixed, AXES(earlier)));
+    return standard;
+}
+
+/* The axis along which a latent's prior reads its own earlier positions, or NULL. */
+static Axis *chain_axis(Sampler *sampler, const Variable *variable) {
+    Nodes uses = variable->law ? variable_uses(sampler->graph, variable->law->logpdf) : (Nodes){0};
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; node_variable(uses.items[u]) == variable && i < variable->axes.count; i++) {
+            const Node *index = uses.items[u]->operands[i];
+            if (index->op != OP_IOTA && axes_has(index->axes, variable->axes.at[i]))
+                return variable->axes.at[i];
+        }
+    return NULL;
+}
+
+/* Each position carries on a learnt share of the one before, as a chain's posterior does. */
+static Standard chained_noise(Sampler *sampler, const Variable *variable, Axis *time) {
+    Graph *graph = sampler->graph;
+    Axes axes = variable->axes;
+    Standard standard = standard_noise(sampler, variable, axes, NULL, NULL);
+    const Block *block =
+        sampler_coordinates(sampler, variable, "q_carry", plain(graph, axes), ir_const(graph, 1));
+    Node *indices[MAX_AXES],
+        *carry = ir_scale(graph, MOST_CARRIED, ir_unary(graph, OP_TANH, variable_of(graph, block)));
+    for (int i = 0; i < axes.count; i++)
+        indices[i] = ir_shift(graph, axes.at[i] == time ? -1 : 0, ir_iota(graph, axes.at[i]));
+    Node *before = ir_mul(graph, carry, ir_variable(graph, block, USES_FORMAL, axes.count, indices, NO_AXES));
+    before = ir_where(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), ir_iota(graph, time)), before);
+    standard.draw = ir_scan(graph, ir_add(graph, standard.draw, before), block, axes, time);
     return standard;
 }
 
@@ -325,6 +354,9 @@ void families_build(Sampler *sampler) {
             build_normal(sampler, latent,
                          (Standard){ir_gather(graph, joint.draw, axes, indices),
                                     ir_gather(graph, joint.surprise, axes, indices)});
+        } else if (chain_axis(sampler, variable) && !variable_asks_for(variable, "meanfield")) {
+            latent->family = "sampled as a chain";
+            build_normal(sampler, latent, chained_noise(sampler, variable, chain_axis(sampler, variable)));
         } else {
             build_normal(sampler, latent,
                          standard_noise(sampler, variable, variable->axes, latent->coupled, "q_coupling"));

@@ -11,7 +11,7 @@
 
 #include <math.h>
 
-enum { POINTS_FOR_DATA = 100, POINTS_FOR_LATENTS = 25, MOST_POINTS = 2000 };
+enum { POINTS_FOR_DATA = 64, POINTS_FOR_LATENTS = 25, MOST_POINTS = 2000 };
 static const double JITTER = 1e-6;
 
 static long points_wanted(Sampler *sampler, const Variable *function, bool moving) {
