@@ -9,9 +9,11 @@ pytest.register_assert_rewrite("harness")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+def shared_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # tests/run-cli sets this for numpy, which has read it by now. The program keeps all its threads.
+        patch.delenv("OMP_NUM_THREADS", raising=False)
         yield
 
 
