@@ -9,14 +9,14 @@ LDADD = libtacit.a $(LLVM_LIBS) $(DEPENDENCIES_LIBS) $(CMOCKA_LIBS)
 AM_LDFLAGS = -Wl,--as-needed
 AM_DEFAULT_SOURCE_EXT = .c
 
-lib_LIBRARIES = libtacit.a
+noinst_LIBRARIES = libtacit.a
 libtacit_a_SOURCES =
 bin_PROGRAMS =
 check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = docs examples models pyproject.toml quickstart scripts
+EXTRA_DIST = .clang-format .clang-tidy environment.yml pyproject.toml quickstart
 
 include runtime/support/local.mk
 include runtime/linalg/local.mk
@@ -35,7 +35,16 @@ include compiler/api/local.mk
 include compiler/cli/local.mk
 include stdlib/local.mk
 include editor/local.mk
+include scripts/local.mk
 include tests/local.mk
+
+# The tarball has these folders whole, less what a build or a test leaves in them.
+SOURCE_FOLDERS = .ci compiler docs editor examples include models runtime scripts stdlib tests
+BY_PRODUCTS = $(CLEANFILES) $(check_PROGRAMS) *.o *.log *.trs *.fit *.vsix *~ .deps .dirstamp .*_cache __pycache__ \
+	node_modules editor/vscode/dist
+dist-hook:
+	set -f; tar -cf - -C $(srcdir) $(addprefix --exclude=,$(BY_PRODUCTS)) $(SOURCE_FOLDERS) | tar -xf - -C $(distdir)
+	for page in $(srcdir)/*.md; do test ! -f "$$page" || cp -f "$$page" $(distdir); done
 
 # For clang-tidy, which compiles each file itself.
 .PHONY: compile-flags

@@ -1,7 +1,7 @@
 AC_INIT([Tacit], [0.1.0], [], [tacit])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -11,6 +11,7 @@ AC_PROG_LEX([noyywrap])
 AC_PROG_YACC
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_CHECK_TOOL([OBJCOPY], [objcopy])
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to use, version 15 or later])
 AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-18 llvm-config-17 llvm-config-16 llvm-config-15 llvm-config])
@@ -19,16 +20,18 @@ AS_VERSION_COMPARE([`$LLVM_CONFIG --version`], [15], [AC_MSG_ERROR([LLVM 15 or l
 AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
 AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --ldflags` `$LLVM_CONFIG --libs`"])
 
-PKG_CHECK_MODULES([DEPENDENCIES], [openblas lapacke fftw3 sleef libzip jansson nettle libxxhash])
-PKG_CHECK_MODULES([CMOCKA], [cmocka])
-AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found])])
+PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip jansson nettle libxxhash])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
+AC_SEARCH_LIBS([LAPACKE_dpotrf], [lapacke openblas], [], [AC_MSG_ERROR([LAPACKE was not found])])
+AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found; see docs/install.md])])
 AC_SEARCH_LIBS([lgamma], [m])
-AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found])])
+AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found; see docs/install.md])])
 
 dnl TACIT_ON_DEMAND(VARIABLE, package, function): a library that is not linked, but loaded by its soname.
+dnl Where pkg-config does not know it, as with conda-forge's HDF5, it is sought on the compiler's own paths.
 AC_CHECK_TOOL([OBJDUMP], [objdump])
 AC_DEFUN([TACIT_ON_DEMAND], [
-    PKG_CHECK_MODULES([$1], [$2])
+    PKG_CHECK_MODULES([$1], [$2], [], [$1_LIBS=-l$2])
     linked=$LIBS LIBS=$$1_LIBS soname=
     AC_LINK_IFELSE([AC_LANG_CALL([], [$3])],
                    [soname=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED *\(lib$2.*\)/\1/p' | sed 1q`])

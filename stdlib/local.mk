@@ -3,7 +3,6 @@ LIBRARY_FILES = $(srcdir)/stdlib/maths.tacit $(srcdir)/stdlib/kernels.tacit $(sr
 libtacit_a_SOURCES += stdlib/library.h
 nodist_libtacit_a_SOURCES += stdlib/library.c
 CLEANFILES += stdlib/library.c
-EXTRA_DIST += stdlib/embed.sh $(LIBRARY_FILES)
 
 stdlib/library.c: $(srcdir)/stdlib/embed.sh $(LIBRARY_FILES)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \

@@ -1,3 +1,2 @@
 TESTS += tests/run-cli
 AM_TESTS_ENVIRONMENT = export TACIT='$(abs_builddir)/tacit$(EXEEXT)' PYTHON='$(PYTHON)';
-EXTRA_DIST += tests/bench tests/cli tests/count.awk tests/run-cli

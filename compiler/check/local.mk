@@ -8,7 +8,6 @@ libtacit_a_SOURCES += \
     compiler/check/net.c compiler/check/require.c compiler/check/sample.c compiler/check/share.c \
     compiler/check/statement.c compiler/check/type.c
 check_PROGRAMS += tests/unit/check_errors tests/unit/check_library tests/unit/check_model tests/unit/check_nets
-EXTRA_DIST += tests/errors tests/unit/check_fixture.h
 
 .PHONY: refresh-errors
 refresh-errors: tests/unit/check_errors$(EXEEXT)

@@ -17,4 +17,3 @@ compiler/jit/stamp.h: $(generator_sources)
 
 check_PROGRAMS += tests/unit/jit
 TESTS += tests/unit/jit_avx2
-EXTRA_DIST += tests/unit/jit_avx2

@@ -4,7 +4,6 @@ libtacit_a_SOURCES += \
     compiler/lower/program.c compiler/lower/program.h compiler/lower/run.c compiler/lower/run.h \
     compiler/lower/precision.c compiler/lower/recompute.c compiler/lower/schedule.h
 
-EXTRA_DIST += tests/unit/lower_harness.h
 check_PROGRAMS += tests/unit/lower_random
 check_PROGRAMS += tests/unit/lower
 check_PROGRAMS += tests/unit/operations

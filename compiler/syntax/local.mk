@@ -5,7 +5,6 @@ GENERATED_SYNTAX = compiler/syntax/grammar.c compiler/syntax/grammar.h compiler/
 nodist_libtacit_a_SOURCES = $(GENERATED_SYNTAX)
 BUILT_SOURCES += compiler/syntax/grammar.h
 CLEANFILES += $(GENERATED_SYNTAX)
-EXTRA_DIST += compiler/syntax/grammar.y compiler/syntax/scanner.l
 
 compiler/syntax/grammar.c: $(srcdir)/compiler/syntax/grammar.y
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(firstword $(YACC)) -Wall -d -o $@ $(srcdir)/compiler/syntax/grammar.y

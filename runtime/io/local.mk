@@ -21,4 +21,3 @@ libtacit_a_SOURCES += \
     runtime/io/values.c runtime/io/values.h \
     runtime/io/view.c runtime/io/view.h
 check_PROGRAMS += tests/unit/bind tests/unit/csv tests/unit/npy
-EXTRA_DIST += tests/unit/io_fixture.h

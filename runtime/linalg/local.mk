@@ -16,4 +16,3 @@ libtacit_a_SOURCES += \
 check_PROGRAMS += tests/unit/convolution
 check_PROGRAMS += tests/unit/matrix
 check_PROGRAMS += tests/unit/sparse
-EXTRA_DIST += tests/unit/matrix_check.h tests/unit/sparse_system.h
