@@ -5,6 +5,8 @@
 #include "compiler/ir/passes.h"
 #include "compiler/ir/routine.h"
 
+#include <math.h>
+
 static Node *equals(Graph *graph, Node *a, Node *b) { return ir_binary(graph, OP_EQUAL, a, b); }
 
 /* The product of all the other factors, also where some are 0. */
@@ -77,7 +79,7 @@ static bool slope_is_safe(const Node *node, int operand) {
     if (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_ABS)
         return true;
     const Node *other = node->op == OP_MUL ? node->operands[1 - operand] : NULL;
-    return other && (other->op == OP_ARRAY || other->op == OP_INPUT || other->op == OP_CONST);
+    return other && (other->op == OP_INPUT || (other->op == OP_CONST && isfinite(other->number)));
 }
 
 void ir_gradient(Graph *graph, Node *output, Node *seed, int count, Node *const *inputs, Node **gradients) {

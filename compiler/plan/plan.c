@@ -13,18 +13,9 @@
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
     rule_product, /* these two account for every latent or for none, so they lose nothing by going first */
-    rule_sites,
-    rule_markov,
-    rule_inducing,
-    rule_group_rows,
-    rule_gaps,
-    rule_gaussian,
-    rule_responsibilities,
-    rule_enumerate,
-    rule_chain,
-    rule_assign,
-    rule_expect,
-    rule_sampled,
+    rule_sites,    rule_markov,           rule_inducing,  rule_group_rows, rule_gaps,
+    rule_gaussian, rule_responsibilities, rule_enumerate, rule_chain,      rule_assign,
+    rule_pairs,    rule_expect,           rule_sampled,
 };
 
 /* What `infer` may ask for. */

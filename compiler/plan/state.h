@@ -114,6 +114,7 @@ bool rule_group_rows(Plan *plan);
 bool rule_gaps(Plan *plan);
 bool rule_gaussian(Plan *plan);
 bool rule_responsibilities(Plan *plan);
+bool rule_pairs(Plan *plan);
 bool rule_enumerate(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);
@@ -130,8 +131,8 @@ bool drive_by_gradient(Plan *plan);
 Node *plan_counted(const Plan *plan, const Factor *factor);
 
 void plan_split(Plan *plan);
-/* Turns the rows of a long-form term into `problem` by slots, going by each row's `position`, unless that needs
- * too much padding. */
+/* Turns the rows of a long-form term into `problem` by slots, going by each row's `position`, unless that
+ * needs too much padding. */
 bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem);
 static inline Axes plan_problems(const Plan *plan) { return plan->problem ? AXES(plan->problem) : NO_AXES; }
 /* The place among a variable's axes of the one that runs over the problems, or -1. */

@@ -113,3 +113,10 @@ def test_a_level_a_million_times_the_noise() -> None:
     near, far = (fit(write_model(text), write_arrays(group=group, y=y + shift)) for shift in (0, 1e7))
     assert far.objective == pytest.approx(near.objective, abs=1e-3)
     assert_allclose([far["spread"], far["noise"]], [near["spread"], near["noise"]], rtol=1e-2)
+
+
+def test_a_branch_not_taken_gives_no_gradient() -> None:
+    y = np.array([0.0, 1.0, 2.0, 5.0])
+    got = fit(write_model(SIMPLE + "observe y[i] ~ normal(if y[i] > 0 then m * log(y[i]) else 0, s)\n"), write_table(y=y))
+    logs = np.log(y[1:])
+    assert got["m"] == pytest.approx(logs @ y[1:] / (logs @ logs), abs=1e-4)

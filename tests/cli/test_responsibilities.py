@@ -56,3 +56,24 @@ def test_spare_clusters_are_emptied_and_new_points_are_placed() -> None:
     assert predict(got, write_arrays(x=centres))["cluster"].tolist() == [0, 1, 2]
     at_centres = np.log([0.5, 0.3, 0.2]).sum() - 3 * np.log(2 * np.pi * got["noise"] ** 2)
     assert score(got, write_arrays(x=centres)) == pytest.approx(at_centres, abs=0.15)
+
+
+def test_a_network_falls_into_its_blocks() -> None:
+    rng = np.random.default_rng(1)
+    block = np.repeat([0, 1, 2], [30, 20, 10])
+    chance = np.where(same(block, block), 0.7, 0.05)
+    links = rng.random((60, 60)) < chance
+    model = write_model("""
+        dim N
+        dim K = 3
+        data links[N, N]: binary
+        param weight[K]: simplex
+        param chance[K, K]: probability
+        latent block[N] ~ categorical(weight)
+        observe links[i, j] ~ bernoulli(chance[block[i], block[j]])
+    """)
+    got = fit(model, write_arrays(links=links))
+    assert (got["block"] == block).all()
+    found = got["chance"][block][:, block]
+    joint = np.log(np.where(links, found, 1 - found)).sum() + np.log(got["weight"][block]).sum()
+    assert got.objective == pytest.approx(joint, abs=1e-2)

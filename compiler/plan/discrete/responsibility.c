@@ -1,6 +1,7 @@
 /* The rule for a discrete latent that picks among Gaussian latents, so that neither can be removed exactly.
  * Each position gets responsibilities r, and each term is replaced by its expectation under them. The terms
  * are then quadratic in the Gaussian latents, which the Gaussian rule integrates out: a collapsed bound.
+ * It also takes a latent whose positions meet in pairs, as in a network, where the updates are damped.
  *
  * With the Gaussians' posterior held, the bound is highest at r = softmax(log r + its gradient in r). */
 #include "compiler/lower/evaluate.h"
@@ -42,18 +43,45 @@ static bool picks_gaussians(Plan *plan, const Variable *variable) {
     return picks && !variable->infer.method && !local_declined(plan, variable);
 }
 
+/* Whether some term reads two of the latent's positions, none reads more, and only discrete latents are left.
+ */
+static bool reads_pairs(Plan *plan, const Variable *variable) {
+    long most = 0;
+    for (long t = 0; t < plan->terms.count; t++) {
+        Nodes uses = local_uses(plan, &plan->terms.items[t], variable);
+        for (long u = 0; u < uses.count; u++)
+            if (local_obstacle(&plan->terms.items[t], uses.items[u]))
+                return false;
+        most = MAX(most, uses.count);
+    }
+    for (long i = 0; i < plan->pending.count; i++)
+        if (!local_levels(plan, plan->pending.items[i]))
+            return false;
+    return most == 2 && !variable->infer.method && !local_declined(plan, variable);
+}
+
 static Term expected_term(Plan *plan, Term term, const Variable *variable, const Variable *shares,
-                          Axis *level) {
+                          const Axis *like) {
     Graph *graph = plan->graph;
-    Node *use = local_uses(plan, &term, variable).items[0], *chosen = ir_iota(graph, level),
-         *indices[MAX_AXES];
-    for (int i = 0; i < use->count; i++)
-        indices[i] = use->operands[i];
-    indices[use->count] = chosen;
-    Node *share = ir_at(graph, variable_node(graph, shares), shares->axes, indices);
-    Node *log = ir_replace(graph, term.log, 1, &use, &chosen);
-    return (Term){.plates = axes_union(graph, term.plates, AXES(level)),
-                  .log = ir_mul(graph, share, log),
+    Nodes uses = local_uses(plan, &term, variable);
+    Node *chosen[2], *weight = ir_const(graph, 1), *indices[MAX_AXES];
+    for (long u = 0; u < uses.count; u++) {
+        Axis *level = axis_clone(graph, like);
+        Node *same = ir_const(graph, u > 0); /* two reads of one position have one level */
+        for (int i = 0; i < variable->axes.count; i++) {
+            indices[i] = uses.items[u]->operands[i];
+            same = ir_and(graph, same, ir_binary(graph, OP_EQUAL, indices[i], uses.items[0]->operands[i]));
+        }
+        indices[variable->axes.count] = chosen[u] = ir_iota(graph, level);
+        Node *share = ir_at(graph, variable_node(graph, shares), shares->axes, indices);
+        same = evaluate_node(graph, ir_and(graph, same, term.mask));
+        weight = ir_mul(graph, weight,
+                        ir_select(graph, same, ir_binary(graph, OP_EQUAL, chosen[u], chosen[0]), share));
+        term.plates = axes_union(graph, term.plates, AXES(level));
+    }
+    Node *log = ir_replace(graph, term.log, (int)uses.count, uses.items, chosen);
+    return (Term){.plates = term.plates,
+                  .log = ir_mul(graph, weight, log),
                   .mask = term.mask,
                   .location = term.location};
 }
@@ -101,7 +129,7 @@ static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, d
     return grouping_move(plan->context, grouping_of(state, point), plan->seed, attempt);
 }
 
-static void take_expectation(Plan *plan, Variable *variable, Axis *level) {
+static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {
     Graph *graph = plan->graph;
     graph->here = variable->location;
     Axes axes = axes_union(graph, variable->axes, AXES(level)), plates = local_plates(plan, variable);
@@ -128,7 +156,10 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level) {
     plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
 
     Node *logits = ir_add(graph, ir_log(graph, own), sweep_gradient(plan, shares));
-    sweep_update(plan, (Update){.variable = shares, .value = local_softmax(plan, logits, level), .stage = 1});
+    sweep_update(plan, (Update){.variable = shares,
+                                .value = local_softmax(plan, logits, level),
+                                .stage = 1,
+                                .damped = coupled});
     add_closed_updates(plan, shares);
     plan_sweeps(plan)->starts = saved ? 1 : STARTS;
     if (!saved)
@@ -140,16 +171,19 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level) {
     local_record(plan, variable, plates, level, placed);
 }
 
-bool rule_responsibilities(Plan *plan) {
+static bool take_first(Plan *plan, bool (*suits)(Plan *, const Variable *)) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
         Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
-        /* A latent with one value for each problem leaves the Gaussians to be removed exactly at each level.
-         */
-        if (level && variable->axes.count > (plan->problem != NULL) && picks_gaussians(plan, variable)) {
-            take_expectation(plan, variable, level);
+        /* A latent with one value for each problem is summed out exactly. */
+        if (level && variable->axes.count > (plan->problem != NULL) && suits(plan, variable)) {
+            take_expectation(plan, variable, level, suits == reads_pairs);
             return true;
         }
     }
     return false;
 }
+
+bool rule_responsibilities(Plan *plan) { return take_first(plan, picks_gaussians); }
+
+bool rule_pairs(Plan *plan) { return take_first(plan, reads_pairs); }

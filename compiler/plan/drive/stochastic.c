@@ -276,6 +276,9 @@ static Summit train(void *state, const Control *control) {
     if (size || !trainer->batched)
         prepare(trainer);
     Summit summit = size ? best_of_starts(trainer, control) : (Summit){0};
+    if (size && summit.history.failed_starts == summit.history.starts)
+        context_fail(plan->context, STATUS_NUMERICAL, plan->terms.items[0].location,
+                     "the objective or its gradient is not finite at any start");
     if (!trainer->batched) {
         summit.value = final_values(trainer, summit.point);
         return summit;
