@@ -243,7 +243,8 @@ void matlab_open(DataFile *file) {
     reader->file = file;
     reader->encoder =
         encoder_create(context, __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? "UTF-16LE" : "UTF-16BE", "UTF-8");
-    reader->matio.Mat_LogInitFunc("tacit", note_complaint);
+    /* The cast suits every matio: later ones make the message const. */
+    reader->matio.Mat_LogInitFunc("tacit", (void *)note_complaint);
     *complaint = 0;
     require_whole(reader);
     reader->handle = reader->matio.Mat_Open(library_path(file), MAT_ACC_RDONLY);

@@ -1,4 +1,4 @@
-"""Runs each page of docs/tutorials from top to bottom, in a folder that has the project's models and examples.
+"""Runs each page of docs/tutorials from top to bottom, beside the project's models and examples.
 
 A block is run if it is fenced as `sh` or `python`, or is indented and starts with `tacit`.
 """
