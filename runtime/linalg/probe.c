@@ -191,7 +191,8 @@ static void survey_row(Prober *prober, Surveyed system, const Front *front, long
         memcpy(weights[j], (double[]){scales[i], scales[j]}, sizeof *weights);
         queries[j] = (Query){positions[j], weights[j], 1, 1, &sums[j]};
     }
-    probe_run(prober, system, i, queries);
+    if (i > 0)
+        probe_run(prober, system, i, queries);
     for (long j = 0; j < i; j++) {
         double squares =
             scales[i] * *own * scales[i] + scales[j] * inverse[j * (size + 1) * step] * scales[j];
