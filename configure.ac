@@ -42,6 +42,8 @@ AC_DEFUN([TACIT_ON_DEMAND], [
     AC_DEFINE_UNQUOTED([$1_LIBRARY], ["$soname"], [The soname of $2.])])
 TACIT_ON_DEMAND([MATIO], [matio], [Mat_Open])
 TACIT_ON_DEMAND([HDF5], [hdf5], [H5open])
+TACIT_ON_DEMAND([PLPLOT], [plplot], [c_plinit])
+TACIT_ON_DEMAND([PANGO], [pangocairo], [pango_cairo_create_layout])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl The system's Python comes first, since the distribution's numpy and pytest are installed for it.
