@@ -50,6 +50,9 @@ TacitStatus tacit_score(TacitJob *job, const char *fit);
 TacitStatus tacit_decode(TacitJob *job, const char *fit, const char *name, const char *target);
 /* `source` is a model or a fit. */
 TacitStatus tacit_simulate(TacitJob *job, const char *source);
+/* `source` is a fit or a data file. Both write the file that the option "output" names. */
+TacitStatus tacit_plot(TacitJob *job, const char *source, const char *name);
+TacitStatus tacit_report(TacitJob *job, const char *fit);
 TacitStatus tacit_verify(TacitJob *job, const char *fit);
 /* Writes NAME.tacit. `example` may be NULL; a NULL `name` lists the examples. */
 TacitStatus tacit_new(TacitJob *job, const char *name, const char *example);

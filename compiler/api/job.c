@@ -6,6 +6,7 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 _Static_assert((int)TACIT_BAD_INPUT == STATUS_INPUT && (int)TACIT_BAD_CALL == STATUS_USAGE &&
                    (int)TACIT_NUMERICAL == STATUS_NUMERICAL && (int)TACIT_BUG == STATUS_BUG,
@@ -85,6 +86,13 @@ TacitStatus tacit_option(TacitJob *job, const char *name, const char *value) {
     TacitStatus status = job_run(job, set_option, name);
     job->operands = NULL;
     return status;
+}
+
+void job_require_vacant(const TacitJob *job) {
+    if (!job->options.force && access(job->options.output, F_OK) == 0)
+        context_fail(job->context, STATUS_USAGE, NOWHERE,
+                     "%s exists; replace it with --force, or choose another name with -o",
+                     job->options.output);
 }
 
 bool job_answer_json(TacitJob *job, const json_t *document) {

@@ -30,6 +30,8 @@ struct TacitJob {
 TacitStatus job_run(TacitJob *job, void (*command)(TacitJob *), const char *subject);
 /* Makes a document the output, if JSON was asked for, and says whether it was. */
 bool job_answer_json(TacitJob *job, const json_t *document);
+/* Fails if the output file exists and may not be replaced. */
+void job_require_vacant(const TacitJob *job);
 /* How to run a fit: the options' limits, and the job's progress callback and stop flag. */
 Control job_control(TacitJob *job, const Options *options);
 static inline bool job_stopped(const TacitJob *job) { return job->stop && *job->stop; }

@@ -15,6 +15,7 @@ libtacit_a_SOURCES += \
 	compiler/api/options.h \
 	compiler/api/parts.c \
 	compiler/api/parts.h \
+	compiler/api/plot.c \
 	compiler/api/predict.c \
 	compiler/api/record.c \
 	compiler/api/saved.c \

@@ -16,6 +16,11 @@ typedef struct {
     double bin, time, rate;
     bool json, force, derivative;
     bool check, standalone;
+    /* Of a figure. */
+    const char *kind, *x, *y, *colour, *panels, *title, *xlabel, *ylabel, *size;
+    Strings with, beside;
+    long columns, components;
+    bool mean;
     unsigned long long given; /* a bit for each option that the caller set */
 } Options;
 

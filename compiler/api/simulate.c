@@ -10,14 +10,12 @@
 #include <fnmatch.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
-static void require_output(Context *context, const Options *options) {
+static void require_output(const TacitJob *job) {
+    const Options *options = &job->options;
     if (!options->output || fnmatch("*.npz", options->output, 0) != 0)
-        context_fail(context, STATUS_USAGE, NOWHERE, "say where to save the draws, with -o FILE.npz");
-    if (!options->force && access(options->output, F_OK) == 0)
-        context_fail(context, STATUS_USAGE, NOWHERE,
-                     "%s exists; replace it with --force, or choose another name with -o", options->output);
+        context_fail(job->context, STATUS_USAGE, NOWHERE, "say where to save the draws, with -o FILE.npz");
+    job_require_vacant(job);
 }
 
 static Model *model_of_priors(Study *study) {
@@ -84,8 +82,17 @@ static void write_value(Context *context, NpzWriter *writer, const Value *value)
 
 static void save(Context *context, const char *path, Simulation simulation, const Dataset *dims) {
     NpzWriter *writer = npz_create(context, path);
-    for (long i = 0; i < simulation.values.count; i++)
-        write_value(context, writer, &simulation.values.items[i]);
+    json_t *described = document_create(context, "{}");
+    for (long i = 0; i < simulation.values.count; i++) {
+        const Value *value = &simulation.values.items[i];
+        write_value(context, writer, value);
+        json_t *entry = document_set(context, described, value->name, "{ss s[]}", "kind",
+                                     value_kind_names[value->kind], "dims");
+        for (int axis = 0; axis < value->estimate.rank; axis++)
+            document_append(context, json_object_get(entry, "dims"), "s?",
+                            value->dims[axis] ? value->dims[axis]->name : NULL);
+    }
+    npz_set_comment(writer, document_text(context, described)); /* for `plot`; NumPy does not see it */
     for (long i = 0; i < dims->dims.count; i++) {
         const Dim *dim = dims->dims.items[i];
         if (dim->name && dim->labels)
@@ -152,7 +159,7 @@ static void answer(TacitJob *job, const Study *study, Simulation simulation, con
 static void simulate(TacitJob *job) {
     Context *context = job->context;
     const Options *options = &job->options;
-    require_output(context, options);
+    require_output(job);
     const FitRecord *fit = saved_is_directory(job->subject) ? saved_fit(context, job->subject) : NULL;
     Study *study = fit ? saved_study(context, options, fit, job->subject)
                        : study_declare(context, options, NULL, job->subject);

@@ -24,6 +24,20 @@ typedef enum {
     FLAG_TIMES,
     FLAG_CLOCK,
     FLAG_EMIT,
+    FLAG_KIND,
+    FLAG_X,
+    FLAG_Y,
+    FLAG_COLOUR,
+    FLAG_PANELS,
+    FLAG_COLUMNS,
+    FLAG_COMPONENTS,
+    FLAG_MEAN,
+    FLAG_WITH,
+    FLAG_BESIDE,
+    FLAG_TITLE,
+    FLAG_XLABEL,
+    FLAG_YLABEL,
+    FLAG_SIZE,
     FLAG_SEED,
     FLAG_THREADS,
     FLAG_RESTARTS,
@@ -60,8 +74,8 @@ typedef struct {
 } Command;
 
 extern const Command command_fit, command_check, command_explain, command_show, command_predict,
-    command_score, command_select, command_decode, command_simulate, command_verify, command_new, command_tex,
-    command_fmt, command_lsp;
+    command_score, command_select, command_decode, command_simulate, command_verify, command_plot,
+    command_report, command_new, command_tex, command_fmt, command_lsp;
 
 /* Reads the flags and operands after the command's name, which is arguments[0], and runs it or prints its
  * help. */

@@ -10,7 +10,9 @@ tacit_SOURCES = \
 	compiler/cli/lsp.c \
 	compiler/cli/main.c \
 	compiler/cli/new.c \
+	compiler/cli/plot.c \
 	compiler/cli/predict.c \
+	compiler/cli/report.c \
 	compiler/cli/score.c \
 	compiler/cli/select.c \
 	compiler/cli/show.c \

@@ -6,9 +6,9 @@
 #include <string.h>
 
 static const Command *const commands[] = {
-    &command_fit,   &command_check,  &command_explain, &command_show,     &command_predict,
-    &command_score, &command_select, &command_decode,  &command_simulate, &command_verify,
-    &command_new,   &command_tex,    &command_fmt,     &command_lsp};
+    &command_fit,    &command_check,  &command_explain,  &command_show, &command_predict, &command_score,
+    &command_select, &command_decode, &command_simulate, &command_plot, &command_report,  &command_verify,
+    &command_new,    &command_tex,    &command_fmt,      &command_lsp};
 
 enum { COMMAND_COUNT = sizeof commands / sizeof(const Command *) };
 

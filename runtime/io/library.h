@@ -10,7 +10,9 @@
 #define LIBRARY_NAME(symbol) LIBRARY_QUOTE(symbol),
 #define LIBRARY_QUOTE(symbol) #symbol
 
-/* `names` ends with NULL. The library stays loaded. */
+/* `names` ends with NULL. The library stays loaded. Returns NULL, or else what went wrong. */
+const char *library_try(const char *library, const char *const *names, void *pointers);
+/* The same, for a file that cannot be read without it. */
 void library_load(const DataFile *file, const char *library, const char *const *names, void *pointers);
 /* A path by which a library opens the very file that is open here. */
 const char *library_path(const DataFile *file);

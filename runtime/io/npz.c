@@ -120,6 +120,12 @@ NpzReader *npz_open(Context *context, const char *path) {
     return reader;
 }
 
+const char *npz_comment(const NpzReader *reader) {
+    const Archive *archive = reader->file->state;
+    const char *comment = zip_get_archive_comment(archive->zip, NULL, 0);
+    return comment ? comment : "";
+}
+
 long npz_count(const NpzReader *reader) { return reader->file->names.count; }
 
 const char *npz_name(const NpzReader *reader, long index) { return reader->file->names.items[index]; }
@@ -218,6 +224,12 @@ void npz_add_strings(NpzWriter *writer, const char *name, const char *const *str
             fail_to_write(writer, context_format(context, "string %ld of %s is not UTF-8", i, name));
     add_member(writer, name, context_format(context, "U%ld", width), &(Array){.rank = 1, .shape = {count}},
                cells, bytes);
+}
+
+void npz_set_comment(NpzWriter *writer, const char *comment) {
+    if (strlen(comment) <= UINT16_MAX &&
+        zip_set_archive_comment(writer->archive->zip, comment, (zip_uint16_t)strlen(comment)))
+        fail_to_write(writer, zip_strerror(writer->archive->zip));
 }
 
 void npz_finish(NpzWriter *writer) {

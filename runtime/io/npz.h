@@ -17,12 +17,16 @@ void npz_add_integers(NpzWriter *writer, const char *name, const Array *array);
 /* As a vector of unicode strings, from UTF-8. */
 void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, const float *cells);
 void npz_add_strings(NpzWriter *writer, const char *name, const char *const *strings, long count);
+/* The archive's comment, which is left out if it is over the 64 KB that the format allows. */
+void npz_set_comment(NpzWriter *writer, const char *comment);
 /* Nothing is at the path until this returns. */
 void npz_finish(NpzWriter *writer);
 
 typedef struct NpzReader NpzReader;
 
 NpzReader *npz_open(Context *context, const char *path);
+/* "" if there is none. */
+const char *npz_comment(const NpzReader *reader);
 long npz_count(const NpzReader *reader);
 /* Without ".npy", in the order of the archive. */
 const char *npz_name(const NpzReader *reader, long index);

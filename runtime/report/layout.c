@@ -29,6 +29,18 @@ const char *layout_printable(Context *context, const char *text, bool keep_lines
     return text_string(&escaped);
 }
 
+const char *layout_markup(Context *context, const char *text) {
+    Text markup = {0};
+    for (const char *at = layout_printable(context, text, true); *at;) {
+        int plain = (int)strcspn(at, "<>&\"'");
+        text_append(context, &markup, "%.*s", plain, at);
+        at += plain;
+        if (*at)
+            text_append(context, &markup, "&#%d;", *at++);
+    }
+    return text_string(&markup);
+}
+
 const char *layout_label(Context *context, const Dim *dim, long position) {
     return dim && dim->labels ? dim->labels[position] : context_format(context, "%ld", position);
 }

@@ -8,6 +8,8 @@
 /* `text` with control characters written as \u001b, which is valid inside a JSON string too. With
  * `keep_lines`, newlines and tabs stay. The result may be `text` itself. */
 const char *layout_printable(Context *context, const char *text, bool keep_lines);
+/* `text` as the content of an element or attribute, in HTML or XML. */
+const char *layout_markup(Context *context, const char *text);
 
 /* A position's label, or its number. `dim` may be NULL. */
 const char *layout_label(Context *context, const Dim *dim, long position);

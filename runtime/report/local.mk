@@ -8,8 +8,12 @@ libtacit_a_SOURCES += \
 	runtime/io/fit_save.h \
 	runtime/report/contents.c \
 	runtime/report/contents.h \
+	runtime/report/gallery.c \
+	runtime/report/gallery.h \
 	runtime/report/layout.c \
 	runtime/report/layout.h \
+	runtime/report/page.c \
+	runtime/report/page.h \
 	runtime/report/ridge.c \
 	runtime/report/ridge.h \
 	runtime/report/summary.c \

@@ -1,0 +1,219 @@
+#include "runtime/figure/layer.h"
+
+#include "runtime/io/cell.h"
+#include "runtime/io/labels.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MOST_LEVELS = 10000, STEPS_TESTED = 5000 };
+
+Layer layer_create(const Plottable *item) {
+    const Value *value = &item->value;
+    Layer layer = {.context = item->catalog->context,
+                   .item = item,
+                   .rank = value->estimate.rank,
+                   .value = {.title = item->title, .numbers = value->estimate.data, .levels = value->levels}};
+    long stride = 1;
+    for (int axis = layer.rank - 1; axis >= 0; axis--) {
+        layer.axes[axis].size = value->estimate.shape[axis];
+        layer.value.stride[axis] = stride;
+        stride *= layer.axes[axis].size;
+    }
+    if (!stride)
+        context_fail(layer.context, STATUS_INPUT, NOWHERE, "`%s` is empty", value->name);
+    if (!layer.rank) { /* one number is drawn as a vector of one */
+        Plottable *vector = COPY(layer.context, Plottable, item, 1);
+        Dim dim = {.name = "", .size = 1, .labels = COPY(layer.context, const char *, &value->name, 1)};
+        vector->value.dims[0] = COPY(layer.context, Dim, &dim, 1);
+        layer.axes[0].size = vector->value.estimate.shape[0] = layer.rank = vector->value.estimate.rank = 1;
+        layer.item = vector;
+    }
+    return layer;
+}
+
+long layer_cells(const Layer *layer, unsigned axes) {
+    long cells = 1;
+    for (int axis = 0; axis < layer->rank; axis++)
+        cells *= axes & AXIS(axis) ? layer->axes[axis].size : 1;
+    return cells;
+}
+
+bool layer_next(const Layer *layer, unsigned axes, Cursor *cursor) {
+    if (!cursor->started)
+        return cursor->started = true;
+    for (int axis = layer->rank - 1; axis >= 0; axis--) {
+        if (!(axes & AXIS(axis)))
+            continue;
+        if (++cursor->index[axis] < layer->axes[axis].size)
+            return true;
+        cursor->index[axis] = 0;
+    }
+    return false;
+}
+
+int layer_longest(const Layer *layer, unsigned axes) {
+    int longest = -1;
+    for (int axis = 0; axis < layer->rank; axis++)
+        if (axes & AXIS(axis) && (longest < 0 || layer->axes[axis].size > layer->axes[longest].size))
+            longest = axis;
+    return longest;
+}
+
+int layer_find_axis(const Layer *layer, const char *name) {
+    for (int axis = 0; axis < layer->rank; axis++)
+        if (layer->item->value.dims[axis]->name && strcmp(layer->item->value.dims[axis]->name, name) == 0)
+            return axis;
+    long number;
+    return cell_integer(name, &number) && number >= 0 && number < layer->rank ? (int)number : -1;
+}
+
+static long position_of(const ViewAxis *axis, long index) {
+    return axis->positions ? axis->positions[index] : index;
+}
+
+void layer_thin(Layer *layer, unsigned axes, long most) {
+    long before = layer_cells(layer, ALL_AXES);
+    for (long cells = before; cells > most && layer_cells(layer, axes) > 1;
+         cells = layer_cells(layer, ALL_AXES)) {
+        ViewAxis *axis = &layer->axes[layer_longest(layer, axes)];
+        long count = MAX(axis->size * most / cells, (axis->size + 1) / 2 > 64 ? 64 : (axis->size + 1) / 2);
+        long *positions = NEW(layer->context, long, count);
+        for (long i = 0; i < count; i++)
+            positions[i] = position_of(axis, i * (axis->size - 1) / MAX(count - 1, 1));
+        *axis = (ViewAxis){.size = count, .positions = positions};
+    }
+    if (layer_cells(layer, ALL_AXES) < before)
+        context_report(layer->context, SEVERITY_NOTE, NOWHERE,
+                       "`%s` is thinned evenly to %ld of its %ld cells; --take draws a part in full",
+                       layer->item->value.name, layer_cells(layer, ALL_AXES), before);
+}
+
+bool layer_take(Layer *layer, const char *text) {
+    Context *context = layer->context;
+    const char *equals = strchr(text, '=');
+    if (!equals || !equals[1])
+        context_fail(context, STATUS_USAGE, NOWHERE, "--take %s: write DIM=A:B or DIM=label,label", text);
+    Field field = layer_locate(layer, context_format(context, "%.*s", (int)(equals - text), text));
+    unsigned axes = field_axes(layer, &field);
+    if (!field.title || __builtin_popcount(axes) != 1)
+        return false;
+    Dim levels = *field.levels;
+    levels.name = field.title;
+    double *marks = NEW(context, double, levels.size);
+    choice_mark(context, &(Choice){"--take", text, &levels, equals + 1}, marks);
+    int along = layer_longest(layer, axes);
+    LIST(long) kept = {0};
+    for (Cursor cursor = {0}; layer_next(layer, axes, &cursor);) {
+        double level = field_at(layer, &field, &cursor);
+        if (level >= 0 && marks[(long)level] != 0)
+            PUSH(context, kept, position_of(&layer->axes[along], cursor.index[along]));
+    }
+    if (!kept.count)
+        context_fail(context, STATUS_INPUT, NOWHERE, "--take %s leaves nothing of `%s`", text,
+                     layer->item->value.name);
+    layer->axes[along] = (ViewAxis){.size = kept.count, .positions = kept.items};
+    return true;
+}
+
+Field layer_position(const Layer *layer, int axis) {
+    const Dim *dim = layer->item->value.dims[axis];
+    Field field = {.title = dim->name ? dim->name : context_format(layer->context, "axis %d", axis),
+                   .levels = dim};
+    field.stride[axis] = 1;
+    return field;
+}
+
+Field layer_align(const Layer *layer, const Plottable *item) {
+    const Value *value = &item->value;
+    Field field = {.title = item->title, .numbers = value->estimate.data, .levels = value->levels};
+    long stride = 1;
+    for (int own = value->estimate.rank - 1; own >= 0; stride *= value->estimate.shape[own--]) {
+        int axis = layer->rank - 1;
+        while (axis >= 0 &&
+               (field.stride[axis] || !dims_match(layer->item->value.dims[axis], value->dims[own])))
+            axis--;
+        if (axis < 0)
+            return (Field){0};
+        field.stride[axis] = stride;
+    }
+    return field;
+}
+
+Field layer_locate(const Layer *layer, const char *name) {
+    int axis = layer_find_axis(layer, name);
+    if (axis >= 0)
+        return layer_position(layer, axis);
+    const Catalog *catalog = layer->item->catalog;
+    for (int exact = 1; exact >= 0; exact--)
+        for (long i = 0; i < catalog->items.count; i++) {
+            const Plottable *item = catalog->items.items[i];
+            const char *own = !exact && item->value.levels ? item->value.levels->name : item->value.name;
+            if (!own || (exact ? strcmp : strcasecmp)(own, name) != 0 || !layer_align(layer, item).title)
+                continue;
+            item = plottable_as_factor(item, MOST_LEVELS);
+            if (item)
+                return layer_align(layer, item);
+        }
+    return (Field){0};
+}
+
+unsigned field_axes(const Layer *layer, const Field *field) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < layer->rank; axis++)
+        axes |= field->stride[axis] ? AXIS(axis) : 0;
+    return axes;
+}
+
+typedef struct {
+    long count, upward, even; /* even steps equal the first */
+} Steps;
+
+static Steps steps_of(const Layer *layer, const Field *field, int axis) {
+    Steps steps = {.count = MIN(layer->axes[axis].size - 1, STEPS_TESTED)};
+    Cursor cursor = {0};
+    double first = 0;
+    for (long i = 0; i < steps.count; i++) {
+        double from = field_at(layer, field, &cursor);
+        cursor.index[axis]++;
+        double step = field_at(layer, field, &cursor) - from;
+        first = i ? first : step;
+        steps.upward += step > 0;
+        steps.even += step > 0 && fabs(step - first) <= 1e-3 * first;
+    }
+    return steps;
+}
+
+bool field_rises(const Layer *layer, const Field *field, int axis) {
+    Steps steps = steps_of(layer, field, axis);
+    return steps.count && 5 * steps.upward >= 4 * steps.count;
+}
+
+/* An input of the model will do whatever its order. Anything else must be a grid, or data that rise. */
+static int companion_merit(const Layer *whole, const Plottable *item, const Field *field, int axis) {
+    Steps steps = steps_of(whole, field, axis);
+    bool rises = field_rises(whole, field, axis),
+         even = steps.count >= 4 && 5 * steps.even >= 4 * steps.count;
+    bool clock = rises && item->measured && item->value.estimate.rank == 1 && steps.count >= 10;
+    if (item->covariate && item->value.estimate.rank == 1)
+        return 3 + rises;
+    return item->value.sd ? 0 : even ? 2 : clock;
+}
+
+Field layer_companion(const Layer *layer, int axis) {
+    const Catalog *catalog = layer->item->catalog;
+    Layer whole = layer_create(layer->item);
+    Field best = {0};
+    int most = 0;
+    for (long i = 0; i < catalog->items.count; i++) {
+        const Plottable *item = catalog->items.items[i];
+        Field field = layer_align(&whole, item);
+        if (!field.stride[axis] || field.levels || strcmp(item->value.name, layer->item->value.name) == 0)
+            continue;
+        int merit = companion_merit(&whole, item, &field, axis);
+        best = merit > most ? field : best;
+        most = MAX(most, merit);
+    }
+    return best;
+}
