@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from dense import draw, matern32, same
+from dense import draw, log_density, matern32, same
 from harness import MODELS, Array, error_of, fit, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 
@@ -120,3 +120,13 @@ def test_a_branch_not_taken_gives_no_gradient() -> None:
     got = fit(write_model(SIMPLE + "observe y[i] ~ normal(if y[i] > 0 then m * log(y[i]) else 0, s)\n"), write_table(y=y))
     logs = np.log(y[1:])
     assert got["m"] == pytest.approx(logs @ y[1:] / (logs @ logs), abs=1e-4)
+
+
+def test_a_column_that_is_a_factor_itself_gives_a_true_objective() -> None:
+    """Its noise falls towards 0, where rounding must not pass for likelihood."""
+    rng = np.random.default_rng(4)
+    factors = rng.normal(size=(400, 2))
+    y = factors @ rng.normal(size=(2, 7)) + rng.normal(size=(400, 7)) * np.r_[0, 0, np.full(5, 0.5)]
+    got = fit("factor_analysis", write_arrays(Y=y), "--restarts", 12)
+    covariance = got["loading"] @ got["loading"].T + np.diag(got["noise"] ** 2)
+    assert got.objective == pytest.approx(sum(log_density(covariance, row) for row in y - got["offset"]), abs=1e-2)

@@ -27,8 +27,8 @@ static int degree_within(Condenser *condenser, Node *node) {
         return 1;
     }
     bool additive = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL;
-    bool first_only =
-        node->op == OP_DIV || node->op == OP_SUM || node->op == OP_GATHER || node->op == OP_SCATTER;
+    bool first_only = node->op == OP_DIV || node->op == OP_STOP || node->op == OP_SUM ||
+                      node->op == OP_GATHER || node->op == OP_SCATTER;
     int degree = axes_has(node->made, condenser->row) ? NOT_QUADRATIC : 0;
     for (int i = 0; i < node->count && degree < NOT_QUADRATIC; i++) {
         int own = degree_of(condenser, node->operands[i]);

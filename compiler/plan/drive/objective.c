@@ -132,7 +132,9 @@ static int default_starts(const Objective *objective) {
     if (coordinates->problems > LANES || flops > CHEAP)
         return flops > COSTLY * (double)coordinates->problems ? MIN(designed, 2)
                                                               : MAX(designed, symmetric + 1);
-    return objective->lanes > 1 ? LANES : coordinates->size > 100 ? MAX(designed, 2) : MAX(designed, 4);
+    if (coordinates->size > 100 && objective->lanes == 1)
+        return MAX(designed, 2);
+    return objective->lanes > 1 || flops < CHEAP / 10 ? LANES : MAX(designed, 4);
 }
 
 Summit objective_maximise(Objective *objective, const Control *control) {

@@ -361,6 +361,17 @@ static Node *peak_by_residuals(const System *system) {
     return peak;
 }
 
+/* Whether a later rule may want to see that the result is quadratic in other Gaussian latents. */
+static bool holds_gaussians(Plan *plan, Node *node) {
+    Nodes uses = variable_uses(plan->graph, node);
+    NormalPrior prior;
+    for (long i = 0; i < uses.count; i++)
+        if (variables_find(plan->pending, node_variable(uses.items[i])) >= 0 &&
+            plan_normal_prior(plan, node_variable(uses.items[i]), &prior))
+            return true;
+    return false;
+}
+
 /* The products' part of c, less v' inv(M) v / 2. */
 static Node *peak_of(Assembly *assembly) {
     System *system = assembly->system;
@@ -376,15 +387,18 @@ static Node *peak_of(Assembly *assembly) {
     const Node *entries = system->matrix.entries;
     bool many = axes_size(axes_minus(system->batch, entries->axes)) > 4 * size;
     bool latent = system->batch.count && ((entries->uses | right->uses) & USES_LATENT);
-    if ((many || latent) && size <= LARGEST_INVERTED && placed <= LARGEST_INVERTED)
-        return ir_add(graph, assembly->at_zero, ir_scale(graph, -0.5, quadratic_by_inverse(assembly)));
-    system->solution = ir_sparse_solve(graph, &system->matrix, right);
-    bool squares = !system->rows.count;
+    Node *quadratic;
+    if ((many || latent) && size <= LARGEST_INVERTED && placed <= LARGEST_INVERTED) {
+        quadratic = quadratic_by_inverse(assembly);
+    } else {
+        system->solution = ir_sparse_solve(graph, &system->matrix, right);
+        quadratic = ir_sparse_quadratic(graph, &system->matrix, right);
+    }
+    bool squares = !system->rows.count && !holds_gaussians(system->plan, right);
     for (long i = 0; i < system->pieces.count; i++)
         squares &= system->pieces.items[i].product.square;
     return squares ? peak_by_residuals(system)
-                   : ir_add(graph, assembly->at_zero,
-                            ir_scale(graph, -0.5, ir_sparse_quadratic(graph, &system->matrix, right)));
+                   : ir_add(graph, assembly->at_zero, ir_scale(graph, -0.5, quadratic));
 }
 
 Node *system_assemble(System *system) {

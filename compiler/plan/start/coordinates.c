@@ -7,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* An sd or a length stays within 1e5 or 1e8 times its typical size, and a weight above 1e-13. */
+enum { ROWS_TO_SAMPLE = 1000 };
+/* An sd or a length stays within 1e5 to 1e8 times its typical size, and a weight above 1e-13. */
 static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 /* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
 static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
@@ -36,15 +37,32 @@ static Block *new_block(Plan *plan, Variable *variable, Transform transform) {
     return coordinates->blocks.items[coordinates->blocks.count - 1];
 }
 
-/* Kernel matrices turn singular, and clusters collapse, long before rounding limits a plain residual. */
-static double scale_reach(const Plan *plan) {
-    for (long i = 0; i < plan->model->variables.count; i++) {
-        const Variable *variable = plan->model->variables.items[i];
-        if (variable->process || variable->type.support == SUPPORT_POSITION ||
-            variable->type.support == SUPPORT_BINARY)
-            return REACH;
+/* Data that lie far from 0, or climb steeply, are much larger than their noise, which the steps from one row
+ * to the next show. Only then does a scale reach further, since matrices lose all accuracy not far beyond. */
+static double scale_reach(Plan *plan) {
+    Graph *graph = plan->graph;
+    double reach = REACH;
+    for (long t = 0; t < plan->original.count; t++) {
+        Node *value = plan->original.items[t].value;
+        if (!value || value->uses || !value->axes.count)
+            continue;
+        Axis *along = value->axes.at[value->axes.count - 1];
+        Axes rows = axes_minus(value->axes, AXES(along));
+        Axis *first = axis_new(graph, "first", MIN(along->extent - 1, ROWS_TO_SAMPLE), NULL);
+        Node *corner[MAX_AXES];
+        for (int i = 0; i < rows.count; i++)
+            corner[i] = ir_const(graph, 0);
+        value = ir_at(graph, value, rows, corner);
+        Node *here = ir_at1(graph, value, along, ir_iota(graph, first));
+        Node *step =
+            ir_sub(graph, ir_at1(graph, value, along, ir_shift(graph, 1, ir_iota(graph, first))), here);
+        double steps = evaluate_number(graph, ir_sum(graph, ir_square(graph, step), AXES(first))) /
+                       (double)first->extent;
+        double size =
+            evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, ir_square(graph, value), AXES(along)));
+        reach = steps > 0 ? fmax(reach, REACH - 2 + log(size / steps) / 2) : reach;
     }
-    return LONG_REACH;
+    return fmin(reach, LONG_REACH);
 }
 
 static void set_bounds(Plan *plan, const Block *block) {
@@ -58,7 +76,7 @@ static void set_bounds(Plan *plan, const Block *block) {
         *bounds[side] = longer;
     }
     Support support = block->transform.support;
-    double reach = support == SUPPORT_POSITIVE     ? scale_reach(plan) * block->degree
+    double reach = support == SUPPORT_POSITIVE     ? coordinates->reach * block->degree
                    : support == SUPPORT_COVARIANCE ? REACH
                                                    : WEIGHT_REACH;
     const double *bounded =
@@ -156,6 +174,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     Graph *graph = plan->graph;
     Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
     coordinates->problems = plan->problem ? plan->problem->extent : 1;
+    coordinates->reach = plan->free.count ? scale_reach(plan) : REACH;
     Node **starts = NEW(plan->context, Node *, plan->free.count);
     for (long i = 0; i < plan->free.count; i++) {
         Variable *variable = plan->free.items[i];

@@ -36,6 +36,7 @@ typedef struct Coordinates {
     LIST(Block *) blocks;
     LIST(Mixing) mixings;
     double *lower, *upper;
+    double reach; /* of the log of an sd, either way */
 } Coordinates;
 
 /* Works from the terms as the model wrote them. */
