@@ -1,6 +1,8 @@
 /* Loads and stores: of one number, of a vector, or lane by lane. */
 #include "compiler/jit/emit.h"
 
+#include <llvm/Config/llvm-config.h>
+
 static LLVMValueRef first_lane(const Writer *writer, Value address) {
     return address.offset ? emit_advance(writer, address, emit_integer(writer, address.offset))
                           : address.value;
@@ -10,10 +12,6 @@ static unsigned cell_bytes(const Writer *writer, Value address) {
     return address.cell == writer->single ? sizeof(float) : sizeof(double);
 }
 
-static LLVMValueRef alignment(const Writer *writer, Value address) {
-    return LLVMConstInt(writer->index, cell_bytes(writer, address), false);
-}
-
 static LLVMValueRef load(const Writer *writer, Value address) {
     LLVMTypeRef type = address.consecutive ? vector_of(writer, address.cell) : address.cell;
     LLVMValueRef value = LLVMBuildLoad2(writer->builder, type, first_lane(writer, address), "");
@@ -21,10 +19,25 @@ static LLVMValueRef load(const Writer *writer, Value address) {
     return value;
 }
 
+/* A masked load, or a masked store of `value`. Before LLVM 22 the alignment is an argument. */
+static LLVMValueRef access_masked(const Writer *writer, Value address, LLVMValueRef mask, LLVMValueRef value,
+                                  bool store) {
+    LLVMValueRef arguments[4];
+    int count = 0;
+    if (store)
+        arguments[count++] = value;
+    arguments[count++] = first_lane(writer, address);
+    if (LLVM_VERSION_MAJOR < 22)
+        arguments[count++] = LLVMConstInt(writer->index, cell_bytes(writer, address), false);
+    arguments[count++] = mask;
+    if (!store)
+        arguments[count++] = value;
+    return emit_intrinsic(writer, store ? "llvm.masked.store" : "llvm.masked.load", 2,
+                          (LLVMTypeRef[]){LLVMTypeOf(value), writer->pointer}, count, arguments);
+}
+
 static LLVMValueRef load_masked(const Writer *writer, Value address, LLVMValueRef mask, LLVMValueRef others) {
-    return emit_intrinsic(
-        writer, "llvm.masked.load", 2, (LLVMTypeRef[]){LLVMTypeOf(others), writer->pointer}, 4,
-        (LLVMValueRef[]){first_lane(writer, address), alignment(writer, address), mask, others});
+    return access_masked(writer, address, mask, others, false);
 }
 
 /* The address of each lane. One that is masked out goes to the start, which is always in range. */
@@ -94,14 +107,13 @@ void emit_prefetch(const Writer *writer, Value address, long ahead) {
 }
 
 void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask) {
-    LLVMValueRef pointer = first_lane(writer, address);
     if (address.consecutive)
         value = emit_widen(writer, value);
     if (address.consecutive && mask)
-        emit_intrinsic(writer, "llvm.masked.store", 2, (LLVMTypeRef[]){LLVMTypeOf(value), writer->pointer}, 4,
-                       (LLVMValueRef[]){value, pointer, alignment(writer, address), mask});
+        access_masked(writer, address, mask, value, true);
     else
-        LLVMSetAlignment(LLVMBuildStore(writer->builder, value, pointer), cell_bytes(writer, address));
+        LLVMSetAlignment(LLVMBuildStore(writer->builder, value, first_lane(writer, address)),
+                         cell_bytes(writer, address));
 }
 
 void emit_update(const Writer *writer, Op reduction, Value address, LLVMValueRef value, LLVMValueRef mask) {
