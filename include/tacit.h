@@ -31,8 +31,10 @@ void tacit_destroy(TacitJob *job);
 TacitStatus tacit_option(TacitJob *job, const char *name, const char *value);
 
 /* Called during a fit, on the thread that runs the command. `objective` is NaN while there is none.
- * `chance` is a contrastive score's chance level, which is below 0, and is 0 for any other objective. */
-typedef void TacitProgress(void *listener, double fraction, long iteration, double objective, double chance);
+ * `chance` is a contrastive score's chance level, which is below 0, and is 0 for any other objective.
+ * `detail` is a few words on what is changing, or NULL. */
+typedef void TacitProgress(void *listener, double fraction, long iteration, double objective, double chance,
+                           const char *detail);
 void tacit_on_progress(TacitJob *job, TacitProgress *progress, void *listener);
 /* Once `*flag` is not 0, a fit stops and saves the best that it has found. */
 void tacit_stop_on(TacitJob *job, const volatile sig_atomic_t *flag);

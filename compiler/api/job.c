@@ -103,7 +103,8 @@ bool job_answer_json(TacitJob *job, const json_t *document) {
 
 static void relay_progress(void *listener, Progress progress) {
     const TacitJob *job = listener;
-    job->progress(job->listener, progress.fraction, progress.iteration, progress.objective, progress.chance);
+    job->progress(job->listener, progress.fraction, progress.iteration, progress.objective, progress.chance,
+                  progress.detail);
 }
 
 Control job_control(TacitJob *job, const Options *options) {

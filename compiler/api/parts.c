@@ -94,7 +94,7 @@ static void run_part(Part *part, int threads) {
     context_destroy(part->context);
     if (batch->job->progress && omp_get_thread_num() == 0)
         batch->job->progress(batch->job->listener, (double)finished / (double)batch->parts.count, finished,
-                             NAN, 0);
+                             NAN, 0, NULL);
 }
 
 static void list_parts(Batch *batch) {

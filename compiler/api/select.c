@@ -182,7 +182,7 @@ static void run_trial(Trial *trial, void (*body)(void *), int threads) {
     if (contest->job->progress && omp_get_thread_num() == 0)
         contest->job->progress(contest->job->listener,
                                (double)finished / (double)(contest->candidates.count * contest->folds),
-                               finished, NAN, 0);
+                               finished, NAN, 0, NULL);
 }
 
 /* Runs every `stride`th trial, last first, since a grid usually ends with its slowest. */

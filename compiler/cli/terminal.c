@@ -4,10 +4,11 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { BAR_WIDTH = 20, REDRAW_MILLISECONDS = 100, ECHO_MILLISECONDS = 50 };
+enum { BAR_WIDTH = 20, LINE_WIDTH = 79, REDRAW_MILLISECONDS = 100, ECHO_MILLISECONDS = 50 };
 
 static volatile sig_atomic_t stopping;
 static atomic_llong first_signal_at;
@@ -30,7 +31,8 @@ static void on_signal(int number) {
     }
 }
 
-static void draw(void *listener, double fraction, long iteration, double objective, double chance) {
+static void draw(void *listener, double fraction, long iteration, double objective, double chance,
+                 const char *detail) {
     (void)listener;
     if (milliseconds() - drawn_at < REDRAW_MILLISECONDS)
         return;
@@ -44,8 +46,12 @@ static void draw(void *listener, double fraction, long iteration, double objecti
                        chance);
     else if (isfinite(objective))
         (void)snprintf(best, sizeof best, "  step %ld  objective %.8g", iteration, objective);
-    (void)fprintf(stderr, "\r[%.*s%*s] %3.0f%%%s\033[K", filled, "####################", BAR_WIDTH - filled,
-                  "", 100 * fraction, best);
+    if (detail) /* in place of the bar, and cut so that the line never wraps */
+        (void)fprintf(stderr, "\r%3.0f%%%s  %.*s\033[K", 100 * fraction, best,
+                      LINE_WIDTH - 6 - (int)strlen(best), detail);
+    else
+        (void)fprintf(stderr, "\r[%.*s%*s] %3.0f%%%s\033[K", filled, "####################",
+                      BAR_WIDTH - filled, "", 100 * fraction, best);
 }
 
 void terminal_watch(TacitJob *job) {

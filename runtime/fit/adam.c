@@ -109,7 +109,7 @@ static void report(const Adam *adam, const Control *control, long steps, long li
     double remaining = (recipe->stalls - adam->stalls) * (double)stall_length(recipe, steps);
     double expected = (double)MAX(adam->marked_at, recipe->least_steps - recipe->patience) + remaining;
     Progress progress = {(double)steps / fmin(expected, (double)limit), steps,
-                         adam->best_value * adam->ascent->shown, adam->ascent->chance};
+                         adam->best_value * adam->ascent->shown, adam->ascent->chance, NULL};
     if (control->seconds > 0)
         progress.fraction = fmax(progress.fraction, seconds / control->seconds);
     control->progress(control->listener, progress);

@@ -10,8 +10,9 @@
 typedef struct {
     double fraction; /* of the work that is done, as far as can be told */
     long iteration;
-    double objective; /* the best so far; NaN if there is none yet */
-    double chance;    /* a contrastive score's chance level, which is below 0; else 0 */
+    double objective;   /* the best so far; NaN if there is none yet */
+    double chance;      /* a contrastive score's chance level, which is below 0; else 0 */
+    const char *detail; /* a few words on what is changing, or NULL */
 } Progress;
 
 /* Of stochastic training. 0 leaves each to the planner. */

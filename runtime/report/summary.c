@@ -255,10 +255,57 @@ static void write_signal(Context *context, const Value *value, Text *text) {
                  value->name, text_string(&labels), on > LISTED_PARAMS ? ", ..." : "");
 }
 
+/* A state named LATENT.size holds what each position of one dimension adds to the fit. Or NULL. */
+static const Value *find_sizes(const FitRecord *record) {
+    for (long i = 0; i < record->values.count; i++) {
+        const Value *value = &record->values.items[i];
+        const char *part = strrchr(value->name, '.');
+        if (value->kind == VALUE_STATE && part && strcmp(part, ".size") == 0 && value->estimate.rank == 1 &&
+            value->dims[0] && value->dims[0]->name)
+            return value;
+    }
+    return NULL;
+}
+
+static bool stands_beside(const Value *sizes, const Value *value) {
+    return sizes && value->kind == VALUE_PARAM && !value->levels && value->estimate.rank == 1 &&
+           value->dims[0] == sizes->dims[0];
+}
+
+/* The positions that are on, each with its params. */
+static void write_sizes(Context *context, const FitRecord *record, const Value *sizes, Text *text) {
+    Text headings = {0}, alignment = {0};
+    text_append(context, &headings, "%s|size", sizes->dims[0]->name);
+    text_append(context, &alignment, "lr");
+    for (long v = 0; v < record->values.count; v++)
+        if (stands_beside(sizes, &record->values.items[v])) {
+            text_append(context, &headings, "|%s", record->values.items[v].name);
+            text_append(context, &alignment, "r");
+        }
+    Columns columns = {.context = context, .alignment = text_string(&alignment)};
+    long off = 0;
+    for (long i = 0; i < sizes->estimate.shape[0]; i++) {
+        off += sizes->estimate.data[i] == 0;
+        if (sizes->estimate.data[i] == 0)
+            continue;
+        columns_add_text(&columns, layout_label(context, sizes->dims[0], i));
+        add_number(&columns, sizes->estimate.data, i);
+        for (long v = 0; v < record->values.count; v++)
+            if (stands_beside(sizes, &record->values.items[v]))
+                add_number(&columns, record->values.items[v].estimate.data, i);
+    }
+    columns_write(&columns, text_string(&headings), text);
+    if (off)
+        text_append(context, text, "%ld of the %ld fell to zero.\n", off, sizes->estimate.shape[0]);
+}
+
 void summary_write(Context *context, const FitRecord *record, Text *text) {
     write_heading(context, record->info, text);
     for (long i = 0; i < record->values.count; i++)
         write_signal(context, &record->values.items[i], text);
+    const Value *sizes = find_sizes(record);
+    if (sizes)
+        write_sizes(context, record, sizes, text);
     Columns entries = {.context = context, .alignment = "llrrrrll"};
     Columns quartiles = {.context = context, .alignment = "llrrrrrll"};
     Text clusters = {0};
@@ -267,7 +314,7 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
         long size = array_size(&value->estimate);
         if (size == 0 || (i == record->values.count - 1 && size == 1)) /* the heading has the one objective */
             continue;
-        if (value->kind == VALUE_STATE)
+        if (value->kind == VALUE_STATE || stands_beside(sizes, value))
             continue;
         if (strchr(value->name, '.'))
             continue;

@@ -38,6 +38,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FILE",
         help="an .npz whose Y_train is the oil flow data; by default a table of that size is simulated",
     )
+    parser.add_argument(
+        "--gpfa-numpy",
+        type=Path,
+        metavar="MODULE",
+        help="a Python file whose fit(Y) fits Bayesian GPFA to neurons by bins, and returns a dict with its elbo",
+    )
     options = parser.parse_args()
     if unknown := set(options.jobs) - set(known):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")

@@ -44,3 +44,15 @@ def clusters(bench: Bench, count: int, dtype: type[np.floating]) -> Iterator[tup
                 x[label == k] = x[label == k] @ shape + random.normal(size=features) * 8 / features**0.5
             np.save(path, x.astype(dtype))
             yield f"{points:,} x {features}, K = {count}", path
+
+
+def spike_counts(neurons: int, bins: int, timescales: list[float], scales: list[float]) -> Floats:
+    """Negative-binomial counts behind smooth latents, whose timescales are in bins."""
+    random = np.random.default_rng(0)
+    length, lengths = 2 * bins, np.array(timescales)[:, None]
+    root = (2 * np.pi * lengths**2) ** 0.25 * np.exp(-((np.pi * np.fft.rfftfreq(length) * lengths) ** 2))
+    paths = np.fft.irfft(np.fft.rfft(random.normal(size=(len(lengths), length))) * root)[:, :bins]
+    loadings = random.normal(size=(neurons, len(lengths))) * scales
+    rate = np.exp(random.normal(-0.8, 0.4, (neurons, 1)) + loadings @ paths)
+    dispersion = np.exp(random.uniform(0.7, 3, (neurons, 1)))
+    return np.asarray(random.poisson(random.gamma(dispersion, rate / dispersion)), dtype=np.float64)

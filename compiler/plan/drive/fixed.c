@@ -123,7 +123,7 @@ static double climb_rounds(Fixed *fixed, const Control *control, History *histor
              (TracePoint){history->iterations, omp_get_wtime() - fixed->began, value});
         if (control->progress)
             control->progress(control->listener, (Progress){1 / (1 + log1p(fmax(rise, 0) / ROUND_GAIN)),
-                                                            history->iterations, value, 0});
+                                                            history->iterations, value, 0, NULL});
         bool level = summit.history.reason == STOP_CONVERGED ||
                      (summit.history.reason == STOP_STEPS && round.steps == length && rise < ROUND_GAIN);
         history->reason = level ? STOP_CONVERGED : summit.history.reason;

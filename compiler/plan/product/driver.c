@@ -1,6 +1,7 @@
 /* Runs the sweeps of fit.h from each start, and keeps the best. */
 #include "compiler/plan/product/fit.h"
 #include "runtime/fit/trace.h"
+#include "runtime/support/text.h"
 
 #include <math.h>
 #include <omp.h>
@@ -69,10 +70,15 @@ static void report(const Search *search, double gain) {
     const Control *control = search->control;
     trace_record(search->trace, (TracePoint){search->sweeps, omp_get_wtime() - search->began, fit->bound});
     double left = log1p(fabs(gain) / search->enough) / log1p(fabs(fit->bound) / search->enough);
-    if (control->progress)
-        control->progress(
-            control->listener,
-            (Progress){.fraction = 1 - left, .iteration = search->sweeps, .objective = fit->bound});
+    if (!control->progress)
+        return;
+    Text sizes = {0};
+    for (long j = fit->state.fixed; j < fit->state.count; j++)
+        text_append(fit->context, &sizes, "%s %.2g", sizes.count ? "" : "sizes", fit_size(fit, j));
+    control->progress(control->listener, (Progress){.fraction = 1 - left,
+                                                    .iteration = search->sweeps,
+                                                    .objective = fit->bound,
+                                                    .detail = text_string(&sizes)});
 }
 
 static StopReason sweep(Search *search) {

@@ -51,7 +51,7 @@ double fit_space_anchors(Fit *fit);
 /* Twice as closely, for the final posterior. */
 void fit_refine_anchors(Fit *fit);
 /* Sets the variances and the divergence from the state's precisions and duals; the paths must be K times
- * those. Returns the sum of the log determinants, or NaN. */
+ * those. Returns the sum of the penalties, or NaN. */
 double fit_covariances(Fit *fit);
 /* Moves the paths to the summit of a quadratic, and returns its height there less their divergence. */
 double fit_solve(Fit *fit, const ColumnModel *model);
@@ -81,6 +81,9 @@ bool fit_revive(Fit *fit);
 /* The step of the paths, from a pass by column. It ends with one by row. */
 void fit_step_paths(Fit *fit, bool with_moves);
 
+/* The root mean square that a path adds to the predictors; and that of each level, 0 for the dead. */
+double fit_size(const Fit *fit, long series);
+double *fit_sizes(const Fit *fit);
 /* Puts the levels in order of size, if the model treats them alike. */
 void fit_sort_levels(Fit *fit);
 /* Works out the posterior at every point, leaves its record, and returns the bound, properly evaluated. */

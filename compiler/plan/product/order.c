@@ -3,23 +3,28 @@
 
 #include <math.h>
 
-/* The variance that a path gives the predictors. */
-static double size_of(const Fit *fit, long series) {
+double fit_size(const Fit *fit, long series) {
     const State *state = &fit->state;
     double sum = 0;
     for (long row = 0; row < state->rows; row++)
         sum +=
             pow(state_mean(state, row)[series], 2) + state_covariance(state, row)[series * (state->room + 1)];
-    return sum * priors_kernel(&fit->priors, &fit->values, state->source[series] - state->fixed, 1, NULL);
+    long level = state->source[series] - state->fixed;
+    return sqrt(sum / (double)state->rows * priors_kernel(&fit->priors, &fit->values, level, 1, NULL));
+}
+
+double *fit_sizes(const Fit *fit) {
+    const State *state = &fit->state;
+    double *sizes = NEW(fit->context, double, fit->form->level->extent);
+    for (long j = state->fixed; j < state->count; j++)
+        sizes[state->source[j] - state->fixed] = fit_size(fit, j);
+    return sizes;
 }
 
 /* The place that each level moves to. */
 static long *ranks_of(const Fit *fit) {
-    const State *state = &fit->state;
     long levels = fit->form->level->extent, *ranks = NEW(fit->context, long, levels);
-    double *sizes = NEW(fit->context, double, levels);
-    for (long j = state->fixed; j < state->count; j++)
-        sizes[state->source[j] - state->fixed] = size_of(fit, j);
+    const double *sizes = fit_sizes(fit);
     for (long a = 0; a < levels; a++)
         for (long b = 0; b < levels; b++)
             ranks[a] += sizes[b] > sizes[a] || (sizes[b] == sizes[a] && b < a);

@@ -179,6 +179,7 @@ bool path_factorise(Path *path, const double *precision) {
     const long *anchors = path->anchors.items;
     double *root = path->root.at, *factor = path->factor.at;
     pool(path, precision, root);
+    path->precision = cblas_dasum((int)count, root, 1);
     for (long i = 0; i < count; i++)
         root[i] = sqrt(MAX(root[i], 0));
     for (long i = 0; i < count; i++)
@@ -226,15 +227,36 @@ static void invert_band(Path *path, long width) {
     }
 }
 
+/* The weight of each lag in the variance above the anchors' highest frequency: a windowed high-pass filter.
+ */
+static double unseen_weight(const Path *path, long lag) {
+    double stride = (double)path->stride, turns = (double)lag / stride;
+    return lag ? -2 * sin(M_PI * turns) / (M_PI * (double)lag) * exp(-turns * turns / 8) : 1 - 1 / stride;
+}
+
+static long unseen_lags(const Path *path) { return path->coarse ? MIN(path->reach, 14 * path->stride) : 0; }
+
+static double unseen_variance(const Path *path) {
+    double sum = 0;
+    for (long lag = 0; lag < unseen_lags(path); lag++)
+        sum += unseen_weight(path, lag) * path->kernel.at[lag];
+    return MAX(sum, 0);
+}
+
+double path_penalty(const Path *path) {
+    return path->log_determinant + path->precision * unseen_variance(path);
+}
+
 double path_variances(Path *path, double *variance) {
     long count = path->anchors.count;
-    double prior = path->kernel.at[0], explained = 0, *at_anchor = path->pooled.at;
+    double prior = path->kernel.at[0], unseen = unseen_variance(path), explained = 0,
+           *at_anchor = path->pooled.at;
     invert_band(path, path->band);
     for (long i = 0; i < count; i++) {
         double share = 1 - path->inverse.at[i * (path->band + 1)],
                precision = path->root.at[i] * path->root.at[i];
         explained += share;
-        at_anchor[i] = precision * prior > 1e-8 ? MAX(share / precision, 0) : prior;
+        at_anchor[i] = precision * prior > 1e-8 ? MIN(MAX(share / precision, 0) + unseen, prior) : prior;
     }
     at_anchor[count] = 0;
     for (long t = 0; t < path->lattice->timeline->columns; t++) {
@@ -248,6 +270,8 @@ void path_kernel_slopes(const Path *path, double *slopes) {
     const double *share = path->lattice->layout.share, *root = path->root.at;
     long count = path->anchors.count;
     clear(slopes, path->reach);
+    for (long lag = 0; lag < unseen_lags(path); lag++)
+        slopes[lag] = -path->precision * unseen_weight(path, lag) / 2;
     for (long i = 0; i < count; i++)
         for (long k = 0; k <= MIN(path->band, count - 1 - i); k++) {
             double slope =

@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const Lattice *lattice;
     long stride; /* between anchors, at most; set by the caller */
+    bool coarse; /* set if that is too wide to see the whole spectrum */
     long reach;  /* the kernel is 0 from this lag on */
     Room kernel, spectrum, signal, modes;
     long placed_stride;
@@ -44,6 +45,7 @@ typedef struct {
     long band;
     Room root, factor, inverse, pooled;
     double log_determinant;
+    double precision; /* summed over the columns */
 } Path;
 
 /* Takes the kernel at each lag, and makes room for the rest. `exact` is for `path_marginals`. */
@@ -58,9 +60,12 @@ void path_convolve_with(Path *path, const double *kernel, const double *dual, do
 
 /* Pools the precisions and factorises B. Every function below needs this too. */
 bool path_factorise(Path *path, const double *precision);
+/* Twice what the variances cost under a quadratic: log det B, and the part of the prior that coarse anchors
+ * miss. */
+double path_penalty(const Path *path);
 /* The variance at each column, interpolated between the anchors. Returns the divergence for a mean of 0. */
 double path_variances(Path *path, double *variance);
-/* The slope of -log det B / 2 in the kernel at each lag; it follows `path_variances`. */
+/* The slope of minus half the penalty in the kernel at each lag; it follows `path_variances`. */
 void path_kernel_slopes(const Path *path, double *slopes);
 /* The covariance times `residual`, as `result` = K `dual`. */
 void path_precondition(Path *path, const double *residual, double *dual, double *result);

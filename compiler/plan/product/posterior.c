@@ -6,6 +6,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/product/fit.h"
+#include "compiler/plan/saved.h"
 #include "compiler/plan/sites/predictor.h"
 
 #include <math.h>
@@ -335,6 +336,9 @@ double fit_finish(Fit *fit) {
     PUSH(fit->context, posterior->latents, form->function);
     take_weights(posterior);
     take_paths(posterior);
+    if (form->level_slot >= 0)
+        plan_save(form->plan, form->function, "size", ir_array(graph, AXES(form->level), fit_sizes(fit)),
+                  AXES(form->level));
     plan_record(form->plan, integrate_product, posterior);
     return cells_evaluate(fit->cells, &fit->state) - fit->state.path_cost - fit_weight_cost(fit);
 }

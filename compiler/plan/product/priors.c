@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { BLOCK = 128 }; /* lags in one run; more than there can be levels */
-static const double NEGLIGIBLE = 1e-7, NUDGE = 1e-4;
+static const double NEGLIGIBLE = 1e-6, NUDGE = 1e-4;
 
 typedef struct PriorProgram {
     Workspace *workspace;
@@ -70,7 +70,8 @@ static PriorProgram *compile(const Form *form) {
 }
 
 Priors priors_create(const Form *form) {
-    Priors priors = {form, 0, NEW(form->plan->context, long, form->plan->coordinates->size), compile(form)};
+    Priors priors = {form, 0, NEW(form->plan->context, long, form->plan->coordinates->size), compile(form),
+                     NEGLIGIBLE};
     for (long b = 0; b < form->prior_blocks.count; b++)
         for (long i = 0; i < form->prior_blocks.items[b]->size; i++)
             priors.at[priors.count++] = form->prior_blocks.items[b]->first + i;
@@ -116,7 +117,7 @@ bool priors_evaluate(const Priors *priors, const State *state, PriorValues *valu
             values->reach[level] = first ? values->reach[level] : 1;
             for (long k = 0; k < MIN(BLOCK, timeline->span - first); k++) {
                 finite &= isfinite(block[level * BLOCK + k]) != 0;
-                if (fabs(block[level * BLOCK + k]) > NEGLIGIBLE * values->kernels.at[level * BLOCK])
+                if (fabs(block[level * BLOCK + k]) > priors->negligible * values->kernels.at[level * BLOCK])
                     values->reach[level] = first + k + 1;
             }
             longest = MAX(longest, values->reach[level]);

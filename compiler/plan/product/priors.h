@@ -21,6 +21,7 @@ typedef struct Priors {
     const Form *form;
     long count, *at; /* the coordinates */
     struct PriorProgram *program;
+    double negligible; /* the share of its variance at which a kernel has died away */
 } Priors;
 
 Priors priors_create(const Form *form);

@@ -3,14 +3,17 @@
 #include "compiler/plan/product/fit.h"
 
 #include <cblas.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 enum { MOST_GRADIENT_STEPS = 30, MOST_RETREATS = 6, TILE = 1024 };
 /* A spectrum is taken to end where it is this share of its peak, and this share of the noise. */
 static const double FAINT = 0.01, DROWNED = 0.03;
+/* The error that cutting a kernel short may leave in B. */
+static const double TRUNCATION = 0.01;
 /* Multiplications that factorising may take: for each column, and in any case. */
-static const double WORK_PER_COLUMN = 8000, WORK = 3e7;
+static const double WORK_PER_COLUMN = 8000, WORK = 1e8;
 
 typedef struct Solver {
     double *residual, *step, *step_dual, *direction, *direction_dual; /* each like the state's series */
@@ -130,28 +133,49 @@ static long ideal_stride(Fit *fit, long series) {
     long end = count - 1;
     while (end > 1 && spectrum[end - 1] < faint)
         end--;
-    return MAX((count - 1) / end, affordable_stride(fit, series));
+    return (count - 1) / end;
+}
+
+/* The greater the precision, the further out a kernel must be followed. */
+static void sharpen_kernels(Fit *fit) {
+    State *state = &fit->state;
+    double negligible = fit->priors.negligible;
+    for (long j = state->fixed; j < state->count; j++) {
+        const double *precision = fit->columns.curvature + pair_index(j, j) * state->columns;
+        double signal =
+            precision[cblas_idamax((int)state->columns, precision, 1)] * fit_path(fit, j)->kernel.at[0];
+        negligible = fmin(negligible, TRUNCATION / (signal * (double)reach_of(fit, j)));
+    }
+    if (!(negligible < fit->priors.negligible && fit->priors.negligible > DBL_EPSILON))
+        return;
+    fit->priors.negligible = fmax(negligible / 100, DBL_EPSILON);
+    fit_prepare(fit, false);
+    for (long j = state->fixed, first = j * state->columns; j < state->count; j++, first += state->columns)
+        path_convolve(fit_path(fit, j), state->dual + first, state->columns, state->series + first);
+    fit_covariances(fit);
 }
 
 double fit_space_anchors(Fit *fit) {
     double change = 0;
     for (long j = fit->state.fixed; j < fit->state.count; j++) {
         Path *path = fit_path(fit, j);
-        long ideal = ideal_stride(fit, j);
-        if (5 * ideal >= 4 * path->stride && 2 * ideal < 3 * path->stride)
+        long ideal = ideal_stride(fit, j), stride = MAX(ideal, affordable_stride(fit, j));
+        if (5 * stride >= 4 * path->stride && 2 * stride < 3 * path->stride &&
+            (path->coarse || 2 * path->stride < 3 * ideal + 1))
             continue;
-        double before = path->log_determinant;
-        path->stride = ideal;
+        double before = path_penalty(path);
+        path->stride = stride;
+        path->coarse = 2 * stride > 3 * ideal;
         path_prepare(fit->context, path, kernel_of(fit, j), reach_of(fit, j), false);
         if (path_factorise(path, fit->state.precision + j * fit->state.columns))
-            change -= (path->log_determinant - before) / 2;
+            change -= (path_penalty(path) - before) / 2;
     }
     return change;
 }
 
 void fit_refine_anchors(Fit *fit) {
     for (long j = fit->state.fixed; j < fit->state.count; j++)
-        fit_path(fit, j)->stride = MAX(ideal_stride(fit, j) / 2, affordable_stride(fit, j));
+        fit_path(fit, j)->stride = MAX(MAX(ideal_stride(fit, j) / 2, 1), affordable_stride(fit, j));
 }
 
 static double sum_over_paths(const Fit *fit, const double *values) {
@@ -174,16 +198,16 @@ static double mean_cost(const State *state) {
 
 double fit_covariances(Fit *fit) {
     State *state = &fit->state;
-    double *sums = solver_of(fit)->sums, *logs = sums + state->room;
+    double *sums = solver_of(fit)->sums, *penalties = sums + state->room;
 #pragma omp parallel for schedule(dynamic) num_threads(fit->threads)
     for (long j = state->fixed; j < state->count; j++) {
         Path *path = fit_path(fit, j);
         bool done = path_factorise(path, state->precision + j * state->columns);
         sums[j] = done ? path_variances(path, state->variance + j * state->columns) : NAN;
-        logs[j] = done ? path->log_determinant : NAN;
+        penalties[j] = done ? path_penalty(path) : NAN;
     }
     state->path_cost = sum_over_paths(fit, sums) + mean_cost(state);
-    return sum_over_paths(fit, logs);
+    return sum_over_paths(fit, penalties);
 }
 
 /* The curvature times `values`, among the series from `first`. */
@@ -265,8 +289,8 @@ double fit_solve(Fit *fit, const ColumnModel *model) {
     for (long j = state->fixed; j < state->count; j++)
         cblas_dcopy((int)columns, model->curvature + pair_index(j, j) * columns, 1,
                     state->precision + j * columns, 1);
-    double log_determinant = fit_covariances(fit), cost = mean_cost(state);
-    if (isnan(log_determinant))
+    double penalty = fit_covariances(fit), cost = mean_cost(state);
+    if (isnan(penalty))
         return NAN;
     apply_curvature(fit, model, 0, state->series, residual);
     for (long j = 0; j < state->count; j++)
@@ -274,7 +298,7 @@ double fit_solve(Fit *fit, const ColumnModel *model) {
 #pragma omp simd
     for (long i = state->fixed * columns; i < state->count * columns; i++)
         residual[i] = model->pull[i] - residual[i] - state->dual[i];
-    height += conjugate_gradients(fit, model) - cost - log_determinant / 2;
+    height += conjugate_gradients(fit, model) - cost - penalty / 2;
     state->path_cost += mean_cost(state) - cost;
     return height;
 }
@@ -302,6 +326,7 @@ static void restore(Fit *fit) {
 }
 
 void fit_step_paths(Fit *fit, bool with_moves) {
+    sharpen_kernels(fit);
     double change = fit_space_anchors(fit);
     double least = fit->bound + change - fabs(change) - fit->tolerance;
     state_copy_paths(&fit->before, &fit->state);

@@ -8,9 +8,11 @@
 #include <cblas.h>
 #include <math.h>
 
-enum { MOST_PLAIN_STEPS = 30, MOST_PATH_STEPS = 10, BISECTIONS = 20 };
+enum { MOST_PLAIN_STEPS = 30, MOST_PATH_STEPS = 10 };
 /* In columns, for each start. Long lengths lose the fast paths for good, where short ones can grow. */
 static const double FIRST_LENGTHS[] = {6, 3, 12, 1.5, 24};
+/* The log of the least length over the inputs' spread, which sessions years apart can make vast. */
+static const double SHORTEST = -32;
 /* In nats for each cell: a gain past which the rows alone are near enough. */
 static const double ROUGHLY = 0.02;
 
@@ -75,22 +77,28 @@ static double correlation_at(Fit *fit, long lag) {
     return least;
 }
 
-/* Moves the kernels' lengths together until the paths vary over about so many columns, whatever the kernel.
- */
-static void start_lengths(Fit *fit, double columns) {
-    const Form *form = fit->form;
-    const Coordinates *coordinates = form->plan->coordinates;
-    long lag = MIN(lround(columns * form->timeline.gap / form->timeline.step), form->timeline.span / 4);
-    double low = -14, high = 2;
-    for (int round = 0; round < BISECTIONS && lag > 0; round++) {
-        double middle = round ? (low + high) / 2 : -6;
-        for (long b = 0; b < form->prior_blocks.count; b++) {
-            const Block *block = form->prior_blocks.items[b];
-            for (long i = block->first;
-                 i < block->first + block->size && block->resolution > 0 && !block->given; i++)
-                fit->state.point[i] = fmax(coordinates->lower[i], block->degree * middle);
+static void set_lengths(Fit *fit, double log_length) {
+    for (long b = 0; b < fit->form->prior_blocks.count; b++) {
+        const Block *block = fit->form->prior_blocks.items[b];
+        for (long i = block->first; i < block->first + block->size && block->resolution > 0; i++) {
+            double *lower = &fit->form->plan->coordinates->lower[i];
+            *lower = fmin(*lower, block->degree * SHORTEST);
+            fit->state.point[i] = block->given ? fit->state.point[i] : block->degree * log_length;
         }
-        *(correlation_at(fit, lag) < exp(-0.5) ? &low : &high) = middle;
+    }
+}
+
+/* Lengthens the kernels together until the paths vary over about so many columns, whatever the kernel. */
+static void start_lengths(Fit *fit, double columns) {
+    const Timeline *timeline = &fit->form->timeline;
+    long lag = MAX(lround(run_length(fit->form, columns) * timeline->gap / timeline->step), 1);
+    double low = SHORTEST, step = 1;
+    while (step > 0.01 && low < 2) {
+        set_lengths(fit, low + step);
+        if (correlation_at(fit, lag) < exp(-0.5))
+            low += step;
+        else
+            step /= 2;
     }
 }
 
