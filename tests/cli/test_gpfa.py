@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from harness import MODELS, Array, Fit, error_of, fit, predict, score, write_arrays, write_model
+from harness import MODELS, Array, Fit, error_of, fit, predict, run, score, write_arrays, write_model
 from scipy import special, stats
 
 BAYESIAN = (MODELS / "bayesian_gpfa.tacit").read_text()
@@ -214,6 +214,17 @@ def test_held_out_cells_are_scored_without_being_seen() -> None:
     early = fit_text(BAYESIAN, Y=counts[:, :400], time=time[:400])
     held = fit_text(BAYESIAN, "--holdout", "Bin=400:600").info["holdout"]["value"]
     assert score(early, write_arrays(Y=counts[:, 400:], time=time[400:])) == pytest.approx(held, abs=1)
+
+
+def test_very_precise_data_and_sessions_far_apart() -> None:
+    exact = recording()[1] + 0.003 * np.random.default_rng(5).normal(size=(30, 600))
+    text = reworded(("count", "real"), (NOISE, "normal(log_rate[n, t], dispersion[n])"))
+    got = fit_text(text, Y=exact)
+    assert got["dispersion"] == pytest.approx(0.003, rel=0.15)
+    assert error(got["log_rate"]) < 0.001
+    apart = fit_text(BAYESIAN, time=STEP * np.arange(600) + 1e7 * (np.arange(600) >= 300))
+    assert apart["timescale"][:2] / STEP == pytest.approx([4, 12], rel=0.25)
+    assert "2 of the 4 fell to zero" in run("show", apart.path).stdout
 
 
 def test_silence_noise_and_a_few_bins() -> None:

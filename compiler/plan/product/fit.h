@@ -53,8 +53,9 @@ void fit_refine_anchors(Fit *fit);
 /* Sets the variances and the divergence from the state's precisions and duals; the paths must be K times
  * those. Returns the sum of the penalties, or NaN. */
 double fit_covariances(Fit *fit);
-/* Moves the paths to the summit of a quadratic, and returns its height there less their divergence. */
-double fit_solve(Fit *fit, const ColumnModel *model);
+/* Moves the paths to the summit of a quadratic, and returns its height there less their divergence. `guess`,
+ * which may be NULL, is like the state's series. */
+double fit_solve(Fit *fit, const ColumnModel *model, const double *guess);
 /* The scoring step from that summit. Returns whether it was taken. */
 bool fit_move(Fit *fit, double height);
 /* A kernel's spectrum at `count` frequencies up to the highest, as a copy of finite length shows it. */

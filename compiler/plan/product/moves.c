@@ -5,6 +5,7 @@
  * information is that of the paths seen as noisy data: its average form within one path, and its spectral
  * form between two. */
 #include "compiler/plan/product/fit.h"
+#include "runtime/linalg/dense.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -30,6 +31,8 @@ typedef struct Mover {
         *across; /* of each mixing: its slope, and its inverse information with itself and its mirror image */
     double *steps, *changes;   /* [MEMORY, room, room]: earlier mixings, and the fall in their slopes */
     long learnt, learnt_count; /* how many of those, among how many series */
+    double *guess;
+    int *swaps;
 } Mover;
 
 static Mover *mover_of(Fit *fit) {
@@ -41,6 +44,8 @@ static Mover *mover_of(Fit *fit) {
     *mover = (Mover){.shares = NEW(context, Share, room),
                      .information = NEW(context, double, size *size),
                      .step = NEW(context, double, size),
+                     .guess = NEW(context, double, room * fit->state.columns),
+                     .swaps = NEW(context, int, room),
                      .pairs = NEW(context, double, pairs *pairs),
                      .steps = NEW(context, double, MEMORY *room *room),
                      .changes = NEW(context, double, MEMORY *room *room)};
@@ -347,6 +352,19 @@ static void transform_model(const Fit *fit) {
     }
 }
 
+/* The series that R takes to the summit's. */
+static bool guess_paths(const Fit *fit) {
+    const Mover *mover = fit->mover;
+    int count = (int)fit->state.count, columns = (int)fit->state.columns;
+    for (long a = 0; a < count; a++)
+        cblas_dcopy(count, mover->matrix + a * fit->state.room, 1, mover->product + a * count, 1);
+    if (!dense_inverse(count, mover->product, mover->swaps, mover->pairs))
+        return false;
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, columns, count, 1, mover->product, count,
+                fit->summit.series, columns, 0, mover->guess, columns);
+    return true;
+}
+
 /* A shift moves only the weights' means, as a regressor's weight may have no variance. */
 static void transform_weights(Fit *fit) {
     State *state = &fit->state;
@@ -385,6 +403,8 @@ static double take_step(Fit *fit, double share) {
         mover->matrix[j * room + j] =
             j < state->fixed ? 1 : exp(share * mover->step[fit->priors.count + j - state->fixed]);
     transform_model(fit);
+    if (!guess_paths(fit))
+        return NAN;
     transform_weights(fit);
     cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, paths, (int)columns, paths, 1,
                 mover->matrix + state->fixed * (room + 1), (int)room, fit->summit.dual + first, (int)columns,
@@ -392,7 +412,7 @@ static double take_step(Fit *fit, double share) {
 #pragma omp parallel for schedule(dynamic) num_threads(fit->threads)
     for (long j = state->fixed; j < state->count; j++)
         path_convolve(fit_path(fit, j), state->dual + j * columns, columns, state->series + j * columns);
-    return fit_solve(fit, &fit->mixed) + left_out + fit->values.rest - fit_weight_cost(fit);
+    return fit_solve(fit, &fit->mixed, mover->guess) + left_out + fit->values.rest - fit_weight_cost(fit);
 }
 
 bool fit_move(Fit *fit, double height) {

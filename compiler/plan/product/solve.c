@@ -282,24 +282,48 @@ static double conjugate_gradients(Fit *fit, const ColumnModel *model) {
     return gain;
 }
 
-double fit_solve(Fit *fit, const ColumnModel *model) {
+/* Draws each path alone toward `target`, wherever its precision is high. */
+static void approach(const Fit *fit, const double *target) {
+    const State *state = &fit->state;
+    const Solver *solver = fit->solver;
+#pragma omp parallel for schedule(dynamic) num_threads(fit->threads)
+    for (long j = state->fixed; j < state->count; j++) {
+        long first = j * state->columns, end = first + state->columns;
+        for (long i = first; i < end; i++)
+            solver->residual[i] = state->precision[i] * (target[i] - state->series[i]);
+        path_precondition(fit_path(fit, j), solver->residual + first, solver->step_dual + first,
+                          solver->step + first);
+        double bend = 0;
+        for (long i = first; i < end; i++)
+            bend += solver->step[i] * (state->precision[i] * solver->step[i] + solver->step_dual[i]);
+        double length = bend > 0 ? dot(state, solver->residual, solver->step, j) / bend : 0;
+        cblas_daxpy((int)state->columns, length, solver->step + first, 1, state->series + first, 1);
+        cblas_daxpy((int)state->columns, length, solver->step_dual + first, 1, state->dual + first, 1);
+    }
+}
+
+double fit_solve(Fit *fit, const ColumnModel *model, const double *guess) {
     State *state = &fit->state;
     double *residual = solver_of(fit)->residual, height = 0;
     long columns = state->columns;
     for (long j = state->fixed; j < state->count; j++)
         cblas_dcopy((int)columns, model->curvature + pair_index(j, j) * columns, 1,
                     state->precision + j * columns, 1);
-    double penalty = fit_covariances(fit), cost = mean_cost(state);
+    double penalty = fit_covariances(fit);
     if (isnan(penalty))
         return NAN;
+    state->path_cost -= mean_cost(state);
+    if (guess)
+        approach(fit, guess);
+    height -= mean_cost(state) + penalty / 2;
     apply_curvature(fit, model, 0, state->series, residual);
     for (long j = 0; j < state->count; j++)
         height += dot(state, model->pull, state->series, j) - dot(state, residual, state->series, j) / 2;
 #pragma omp simd
     for (long i = state->fixed * columns; i < state->count * columns; i++)
         residual[i] = model->pull[i] - residual[i] - state->dual[i];
-    height += conjugate_gradients(fit, model) - cost - penalty / 2;
-    state->path_cost += mean_cost(state) - cost;
+    height += conjugate_gradients(fit, model);
+    state->path_cost += mean_cost(state);
     return height;
 }
 
@@ -331,13 +355,13 @@ void fit_step_paths(Fit *fit, bool with_moves) {
     double least = fit->bound + change - fabs(change) - fit->tolerance;
     state_copy_paths(&fit->before, &fit->state);
     state_copy_rows(fit->form, &fit->before, &fit->state);
-    double height = fit_solve(fit, &fit->columns);
+    double height = fit_solve(fit, &fit->columns, NULL);
     bool moved = with_moves && isfinite(height) && fit_move(fit, height);
     fit->bound = checked_by_row(fit);
     if (moved && !(fit->bound >= least)) {
         fit->trust /= 2;
         restore(fit);
-        fit_solve(fit, &fit->columns);
+        fit_solve(fit, &fit->columns, NULL);
         retreat(fit, 0.6);
         fit->bound = checked_by_row(fit);
     }
