@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import integrate, special, stats
-
 from harness import Array, Fit, error_of, fit, predict, run_json, score, write_arrays, write_model
+from scipy import integrate, special, stats
 
 REGRESSION = """
 dim N, P
@@ -175,7 +174,9 @@ observe y[n, d] ~ normal(dot(w[d], on[n]), 1)
 infer on by meanfield
 """
     states = np.array(list(itertools.product([0, 1], repeat=3)))
-    joint = stats.norm.logpdf(y[:, None], states @ sizes.T).sum(2) + stats.bernoulli.logpmf(states, 0.3).sum(1)
+    joint = stats.norm.logpdf(y[:, None], states @ sizes.T).sum(2) + stats.bernoulli.logpmf(states, 0.3).sum(
+        1
+    )
     fitted = sampled(text, w=sizes, y=y)
     assert_bound(fitted, special.logsumexp(joint, 1).sum(), 0.5)
     np.testing.assert_allclose(fitted["on"], special.softmax(joint, 1) @ states, atol=0.12)

@@ -1,4 +1,4 @@
-"""Training on minibatches and windows. Saved objectives and outputs are checked against NumPy, on all rows."""
+"""Training on minibatches and windows. Objectives and outputs are checked against NumPy, on all rows."""
 
 from pathlib import Path
 
@@ -41,13 +41,25 @@ def spikes(events: int) -> tuple[Array, Array]:
 def test_a_contrast_learns_the_density_ratio_and_scores_new_rows_alone() -> None:
     a, b = pairs(12000)
     a[10000:] *= 0.5
-    fitted = fit(write_model(MATCH), write_arrays(a=a[:10000], b=b[:10000]), "--negatives", 8, "--ramp", 2, "--holdout=N=0:2000")
+    fitted = fit(
+        write_model(MATCH),
+        write_arrays(a=a[:10000], b=b[:10000]),
+        "--negatives",
+        8,
+        "--ramp",
+        2,
+        "--holdout=N=0:2000",
+    )
     rng, w = np.random.default_rng(2), fitted["w"]
     assert fitted.info["objective"]["kind"] == "contrastive"
     assert fitted.info["objective"]["chance"] == pytest.approx(-np.log(9))
     assert_allclose(w, [0.8 / 0.36, 0], atol=0.15)
     new = score(fitted, write_arrays(a=a[10000:], b=b[10000:]))
-    for value, first, end in (fitted.objective, 2000, 10000), (fitted.info["holdout"]["value"], 0, 2000), (new, 10000, 12000):
+    for value, first, end in (
+        (fitted.objective, 2000, 10000),
+        (fitted.info["holdout"]["value"], 0, 2000),
+        (new, 10000, 12000),
+    ):
         negatives = rng.integers(end - first, size=(end - first, 8))
         assert value == pytest.approx(info_nce(a[first:end], b[first:end], w, negatives), abs=0.04)
 
@@ -91,7 +103,9 @@ observe y[t] ~ normal(guess[t], 10)
     x, y = rng.normal(size=(300_000, 2)), rng.normal(size=300_000)
     fitted = fit(write_model(text), write_arrays(x=x, y=y), "--steps", 3)
     padded = np.r_[np.zeros((10, 2)), x]
-    drive = fitted["filter.b"] + sum(padded[10 - 5 * k :][: len(x)] @ fitted["filter.w"][:, k].T for k in range(3))
+    drive = fitted["filter.b"] + sum(
+        padded[10 - 5 * k :][: len(x)] @ fitted["filter.w"][:, k].T for k in range(3)
+    )
     guess = signal.lfilter([1], [1, -keep], drive[:, 0]) + np.r_[drive[2:, 1], 0, 0]
     assert_allclose(fitted["guess"], guess, atol=1e-3 * guess.std())
     assert fitted.objective == pytest.approx(stats.norm.logpdf(y, guess, 10).sum(), rel=1e-4)
@@ -104,7 +118,9 @@ def test_c3po_learns_an_order_continues_and_is_causal() -> None:
     assert "4 windows of 64" in fitted.info["plan"]
     assert score(fitted, write_arrays(time=times[4000:], mark=marks[4000:])) > -1.5  # chance is -2.2
     changed = np.r_[marks[4000:4500], marks[:500]]
-    plain, other = (predict(fitted, write_arrays(time=times[4000:], mark=m))["context"] for m in (marks[4000:], changed))
+    plain, other = (
+        predict(fitted, write_arrays(time=times[4000:], mark=m))["context"] for m in (marks[4000:], changed)
+    )
     assert_allclose(plain[:500], other[:500], atol=1e-5)
     assert np.abs(plain[500:] - other[500:]).max() > 0.1
     again = fit("c3po", data, "--negatives", 8, "--steps", 1, "--init", fitted.path, **TINY)

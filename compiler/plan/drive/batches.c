@@ -158,7 +158,7 @@ const char *batches_describe(const Batches *batches) {
     WindowShape shape = batches->windows->shape;
     Text text = {0};
     if (shape.scattered)
-        text_append(context, &text, "on %ld rows a step", shape.length);
+        text_append(context, &text, "on %ld row%s a step", shape.length, shape.length > 1 ? "s" : "");
     else
         text_append(context, &text, "on %ld window%s of %ld a step", shape.count, shape.count > 1 ? "s" : "",
                     batches->useful);

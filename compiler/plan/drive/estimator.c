@@ -141,28 +141,39 @@ void estimator_prepare(Estimator *estimator) {
         estimator->inputs[estimator->function.input_count - batches->inputs.count + i] = batches->values[i];
 }
 
-static void fill_pool(Estimator *estimator) {
+/* Renews the start of the pool: enough for one draw, and `spare` more. */
+static void fill_pool(Estimator *estimator, Random random, long spare) {
     long cells = 0;
     for (long i = 0; i < estimator->noises.count; i++)
         cells += axes_size(estimator->noises.items[i].input->axes);
-    long size = estimator->pool_size = cells + POOL_OFFSETS;
-    double *pool = estimator->pool = NEW(estimator->plan->context, double, 2 * size);
-    Random random = {.seed = estimator->plan->seed, .stream = UINT32_MAX};
-    for (long i = 0; i < size; i++) {
-        pool[i] = random_normal(&random);
-        pool[size + i] = -pool[i];
+    estimator->pool_size = cells + POOL_OFFSETS;
+    if (!estimator->pool)
+        estimator->pool = NEW(estimator->plan->context, double, 2 * estimator->pool_size);
+    for (long i = 0; i < cells + spare; i++) {
+        estimator->pool[i] = random_normal(&random);
+        estimator->pool[estimator->pool_size + i] = -estimator->pool[i];
+    }
+}
+
+static void read_pool(Estimator *estimator, long offset, bool mirrored) {
+    offset += mirrored ? estimator->pool_size : 0;
+    for (long i = 0; i < estimator->noises.count; i++) {
+        *estimator->noises.items[i].values = estimator->pool + offset;
+        offset += axes_size(estimator->noises.items[i].input->axes);
     }
 }
 
 void estimator_draw(Estimator *estimator, uint64_t stream, long number) {
     if (!estimator->pool && estimator->noises.count)
-        fill_pool(estimator);
+        fill_pool(estimator, (Random){.seed = estimator->plan->seed, .stream = UINT32_MAX}, POOL_OFFSETS);
     Random random = {estimator->plan->seed, stream, (uint64_t)number / 2};
-    long offset = number % 2 * estimator->pool_size + random_below(&random, POOL_OFFSETS);
-    for (long i = 0; i < estimator->noises.count; i++) {
-        *estimator->noises.items[i].values = estimator->pool + offset;
-        offset += axes_size(estimator->noises.items[i].input->axes);
-    }
+    read_pool(estimator, random_below(&random, POOL_OFFSETS), number % 2);
+}
+
+void estimator_draw_afresh(Estimator *estimator, uint64_t stream, long number) {
+    if (number % 2 == 0)
+        fill_pool(estimator, (Random){estimator->plan->seed, stream, (uint64_t)number << 40}, 0);
+    read_pool(estimator, 0, number % 2);
 }
 
 double estimator_run(Estimator *estimator, const double *point, double *gradient) {

@@ -38,6 +38,9 @@ Estimator *estimator_build(Plan *plan, Batches *batches, long draws, bool single
 void estimator_prepare(Estimator *estimator);
 /* Sets every noise to draws of that number; an odd number's are the mirror image of the one before. */
 void estimator_draw(Estimator *estimator, uint64_t stream, long number);
+/* The same from new random numbers, which cost more, and which no other draw shares. Numbers come in
+ * order, and only once the fit is over. */
+void estimator_draw_afresh(Estimator *estimator, uint64_t stream, long number);
 /* Returns the sum over the problems. `gradient` may be NULL. */
 double estimator_run(Estimator *estimator, const double *point, double *gradient);
 

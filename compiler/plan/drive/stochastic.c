@@ -205,7 +205,7 @@ static double *final_values(Trainer *trainer, const double *point) {
            ((double)pairs < most && sqrt(square) > FINAL_ERROR * (double)pairs)) {
         double value = 0;
         for (long side = 0; side < 2; side++) {
-            estimator_draw(estimator, STREAM_FINAL, 2 * pairs + side);
+            estimator_draw_afresh(estimator, STREAM_FINAL, 2 * pairs + side);
             value += estimator_run(estimator, point, NULL) / 2;
             for (long p = 0; p < problems; p++)
                 values[p] += estimator->outputs[0][p] / 2;

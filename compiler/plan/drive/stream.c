@@ -28,6 +28,15 @@ typedef struct {
     Nodes parts;
 } Streamer;
 
+/* Whether a node can be stored whole: it has one long axis, and no pairs that are to be sampled. */
+static bool is_part(Graph *graph, const Dim *dim, Node *node) {
+    Axes own = long_axes(dim, node->axes), others = axes_minus(node->axes, own);
+    for (int i = 0; i < others.count; i++)
+        if (others.at[i]->sampled)
+            return false;
+    return own.count == 1 && !has_sample(graph, node);
+}
+
 static void find_parts(Streamer *streamer, Node *node) {
     Graph *graph = streamer->graph;
     const Dim *dim = streamer->whole->shape.dim;
@@ -38,7 +47,7 @@ static void find_parts(Streamer *streamer, Node *node) {
     Node *part = spanned.count
                      ? ir_reduce(graph, node->op, node->operands[0], axes_minus(node->bound, spanned))
                      : node;
-    if (long_axes(dim, part->axes).count == 1 && !has_sample(graph, part)) {
+    if (is_part(graph, dim, part)) {
         PUSH(graph->context, streamer->from, node);
         PUSH(graph->context, streamer->parts, part);
         return;

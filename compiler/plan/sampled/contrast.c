@@ -69,6 +69,10 @@ Term contrast_term(Plan *plan, const Factor *factor) {
     Graph *graph = plan->graph;
     Axis *own = factor->axes.at[0], *partner = factor->axes.at[1], *other = axis_clone(graph, partner);
     other->sampled = true;
+    Node *counted = plan_counted(plan, factor);
+    if (plan->goal == GOAL_FIT && (own->extent < 2 || ir_is(counted, 0)))
+        context_fail(plan->context, STATUS_INPUT, factor->location,
+                     "`%s` has no pair of positions to tell apart", factor->name);
     Node *position = ir_iota(graph, own), *drawn = ir_iota(graph, other);
     Node *allowed =
         ir_and(graph, ir_at1(graph, conditions(graph, factor->where, partner, true), partner, drawn),
@@ -81,7 +85,7 @@ Term contrast_term(Plan *plan, const Factor *factor) {
     odds = ir_shift(graph, log((double)plan_negatives(plan)), ir_where(graph, count, odds));
     return (Term){.plates = AXES(own),
                   .log = ir_neg(graph, ir_softplus(graph, odds)),
-                  .mask = plan_counted(plan, factor),
+                  .mask = counted,
                   .factor = factor,
                   .location = factor->location};
 }

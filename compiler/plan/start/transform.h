@@ -14,11 +14,11 @@ typedef struct {
 
 /* With no offset and a scale of 1, but for an interval's. */
 Transform transform_of_type(Graph *graph, Type type, Axes axes);
-Node *transform_value(Graph *graph, const Transform *transform, Node *coordinates);
+Node *transform_value(Graph *graph, const Transform *transform, Node *u);
 Node *transform_coordinates(Graph *graph, const Transform *transform, Node *value);
 /* Each cell's share of the log Jacobian. A simplex's is to all its cells but one, from as many coordinates,
  * or to those and the coordinates' logsumexp; a matrix's is to its lower triangle. */
-Node *transform_log_slope(Graph *graph, const Transform *transform, Node *coordinates);
+Node *transform_log_slope(Graph *graph, const Transform *transform, Node *u);
 /* 1 at the coordinates that are logarithms, and so need bounds. */
 Node *transform_logarithmic(Graph *graph, const Transform *transform);
 

@@ -25,10 +25,15 @@ def write_spikes(path: Path, events: int) -> None:
 
 def write_rows(path: Path, rows: int) -> None:
     rng = np.random.default_rng(0)
-    np.savez(path, Y=np.sin(rng.normal(size=(rows, 2)) @ rng.normal(size=(2, 12))) + 0.1 * rng.normal(size=(rows, 12)))
+    np.savez(
+        path,
+        Y=np.sin(rng.normal(size=(rows, 2)) @ rng.normal(size=(2, 12))) + 0.1 * rng.normal(size=(rows, 12)),
+    )
 
 
-def compare(bench: Bench, title: str, peer: str, steps: int, model: str, data: Path, *flags: object) -> Comparison:
+def compare(
+    bench: Bench, title: str, peer: str, steps: int, model: str, data: Path, *flags: object
+) -> Comparison:
     timing = bench.tacit(model, data, "--steps", steps, *flags)
     info = json.loads((bench.scratch / "fit/fit.json").read_text())
     shape = re.search(r"(\d+) windows of (\d+) a step, with a burn-in of (\d+)", info["plan"])
@@ -42,7 +47,9 @@ def compare(bench: Bench, title: str, peer: str, steps: int, model: str, data: P
         return f"{tool}: {steps * windows * length / training:,.0f} rows a second, to {value:,.3f}"
 
     tacit = Entry(name("Tacit", info["objective"]["value"], trace[-1, 1] - trace[0, 1]), timing)
-    return Comparison(f"{title}, {steps:,} steps", tacit, [Entry(name("PyTorch", objective, seconds), theirs)])
+    return Comparison(
+        f"{title}, {steps:,} steps", tacit, [Entry(name("PyTorch", objective, seconds), theirs)]
+    )
 
 
 def run(bench: Bench) -> Iterator[Comparison]:

@@ -34,9 +34,15 @@ def main() -> None:
     model, data = {"horseshoe": horseshoe, "nmf": nmf}[sys.argv[1]], dict(np.load(sys.argv[2]))
     guide = AutoNormal(model)
     adam = numpyro.optim.Adam(lambda step: 0.1 * 0.01 ** (step / STEPS), b2=0.99)
-    fitted = infer.SVI(model, guide, adam, infer.Trace_ELBO(), data=data).run(jax.random.key(0), STEPS, progress_bar=False)
+    fitted = infer.SVI(model, guide, adam, infer.Trace_ELBO(), data=data).run(
+        jax.random.key(0), STEPS, progress_bar=False
+    )
     bound = infer.Trace_ELBO(FINAL_DRAWS[sys.argv[1]], vectorize_particles=False)
-    print(-float(jax.jit(lambda params: bound.loss(jax.random.key(1), params, model, guide, data))(fitted.params)))
+    print(
+        -float(
+            jax.jit(lambda params: bound.loss(jax.random.key(1), params, model, guide, data))(fitted.params)
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """KIND DATA STEPS WINDOWS LENGTH BURN_IN: trains one of the example nets, without validation or averaging.
 Prints the objective over all the data, and the seconds spent in steps."""
 
+import itertools
 import math
 import sys
 import time
@@ -16,7 +17,7 @@ Module: Any = nn.Module
 
 
 def mlp(*widths: int) -> Any:
-    layers = [part for a, b in zip(widths, widths[1:], strict=False) for part in (nn.Linear(a, b), nn.LeakyReLU())]
+    layers = [part for a, b in itertools.pairwise(widths) for part in (nn.Linear(a, b), nn.LeakyReLU())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -24,9 +25,13 @@ class Wavenet(Module):  # type: ignore[misc]
     def __init__(self, size: int, kernels: list[int], dilations: list[int], channels: int) -> None:
         super().__init__()
         self.project = nn.Linear(size + 1, size, bias=False)
-        self.gates = nn.ModuleList(nn.Conv1d(size, 2 * channels, k, dilation=d) for k, d in zip(kernels, dilations, strict=True))
+        self.gates = nn.ModuleList(
+            nn.Conv1d(size, 2 * channels, k, dilation=d) for k, d in zip(kernels, dilations, strict=True)
+        )
         self.mixes = nn.ModuleList(nn.Conv1d(channels, 2 * size, 1) for _ in kernels)
-        self.head = nn.Sequential(nn.ReLU(), nn.Linear(size, 4 * size), nn.ReLU(), nn.Linear(4 * size, size, bias=False))
+        self.head = nn.Sequential(
+            nn.ReLU(), nn.Linear(size, 4 * size), nn.ReLU(), nn.Linear(4 * size, size, bias=False)
+        )
 
     def forward(self, x: Any) -> Any:
         h: Any = functional.avg_pool1d(functional.pad(self.project(x).mT, (9, 0)), 10, 1)
@@ -43,7 +48,9 @@ class Spikes(Module):  # type: ignore[misc]
         super().__init__()
         gap = np.diff(data["time"], prepend=0)
         self.gap = torch.tensor(gap / gap.mean(), dtype=torch.float32)
-        self.rows = torch.tensor((data["mark"] - data["mark"].mean(0)) / data["mark"].std(0), dtype=torch.float32)
+        self.rows = torch.tensor(
+            (data["mark"] - data["mark"].mean(0)) / data["mark"].std(0), dtype=torch.float32
+        )
         size, widths = (8, [64, 32]) if kind == "small" else (10, [128, 128, 64])
         self.kind, self.negatives = kind, 128 if kind == "full" else 16
         self.encoder, self.rate = mlp(self.rows.shape[1], *widths, size), nn.Linear(size, size, bias=False)
