@@ -143,6 +143,11 @@ def test_a_time_that_goes_backwards_is_named() -> None:
     assert "120" in message
 
 
+def test_one_event_is_too_few() -> None:
+    data = write_arrays(time=[0.0], mark=[[1.0, 2.0]])
+    assert "no pair of positions" in error_of("explain", MODELS / "c3po.tacit", data)
+
+
 def curve(rows: int) -> tuple[Array, Array]:
     rng = np.random.default_rng(5)
     hidden = np.sin(np.linspace(0, 9, rows))

@@ -2,7 +2,6 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/stream.h"
-#include "compiler/plan/faults.h"
 #include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/sampled/noise.h"
 #include "runtime/support/text.h"
@@ -350,10 +349,5 @@ double batches_final(Plan *plan, const Dim *dim, bool single, const double *poin
     total = ir_rewrite(graph, total, 0, estimate_sample, &drawer);
     stream_nodes(graph, dim, false, 1, &total);
     double value = evaluate_number(graph, total);
-    if (isfinite(value))
-        return contrastive ? value / contrast_count(plan) : value;
-    blame_data(plan);
-    context_fail(plan->context, STATUS_NUMERICAL, plan->terms.items[0].location,
-                 "the objective is not finite; if the data are large numbers, `standardize` them before they "
-                 "enter a net");
+    return contrastive ? value / contrast_count(plan) : value;
 }

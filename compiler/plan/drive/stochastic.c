@@ -2,6 +2,7 @@
 
 #include "compiler/plan/drive/stream.h"
 #include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/faults.h"
 #include "compiler/plan/sampled/contrast.h"
 #include "runtime/fit/adam.h"
 
@@ -269,6 +270,14 @@ static void prepare(Trainer *trainer) {
     }
 }
 
+static _Noreturn void refuse_non_finite(const Trainer *trainer, const char *what) {
+    Plan *plan = trainer->plan;
+    blame_data(plan);
+    context_fail(plan->context, STATUS_NUMERICAL, plan->terms.items[0].location, "%s is not finite%s", what,
+                 trainer->nets ? "; if the data are large numbers, `standardize` them before they enter a net"
+                               : "");
+}
+
 static Summit train(void *state, const Control *control) {
     Trainer *trainer = state;
     Plan *plan = trainer->plan;
@@ -277,8 +286,7 @@ static Summit train(void *state, const Control *control) {
         prepare(trainer);
     Summit summit = size ? best_of_starts(trainer, control) : (Summit){0};
     if (size && summit.history.failed_starts == summit.history.starts)
-        context_fail(plan->context, STATUS_NUMERICAL, plan->terms.items[0].location,
-                     "the objective or its gradient is not finite at any start");
+        refuse_non_finite(trainer, "at every start, the objective or its gradient");
     if (!trainer->batched) {
         summit.value = final_values(trainer, summit.point);
         return summit;
@@ -289,6 +297,8 @@ static Summit train(void *state, const Control *control) {
     coordinates_mix(plan->coordinates, 0, mixed, 1);
     summit.value = NEW(plan->context, double, 1);
     *summit.value = batches_final(plan, trainer->dim, trainer->nets, mixed);
+    if (!isfinite(*summit.value))
+        refuse_non_finite(trainer, "the objective");
     return summit;
 }
 
