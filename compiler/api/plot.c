@@ -94,21 +94,24 @@ static void read_size(Chart *chart, const char *size) {
     chart->height *= POINTS_PER_INCH;
 }
 
+/* What --x or --colour names, unless the variable's own fit or file has it. */
+static const Plottable *find_partner(const Plottable *item, const Plottable *first, const char *text) {
+    const Plottable *partner = find_elsewhere(item->catalog, text, NULL);
+    return partner || !text || catalog_find(item->catalog, text) ? partner
+                                                                 : catalog_find(first->catalog, text);
+}
+
 /* An overlay that names no path is looked up beside each variable. */
-static void add_variable(Chart *chart, const Options *options, const Plottable *item, const char *caption) {
+static void add_variable(Chart *chart, const Options *options, FigureRequest request, const Plottable *item,
+                         const Plottable *first) {
     const Catalog *home = item->catalog;
-    FigureRequest request = {.kind = options->kind,
-                             .x = options->x,
-                             .y = options->y,
-                             .colour = options->colour,
-                             .panels = options->panels,
-                             .x_item = find_elsewhere(home, options->x, NULL),
-                             .colour_item = find_elsewhere(home, options->colour, NULL),
-                             .takes = options->take.items,
-                             .take_count = options->take.count,
-                             .components = options->components,
-                             .mean = options->mean,
-                             .caption = caption};
+    request.x_item = find_partner(item, first, options->x);
+    request.colour_item = find_partner(item, first, options->colour);
+    if (options->times && !request.colour_item)
+        context_fail(chart->context, STATUS_USAGE, NOWHERE, "--times gives the times of --colour FILE:KEY");
+    if (options->times)
+        request.colour_item =
+            derive_resampled(request.colour_item, find_anywhere(home, options->times, NULL), item);
     for (long i = 0; i < options->with.count; i++) {
         const Plottable *overlay = find_anywhere(home, options->with.items[i], item->value.name);
         PUSH(chart->context, request.overlays, overlay);
@@ -117,8 +120,18 @@ static void add_variable(Chart *chart, const Options *options, const Plottable *
 }
 
 static void add_variables(Chart *chart, const Options *options, const Plottable *first) {
+    FigureRequest request = {.kind = options->kind,
+                             .x = options->x,
+                             .y = options->y,
+                             .colour = options->colour,
+                             .panels = options->panels,
+                             .takes = options->take.items,
+                             .take_count = options->take.count,
+                             .taken = NEW(chart->context, bool, options->take.count),
+                             .components = options->components,
+                             .mean = options->mean};
     Plottables items = {0};
-    bool several_sources = false;
+    bool several_sources = false, even = true;
     PUSH(chart->context, items, first);
     for (long i = 0; i < options->beside.count; i++) {
         const Plottable *item = find_anywhere(first->catalog, options->beside.items[i], first->value.name);
@@ -126,13 +139,16 @@ static void add_variables(Chart *chart, const Options *options, const Plottable 
         PUSH(chart->context, items, item);
     }
     long each = 0;
-    bool even = true;
     for (long i = 0; i < items.count; i++) {
-        const char *caption = several_sources ? items.items[i]->catalog->path : i ? "" : NULL;
-        add_variable(chart, options, items.items[i], caption);
+        request.caption = several_sources ? items.items[i]->catalog->path : NULL;
+        add_variable(chart, options, request, items.items[i], first);
         each = i ? each : chart->panels.count;
         even &= chart->panels.count == (i + 1) * each;
     }
+    for (long i = 0; i < options->take.count; i++)
+        if (!request.taken[i])
+            context_fail(chart->context, STATUS_USAGE, NOWHERE, "--take %s: `%s` has no such axis or factor",
+                         options->take.items[i], first->value.name);
     if (items.count > 1 && even && each > 1 && !chart->columns)
         chart->columns = each; /* a row for each */
     chart->columns = options->columns ? MIN(options->columns, chart->panels.count) : chart->columns;

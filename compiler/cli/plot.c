@@ -14,8 +14,8 @@ const Command command_plot = {
                "\n"
                "Example: tacit plot gene curve --with expression --with underlying -o gene.pdf\n",
     .flags = TAKES_SAVING | TAKES(TAKE) | TAKES(KIND) | TAKES(X) | TAKES(Y) | TAKES(COLOUR) | TAKES(PANELS) |
-             TAKES(COLUMNS) | TAKES(COMPONENTS) | TAKES(MEAN) | TAKES(WITH) | TAKES(BESIDE) | TAKES(TITLE) |
-             TAKES(XLABEL) | TAKES(YLABEL) | TAKES(SIZE),
+             TAKES(COLUMNS) | TAKES(COMPONENTS) | TAKES(TIMES) | TAKES(MEAN) | TAKES(WITH) | TAKES(BESIDE) |
+             TAKES(TITLE) | TAKES(XLABEL) | TAKES(YLABEL) | TAKES(SIZE),
     .fewest = 1,
     .most = 2,
     .run = run,

@@ -17,7 +17,7 @@
 #define DEVICE "extcairo"
 #define FONTS "DejaVu Sans, Verdana, sans-serif"
 
-enum { MOST_DEVICES = 128, LONGEST_TEXT = 240 };
+enum { MOST_DEVICES = 128, LONGEST_TEXT = 2000 };
 
 struct CairoLibrary drawing;
 static struct {
@@ -182,10 +182,10 @@ double canvas_text_width(Canvas *canvas, const char *text, double size) {
 }
 
 const char *canvas_fit_text(Canvas *canvas, const char *text, double size, double room) {
-    text = layout_printable(canvas->context, text, false);
-    const char *shown = text;
-    for (int length = (int)strnlen(text, LONGEST_TEXT);
-         length > 1 && canvas_text_width(canvas, shown, size) > room;) {
+    char *valid = drawing.g_utf8_make_valid(text, (gssize)strnlen(text, LONGEST_TEXT));
+    context_defer(canvas->context, drawing.g_free, valid);
+    const char *shown = text = layout_printable(canvas->context, valid, false);
+    for (int length = (int)strlen(text); length > 1 && canvas_text_width(canvas, shown, size) > room;) {
         for (length -= 1 + length / 16; length > 0 && (text[length] & 0xc0) == 0x80;)
             length--;
         shown = context_format(canvas->context, "%.*s…", length, text);

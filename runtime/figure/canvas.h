@@ -24,7 +24,8 @@
     X(cairo_stroke) X(cairo_surface_destroy) X(cairo_surface_finish) X(cairo_surface_mark_dirty) \
     X(cairo_surface_set_device_scale) X(cairo_surface_status) X(cairo_surface_write_to_png_stream) \
     X(cairo_svg_surface_create_for_stream) X(cairo_svg_surface_set_document_unit) X(cairo_translate) \
-    X(g_object_unref) X(pango_cairo_context_set_font_options) X(pango_cairo_create_layout) \
+    X(g_free) X(g_object_unref) X(g_utf8_make_valid) \
+    X(pango_cairo_context_set_font_options) X(pango_cairo_create_layout) \
     X(pango_cairo_show_layout) X(pango_context_set_round_glyph_positions) X(pango_font_description_free) \
     X(pango_font_description_from_string) X(pango_font_description_set_absolute_size) \
     X(pango_layout_get_baseline) X(pango_layout_get_context) X(pango_layout_get_size) \

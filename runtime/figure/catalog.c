@@ -53,19 +53,22 @@ static void code_labels(Context *context, Value *value, const char *const *texts
     value->levels = levels;
 }
 
-static void read_cells(Context *context, Value *value, const View *view) {
+/* Returns whether they are dates. */
+static bool read_cells(Context *context, Value *value, const View *view) {
     long messages = context->messages.count, size = view_size(view);
     value->estimate = view_numbers(context, view, NOWHERE);
+    bool noted = context->messages.count > messages;
     context->messages.count = messages;
     value->estimate.rank = view->rank;
     for (int axis = 0; axis < view->rank; axis++)
         value->estimate.shape[axis] = view->axes[axis].size;
     if (value->estimate.data)
-        return;
+        return noted;
     const char **texts = NEW(context, const char *, size);
     for (long i = 0; i < size; i++)
         texts[i] = store_text(view->store, view_cell(view, i));
     code_labels(context, value, texts);
+    return false;
 }
 
 /* A simulation has a dimension's labels under its name. */
@@ -88,9 +91,11 @@ static Plottable *read_item(const Catalog *catalog, const char *name, View view)
     Context *context = catalog->context;
     for (int rank = 1; rank < view.rank && !view_squeeze(&view, rank);)
         rank++;
+    if (view.store->header && view.rank == 1 && view.axes[0].axis == 0)
+        name = view.store->header[view.fixed[1]];
     Value value = {.name = name};
     const json_t *entry = json_object_get(catalog->described, name);
-    read_cells(context, &value, &view);
+    bool dates = read_cells(context, &value, &view);
     for (int axis = 0; axis < view.rank; axis++) {
         long size = view.axes[axis].size;
         bool whole = !view.axes[axis].positions;
@@ -108,6 +113,7 @@ static Plottable *read_item(const Catalog *catalog, const char *name, View view)
         value.dims[axis] = columns;
     }
     Plottable *item = create(catalog, value);
+    item->title = dates ? context_format(context, "%s (days since 1970)", name) : name;
     item->covariate = strcmp(document_string(entry, "kind"), value_kind_names[VALUE_STATE]) == 0;
     item->measured = !entry || item->covariate ||
                      strcmp(document_string(entry, "kind"), value_kind_names[VALUE_PREDICTION]) == 0;

@@ -47,7 +47,7 @@ typedef struct {
 } Ruler;
 
 typedef struct {
-    const char *title;
+    const char *title, *side; /* above it, and to its right; or NULL */
     Ruler x, y;
     LIST(Mark) marks;
 } Panel;

@@ -68,7 +68,7 @@ static double column_at(const Plot *plot, Cursor cursor, long column) {
 static void add_path(Sketch *sketch, const Plot *plot, long panel, Spots *spots) {
     if (spots->count > 1)
         sketch_mark(sketch, plot, panel,
-                    (Mark){.kind = MARK_LINE, .spots = *spots, .size = 0.7, .opacity = 0.8});
+                    (Mark){.kind = MARK_LINE, .spots = *spots, .size = 0.9, .opacity = 0.9});
     *spots = (Spots){0};
 }
 
@@ -107,34 +107,57 @@ static void add_spots(Sketch *sketch, const Plot *plot, Pair pair, long part) {
     }
 }
 
-static Range column_range(const Plot *plot, long column) {
+typedef struct {
+    Range range;
+    long count;
+} Bins;
+
+/* Whole numbers get bins of a whole width, or the picture would be striped. */
+static Bins column_bins(const Plot *plot, long column) {
+    double wanted = fmin(
+        fmax(round(sqrt((double)layer_cells(&plot->layer, ~AXIS(plot->across)))), FEWEST_BINS), MOST_BINS);
     Range range = EMPTY_RANGE;
-    for (Cursor cursor = {0}; layer_next(&plot->layer, ~AXIS(plot->across), &cursor);)
-        range_include(&range, column_at(plot, cursor, column));
-    double margin = range.high > range.low ? (range.high - range.low) / 50 : 1;
-    return (Range){range.low - margin, range.high + margin};
+    bool whole = true;
+    for (Cursor cursor = {0}; layer_next(&plot->layer, ~AXIS(plot->across), &cursor);) {
+        double number = column_at(plot, cursor, column);
+        range_include(&range, number);
+        whole &= !(number > floor(number));
+    }
+    double span = range.high - range.low;
+    if (!(span > 0 && isfinite(span)))
+        return (Bins){{range.low - 1, range.high + 1}, 1};
+    double width = whole ? ceil(span / wanted) : span / wanted, count = floor(span / width) + 2;
+    double low = range.low - (whole ? 0.5 : width / 2);
+    return (Bins){{low, low + width * count}, (long)count};
+}
+
+/* -1 outside the bins. */
+static long bin_of(Bins bins, double number) {
+    double place = (number - bins.range.low) / (bins.range.high - bins.range.low);
+    return place >= 0 && place < 1 ? (long)(place * (double)bins.count) : -1;
 }
 
 static void add_density(Sketch *sketch, const Plot *plot, Pair pair, long part) {
-    const Layer *layer = &plot->layer;
-    double samples = (double)layer_cells(layer, ~AXIS(plot->across));
-    long bins = MIN(MAX((long)sqrt(samples), FEWEST_BINS), MOST_BINS);
-    Range x = column_range(plot, pair.x), y = column_range(plot, pair.y);
-    double *counts = NEW(sketch->context, double, sketch->panel_count / sketch->parts * bins * bins);
-    for (Cursor cursor = {0}; layer_next(layer, ~AXIS(plot->across), &cursor);) {
+    Bins x = column_bins(plot, pair.x), y = column_bins(plot, pair.y);
+    long size = x.count * y.count;
+    double *counts = NEW(sketch->context, double, sketch->panel_count / sketch->parts * size);
+    for (Cursor cursor = {0}; layer_next(&plot->layer, ~AXIS(plot->across), &cursor);) {
         long panel = sketch_panel(sketch, plot, &cursor);
-        double across = (column_at(plot, cursor, pair.x) - x.low) / (x.high - x.low);
-        double up = (column_at(plot, cursor, pair.y) - y.low) / (y.high - y.low);
-        if (panel >= 0 && across >= 0 && across < 1 && up >= 0 && up < 1)
-            counts[(panel / sketch->parts * bins + (long)(up * (double)bins)) * bins +
-                   (long)(across * (double)bins)]++;
+        long column = bin_of(x, column_at(plot, cursor, pair.x)),
+             row = bin_of(y, column_at(plot, cursor, pair.y));
+        if (panel >= 0 && column >= 0 && row >= 0)
+            counts[panel / sketch->parts * size + row * x.count + column]++;
     }
-    for (long panel = 0; panel < sketch->panel_count; panel += sketch->parts, counts += bins * bins) {
-        for (long i = 0; i < bins * bins; i++)
+    for (long panel = 0; panel < sketch->panel_count; panel += sketch->parts, counts += size) {
+        for (long i = 0; i < size; i++)
             counts[i] = counts[i] > 0 ? log10(counts[i]) : NAN;
-        sketch_mark(
-            sketch, plot, panel + part,
-            (Mark){.kind = MARK_IMAGE, .cells = counts, .rows = bins, .columns = bins, .x = x, .y = y});
+        sketch_mark(sketch, plot, panel + part,
+                    (Mark){.kind = MARK_IMAGE,
+                           .cells = counts,
+                           .rows = y.count,
+                           .columns = x.count,
+                           .x = x.range,
+                           .y = y.range});
     }
     sketch->chart->ramp = RAMP_DENSITY;
     sketch->chart->shades.title = "log₁₀ count";
@@ -154,7 +177,7 @@ void columns_draw(Sketch *sketch, Plot *plot) {
                      "`%s` has other columns than the variable under it", plot->layer.item->value.name);
     if (plot->kind != PLOT_DENSITY)
         layer_thin(&plot->layer, plot_free_axes(plot) & ~AXIS(plot->across),
-                   MIN(MOST_DOTS, MOST_VERTICES / pairs.count) * plot->layer.axes[plot->across].size);
+                   MIN(MOST_DOTS, 5L * MOST_DOTS / pairs.count) * plot->layer.axes[plot->across].size);
     for (long part = 0; part < pairs.count; part++)
         (plot->kind == PLOT_DENSITY ? add_density : add_spots)(sketch, plot, pairs.items[part], part);
 }

@@ -1,5 +1,7 @@
 #include "runtime/figure/derive.h"
 
+#include "runtime/figure/layer.h"
+
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
@@ -13,11 +15,9 @@ typedef struct {
     double *cells;
 } Samples;
 
-static int longest_axis(const Array *array) {
-    int longest = 0;
-    for (int axis = 1; axis < array->rank; axis++)
-        longest = array->shape[axis] > array->shape[longest] ? axis : longest;
-    return longest;
+static int longest_axis(const Plottable *item) {
+    Layer layer = layer_create(item);
+    return layer_longest(&layer, ALL_AXES);
 }
 
 static void require(const Plottable *item, bool condition, const char *fault) {
@@ -87,7 +87,7 @@ static void take_log(Plottable *item) {
 
 static void take_rms(Plottable *item) {
     Array *array = &item->value.estimate;
-    int along = longest_axis(array);
+    int along = longest_axis(item);
     Samples samples = samples_along(item, along);
     array->data = NEW(item->catalog->context, double, samples.features);
     for (long j = 0; j < samples.features; j++)
@@ -139,7 +139,7 @@ const Plottable *derive_named(const Catalog *catalog, const char *name) {
 
 const Plottable *derive_components(const Plottable *item, long count) {
     Context *context = item->catalog->context;
-    int along = longest_axis(&item->value.estimate);
+    int along = longest_axis(item);
     Samples samples = samples_along(item, along);
     int features = (int)samples.features;
     double *vectors = covariance_of(item, samples), *variances = NEW(context, double, features), total = 0;
@@ -165,5 +165,38 @@ const Plottable *derive_components(const Plottable *item, long count) {
     result->value = (Value){.name = item->value.name,
                             .dims = {item->value.dims[along], components},
                             .estimate = {2, {samples.samples, count}, scores}};
+    return result;
+}
+
+static double nearest_sample(const double *samples, const Array *times, double time) {
+    long low = 0, high = times->shape[0] - 1;
+    if (!(time >= times->data[low] && time <= times->data[high]))
+        return NAN;
+    while (high - low > 1) {
+        long middle = (low + high) / 2;
+        *(times->data[middle] <= time ? &low : &high) = middle;
+    }
+    return samples[time - times->data[low] <= times->data[high] - time ? low : high];
+}
+
+const Plottable *derive_resampled(const Plottable *series, const Plottable *times, const Plottable *onto) {
+    Context *context = series->catalog->context;
+    const Array *clock = &times->value.estimate, *samples = &series->value.estimate;
+    require(series,
+            clock->rank == 1 && samples->rank == 1 && clock->shape[0] == samples->shape[0] && clock->shape[0],
+            "must be a vector as long as its --times");
+    for (long i = 1; i < clock->shape[0]; i++)
+        require(times, clock->data[i] >= clock->data[i - 1], "must be times in order, with none missing");
+    Layer layer = layer_create(onto);
+    int along = layer_longest(&layer, ALL_AXES);
+    Field own = layer_companion(&layer, along);
+    require(onto, own.title, "has no times of its own to match --times to");
+    long count = layer.axes[along].size;
+    Plottable *result = COPY(context, Plottable, series, 1);
+    result->value.dims[0] = layer.item->value.dims[along];
+    result->value.estimate = (Array){1, {count}, NEW(context, double, count)};
+    for (Cursor cursor = {0}; layer_next(&layer, AXIS(along), &cursor);)
+        result->value.estimate.data[cursor.index[along]] =
+            nearest_sample(samples->data, clock, field_at(&layer, &own, &cursor));
     return result;
 }

@@ -125,49 +125,56 @@ static bool holds_sparse_counts(const Layer *layer) {
 
 static PlotKind kind_of_vector(const Plot *plot, bool against) {
     const Layer *layer = &plot->layer;
-    if (!plot->x.title || (layer->value.levels && !against))
-        return !layer->value.levels && layer->axes[plot->along].size <= MOST_BARS ? PLOT_BARS
-                                                                                  : PLOT_HISTOGRAM;
+    bool few = layer->axes[plot->along].size <= MOST_BARS, one_of_many = layer->rank > 1;
+    if (layer->value.levels)
+        return against ? PLOT_POINTS : PLOT_HISTOGRAM;
+    if (!plot->x.title)
+        return few ? PLOT_BARS : one_of_many ? PLOT_POINTS : PLOT_HISTOGRAM;
     if (plot->x.levels)
-        return plot->x.numbers                              ? PLOT_POINTS
-               : layer->axes[plot->along].size <= MOST_BARS ? PLOT_BARS
-                                                            : PLOT_LINE;
+        return plot->x.numbers ? PLOT_POINTS : few && !one_of_many ? PLOT_BARS : PLOT_LINE;
     bool ordered = field_rises(layer, &plot->x, plot->along);
-    return layer->item->measured || layer->value.levels || (against && !ordered) ? PLOT_POINTS : PLOT_LINE;
+    if (layer->item->measured)
+        return one_of_many && ordered ? PLOT_LINE : PLOT_POINTS;
+    return against && !ordered ? PLOT_POINTS : PLOT_LINE;
 }
 
-static PlotKind default_kind(const FigureRequest *request, const Plot *plot, bool against) {
+/* Whether the word is the name of one of the layer's dimensions, and not an axis's number. */
+static bool names_dim(const Layer *layer, const char *word) {
+    int axis = layer_find_axis(layer, word);
+    const char *name = axis < 0 ? NULL : layer->item->value.dims[axis]->name;
+    return name && strcmp(name, word) == 0;
+}
+
+static PlotKind kind_of_array(const Plot *plot) {
     const Layer *layer = &plot->layer;
     const Dim *const *dims = layer->item->value.dims;
     unsigned spare = spare_axes(plot);
     long length = layer->axes[plot->along].size, others = layer_cells(layer, spare);
-    bool dealt = plot_free_axes(plot) != AXIS(layer->rank) - 1, matrix = __builtin_popcount(spare) == 1;
-    if (!spare || layer->value.levels)
-        return dealt && !layer->value.levels && (plot->x.title || length > MOST_BARS) &&
-                       (layer->item->measured || !plot->x.title)
-                   ? (plot->x.title ? PLOT_LINE : PLOT_POINTS)
-                   : kind_of_vector(plot, against);
-    if (against)
-        return request->y ? PLOT_IMAGE : PLOT_LINE;
-    if (request->components || request->y)
-        return request->y && layer_find_axis(layer, request->y) >= 0 &&
-                       dims[layer_find_axis(layer, request->y)]->name && !request->components
-                   ? PLOT_IMAGE
-                   : PLOT_SCATTER;
-    if (layer->rank >= 2 && dims[layer->rank - 1] == dims[layer->rank - 2])
+    bool matrix = __builtin_popcount(spare) == 1;
+    const Dim *last = dims[layer->rank - 1], *before = dims[layer->rank - 2];
+    if (dims_match(last, before))
         return PLOT_IMAGE;
     if (matrix && others > FEW_COLUMNS && holds_sparse_counts(layer))
         return PLOT_RASTER;
     if (plot->x.title)
-        return matrix && others > FEW_PANELS && plot->along == layer->rank - 1 &&
-                       !layer->item->catalog->file && !dims[0]->labels
-                   ? PLOT_IMAGE
-                   : PLOT_LINE;
+        return matrix && others > FEW_PANELS && !dims[layer_longest(layer, spare)]->labels ? PLOT_IMAGE
+                                                                                           : PLOT_LINE;
     if (!matrix)
         return length * others <= 4L * MOST_BARS ? PLOT_BARS : PLOT_LINE;
     if (length * others <= MOST_BARS + MOST_BARS / 2 && others <= FEW_COLOURS)
         return PLOT_BARS;
     return others <= FEW_COLUMNS && length > MOST_BARS ? PLOT_SCATTER : PLOT_IMAGE;
+}
+
+static PlotKind default_kind(const FigureRequest *request, const Plot *plot, bool against) {
+    const Layer *layer = &plot->layer;
+    if (!spare_axes(plot) || layer->value.levels)
+        return kind_of_vector(plot, against);
+    if (against)
+        return request->y ? PLOT_IMAGE : PLOT_LINE;
+    if (request->y)
+        return names_dim(layer, request->y) ? PLOT_IMAGE : PLOT_SCATTER;
+    return request->components ? PLOT_SCATTER : kind_of_array(plot);
 }
 
 /* Whether --x is an axis or a variable, rather than one of a scatter's columns. */
@@ -176,9 +183,7 @@ static bool is_against(const FigureRequest *request, const Layer *layer) {
         return request->x_item != NULL;
     if (request->kind)
         return !draws_columns(kind_named(layer->context, request->kind));
-    int axis = layer_find_axis(layer, request->x);
-    const char *name = axis < 0 ? NULL : layer->item->value.dims[axis]->name;
-    return !request->y || (name && strcmp(name, request->x) == 0);
+    return !request->y || names_dim(layer, request->x) || names_dim(layer, request->y);
 }
 
 static void choose_image_axes(const FigureRequest *request, Plot *plot, bool against) {
@@ -263,12 +268,13 @@ static void create_facets(Sketch *sketch, Plot *plot) {
     if (!plot->colour.levels)
         return;
     Facet *facet = &sketch->colour_facet;
-    *facet = facet_create(layer, &plot->colour, CELLS_TESTED);
+    *facet = facet_create(layer, &plot->colour, plot->colour.levels->size);
     bool keyed = facet->labels.count <= PALETTE_SIZE;
     for (int i = 0; i < 2; i++)
         keyed &= plot->panels[i].levels != plot->colour.levels;
     chart->legend_title = keyed ? facet->title : chart->legend_title;
-    sketch->inks = NEW(sketch->context, unsigned, facet->labels.count);
+    sketch->inks = NEW(sketch->context, unsigned, facet->labels.count + 1);
+    sketch->inks[facet->labels.count] = INK_GREY;
     for (long i = 0; i < facet->labels.count; i++)
         sketch->inks[i] =
             keyed ? chart_legend(chart, facet->labels.items[i], kinds[plot->kind].key, 0) : chart_palette(i);
@@ -352,8 +358,7 @@ void figure_add(Chart *chart, const Plottable *item, const FigureRequest *reques
     Sketch sketch = {.context = chart->context, .chart = chart, .request = request};
     Plot plot = plot_create(request->components ? derive_components(item, request->components) : item);
     for (long i = 0; i < request->take_count; i++)
-        if (!layer_take(&plot.layer, request->takes[i]) && !request->caption)
-            refuse(&plot.layer, "--take", request->takes[i], "there is no such axis or factor");
+        request->taken[i] |= layer_take(&plot.layer, request->takes[i]);
     choose_facets(request, &plot);
     choose_kind(request, &plot);
     deal_spare_axes(request, &plot);

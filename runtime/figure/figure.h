@@ -12,6 +12,7 @@ typedef struct {
     const char *kind, *x, *y, *colour, *panels;
     const Plottable *x_item, *colour_item; /* in place of names, for variables from another file */
     const char *const *takes;
+    bool *taken; /* set for each of the takes that applies to the variable */
     long take_count, components;
     bool mean;
     Plottables overlays;

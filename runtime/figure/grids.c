@@ -22,7 +22,7 @@ void histogram_draw(Sketch *sketch, Plot *plot) {
     if (!plot->overlay)
         sketch_open(sketch, 1);
     Range range = finite_range(layer);
-    long colours = plot->colour.slots ? sketch->colour_facet.labels.count : 1;
+    long colours = plot->colour.slots ? sketch->colour_facet.labels.count + 1 : 1;
     double each = (double)layer_cells(layer, ALL_AXES) / (double)sketch->panel_count,
            span = range.high - range.low;
     long bins = MIN(MAX((long)(2.5 * cbrt(each)), FEWEST_BINS), MOST_BINS);
@@ -37,7 +37,7 @@ void histogram_draw(Sketch *sketch, Plot *plot) {
         long panel = sketch_panel(sketch, plot, &cursor);
         double place = (field_at(layer, &layer->value, &cursor) - range.low) / width;
         if (panel >= 0 && isfinite(place))
-            counts[(panel * colours + field_slot(layer, &plot->colour, &cursor)) * bins +
+            counts[(panel * colours + sketch_colour(sketch, plot, &cursor)) * bins +
                    MIN((long)place, bins - 1)]++;
     }
     for (long bucket = 0; bucket < sketch->panel_count * colours; bucket++) {

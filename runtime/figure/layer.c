@@ -63,7 +63,7 @@ int layer_longest(const Layer *layer, unsigned axes) {
 
 int layer_find_axis(const Layer *layer, const char *name) {
     for (int axis = 0; axis < layer->rank; axis++)
-        if (layer->item->value.dims[axis]->name && strcmp(layer->item->value.dims[axis]->name, name) == 0)
+        if (strcmp(layer_position(layer, axis).title, name) == 0)
             return axis;
     long number;
     return cell_integer(name, &number) && number >= 0 && number < layer->rank ? (int)number : -1;
@@ -125,15 +125,25 @@ Field layer_position(const Layer *layer, int axis) {
     return field;
 }
 
+/* The last axis that the field has not used and that has that dimension or, with `by_size`, its size; or -1.
+ */
+static int matching_axis(const Layer *layer, const Field *field, const Dim *dim, bool by_size) {
+    for (int axis = layer->rank - 1; axis >= 0; axis--) {
+        const Dim *own = layer->item->value.dims[axis];
+        if (!field->stride[axis] && (by_size ? own->size == dim->size : dims_match(own, dim)))
+            return axis;
+    }
+    return -1;
+}
+
 Field layer_align(const Layer *layer, const Plottable *item) {
     const Value *value = &item->value;
     Field field = {.title = item->title, .numbers = value->estimate.data, .levels = value->levels};
     long stride = 1;
     for (int own = value->estimate.rank - 1; own >= 0; stride *= value->estimate.shape[own--]) {
-        int axis = layer->rank - 1;
-        while (axis >= 0 &&
-               (field.stride[axis] || !dims_match(layer->item->value.dims[axis], value->dims[own])))
-            axis--;
+        int axis = matching_axis(layer, &field, value->dims[own], false);
+        if (axis < 0 && item->catalog != layer->item->catalog) /* another model has other names */
+            axis = matching_axis(layer, &field, value->dims[own], true);
         if (axis < 0)
             return (Field){0};
         field.stride[axis] = stride;
@@ -197,8 +207,17 @@ static int companion_merit(const Layer *whole, const Plottable *item, const Fiel
          even = steps.count >= 4 && 5 * steps.even >= 4 * steps.count;
     bool clock = rises && item->measured && item->value.estimate.rank == 1 && steps.count >= 10;
     if (item->covariate && item->value.estimate.rank == 1)
-        return 3 + rises;
+        return rises ? 4 : item->catalog->file && whole->rank > 1 && item->catalog->file->table ? 0 : 3;
     return item->value.sd ? 0 : even ? 2 : clock;
+}
+
+static bool is_part_of(const Plottable *item, const Layer *layer) {
+    const Dim *columns = layer->item->value.dims[layer->rank - 1];
+    bool table = layer->rank == 2 && item->catalog->file && item->catalog->file->table && columns->labels;
+    for (long i = 0; table && i < columns->size; i++)
+        if (strcmp(columns->labels[i], item->value.name) == 0)
+            return true;
+    return strcmp(item->value.name, layer->item->value.name) == 0;
 }
 
 Field layer_companion(const Layer *layer, int axis) {
@@ -209,7 +228,7 @@ Field layer_companion(const Layer *layer, int axis) {
     for (long i = 0; i < catalog->items.count; i++) {
         const Plottable *item = catalog->items.items[i];
         Field field = layer_align(&whole, item);
-        if (!field.stride[axis] || field.levels || strcmp(item->value.name, layer->item->value.name) == 0)
+        if (!field.stride[axis] || field.levels || is_part_of(item, layer))
             continue;
         int merit = companion_merit(&whole, item, &field, axis);
         best = merit > most ? field : best;

@@ -133,6 +133,8 @@ static void draw_panel(const Grid *grid, long index, Box box) {
     draw_axis(grid, box, 'b', &panel->x, labels_x(grid, index));
     draw_axis(grid, box, 'l', &panel->y, labels_y(grid, index));
     draw_title(canvas, panel->title, middle, box.top - LINE / 2.0, box.width + GAP / 2.0, false);
+    draw_title(canvas, panel->side, box.left + box.width + LINE / 2.0 + 2, box.top + box.height / 2,
+               box.height + GAP / 2.0, true);
     if (labels_x(grid, index))
         draw_title(canvas, panel->x.title, middle, box.top + box.height + grid->bottom - 4, box.width + GAP,
                    false);
@@ -234,9 +236,12 @@ static void draw_chart(Canvas *canvas, void *argument) {
     const Chart *chart = grid->chart;
     grid->canvas = canvas;
     measure_labels(grid);
-    double heading = 0, gap_x = GAP, gap_y = GAP, top = EDGE + (chart->title ? LINE + 4 : 0);
+    double heading = 0, inner = 0, side = 0; /* room for titles: above, between rows, and to the right */
+    double gap_x = GAP, gap_y = GAP, top = EDGE + (chart->title ? LINE + 4 : 0);
     for (long i = 0; i < chart->panels.count; i++) {
         heading = chart->panels.items[i]->title ? LINE : heading;
+        inner = chart->panels.items[i]->title && i >= grid->columns ? LINE : inner;
+        side = chart->panels.items[i]->side ? LINE : side;
         gap_x = i % grid->columns && labels_y(grid, i) ? GAP + grid->left : gap_x;
         gap_y = i + grid->columns < chart->panels.count && labels_x(grid, i) ? GAP + grid->bottom : gap_y;
     }
@@ -247,15 +252,16 @@ static void draw_chart(Canvas *canvas, void *argument) {
                 canvas->height - top - heading - EDGE - grid->bottom};
     require_room(grid, area.width - WIDEST_LABEL * (chart->shades.title != NULL), area.height);
     area.width -= draw_colour_bar(grid, area);
-    area.width -= draw_legend(grid, area) + TICK;
+    area.width -= draw_legend(grid, area) + TICK + side;
+    gap_y += inner;
     double pitch_x = (area.width + gap_x) / (double)grid->columns;
-    double pitch_y = (area.height + gap_y + heading) / (double)grid->rows;
-    require_room(grid, pitch_x - gap_x, pitch_y - gap_y - heading);
+    double pitch_y = (area.height + gap_y) / (double)grid->rows;
+    require_room(grid, pitch_x - gap_x, pitch_y - gap_y);
     for (long i = 0; i < chart->panels.count; i++) {
         long row = i / grid->columns;
         draw_panel(grid, i,
                    (Box){area.left + pitch_x * (double)(i % grid->columns), area.top + pitch_y * (double)row,
-                         pitch_x - gap_x, pitch_y - gap_y - heading});
+                         pitch_x - gap_x, pitch_y - gap_y});
     }
 }
 

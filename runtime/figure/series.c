@@ -18,7 +18,7 @@ static int compare_spots(const void *first, const void *second) {
     return a->x != b->x ? (a->x > b->x) - (a->x < b->x) : (a->y > b->y) - (a->y < b->y);
 }
 
-static long colours_of(const Sketch *sketch) { return MAX(sketch->colour_facet.labels.count, 1); }
+static long colours_of(const Sketch *sketch) { return sketch->colour_facet.labels.count + 1; }
 
 /* A line ends with its series, at a gap, and where a clock starts again. Dots are never parted. */
 static Pieces gather(const Sketch *sketch, const Plot *plot) {
@@ -33,8 +33,7 @@ static Pieces gather(const Sketch *sketch, const Plot *plot) {
          first = joined ? pieces.count : 0) {
         Cursor cursor = series;
         for (cursor.started = false; layer_next(layer, AXIS(plot->along), &cursor);) {
-            long panel = sketch_panel(sketch, plot, &cursor),
-                 slot = field_slot(layer, &plot->colour, &cursor);
+            long panel = sketch_panel(sketch, plot, &cursor), slot = sketch_colour(sketch, plot, &cursor);
             if (panel < 0)
                 continue;
             long *latest = &open[panel * colours + slot];
@@ -72,7 +71,7 @@ static void add_line(Sketch *sketch, const Plot *plot, const Piece *piece, long 
             spots.items[i].spread = 0;
     sketch_mark(sketch, plot, piece->panel,
                 (Mark){.kind = MARK_LINE, .spots = spots, .size = width, .opacity = opacity});
-    if (spots.count == 1 || (spots.count <= FEW_POINTS && crowd <= 3 && !uncertain))
+    if (spots.count == 1 || (spots.count <= FEW_POINTS && crowd <= 6 && !uncertain))
         sketch_mark(sketch, plot, piece->panel, sketch_dots(spots, 100));
 }
 
@@ -93,7 +92,8 @@ static void add_separate(Sketch *sketch, const Plot *plot, const Piece *piece, l
     if (plot->kind == PLOT_BARS) {
         /* Bars that share a position stand side by side. */
         bool shared = plot->colour.slots && field_axes(&plot->layer, &plot->colour) != AXIS(plot->along);
-        double count = shared ? (double)colours_of(sketch) : 1, width = 0.8 * smallest_gap(plot) / count;
+        double count = shared ? (double)sketch->colour_facet.labels.count : 1,
+               width = 0.8 * smallest_gap(plot) / count;
         errors.items = COPY(sketch->context, Spot, spots.items, spots.count);
         for (long i = 0; i < spots.count; i++) {
             spots.items[i].x += shared ? width * ((double)piece->slot - (count - 1) / 2) : 0;
@@ -121,7 +121,7 @@ static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
         double x = field_at(layer, &plot->x, &cursor), y = field_at(layer, &layer->value, &cursor);
         if (panel < 0 || !isfinite(x + y))
             continue;
-        long bucket = panel * colours + field_slot(layer, &plot->colour, &cursor);
+        long bucket = panel * colours + sketch_colour(sketch, plot, &cursor);
         sums[bucket] = sums[bucket] ? sums[bucket] : NEW(sketch->context, Spot, length);
         Spot *sum = &sums[bucket][cursor.index[plot->along]];
         sum->x += x;

@@ -46,20 +46,29 @@ Field facet_find(const Facet *facet, const Layer *layer) {
     return field;
 }
 
+long sketch_colour(const Sketch *sketch, const Plot *plot, const Cursor *cursor) {
+    long slot = field_slot(&plot->layer, &plot->colour, cursor);
+    return slot < 0 ? sketch->colour_facet.labels.count : slot;
+}
+
 static long slots_of(const Facet *facet) { return MAX(facet->labels.count, 1); }
 
-static const char *panel_title(const Sketch *sketch, long first, long second) {
-    Text title = {0};
-    if (sketch->request->caption && *sketch->request->caption)
-        text_append(sketch->context, &title, "%s", sketch->request->caption);
-    for (int i = 0; i < 2 && sketch->panel_facets[i].title; i++) {
-        const Facet *facet = &sketch->panel_facets[i];
-        /* Two names would crowd a small panel, and labels speak for themselves. */
-        bool named = !facet->levels->labels || !sketch->panel_facets[1].title;
-        text_append(sketch->context, &title, "%s%s%s%s", title.count ? ", " : "", named ? facet->title : "",
-                    named ? " " : "", facet->labels.items[i ? second : first]);
+static const char *level_title(const Sketch *sketch, const Facet *facet, long slot) {
+    return facet->title ? context_format(sketch->context, "%s %s", facet->title, facet->labels.items[slot])
+                        : NULL;
+}
+
+/* A grid has its columns' titles above it and its rows' to the right. */
+static void name_panel(const Sketch *sketch, Panel *panel, long row, long column, bool last) {
+    const Facet *facets = sketch->panel_facets;
+    const char *caption = sketch->request->caption, *title = level_title(sketch, &facets[0], row);
+    if (facets[1].title) {
+        panel->side = last ? title : NULL;
+        title = row ? NULL : level_title(sketch, &facets[1], column);
     }
-    return title.count ? text_string(&title) : NULL;
+    if (caption && title)
+        title = context_format(sketch->context, "%s, %s", caption, title);
+    panel->title = title || row ? title : caption;
 }
 
 void sketch_open(Sketch *sketch, long parts) {
@@ -73,7 +82,8 @@ void sketch_open(Sketch *sketch, long parts) {
     sketch->panels = NEW(sketch->context, Panel *, sketch->panel_count);
     for (long i = 0; i < sketch->panel_count; i++) {
         sketch->panels[i] = NEW(sketch->context, Panel, 1);
-        sketch->panels[i]->title = panel_title(sketch, i / parts / columns, i / parts % columns);
+        name_panel(sketch, sketch->panels[i], i / parts / columns, i / parts % columns,
+                   (i + 1) % (columns * parts) == 0);
         PUSH(sketch->context, sketch->chart->panels, sketch->panels[i]);
     }
     if (sketch->panel_facets[1].title || (parts > 1 && sketch->panel_facets[0].title))
@@ -83,7 +93,7 @@ void sketch_open(Sketch *sketch, long parts) {
 long sketch_panel(const Sketch *sketch, const Plot *plot, const Cursor *cursor) {
     long row = field_slot(&plot->layer, &plot->panels[0], cursor),
          column = field_slot(&plot->layer, &plot->panels[1], cursor);
-    if (row < 0 || column < 0 || field_slot(&plot->layer, &plot->colour, cursor) < 0)
+    if (row < 0 || column < 0)
         return -1;
     return (row * slots_of(&sketch->panel_facets[1]) + column) * sketch->parts;
 }
@@ -99,7 +109,7 @@ void sketch_mark(Sketch *sketch, const Plot *plot, long panel, Mark mark) {
 Spot sketch_spot(const Sketch *sketch, const Plot *plot, const Cursor *cursor, double x, double y) {
     Spot spot = {.x = x, .y = y, .shade = NAN, .ink = plot->ink};
     if (plot->colour.slots) {
-        spot.ink = sketch->inks[field_slot(&plot->layer, &plot->colour, cursor)];
+        spot.ink = sketch->inks[sketch_colour(sketch, plot, cursor)];
     } else if (plot->colour.title) {
         spot.shade = field_at(&plot->layer, &plot->colour, cursor);
         spot.ink = INK_GREY;

@@ -59,6 +59,8 @@ Field facet_find(const Facet *facet, const Layer *layer);
 void sketch_open(Sketch *sketch, long parts);
 /* The first of the cell's panels, or -1. A plot that lacks a facet belongs to all of that facet's panels. */
 long sketch_panel(const Sketch *sketch, const Plot *plot, const Cursor *cursor);
+/* The slot of the cell's colour. One past the facet's own is grey, for a cell that has no level there. */
+long sketch_colour(const Sketch *sketch, const Plot *plot, const Cursor *cursor);
 /* Adds a mark to that panel, and to those that the plot does not tell from it. */
 void sketch_mark(Sketch *sketch, const Plot *plot, long panel, Mark mark);
 /* A spot with the cell's colour. */

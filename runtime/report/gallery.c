@@ -7,7 +7,14 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_EXHIBITS = 24, MANY_SAMPLES = 40, FEW_COLUMNS = 4, MOST_COLUMNS = 64, CROWD = 5000 };
+enum {
+    MOST_EXHIBITS = 24,
+    MANY_SAMPLES = 40,
+    FEW_COLUMNS = 4,
+    MOST_COLUMNS = 64,
+    FEW_ROWS = 150,
+    CROWD = 5000
+};
 
 typedef struct {
     Exhibit exhibit;
@@ -117,17 +124,21 @@ static void exhibit_item(Exhibits *exhibits, const Plottable *item) {
     int along = layer_longest(&layer, ALL_AXES);
     long length = layer.axes[along].size, others = layer_cells(&layer, ~AXIS(along));
     bool series = layer_companion(&layer, along).title;
-    bool samples = layer.rank == 2 && length > MANY_SAMPLES && others > 1 && others <= MOST_COLUMNS &&
-                   length > others && !item->value.levels && !(series && item->measured);
+    bool tall = layer.rank == 2 && length > MAX(MANY_SAMPLES, others) && others > 1 &&
+                others <= MOST_COLUMNS && !item->value.levels;
+    /* Many rows of few columns are points in a space; on a short clock they are curves too. */
+    bool samples = tall && (series ? !item->measured : length > FEW_ROWS || others <= FEW_COLUMNS);
     FigureRequest request = {0};
     const Plottable *observations = observations_under(&layer);
     if (observations)
         PUSH(context, request.overlays, observations);
     if (item->measured && layer.rank == 1 && series)
         request.colour = labels_along(&layer, 0);
-    if (!samples || series)
+    if (tall && !samples && !series)
+        request.kind = "image";
+    if (!samples || (series && length <= CROWD))
         exhibit(exhibits, item, request);
-    if (samples && !observations && (!series || !item->value.dims[1 - along]->labels))
+    if (samples && !observations && (!series || length > CROWD || !item->value.dims[1 - along]->labels))
         exhibit_samples(exhibits, &layer, along);
     if (item->value.probability.data && !item->value.levels)
         exhibit(exhibits, derive_named(item->catalog, context_format(context, "%s.prob", item->value.name)),

@@ -14,7 +14,8 @@ static const char style[] =
     "body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:66rem;margin:2rem auto;"
     "padding:0 1rem;overflow-wrap:anywhere}\n"
     "h1{margin-bottom:0}h2{margin-top:2.2rem;border-bottom:1px solid #ddd;font-size:1.25rem}\n"
-    "pre{background:#f6f7f9;padding:1rem;overflow-x:auto;font-size:.85rem}\n"
+    "pre{background:#f6f7f9;padding:1rem;overflow:auto;font-size:.85rem;white-space:pre-wrap}\n"
+    "@media screen{.summary{max-height:28rem}}\n"
     "table{border-collapse:collapse}th,td{text-align:left;vertical-align:top;padding:.2rem 1.2rem .2rem 0}\n"
     "th{font-weight:600;white-space:nowrap}\n"
     ".figures{display:flex;flex-wrap:wrap;gap:1.5rem 2rem;align-items:flex-end}\n"
@@ -151,7 +152,7 @@ void page_write(const Catalog *catalog, const FitRecord *record, const Source *m
     Text summary = {0};
     summary_write(page.context, record, &summary);
     markup(&page, "<h2>Plan and parameters</h2>\n");
-    element(&page, "pre", "", text_string(&summary));
+    element(&page, "pre", " class=\"summary\"", text_string(&summary));
     write_figures(&page, catalog);
     markup(&page, "<h2>Model</h2>\n");
     element(&page, "pre", "", context_format(page.context, "%.*s", (int)model->length, model->text));

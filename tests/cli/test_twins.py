@@ -53,7 +53,7 @@ def with_lines_reversed(text: str) -> str:
 
 def with_axes_swapped(text: str) -> str:
     """Each two-axis function is declared and called the other way round, and a sum is turned about."""
-    text = text.replace("f[n in Gene, Replicate]", "f[Replicate, n in Gene]")
+    text = text.replace("f[n in Gene, Replicate]", "f[Replicate, n in Gene]").replace("f[n, r]", "f[r, n]")
     text = text.replace("f[n, replicate[i]]", "f[replicate[i], n]").replace("f[gene[i], replicate[i]]", "f[replicate[i], gene[i]]")
     return text.replace("own[Subject[i], 0] + own[Subject[i], 1] * Days[i]", "Days[i] * own[Subject[i], 1] + own[Subject[i], 0]")
 
