@@ -48,8 +48,8 @@ static void code_labels(Context *context, Value *value, const char *const *texts
         value->estimate.data[i] = (double)table_add(context, &table, texts[i], strlen(texts[i]));
     Dim *levels = new_dim(context, value->name, table.entries.count);
     levels->labels = NEW(context, const char *, levels->size);
-    for (long i = 0; i < levels->size; i++)
-        levels->labels[i] = table.entries.items[i].bytes;
+    for (long i = 0; i < size; i++)
+        levels->labels[(long)value->estimate.data[i]] = texts[i];
     value->levels = levels;
 }
 
@@ -75,7 +75,7 @@ static bool read_cells(Context *context, Value *value, const View *view) {
 static const Dim *simulated_dim(const Catalog *catalog, const char *name, long size) {
     Dim *dim = new_dim(catalog->context, name, size);
     long count = 0;
-    const char **labels = name ? npz_read_strings(catalog->simulation, name, &count) : NULL;
+    const char **labels = name ? npz_read_strings(catalog->archive, name, &count) : NULL;
     dim->labels = count == size ? labels : NULL;
     return dim;
 }
@@ -130,7 +130,8 @@ static void list_item(void *argument) {
     Catalog *catalog = listing->catalog;
     DataFile *file = catalog->file;
     const Store *outline = file->outline ? file->outline(file, listing->index) : NULL;
-    if (outline && store_size(outline) > MOST_LISTED_CELLS)
+    if ((outline && store_size(outline) > MOST_LISTED_CELLS) ||
+        (catalog->archive && npz_bytes(catalog->archive, listing->index) > MOST_LISTED_CELLS * sizeof(float)))
         return;
     Plottable *item = read_item(catalog, file->names.items[listing->index],
                                 data_file_view(catalog->context, file, listing->index));
@@ -183,8 +184,8 @@ Catalog *catalog_of_file(Context *context, const char *path) {
         return catalog;
     catalog->file = data_files_open(context, catalog->files, path);
     if (fnmatch("*.npz", path, 0) == 0) {
-        catalog->simulation = npz_open(context, path);
-        catalog->described = document_own(context, json_loads(npz_comment(catalog->simulation), 0, NULL));
+        catalog->archive = npz_open(context, path);
+        catalog->described = document_own(context, json_loads(npz_comment(catalog->archive), 0, NULL));
     }
     long messages = context->messages.count;
     for (long i = 0; i < MIN(catalog->file->names.count, MOST_LISTED); i++)
@@ -237,14 +238,12 @@ Catalog *catalog_of_fit(Context *context, const char *directory, const FitRecord
 const Plottable *catalog_find(const Catalog *catalog, const char *name) {
     Context *context = catalog->context;
     DataFile *file = catalog->file;
-    if (file && data_file_find(context, file, name) >= 0) {
-        long index = data_file_find(context, file, name);
-        return read_item(catalog, file->names.items[index], data_file_view(context, file, index));
-    }
+    long index = file ? data_file_find(context, file, name) : -1;
+    name = index < 0 ? name : file->names.items[index];
     for (long i = 0; i < catalog->items.count; i++)
         if (strcmp(catalog->items.items[i]->value.name, name) == 0)
             return catalog->items.items[i];
-    return NULL;
+    return index < 0 ? NULL : read_item(catalog, name, data_file_view(context, file, index));
 }
 
 const Plottable *catalog_require(const Catalog *catalog, const char *name) {

@@ -22,8 +22,8 @@ typedef struct Catalog {
     LIST(const Plottable *) items; /* of a file, only its small arrays */
     const Plottable *trace;        /* or NULL */
     DataFiles *files;
-    DataFile *file; /* or NULL */
-    NpzReader *simulation;
+    DataFile *file;          /* or NULL */
+    NpzReader *archive;      /* if the file is an .npz */
     const json_t *described; /* the axes and kind of each of a simulation's arrays */
 } Catalog;
 

@@ -137,8 +137,13 @@ static long bin_of(Bins bins, double number) {
     return place >= 0 && place < 1 ? (long)(place * (double)bins.count) : -1;
 }
 
-static void add_density(Sketch *sketch, const Plot *plot, Pair pair, long part) {
-    Bins x = column_bins(plot, pair.x), y = column_bins(plot, pair.y);
+/* `bins` keeps each column's from one pair to the next. */
+static void add_density(Sketch *sketch, const Plot *plot, Pair pair, long part, Bins *bins) {
+    for (int i = 0; i < 2; i++) {
+        long column = i ? pair.y : pair.x;
+        bins[column] = bins[column].count ? bins[column] : column_bins(plot, column);
+    }
+    Bins x = bins[pair.x], y = bins[pair.y];
     long size = x.count * y.count;
     double *counts = NEW(sketch->context, double, sketch->panel_count / sketch->parts * size);
     for (Cursor cursor = {0}; layer_next(&plot->layer, ~AXIS(plot->across), &cursor);) {
@@ -178,6 +183,10 @@ void columns_draw(Sketch *sketch, Plot *plot) {
     if (plot->kind != PLOT_DENSITY)
         layer_thin(&plot->layer, plot_free_axes(plot) & ~AXIS(plot->across),
                    MIN(MOST_DOTS, 5L * MOST_DOTS / pairs.count) * plot->layer.axes[plot->across].size);
+    Bins *bins = NEW(sketch->context, Bins, plot->layer.axes[plot->across].size);
     for (long part = 0; part < pairs.count; part++)
-        (plot->kind == PLOT_DENSITY ? add_density : add_spots)(sketch, plot, pairs.items[part], part);
+        if (plot->kind == PLOT_DENSITY)
+            add_density(sketch, plot, pairs.items[part], part, bins);
+        else
+            add_spots(sketch, plot, pairs.items[part], part);
 }

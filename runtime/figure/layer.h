@@ -27,7 +27,8 @@ typedef struct {
     bool started;
 } Cursor;
 
-#define AXIS(axis) (1U << (axis))
+/* Sets of axes. That of axis -1 is empty. */
+#define AXIS(axis) (1U << ((axis) + 1) >> 1)
 #define ALL_AXES (~0U)
 
 Layer layer_create(const Plottable *item);

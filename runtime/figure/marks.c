@@ -136,7 +136,7 @@ static void paint_pixels(const Painter *painter) {
         drawing.cairo_create(surface), painter->chart, painter->panel, {0, 0, box.width, box.height}};
     canvas_ink(inner.cairo, 0xffffff, 1);
     drawing.cairo_paint(inner.cairo);
-    uint32_t *pixels = (uint32_t *)(void *)drawing.cairo_image_surface_get_data(surface);
+    void *pixels = drawing.cairo_image_surface_get_data(surface);
     for (long i = 0; pixels && i < painter->panel->marks.count; i++)
         if (painter->panel->marks.items[i].kind == MARK_IMAGE)
             paint_image(painter, &painter->panel->marks.items[i], pixels, width, height);

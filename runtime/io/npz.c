@@ -126,6 +126,14 @@ const char *npz_comment(const NpzReader *reader) {
     return comment ? comment : "";
 }
 
+double npz_bytes(const NpzReader *reader, long index) {
+    const Archive *archive = reader->file->state;
+    zip_stat_t status;
+    return zip_stat_index(archive->zip, (zip_uint64_t)archive->members.items[index], 0, &status)
+               ? 0
+               : (double)status.size;
+}
+
 long npz_count(const NpzReader *reader) { return reader->file->names.count; }
 
 const char *npz_name(const NpzReader *reader, long index) { return reader->file->names.items[index]; }

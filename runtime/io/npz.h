@@ -30,6 +30,8 @@ const char *npz_comment(const NpzReader *reader);
 long npz_count(const NpzReader *reader);
 /* Without ".npy", in the order of the archive. */
 const char *npz_name(const NpzReader *reader, long index);
+/* Of an array once it is unpacked. */
+double npz_bytes(const NpzReader *reader, long index);
 /* An array of any numeric type. `data` is NULL if none has exactly that name. */
 Array npz_read_numbers(NpzReader *reader, const char *name);
 /* An array of strings, flattened, as UTF-8; NULL if none has exactly that name. */

@@ -5,6 +5,6 @@
 #include "runtime/figure/catalog.h"
 #include "runtime/support/text.h"
 
-void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, Text *page);
+void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, Text *text);
 
 #endif

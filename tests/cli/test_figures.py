@@ -39,7 +39,10 @@ class Figure:
         found = []
         for element in self.root.findall(".//{*}path"):
             colour = re.search(r"rgb\(([^)]*)\)", str(element.attrib))
-            if colour and tuple(round(2.55 * float(part.strip(" %"))) for part in colour[1].split(",")) == ink:
+            if (
+                colour
+                and tuple(round(2.55 * float(part.strip(" %"))) for part in colour[1].split(",")) == ink
+            ):
                 page = np.array(re.findall(r"-?[\d.]+", element.attrib["d"]), float).reshape(-1, 2)
                 found.append(np.transpose([np.polyval(self.scale(axis), page[:, axis]) for axis in (0, 1)]))
         return found
@@ -88,7 +91,9 @@ def test_endings_and_counts() -> None:
     rng = np.random.default_rng(2)
     samples, counts = rng.normal(size=(200, 3)) * [2, 30, 5], rng.integers(0, 5, 300)
     path = write_arrays(Y=samples, counts=counts)
-    np.testing.assert_allclose(plot(path, "Y.rms.log").heights(), np.log10((samples**2).mean(0)) / 2, atol=2e-3)
+    np.testing.assert_allclose(
+        plot(path, "Y.rms.log").heights(), np.log10((samples**2).mean(0)) / 2, atol=2e-3
+    )
     row = plot(path, "Y.cov", "--take", "0=1", "--kind", "points").centres()[:, 1]
     np.testing.assert_allclose(row, np.cov(samples.T)[1], atol=0.5)
     np.testing.assert_allclose(plot(path, "counts").heights(), np.bincount(counts), atol=0.1)
@@ -97,7 +102,9 @@ def test_endings_and_counts() -> None:
 def test_data_go_to_the_panel_of_their_label() -> None:
     fitted = fit("hierarchical_gp", GENE)
     new = write_table(time=[3, 9, 20], replicate=["D", "A", "D"], expression=[0.5, -3, 0.25])
-    figure = plot(fitted.path, "curve", "--take", "Replicate=D", "--panels", "Replicate", "--with", f"{new}:expression")
+    figure = plot(
+        fitted.path, "curve", "--take", "Replicate=D", "--panels", "Replicate", "--with", f"{new}:expression"
+    )
     np.testing.assert_allclose(figure.centres((0x22, 0x22, 0x22))[1:], [[3, 0.5], [20, 0.25]], atol=0.01)
     assert {f"Replicate {label}" for label in "ABCDE"} <= set(plot(fitted.path, "curve").texts)
 
@@ -116,7 +123,9 @@ def test_a_colour_with_its_own_times_is_grey_outside_them() -> None:
 
 def test_the_json_of_select() -> None:
     data = write_arrays(x=np.random.default_rng(4).normal(size=(60, 2)))
-    answer = run_json("select", MODELS / "gaussian_mixture.tacit", data, "--over", "K=1..3", "--holdout", "Point=40:60")
+    answer = run_json(
+        "select", MODELS / "gaussian_mixture.tacit", data, "--over", "K=1..3", "--holdout", "Point=40:60"
+    )
     Path("select.json").write_text(json.dumps(answer))
     expected = [[row["set"]["K"], row["test"]] for row in answer["rows"]]
     np.testing.assert_allclose(plot("select.json", "test").centres()[1:], expected, atol=0.02)
@@ -130,7 +139,9 @@ def test_the_model_of_means_fits_the_means() -> None:
     assert fit("gp_on_means", GENE).objective == pytest.approx(pooled.objective, abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["line", "points", "scatter", "path", "density", "histogram", "image", "raster"])
+@pytest.mark.parametrize(
+    "kind", ["line", "points", "scatter", "path", "density", "histogram", "image", "raster"]
+)
 def test_large_and_awkward_numbers_make_a_small_file(kind: str) -> None:
     walk = np.random.default_rng(5).normal(size=(100_000, 2)).cumsum(0)
     walk[::1000], walk[5], walk[:, 1] = np.nan, np.inf, walk[:, 1] * 1e12
