@@ -119,7 +119,10 @@ void chart_measure(Chart *chart) {
         widen(&panels[i]->y.range);
         if (has_mark(panels[i], MARK_IMAGE))
             continue;
-        pad(&panels[i]->x.range, false);
+        Range *x = &panels[i]->x.range, tight = *x;
+        pad(x, false);
+        if (panels[i]->x.levels && has_mark(panels[i], MARK_BARS)) /* short of another level's tick */
+            *x = (Range){tight.low - 0.3, tight.high + 0.3};
         pad(&panels[i]->y.range, has_mark(panels[i], MARK_BARS));
     }
     Range *shades = &chart->shades.range;

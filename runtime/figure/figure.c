@@ -135,7 +135,7 @@ static PlotKind kind_of_vector(const Plot *plot, bool against) {
     bool ordered = field_rises(layer, &plot->x, plot->along);
     if (layer->item->measured)
         return one_of_many && ordered ? PLOT_LINE : PLOT_POINTS;
-    return against && !ordered ? PLOT_POINTS : PLOT_LINE;
+    return ordered ? PLOT_LINE : PLOT_POINTS;
 }
 
 /* Whether the word is the name of one of the layer's dimensions, and not an axis's number. */

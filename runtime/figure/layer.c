@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_LEVELS = 10000, STEPS_TESTED = 5000 };
+enum { MOST_LEVELS = 10000, STEPS_TESTED = 5000, SHORT_VECTOR = 40 };
 
 Layer layer_create(const Plottable *item) {
     const Value *value = &item->value;
@@ -200,15 +200,21 @@ bool field_rises(const Layer *layer, const Field *field, int axis) {
     return steps.count && 5 * steps.upward >= 4 * steps.count;
 }
 
-/* An input of the model will do whatever its order. Anything else must be a grid, or data that rise. */
+/* An input out of order suits data, a long vector, or the rows of an array other than a table. Anything else
+ * must be a grid, or data that rise. */
 static int companion_merit(const Layer *whole, const Plottable *item, const Field *field, int axis) {
     Steps steps = steps_of(whole, field, axis);
-    bool rises = field_rises(whole, field, axis),
-         even = steps.count >= 4 && 5 * steps.even >= 4 * steps.count;
-    bool clock = rises && item->measured && item->value.estimate.rank == 1 && steps.count >= 10;
-    if (item->covariate && item->value.estimate.rank == 1)
-        return rises ? 4 : item->catalog->file && whole->rank > 1 && item->catalog->file->table ? 0 : 3;
-    return item->value.sd ? 0 : even ? 2 : clock;
+    bool rises = field_rises(whole, field, axis), vector = item->value.estimate.rank == 1;
+    bool suits = whole->rank == 1
+                     ? whole->item->measured || steps.count >= SHORT_VECTOR
+                     : !(item->catalog->file && item->catalog->file->table) && axis == whole->rank - 1;
+    if (item->covariate && vector)
+        return rises ? 4 : 3 * suits;
+    if (item->value.sd)
+        return 0;
+    if (steps.count >= 4 && 5 * steps.even >= 4 * steps.count)
+        return 2;
+    return rises && item->measured && vector && steps.count >= 10;
 }
 
 static bool is_part_of(const Plottable *item, const Layer *layer) {

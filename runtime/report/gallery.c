@@ -152,11 +152,11 @@ static bool is_worth_drawing(const Catalog *catalog, const Plottable *item) {
         value->kind == VALUE_STATE || (item->measured && value->estimate.rank > 2) ||
         strchr(value->name, '.'))
         return false;
-    for (long i = 0; value->estimate.rank == 1 && i < catalog->items.count; i++) {
+    for (long i = 0; i < catalog->items.count; i++) {
         if (!array_size(&catalog->items.items[i]->value.estimate))
             continue;
         Layer layer = layer_create(catalog->items.items[i]);
-        if (dims_match(layer.item->value.dims[layer.rank - 1], value->dims[0]) &&
+        if (dims_match(layer.item->value.dims[layer.rank - 1], value->dims[value->estimate.rank - 1]) &&
             last_companion(&layer).numbers == value->estimate.data)
             return false;
     }

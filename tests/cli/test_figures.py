@@ -210,3 +210,8 @@ def test_the_report_stands_alone_and_labels_stay_text() -> None:
     assert fitted.info["files"][0]["sha256"] in "".join(page.words)
     assert "--force" in error_of("report", fitted.path, "-o", "report.html", status=2)
     assert run("plot", fitted.path, "curve", "--title", AWKWARD[1], "-o", "labels.pdf").stderr == ""
+
+
+def test_a_short_latent_is_bars_and_not_a_curve_through_an_unordered_input() -> None:
+    fitted = fit("eight_schools", write_table(y=[28, 8, 3, 7, 12], sigma=[15, 10, 16, 11, 9]))
+    np.testing.assert_allclose(plot(fitted.path, "theta").heights(), fitted["theta"], atol=0.02)
