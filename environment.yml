@@ -27,3 +27,4 @@ dependencies:
   - plplot
   - pango
   - expat
+  - cmocka
