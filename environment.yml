@@ -26,5 +26,6 @@ dependencies:
   - hdf5
   - plplot
   - pango
+  - glib
   - expat
   - cmocka
