@@ -18,7 +18,8 @@ AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config-20 llvm-config-21 llvm-
 AS_IF([test -z "$LLVM_CONFIG"], [AC_MSG_ERROR([LLVM was not found; install llvm-19-dev or set LLVM_CONFIG])])
 AS_VERSION_COMPARE([`$LLVM_CONFIG --version`], [15], [AC_MSG_ERROR([LLVM 15 or later is needed])])
 AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
-AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --ldflags` `$LLVM_CONFIG --libs`"])
+dnl By path: with LLVM's folder on the search path, its libgomp.so would replace the compiler's OpenMP.
+AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --libfiles`"])
 
 PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip jansson nettle libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
