@@ -42,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
         "--gpfa-numpy",
         type=Path,
         metavar="MODULE",
-        help="a Python file whose fit(Y) fits Bayesian GPFA to neurons by bins, and returns a dict with its elbo",
+        help="a Python file whose fit(Y) fits Bayesian GPFA to neurons by bins, giving a dict with elbo",
     )
     options = parser.parse_args()
     if unknown := set(options.jobs) - set(known):

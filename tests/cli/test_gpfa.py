@@ -34,7 +34,9 @@ observe Y[n, t] ~ disguised(gain[n] * path[t], 1.5)
 
 def kernel_matrix(name: str, lag: Array) -> Array:
     r = np.abs(lag) / 6
-    return np.asarray(2 * (np.exp(-0.5 * r**2) if name == "rbf" else (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r)))
+    return np.asarray(
+        2 * (np.exp(-0.5 * r**2) if name == "rbf" else (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r))
+    )
 
 
 @pytest.mark.parametrize(("name", "jitter"), [("rbf", 0), ("matern32", 0), ("rbf", 0.4)])
@@ -61,11 +63,17 @@ def test_one_path_with_gaps_and_trials_matches_dense_algebra(name: str, jitter: 
         return np.asarray(kernel_matrix(name, np.subtract.outer(at, time)) * (trial == 0))
 
     rise_variance = 4 - 2 * kernel_matrix(name, np.array(3.0))
-    wanted = {"path": (prior, 2), "later": (later(when), 2), "rise": (later(when + 3) - later(when), rise_variance)}
+    wanted = {
+        "path": (prior, 2),
+        "later": (later(when), 2),
+        "rise": (later(when + 3) - later(when), rise_variance),
+    }
     for key, (across, variance) in wanted.items():
         weights = across[:, columns] * gain[rows]
         assert got[key] == pytest.approx(weights @ inverse @ seen, abs=0.02)
-        assert got[key + ".sd"] == pytest.approx(np.sqrt(variance - ((weights @ inverse) * weights).sum(1)), rel=0.1)
+        assert got[key + ".sd"] == pytest.approx(
+            np.sqrt(variance - ((weights @ inverse) * weights).sum(1)), rel=0.1
+        )
 
 
 def test_the_bound_on_a_product_lies_just_below_the_evidence() -> None:
@@ -88,7 +96,8 @@ def test_the_bound_on_a_product_lies_just_below_the_evidence() -> None:
     explained = (grid @ table @ modes) ** 2 * powers / (0.25 + size * powers) / 0.25
     joint = 0.5 * (explained - np.log1p(size * powers / 0.25)).sum(1) + stats.norm.logpdf(grid).sum(1)
     evidence = special.logsumexp(joint, b=0.04**2) + stats.norm.logpdf(table, 0, 0.5).sum()
-    assert evidence - np.log(2) - 1.6 < got.objective < evidence - np.log(2)  # it holds one of two mirror modes
+    one_mode = evidence - np.log(2)  # the posterior has two mirror images
+    assert one_mode - 1.6 < got.objective < one_mode
 
 
 @cache
@@ -150,7 +159,10 @@ VARIANTS = {
         ("latent C[Neuron, d in D] ~ normal(0, scale[d])", "param C[Neuron, D]: real"),
     ],
     "latent offsets, one dispersion": [
-        ("param offset[Neuron]: real", "param mu: real\nparam tau: positive\nlatent offset[Neuron] ~ normal(mu, tau)"),
+        (
+            "param offset[Neuron]: real",
+            "param mu: real\nparam tau: positive\nlatent offset[Neuron] ~ normal(mu, tau)",
+        ),
         ("dispersion[Neuron]: positive", "dispersion: positive ~ gamma(2, 0.2)"),
         ("dispersion[n]", "dispersion"),
     ],
@@ -174,7 +186,9 @@ def test_real_values_in_any_units(law: str) -> None:
 
 def test_trials_as_an_axis_or_end_to_end() -> None:
     per_trial = ("x[d in D]", "x[Trial, d in D]"), ("dim Neuron,", "dim Trial, Neuron,")
-    long = reworded(*per_trial, ("x[d](", "x[trial[t], d]("), ("data time", "data trial[Bin]: Trial\ndata time"))
+    long = reworded(
+        *per_trial, ("x[d](", "x[trial[t], d]("), ("data time", "data trial[Bin]: Trial\ndata time")
+    )
     cube = reworded(
         *per_trial,
         ("Y[Neuron", "Y[Trial, Neuron"),

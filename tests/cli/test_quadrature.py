@@ -11,12 +11,9 @@ ERRORS = np.array([6.0, 5, 9, 8, 4, 7])
 
 def pooled_density(taus: Array, centre: float, centre_sd: float) -> Array:
     """The log joint density of the effects and of each spread, under a half Cauchy prior."""
-    return stats.halfcauchy.logpdf(taus, 0, 5) + np.array(
-        [
-            stats.multivariate_normal.logpdf(EFFECTS - centre, cov=np.diag(ERRORS**2 + tau**2) + centre_sd**2)
-            for tau in taus
-        ]
-    )
+    covariances = [np.diag(ERRORS**2 + tau**2) + centre_sd**2 for tau in taus]
+    given = [stats.multivariate_normal.logpdf(EFFECTS - centre, cov=each) for each in covariances]
+    return np.asarray(stats.halfcauchy.logpdf(taus, 0, 5) + given)
 
 
 def test_one_scale_gives_the_exact_evidence_and_posterior() -> None:
@@ -27,7 +24,9 @@ def test_one_scale_gives_the_exact_evidence_and_posterior() -> None:
     assert got.info["objective"]["kind"] == "log_likelihood"
     assert got.objective == pytest.approx(special.logsumexp(joint), abs=1e-4)
     assert got["tau"] == pytest.approx(weights @ taus, rel=1e-3)
-    means = [(tau**2 * np.eye(6) + 25) @ np.linalg.solve(np.diag(ERRORS**2 + tau**2) + 25, EFFECTS) for tau in taus]
+    means = [
+        (tau**2 * np.eye(6) + 25) @ np.linalg.solve(np.diag(ERRORS**2 + tau**2) + 25, EFFECTS) for tau in taus
+    ]
     assert got["theta"] == pytest.approx(weights @ np.array(means), abs=1e-2)
 
 

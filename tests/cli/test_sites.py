@@ -26,7 +26,11 @@ observe y[i] ~ {law}
 
 LIKELIHOODS: dict[str, tuple[str, list[float], LogDensity]] = {
     "poisson(exp(value[i] + 1))": ("count", [0, 4, 9], lambda y, f: stats.poisson.logpmf(y, np.exp(f + 1))),
-    "bernoulli(sigmoid(2 * value[i]))": ("binary", [0, 1, 1], lambda y, f: special.log_expit((4 * y - 2) * f)),
+    "bernoulli(sigmoid(2 * value[i]))": (
+        "binary",
+        [0, 1, 1],
+        lambda y, f: special.log_expit((4 * y - 2) * f),
+    ),
     "neg_binomial(exp(value[i]), 3)": (
         "count",
         [0, 7, 2],
@@ -156,7 +160,7 @@ def test_heavy_tails_ignore_outliers_in_any_units() -> None:
 
 def test_separate_problems_match_separate_fits() -> None:
     rng = np.random.default_rng(3)
-    counts = rng.poisson(np.exp(rng.normal([[0], [2], [4]], [[1], [0.5], [0.3]], (3, 25))))
+    counts = rng.poisson(np.exp(rng.normal([0, 2, 4], [1, 0.5, 0.3], (25, 3)).T))
     model = write_model("""
         dim Gene, Sample
         data Y[Gene, Sample]: count

@@ -130,7 +130,7 @@ static long ideal_stride(Fit *fit, long series) {
     for (long k = 0; k < count; k++)
         peak = MAX(peak, spectrum[k]);
     double faint = fmin(FAINT * peak, DROWNED * sum / squares * timeline->gap / timeline->step);
-    long end = count - 1;
+    long end = MAX(count - 1, 1);
     while (end > 1 && spectrum[end - 1] < faint)
         end--;
     return (count - 1) / end;
