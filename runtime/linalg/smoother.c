@@ -4,6 +4,7 @@
 
 /* Each size of state that is common gets its own copy of the loops, which then unroll into registers. */
 #define INLINED static inline __attribute__((always_inline))
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare */
 #define EACH(i) _Pragma("GCC unroll 4") for (int i = 0; (i) < states; (i)++)
 
 typedef double Square[MOST_STATES][MOST_STATES];

@@ -61,7 +61,8 @@ static char *new_block(Context *context, size_t bytes, bool large) {
         context_abandon(context, STATUS_INPUT);
     char *memory = aligned((char *)(block + 1), ALIGNMENT);
     Block **link = &context->blocks;
-    while (!large && *link && (*link)->whole) /* large ones come first, so that releasing searches only them */
+    while (!large && *link &&
+           (*link)->whole) /* large ones come first, so that releasing searches only them */
         link = &(*link)->next;
     *block = (Block){*link, large ? memory : NULL};
     *link = block;

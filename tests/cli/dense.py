@@ -36,4 +36,6 @@ def posterior(covariance: Array, y: Array, cross: Array, prior_variance: ArrayLi
 
 
 def draw(covariance: Array, seed: int = 0) -> Array:
-    return np.asarray(np.linalg.cholesky(covariance) @ np.random.default_rng(seed).normal(size=len(covariance)))
+    return np.asarray(
+        np.linalg.cholesky(covariance) @ np.random.default_rng(seed).normal(size=len(covariance))
+    )

@@ -7,7 +7,13 @@ from harness import MODELS, Array, Fit, fit, predict, score, write_arrays, write
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-LEVELS = {"gene_variance": 1.0, "gene_length": 3.0, "replicate_variance": 0.2, "replicate_length": 5.0, "noise": 0.3}
+LEVELS = {
+    "gene_variance": 1.0,
+    "gene_length": 3.0,
+    "replicate_variance": 0.2,
+    "replicate_length": 5.0,
+    "noise": 0.3,
+}
 
 
 def check(got: Fit, name: str, want: tuple[Array, Array], shift: Array | float = 0.0) -> None:
@@ -24,7 +30,11 @@ def design(replicates: int, seed: int = 0) -> tuple[Array, Array]:
 
 
 def two_levels(time: Array, replicate: Array) -> Array:
-    return matern32(1, 3, time, time) + matern32(0.2, 5, time, time) * same(replicate, replicate) + 0.09 * np.eye(len(time))
+    return np.asarray(
+        matern32(1, 3, time, time)
+        + matern32(0.2, 5, time, time) * same(replicate, replicate)
+        + 0.09 * np.eye(len(time))
+    )
 
 
 @pytest.mark.parametrize("replicates", [1, 2, 12])
@@ -44,9 +54,15 @@ def test_new_rows_are_scored_and_predicted_given_the_old() -> None:
     time, replicate = design(9)
     covariance = two_levels(time, replicate)
     y, old = draw(covariance), len(time) - 11
-    got = fit("hierarchical_gp", write_table(time=time[:old], replicate=replicate[:old], expression=y[:old]), **LEVELS)
+    got = fit(
+        "hierarchical_gp",
+        write_table(time=time[:old], replicate=replicate[:old], expression=y[:old]),
+        **LEVELS,
+    )
     want = log_density(covariance, y) - log_density(covariance[:old, :old], y[:old])
-    assert score(got, write_table(time=time[old:], replicate=replicate[old:], expression=y[old:])) == pytest.approx(want)
+    assert score(
+        got, write_table(time=time[old:], replicate=replicate[old:], expression=y[old:])
+    ) == pytest.approx(want)
     new = predict(got, write_table(time=time[old:], replicate=replicate[old:]))
     check(new, "expression", posterior(covariance[:old, :old], y[:old], covariance[old:, :old], 1.29))
 
@@ -80,11 +96,17 @@ def test_each_gene_is_a_problem_with_its_own_gaps(long_form: bool) -> None:
         t, r = time[seen], replicate[seen]
 
         def covariance(top: float, noise: float, t: Array = t, r: Array = r) -> Array:
-            return matern32(top, 3, t, t) + matern32(0.2, 5, t, t) * same(r, r) + noise**2 * np.eye(len(t))
+            return np.asarray(
+                matern32(top, 3, t, t) + matern32(0.2, 5, t, t) * same(r, r) + noise**2 * np.eye(len(t))
+            )
 
         found = covariance(got["top"][n], got["noise"][n])
         assert got["objective"][n] == pytest.approx(log_density(found, values[seen]), abs=1e-7)
-        best = minimize(lambda u, v=values[seen]: -log_density(covariance(*np.exp(u)), v), np.zeros(2), bounds=[(-5, 7)] * 2)
+        best = minimize(
+            lambda u, v=values[seen]: -log_density(covariance(*np.exp(u)), v),
+            np.zeros(2),
+            bounds=[(-5, 7)] * 2,
+        )
         assert got["objective"][n] > -best.fun - 1e-4
         mean, sd = posterior(found, values[seen], matern32(got["top"][n], 3, [1.0], t), got["top"][n])
         assert_allclose([got["early"][n], got["early.sd"][n]], [mean[0], sd[0]], atol=1e-7)
@@ -92,7 +114,10 @@ def test_each_gene_is_a_problem_with_its_own_gaps(long_form: bool) -> None:
 
 def test_crossed_effects_and_a_contrast_between_groups() -> None:
     rng = np.random.default_rng(2)
-    subject, item = np.r_[np.arange(15), rng.integers(0, 15, 185)], np.r_[np.arange(9), rng.integers(0, 9, 191)]
+    subject, item = (
+        np.r_[np.arange(15), rng.integers(0, 15, 185)],
+        np.r_[np.arange(9), rng.integers(0, 9, 191)],
+    )
     covariance = 100 + 0.49 * same(subject, subject) + 1.44 * same(item, item) + 0.25 * np.eye(200)
     y = draw(covariance)
     model = write_model("""
@@ -182,7 +207,9 @@ def test_a_random_walk_however_it_is_written(walk: str) -> None:
     t = np.arange(40)
     prior = 0.25 * (1 + np.minimum.outer(t, t))
     y, seen = draw(prior + 0.09 * np.eye(40)), t % 5 != 2
-    model = write_model(f"dim T\ndata y[T]: real\n{walk}\noutput path = x\nobserve y[t] ~ normal(x[t], 0.3)\n")
+    model = write_model(
+        f"dim T\ndata y[T]: real\n{walk}\noutput path = x\nobserve y[t] ~ normal(x[t], 0.3)\n"
+    )
     got = fit(model, write_arrays(y=np.where(seen, y, np.nan)))
     covariance = (prior + 0.09 * np.eye(40))[seen][:, seen]
     assert got.objective == pytest.approx(log_density(covariance, y[seen]), abs=1e-7)
@@ -230,11 +257,26 @@ def test_a_multivariate_observation_fills_in_its_missing_coordinates() -> None:
 def test_trials_of_unequal_length_behind_a_read_out() -> None:
     rng = np.random.default_rng(6)
     lengths, read_out, timescale = [6, 6, 3, 1], rng.normal(size=(9, 2)), [1.5, 4.0]
-    time, trial = np.concatenate([np.arange(n, dtype=float) for n in lengths]), np.repeat(np.arange(4), lengths)
-    kernels = [(rbf(0.999, scale, time, time) + 0.001 * same(time, time)) * same(trial, trial) for scale in timescale]
-    covariance = 0.25 * np.eye(9 * 16) + sum(np.kron(np.outer(c, c), k) for c, k in zip(read_out.T, kernels, strict=True))
+    time, trial = (
+        np.concatenate([np.arange(n, dtype=float) for n in lengths]),
+        np.repeat(np.arange(4), lengths),
+    )
+    kernels = [
+        (rbf(0.999, scale, time, time) + 0.001 * same(time, time)) * same(trial, trial) for scale in timescale
+    ]
+    covariance = 0.25 * np.eye(9 * 16) + sum(
+        np.kron(np.outer(c, c), k) for c, k in zip(read_out.T, kernels, strict=True)
+    )
     counts = rng.poisson(3, (9, 16))
-    got = fit("gpfa", write_arrays(Y=counts, time=time, trial=trial), D=2, C=read_out, timescale=timescale, offset=1, noise=0.5)
+    got = fit(
+        "gpfa",
+        write_arrays(Y=counts, time=time, trial=trial),
+        D=2,
+        C=read_out,
+        timescale=timescale,
+        offset=1,
+        noise=0.5,
+    )
     y = np.sqrt(counts).ravel() - 1
     assert got.objective == pytest.approx(log_density(covariance, y), abs=1e-7)
     cross = np.vstack([np.kron(c, k) for c, k in zip(read_out.T, kernels, strict=True)])
@@ -259,7 +301,9 @@ def test_nonlinear_outputs_carry_the_latents_uncertainty() -> None:
     weights = np.linalg.solve(covariance, matern32(1, 2, x, at)).T
     mean, joint = weights @ y, matern32(1, 2, at, at) - weights @ matern32(1, 2, x, at)
     level = np.exp(mean[0] + joint[0, 0] / 2)
-    assert_allclose([got["level"], got["level.sd"]], [level, level * np.sqrt(np.expm1(joint[0, 0]))], rtol=1e-7)
+    assert_allclose(
+        [got["level"], got["level.sd"]], [level, level * np.sqrt(np.expm1(joint[0, 0]))], rtol=1e-7
+    )
     assert got["product"] == pytest.approx(mean[0] * mean[1] + joint[0, 1], abs=1e-6)
     fitted, sd = posterior(covariance, y, matern32(1, 2, x, x), 1)
     assert got["energy"] == pytest.approx((fitted**2 + sd**2).sum(), rel=0.01)
@@ -282,7 +326,9 @@ def test_least_squares_and_its_standard_errors_far_from_the_origin() -> None:
     slope, centre = np.polyfit(x - x.mean(), y, 1)
     noise = (y - centre - slope * (x - x.mean())).std()
     assert_allclose([got["slope"], got["noise"]], [slope, noise], rtol=1e-4)
-    assert_allclose([got["slope.se"], got["noise.se"]], [noise / x.std() / np.sqrt(200), noise / 20], rtol=1e-2)
+    assert_allclose(
+        [got["slope.se"], got["noise.se"]], [noise / x.std() / np.sqrt(200), noise / 20], rtol=1e-2
+    )
 
 
 def test_a_recurrence_is_differentiated_through() -> None:
@@ -314,7 +360,12 @@ def test_many_rows_give_what_their_covariance_implies() -> None:
     """Probabilistic PCA has its maximum in closed form, here with the last rows held out."""
     rng = np.random.default_rng(9)
     y = 1e4 + rng.normal(size=(30_000, 2)) @ rng.normal(size=(2, 6)) + rng.normal(size=(30_000, 6))
-    text = (MODELS / "factor_analysis.tacit").read_text().replace("noise[D]", "noise").replace("noise[d]", "noise")
+    text = (
+        (MODELS / "factor_analysis.tacit")
+        .read_text()
+        .replace("noise[D]", "noise")
+        .replace("noise[d]", "noise")
+    )
     got = fit(write_model(text), write_arrays(Y=y), "--holdout", "N=25000:30000")
     values = np.linalg.eigvalsh(np.cov(y[:25_000].T, bias=True))
     values[:4] = values[:4].mean()

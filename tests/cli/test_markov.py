@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 # Unsorted, with ties and with pairs that are all but tied.
-X = np.random.default_rng(0).permutation(np.r_[np.random.default_rng(1).uniform(0, 40, 130), [7, 7, 7, 9, 9 + 1e-9]])
+X = np.random.default_rng(0).permutation(
+    np.r_[np.random.default_rng(1).uniform(0, 40, 130), [7, 7, 7, 9, 9 + 1e-9]]
+)
 HEAD = "dim N\ndata x[N]: real\ndata y[N]: real\n"
 ROOT5 = np.sqrt(5)
 
@@ -45,7 +47,9 @@ def test_copies_gains_gaps_and_one_function_of_two() -> None:
     x, group = np.r_[X, X[:60]], np.repeat([0, 1], [len(X), 60])
     gain, length = np.cos(x), np.array([2.0, 5.0])[group]
     slow = matern32(1, 1, x / length, x / length) * same(group, group)
-    covariance = slow + np.outer(gain, gain) * np.exp(-lags(x, x)) * same(group, group) + np.diag(0.01 + gain**2)
+    covariance = (
+        slow + np.outer(gain, gain) * np.exp(-lags(x, x)) * same(group, group) + np.diag(0.01 + gain**2)
+    )
     y, seen = draw(covariance), np.arange(len(x)) % 9 != 0
     model = write_model(f"""{HEAD}
         dim G
@@ -54,18 +58,23 @@ def test_copies_gains_gaps_and_one_function_of_two() -> None:
         param shared: real
         latent slow[g in G] ~ gp(matern32(1, length[g]))
         latent fast[G] ~ gp(matern12(1, 1))
-        observe y[i] ~ normal(slow[group[i]](x[i]) + cos(x[i]) * fast[group[i]](x[i]), sqrt(0.01 + cos(x[i])^2))
+        let gain = cos(x)
+        observe y[i] ~ normal(slow[group[i]](x[i]) + gain[i] * fast[group[i]](x[i]), sqrt(0.01 + gain[i]^2))
         output trend[i in N] = slow[group[i]](x[i])
     """)
     got = fit(model, write_arrays(x=x, group=group, y=np.where(seen, y, np.nan)), length=[2, 5], shared=0)
     assert "Kalman" in got.info["plan"]
     assert got.objective == pytest.approx(log_density(covariance[seen][:, seen], y[seen]), abs=1e-7)
-    assert_allclose([got["trend"], got["trend.sd"]], posterior(covariance[seen][:, seen], y[seen], slow[:, seen], 1), atol=1e-7)
+    assert_allclose(
+        [got["trend"], got["trend.sd"]],
+        posterior(covariance[seen][:, seen], y[seen], slow[:, seen], 1),
+        atol=1e-7,
+    )
 
 
 def test_separate_series_each_reach_their_maximum() -> None:
     def covariance(u: Array) -> Array:
-        return matern32(np.exp(u[0]), np.exp(u[1]), X, X) + np.exp(2 * u[2]) * np.eye(len(X))
+        return np.asarray(matern32(np.exp(u[0]), np.exp(u[1]), X, X) + np.exp(2 * u[2]) * np.eye(len(X)))
 
     truth = np.array([0, 1, -1.5])
     y = np.stack([draw(covariance(truth), seed) for seed in range(2)])

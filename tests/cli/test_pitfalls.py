@@ -7,7 +7,9 @@ from harness import MODELS, Array, error_of, fit, write_arrays, write_model, wri
 from numpy.testing import assert_allclose
 
 TIME, REPLICATE = np.tile(np.arange(9.0), 5), np.repeat(np.arange(5), 9)
-LEVELS = matern32(1, 2, TIME, TIME) + matern32(0.3, 4, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.05 * np.eye(45)
+LEVELS = (
+    matern32(1, 2, TIME, TIME) + matern32(0.3, 4, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.05 * np.eye(45)
+)
 Y = draw(LEVELS)
 SIMPLE = "dim N\ndata y[N]: real\nparam m: real\nparam s: positive\n"
 
@@ -15,7 +17,10 @@ SIMPLE = "dim N\ndata y[N]: real\nparam m: real\nparam s: positive\n"
 def test_units_and_row_order_change_only_the_units() -> None:
     order = np.random.default_rng(0).permutation(45)
     plain = fit("hierarchical_gp", write_table(time=TIME, replicate=REPLICATE, expression=Y))
-    other = fit("hierarchical_gp", write_table(time=1.7e9 + 1e3 * TIME[order], replicate=REPLICATE[order], expression=1e-6 * Y[order]))
+    other = fit(
+        "hierarchical_gp",
+        write_table(time=1.7e9 + 1e3 * TIME[order], replicate=REPLICATE[order], expression=1e-6 * Y[order]),
+    )
     assert other.objective + 45 * np.log(1e-6) == pytest.approx(plain.objective, abs=1e-4)
     assert_allclose(other["gene_length"], 1e3 * plain["gene_length"], rtol=1e-2)
     assert_allclose(other["underlying"], 1e-6 * plain["underlying"], atol=1e-9)
@@ -23,19 +28,28 @@ def test_units_and_row_order_change_only_the_units() -> None:
 
 def test_a_missing_cell_is_a_deleted_row() -> None:
     kept = np.arange(45) % 6 != 4
-    gappy = fit("hierarchical_gp", write_table(time=TIME, replicate=REPLICATE, expression=np.where(kept, Y, np.nan)))
-    short = fit("hierarchical_gp", write_table(time=TIME[kept], replicate=REPLICATE[kept], expression=Y[kept]))
+    gappy = fit(
+        "hierarchical_gp", write_table(time=TIME, replicate=REPLICATE, expression=np.where(kept, Y, np.nan))
+    )
+    short = fit(
+        "hierarchical_gp", write_table(time=TIME[kept], replicate=REPLICATE[kept], expression=Y[kept])
+    )
     assert gappy.objective == pytest.approx(short.objective, abs=1e-6)
 
 
 def test_float32_far_from_zero() -> None:
     x, y = np.arange(45, dtype=np.float32), np.round(64 * Y).astype(np.float32)
-    near, far = (fit("gp_regression", write_arrays(x=x + shift, y=y + shift)) for shift in np.float32([0, 4e6]))
+    near, far = (
+        fit("gp_regression", write_arrays(x=x + shift, y=y + shift))
+        for shift in np.array([0, 4e6], np.float32)
+    )
     assert far.objective == pytest.approx(near.objective, abs=1e-5)
 
 
 def test_more_starts_never_do_worse_and_threads_change_nothing() -> None:
-    data = write_arrays(time=TIME, replicate=REPLICATE, Y=np.stack([draw(LEVELS, seed) for seed in range(150)]))
+    data = write_arrays(
+        time=TIME, replicate=REPLICATE, Y=np.stack([draw(LEVELS, seed) for seed in range(150)])
+    )
     found = [fit("hierarchical_gp_genome", data, "--restarts", starts)["objective"] for starts in (1, 2, 6)]
     assert (np.diff(found, axis=0) >= 0).all()
     one, two = (fit("hierarchical_gp_genome", data, "--threads", threads) for threads in (1, 2))
@@ -44,7 +58,10 @@ def test_more_starts_never_do_worse_and_threads_change_nothing() -> None:
 
 
 def test_a_constant_gene_is_kept_and_named() -> None:
-    rows = [f"{name}," + ",".join(map(str, y)) for name, y in [("lively", Y), ("flat", np.full(45, 0.1)), ("twin", Y)]]
+    rows = [
+        f"{name}," + ",".join(map(str, y))
+        for name, y in [("lively", Y), ("flat", np.full(45, 0.1)), ("twin", Y)]
+    ]
     table = write_table(a=[0])
     table.write_text("\n".join(rows) + "\n")
     got = fit("hierarchical_gp_genome", f"Y={table}", write_arrays(time=TIME, replicate=REPLICATE))
@@ -54,7 +71,12 @@ def test_a_constant_gene_is_kept_and_named() -> None:
 
 @pytest.mark.parametrize(
     ("x", "y"),
-    [([1.0], [2.0]), ([1.0, 1.0, 1.0], [2.0, 3.0, 2.5]), ([1.0, 2.0, 3.0], [5.0, 5.0, 5.0]), ([0.0, 0.0, 1.0], [1.0, 1.0, 2.0])],
+    [
+        ([1.0], [2.0]),
+        ([1.0, 1.0, 1.0], [2.0, 3.0, 2.5]),
+        ([1.0, 2.0, 3.0], [5.0, 5.0, 5.0]),
+        ([0.0, 0.0, 1.0], [1.0, 1.0, 2.0]),
+    ],
 )
 def test_degenerate_tables_stay_finite(x: list[float], y: list[float]) -> None:
     got = fit("gp_regression", write_table(x=x, y=y))
@@ -63,7 +85,10 @@ def test_degenerate_tables_stay_finite(x: list[float], y: list[float]) -> None:
 
 def test_a_function_without_noise_is_interpolated() -> None:
     x: Array = np.linspace(0, 6, 40)
-    got = fit(write_model((MODELS / "gp_regression.tacit").read_text().replace("matern32", "rbf")), write_table(x=x, y=np.sin(x)))
+    got = fit(
+        write_model((MODELS / "gp_regression.tacit").read_text().replace("matern32", "rbf")),
+        write_table(x=x, y=np.sin(x)),
+    )
     assert_allclose(got["curve"], np.sin(got["grid"]), atol=1e-4)
 
 
@@ -84,8 +109,12 @@ def test_pure_noise_is_called_so() -> None:
         ("observe y[i] ~ normal(m, s)\noutput root = sqrt(m - 100)", [], 3, [":6:", "root", "sqrt("]),
     ],
 )
-def test_faults_name_their_place_and_cause(line: str, flags: list[str], status: int, words: list[str]) -> None:
-    said = error_of("fit", write_model(SIMPLE + line + "\n"), write_table(y=[3, -1, 2]), *flags, status=status)
+def test_faults_name_their_place_and_cause(
+    line: str, flags: list[str], status: int, words: list[str]
+) -> None:
+    said = error_of(
+        "fit", write_model(SIMPLE + line + "\n"), write_table(y=[3, -1, 2]), *flags, status=status
+    )
     assert [word for word in words if word not in said] == []
 
 
@@ -117,7 +146,10 @@ def test_a_level_a_million_times_the_noise() -> None:
 
 def test_a_branch_not_taken_gives_no_gradient() -> None:
     y = np.array([0.0, 1.0, 2.0, 5.0])
-    got = fit(write_model(SIMPLE + "observe y[i] ~ normal(if y[i] > 0 then m * log(y[i]) else 0, s)\n"), write_table(y=y))
+    got = fit(
+        write_model(SIMPLE + "observe y[i] ~ normal(if y[i] > 0 then m * log(y[i]) else 0, s)\n"),
+        write_table(y=y),
+    )
     logs = np.log(y[1:])
     assert got["m"] == pytest.approx(logs @ y[1:] / (logs @ logs), abs=1e-4)
 
@@ -129,4 +161,6 @@ def test_a_column_that_is_a_factor_itself_gives_a_true_objective() -> None:
     y = factors @ rng.normal(size=(2, 7)) + rng.normal(size=(400, 7)) * np.r_[0, 0, np.full(5, 0.5)]
     got = fit("factor_analysis", write_arrays(Y=y), "--restarts", 12)
     covariance = got["loading"] @ got["loading"].T + np.diag(got["noise"] ** 2)
-    assert got.objective == pytest.approx(sum(log_density(covariance, row) for row in y - got["offset"]), abs=1e-2)
+    assert got.objective == pytest.approx(
+        sum(log_density(covariance, row) for row in y - got["offset"]), abs=1e-2
+    )

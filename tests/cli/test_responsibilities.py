@@ -9,7 +9,11 @@ from harness import Array, fit, predict, score, write_arrays, write_model
 from scipy.special import logsumexp
 
 TIME, REPLICATE = np.tile(np.arange(6.0), 3), np.repeat(np.arange(3), 6)
-SCATTER = matern32(0.05, 2, TIME, TIME) + matern32(0.05, 3, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.04 * np.eye(18)
+SCATTER = (
+    matern32(0.05, 2, TIME, TIME)
+    + matern32(0.05, 3, TIME, TIME) * same(REPLICATE, REPLICATE)
+    + 0.04 * np.eye(18)
+)
 HELD = {
     "gene_variance": 0.05,
     "gene_length": 2,
@@ -22,9 +26,13 @@ HELD = {
 
 
 @pytest.mark.parametrize(("variance", "slack"), [(9.0, 1e-4), (0.02, 3.0)])
-def test_the_bound_is_below_the_evidence_and_meets_it_at_a_certain_grouping(variance: float, slack: float) -> None:
+def test_the_bound_is_below_the_evidence_and_meets_it_at_a_certain_grouping(
+    variance: float, slack: float
+) -> None:
     def covariance(cluster: tuple[int, ...]) -> Array:
-        return np.kron(same(cluster, cluster), matern32(variance, 1.5, TIME, TIME)) + np.kron(np.eye(5), SCATTER)
+        return np.kron(same(cluster, cluster), matern32(variance, 1.5, TIME, TIME)) + np.kron(
+            np.eye(5), SCATTER
+        )
 
     y = draw(covariance((0, 0, 1, 0, 1)))
     joint = [

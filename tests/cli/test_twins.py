@@ -9,11 +9,14 @@ from dense import draw, matern32, same
 from harness import MODELS, Fit, fit, write_arrays, write_model
 
 TIME, REPLICATE = np.tile(np.arange(8.0), 6), np.repeat(np.arange(6), 8)
-LEVELS = matern32(1, 2, TIME, TIME) + matern32(0.3, 4, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.05 * np.eye(48)
+LEVELS = (
+    matern32(1, 2, TIME, TIME) + matern32(0.3, 4, TIME, TIME) * same(REPLICATE, REPLICATE) + 0.05 * np.eye(48)
+)
 GENES = np.stack([draw(LEVELS, seed) for seed in range(10)])
 
 OWN_PARTS = """
-kernel bumpy(size, reach)(s, t) = size * (1 + sqrt(3) * abs(t - s) / reach) / exp(sqrt(3) * abs(t - s) / reach)
+kernel bumpy(size, reach)(s, t) =
+    size * (1 + sqrt(3) * abs(t - s) / reach) / exp(sqrt(3) * abs(t - s) / reach)
 dist bell(centre, width): real {
     logpdf(v) = -(centre - v) * (centre - v) / (2 * width^2) - log(width * sqrt(2 * pi))
 }
@@ -37,7 +40,9 @@ def data_for(name: str) -> Path:
             "mixed_model": {
                 "Subject": subject,
                 "Days": days,
-                "Reaction": rng.normal(250, 20, 12)[subject] + rng.normal(10, 5, 12)[subject] * days + rng.normal(0, 9, 96),
+                "Reaction": rng.normal(250, 20, 12)[subject]
+                + rng.normal(10, 5, 12)[subject] * days
+                + rng.normal(0, 9, 96),
             },
         }[name]
     )
@@ -54,8 +59,13 @@ def with_lines_reversed(text: str) -> str:
 def with_axes_swapped(text: str) -> str:
     """Each two-axis function is declared and called the other way round, and a sum is turned about."""
     text = text.replace("f[n in Gene, Replicate]", "f[Replicate, n in Gene]").replace("f[n, r]", "f[r, n]")
-    text = text.replace("f[n, replicate[i]]", "f[replicate[i], n]").replace("f[gene[i], replicate[i]]", "f[replicate[i], gene[i]]")
-    return text.replace("own[Subject[i], 0] + own[Subject[i], 1] * Days[i]", "Days[i] * own[Subject[i], 1] + own[Subject[i], 0]")
+    text = text.replace("f[n, replicate[i]]", "f[replicate[i], n]").replace(
+        "f[gene[i], replicate[i]]", "f[replicate[i], gene[i]]"
+    )
+    return text.replace(
+        "own[Subject[i], 0] + own[Subject[i], 1] * Days[i]",
+        "Days[i] * own[Subject[i], 1] + own[Subject[i], 0]",
+    )
 
 
 def with_means_added(text: str) -> str:
@@ -72,7 +82,8 @@ def rules_of(fitted: Fit) -> list[str]:
 
 
 @pytest.mark.parametrize(
-    "name", ["gp_regression", "hierarchical_gp", "hierarchical_gp_deep", "hierarchical_gp_genome", "mixed_model"]
+    "name",
+    ["gp_regression", "hierarchical_gp", "hierarchical_gp_deep", "hierarchical_gp_genome", "mixed_model"],
 )
 def test_twins_agree(name: str) -> None:
     data, text = data_for(name), (MODELS / f"{name}.tacit").read_text()

@@ -159,9 +159,10 @@ static Spread spread_of(const System *system, const GaussianSource *source, Uses
         const double *keys = evaluate_array(system->graph, key, AXES(classes.axis));
         for (long i = 0; i < classes.axis->extent; i++) {
             int copy = numbering_add(system->context, &copies, 0, keys[i]);
-            if (copy == sites.count)
-                PUSH(system->context, sites, 0);
-            sites.items[copy]++;
+            if (copy >= sites.count || !sites.items)
+                PUSH(system->context, sites, 1);
+            else
+                sites.items[copy]++;
         }
     }
     spread.keeping = spread.rows * spread.slots * spread.slots;

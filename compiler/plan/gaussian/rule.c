@@ -122,6 +122,7 @@ static Variables choose_members(Plan *plan) {
         long place = -1;
         for (long i = 0; place < 0; i++)
             place = variables_find(chosen, node_variable(uses.items[i]));
+        INVARIANT(plan->context, chosen.items);
         plan_refuse(plan, chosen.items[place], RULE, reason);
         memmove((void *)(chosen.items + place), (void *)(chosen.items + place + 1),
                 (size_t)(--chosen.count - place) * sizeof(Variable *));

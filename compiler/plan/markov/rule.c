@@ -4,8 +4,7 @@
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
-#include "compiler/plan/markov/modes.h"
-#include "compiler/plan/state.h"
+#include "compiler/plan/markov/smoothing.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,31 +14,6 @@ static const char RULE[] = "Kalman smoothing";
 
 /* With fewer distinct inputs to a copy, dense blocks are as quick. */
 enum { FEWEST_INPUTS = 100, MOST_SERIES = MOST_STATES * (2 * MOST_STATES + 5) + 3 };
-
-typedef struct {
-    double copy, input;
-    long cell;
-} Stop;
-
-typedef struct {
-    Plan *plan;
-    Graph *graph;
-    Variables functions;
-    long term;
-    Quadratic quadratic;
-    StateShape shape;
-    Stop *stops;
-    Axis *row, *series;
-    Node *smoothed; /* over both, and the problems */
-} Smoothing;
-
-/* The state's vectors for a sum of calls, and its transition over a distance. */
-typedef struct {
-    Node *left[MOST_STATES], *right[MOST_STATES];
-    Node *variance;
-    Mode modes[MOST_STATES];
-    int mode_count;
-} Reading;
 
 static void smooth_run(const Frame *frame) {
     const StateShape *shape = frame->node->payload;
@@ -62,23 +36,6 @@ static double smooth_flops(const Node *node) {
 
 static const Routine smooth_routine = {.name = "smooth", .run = smooth_run, .flops = smooth_flops};
 
-static Node *input_of(const Node *call) { return call->operands[call->count - 1]; }
-
-static Node *copy_of(Plan *plan, const Node *call) {
-    const Variable *function = node_variable(call);
-    Node *key = ir_const(plan->graph, 0);
-    for (int i = 0; i < function->axes.count; i++)
-        if (i != plan_problem_slot(plan, function))
-            key = ir_add(plan->graph, ir_scale(plan->graph, (double)function->axes.at[i]->extent, key),
-                         call->operands[i]);
-    return key;
-}
-
-static Node *problem_of(Plan *plan, const Node *call) {
-    return plan->problem ? call->operands[plan_problem_slot(plan, node_variable(call))]
-                         : ir_const(plan->graph, 0);
-}
-
 /* Whether all of the functions' calls under `node` are at one place for each cell of `axes`, known from data.
  */
 static bool calls_agree(const Smoothing *smoothing, Node *node, Axes axes) {
@@ -90,9 +47,10 @@ static bool calls_agree(const Smoothing *smoothing, Node *node, Axes axes) {
         if (variables_find(smoothing->functions, node_variable(call)) < 0)
             continue;
         first = first ? first : call;
-        if (input_of(call) != input_of(first) || copy_of(plan, call) != copy_of(plan, first) ||
-            problem_of(plan, call) != problem_of(plan, first) || input_of(call)->uses ||
-            copy_of(plan, call)->uses || problem_of(plan, call)->uses || axes_minus(call->axes, axes).count)
+        if (call_input(call) != call_input(first) || call_copy(plan, call) != call_copy(plan, first) ||
+            call_problem(plan, call) != call_problem(plan, first) || call_input(call)->uses ||
+            call_copy(plan, call)->uses || call_problem(plan, call)->uses ||
+            axes_minus(call->axes, axes).count)
             return false;
     }
     return true;
@@ -103,164 +61,6 @@ static Node *with_means(const Smoothing *smoothing, Node *node) {
         node = definition_apply(smoothing->graph, node,
                                 plan_departure(smoothing->plan, smoothing->functions.items[i], NULL));
     return node;
-}
-
-static bool read_state(const Smoothing *smoothing, const Affine *affine, Reading *reading) {
-    Graph *graph = smoothing->graph;
-    *reading = (Reading){.variance = ir_const(graph, 0)};
-    int state = 0;
-    for (long f = 0; f < smoothing->functions.count; f++) {
-        const Variable *function = smoothing->functions.items[f];
-        Node *weight = ir_const(graph, 0);
-        for (long i = 0; i < affine->parts.count; i++)
-            if (node_variable(affine->parts.items[i].use) == function)
-                weight = ir_add(graph, weight, affine->parts.items[i].coefficient);
-        Node *call = ir_variable(graph, function, USES_LATENT, affine->parts.items[0].use->count,
-                                 affine->parts.items[0].use->operands, NO_AXES);
-        Modes modes;
-        if (!modes_of(graph, plan_expand(smoothing->plan, function->process->covariance), call, &modes))
-            return false;
-        for (long m = 0; m < modes.count; m++) {
-            if (state + mode_states(&modes.items[m]) > MOST_STATES)
-                return false;
-            reading->modes[reading->mode_count++] = modes.items[m];
-            for (int k = 0; k < mode_states(&modes.items[m]); k++, state++) {
-                reading->left[state] = ir_mul(graph, weight, mode_left(&modes.items[m], k));
-                reading->right[state] = ir_scale(graph, mode_right(k), weight);
-                reading->variance = ir_add(graph, reading->variance,
-                                           ir_mul(graph, reading->left[state], reading->right[state]));
-            }
-        }
-    }
-    return true;
-}
-
-/* T's entries over `distance`, or 0 where not `linked`. It also sets the shape that says where they are. */
-static Nodes transition_over(Graph *graph, const Reading *reading, Node *distance, Node *linked,
-                             StateShape *shape) {
-    Nodes entries = {0};
-    shape->states = shape->entries = 0;
-    for (int m = 0; m < reading->mode_count; shape->states += mode_states(&reading->modes[m++])) {
-        const Mode *mode = &reading->modes[m];
-        for (int k = 0, size = mode_states(mode); k < size * size; k++) {
-            if (!mode_links(mode, k / size, k % size))
-                continue;
-            shape->transition[shape->entries].row = shape->states + k / size;
-            shape->transition[shape->entries++].column = shape->states + k % size;
-            PUSH(graph->context, entries,
-                 ir_mul(graph, linked, mode_transition(graph, mode, k / size, k % size, distance)));
-        }
-    }
-    return entries;
-}
-
-static int compare_stops(const void *left, const void *right) {
-    const Stop *a = left, *b = right;
-    if (a->copy != b->copy)
-        return a->copy < b->copy ? -1 : 1;
-    return a->input != b->input ? (a->input < b->input ? -1 : 1) : (a->cell > b->cell) - (a->cell < b->cell);
-}
-
-/* The distance from each of some places to its nearest row on one side, if that is in the same copy. */
-typedef struct {
-    Node *row, *distance, *linked;
-} Neighbour;
-
-static Neighbour neighbour(const Smoothing *smoothing, const Node *call, int side) {
-    Graph *graph = smoothing->graph;
-    Node *copy = copy_of(smoothing->plan, call);
-    Axes axes = axes_canonical(axes_union(graph, copy->axes, input_of(call)->axes));
-    long cells = axes_size(axes), count = smoothing->row->extent;
-    const double *copies = evaluate_array(graph, copy, axes),
-                 *inputs = evaluate_array(graph, input_of(call), axes);
-    double *row = NEW(graph->context, double, cells), *distance = NEW(graph->context, double, cells);
-    double *linked = NEW(graph->context, double, cells);
-    for (long i = 0; i < cells; i++) {
-        Stop place = {copies[i], inputs[i], INT64_MAX};
-        long low = 0, high = count;
-        while (low < high)
-            if (compare_stops(&smoothing->stops[(low + high) / 2], &place) < 0)
-                low = (low + high) / 2 + 1;
-            else
-                high = (low + high) / 2;
-        low -= !side;
-        linked[i] = low >= 0 && low < count && smoothing->stops[low].copy == place.copy;
-        row[i] = linked[i] != 0 ? (double)low : 0;
-        distance[i] = linked[i] != 0 ? fabs(smoothing->stops[low].input - place.input) : 0;
-    }
-    return (Neighbour){ir_array(graph, axes, row), ir_array(graph, axes, distance),
-                       ir_array(graph, axes, linked)};
-}
-
-static Node *series_at(const Smoothing *smoothing, int series, Node *row, Node *problem) {
-    Graph *graph = smoothing->graph;
-    Node *indices[] = {ir_const(graph, series), row, problem};
-    Axes axes = axes_union(graph, AXES(smoothing->series, smoothing->row), plan_problems(smoothing->plan));
-    return ir_gather(graph, smoothing->smoothed, axes, indices);
-}
-
-/* A place between two rows is a row with infinite noise. With x = T1' left and z = T2 (right - T1 S x), for
- * the transitions from the row before it and to the row after, and b and B the latter's gradients in p and P,
- *
- *     mean = x'f + b'z,    variance = left' right - x'S x - 2 z'B z - (b'z)^2. */
-static Moments smoothed_moments(Plan *plan, const Record *record, Affine affine, Axes axes) {
-    (void)axes;
-    const Smoothing *smoothing = record->state;
-    Graph *graph = plan->graph;
-    Reading reading;
-    StateShape shape;
-    if (!affine.parts.count)
-        return (Moments){affine.constant, ir_const(graph, 0)};
-    INVARIANT(plan->context, read_state(smoothing, &affine, &reading));
-    const Node *call = affine.parts.items[0].use;
-    Neighbour before = neighbour(smoothing, call, 0), after = neighbour(smoothing, call, 1);
-    Nodes first = transition_over(graph, &reading, before.distance, before.linked, &shape);
-    Nodes second = transition_over(graph, &reading, after.distance, after.linked, &shape);
-    StateSeries at = state_series(&shape);
-    Node *problem = problem_of(plan, call), *zero = ir_const(graph, 0), *x[MOST_STATES], *y[MOST_STATES],
-         *z[MOST_STATES];
-    for (int i = 0; i < MOST_STATES; i++)
-        x[i] = y[i] = z[i] = zero;
-    for (int k = 0; k < shape.entries; k++) {
-        Node **sum = &x[shape.transition[k].column];
-        *sum = ir_add(graph, *sum, ir_mul(graph, first.items[k], reading.left[shape.transition[k].row]));
-    }
-    for (int k = 0; k < shape.states * shape.states; k++) {
-        int i = k / shape.states, j = k % shape.states;
-        y[i] =
-            ir_add(graph, y[i],
-                   ir_mul(graph, series_at(smoothing, at.covariance + lower_index(i, j), before.row, problem),
-                          x[j]));
-    }
-    for (int k = 0; k < shape.entries; k++) {
-        Node **gain = &reading.right[shape.transition[k].row];
-        *gain = ir_sub(graph, *gain, ir_mul(graph, first.items[k], y[shape.transition[k].column]));
-    }
-    for (int k = 0; k < shape.entries; k++) {
-        Node **sum = &z[shape.transition[k].row];
-        *sum = ir_add(graph, *sum, ir_mul(graph, second.items[k], reading.right[shape.transition[k].column]));
-    }
-    Moments moments = {affine.constant, reading.variance};
-    Node *pull = zero;
-    for (int i = 0; i < shape.states; i++) {
-        moments.mean = ir_add(graph, moments.mean,
-                              ir_mul(graph, x[i], series_at(smoothing, at.mean + i, before.row, problem)));
-        moments.variance = ir_sub(graph, moments.variance, ir_mul(graph, x[i], y[i]));
-        pull = ir_add(graph, pull,
-                      ir_mul(graph, z[i], series_at(smoothing, at.mean_slope + i, after.row, problem)));
-        for (int j = 0; j <= i; j++) {
-            Node *bend = series_at(smoothing, at.covariance_slope + lower_index(i, j), after.row, problem);
-            bend = ir_scale(graph, i == j ? 2 : 4, ir_mul(graph, bend, ir_mul(graph, z[i], z[j])));
-            moments.variance = ir_sub(graph, moments.variance, bend);
-        }
-    }
-    return (Moments){ir_add(graph, moments.mean, pull),
-                     ir_sub(graph, moments.variance, ir_square(graph, pull))};
-}
-
-static Moments integrate_smoothed(Plan *plan, const Record *record, Moments given, Axes axes) {
-    Members members = members_of(plan->graph, ((const Smoothing *)record->state)->functions);
-    return integrate_gaussian(plan, record, &members, given, axes, smoothed_moments);
 }
 
 /* Why the functions cannot be smoothed, or NULL. */
@@ -296,7 +96,7 @@ static const char *obstacle(Smoothing *smoothing) {
             return "other latents are better integrated out with it";
     }
     Reading reading;
-    return product->axes.count || !read_state(smoothing, &product->left, &reading)
+    return product->axes.count || !smoothing_read(smoothing, &product->left, &reading)
                ? "its kernel has no small state"
                : NULL;
 }
@@ -305,8 +105,8 @@ static const char *obstacle(Smoothing *smoothing) {
  * few. */
 static Node **sort_rows(Smoothing *smoothing, const Node *call, Axes plates, Node *mask) {
     Graph *graph = smoothing->graph;
-    Node *copy = evaluate_node(graph, copy_of(smoothing->plan, call)),
-         *input = evaluate_node(graph, input_of(call));
+    Node *copy = evaluate_node(graph, call_copy(smoothing->plan, call)),
+         *input = evaluate_node(graph, call_input(call));
     if (axes_minus(axes_union(graph, copy->axes, input->axes), plates).count)
         return NULL;
     Classes cells = classes_each(graph, plates, mask);
@@ -316,10 +116,10 @@ static Node **sort_rows(Smoothing *smoothing, const Node *call, Axes plates, Nod
     bool sorted = true;
     for (long i = 0; i < cells.live; i++) {
         stops[i] = (Stop){copies[i], inputs[i], i};
-        sorted &= !i || compare_stops(&stops[i - 1], &stops[i]) < 0;
+        sorted &= !i || stops_compare(&stops[i - 1], &stops[i]) < 0;
     }
     if (!sorted)
-        qsort(stops, (size_t)cells.live, sizeof *stops, compare_stops);
+        qsort(stops, (size_t)cells.live, sizeof *stops, stops_compare);
     long most = 0;
     for (long i = 1, distinct = 1; i < cells.live; i++) {
         distinct = stops[i].copy == stops[i - 1].copy ? distinct + (stops[i].input != stops[i - 1].input) : 1;
@@ -356,8 +156,8 @@ static Node *smoothed_density(Smoothing *smoothing, const Affine *form, Node *no
                      ir_unary(graph, OP_ABS, ir_array(graph, row, gaps))};
     evaluate_nodes(graph, 2, facts);
     Reading reading;
-    INVARIANT(graph->context, read_state(smoothing, form, &reading));
-    Nodes inputs = transition_over(graph, &reading, facts[1], facts[0], &smoothing->shape);
+    INVARIANT(graph->context, smoothing_read(smoothing, form, &reading));
+    Nodes inputs = smoothing_transition(graph, &reading, facts[1], facts[0], &smoothing->shape);
     for (int i = 0; i < 2 * smoothing->shape.states; i++) {
         Node *value =
             i < smoothing->shape.states ? reading.left[i] : reading.right[i - smoothing->shape.states];
@@ -373,11 +173,12 @@ static Node *smoothed_density(Smoothing *smoothing, const Affine *form, Node *no
                                   AXES(smoothing->series, smoothing->row));
     Node *own = ir_iota(graph, smoothing->row),
          *problem = smoothing->plan->problem ? ir_iota(graph, smoothing->plan->problem) : NULL;
-    Node *density = ir_sum(graph, series_at(smoothing, at.log_density, own, problem), row);
+    Node *density = ir_sum(graph, smoothing_series(smoothing, at.log_density, own, problem), row);
     /* The routine has no adjoint, as it gives the gradients itself. Terms of value 0 pass them on. */
     for (int i = 0; i < at.inputs; i++) {
         Node *change = ir_sub(graph, inputs.items[i], ir_unary(graph, OP_STOP, inputs.items[i]));
-        Node *slope = ir_sum(graph, series_at(smoothing, i, own, problem), axes_minus(row, change->axes));
+        Node *slope =
+            ir_sum(graph, smoothing_series(smoothing, i, own, problem), axes_minus(row, change->axes));
         density = ir_add(graph, density,
                          ir_sum(graph, ir_mul(graph, ir_unary(graph, OP_STOP, slope), change),
                                 axes_common(row, change->axes)));
@@ -425,6 +226,6 @@ bool rule_markov(Plan *plan) {
         plan_define(plan, departure.variable, departure.value);
         plan_decide(plan, departure.variable, true, "integrated out by Kalman smoothing");
     }
-    plan_record(plan, integrate_smoothed, smoothing);
+    plan_record(plan, smoothing_integrate, smoothing);
     return true;
 }

@@ -1,0 +1,182 @@
+#include "compiler/plan/markov/smoothing.h"
+
+#include "compiler/lower/evaluate.h"
+
+#include <math.h>
+
+Node *call_input(const Node *call) { return call->operands[call->count - 1]; }
+
+Node *call_copy(Plan *plan, const Node *call) {
+    const Variable *function = node_variable(call);
+    Node *key = ir_const(plan->graph, 0);
+    for (int i = 0; i < function->axes.count; i++)
+        if (i != plan_problem_slot(plan, function))
+            key = ir_add(plan->graph, ir_scale(plan->graph, (double)function->axes.at[i]->extent, key),
+                         call->operands[i]);
+    return key;
+}
+
+Node *call_problem(Plan *plan, const Node *call) {
+    return plan->problem ? call->operands[plan_problem_slot(plan, node_variable(call))]
+                         : ir_const(plan->graph, 0);
+}
+
+bool smoothing_read(const Smoothing *smoothing, const Affine *affine, Reading *reading) {
+    Graph *graph = smoothing->graph;
+    *reading = (Reading){.variance = ir_const(graph, 0)};
+    int state = 0;
+    for (long f = 0; f < smoothing->functions.count; f++) {
+        const Variable *function = smoothing->functions.items[f];
+        Node *weight = ir_const(graph, 0);
+        for (long i = 0; i < affine->parts.count; i++)
+            if (node_variable(affine->parts.items[i].use) == function)
+                weight = ir_add(graph, weight, affine->parts.items[i].coefficient);
+        Node *call = ir_variable(graph, function, USES_LATENT, affine->parts.items[0].use->count,
+                                 affine->parts.items[0].use->operands, NO_AXES);
+        Modes modes;
+        if (!modes_of(graph, plan_expand(smoothing->plan, function->process->covariance), call, &modes))
+            return false;
+        for (long m = 0; m < modes.count; m++) {
+            if (state + mode_states(&modes.items[m]) > MOST_STATES)
+                return false;
+            reading->modes[reading->mode_count++] = modes.items[m];
+            for (int k = 0; k < mode_states(&modes.items[m]); k++, state++) {
+                reading->left[state] = ir_mul(graph, weight, mode_left(&modes.items[m], k));
+                reading->right[state] = ir_scale(graph, mode_right(k), weight);
+                reading->variance = ir_add(graph, reading->variance,
+                                           ir_mul(graph, reading->left[state], reading->right[state]));
+            }
+        }
+    }
+    return true;
+}
+
+Nodes smoothing_transition(Graph *graph, const Reading *reading, Node *distance, Node *linked,
+                           StateShape *shape) {
+    Nodes entries = {0};
+    shape->states = shape->entries = 0;
+    for (int m = 0; m < reading->mode_count; shape->states += mode_states(&reading->modes[m++])) {
+        const Mode *mode = &reading->modes[m];
+        for (int k = 0, size = mode_states(mode); k < size * size; k++) {
+            if (!mode_links(mode, k / size, k % size))
+                continue;
+            shape->transition[shape->entries].row = shape->states + k / size;
+            shape->transition[shape->entries++].column = shape->states + k % size;
+            PUSH(graph->context, entries,
+                 ir_mul(graph, linked, mode_transition(graph, mode, k / size, k % size, distance)));
+        }
+    }
+    return entries;
+}
+
+int stops_compare(const void *left, const void *right) {
+    const Stop *a = left, *b = right;
+    if (a->copy != b->copy)
+        return a->copy < b->copy ? -1 : 1;
+    return a->input != b->input ? (a->input < b->input ? -1 : 1) : (a->cell > b->cell) - (a->cell < b->cell);
+}
+
+/* The distance from each of some places to its nearest row on one side, if that is in the same copy. */
+typedef struct {
+    Node *row, *distance, *linked;
+} Neighbour;
+
+static Neighbour neighbour(const Smoothing *smoothing, const Node *call, int side) {
+    Graph *graph = smoothing->graph;
+    Node *copy = call_copy(smoothing->plan, call);
+    Axes axes = axes_canonical(axes_union(graph, copy->axes, call_input(call)->axes));
+    long cells = axes_size(axes), count = smoothing->row->extent;
+    const double *copies = evaluate_array(graph, copy, axes),
+                 *inputs = evaluate_array(graph, call_input(call), axes);
+    double *row = NEW(graph->context, double, cells), *distance = NEW(graph->context, double, cells);
+    double *linked = NEW(graph->context, double, cells);
+    for (long i = 0; i < cells; i++) {
+        Stop place = {copies[i], inputs[i], INT64_MAX};
+        long low = 0, high = count;
+        while (low < high)
+            if (stops_compare(&smoothing->stops[(low + high) / 2], &place) < 0)
+                low = (low + high) / 2 + 1;
+            else
+                high = (low + high) / 2;
+        low -= !side;
+        linked[i] = low >= 0 && low < count && smoothing->stops[low].copy == place.copy;
+        row[i] = linked[i] != 0 ? (double)low : 0;
+        distance[i] = linked[i] != 0 ? fabs(smoothing->stops[low].input - place.input) : 0;
+    }
+    return (Neighbour){ir_array(graph, axes, row), ir_array(graph, axes, distance),
+                       ir_array(graph, axes, linked)};
+}
+
+Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem) {
+    Graph *graph = smoothing->graph;
+    Node *indices[] = {ir_const(graph, series), row, problem};
+    Axes axes = axes_union(graph, AXES(smoothing->series, smoothing->row), plan_problems(smoothing->plan));
+    return ir_gather(graph, smoothing->smoothed, axes, indices);
+}
+
+/* A place between two rows is a row with infinite noise. With x = T1' left and z = T2 (right - T1 S x), for
+ * the transitions from the row before it and to the row after, and b and B the latter's gradients in p and P,
+ *
+ *     mean = x'f + b'z,    variance = left' right - x'S x - 2 z'B z - (b'z)^2. */
+static Moments smoothed_moments(Plan *plan, const Record *record, Affine affine, Axes axes) {
+    (void)axes;
+    const Smoothing *smoothing = record->state;
+    Graph *graph = plan->graph;
+    Reading reading;
+    StateShape shape;
+    if (!affine.parts.count)
+        return (Moments){affine.constant, ir_const(graph, 0)};
+    INVARIANT(plan->context, smoothing_read(smoothing, &affine, &reading));
+    const Node *call = affine.parts.items[0].use;
+    Neighbour before = neighbour(smoothing, call, 0), after = neighbour(smoothing, call, 1);
+    Nodes first = smoothing_transition(graph, &reading, before.distance, before.linked, &shape);
+    Nodes second = smoothing_transition(graph, &reading, after.distance, after.linked, &shape);
+    StateSeries at = state_series(&shape);
+    Node *problem = call_problem(plan, call), *zero = ir_const(graph, 0), *x[MOST_STATES], *y[MOST_STATES],
+         *z[MOST_STATES];
+    for (int i = 0; i < MOST_STATES; i++)
+        x[i] = y[i] = z[i] = zero;
+    for (int k = 0; k < shape.entries; k++) {
+        Node **sum = &x[shape.transition[k].column];
+        *sum = ir_add(graph, *sum, ir_mul(graph, first.items[k], reading.left[shape.transition[k].row]));
+    }
+    for (int k = 0; k < shape.states * shape.states; k++) {
+        int i = k / shape.states, j = k % shape.states;
+        y[i] = ir_add(
+            graph, y[i],
+            ir_mul(graph, smoothing_series(smoothing, at.covariance + lower_index(i, j), before.row, problem),
+                   x[j]));
+    }
+    for (int k = 0; k < shape.entries; k++) {
+        Node **gain = &reading.right[shape.transition[k].row];
+        *gain = ir_sub(graph, *gain, ir_mul(graph, first.items[k], y[shape.transition[k].column]));
+    }
+    for (int k = 0; k < shape.entries; k++) {
+        Node **sum = &z[shape.transition[k].row];
+        *sum = ir_add(graph, *sum, ir_mul(graph, second.items[k], reading.right[shape.transition[k].column]));
+    }
+    Moments moments = {affine.constant, reading.variance};
+    Node *pull = zero;
+    for (int i = 0; i < shape.states; i++) {
+        moments.mean =
+            ir_add(graph, moments.mean,
+                   ir_mul(graph, x[i], smoothing_series(smoothing, at.mean + i, before.row, problem)));
+        moments.variance = ir_sub(graph, moments.variance, ir_mul(graph, x[i], y[i]));
+        pull =
+            ir_add(graph, pull,
+                   ir_mul(graph, z[i], smoothing_series(smoothing, at.mean_slope + i, after.row, problem)));
+        for (int j = 0; j <= i; j++) {
+            Node *bend =
+                smoothing_series(smoothing, at.covariance_slope + lower_index(i, j), after.row, problem);
+            bend = ir_scale(graph, i == j ? 2 : 4, ir_mul(graph, bend, ir_mul(graph, z[i], z[j])));
+            moments.variance = ir_sub(graph, moments.variance, bend);
+        }
+    }
+    return (Moments){ir_add(graph, moments.mean, pull),
+                     ir_sub(graph, moments.variance, ir_square(graph, pull))};
+}
+
+Moments smoothing_integrate(Plan *plan, const Record *record, Moments given, Axes axes) {
+    Members members = members_of(plan->graph, ((const Smoothing *)record->state)->functions);
+    return integrate_gaussian(plan, record, &members, given, axes, smoothed_moments);
+}

@@ -1,0 +1,45 @@
+/* Functions of one input as a state that is carried along the sorted rows: what the rule and its queries
+ * share. */
+#ifndef TACIT_PLAN_SMOOTHING_H
+#define TACIT_PLAN_SMOOTHING_H
+
+#include "compiler/plan/markov/modes.h"
+#include "compiler/plan/state.h"
+
+typedef struct {
+    double copy, input;
+    long cell;
+} Stop;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    Variables functions;
+    long term;
+    Quadratic quadratic;
+    StateShape shape;
+    Stop *stops;
+    Axis *row, *series;
+    Node *smoothed; /* over both, and the problems */
+} Smoothing;
+
+/* The state's vectors for a sum of calls, and its transition over a distance. */
+typedef struct {
+    Node *left[MOST_STATES], *right[MOST_STATES];
+    Node *variance;
+    Mode modes[MOST_STATES];
+    int mode_count;
+} Reading;
+
+Node *call_input(const Node *call);
+Node *call_copy(Plan *plan, const Node *call);
+Node *call_problem(Plan *plan, const Node *call);
+bool smoothing_read(const Smoothing *smoothing, const Affine *affine, Reading *reading);
+/* T's entries over `distance`, or 0 where not `linked`. It also sets the shape that says where they are. */
+Nodes smoothing_transition(Graph *graph, const Reading *reading, Node *distance, Node *linked,
+                           StateShape *shape);
+int stops_compare(const void *left, const void *right);
+Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem);
+Moments smoothing_integrate(Plan *plan, const Record *record, Moments given, Axes axes);
+
+#endif
