@@ -91,9 +91,10 @@ Node *system_position(const System *system, const Node *use) {
 }
 
 Node *concatenated(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into) {
-    Node *groups[MAX_AXES];
+    enum { MOST_GROUPS = MAX_AXES / 2 }; /* each takes an axis, and the batch and the result need theirs */
+    Node *groups[MOST_GROUPS];
     Axes axes = {0};
-    long each = (count + MAX_AXES - 1) / MAX_AXES;
+    long each = (count + MOST_GROUPS - 1) / MOST_GROUPS;
     for (long first = 0; first < count; first += each) {
         long members = MIN(each, count - first), extent = 0;
         for (long i = 0; i < members; i++)
