@@ -45,7 +45,9 @@ static Node *bound(const Run *run, Node *node) {
 
 static Request *request(Run *run, Value value, Axes axes, Moments moments) {
     Graph *graph = run->graph;
-    Node *sd = ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance));
+    Node *sd = moments.variance
+                   ? ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance))
+                   : NULL;
     PUSH(graph->context, run->requests, (Request){value, axes, NULL, moments.mean, sd, graph->here, NULL});
     return &run->requests.items[run->requests.count - 1];
 }
@@ -104,7 +106,8 @@ static void request_output(Run *run, const Output *output) {
         made->sd = NULL;
 }
 
-/* The moments of a draw from a factor's law, at the given positions. */
+/* The moments of a draw from a factor's law, at the given positions. A law with heavy tails gives its mean or
+ * else its median, and no variance. */
 static Moments predictive(Run *run, const Factor *factor, Node *const *indices, Axes axes) {
     Plan *plan = run->plan;
     Graph *graph = run->graph;
@@ -118,12 +121,16 @@ static Moments predictive(Run *run, const Factor *factor, Node *const *indices, 
         }
     const Entry *mean = law_entry(law, "mean"), *variance = law_entry(law, "variance");
     Moments given = {mean ? mean->node : NULL, variance ? variance->node : NULL};
-    if (!mean || !variance) {
-        if (!law_is_normal(graph, law, &given.mean, &given.variance))
-            context_fail(plan->context, STATUS_INPUT, law->location,
-                         "`%s` cannot be predicted, as its distribution has no `mean` and `variance` entries",
-                         factor->name);
+    if ((!mean || !variance) && law_is_normal(graph, law, &given.mean, &given.variance)) {
         given.variance = ir_square(graph, given.variance);
+    } else if (!mean || !variance) {
+        const Entry *centre = mean ? mean : law_entry(law, "median");
+        if (!centre)
+            context_fail(plan->context, STATUS_INPUT, law->location,
+                         "`%s` cannot be predicted, as its distribution has no `mean` or `median` entry",
+                         factor->name);
+        return (Moments){plan_moments(plan, ir_at(graph, centre->node, factor->axes, indices), axes).mean,
+                         NULL};
     }
     Moments moments = plan_moments(plan, ir_at(graph, given.mean, factor->axes, indices), axes);
     Node *noise = plan_moments(plan, ir_at(graph, given.variance, factor->axes, indices), axes).mean;
@@ -152,7 +159,8 @@ static void request_prediction(Run *run, const Factor *factor) {
     Moments moments = predictive(run, factor, indices, axes);
     moments.mean = ir_select(graph, wanted, ir_gather(graph, moments.mean, axes, back),
                              ir_where(graph, factor->present, factor->value));
-    moments.variance = ir_where(graph, wanted, ir_gather(graph, moments.variance, axes, back));
+    if (moments.variance)
+        moments.variance = ir_where(graph, wanted, ir_gather(graph, moments.variance, axes, back));
     request(run, value_over(factor->name, VALUE_PREDICTION, factor->axes), factor->axes, moments);
 }
 
@@ -330,8 +338,8 @@ static void request_all(Run *run) {
     }
     for (long i = 0; i < run->plan->saved.count; i++) {
         const SavedState *state = &run->plan->saved.items[i];
-        Moments known = {state->value, ir_const(run->graph, 0)};
-        request(run, value_over(state->name, VALUE_STATE, state->axes), state->axes, known)->sd = NULL;
+        request(run, value_over(state->name, VALUE_STATE, state->axes), state->axes,
+                (Moments){state->value, NULL});
     }
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense import draw, log_density, matern32, same
-from harness import MODELS, Array, error_of, fit, write_arrays, write_model, write_table
+from harness import MODELS, Array, error_of, fit, predict, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 
 TIME, REPLICATE = np.tile(np.arange(9.0), 5), np.repeat(np.arange(5), 9)
@@ -164,3 +164,10 @@ def test_a_column_that_is_a_factor_itself_gives_a_true_objective() -> None:
     assert got.objective == pytest.approx(
         sum(log_density(covariance, row) for row in y - got["offset"]), abs=1e-2
     )
+
+
+def test_heavy_tails_are_predicted_by_their_centre() -> None:
+    model = write_model("dim N\ndata x[N]: real\ndata y[N]: real\nparam b: real\nobserve y[n] ~ student_t(2, b * x[n], 1)")
+    new = predict(fit(model, write_arrays(x=[1, 2], y=[2, 5]), b=2), write_arrays(x=[3, 4]))
+    assert new["y"].tolist() == [6, 8]
+    assert "y.sd" not in new.values
