@@ -104,7 +104,7 @@ static uint64_t observed_signature(Graph *graph, const Factor *factor) {
 uint64_t candidate_signature(const Model *model) {
     for (long i = 0; i < model->variables.count; i++) {
         const Variable *variable = model->variables.items[i];
-        if (variable->role == ROLE_PARAM && variable->type.support == SUPPORT_POSITION && !variable->held) {
+        if (variable->role == ROLE_PARAM && variable_is_choice(variable) && !variable->held) {
             context_report(model->graph->context, SEVERITY_ERROR, variable->location,
                            "select cannot rank a model whose assignments are optimised: `%s` would be chosen "
                            "to suit the held-out data too",

@@ -82,7 +82,7 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
 }
 
 static bool is_continuous_param(const Variable *variable) {
-    return variable->role == ROLE_PARAM && variable->type.support != SUPPORT_POSITION;
+    return variable->role == ROLE_PARAM && !variable_is_choice(variable);
 }
 
 static bool has_continuous_param(const Model *model, const Dim *dim) {

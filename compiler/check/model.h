@@ -131,6 +131,10 @@ Node *variable_node(Graph *graph, const Variable *variable);
 Node *variable_bind(Graph *graph, Node *node, const Variable *variable, Node *value);
 /* Whether `infer` names this method for it. */
 bool variable_asks_for(const Variable *variable, const char *method);
+/* Whether its values are positions, or 0 and 1. */
+static inline bool variable_is_choice(const Variable *variable) {
+    return variable->type.support == SUPPORT_POSITION || variable->type.support == SUPPORT_BINARY;
+}
 /* The same, where nothing in `node` binds the value's other axes. If `node` has them too, they stay one set
  * of axes even inside a routine. */
 Node *variable_bind_openly(Graph *graph, Node *node, const Variable *variable, Node *value);

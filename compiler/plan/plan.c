@@ -13,9 +13,10 @@
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
     rule_product, /* these two account for every latent or for none, so they lose nothing by going first */
-    rule_sites,    rule_markov,           rule_inducing,  rule_group_rows, rule_gaps,
-    rule_gaussian, rule_responsibilities, rule_enumerate, rule_chain,      rule_assign,
-    rule_pairs,    rule_expect,           rule_sampled,
+    rule_sites,   rule_markov,   rule_inducing,         rule_group_rows,
+    rule_gaps,    rule_gaussian, rule_responsibilities, rule_enumerate,
+    rule_chain,   rule_assign,   rule_reassign,         rule_pairs,
+    rule_expect,  rule_sampled,
 };
 
 /* What `infer` may ask for. */
@@ -113,7 +114,7 @@ static void add_variable(Plan *plan, Variable *variable) {
         plan->kind = OBJECTIVE_LOG_POSTERIOR;
     if (variable->held)
         return;
-    if (variable->role == ROLE_LATENT || variable->type.support == SUPPORT_POSITION) {
+    if (variable->role == ROLE_LATENT || variable_is_choice(variable)) {
         PUSH(plan->context, plan->pending, variable);
         plan_decision(plan, variable);
     } else {

@@ -118,6 +118,7 @@ bool rule_pairs(Plan *plan);
 bool rule_enumerate(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);
+bool rule_reassign(Plan *plan);
 bool rule_expect(Plan *plan);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */

@@ -204,3 +204,40 @@ def test_crossing_regressions_are_told_apart() -> None:
         "param s: positive\nparam line[N]: K\nobserve y[n] ~ normal(a[line[n]] + b[line[n]] * x[n], s)"
     )
     np.testing.assert_allclose(np.sort(fit(model, write_arrays(x=x, y=y))["b"]), [-2, 0.3, 2], atol=0.05)
+
+
+def test_a_binary_param_marks_the_outliers() -> None:
+    y = np.random.default_rng(0).normal(size=40) + 9 * (np.arange(40) < 5)
+    model = write_model(
+        "dim N\ndata y[N]: real\nparam out[N]: binary ~ bernoulli(0.1)\nparam jump: positive\n"
+        "observe y[n] ~ normal(jump * out[n], 1)"
+    )
+    got = fit(model, write_arrays(y=y))
+    assert got["out"].tolist() == [1] * 5 + [0] * 35
+    np.testing.assert_allclose(got["jump"], y[:5].mean(), rtol=1e-5)
+
+
+def test_params_that_cross_find_the_blocks_of_a_matrix() -> None:
+    random = np.random.default_rng(0)
+    rows, columns = random.integers(3, size=30), random.integers(2, size=20)
+    y = np.array([[0, 2], [3, -1], [-2, -3]])[rows][:, columns] + random.normal(size=(30, 20))
+    model = write_model(
+        "dim R, C\ndim K = 3\ndim L = 2\ndata y[R, C]: real\nparam block[K, L]: real\nparam s: positive\n"
+        "param row[R]: K\nparam column[C]: L\nobserve y[r, c] ~ normal(block[row[r], column[c]], s)"
+    )
+    got = fit(model, write_arrays(y=y))
+    assert len(set(zip(got["row"], rows, strict=True))) == 3
+    assert len(set(zip(got["column"], columns, strict=True))) == 2
+    variance = np.mean((y - got["block"][got["row"]][:, got["column"]]) ** 2)
+    np.testing.assert_allclose(got.objective, -y.size / 2 * np.log(2 * np.pi * np.e * variance), rtol=1e-7)
+
+
+def test_a_param_picks_among_random_functions() -> None:
+    random = np.random.default_rng(0)
+    truth, time = random.integers(2, size=20), np.linspace(0, 6, 8)
+    y = np.stack([np.sin(time), np.cos(time)])[truth] + 0.2 * random.normal(size=(20, 8))
+    model = write_model(
+        "dim N, T\ndim K = 2\ndata time[T]: real\ndata y[N, T]: real\nparam z[N]: K\nparam s: positive\n"
+        "latent f[K] ~ gp(rbf())\nobserve y[n, t] ~ normal(f[z[n]](time[t]), s)"
+    )
+    assert len(set(zip(fit(model, write_arrays(y=y, time=time))["z"], truth, strict=True))) == 2

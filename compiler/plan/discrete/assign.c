@@ -25,8 +25,23 @@ static void best_run(const Frame *frame) {
 
 static double best_flops(const Node *node) { return (double)node->bound.at[0]->extent; }
 
-/* The first level at which a table is largest. */
 static const Routine best_routine = {"argmax", NULL, best_run, best_flops, NULL};
+
+Node *local_best(Graph *graph, Node *table, Axis *level) {
+    return ir_call(graph, &best_routine, NULL, 1, &table, AXES(level), NO_AXES);
+}
+
+/* Whether the cells that read one position through `use` may read several through `other`. */
+static bool crosses(Plan *plan, const Node *use, const Node *other) {
+    Axes spanned = plan_problems(plan);
+    for (int i = 0; i < use->count; i++)
+        if (use->operands[i]->op == OP_IOTA)
+            spanned = axes_union(plan->graph, spanned, use->operands[i]->axes);
+    for (int i = 0; i < other->count; i++)
+        if (axes_minus(other->operands[i]->axes, spanned).count)
+            return true;
+    return false;
+}
 
 static const char *term_obstacle(Plan *plan, const Term *term, const Variable *variable) {
     Nodes uses = local_uses(plan, term, variable);
@@ -35,8 +50,12 @@ static const char *term_obstacle(Plan *plan, const Term *term, const Variable *v
     Nodes all = variable_uses(plan->graph, term->log);
     for (long u = 0; u < all.count; u++) {
         const Variable *other = node_variable(all.items[u]);
-        if (other->role == ROLE_LATENT && variables_find(plan->pending, other) >= 0)
+        if (other == variable || variables_find(plan->pending, other) < 0)
+            continue;
+        if (other->role == ROLE_LATENT)
             return "it shares a term with a latent that is not integrated out";
+        if (crosses(plan, uses.items[0], all.items[u]))
+            return "it crosses another discrete param";
     }
     return local_obstacle(term, uses.items[0]);
 }
@@ -79,8 +98,7 @@ static void assign(Plan *plan, const Variable *variable, Axis *level) {
         ir_reduce(graph, OP_MAXIMUM, steer_assignments(plan, variable, plates, level, table), AXES(level));
     PUSH(plan->context, plan->terms, best);
     table = with_held_out(plan, terms, variable, level, plates);
-    Node *chosen = ir_call(graph, &best_routine, NULL, 1, &table, AXES(level), NO_AXES);
-    plan_define(plan, variable, ir_relabel(graph, chosen, plates, variable->axes));
+    plan_define(plan, variable, ir_relabel(graph, local_best(graph, table, level), plates, variable->axes));
     plan_sweeps(plan)->plain = true;
     order_levels(plan, variable);
     plan_decide(plan, variable, true, "assigned to its best level");

@@ -40,6 +40,8 @@ Node *local_unmarked(Plan *plan, Node *node);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */
 Node *local_softmax(Plan *plan, Node *table, Axis *level);
+/* The first level at which a table is largest. */
+Node *local_best(Graph *graph, Node *table, Axis *level);
 /* The moments of `node` under weights that sum to 1 over those axes. */
 Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over);
 /* Leaves the record of an unknown whose positions are independent given the latents that remain, with

@@ -3,7 +3,11 @@
  * are then quadratic in the Gaussian latents, which the Gaussian rule integrates out: a collapsed bound.
  * It also takes a latent whose positions meet in pairs, as in a network, where the updates are damped.
  *
- * With the Gaussians' posterior held, the bound is highest at r = softmax(log r + its gradient in r). */
+ * With the Gaussians' posterior held, the bound is highest at r = softmax(log r + its gradient in r).
+ *
+ * A discrete param that cannot be maximised out is treated alike, with no entropy. The total is then convex
+ * in r, so moving all of r to the level with the largest gradient raises it, and there it is the objective
+ * itself. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/discrete/closed.h"
 #include "compiler/plan/discrete/local.h"
@@ -13,6 +17,8 @@
 #include "compiler/plan/saved.h"
 
 enum { STARTS = 2 };
+/* The share of a level that is not chosen. The gradient in a share of 0 would be lost. */
+static const double UNCHOSEN = 1e-10;
 
 typedef struct {
     const Block *block;
@@ -129,23 +135,37 @@ static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, d
     return grouping_move(plan->context, grouping_of(state, point), plan->seed, attempt);
 }
 
-static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {
+/* Puts shares of the levels in place of the variable, in every term. They start at `start`, or are seeded. */
+static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *start) {
     Graph *graph = plan->graph;
     graph->here = variable->location;
-    Axes axes = axes_union(graph, variable->axes, AXES(level)), plates = local_plates(plan, variable);
+    Axes axes = axes_union(graph, variable->axes, AXES(level));
     Variable *shares = plan_new_latent(plan, variable, axes);
-    Node *saved = plan_saved(plan, variable, "prob", axes), *own = variable_node(graph, shares),
-         *one = ir_const(graph, 1);
     Responsibilities *state = NEW(plan->context, Responsibilities, 1);
     *state = (Responsibilities){
-        coordinates_add(plan, shares, (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), one}, saved),
+        coordinates_add(plan, shares,
+                        (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), ir_const(graph, 1)}, start),
         level, seeder_create(plan, variable, plates, level->extent)};
+    plan_sweeps(plan)->starts = start ? 1 : STARTS;
+    if (!start)
+        sweep_hook(plan, (SweepHooks){.start = seed_start, .move = split_or_merge, .state = state});
+    if (plan->goal == GOAL_FIT)
+        order_levels(plan, variable);
 
     Terms terms = local_take(plan, variable);
     for (long t = 0; t < terms.count; t++) {
         Term term = expected_term(plan, terms.items[t], variable, shares, level);
         PUSH(plan->context, plan->terms, term);
     }
+    return shares;
+}
+
+static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {
+    Graph *graph = plan->graph;
+    Axes plates = local_plates(plan, variable);
+    Node *saved = plan_saved(plan, variable, "prob", axes_union(graph, variable->axes, AXES(level)));
+    Variable *shares = share_out(plan, variable, plates, level, saved);
+    Node *own = variable_node(graph, shares), *one = ir_const(graph, 1);
     Node *placed = ir_rename(graph, own, variable->axes, plates);
     Term entropy = {
         .plates = axes_union(graph, plates, AXES(level)), .mask = one, .location = variable->location};
@@ -161,11 +181,6 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
                                 .stage = 1,
                                 .damped = coupled});
     add_closed_updates(plan, shares);
-    plan_sweeps(plan)->starts = saved ? 1 : STARTS;
-    if (!saved)
-        sweep_hook(plan, (SweepHooks){.start = seed_start, .move = split_or_merge, .state = state});
-    if (plan->goal == GOAL_FIT)
-        order_levels(plan, variable);
     /* The Gaussians' posterior does not depend on the levels, so a query is cheaper with them taken first. */
     rule_gaussian(plan);
     local_record(plan, variable, plates, level, placed);
@@ -187,3 +202,42 @@ static bool take_first(Plan *plan, bool (*suits)(Plan *, const Variable *)) {
 bool rule_responsibilities(Plan *plan) { return take_first(plan, picks_gaussians); }
 
 bool rule_pairs(Plan *plan) { return take_first(plan, reads_pairs); }
+
+/* Even shares where `chosen` is NaN, as at new positions. */
+static Node *all_on(Graph *graph, Node *chosen, Axis *level) {
+    return ir_shift(graph, UNCHOSEN, ir_binary(graph, OP_EQUAL, chosen, ir_iota(graph, level)));
+}
+
+static bool reads_singly(Plan *plan, const Variable *variable) {
+    for (long t = 0; t < plan->terms.count; t++) {
+        const Term *term = &plan->terms.items[t];
+        Nodes uses = local_uses(plan, term, variable);
+        if (uses.count && (uses.count > 1 || local_obstacle(term, uses.items[0]) ||
+                           (term->prior_of && term->prior_of->role == ROLE_LATENT)))
+            return false;
+    }
+    return !local_declined(plan, variable);
+}
+
+bool rule_reassign(Plan *plan) {
+    Graph *graph = plan->graph;
+    for (long i = 0; i < plan->pending.count; i++) {
+        Variable *variable = plan->pending.items[i];
+        Axis *level = variable->role == ROLE_PARAM ? local_levels(plan, variable) : NULL;
+        if (!level || !reads_singly(plan, variable))
+            continue;
+        Node *given = seed_given(plan, variable);
+        Variable *shares = share_out(plan, variable, local_plates(plan, variable), level,
+                                     given ? all_on(graph, given, level) : NULL);
+        Node *best = local_best(graph, sweep_gradient(plan, shares), level);
+        /* Params that cross must move in turn, so each has its own stage. */
+        sweep_update(plan, (Update){.variable = shares,
+                                    .value = all_on(graph, best, level),
+                                    .stage = (int)plan->coordinates->blocks.count});
+        plan_sweeps(plan)->plain = true;
+        plan_define(plan, variable, local_best(graph, variable_node(graph, shares), level));
+        plan_decide(plan, variable, true, "assigned in turn with the other unknowns");
+        return true;
+    }
+    return false;
+}

@@ -179,7 +179,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     for (long i = 0; i < plan->free.count; i++) {
         Variable *variable = plan->free.items[i];
         Type type = variable->type;
-        if (type.support == SUPPORT_COUNT || type.support == SUPPORT_BINARY)
+        if (type.support == SUPPORT_COUNT)
             context_fail(plan->context, STATUS_INPUT, variable->location,
                          "`%s` takes whole numbers, so it cannot be optimised; hold it with --set",
                          variable->name);
