@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import Array, Fit, error_of, fit, predict, run, run_json, score, write_arrays, write_model
+from harness import Array, Fit, fit, predict, run, run_json, score, write_arrays, write_model
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
@@ -395,6 +395,11 @@ def test_held_out_rows_are_scored_predicted_and_choose_the_size() -> None:
     assert run_json("select", model, data, "--over", "K=2..4", "--folds", 3)["best"] == {"K": 3}
 
 
-def test_an_output_that_cannot_be_summed_is_refused_by_line() -> None:
-    model = write_model(FULL + "output top = max(center[z[n], 0] for n in N)\n")
-    assert "many positions of `z`" in error_of("fit", model, write_arrays(x=POINTS))
+@pytest.mark.parametrize("rows", [5, 30])
+def test_an_output_may_combine_all_positions(rows: int) -> None:
+    y = np.random.default_rng(0).normal(size=rows) - 1
+    model = write_model(
+        "dim N\ndata y[N]: real\nlatent on[N] ~ bernoulli(0.1)\nobserve y[n] ~ normal(on[n], 1)\noutput any = max(on)"
+    )
+    want = 1 - np.prod(0.9 / (0.9 + 0.1 * np.exp(y - 0.5)))
+    assert fit(model, write_arrays(y=y))["any"] == pytest.approx(want, abs=1e-9 if rows == 5 else 0.03)

@@ -1,7 +1,9 @@
 #include "compiler/plan/discrete/local.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
+#include "runtime/support/random.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,6 +11,7 @@
 static const char LEVEL[] = "level";
 
 enum { MOST_COUNT = 1000, MOST_JOINT_LEVELS = 1 << 14 };
+enum { MOST_CASES = 4096, FEWEST_CASES = 32, DRAWN_CELLS = 1 << 22 };
 
 typedef struct {
     const Variable *variable;
@@ -194,6 +197,7 @@ Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over) {
     return (Moments){mean, ir_sum(graph, ir_binary(graph, OP_GATE, weight, spread), over)};
 }
 
+/* The mean is NULL if the node's form gives no short way to them. */
 static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Axes axes);
 
 /* All joint levels of the positions that one cell reads. Where two uses read the same position, their levels
@@ -245,8 +249,12 @@ static Moments sum_moments(Plan *plan, const Posterior *posterior, Node *node, N
     Axes across = {0};
     for (long u = 0; u < uses.count; u++)
         across = axes_union(graph, across, axes_common(node->bound, uses.items[u]->axes));
+    if (!across.count) /* the positions are combined further in */
+        return (Moments){0};
     Node *inner = ir_sum(graph, node->operands[0], axes_minus(node->bound, across));
     Moments each = moments_of(plan, posterior, inner, axes_union(graph, axes, across));
+    if (!each.mean)
+        return each;
     if (reads_apart(uses, across))
         return (Moments){ir_sum(graph, each.mean, across), ir_sum(graph, each.variance, across)};
     if (uses.count > 1 || local_obstacle(&(Term){.plates = axes_union(graph, axes, across)}, uses.items[0]) ||
@@ -271,6 +279,8 @@ static Moments affine_moments(Plan *plan, const Posterior *posterior, Node *node
     if (random && (node->op == OP_DIV || uses_in(graph, node->operands[0], posterior->variable).count))
         return (Moments){0};
     Moments inner = moments_of(plan, posterior, node->operands[random], axes);
+    if (!inner.mean)
+        return inner;
     Node *operands[] = {node->operands[0], node->operands[1]}, *other = node->operands[!random];
     operands[random] = inner.mean;
     if (node->op == OP_MUL || node->op == OP_DIV)
@@ -293,22 +303,55 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
         cellwise &= !axes_minus(uses.items[u]->axes, axes).count;
     if (cellwise)
         return joint_moments(plan, posterior, node, uses);
-    Moments moments = node->op == OP_SUM ? sum_moments(plan, posterior, node, uses, axes)
-                                         : affine_moments(plan, posterior, node, axes);
-    if (!moments.mean)
-        context_fail(
-            plan->context, STATUS_INPUT, graph->here,
-            "this combines many positions of `%s` other than by a sum, so its mean cannot be worked out",
-            posterior->variable->name);
-    return moments;
+    return node->op == OP_SUM ? sum_moments(plan, posterior, node, uses, axes)
+                              : affine_moments(plan, posterior, node, axes);
+}
+
+/* Levels for all positions, in each of `cases`: every combination of them, or draws from the posterior. */
+static Node *joint_cases(Plan *plan, const Posterior *posterior, Axis *cases, bool every) {
+    Graph *graph = plan->graph;
+    Axes layout = axes_union(graph, AXES(cases), posterior->plates);
+    long positions = axes_size(posterior->plates), levels = posterior->level->extent;
+    double *values = NEW(plan->context, double, axes_size(layout));
+    Random random = {.seed = plan->seed};
+    for (long c = 0; c < cases->extent; c++)
+        for (long p = 0, digits = c; p < positions; p++, digits /= levels)
+            values[c * positions + p] = every ? (double)(digits % levels) : random_uniform(&random);
+    Node *array = ir_array(graph, layout, values);
+    if (every)
+        return array;
+    Node *below =
+        ir_binary(graph, OP_LESS, ir_cumsum(graph, posterior->probability, posterior->level), array);
+    return ir_binary(graph, OP_MIN, ir_sum(graph, below, AXES(posterior->level)),
+                     ir_const(graph, (double)levels - 1));
+}
+
+/* Moments of anything, by going through whole cases where its form gives no shorter way. */
+static Moments any_moments(Plan *plan, const Posterior *posterior, Node *node, Axes axes) {
+    Graph *graph = plan->graph;
+    const Variable *variable = posterior->variable;
+    node = local_direct(graph, node, variable);
+    Moments moments = moments_of(plan, posterior, node, axes);
+    if (moments.mean)
+        return moments;
+    long positions = axes_size(posterior->plates);
+    double combinations = pow((double)posterior->level->extent, (double)positions);
+    bool every = combinations <= MOST_CASES;
+    long draws = MAX(FEWEST_CASES, MIN(MOST_CASES, DRAWN_CELLS / positions));
+    Axis *cases = axis_new(graph, "case", every ? (long)combinations : draws, NULL);
+    Node *levels = joint_cases(plan, posterior, cases, every), *weight = ir_const(graph, 1 / (double)draws);
+    if (every)
+        weight = ir_reduce(graph, OP_PRODUCT,
+                           ir_gather(graph, posterior->probability, AXES(posterior->level), &levels),
+                           posterior->plates);
+    levels = ir_relabel(graph, levels, posterior->plates, variable->axes);
+    return local_weighted(graph, variable_read(graph, node, variable, levels), weight, AXES(cases));
 }
 
 static Moments integrate_levels(Plan *plan, const Record *record, Moments given, Axes axes) {
-    const Posterior *posterior = record->state;
     Graph *graph = plan->graph;
-    Moments moments = moments_of(plan, posterior, local_direct(graph, given.mean, posterior->variable), axes);
-    Node *within =
-        moments_of(plan, posterior, local_direct(graph, given.variance, posterior->variable), axes).mean;
+    Moments moments = any_moments(plan, record->state, given.mean, axes);
+    Node *within = any_moments(plan, record->state, given.variance, axes).mean;
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 
