@@ -403,3 +403,14 @@ def test_an_output_may_combine_all_positions(rows: int) -> None:
     )
     want = 1 - np.prod(0.9 / (0.9 + 0.1 * np.exp(y - 0.5)))
     assert fit(model, write_arrays(y=y))["any"] == pytest.approx(want, abs=1e-9 if rows == 5 else 0.03)
+
+
+def test_one_of_two_crossing_latents_is_summed_out_and_the_other_bounded() -> None:
+    model = write_model(
+        "dim R, C\ndata y[R, C]: real\nparam size: real\nlatent row[R] ~ bernoulli(0.5)\n"
+        "latent column[C] ~ bernoulli(0.5)\nobserve y[r, c] ~ normal(size * (row[r] - 2 * column[c]), 0.3)"
+    )
+    row, column = np.array([0, 1, 1, 0, 1]), np.array([1, 0, 0])
+    got = fit(model, write_arrays(y=np.subtract.outer(row, 2.0 * column)), "--init=size=0.8")
+    assert_allclose(got["row"], row, atol=0.05)
+    assert_allclose(got["column"], column, atol=0.05)
