@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <math.h>
@@ -24,7 +25,7 @@ typedef struct {
     const FitContents *contents;
     const char *scratch; /* beside the target; holds the new fit, and then the old one */
     const char *staged;
-    bool holds_old; /* the scratch directory has files that exist nowhere else */
+    const char *old; /* a folder in the scratch directory with files that exist nowhere else; or NULL */
 } Saver;
 
 static bool is_own_file(const char *name) {
@@ -214,17 +215,27 @@ static bool keep_other_files(const Saver *saver, const char *old) {
     return kept;
 }
 
-static void replace_old(Saver *saver) {
+/* For file systems that cannot exchange two names at once, such as NFS. */
+static void replace_in_two_steps(Saver *saver) {
     const char *old = join(saver->context, saver->scratch, "old"), *path = saver->target.path;
     require(saver, rename(path, old) == 0);
-    saver->holds_old = true;
+    saver->old = old;
     if (rename(saver->staged, path) != 0) {
         int cause = errno;
-        saver->holds_old = rename(old, path) != 0;
+        saver->old = rename(old, path) == 0 ? NULL : old;
         errno = cause;
         require(saver, false);
     }
-    saver->holds_old = !keep_other_files(saver, old);
+}
+
+/* An exchange leaves no moment without a fit, for a kill or another run to find. */
+static void replace_old(Saver *saver) {
+    if (renameat2(AT_FDCWD, saver->staged, AT_FDCWD, saver->target.path, RENAME_EXCHANGE) == 0)
+        saver->old = saver->staged;
+    else
+        replace_in_two_steps(saver);
+    if (keep_other_files(saver, saver->old))
+        saver->old = NULL;
 }
 
 static void write_all(void *argument) {
@@ -259,9 +270,9 @@ void fit_save(Context *context, FitTarget target, const FitContents *contents) {
     saver.scratch = mkdtemp(context_format(context, "%s/.tacit-XXXXXX", parent));
     require(&saver, saver.scratch);
     Status status = context_attempt(context, write_all, &saver);
-    if (saver.holds_old)
-        context_report(context, SEVERITY_WARNING, NOWHERE, "files of the earlier fit are left in %s/old",
-                       saver.scratch);
+    if (saver.old)
+        context_report(context, SEVERITY_WARNING, NOWHERE, "files of the earlier fit are left in %s",
+                       saver.old);
     else
         nftw(saver.scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     if (status != STATUS_OK)
