@@ -1,6 +1,7 @@
 #include "compiler/api/job.h"
 
 #include "compiler/syntax/message.h"
+#include "runtime/linalg/dense.h"
 #include "runtime/report/layout.h"
 
 #include <omp.h>
@@ -14,7 +15,7 @@ _Static_assert((int)TACIT_BAD_INPUT == STATUS_INPUT && (int)TACIT_BAD_CALL == ST
 
 TacitJob *tacit_create(void) {
     TacitJob *job = calloc(1, sizeof *job);
-    Context *context = job ? context_create(omp_get_max_threads()) : NULL;
+    Context *context = job ? context_create(dense_default_threads()) : NULL;
     if (!context) {
         free(job);
         return NULL;

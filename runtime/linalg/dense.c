@@ -3,14 +3,22 @@
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
+#include <omp.h>
 
 /* LAPACK sees the transpose of each matrix here, so its upper triangle is our lower one. */
 
 enum { TINY = 16, TINY_GENERAL = 8 };
 
+static int default_threads;
+
 /* OpenBLAS's own threads would make the bits depend on their number. Its OpenMP build also sets OpenMP's
  * default to one thread here, which is why every parallel region in Tacit says how many it wants. */
-__attribute__((constructor)) static void keep_blas_on_one_thread(void) { openblas_set_num_threads(1); }
+__attribute__((constructor)) static void keep_blas_on_one_thread(void) {
+    default_threads = omp_get_max_threads();
+    openblas_set_num_threads(1);
+}
+
+int dense_default_threads(void) { return default_threads; }
 
 const char *dense_kernel_name(void) { return openblas_get_corename(); }
 

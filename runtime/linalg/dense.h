@@ -7,6 +7,8 @@
 
 /* The name of the OpenBLAS kernels in use, such as "Haswell". */
 const char *dense_kernel_name(void);
+/* OpenMP's default as the process started: the cores allowed, or OMP_NUM_THREADS. */
+int dense_default_threads(void);
 
 /* These two touch only the lower triangle, whose rows are `step` apart. */
 /* False unless the matrix is finite and positive definite. */

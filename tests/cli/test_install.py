@@ -71,6 +71,7 @@ def test_the_program_and_a_client_fit_alike(prefix: Path) -> None:
     program, client = load_fit(Path("curve.fit")), load_fit(Path("client.fit"))
     assert program["noise"] == pytest.approx(0.1, abs=0.04)
     assert client.objective == program.objective
+    assert program.info["options"]["threads"] == len(os.sched_getaffinity(0))
     shell("tacit plot curve.fit y -o curve.png", prefix)
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 
