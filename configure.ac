@@ -25,7 +25,8 @@ PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip jansson nettle li
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
 AC_SEARCH_LIBS([LAPACKE_dpotrf], [lapacke openblas], [], [AC_MSG_ERROR([LAPACKE was not found])])
 AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found; see docs/install.md])])
-AC_SEARCH_LIBS([lgamma], [m])
+dnl A search for the maths library would stop at the few functions that a sanitizer supplies.
+LIBS="$LIBS -lm"
 dnl Where GNU libiconv is installed, its header hides that of the C library.
 AC_SEARCH_LIBS([libiconv_open], [iconv])
 AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found; see docs/install.md])])
