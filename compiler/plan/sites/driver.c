@@ -225,6 +225,7 @@ bool drive_by_sites(Plan *plan) {
         return false;
     if (plan->sweeps)
         sweep_remove_probes(plan);
+    plan->sites->expected = plan_expand(plan, sites->expected);
     bool has_params = plan->coordinates->size > sites->scale_coordinates.count;
     Ascent *ascent = NEW(plan->context, Ascent, 1);
     plan->driver = (Driver){.maximise = maximise_bound, .error_steps = error_steps, .state = ascent};

@@ -1,5 +1,6 @@
 /* The rule for sites and quadrature (sites.h). It applies only where it can account for every latent. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/discrete/local.h"
 #include "compiler/plan/sites/predictor.h"
 #include "compiler/plan/sites/sites.h"
 
@@ -217,8 +218,10 @@ bool rule_sites(Plan *plan) {
     Members members = members_of(plan->graph, gaussians);
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
-        if (!is_prior_of(term, gaussians) && !is_gaussian_in(&members, term))
-            add_site(plan, sites, term, predictor_of(&members, term));
+        if (is_prior_of(term, gaussians) || is_gaussian_in(&members, term))
+            continue;
+        term->log = local_unmarked(plan, term->log);
+        add_site(plan, sites, term, predictor_of(&members, term));
     }
     if (!sites->terms.count && !scales.count)
         return false;
