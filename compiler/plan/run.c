@@ -137,6 +137,15 @@ static Moments predictive(Run *run, const Factor *factor, Node *const *indices, 
     return (Moments){moments.mean, ir_add(graph, moments.variance, noise)};
 }
 
+/* The probabilities of a position that is drawn from a factor's law, as the mean. */
+static Moments predictive_levels(Run *run, const Factor *factor, Node *const *indices, Axes axes,
+                                 Axis *level) {
+    Graph *graph = run->graph;
+    Node *log = variable_bind(graph, factor->law->logpdf, factor->law->point, ir_iota(graph, level));
+    Node *probability = ir_at(graph, ir_exp(graph, log), factor->axes, indices);
+    return (Moments){plan_moments(run->plan, probability, axes_union(graph, axes, AXES(level))).mean, NULL};
+}
+
 /* Only the new positions are computed. Cells that were given keep their value, with an sd of 0. */
 static void request_prediction(Run *run, const Factor *factor) {
     Graph *graph = run->graph;
@@ -156,12 +165,18 @@ static void request_prediction(Run *run, const Factor *factor) {
         indices[i] = ir_shift(graph, (double)first, ir_iota(graph, axes.at[i]));
         back[i] = ir_shift(graph, -(double)first, ir_iota(graph, axis));
     }
-    Moments moments = predictive(run, factor, indices, axes);
+    Value value = value_over(factor->name, VALUE_PREDICTION, factor->axes);
+    value.levels = factor->law->type.support == SUPPORT_POSITION ? factor->law->type.levels : NULL;
+    Axis *level = value.levels ? axis_new(graph, "level", value.levels->size, value.levels) : NULL;
+    Moments moments =
+        level ? predictive_levels(run, factor, indices, axes, level) : predictive(run, factor, indices, axes);
+    Node *given = level ? ir_binary(graph, OP_EQUAL, factor->value, ir_iota(graph, level)) : factor->value;
     moments.mean = ir_select(graph, wanted, ir_gather(graph, moments.mean, axes, back),
-                             ir_where(graph, factor->present, factor->value));
+                             ir_where(graph, factor->present, given));
     if (moments.variance)
         moments.variance = ir_where(graph, wanted, ir_gather(graph, moments.variance, axes, back));
-    request(run, value_over(factor->name, VALUE_PREDICTION, factor->axes), factor->axes, moments);
+    request(run, value, axes_union(graph, factor->axes, level ? AXES(level) : NO_AXES), moments)->level =
+        level;
 }
 
 static double *finite_values(Run *run, const Request *request, Node *value, Node *expression) {
