@@ -70,7 +70,8 @@ static void require_extendable(Context *context, const FitRecord *fit, const cha
             "new data cannot extend this fit: every dimension that it observes has a continuous param");
     for (long i = 0; i < fit->values.count; i++) {
         const Value *value = &fit->values.items[i];
-        for (int j = 0; value->kind == VALUE_PARAM && !value->levels && j < value->estimate.rank; j++)
+        bool assigned = value->levels || (value->type_text && strcmp(value->type_text, "binary") == 0);
+        for (int j = 0; value->kind == VALUE_PARAM && !assigned && j < value->estimate.rank; j++)
             if (value->dims[j] && strcmp(value->dims[j]->name, along) == 0)
                 context_fail(
                     context, STATUS_INPUT, NOWHERE,

@@ -215,6 +215,7 @@ def test_a_binary_param_marks_the_outliers() -> None:
     got = fit(model, write_arrays(y=y))
     assert got["out"].tolist() == [1] * 5 + [0] * 35
     np.testing.assert_allclose(got["jump"], y[:5].mean(), rtol=1e-5)
+    assert predict(got, write_arrays(y=[0, 8]))["out"].tolist() == [0, 1]
 
 
 def test_params_that_cross_find_the_blocks_of_a_matrix() -> None:
