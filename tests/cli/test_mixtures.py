@@ -414,3 +414,31 @@ def test_one_of_two_crossing_latents_is_summed_out_and_the_other_bounded() -> No
     got = fit(model, write_arrays(y=np.subtract.outer(row, 2.0 * column)), "--init=size=0.8")
     assert_allclose(got["row"], row, atol=0.05)
     assert_allclose(got["column"], column, atol=0.05)
+
+
+def test_a_level_may_be_impossible() -> None:
+    """Under zero inflation, a count above 0 rules out being off."""
+    random = np.random.default_rng(0)
+    c = random.poisson(3 * (random.random(200) < 0.6))
+    head = "dim N\ndata c[N]: count\nparam p: probability\nlatent on[N] ~ bernoulli(p)\n"
+    got = fit(
+        write_model(head + "param rate: positive\nobserve c[n] ~ poisson(on[n] * rate)"), write_arrays(c=c)
+    )
+    assert_allclose(got["p"] * got["rate"], c.mean(), rtol=1e-4)
+    assert_allclose(got["p"] * -np.expm1(-got["rate"]), np.mean(c > 0), rtol=1e-4)
+
+    text = (
+        "dim G\ndata g[N]: G\nlatent u[G] ~ normal(1, 1)\nobserve c[n] ~ poisson(1e-9 + on[n] * exp(u[g[n]]))"
+    )
+    mixed = fit(write_model(head + text), write_arrays(c=c, g=np.arange(200) % 5))
+    assert_allclose(mixed["p"], got["p"], atol=0.02)
+
+
+def test_a_new_label_is_predicted_by_its_probabilities() -> None:
+    model = write_model(
+        'dim N\ndim K = ["a", "b", "c"]\ndata x[N]: real\ndata kind[N]: K\nparam w[K]: real\n'
+        "observe kind[n] ~ categorical(softmax(w * x[n]))"
+    )
+    new = predict(fit(model, write_arrays(x=[0, 1], kind=["a", "c"]), w=[-1, 0, 2]), write_arrays(x=[1, -2]))
+    assert_allclose(new["kind.prob"], softmax(np.outer([1, -2], [-1, 0, 2]), axis=1))
+    assert new["kind"].tolist() == [2, 0]

@@ -167,7 +167,9 @@ def test_a_column_that_is_a_factor_itself_gives_a_true_objective() -> None:
 
 
 def test_heavy_tails_are_predicted_by_their_centre() -> None:
-    model = write_model("dim N\ndata x[N]: real\ndata y[N]: real\nparam b: real\nobserve y[n] ~ student_t(2, b * x[n], 1)")
+    model = write_model(
+        "dim N\ndata x[N]: real\ndata y[N]: real\nparam b: real\nobserve y[n] ~ student_t(2, b * x[n], 1)"
+    )
     new = predict(fit(model, write_arrays(x=[1, 2], y=[2, 5]), b=2), write_arrays(x=[3, 4]))
     assert new["y"].tolist() == [6, 8]
     assert "y.sd" not in new.values

@@ -6,6 +6,8 @@
 #include "compiler/plan/discrete/local.h"
 #include "compiler/plan/discrete/statistics.h"
 
+#include <math.h>
+
 typedef struct {
     Plan *plan;
     Graph *graph;
@@ -61,6 +63,18 @@ static Node *with_probe(Deriver *deriver, Node *natural) {
     return deriver->probed.items[deriver->probed.count - 1];
 }
 
+/* A level that is impossible makes a natural parameter infinite, and a statistic of 0 would turn that to NaN.
+ */
+static bool stays_finite(Plan *plan, Expansion expansion) {
+    Graph *graph = plan->graph;
+    Node *total = ir_const(graph, 0);
+    for (long i = 0; i < expansion.count; i++)
+        total =
+            ir_add(graph, total, ir_sum(graph, expansion.items[i].natural, expansion.items[i].natural->axes));
+    total = closed_bind(plan, total, closed_random_values(plan, &(Random){0}));
+    return total->uses || isfinite(evaluate_number(graph, total));
+}
+
 /* A part of a table that holds an inner table's sum is left as it is. */
 static Node *parted(Deriver *deriver, Node *table, Axes along) {
     Graph *graph = deriver->graph;
@@ -70,10 +84,12 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
                                             parted(deriver, table->operands[1], along))
                                    : table;
     Expansion expansion = statistics_expand(graph, table, along);
+    bool gated = !stays_finite(deriver->plan, expansion);
     Node *sum = ir_const(graph, 0);
     for (long i = 0; i < expansion.count; i++) {
         Summand summand = expansion.items[i];
-        Node *product = ir_mul(graph, summand.statistic, with_probe(deriver, summand.natural));
+        Node *product = ir_binary(graph, gated ? OP_GATE : OP_MUL, summand.statistic,
+                                  with_probe(deriver, summand.natural));
         sum = ir_add(graph, sum, ir_sum(graph, product, summand.summed));
     }
     return sum;

@@ -159,6 +159,9 @@ static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *le
             block->symmetric |=
                 level->dim && block->own.at[i]->dim == level->dim && block->transform.support == SUPPORT_REAL;
     }
+    /* Seeds may swap the meanings of a binary's levels, so there must be a start without them. */
+    if (!variable->type.levels && !plan_sweeps(plan)->starts)
+        plan_sweeps(plan)->starts = UNSEEDED_EVERY + 1;
     Axes positions = axes_minus(plates, plan_problems(plan));
     Steering steering = {variable, sweep_rudder(plan, positions),
                          plates,   seeder_create(plan, variable, plates, level->extent),
