@@ -26,7 +26,7 @@ static void check_inside(Checker *checker, Actual index, Dim *dim) {
     if (node->op == OP_CONST && !index.value->levels)
         REJECT(checker, index.location,
                dim_guessed(dim) ? "positions start at 0"
-                                : FORMAT("its positions are 0 to %ld", dim->size - 1),
+                                : FORMAT("its positions are 0 to %ld", dim_extent(dim) - 1),
                "position %.10g is outside %s", node->number, describe_dim(checker, dim));
     const char *text = location_text(checker->context, index.location);
     const char *end = dim->name ? FORMAT("size(%s)", dim->name) : FORMAT("%ld", dim->size);

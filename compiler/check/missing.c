@@ -40,8 +40,9 @@ static bool is_held_out(const DataVariable *variable, long offset) {
 static const double *fill_gaps(Checker *checker, const DataVariable *variable, Value *value) {
     const double *cells = variable->values.data;
     long size = array_size(&variable->values), present = 0;
-    const Gaps *last = checker->gaps.count ? &checker->gaps.items[checker->gaps.count - 1] : NULL;
-    double first = last ? last->first + (double)array_size(&last->variable->values) : 1;
+    double first = 1;
+    for (long i = 0; i < checker->gaps.count; i++)
+        first += (double)array_size(&checker->gaps.items[i].variable->values);
     PUSH(checker->context, checker->gaps, (Gaps){variable, first});
     while (present < size && isnan(cells[present]))
         present++;

@@ -151,6 +151,7 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
             context_release(context, runs[w].trace->points);
         }
     qsort(entrants, (size_t)count, sizeof *entrants, compare_entrants);
+    INVARIANT(context, best.trace);
     history.reason = best.reason;
     trace_sum(context, best.trace, 1, &history);
     context_release(context, best.trace->points);

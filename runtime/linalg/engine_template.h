@@ -157,9 +157,8 @@ KERNEL void gather_boundary(Work work, const Class *class, Element *corner, bool
     for (const Triplet *cell = (begin), *last = (end); cell < last;) {                                       \
         int entry = cell->entry;                                                                             \
         Element sum = (gradient)[entry];                                                                     \
-        do                                                                                                   \
+        for (; cell < last && cell->entry == entry; cell++)                                                  \
             sum += (term);                                                                                   \
-        while (++cell < last && cell->entry == entry);                                                       \
         (gradient)[entry] = sum;                                                                             \
     }
 
@@ -231,7 +230,7 @@ TARGET static void solve(Work work, const double *factor_values, long sides, dou
 KERNEL void add_member_outer(const Class *class, const int *unknowns, const Element *a, const Element *b,
                              Element *gradient) {
     const Triplet *diagonal = class->cells + class->mirrored_count;
-#define PRODUCT(x, y) (x[unknowns[cell->row]] * y[unknowns[cell->column]])
+#define PRODUCT(x, y) ((x)[unknowns[cell->row]] * (y)[unknowns[cell->column]])
     if (a == b) {
         ADD_TO_ENTRIES(gradient, class->cells, diagonal, PRODUCT(a, a) * 2.0)
     } else {

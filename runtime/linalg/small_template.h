@@ -10,6 +10,7 @@
 #define UNROLL
 #endif
 /* Runs `i` from `begin` up to `end`. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
 #define EACH(i, begin, end) UNROLL for (long i = (begin); i < (end); i++)
 #define ZERO ((Element){0})
 

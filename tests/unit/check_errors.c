@@ -43,7 +43,8 @@ TEST(bad_models_give_their_messages) { each_model("tests/errors", check_bad); }
 TEST(examples_are_accepted) { each_model("models", check_good); }
 
 int main(void) {
-    char *folder = realpath(getenv("srcdir") ? getenv("srcdir") : "..", NULL);
+    const char *given = getenv("srcdir");
+    char *folder = realpath(given ? given : "..", NULL);
     root = folder;
     const struct CMUnitTest tests[] = {IN_SCRATCH(bad_models_give_their_messages),
                                        IN_SCRATCH(examples_are_accepted)};
