@@ -380,7 +380,7 @@ def test_a_signal_saves_the_best_so_far(number: signal.Signals) -> None:
     data = write_arrays(x=np.tile(X, 2000), y=np.tile(Y, 2000))
     reader, terminal = pty.openpty()
     # Normal rows would reduce to a few sums, and the fit would end before the signal.
-    model = write_model(COSINES.replace("normal", "logistic"))
+    model = write_model(COSINES.replace("normal(", "student_t(4, "))
     call = [str(word) for word in (PROGRAM, "fit", model, data, "--restarts=100000", "-o", "cut")]
     with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=terminal) as process:
         os.close(terminal)
@@ -393,7 +393,7 @@ def test_a_signal_saves_the_best_so_far(number: signal.Signals) -> None:
     cut = load_fit(Path("cut"))
     assert (cut.info["converged"], cut.info["stop"]) == (False, "signal")
     mean = cut["weight"][0] + cut["weight"][1] * np.cos(X)
-    assert_allclose(cut.objective, 2000 * stats.logistic.logpdf(Y, mean, cut["noise"]).sum())
+    assert_allclose(cut.objective, 2000 * stats.t.logpdf(Y, 4, mean, cut["noise"]).sum())
 
 
 def test_clusters_are_counted_and_new_points_assigned() -> None:
