@@ -399,7 +399,8 @@ def test_held_out_rows_are_scored_predicted_and_choose_the_size() -> None:
 def test_an_output_may_combine_all_positions(rows: int) -> None:
     y = np.random.default_rng(0).normal(size=rows) - 1
     model = write_model(
-        "dim N\ndata y[N]: real\nlatent on[N] ~ bernoulli(0.1)\nobserve y[n] ~ normal(on[n], 1)\noutput any = max(on)"
+        "dim N\ndata y[N]: real\nlatent on[N] ~ bernoulli(0.1)\nobserve y[n] ~ normal(on[n], 1)\n"
+        "output any = max(on)"
     )
     want = 1 - np.prod(0.9 / (0.9 + 0.1 * np.exp(y - 0.5)))
     assert fit(model, write_arrays(y=y))["any"] == pytest.approx(want, abs=1e-9 if rows == 5 else 0.03)
@@ -442,3 +443,19 @@ def test_a_new_label_is_predicted_by_its_probabilities() -> None:
     new = predict(fit(model, write_arrays(x=[0, 1], kind=["a", "c"]), w=[-1, 0, 2]), write_arrays(x=[1, -2]))
     assert_allclose(new["kind.prob"], softmax(np.outer([1, -2], [-1, 0, 2]), axis=1))
     assert new["kind"].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("choice", ["latent z[G] ~ categorical([1 for k in K])", "param z[G]: K"])
+def test_random_effects_come_from_clusters(choice: str) -> None:
+    group = np.repeat(np.arange(6), [1, 2, 3, 4, 2, 3])
+    y = np.random.default_rng(0).normal(size=15) + group % 2
+    model = write_model(
+        f"dim N, G\ndim K = 2\ndata g[N]: G\ndata y[N]: real\nparam m[K]: real\n{choice}\n"
+        "latent u[j in G] ~ normal(m[z[j]], 0.5)\nobserve y[n] ~ normal(u[g[n]], 1)"
+    )
+    rows = [y[group == j] for j in range(6)]
+    table = [
+        [stats.multivariate_normal.logpdf(v - m, cov=0.25 + np.eye(len(v))) for m in (0, 1)] for v in rows
+    ]
+    want = np.max(table, axis=1) if "param" in choice else logsumexp(table, axis=1) - np.log(2)
+    assert_allclose(fit(model, write_arrays(g=group, y=y), m=[0, 1]).objective, want.sum())

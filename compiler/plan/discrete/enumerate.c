@@ -81,7 +81,12 @@ bool rule_enumerate(Plan *plan) {
 
 /* The factor through which a term reads both a discrete latent and a normal one; or NULL. */
 static Node *shared_factor(Plan *plan, const Term *term, Axis **groups) {
-    Nodes uses = variable_uses(plan->graph, term->log);
+    Node *log = term->log; /* the discrete one may enter through the other's prior mean */
+    for (long i = plan->pending.count - 1; i >= 0; i--)
+        if (!plan->pending.items[i]->process &&
+            plan_normal_prior(plan, plan->pending.items[i], &(NormalPrior){0}))
+            log = definition_apply(plan->graph, log, plan_departure(plan, plan->pending.items[i], NULL));
+    Nodes uses = variable_uses(plan->graph, log);
     for (long d = 0; d < uses.count; d++) {
         const Variable *discrete = node_variable(uses.items[d]);
         Node *index = discrete->axes.count == 1 ? uses.items[d]->operands[0] : NULL;
