@@ -1,0 +1,74 @@
+"""A small model for each rule of inference, with simulated data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+HEAD = "dim N\ndata t[N]: real\nparam noise: positive\n"
+CURVE = HEAD + "data y[N]: real\nparam length: positive\nlatent f ~ gp({}(1, length))\n"
+CURVE += "observe y[n] ~ normal(f(t[n]), noise)\n"
+CLUSTERS = "dim N, D\ndim K = 2\ndata Y[N, D]: real\nparam noise: positive\n"
+CENTRES = CLUSTERS + "param centre[K, D]: real\nobserve Y[n, d] ~ normal(centre[z[n], d], noise)\n"
+COUNTS = "dim N\ndata t[N]: real\ndata c[N]: count\n"
+
+
+@dataclass(frozen=True)
+class Example:
+    model: str
+    plan: str  # words from the plan that it gets
+    rows: int = 16
+
+    def data(self, rows: int, seed: int = 0) -> dict[str, Any]:
+        random = np.random.default_rng(seed)
+        t = np.sort(random.uniform(0, 6, rows)).round(3)
+        y = (np.outer(np.sin(t), [1, -1, 2]) + 0.3 * random.normal(size=(rows, 3))).round(2)
+        arrays = {"t": t, "y": y[:, 0], "Y": y, "c": random.poisson(np.exp(np.sin(t)))}
+        return {name: array for name, array in arrays.items() if f"data {name}[" in self.model}
+
+
+EXAMPLES = {
+    "gaussian": Example(CURVE.format("rbf"), "integrated out"),
+    "kalman": Example(CURVE.format("matern32"), "Kalman", rows=110),
+    "inducing": Example(CURVE.format("rbf") + "infer f by inducing(5)\n", "inducing"),
+    "enumeration": Example(
+        CENTRES + "param weight[K]: simplex\nlatent z[N] ~ categorical(weight)\n", "summed out"
+    ),
+    "chain": Example(
+        CENTRES
+        + "param move[K, K]: simplex\nlatent z[n in N] ~ categorical(move[if n == 0 then 0 else z[n - 1]])\n",
+        "forward-backward",
+    ),
+    "assignment": Example(CENTRES + "param z[N]: K\n", "Lloyd"),
+    "responsibilities": Example(
+        CLUSTERS + "latent centre[K, D] ~ normal(0, 2)\nlatent z[N] ~ categorical([1 for k in K])\n"
+        "observe Y[n, d] ~ normal(centre[z[n], d], noise)\n",
+        "responsibilities",
+    ),
+    "factorised": Example(
+        CLUSTERS + "latent x[N] ~ normal(0, 1)\nlatent f[D] ~ gp(rbf())\ninfer f by inducing(5)\n"
+        "observe Y[n, d] ~ normal(f[d](x[n]), noise)\n",
+        "inducing",
+    ),
+    "product": Example(
+        HEAD + "dim D\ndim K = 1\ndata Y[N, D]: real\nlatent x[K] ~ gp(rbf())\n"
+        "latent w[D, K] ~ normal(0, 1)\n"
+        "observe Y[n, d] ~ student_t(9, sum(w[d, k] * x[k](t[n]) for k in K), noise)\n",
+        "row by row",
+    ),
+    "sites": Example(
+        COUNTS
+        + "param length: positive\nlatent f ~ gp(rbf(1, length))\nobserve c[n] ~ poisson(exp(f(t[n])))\n",
+        "sites",
+    ),
+    "quadrature": Example(
+        COUNTS
+        + "param slope: real\nlatent rate ~ gamma(2, 1)\nobserve c[n] ~ poisson(rate * exp(slope * t[n]))\n",
+        "quadrature",
+    ),
+    "sampled": Example(
+        COUNTS + "param slope: real\nlatent rate ~ gamma(2, 1)\ninfer rate by meanfield\n"
+        "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",
+        "sampled",
+    ),
+}
