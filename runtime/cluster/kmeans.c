@@ -60,18 +60,21 @@ static bool has_settled(const Lloyd *lloyd, long moved, double before) {
     return nearly || !moved;
 }
 
+static void report(const Control *control, long done, long all) {
+    if (control->progress && !omp_get_level())
+        control->progress(
+            control->listener,
+            (Progress){.fraction = (double)done / (double)all, .iteration = done, .objective = NAN});
+}
+
 static void descend(const Contest *contest, Run *run, long steps, int threads) {
-    const Control *control = contest->control;
     Lloyd *lloyd = &run->lloyd;
     double before = INFINITY;
     for (long step = 0;; step++) {
         long moved = lloyd_assign(lloyd, threads);
         run->evaluations++;
         trace_record(run->trace, (TracePoint){step, omp_get_wtime() - contest->began, -lloyd->inertia});
-        if (control->progress && !omp_get_level())
-            control->progress(
-                control->listener,
-                (Progress){.fraction = (double)step / (double)steps, .iteration = step, .objective = NAN});
+        report(contest->control, step, steps);
         run->reason = STOP_CONVERGED;
         if (has_settled(lloyd, moved, before))
             return;
@@ -127,6 +130,7 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
 #pragma omp parallel for num_threads(wave)
             for (int w = 0; w < wave; w++)
                 run_entrant(contest, &runs[w], &entrants[first + w], steps, 1);
+            report(contest->control, first + wave, count);
         }
         for (int w = 0; w < wave; w++) {
             Run done = runs[w];
