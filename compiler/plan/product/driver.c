@@ -140,11 +140,14 @@ static Summit maximise_product(void *self, const Control *control) {
     search.enough = ENOUGH + ENOUGH_PER_CELL * (double)(search.best.rows * search.best.columns);
     plan->coordinates->mixings.count = 0; /* Newton steps need none */
     allocate(fit);
-    for (int start = 0; start < MAX(control->restarts, 1) && !(start && interruption(&search)); start++) {
+    int start = 0;
+    for (; start < MAX(control->restarts, 1) && !(start && interruption(&search)); start++) {
         state_release(fit->context, &fit->state);
         fit->state = state_create(fit->form);
         run_start(&search, start, traces);
     }
+    if (start < control->restarts || interruption(&search) == STOP_SIGNAL)
+        search.history.reason = interruption(&search);
     Summit summit = {.value = NEW(fit->context, double, 1), .history = search.history};
     *summit.value = -INFINITY;
     if (search.highest > -INFINITY) {
