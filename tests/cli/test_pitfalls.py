@@ -173,3 +173,13 @@ def test_heavy_tails_are_predicted_by_their_centre() -> None:
     new = predict(fit(model, write_arrays(x=[1, 2], y=[2, 5]), b=2), write_arrays(x=[3, 4]))
     assert new["y"].tolist() == [6, 8]
     assert "y.sd" not in new.values
+
+
+def test_sparse_sources_without_long_tails_are_found() -> None:
+    rng = np.random.default_rng(0)
+    sources = np.sin(np.outer(np.arange(500), [0.11, 0.23, 0.37])) * (rng.random((500, 3)) < 0.5)
+    got = fit(
+        "spike_slab_gplvm",
+        write_arrays(Y=sources @ rng.normal(size=(3, 100)) + rng.normal(0, 0.2, (500, 100))),
+    )
+    assert np.abs(np.corrcoef(sources.T, got["x"].T)[:3, 3:]).max(1).min() > 0.99

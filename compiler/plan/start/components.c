@@ -70,6 +70,41 @@ static Matrix varimax(Context *context, Matrix scores) {
     return rotation;
 }
 
+static void turn_pair(Matrix a, int first, int second, double angle) {
+    cblas_drot(a.rows, a.data + first, a.columns, a.data + second, a.columns, cos(angle), sin(angle));
+}
+
+static double roughness(Matrix scores, int first, int second, double angle) {
+    double sum = 0, along = cos(angle), across = sin(angle);
+    for (const double *row = scores.data; row < scores.data + (long)scores.rows * scores.columns;
+         row += scores.columns)
+        sum += sqrt(fabs(along * row[first] + across * row[second])) +
+               sqrt(fabs(along * row[second] - across * row[first]));
+    return sum;
+}
+
+/* Fourth powers miss sources that are often 0 but have no long tails. Square roots see the zeros, so each
+ * pair of directions is turned further, by the angle that makes their sum least. */
+static void seek_zeros(Matrix scores, Matrix rotation) {
+    enum { ROUNDS = 4, ANGLES = 24, MOST_WORK = 30000 };
+    int count = scores.columns;
+    scores.rows = MIN(scores.rows, MAX(MOST_WORK / count / count, 200));
+    for (int pair = 0; pair < ROUNDS * count * count; pair++) {
+        int first = pair / count % count, second = pair % count;
+        if (first >= second)
+            continue;
+        /* A gain that chance could give is not taken. */
+        double best = 0, least = roughness(scores, first, second, 0) - 0.5 * sqrt(scores.rows);
+        for (int k = 1; k < ANGLES; k++) {
+            double angle = M_PI_2 * k / ANGLES, value = roughness(scores, first, second, angle);
+            best = value < least ? angle : best;
+            least = MIN(least, value);
+        }
+        turn_pair(scores, first, second, best);
+        turn_pair(rotation, first, second, best);
+    }
+}
+
 static Matrix rotated(Context *context, Matrix a, Matrix rotation) {
     Matrix turned = matrix_new(context, a.rows, a.columns);
     multiply(a, false, rotation, turned);
@@ -126,6 +161,7 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
         Matrix scores = matrix_new(context, x.rows, count);
         multiply(x, false, to_scores, scores);
         Matrix rotation = varimax(context, scores);
+        seek_zeros(rotated(context, scores, rotation), rotation);
         to_scores = rotated(context, to_scores, rotation);
         loadings = rotated(context, loadings, rotation);
     }
