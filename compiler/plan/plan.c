@@ -1,6 +1,7 @@
 /* From a model to a plan: its terms, then the rules in order until no latent is left. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/discrete/mstep.h"
+#include "compiler/plan/discrete/search.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
@@ -12,11 +13,22 @@
 
 /* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
-    rule_product, /* these two account for every latent or for none, so they lose nothing by going first */
-    rule_sites,   rule_markov,   rule_inducing,         rule_group_rows,
-    rule_gaps,    rule_gaussian, rule_responsibilities, rule_enumerate,
-    rule_chain,   rule_assign,   rule_reassign,         rule_pairs,
-    rule_expect,  rule_sampled,
+    rule_product,          /* paths times loadings; it accounts for every latent or for none */
+    rule_sites,            /* Gaussians under other likelihoods, and quadrature; likewise */
+    rule_markov,           /* functions with a finite state */
+    rule_inducing,         /* functions too large to be exact */
+    rule_group_rows,       /* long-form rows that share a discrete unknown */
+    rule_gaps,             /* missing coordinates under a discrete unknown */
+    rule_gaussian,         /* exact elimination */
+    rule_responsibilities, /* discrete latents that pick among Gaussians */
+    rule_enumerate,        /* independent discrete latents */
+    rule_chain,            /* Markov chains */
+    rule_assign,           /* discrete params, maximised out */
+    rule_reassign,         /* discrete params, in turn with the rest */
+    rule_search,           /* any other discrete param */
+    rule_pairs,            /* discrete latents that meet in pairs */
+    rule_expect,           /* factorised posteriors in closed form */
+    rule_sampled,          /* any other latent */
 };
 
 /* What `infer` may ask for. */
@@ -206,6 +218,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
                              term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
     for (int d = 0; !drivers[d](plan);)
         d++;
+    search_require_moves(plan);
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;

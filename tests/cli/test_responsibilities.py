@@ -85,3 +85,23 @@ def test_a_network_falls_into_its_blocks() -> None:
     found = got["chance"][block][:, block]
     joint = np.log(np.where(links, found, 1 - found)).sum() + np.log(got["weight"][block]).sum()
     assert got.objective == pytest.approx(joint, abs=1e-2)
+
+
+def test_a_subset_of_predictors_is_searched() -> None:
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(40, 6))
+    y = 2 * x[:, 1] - 3 * x[:, 4] + rng.normal(0, 0.5, 40)
+    model = write_model("""
+        dim N, D
+        data x[N, D]: real
+        data y[N]: real
+        param used[D]: binary
+        latent w[D] ~ normal(0, 3)
+        observe y[i] ~ normal(sum(used * w * x[i]), 0.5)
+    """)
+    got = fit(model, write_arrays(x=x, y=y))
+    evidence = {
+        used: log_density(9 * (x * used) @ x.T + 0.25 * np.eye(40), y) for used in product((0, 1), repeat=6)
+    }
+    assert evidence[tuple(got["used"])] == max(evidence.values())
+    assert got.objective == pytest.approx(max(evidence.values()), abs=1e-7)

@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    compiler/plan/discrete/search.c compiler/plan/discrete/search.h \
     compiler/plan/discrete/regroup.c compiler/plan/discrete/regroup.h compiler/plan/discrete/responsibility.c \
     compiler/plan/discrete/closed.c compiler/plan/discrete/closed.h \
     compiler/plan/discrete/enumerate.c \

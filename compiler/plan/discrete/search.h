@@ -1,0 +1,12 @@
+/* The last resort for discrete params whose positions act together, as in choosing a subset: change one
+ * position at a time, refit the rest, and keep each change that ends higher. */
+#ifndef TACIT_PLAN_SEARCH_H
+#define TACIT_PLAN_SEARCH_H
+
+#include "compiler/plan/state.h"
+
+bool rule_search(Plan *plan);
+/* Fails if params are to be searched and the plan's driver does not try moves. */
+void search_require_moves(Plan *plan);
+
+#endif
