@@ -101,6 +101,8 @@ static void run_reduction(const Node *node, const double *in, double *out) {
 static void run_indexed(Graph *graph, const Node *node, double *const *in, double *out) {
     bool gather = node->op == OP_GATHER;
     Axes indexed = gather ? node->bound : node->made, table = gather ? node->operands[0]->axes : node->axes;
+    if (gather && node->operands[0]->op == OP_ARRAY)
+        table = node->operands[0]->made;
     Axes box = gather ? node->axes : axes_union(graph, axes_minus(node->axes, node->made), node->bound);
     if (!axes_size(box))
         return;
@@ -188,16 +190,21 @@ void ir_interpret(Graph *graph, Function function, const double *const *inputs, 
     for (long n = 0; n < order.count; n++) {
         Node *node = order.items[n];
         double **in = NEW(context, double *, node->count);
-        for (int i = 0; i < node->count; i++)
+        for (int i = 0; i < node->count; i++) {
             in[i] = *table_value(context, &values, &node->operands[i]->id, sizeof node->id);
-        const double *given = node->op == OP_ARRAY ? ir_array_canonical(graph, node)->payload : NULL;
+            if (node->operands[i]->op == OP_ARRAY &&
+                (node->op != OP_GATHER || i)) /* a gather reads it as it lies */
+                in[i] = (double *)ir_array_canonical(graph, node->operands[i])->payload;
+        }
+        const double *given = node->op == OP_ARRAY ? node->payload : NULL;
         for (int i = 0; i < function.input_count; i++)
             given = function.inputs[i] == node ? inputs[i] : given;
         const double *value = given ? given : computed(graph, node, in);
         *table_value(context, &values, &node->id, sizeof node->id) = (void *)value;
         for (int i = 0; i < function.output_count; i++)
             if (function.outputs[i] == node)
-                memcpy(outputs[i], value, (size_t)axes_size(node->axes) * sizeof *value);
+                memcpy(outputs[i], node->op == OP_ARRAY ? ir_array_canonical(graph, node)->payload : value,
+                       (size_t)axes_size(node->axes) * sizeof *value);
         if (given)
             *ir_note(graph, &last_user, node) = node;
         else if (!ir_noted(&last_user, node))
