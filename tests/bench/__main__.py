@@ -44,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MODULE",
         help="a Python file whose fit(Y) fits Bayesian GPFA to neurons by bins, giving a dict with elbo",
     )
+    parser.add_argument("--mgplvm", type=Path, metavar="DIR", help="a checkout of tachukao/mgplvm-pytorch")
+    parser.add_argument("--c3po", type=Path, metavar="DIR", help="a checkout of samuelbray32/c3po")
     options = parser.parse_args()
     if unknown := set(options.jobs) - set(known):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")

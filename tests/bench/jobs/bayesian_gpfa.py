@@ -1,6 +1,7 @@
 """Bayesian GPFA from 38 seconds to half an hour of 25 ms bins, beside a NumPy fit of that one model."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -9,14 +10,18 @@ from ..simulate import spike_counts
 from ..table import Comparison, Entry
 
 
+def write_counts(path: Path, bins: int) -> None:
+    counts = spike_counts(93, bins, [5.4, 4, 12.4, 25, 10], [0.27, 0.135, 0.12, 0.067, 0.06])
+    np.savez(path, Y=counts.astype(np.uint8), time=0.025 * np.arange(bins))
+
+
 def run(bench: Bench) -> Iterator[Comparison]:
     path = bench.scratch / "counts.npz"
     for bins in [1_500] if bench.options.quick else [1_500, 12_000, 72_000]:
-        counts = spike_counts(93, bins, [5.4, 4, 12.4, 25, 10], [0.27, 0.135, 0.12, 0.067, 0.06])
-        np.savez(path, Y=counts.astype(np.uint8), time=0.025 * np.arange(bins))
+        write_counts(path, bins)
         ours = Entry("Tacit", bench.tacit("bayesian_gpfa", path), float(bench.fitted("objective")))
         peers = []
         if bench.options.gpfa_numpy:
             timing = bench.peer(PEERS / "numpy_gpfa.py", bench.options.gpfa_numpy, path)
             peers.append(Entry("NumPy, whose bound is approximate", timing, float(timing.output)))
-        yield Comparison(f"93 neurons x {bins:,} bins", ours, peers, tolerance=1e-5 * counts.size)
+        yield Comparison(f"93 neurons x {bins:,} bins", ours, peers, tolerance=1e-5 * 93 * bins)
