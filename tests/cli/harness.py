@@ -5,6 +5,8 @@ import io
 import json
 import math
 import os
+import pty
+import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -121,6 +123,21 @@ def fit(model: Path | str, *arguments: object, **settings: object) -> Fit:
     path = fresh_path("fit")
     run("fit", source, *arguments, *set_flags(settings), "-o", path)
     return load_fit(path)
+
+
+def interrupted_fit(number: signal.Signals, cue: bytes, *arguments: object) -> Fit:
+    """Fits into `cut`, and signals once the progress bar shows `cue`, when there is something to save."""
+    reader, terminal = pty.openpty()
+    call = [str(word) for word in (PROGRAM, "fit", *arguments, "-o", "cut")]
+    with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while cue not in shown:
+            shown += os.read(reader, 4096)
+        process.send_signal(number)
+    os.close(reader)
+    assert process.returncode == 0
+    return load_fit(Path("cut"))
 
 
 def predict(fitted: Fit, *arguments: object) -> Fit:

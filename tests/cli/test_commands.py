@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import pty
 import resource
 import shutil
 import signal
@@ -18,6 +16,7 @@ from harness import (
     Array,
     error_of,
     fit,
+    interrupted_fit,
     load_fit,
     parse_csv,
     predict,
@@ -378,19 +377,9 @@ def test_check_and_explain_save_nothing() -> None:
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_best_so_far(number: signal.Signals) -> None:
     data = write_arrays(x=np.tile(X, 2000), y=np.tile(Y, 2000))
-    reader, terminal = pty.openpty()
     # Normal rows would reduce to a few sums, and the fit would end before the signal.
     model = write_model(COSINES.replace("normal(", "student_t(4, "))
-    call = [str(word) for word in (PROGRAM, "fit", model, data, "--restarts=100000", "-o", "cut")]
-    with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=terminal) as process:
-        os.close(terminal)
-        shown = b""
-        while b"objective" not in shown:  # the progress bar says when there is something to save
-            shown += os.read(reader, 4096)
-        process.send_signal(number)
-    os.close(reader)
-    assert process.returncode == 0
-    cut = load_fit(Path("cut"))
+    cut = interrupted_fit(number, b"objective", model, data, "--restarts=100000")
     assert (cut.info["converged"], cut.info["stop"]) == (False, "signal")
     mean = cut["weight"][0] + cut["weight"][1] * np.cos(X)
     assert_allclose(cut.objective, 2000 * stats.t.logpdf(Y, 4, mean, cut["noise"]).sum())

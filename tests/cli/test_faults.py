@@ -1,7 +1,5 @@
 """A full disk, a kill, a signal or another run never damages a fit, or gives a wrong one."""
 
-import os
-import pty
 import resource
 import signal
 import subprocess
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PROGRAM, fit, load_fit, run, write_arrays, write_model
+from harness import PROGRAM, fit, interrupted_fit, load_fit, run, write_arrays, write_model
 from rule_examples import EXAMPLES
 
 MEAN = "dim N\ndata y[N]: real\nparam level: real\nobserve y[n] ~ normal(level, 1)"
@@ -86,19 +84,9 @@ def test_a_damaged_cache_is_not_believed(monkeypatch: pytest.MonkeyPatch, tmp_pa
 def test_every_driver_saves_on_a_signal(name: str) -> None:
     example, number = EXAMPLES[name], [signal.SIGINT, signal.SIGTERM][len(name) % 2]
     model, data = write_model(example.model), write_arrays(**example.data(5000 if name == "sampled" else 300))
-    reader, terminal = pty.openpty()
     endless = (
         ["--steps=100000000", "--batch=4000", "--rate=1e-5"] if name == "sampled" else ["--restarts=100000"]
     )
-    call = [str(word) for word in (PROGRAM, "fit", model, data, *endless, "-o", "cut")]
-    with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=terminal) as process:
-        os.close(terminal)
-        shown = b""
-        while b"%" not in shown:  # the progress bar says when there is something to save
-            shown += os.read(reader, 4096)
-        process.send_signal(number)
-    os.close(reader)
-    assert process.returncode == 0
-    cut = load_fit(Path("cut"))
+    cut = interrupted_fit(number, b"%", model, data, *endless)
     assert (cut.info["converged"], cut.info["stop"]) == (False, "signal")
     assert fit(model, data, "--init", "cut").objective > cut.objective - 0.5
