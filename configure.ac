@@ -24,12 +24,10 @@ AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --libfiles`"])
 PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip jansson nettle libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
 AC_SEARCH_LIBS([LAPACKE_dpotrf], [lapacke openblas], [], [AC_MSG_ERROR([LAPACKE was not found])])
-AC_SEARCH_LIBS([csv_init], [csv], [], [AC_MSG_ERROR([libcsv was not found; see docs/install.md])])
 dnl A search for the maths library would stop at the few functions that a sanitizer supplies.
 LIBS="$LIBS -lm"
 dnl Where GNU libiconv is installed, its header hides that of the C library.
 AC_SEARCH_LIBS([libiconv_open], [iconv])
-AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([Random123 was not found; see docs/install.md])])
 
 dnl TACIT_ON_DEMAND(VARIABLE, package, function): a library that is not linked, but loaded by its soname.
 dnl Where pkg-config does not know it, as with conda-forge's HDF5, it is sought on the compiler's own paths.

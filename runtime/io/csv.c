@@ -1,62 +1,96 @@
-/* Text with commas, semicolons or tabs, split into cells by libcsv. */
+/* Text with commas, semicolons or tabs, and quotes as in RFC 4180. */
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/sheet.h"
 
-#include <csv.h>
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
-enum { SAMPLE_LINES = 200, CHUNK = 1 << 20 };
+enum { SAMPLE_LINES = 200 };
 
 static const long LARGEST_FILE = 4000000000;
 static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
-/* Everything has room for the worst case, so that nothing fails inside libcsv. Untouched pages are free. */
+/* Everything has room for the worst case, since untouched pages are free. */
 typedef struct {
     Sheet sheet;
-    char *text;
-    uint32_t text_used, cell_count;
-    uint32_t row_number;
+    char delimiter;
+    bool special[UCHAR_MAX + 1]; /* the bytes that a cell without quotes stops at */
+    char *text, *unused;
+    uint32_t cell_count, row_number;
     bool filled;          /* the row so far has a cell that is not empty */
-    bool quoted;          /* the latest cell, if it is empty, was written "" */
-    bool after_return;    /* a line feed now is the second half of CRLF */
+    bool quoted;          /* the latest cell */
     bool bare_delimiters; /* some row is like ",," */
 } Splitter;
 
-static void end_cell(void *cell, size_t length, void *state) {
-    Splitter *splitter = state;
-    const char *text = cell;
-    while (length && text[length - 1] == ' ') /* libcsv trims only outside quotes */
-        length--;
-    for (; length && *text == ' '; length--)
-        text++;
-    splitter->filled |= length > 0;
-    splitter->quoted = text != NULL;
-    splitter->sheet.cells[splitter->cell_count++] = splitter->text_used;
-    if (length)
-        memcpy(splitter->text + splitter->text_used, text, length);
-    splitter->text_used += (uint32_t)length + 1;
+static bool is_blank(const Splitter *splitter, char byte) {
+    return (byte == ' ' || byte == '\t') && byte != splitter->delimiter;
 }
 
-static void end_row(int terminator, void *state) {
-    Splitter *splitter = state;
+static const char *skip_blanks(const Splitter *splitter, const char *at) {
+    while (is_blank(splitter, *at))
+        at++;
+    return at;
+}
+
+static bool ends_line(char byte) { return byte == '\n' || byte == '\r' || !byte; }
+
+/* Keeps the cell without the spaces around it. Returns what follows it, or NULL if a quote is never closed. */
+static const char *read_cell(Splitter *splitter, const char *at) {
+    char *start = splitter->unused, *end = start;
+    at = skip_blanks(splitter, at);
+    splitter->quoted = *at == '"';
+    if (splitter->quoted) {
+        for (at += 1 + strspn(at + 1, " "); *at != '"' || at[1] == '"'; at += 1 + (*at == '"'))
+            if (!(*end++ = *at))
+                return NULL;
+        at = skip_blanks(splitter, at + 1);
+    } else {
+        while (!splitter->special[(unsigned char)*at])
+            *end++ = *at++;
+    }
+    while (end > start && (splitter->quoted ? end[-1] == ' ' : is_blank(splitter, end[-1])))
+        end--;
+    *end = 0;
+    splitter->filled |= end > start;
+    splitter->sheet.cells[splitter->cell_count++] = (uint32_t)(start - splitter->text);
+    splitter->unused = end + 1;
+    return at;
+}
+
+static void end_row(Splitter *splitter) {
     Sheet *sheet = &splitter->sheet;
     uint32_t count = splitter->cell_count - sheet->starts[sheet->rows];
-    bool second_half = splitter->after_return && terminator == '\n' && !count;
-    splitter->after_return = terminator == '\r';
-    if (second_half)
-        return;
     /* A lone "" is how pandas writes a missing value in a table of one column. */
     if (splitter->filled || (count == 1 && splitter->quoted)) {
         sheet->numbers[sheet->rows++] = splitter->row_number;
         sheet->starts[sheet->rows] = splitter->cell_count;
-    } else if (count) {
+    } else if (count > 1) {
         splitter->bare_delimiters = true;
     }
     splitter->cell_count = sheet->starts[sheet->rows];
     splitter->filled = false;
     splitter->row_number++;
+}
+
+static void split(const DataFile *file, const char *at, Splitter *splitter) {
+    const char stops[] = {splitter->delimiter, '"', '\r', '\n', 0};
+    for (int i = 0; i < COUNT_OF(stops); i++)
+        splitter->special[(unsigned char)stops[i]] = true;
+    while (*at) {
+        at = read_cell(splitter, at);
+        while (at && *at == splitter->delimiter)
+            at = read_cell(splitter, at + 1);
+        if (!at || !ends_line(*at))
+            context_fail(file->context, STATUS_INPUT, NOWHERE,
+                         "%s, row %u: a quotation mark is out of place or never closed; put the whole cell in "
+                         "quotes, and double any inside it",
+                         file->path, splitter->row_number);
+        end_row(splitter);
+        at += *at == '\r';
+        at += *at == '\n';
+    }
 }
 
 typedef struct {
@@ -65,7 +99,7 @@ typedef struct {
 
 /* Counts outside quotes, and returns the end of the line. */
 static const char *count_separators(const char *text, Separators *counts) {
-    for (bool quoted = false; *text && (quoted || (*text != '\r' && *text != '\n')); text++) {
+    for (bool quoted = false; *text && (quoted || !ends_line(*text)); text++) {
         quoted ^= *text == '"';
         counts->tabs += !quoted && *text == '\t';
         counts->semicolons += !quoted && *text == ';';
@@ -121,22 +155,6 @@ static void require_utf8(const DataFile *file, const char *text, long bytes) {
         context_fail(file->context, STATUS_INPUT, NOWHERE,
                      "%s, line %ld, is not UTF-8 text; save the file as \"CSV UTF-8\", .npy or .npz",
                      file->path, count_lines(text, fault));
-}
-
-static void split(const DataFile *file, const char *text, long bytes, char delimiter, Splitter *splitter) {
-    struct csv_parser parser;
-    csv_init(&parser, CSV_REPALL_NL | CSV_EMPTY_IS_NULL | CSV_STRICT_FINI | CSV_STRICT);
-    csv_set_delim(&parser, (unsigned char)delimiter);
-    csv_set_blk_size(&parser, CHUNK);
-    bool whole = csv_parse(&parser, text, (size_t)bytes, end_cell, end_row, splitter) == (size_t)bytes &&
-                 !csv_fini(&parser, end_cell, end_row, splitter);
-    int error = csv_error(&parser);
-    csv_free(&parser);
-    if (!whole)
-        context_fail(file->context, STATUS_INPUT, NOWHERE, "%s, row %u: %s", file->path, splitter->row_number,
-                     error == CSV_EPARSE ? "a quotation mark is out of place or never closed; put the whole "
-                                           "cell in quotes, and double any inside it"
-                                         : csv_strerror(error));
 }
 
 /* "1,234" may be a thousand or so, unlike "0,234" and "1,23". */
@@ -210,16 +228,17 @@ void csv_open(DataFile *file) {
         lines += text[i] == '\n' || text[i] == '\r';
         cells += text[i] == delimiter;
     }
-    Splitter splitter = {.text = NEW(context, char, bytes + 2), .row_number = 1};
+    Splitter splitter = {.delimiter = delimiter, .text = NEW(context, char, bytes + 2), .row_number = 1};
+    splitter.unused = splitter.text;
     splitter.sheet = (Sheet){.path = file->path,
                              .text = splitter.text,
                              .cells = NEW(context, uint32_t, cells + lines),
                              .starts = NEW(context, uint32_t, lines),
                              .numbers = NEW(context, uint32_t, lines),
                              .decimal_mark = '.'};
-    split(file, text, bytes, delimiter, &splitter);
+    split(file, text, &splitter);
     context_release(context, contents);
-    if (memchr(splitter.text, ',', splitter.text_used))
+    if (memchr(splitter.text, ',', (size_t)(splitter.unused - splitter.text)))
         splitter.sheet.decimal_mark = find_decimal_mark(&splitter.sheet, delimiter);
 
     file->table = sheet_table(context, &splitter.sheet);

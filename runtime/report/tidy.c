@@ -2,15 +2,16 @@
 
 #include "runtime/report/layout.h"
 
-#include <csv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char *quoted(Context *context, const char *cell) {
-    size_t length = strlen(cell), room = csv_write(NULL, 0, cell, length);
-    char *field = NEW(context, char, (long)room + 1);
-    csv_write(field, room, cell, length);
+    char *field = NEW(context, char, 2 * (long)strlen(cell) + 3), *at = field;
+    for (*at++ = '"'; *cell; *at++ = *cell++)
+        if (*cell == '"')
+            *at++ = '"';
+    *at = '"';
     return field;
 }
 

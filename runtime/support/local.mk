@@ -5,3 +5,4 @@ libtacit_a_SOURCES += \
     runtime/support/table.c runtime/support/table.h \
     runtime/support/text.c runtime/support/text.h \
     runtime/support/variate.c runtime/support/variate.h
+check_PROGRAMS += tests/unit/random

@@ -1,21 +1,33 @@
 #include "runtime/support/random.h"
 
-#include <Random123/philox.h>
 #include <math.h>
 
-static philox2x64_ctr_t next_bits(Random *random) {
-    philox2x64_ctr_t counter = {{random->position++, random->stream}};
-    philox2x64_key_t key = {{random->seed}};
-    return philox2x64(counter, key);
+enum { ROUNDS = 10 };
+
+typedef struct {
+    uint64_t first, second;
+} Bits;
+
+/* Philox 2x64 (Salmon, Moraes, Dror and Shaw, 2011). Saved fits reproduce only while its bits stay the same. */
+static Bits next_bits(Random *random) {
+    const uint64_t multiplier = 0xD2B74407B1CE6E93, golden_ratio = 0x9E3779B97F4A7C15;
+    Bits bits = {random->position++, random->stream};
+    uint64_t key = random->seed;
+#pragma GCC unroll 10
+    for (int round = 0; round < ROUNDS; round++, key += golden_ratio) {
+        __uint128_t product = (__uint128_t)multiplier * bits.first;
+        bits = (Bits){(uint64_t)(product >> 64) ^ key ^ bits.second, (uint64_t)product};
+    }
+    return bits;
 }
 
 static double unit_interval(uint64_t bits) { return ((double)(bits >> 12) + 0.5) * 0x1p-52; }
 
-double random_uniform(Random *random) { return unit_interval(next_bits(random).v[0]); }
+double random_uniform(Random *random) { return unit_interval(next_bits(random).first); }
 
 double random_normal(Random *random) {
-    philox2x64_ctr_t bits = next_bits(random);
-    return sqrt(-2 * log(unit_interval(bits.v[0]))) * cos(2 * M_PI * unit_interval(bits.v[1]));
+    Bits bits = next_bits(random);
+    return sqrt(-2 * log(unit_interval(bits.first))) * cos(2 * M_PI * unit_interval(bits.second));
 }
 
 long random_below(Random *random, long count) { return (long)(random_uniform(random) * (double)count); }
