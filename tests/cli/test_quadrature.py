@@ -97,3 +97,64 @@ def test_each_problem_has_a_grid_of_its_own() -> None:
     """)
     got = fit(model, write_arrays(Y=counts), shape=[1.5, 20])
     assert got["rate"] == pytest.approx((np.array([1.5, 20]) + counts.sum(1)) / 4, rel=1e-3)
+
+
+KINKS = """
+dim N
+data x[N]: real
+data y[N]: real
+latent a ~ laplace(0, 1)
+latent b ~ laplace(0, 1)
+latent high ~ bernoulli(0.3)
+observe y[n] ~ laplace(a + b * x[n] + 4 * high, 0.4)
+"""
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kinks_under_a_mixture(seed: int) -> None:
+    x, y = np.random.default_rng(seed).normal([[0], [1.7]], [[1], [0.5]], (2, 5))
+    got = fit(write_model(KINKS), write_arrays(x=x, y=y))
+    a, b, high = np.meshgrid(np.arange(-6, 6, 0.02), np.arange(-4, 4, 0.02), [0, 1], sparse=True)
+    joint = -abs(a) - abs(b) + np.log(np.where(high, 0.3, 0.7) / 4 * 0.02**2)
+    for each, seen in zip(x, y, strict=True):
+        joint = joint - abs(a + b * each + 4 * high - seen) / 0.4 - np.log(0.8)
+    weights = special.softmax(joint)
+    assert got.objective == pytest.approx(special.logsumexp(joint), abs=0.01)
+    assert got["a"] == pytest.approx((weights * a).sum(), abs=0.02)
+    assert got["high"] == pytest.approx((weights * high).sum(), abs=0.01)
+    assert got.info["iterations"] > 0
+
+
+@pytest.mark.parametrize(
+    ("curve", "centre"), [("x^2", 0), ("x^2", 0.5), ("abs(x - 1)", 0), ("5 * sin(x)", 0)]
+)
+def test_modes_far_apart(curve: str, centre: float) -> None:
+    model = f"data y: real\nlatent x ~ normal({centre}, 3)\nobserve y ~ normal({curve}, 0.1)"
+    model += "\ninfer x by quadrature"
+    got = fit(write_model(model), write_arrays(y=4.0))
+    x = np.arange(-20, 20, 0.002)
+    mean = {"x^2": x**2, "abs(x - 1)": abs(x - 1), "5 * sin(x)": 5 * np.sin(x)}[curve]
+    joint = stats.norm.logpdf(x, centre, 3) + stats.norm.logpdf(4, mean, 0.1) + np.log(0.002)
+    weights = special.softmax(joint)
+    assert got.objective == pytest.approx(special.logsumexp(joint), abs=0.02)
+    assert got["x"] == pytest.approx(weights @ x, abs=0.1)
+    assert got["x.sd"] == pytest.approx(np.sqrt(weights @ (x - weights @ x) ** 2), rel=0.05)
+
+
+def test_relabelled_modes_count_toward_the_evidence_but_are_not_averaged() -> None:
+    y = np.random.default_rng(0).normal(np.repeat([-6, 0, 7], 10), 0.5)
+    model = write_model("""
+        dim N
+        dim K = 3
+        data y[N]: real
+        latent centre[K] ~ cauchy(0, 5)
+        latent z[N] ~ categorical([1 for k in K])
+        observe y[n] ~ normal(centre[z[n]], 0.5)
+    """)
+    got = fit(model, write_arrays(y=y))
+    grid = np.arange(-9, 9, 0.01)
+    each = stats.norm.logpdf(y.reshape(3, 10, 1), grid, 0.5).sum(1) + stats.cauchy.logpdf(grid, 0, 5)
+    one_order = special.logsumexp(each, 1, b=0.01).sum() - 30 * np.log(3)
+    assert got.objective == pytest.approx(one_order + np.log(6), abs=0.01)
+    assert np.sort(got["centre"]) == pytest.approx(special.softmax(each, 1) @ grid, abs=0.01)
+    assert "only in the order" in str(got.info["warnings"])

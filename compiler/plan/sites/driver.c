@@ -11,7 +11,7 @@
 
 enum { USUAL_STEPS = 1000, MOST_REGRIDS = 5, MOST_FAILED_TRIALS = 6 };
 /* In nats. The bound is only as smooth as its sites are settled, so a climb ends sooner than an exact one. */
-static const double ENOUGH = 2e-4, FINAL_TOLERANCE = 1e-7, WORTH_REGRIDDING = 0.01;
+static const double ENOUGH = 2e-4, FINAL_TOLERANCE = 1e-7, WORTH_REGRIDDING = 0.01, WORTH_WARNING = 0.04;
 /* Flops for one evaluation of every problem, up to which every designed start is tried; and for all of the
  * evaluations that standard errors need. */
 static const double CHEAP = 1e8, COSTLY_ERRORS = 2e10;
@@ -27,6 +27,7 @@ typedef struct {
     History history;
     double began;
     long problem, iteration;
+    double error; /* the worst of the problems' lattices */
 } Ascent;
 
 static size_t site_bytes(const Ascent *ascent) {
@@ -151,7 +152,8 @@ static GridNode find_mode(Ascent *ascent) {
 /* The params climb on one grid, and the next is laid about its heaviest node. */
 static Grid integrate_scales(Ascent *ascent, GridNode mode) {
     Plan *plan = ascent->plan;
-    Grid grid = grid_build(plan, ascent->bound, ascent->problem, mode);
+    double error;
+    Grid grid = grid_build(plan, ascent->bound, ascent->problem, mode, &error);
     bool has_params = plan->coordinates->size > plan->sites->scale_coordinates.count;
     for (int round = 0; has_params && round < MOST_REGRIDS && !must_stop(ascent); round++) {
         double before = grid_total(grid);
@@ -161,10 +163,35 @@ static Grid integrate_scales(Ascent *ascent, GridNode mode) {
             break;
         mode = grid.items[0];
         for (long n = 1; n < grid.count; n++)
-            mode = grid.items[n].value > mode.value ? grid.items[n] : mode;
-        grid = grid_build(plan, ascent->bound, ascent->problem, mode);
+            mode = grid.items[n].value > mode.value && !grid.items[n].relabelled ? grid.items[n] : mode;
+        grid = grid_build(plan, ascent->bound, ascent->problem, mode, &error);
     }
+    ascent->error = fmax(ascent->error, error);
     return grid;
+}
+
+static void warn_of_grids(const Ascent *ascent) {
+    Plan *plan = ascent->plan;
+    const Variable *scale = plan->sites->scales.items[0];
+    bool relabelled = false;
+    for (long p = 0; p < plan->coordinates->problems; p++)
+        for (long n = 0; n < ascent->grids[p].count; n++)
+            relabelled |= ascent->grids[p].items[n].relabelled;
+    if (relabelled)
+        context_report(plan->context, SEVERITY_WARNING, scale->location,
+                       "the posterior of `%s` has modes that differ only in the order of its values; the "
+                       "objective counts them all, and the estimates describe one",
+                       scale->name);
+    if (ascent->error == INFINITY)
+        context_report(plan->context, SEVERITY_WARNING, scale->location,
+                       "the posterior of `%s` reaches past the nodes of quadrature, so its tails are cut; a "
+                       "narrower prior would mend this",
+                       scale->name);
+    else if (ascent->error > WORTH_WARNING)
+        context_report(plan->context, SEVERITY_WARNING, scale->location,
+                       "the posterior of `%s` is too rough for quadrature to be exact; the objective may be "
+                       "off by %.1g nats",
+                       scale->name, ascent->error);
 }
 
 static Summit maximise_bound(void *state, const Control *control) {
@@ -184,13 +211,16 @@ static Summit maximise_bound(void *state, const Control *control) {
                        .traces = trace_create(context, problems + 1, problems),
                        .began = omp_get_wtime()};
     Summit summit = {.point = NEW(context, double, problems *size), .value = NEW(context, double, problems)};
+    long longest = 0;
     for (long p = 0; p < problems; p++) {
+        long before = ascent->iteration;
         ascent->problem = p;
         GridNode mode = find_mode(ascent);
         if (plan->sites->scales.count && mode.value > -INFINITY)
             ascent->grids[p] = integrate_scales(ascent, mode);
         else
             PUSH(context, ascent->grids[p], mode);
+        longest = MAX(longest, ascent->iteration - before);
         summit.value[p] = grid_total(ascent->grids[p]);
         memcpy(summit.point + p * size, ascent->grids[p].items[0].point, (size_t)size * sizeof(double));
         /* The density at the scales' mode is not the evidence, so under quadrature only the end is traced. */
@@ -201,6 +231,10 @@ static Summit maximise_bound(void *state, const Control *control) {
     }
     summit.history = ascent->history;
     trace_sum(context, ascent->traces, problems, &summit.history);
+    if (plan->sites->scales.count && summit.history.trace.count) {
+        summit.history.iterations = summit.history.trace.items[0].iteration = longest;
+        warn_of_grids(ascent);
+    }
     sites_record(plan, ascent->grids);
     return summit;
 }

@@ -22,9 +22,11 @@ static GridNode *weighty_nodes(const Plan *plan, const Grid *grids, long *widest
     for (long p = 0; p < problems; p++) {
         double highest = -INFINITY;
         for (long n = 0; n < grids[p].count; n++)
-            highest = MAX(highest, grids[p].items[n].value + grids[p].items[n].log_volume);
+            if (!grids[p].items[n].relabelled)
+                highest = MAX(highest, grids[p].items[n].value + grids[p].items[n].log_volume);
         for (long n = 0; n < grids[p].count; n++)
-            if (grids[p].items[n].value + grids[p].items[n].log_volume >= highest + log(NEGLIGIBLE))
+            if (!grids[p].items[n].relabelled &&
+                grids[p].items[n].value + grids[p].items[n].log_volume >= highest + log(NEGLIGIBLE))
                 PUSH(plan->context, kept[p], grids[p].items[n]);
         *widest = MAX(*widest, kept[p].count);
     }

@@ -4,8 +4,12 @@
 #include "compiler/plan/sites/predictor.h"
 #include "compiler/plan/sites/sites.h"
 
+#include <math.h>
+
 /* Where cells are many, most are known closely, and fewer points serve. */
 enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
+/* A prior's usual sd, on the scale of a log or a logit. */
+static const double LOG_WIDTH = 1.5;
 
 static bool is_prior_of(const Term *term, Variables variables) {
     return variables_find(variables, term->prior_of) >= 0;
@@ -145,6 +149,7 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     Type type = variable->type;
     Transform transform = {type.support, variable->axes, zero, one};
     Node *centre = known_entry(plan, variable, "median", known_entry(plan, variable, "mean", NULL));
+    double width = LOG_WIDTH;
     graph->here = variable->location;
     if (type.support == SUPPORT_INTERVAL) {
         transform.offset = plan_expand(plan, type.low);
@@ -153,12 +158,15 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
         transform.scale = centre ? centre : one;
     } else {
         transform.offset = centre ? centre : zero;
-        transform.scale =
-            ir_binary(graph, OP_MIN, one, ir_sqrt(graph, known_entry(plan, variable, "variance", one)));
+        Node *sd = ir_sqrt(graph, known_entry(plan, variable, "variance", one));
+        transform.scale = ir_binary(graph, OP_MIN, one, sd);
+        width = fmax(1, evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, sd, sd->axes)));
     }
     const Block *block = coordinates_add(plan, variable, transform, NULL);
-    for (long i = 0; i < block->size; i++)
+    for (long i = 0; i < block->size; i++) {
         PUSH(plan->context, sites->scale_coordinates, block->first + i);
+        PUSH(plan->context, sites->scale_widths, width);
+    }
 
     Node *slope;
     ir_gradient(graph, transform_coordinates(graph, &transform, value), one, 1, &value, &slope);

@@ -10,7 +10,7 @@
  * unknown is that of log Z with the sites held, plus that of E l with m and v held.
  *
  * The latents that are not Gaussian, or that set the spread of one, are the scales. They are coordinates of
- * the optimiser until their mode is found. The evidence is then a weighted sum over nodes around that mode,
+ * the optimiser until a mode is found. The evidence is then a weighted sum over nodes around it and any other,
  * each with sites of its own. */
 #ifndef TACIT_PLAN_SITES_H
 #define TACIT_PLAN_SITES_H
@@ -33,6 +33,7 @@ typedef struct Sites {
     Node *expected; /* the sum of E l, over the problems */
     Variables scales;
     LIST(long) scale_coordinates;
+    LIST(double) scale_widths; /* of their priors, about */
 } Sites;
 
 /* The compiled bound. Points are coordinates that are not yet mixed. */
@@ -54,12 +55,14 @@ double bound_axes(Bound *bound, long problem, const double *point, const double 
 typedef struct {
     double *point, *sites;
     double log_volume, value;
+    bool relabelled; /* its peak is another's in a new order, and counts toward the evidence alone */
 } GridNode;
 
 typedef LIST(GridNode) Grid;
 
-/* Nodes for the scales about `mode`, at which the bound has been evaluated. */
-Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode);
+/* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an estimate
+ * of a lattice's, in nats, or INFINITY if its tails are cut. */
+Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error);
 /* The log of the weighted sum. */
 double grid_total(Grid grid);
 
