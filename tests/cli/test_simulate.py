@@ -196,3 +196,20 @@ def test_refusals(text: str, flags: str, message: str) -> None:
     Path("x.csv").write_text("x\n1\n2\n")
     assert message in error_of("simulate", write_model(text), flags, "-o", "drawn.npz")
     assert "--force" in error_of("simulate", write_model(text), "-o", write_arrays(x=[1]), status=2)
+
+
+def test_a_kernel_with_few_features_has_any_number_of_inputs() -> None:
+    model = write_model("""
+        dim N, P
+        dim Copy = 2
+        data x[N, P]: real
+        latent f[c in Copy] ~ gp(linear([1, 4]) + constant(1 + c))
+        output at[c in Copy, n in N] = f[c](x[n])
+    """)
+    x = np.random.default_rng(0).normal(size=(20000, 2))
+    many = simulate(model, write_arrays(x=x))["at"].T
+    design = np.c_[x, np.ones(len(x))]
+    assert_allclose(design @ np.linalg.lstsq(design, many, rcond=None)[0], many, atol=1e-9)
+    few = simulate(model, write_arrays(x=x[:3]), "--draws", DRAWS)["at"].reshape(DRAWS, 6)
+    want = np.kron(np.eye(2), x[:3] * [1, 4] @ x[:3].T) + np.kron(np.diag([1, 2]), np.ones((3, 3)))
+    assert_allclose(np.cov(few.T), want, atol=0.1 * want.max())

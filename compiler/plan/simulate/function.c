@@ -228,8 +228,34 @@ static void draw_curves(Drawer *drawer, Node *covariance) {
     context_release(drawer->context, drawer->factor);
 }
 
+/* A kernel with finitely many features needs only a standard normal weight for each. */
+static bool draw_weights(Sampler *sampler, const Variable *function, Node *covariance, Nodes calls) {
+    Graph *graph = sampler->graph;
+    Process process = *function->process;
+    process.covariance = covariance;
+    Features features;
+    if (!process_features(graph, &process, &features))
+        return false;
+    Random random = sampler_stream(sampler);
+    Node *sum = ir_const(graph, 0);
+    for (const Feature *feature = features.items; feature < features.items + features.count; feature++) {
+        Axes axes = axes_union(graph, axes_union(graph, AXES(sampler->draw), function->axes), feature->axes);
+        double *weights = NEW(graph->context, double, axes_size(axes));
+        for (long i = 0, size = axes_size(axes); i < size; i++)
+            weights[i] = random_normal(&random);
+        sum = ir_add(
+            graph, sum,
+            ir_sum(graph, ir_mul(graph, feature->value, ir_array(graph, axes, weights)), feature->axes));
+    }
+    for (long i = 0; i < calls.count; i++)
+        calls.items[i] = evaluate_node(graph, process_at(graph, sum, calls.items[i]));
+    return true;
+}
+
 void function_draw(Sampler *sampler, const Variable *function, Node *covariance, Nodes calls) {
     Graph *graph = sampler->graph;
+    if (draw_weights(sampler, function, covariance, calls))
+        return;
     const Axis *vector = function->process->input;
     Drawer drawer = {.sampler = sampler,
                      .context = graph->context,
