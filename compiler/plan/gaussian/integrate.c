@@ -57,14 +57,48 @@ static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joi
     return ir_add(graph, each.mean, ir_sum(graph, ir_mul(graph, root, point), AXES(other)));
 }
 
-static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
-    Graph *graph = integrator->plan->graph;
-    Nodes parts = {0};
-    Table seen = {0};
-    find_affine_parts(integrator->members, node, &seen, &parts);
+static long count_values(const Integrator *integrator, Nodes parts) {
     long total = 0;
     for (long i = 0; i < parts.count; i++)
         total += axes_size(axes_minus(parts.items[i]->axes, integrator->axes));
+    return total;
+}
+
+/* The largest affine parts, or the latents' values themselves if a cell reads fewer of those. */
+static Nodes joint_parts(const Integrator *integrator, Node *node) {
+    Graph *graph = integrator->plan->graph;
+    Nodes parts = {0}, all = variable_uses(graph, node), uses = {0};
+    Table seen = {0};
+    find_affine_parts(integrator->members, node, &seen, &parts);
+    for (long u = 0; u < all.count; u++)
+        if (variables_find(integrator->members->variables, node_variable(all.items[u])) >= 0)
+            PUSH(graph->context, uses, all.items[u]);
+    return count_values(integrator, uses) < count_values(integrator, parts) ? uses : parts;
+}
+
+/* A cell that is read from a table rests only on the values behind that cell, not on the whole table's. */
+static Node *read_in_place(Graph *graph, Node *node, void *state) {
+    const Integrator *integrator = state;
+    if (node->op != OP_GATHER || !members_involve(integrator->members, node->operands[0]))
+        return node;
+    Axes own = {0};
+    Node *indices[MAX_AXES];
+    for (int i = 0; i < node->bound.count; i++) {
+        Node *index = node->operands[i + 1];
+        if (index->uses || axes_minus(index->axes, integrator->axes).count ||
+            axes_common(index->axes, node->bound).count)
+            continue;
+        indices[own.count] = index;
+        own.at[own.count++] = node->bound.at[i];
+    }
+    return ir_gather(graph, ir_at(graph, node->operands[0], own, indices), node->bound, node->operands + 1);
+}
+
+static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
+    Graph *graph = integrator->plan->graph;
+    node = ir_rewrite(graph, node, USES_LATENT, read_in_place, (void *)integrator);
+    Nodes parts = joint_parts(integrator, node);
+    long total = count_values(integrator, parts);
     if (total > MOST_JOINT_VALUES)
         context_fail(graph->context, STATUS_INPUT, graph->here,
                      "each cell of this is a nonlinear function of %ld latent values, and the limit is %d",
