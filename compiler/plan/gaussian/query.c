@@ -89,6 +89,16 @@ static bool reads_unknowns(const GaussianSource *source) {
     return !source->folded && source->kind != SOURCE_FUNCTION;
 }
 
+static Node *prior_covariance(const System *system, Part part, Affine affine) {
+    Graph *graph = system->graph;
+    Node *sum = ir_const(graph, 0);
+    for (long j = 0; j < affine.parts.count; j++)
+        if (affine.parts.items[j].use->payload == part.use->payload)
+            sum = ir_add(graph, sum,
+                         system_covariance(system, part, part_refreshed(graph, affine.parts.items[j])));
+    return sum;
+}
+
 /* The moments of parts that all read the system at the position of its own batch axes. */
 static Moments batch_moments(const System *system, Affine affine) {
     Graph *graph = system->graph;
@@ -104,11 +114,7 @@ static Moments batch_moments(const System *system, Affine affine) {
         }
         for (long r = 0; r < system->rows.count; r++)
             probe_rows(&probe, source, system->rows.items[r], part);
-        for (long j = 0; j < affine.parts.count; j++)
-            if (affine.parts.items[j].use->payload == part.use->payload)
-                moments.variance =
-                    ir_add(graph, moments.variance,
-                           system_covariance(system, part, part_refreshed(graph, affine.parts.items[j])));
+        moments.variance = ir_add(graph, moments.variance, prior_covariance(system, part, affine));
     }
     for (long i = 0; i < probe.slots.count; i++) {
         Placement slot = probe.slots.items[i];
@@ -118,7 +124,11 @@ static Moments batch_moments(const System *system, Affine affine) {
     }
     if (probe.slots.count)
         moments.variance = ir_sub(graph, moments.variance, variance_explained(&probe));
-    return moments;
+    Node *prior = ir_const(graph, 0);
+    for (long i = 0; i < affine.parts.count && !ir_is(system->live, 1); i++)
+        prior = ir_add(graph, prior, prior_covariance(system, affine.parts.items[i], affine));
+    return (Moments){ir_where(graph, system->live, moments.mean),
+                     ir_select(graph, system->live, moments.variance, prior)};
 }
 
 /* The query's own axis that every part runs along batch axis `b` with, or NULL. */

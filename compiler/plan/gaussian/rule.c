@@ -267,6 +267,53 @@ static bool add_batch_axis(System *system, Terms terms, Axis *axis) {
     return true;
 }
 
+typedef struct {
+    Axis *axis;
+    Node *stand_in; /* over `axis` */
+} Borrowing;
+
+static Node *borrowed(Graph *graph, Node *node, void *state) {
+    const Borrowing *borrowing = state;
+    return node->op == OP_ARRAY && axes_has(node->axes, borrowing->axis)
+               ? evaluate_node(graph, ir_at1(graph, node, borrowing->axis, borrowing->stand_in))
+               : node;
+}
+
+/* Positions of a batch axis that are wholly missing or held out would give every position a matrix of its
+ * own. If the rest have equal masks, the empty ones borrow the data of one of those, and are left out after.
+ */
+static void fill_empty_positions(System *system, Terms terms, Axis *axis) {
+    Graph *graph = system->graph;
+    Node *live = ir_const(graph, 0);
+    for (const Term *term = terms.items; term < terms.items + terms.count; term++)
+        live = ir_or(graph, live,
+                     ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->mask->axes, AXES(axis))));
+    live = evaluate_node(graph, live);
+    if (!live->axes.count)
+        return;
+    Node *own = ir_iota(graph, axis),
+         *last = ir_reduce(graph, OP_MAXIMUM, ir_where(graph, live, own), AXES(axis));
+    Borrowing borrowing = {axis, evaluate_node(graph, ir_select(graph, live, own, last))};
+    Term *filled = COPY(system->context, Term, terms.items, terms.count);
+    for (Term *term = filled; term < filled + terms.count; term++) {
+        if (term->covariance && axes_has(term->covariance->axes, axis))
+            return;
+        Node **masks[] = {&term->mask, &term->present};
+        for (int i = 0; i < COUNT_OF(masks) && *masks[i]; i++) {
+            *masks[i] = evaluate_node(graph, ir_at1(graph, *masks[i], axis, borrowing.stand_in));
+            if (axes_has((*masks[i])->axes, axis))
+                return;
+        }
+    }
+    for (Term *term = filled; term < filled + terms.count; term++) {
+        Node **nodes[] = {&term->log, &term->value, &term->mean};
+        for (int i = 0; i < COUNT_OF(nodes); i++)
+            *nodes[i] = *nodes[i] ? ir_rewrite(graph, *nodes[i], 0, borrowed, &borrowing) : NULL;
+        terms.items[term - filled] = *term;
+    }
+    system->live = evaluate_node(graph, ir_and(graph, system->live, live));
+}
+
 /* The affine form with its indices settled. Fixed positions of one small latent become one part. */
 static Affine settled(const System *system, Affine affine) {
     Affine result = {.constant = affine.constant};
@@ -370,12 +417,15 @@ static void eliminate(Plan *plan, Sources *sources, long seed) {
     Axes candidates = terms.count ? terms.items[0].plates : NO_AXES;
     for (int i = 0; i < candidates.count; i++)
         add_batch_axis(system, terms, candidates.at[i]);
+    system->live = ir_const(plan->graph, 1);
+    for (int i = 0; i < system->batch.count; i++)
+        fill_empty_positions(system, terms, system->batch.at[i]);
     Members members = members_for(plan, system->sources.count, system->sources.items);
     for (long t = 0; t < terms.count; t++)
         add_term(system, &members, &terms.items[t]);
 
     system_lay_out(system);
-    Term result = {.plates = system->batch, .log = system_assemble(system), .mask = ir_const(plan->graph, 1)};
+    Term result = {.plates = system->batch, .log = system_assemble(system), .mask = system->live};
     result.location = plan->graph->here;
     if (terms.count)
         PUSH(plan->context, plan->terms, result);

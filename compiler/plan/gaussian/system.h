@@ -80,6 +80,7 @@ typedef struct {
     Graph *graph;
     Context *context;
     Axes batch; /* plates along which the system falls into equal, independent ones */
+    Node *live; /* over the batch: 0 where nothing is observed, and another position's data stand in */
     LIST(GaussianSource *) sources;
     LIST(Piece) pieces;
     LIST(Rows *) rows;
