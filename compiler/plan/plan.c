@@ -198,6 +198,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
     for (long i = 0; i < model->variables.count; i++)
         add_variable(plan, model->variables.items[i]);
     hold_params(plan);
+    plan_widen(plan);
     plan_split(plan);
     for (long i = 0; i < plan->terms.count; i++)
         PUSH(context, plan->original, plan->terms.items[i]);

@@ -131,6 +131,7 @@ bool drive_by_gradient(Plan *plan);
 /* 1 at the cells of a factor that this goal counts. */
 Node *plan_counted(const Plan *plan, const Factor *factor);
 
+void plan_widen(Plan *plan);
 void plan_split(Plan *plan);
 /* Turns the rows of a long-form term into `problem` by slots, going by each row's `position`, unless that
  * needs too much padding. */
