@@ -12,7 +12,7 @@ enum {
     AFFINE_LIMIT = 1 << 30,
     MAX_FACTORS = 16,
     STREAM_ROWS = 8,        /* prefetching pays for this many rows or more, */
-    STREAM_CELLS = 1 << 22, /* of an array that no cache holds, */
+    STREAM_CELLS = 1 << 18, /* of an array that no cache holds, */
     STREAM_REUSE = 256,     /* if each cell is not read so often that the wait is nothing */
 
     MIRROR_LENGTH = 256 /* the shortest sum for which halving it repays the copy */

@@ -124,6 +124,8 @@ TARGET static void NAME(analyse)(const Transform *transform, const Cell *roots, 
         block[n] = (Complex){real[at], framing.paired ? imaginary[at] : (Vector){0}};
     NAME(to_frequencies)(block, framing.size, roots);
     for (long n = 0; n < framing.size; n++, row += plane) {
+        __builtin_prefetch(row + 2 * width, 1, 2);
+        __builtin_prefetch(row + 3 * width, 1, 2);
         *(Vector *)row = block[n].re;
         *(Vector *)(row + width) = block[n].im;
     }
@@ -134,8 +136,11 @@ TARGET static void NAME(synthesise)(const Transform *transform, const Cell *root
     Framing framing = transform->framing;
     long plane = spectrum_plane(transform->shape), width = spectrum_width(transform->shape);
     Complex block[framing.size];
-    for (long n = 0; n < framing.size; n++, row += plane)
+    for (long n = 0; n < framing.size; n++, row += plane) {
+        __builtin_prefetch(row + 2 * width, 0, 2);
+        __builtin_prefetch(row + 3 * width, 0, 2);
         block[n] = (Complex){*(const Vector *)row, *(const Vector *)(row + width)};
+    }
     NAME(from_frequencies)(block, framing.size, roots);
     for (long n = framing.skipped, at = 0; n < framing.size; n++, at += framing.dilation) {
         real[at] += block[n].re;
