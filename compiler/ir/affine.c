@@ -39,6 +39,25 @@ static bool is_affine(const Node *node, int depth) {
 
 bool ir_is_affine(const Node *node) { return is_affine(node, 0); }
 
+static double value_at_origin(const Node *node) {
+    if (!node->count)
+        return node->number;
+    return map_table[node->op].scalar(value_at_origin(node->operands[0]), value_at_origin(node->operands[1]),
+                                      0);
+}
+
+Stretch ir_stretch(const Node *node, const Axis *axis, Stretch along) {
+    double least = ir_is_affine(node) ? value_at_origin(node) : NAN, most = least;
+    for (int i = 0; i < node->axes.count; i++) {
+        const Axis *own = node->axes.at[i];
+        Stretch run = own == axis ? along : (Stretch){0, own->extent};
+        double slope = slope_along(node, own, 0);
+        least += slope * (double)(slope > 0 ? run.begin : run.end - 1);
+        most += slope * (double)(slope > 0 ? run.end - 1 : run.begin);
+    }
+    return (Stretch){(long)fmin(fmax(least, -0x1p53), 0x1p53), (long)fmax(fmin(most, 0x1p53), -0x1p53) + 1};
+}
+
 /* The node read at another position. A map over `others` would be as large as all the terms together, so the
  * read moves inside it. */
 static Node *moved(Graph *graph, Node *node, Axis *axis, Node *index, Axes others, int depth) {
@@ -81,8 +100,12 @@ Node *ir_scatter_as_gather(Graph *graph, Node *node) {
                             ir_replace(graph, node->operands[which + 1], 1, &position, &zero));
         Axes others = axes_minus(node->bound, AXES(axis));
         Node *term = moved(graph, node->operands[0], axis, from, others, 0);
-        term = ir_where(graph, ir_binary(graph, OP_LESS, from, ir_const(graph, (double)axis->extent)), term);
-        term = ir_where(graph, ir_binary(graph, OP_LESS_EQUAL, zero, from), term);
+        Stretch read = ir_stretch(from, NULL, (Stretch){0});
+        if (read.end > axis->extent)
+            term =
+                ir_where(graph, ir_binary(graph, OP_LESS, from, ir_const(graph, (double)axis->extent)), term);
+        if (read.begin < 0)
+            term = ir_where(graph, ir_binary(graph, OP_LESS_EQUAL, zero, from), term);
         for (int i = 0; i + 1 < node->made.count; i++)
             rest[i] = node->operands[i + 1 + (i >= which)];
         return ir_scatter_as_gather(

@@ -3,6 +3,8 @@ libtacit_a_SOURCES += \
     compiler/ir/maps.c compiler/ir/monomial.c compiler/ir/monomial.h compiler/ir/node.h compiler/ir/optimise.c \
     compiler/ir/passes.h compiler/ir/print.c compiler/ir/rewrite.c compiler/ir/routine.h compiler/ir/simplify.c \
     compiler/ir/affine.c compiler/ir/affine.h compiler/ir/convolution.c compiler/ir/convolution.h \
-    compiler/ir/spectrum.c compiler/ir/spectrum.h compiler/ir/vector.c \
+    compiler/ir/spectrum.c compiler/ir/spectrum.h compiler/ir/trim.c compiler/ir/trim.h compiler/ir/vector.c \
     compiler/lower/evaluate.c compiler/lower/evaluate.h compiler/lower/scan.c compiler/lower/scan.h \
     compiler/lower/steps.c
+
+check_PROGRAMS += tests/unit/trim

@@ -111,6 +111,27 @@ observe y[t] ~ normal(guess[t], 10)
     assert fitted.objective == pytest.approx(stats.norm.logpdf(y, guess, 10).sum(), rel=1e-4)
 
 
+@pytest.mark.parametrize("taps", [3, 12])
+def test_windows_that_overhang_the_ends_give_the_whole_objective(taps: int) -> None:
+    """With too few rows to validate, the trace sums windows that cover them all."""
+    text = f"""
+import nets
+dim N, D
+data x[N, D]: real
+data y[N]: real
+net filter = conv({taps}, 2, 16) >> tanh >> conv({taps}, 1, 2)
+let drive = filter([x[t] + log(t + 1) for t in N])
+output guess[t in N] = drive[t, 0] + (if t + 5 < size(N) then drive[t + 5, 1] else 0)
+observe y[t] ~ normal(guess[t], 1)
+"""
+    rng = np.random.default_rng(5)
+    x, y = rng.normal(size=(95, 16)), rng.normal(size=95)
+    fitted = fit(write_model(text), write_arrays(x=x, y=y), "--steps", 30, "--window", 20)
+    assert "windows of 20" in fitted.info["plan"]
+    assert fitted.trace[-1] > fitted.trace[0]
+    assert fitted.trace[-1] == pytest.approx(stats.norm.logpdf(y, fitted["guess"]).sum(), rel=1e-5)
+
+
 def test_c3po_learns_an_order_continues_and_is_causal() -> None:
     times, marks = spikes(5000)
     data = write_arrays(time=times[:4000], mark=marks[:4000])

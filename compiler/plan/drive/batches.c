@@ -1,5 +1,6 @@
 #include "compiler/plan/drive/batches.h"
 
+#include "compiler/ir/trim.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/stream.h"
 #include "compiler/plan/sampled/contrast.h"
@@ -74,7 +75,7 @@ static Node *row_terms(Plan *plan, Windows *windows, Reach *reach, Node *ramp, N
         bool thinned = ramp && term->factor && term->factor->kind == FACTOR_CONTRAST;
         rows = ir_add(graph, rows, thinned ? contrast_thinned(graph, log, ramp) : log);
     }
-    return rows;
+    return windows_keep(windows, rows);
 }
 
 /* A window is long enough that at most about half of it is burn-in. */
@@ -94,6 +95,10 @@ static WindowShape choose_shape(Batches *batches, WindowShape shape, bool negati
         shape.length = (shape.length + ROUNDING - 1) / ROUNDING * ROUNDING;
     shape.length = MIN(shape.length, size);
     batches->useful = shape.length == size ? size : shape.length - margin;
+    if (shape.length < size && !batches->reach.recurrent && !batches->reach.sampled) {
+        shape.lead = batches->reach.back;
+        shape.trail = batches->reach.ahead;
+    }
     shape.count = training.batch ? training.batch : MAX(2, lround(WINDOWS * WINDOW / (double)wanted));
     shape.count = MIN(shape.count, (size + batches->useful - 1) / batches->useful);
     return shape;
@@ -125,7 +130,8 @@ Batches *batches_create(Plan *plan, const Dim *dim, bool validate) {
     Graph *graph = plan->graph;
     Batches *batches = NEW(plan->context, Batches, 1);
     *batches = (Batches){.plan = plan, .ramp = 1, .same_window = contrast_share(plan) < 1};
-    WindowShape shape = {dim, 1, dim->size, false, MEMORY, negatives_drawn(plan, TRAINING_SURPLUS)};
+    WindowShape shape = {dim, 1, dim->size, .memory = MEMORY,
+                         .negatives = negatives_drawn(plan, TRAINING_SURPLUS)};
     Windows *trial = windows_create(graph, shape);
     Node *rest = ir_const(graph, 0);
     row_terms(plan, trial, &batches->reach, NULL, &rest);
@@ -138,6 +144,8 @@ Batches *batches_create(Plan *plan, const Dim *dim, bool validate) {
                       ir_input(graph, "others", NO_AXES), ir_input(graph, "ramp", NO_AXES)};
     Node *rows =
         row_terms(plan, windows, &(Reach){0}, plan->training.ramp ? inputs[INPUT_RAMP] : NULL, &rest);
+    if (windows->kept != windows->time)
+        rows = ir_trim(graph, rows, windows->time);
     batches->total =
         ir_add(graph, ir_sum(graph, ir_binary(graph, OP_GATE, inputs[INPUT_WEIGHT], rows), windows->cells),
                ir_mul(graph, inputs[INPUT_OTHERS], rest));
@@ -184,13 +192,13 @@ static long unit_count(const Batches *batches) {
     return shape.scattered ? shape.length : shape.count;
 }
 
-static void weigh_cell(Filling *filling, long window, long time, bool counts) {
+static void weigh_cell(Filling *filling, long window, long kept, bool counts) {
     Batches *batches = filling->batches;
     const Windows *windows = batches->windows;
     Axes layout = batches->inputs.items[INPUT_WEIGHT]->axes;
     batches->values[INPUT_WEIGHT][window * axes_stride(layout, windows->window) +
-                                  time * axes_stride(layout, windows->time)] = counts ? filling->weight : 0;
-    batches->eligible[filling->eligible] = window * windows->shape.length + time;
+                                  kept * axes_stride(layout, windows->kept)] = counts ? filling->weight : 0;
+    batches->eligible[filling->eligible] = window * windows->kept->extent + kept;
     filling->eligible += counts;
 }
 
@@ -206,8 +214,8 @@ static void place_unit(Filling *filling, long unit, long place) {
     }
     long first = portion.items[0] + place, start = windows_start(windows, batches->reach, first);
     batches->values[INPUT_POSITION][unit] = (double)start;
-    for (long at = start; at < start + windows->shape.length; at++)
-        weigh_cell(filling, unit, at - start,
+    for (long kept = 0, at = start + windows->shape.lead; kept < windows->kept->extent; kept++, at++)
+        weigh_cell(filling, unit, kept,
                    at >= first && at < first + batches->useful &&
                        batches->portion_of[at] == (int)filling->portion);
 }
@@ -231,7 +239,7 @@ static void draw_negatives(const Filling *filling, Random *random) {
         long tile_step = axes_stride(picks.input->axes, windows->tile),
              negative_step = axes_stride(picks.input->axes, windows->negative);
         for (long w = 0, begin = 0, end = 0; w < windows->shape.count; w++, begin = end) {
-            while (end < filling->eligible && batches->eligible[end] < (w + 1) * windows->shape.length)
+            while (end < filling->eligible && batches->eligible[end] < (w + 1) * windows->kept->extent)
                 end++;
             long own = batches->same_window || end - begin == filling->eligible ? 0 : end - begin;
             for (long k = w * each; k < (w + 1) * each; k++) {

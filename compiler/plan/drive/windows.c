@@ -3,6 +3,7 @@
 #include "compiler/ir/affine.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/sampled/contrast.h"
 
 /* The positions of a tile share their negatives, which makes the scores a matrix product. */
 enum { TILE = 32, LIGHT_CELLS = 1 << 18 };
@@ -19,16 +20,17 @@ typedef struct {
 
 Windows *windows_create(Graph *graph, WindowShape shape) {
     Windows *windows = NEW(graph->context, Windows, 1);
-    *windows =
-        (Windows){.graph = graph,
-                  .shape = shape,
-                  .window = axis_new(graph, "window", shape.count, NULL),
-                  .time = axis_new(graph, "time", shape.length, NULL),
-                  .tile = axis_new(graph, "tile", shape.count * ((shape.length + TILE - 1) / TILE), NULL),
-                  .place = axis_new(graph, "place", TILE, NULL),
-                  .negative = axis_new(graph, "negative", MAX(shape.negatives, 1), NULL)};
+    long kept = shape.length - shape.lead - shape.trail;
+    *windows = (Windows){.graph = graph,
+                         .shape = shape,
+                         .window = axis_new(graph, "window", shape.count, NULL),
+                         .time = axis_new(graph, "time", shape.length, NULL),
+                         .tile = axis_new(graph, "tile", shape.count * ((kept + TILE - 1) / TILE), NULL),
+                         .place = axis_new(graph, "place", TILE, NULL),
+                         .negative = axis_new(graph, "negative", MAX(shape.negatives, 1), NULL)};
     Axes each = shape.count > 1 ? AXES(windows->window) : NO_AXES;
-    windows->cells = axes_union(graph, each, AXES(windows->time));
+    windows->kept = kept < shape.length ? axis_new(graph, "kept", kept, NULL) : windows->time;
+    windows->cells = axes_union(graph, each, AXES(windows->kept));
     windows->input = ir_input(graph, "position", shape.scattered ? windows->cells : each);
     windows->position =
         shape.scattered ? windows->input : ir_add(graph, windows->input, ir_iota(graph, windows->time));
@@ -44,8 +46,24 @@ Axes long_axes(const Dim *dim, Axes axes) {
 }
 
 long windows_start(const Windows *windows, Reach reach, long first) {
-    long start = MIN(first - reach.back, windows->shape.dim->size - windows->shape.length);
-    return MAX(start, 0);
+    WindowShape shape = windows->shape;
+    long start = MIN(first - reach.back, shape.dim->size + shape.trail - shape.length);
+    return MAX(start, -shape.lead);
+}
+
+Node *windows_keep(const Windows *windows, Node *restricted) {
+    Node *time =
+        ir_shift(windows->graph, (double)windows->shape.lead, ir_iota(windows->graph, windows->kept));
+    return ir_gather(windows->graph, restricted, AXES(windows->time), &time);
+}
+
+/* Where a window overhangs, values are those of the nearest position, and so as finite as they are. */
+static Node *nearest_position(const Windows *windows) {
+    Graph *graph = windows->graph;
+    if (windows->kept == windows->time)
+        return windows->position;
+    return ir_binary(graph, OP_MIN, ir_binary(graph, OP_MAX, windows->position, ir_const(graph, 0)),
+                     ir_const(graph, (double)(windows->shape.dim->size - 1)));
 }
 
 static Bulk bulk_of(Windows *windows, const Node *node) {
@@ -68,14 +86,20 @@ bool windows_is_light(Windows *windows, Node *node) {
 }
 
 static void widen(Reach *reach, Reach by) {
-    *reach =
-        (Reach){MAX(reach->back, by.back), MAX(reach->ahead, by.ahead), reach->recurrent || by.recurrent};
+    *reach = (Reach){MAX(reach->back, by.back), MAX(reach->ahead, by.ahead), reach->recurrent || by.recurrent,
+                     reach->sampled || by.sampled};
 }
 
+/* Indices and guards stay affine, as any position is safe in them and convolutions are found by that form. */
 static Node **restricted_operands(Windows *windows, const Node *node, int first, Reach *reach) {
     Node **operands = COPY(windows->graph->context, Node *, node->operands, node->count);
-    for (int i = first; i < node->count; i++)
-        operands[i] = windows_restrict(windows, operands[i], reach);
+    for (int i = first; i < node->count; i++) {
+        Axes own = long_axes(windows->shape.dim, operands[i]->axes);
+        bool safe = (node->op == OP_GATHER && i) || node->op == OP_LESS || node->op == OP_LESS_EQUAL;
+        operands[i] = safe && own.count == 1 && ir_is_affine(operands[i])
+                          ? ir_at(windows->graph, operands[i], own, &windows->position)
+                          : windows_restrict(windows, operands[i], reach);
+    }
     return operands;
 }
 
@@ -100,23 +124,25 @@ static int lagging_operand(Windows *windows, const Node *gather, Axis *axis) {
     return operand && shift_of(windows, gather->operands[operand], axis) ? operand : 0;
 }
 
-static Node *lagged_read(Windows *windows, const Node *gather, int operand, Axis *axis, Reach *reach) {
+/* It reads 0 wherever `present` is. */
+static Node *lagged_read(Windows *windows, const Node *gather, Axis *axis, Node *present, Reach *reach) {
+    int operand = lagging_operand(windows, gather, axis);
     Graph *graph = windows->graph;
     Node *shift = shift_of(windows, gather->operands[operand], axis);
     Node *source = windows_restrict(windows, gather->operands[0], reach), *indices[MAX_AXES];
     reach->back = MAX(0, reach->back + greatest(graph, ir_neg(graph, shift)));
     reach->ahead = MAX(0, reach->ahead + greatest(graph, shift));
+    reach->sampled |= has_sample(graph, gather->operands[0]);
     Axes bound = gather->bound;
     bound.at[operand - 1] = windows->time;
     for (int i = 1; i < gather->count; i++)
         indices[i - 1] = i == operand
                              ? ir_at1(graph, gather->operands[i], axis, ir_iota(graph, windows->time))
                              : windows_restrict(windows, gather->operands[i], reach);
-    return ir_gather(graph, source, bound, indices);
+    return ir_gather(graph, ir_where(graph, present, source), bound, indices);
 }
 
-/* Whether the node is a lagged read, and 0 just where that would be before the start. Each window can then
- * have a start of its own, which is the form that convolutions are fastest in. */
+/* Whether the node is a lagged read, and 0 just where that would be before the start. */
 static bool guards_a_lag(Windows *windows, const Node *node, Axis *axis) {
     Graph *graph = windows->graph;
     if (node->op != OP_SELECT || node->operands[0]->op != OP_LESS_EQUAL || !ir_is(node->operands[2], 0))
@@ -128,6 +154,17 @@ static bool guards_a_lag(Windows *windows, const Node *node, Axis *axis) {
            ir_is(evaluate_node(graph, ir_sub(graph, shift,
                                              shift_of(windows, node->operands[1]->operands[operand], axis))),
                  0);
+}
+
+/* Such a read in the forms that convolutions are fastest in. With a lead, the zeros go into the source. With
+ * none, each window has a start of its own. */
+static Node *guarded_read(Windows *windows, const Node *node, Axis *axis, Reach *reach) {
+    Graph *graph = windows->graph;
+    if (windows->shape.lead)
+        return lagged_read(windows, node->operands[1], axis,
+                           ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, 0), windows->position), reach);
+    return ir_where(graph, ir_at1(graph, node->operands[0], axis, ir_iota(graph, windows->time)),
+                    windows_restrict(windows, node->operands[1], reach));
 }
 
 static Node *picks_of(Windows *windows, long extent) {
@@ -153,7 +190,7 @@ typedef struct {
 static Node *at_cell(const Windows *windows, Node *restricted, Node *cell, long each) {
     Graph *graph = windows->graph;
     Node *window = ir_unary(graph, OP_FLOOR, ir_scale(graph, 1 / (double)each, ir_shift(graph, 0.5, cell)));
-    return ir_gather(graph, restricted, AXES(windows->window, windows->time),
+    return ir_gather(graph, windows_keep(windows, restricted), AXES(windows->window, windows->kept),
                      (Node *[]){window, ir_sub(graph, cell, ir_scale(graph, (double)each, window))});
 }
 
@@ -170,7 +207,7 @@ static Node *at_negatives(Pairing *pairing, Node *node) {
     if (!long_axes(windows->shape.dim, AXES(pairing->sampled)).count)
         return ir_at1(graph, node, pairing->sampled, picks_of(windows, pairing->sampled->extent));
     return at_cell(windows, windows_restrict(windows, node, pairing->reach), picks_of(windows, 0),
-                   windows->shape.length);
+                   windows->kept->extent);
 }
 
 static Node *paired(Pairing *pairing, Node *node) {
@@ -229,7 +266,7 @@ static Node *estimated(Windows *windows, const Node *node, Axis *own, Axis *samp
     Graph *graph = windows->graph;
     Pairing pairing = {.windows = windows, .own = own, .sampled = sampled, .reach = reach};
     Node *tiled = sample_reduce(graph, node, paired(&pairing, node->operands[0]), sampled, windows->negative);
-    Node *time = ir_iota(graph, windows->time),
+    Node *time = ir_shift(graph, (double)-windows->shape.lead, ir_iota(graph, windows->time)),
          *tile = ir_unary(graph, OP_FLOOR, ir_scale(graph, 1.0 / TILE, time));
     Node *place = ir_sub(graph, time, ir_scale(graph, TILE, tile));
     if (windows->shape.count > 1)
@@ -242,15 +279,13 @@ static Node *restricted(Windows *windows, Node *node, Axis *axis, Reach *reach) 
     Graph *graph = windows->graph;
     const Dim *dim = windows->shape.dim;
     if (node->op == OP_IOTA)
-        return windows->position;
+        return nearest_position(windows);
     if (guards_a_lag(windows, node, axis))
-        return ir_where(graph, ir_at1(graph, node->operands[0], axis, ir_iota(graph, windows->time)),
-                        windows_restrict(windows, node->operands[1], reach));
+        return guarded_read(windows, node, axis, reach);
     if (windows_is_light(windows, node) && bulk_of(windows, node).array)
         return ir_gather(graph, node, AXES(axis), &windows->position);
-    int lagging = lagging_operand(windows, node, axis);
-    if (lagging)
-        return lagged_read(windows, node, lagging, axis, reach);
+    if (lagging_operand(windows, node, axis))
+        return lagged_read(windows, node, axis, ir_const(graph, 1), reach);
     Axis *sampled = sampled_axis(node, dim, windows->shape.negatives);
     if (sampled)
         return estimated(windows, node, axis, sampled, reach);
@@ -265,7 +300,7 @@ static Node *restricted(Windows *windows, Node *node, Axis *axis, Reach *reach) 
         return ir_rebuild(graph, node, restricted_operands(windows, node, 0, reach));
     if (node->op == OP_GATHER && !axes_has(axes_minus(node->operands[0]->axes, node->bound), axis))
         return ir_rebuild(graph, node, restricted_operands(windows, node, 1, reach));
-    return ir_at1(graph, node, axis, windows->position);
+    return ir_at1(graph, node, axis, nearest_position(windows));
 }
 
 Node *windows_restrict(Windows *windows, Node *node, Reach *reach) {

@@ -2,7 +2,10 @@
  *
  * Every axis over that dimension becomes the same two, so a net is computed once however it is indexed. A
  * read at a fixed lag stays inside its window, and is right once the window's first `back` positions have
- * passed. Whatever cannot be restricted is computed whole, and read at the windows' positions. */
+ * passed. Whatever cannot be restricted is computed whole, and read at the windows' positions.
+ *
+ * A window may give up its `lead` and `trail`, which then hang over the ends of the dimension if need be.
+ * What is kept is always at the same place in it, so `ir_trim` can shorten each node to what reaches that. */
 #ifndef TACIT_PLAN_WINDOWS_H
 #define TACIT_PLAN_WINDOWS_H
 
@@ -12,6 +15,7 @@
 typedef struct {
     long back, ahead;
     bool recurrent; /* `back` holds a guess at a recurrence's memory */
+    bool sampled;   /* it reads an estimate from negatives at a lag */
 } Reach;
 
 typedef struct {
@@ -20,6 +24,7 @@ typedef struct {
     bool scattered;     /* there is one, and its positions need not be neighbours */
     long memory;        /* the positions after which a recurrence is taken to have forgotten its start */
     long negatives;     /* drawn for each tile of neighbouring positions */
+    long lead, trail;   /* not kept, of the length; 0 if the reach is recurrent or sampled */
 } WindowShape;
 
 /* Where the negatives of one sampled dimension are. */
@@ -31,10 +36,10 @@ typedef struct {
 typedef struct {
     Graph *graph;
     WindowShape shape;
-    Axis *window, *time, *tile, *place, *negative;
-    Axes cells;
+    Axis *window, *time, *kept, *tile, *place, *negative;
+    Axes cells;     /* that are kept */
     Node *input;    /* each window's first position, or each scattered position */
-    Node *position; /* of each cell */
+    Node *position; /* at each time, which may be outside the dimension */
     LIST(Picks) picks;
     Table done, bulks;
 } Windows;
@@ -48,8 +53,10 @@ static inline long windows_tiles(const Windows *windows) {
 Windows *windows_create(Graph *graph, WindowShape shape);
 /* Those that run over all of `dim`. */
 Axes long_axes(const Dim *dim, Axes axes);
-/* A node with one long axis, over the cells instead. Widens `reach` to cover it. */
+/* A node with one long axis, over the windows and their time instead. Widens `reach` to cover it. */
 Node *windows_restrict(Windows *windows, Node *node, Reach *reach);
+/* A restricted node, over the cells. */
+Node *windows_keep(const Windows *windows, Node *restricted);
 /* The one sampled axis over which a reduction is worth estimating from that many negatives, or NULL. */
 Axis *sampled_axis(const Node *node, const Dim *dim, long negatives);
 /* That estimate, from the reduction's terms with `negative` in place of `sampled`. */
