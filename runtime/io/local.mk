@@ -8,6 +8,7 @@ libtacit_a_SOURCES += \
     runtime/io/file.c runtime/io/file.h \
     runtime/io/hdf5.c \
     runtime/io/json.c \
+    runtime/io/zip_output.c runtime/io/zip_output.h \
     runtime/io/labels.c runtime/io/labels.h \
     runtime/io/library.c runtime/io/library.h \
     runtime/io/matlab.c \

@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/npy.h"
+#include "runtime/io/zip_output.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -179,10 +180,11 @@ static _Noreturn void fail_to_write(const NpzWriter *writer, const char *reason)
 NpzWriter *npz_create(Context *context, const char *path) {
     NpzWriter *writer = NEW(context, NpzWriter, 1);
     *writer = (NpzWriter){context, path, new_archive(context)};
-    int code = 0;
-    writer->archive->zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, &code);
+    zip_error_t error;
+    zip_error_init(&error);
+    writer->archive->zip = zip_output_create(context, path, &error);
     if (!writer->archive->zip)
-        fail_to_write(writer, describe_error(context, code));
+        fail_to_write(writer, describe_error(context, zip_error_code_zip(&error)));
     return writer;
 }
 

@@ -1,0 +1,66 @@
+#include "runtime/io/zip_output.h"
+
+#include <string.h>
+
+enum { RUN_BYTES = 1 << 18 };
+
+typedef struct {
+    zip_source_t *file;
+    zip_uint64_t held;
+    char run[RUN_BYTES];
+} Output;
+
+static bool flush(Output *output) {
+    zip_uint64_t held = output->held;
+    output->held = 0;
+    return !held || zip_source_write(output->file, output->run, held) == (zip_int64_t)held;
+}
+
+static zip_int64_t hold(Output *output, const char *bytes, zip_uint64_t length) {
+    for (zip_uint64_t done = 0, part; done < length; done += part) {
+        part = MIN(length - done, RUN_BYTES - output->held);
+        memcpy(output->run + output->held, bytes + done, part);
+        if ((output->held += part) == RUN_BYTES && !flush(output))
+            return -1;
+    }
+    return (zip_int64_t)length;
+}
+
+static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_source_cmd_t command) {
+    Output *output = state;
+    zip_source_t *file = output->file;
+    const zip_source_args_seek_t *seek = data;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_STAT:
+        return zip_source_stat(file, data);
+    case ZIP_SOURCE_BEGIN_WRITE:
+        return zip_source_begin_write(file);
+    case ZIP_SOURCE_WRITE:
+        return hold(output, data, length);
+    case ZIP_SOURCE_TELL_WRITE:
+        return flush(output) ? zip_source_tell_write(file) : -1;
+    case ZIP_SOURCE_SEEK_WRITE:
+        return flush(output) ? zip_source_seek_write(file, seek->offset, seek->whence) : -1;
+    case ZIP_SOURCE_COMMIT_WRITE:
+        return flush(output) ? zip_source_commit_write(file) : -1;
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(zip_source_error(file), data, length);
+    case ZIP_SOURCE_FREE: /* which also removes what was written and not committed */
+        zip_source_free(file);
+        return 0;
+    default: /* the old file is never read */
+        return 0;
+    }
+}
+
+zip_t *zip_output_create(Context *context, const char *path, zip_error_t *error) {
+    Output *output = NEW(context, Output, 1);
+    output->file = zip_source_file_create(path, 0, -1, error);
+    zip_source_t *source = output->file ? zip_source_function_create(serve, output, error) : NULL;
+    zip_t *zip = source ? zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, error) : NULL;
+    if (!zip)
+        zip_source_free(source ? source : output->file);
+    return zip;
+}
