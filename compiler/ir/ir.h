@@ -117,6 +117,7 @@ typedef struct Graph {
     Table nodes;
     Table arranged; /* the canonical copies of large arrays */
     Table values;   /* of the data nodes that have been evaluated */
+    Table code;     /* of the kernels that have been compiled, by their listings */
 } Graph;
 
 typedef struct {

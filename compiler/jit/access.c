@@ -106,7 +106,20 @@ void emit_prefetch(const Writer *writer, Value address, long ahead) {
     emit_intrinsic(writer, "llvm.prefetch", 1, &pointer, COUNT_OF(arguments), arguments);
 }
 
+/* Lanes that are masked out land on the first, which is therefore written last. */
+static void store_lanes(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask) {
+    Value addresses[SINGLE_LANES];
+    lane_addresses(writer, address, mask, addresses);
+    for (int lane = writer->lanes - 1; lane >= 0; lane--)
+        emit_store(writer, addresses[lane],
+                   LLVMBuildExtractElement(writer->builder, value, emit_integer(writer, lane), ""), NULL);
+}
+
 void emit_store(const Writer *writer, Value address, LLVMValueRef value, LLVMValueRef mask) {
+    if (address.spread) {
+        store_lanes(writer, address, emit_widen(writer, value), mask);
+        return;
+    }
     if (address.consecutive)
         value = emit_widen(writer, value);
     if (address.consecutive && mask)

@@ -54,9 +54,27 @@ static Node *squeezed(Graph *graph, double *values, Axes axes) {
 
 static bool is_value(const Node *node) { return node->op == OP_CONST || node->op == OP_ARRAY; }
 
-static Node *in_order(Graph *graph, Node *node, void *state) {
+static bool is_centred_array(const Node *node) {
+    return node->op == OP_SUB && node->operands[0]->op == OP_ARRAY && node->operands[1]->op == OP_ARRAY &&
+           axes_size(node->operands[0]->axes) >= HUGE_ARRAY &&
+           axes_size(node->operands[1]->axes) < SMALL_ARRAY;
+}
+
+static bool is_streamed(const Node *node) {
+    if (node->op == OP_MUL)
+        return is_streamed(node->operands[0]) && is_streamed(node->operands[1]);
+    return is_centred_array(node->op == OP_GATHER && axes_size(node->axes) >= HUGE_ARRAY ? node->operands[0]
+                                                                                         : node);
+}
+
+static Node *operands_in_order(Graph *graph, Node *node, void *state) {
     (void)state;
-    return ir_array_canonical(graph, node);
+    if (is_centred_array(node))
+        return node;
+    Node **operands = NEW(graph->context, Node *, node->count);
+    for (int i = 0; i < node->count; i++)
+        operands[i] = ir_array_canonical(graph, node->operands[i]);
+    return ir_rebuild(graph, node, operands);
 }
 
 /* A large array that is read just once can be read as it lies. */
@@ -70,13 +88,23 @@ static Node *in_order_if_reused(Graph *graph, Node *node, void *state) {
     return op_is_map(node->op) ? ir_rebuild(graph, node, operands) : node;
 }
 
-void evaluate_nodes(Graph *graph, int count, Node **nodes) {
+static Axes layout_for(const Node *root, Axes order) {
+    bool free = op_is_map(root->op) || root->op == OP_GATHER;
+    return free && axes_size(root->axes) >= HUGE_ARRAY && !axes_minus(root->axes, order).count
+               ? axes_common(order, root->axes)
+               : root->axes;
+}
+
+void evaluate_in_orders(Graph *graph, int count, Node **nodes, const Axes *orders) {
     Context *context = graph->context;
     Nodes wanted = {0};
+    Axes *layouts = NULL;
     for (int i = 0; i < count; i++) {
         INVARIANT(context, !nodes[i]->uses);
         if (!is_value(nodes[i]) && !ir_noted(&graph->values, nodes[i])) {
             *ir_note(graph, &graph->values, nodes[i]) = nodes[i];
+            layouts = layouts ? layouts : NEW(context, Axes, count);
+            layouts[wanted.count] = orders ? orders[i] : nodes[i]->axes;
             PUSH(context, wanted, nodes[i]);
         }
     }
@@ -86,22 +114,28 @@ void evaluate_nodes(Graph *graph, int count, Node **nodes) {
     for (long i = 0; i < wanted.count; i++)
         roots[i] = ir_rewrite(graph, roots[i], 0, in_order_if_reused, NULL);
     double **outputs = NEW(context, double *, wanted.count);
-    for (long i = 0; i < wanted.count; i++)
+    bool compiled = repays_compiling(graph, function);
+    for (long i = 0; i < wanted.count; i++) {
         outputs[i] = NEW(context, double, axes_size(roots[i]->axes));
-    if (repays_compiling(graph, function)) {
-        Workspace *workspace = program_workspace(program_lower(graph, function), context->threads);
+        layouts[i] = compiled ? layout_for(roots[i], layouts[i]) : roots[i]->axes;
+    }
+    if (compiled) {
+        Workspace *workspace =
+            program_workspace(program_lower_arranged(graph, function, layouts), context->threads);
         program_run(workspace, NULL, outputs);
         program_release(workspace);
     } else {
         ir_interpret(graph, function, NULL, outputs);
     }
     for (long i = 0; i < wanted.count; i++) {
-        Node *value = squeezed(graph, outputs[i], roots[i]->axes);
+        Node *value = squeezed(graph, outputs[i], layouts[i]);
         *ir_note(graph, &graph->values, wanted.items[i]) = value;
     }
     for (int i = 0; i < count; i++)
         nodes[i] = is_value(nodes[i]) ? nodes[i] : ir_noted(&graph->values, nodes[i]);
 }
+
+void evaluate_nodes(Graph *graph, int count, Node **nodes) { evaluate_in_orders(graph, count, nodes, NULL); }
 
 Node *evaluate_node(Graph *graph, Node *node) {
     evaluate_nodes(graph, 1, &node);
@@ -133,7 +167,7 @@ typedef struct {
 /* Arithmetic on positions is cheaper to redo than to load, and so is an outer product of smaller data. */
 static bool worth_storing(const Hoister *hoister, const Node *node) {
     const Node *source = ir_noted(&hoister->largest_source, node);
-    if (node->uses || !node->count || (!source && op_is_map(node->op)))
+    if (node->uses || !node->count || (!source && op_is_map(node->op)) || is_streamed(node))
         return false;
     double allowed = op_is_map(node->op) || node->op == OP_GATHER ? SMALL_ARRAY : 64 * SMALL_ARRAY;
     return (double)axes_size(node->axes) <= MAX(allowed, source ? (double)axes_size(source->axes) : 0);
@@ -169,6 +203,6 @@ void evaluate_hoist(Graph *graph, int count, Node **roots) {
     evaluate_nodes(graph, (int)hoister.found.count, values);
     for (int i = 0; i < count; i++) {
         roots[i] = ir_replace(graph, roots[i], (int)hoister.found.count, hoister.found.items, values);
-        roots[i] = ir_rewrite(graph, roots[i], 0, in_order, NULL);
+        roots[i] = ir_array_canonical(graph, ir_rewrite(graph, roots[i], 0, operands_in_order, NULL));
     }
 }

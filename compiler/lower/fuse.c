@@ -125,9 +125,10 @@ Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, b
 }
 
 /* The node is read from wherever it is first put. */
-static void store(Schedule *schedule, const Node *node, Buffer *buffer) {
+static void store(Schedule *schedule, const Node *node, Buffer *buffer, Axes layout) {
     Fact *fact = fact_of(schedule, node);
     Statement *statement = statement_new(schedule, node, buffer, fact->place.buffer != NULL);
+    statement->target.layout = layout;
     PUSH(schedule->context, schedule->statements, statement);
     if (!statement->copies)
         fact->place = statement->target;
@@ -174,7 +175,8 @@ static void place_arguments(Schedule *schedule, Nodes nodes) {
             fact_of(schedule, node->operands[j])->users++;
     }
     for (int i = 0; i < function.output_count; i++)
-        store(schedule, function.outputs[i], schedule->buffers.items[function.input_count + i]);
+        store(schedule, function.outputs[i], schedule->buffers.items[function.input_count + i],
+              schedule->layouts ? schedule->layouts[i] : function.outputs[i]->axes);
 }
 
 /* The graph may be far larger than the function, so only the function's nodes get facts. */
@@ -201,7 +203,7 @@ void choose_statements(Schedule *schedule) {
         if (!fact->place.buffer && !fact->owner)
             continue; /* only an input rests on it */
         if (!fact->place.buffer && should_store(node, fact))
-            store(schedule, node, buffer_new(schedule, HOME_ARENA));
+            store(schedule, node, buffer_new(schedule, HOME_ARENA), node->axes);
         if (!fact->place.buffer)
             claim_operands(schedule, node, fact);
         else if (fact->place.buffer->writer)

@@ -4,6 +4,8 @@
 #include "compiler/jit/jit.h"
 #include "compiler/lower/run.h"
 
+#include <string.h>
+
 enum { LANE_RUNS = 100000 };
 
 struct Program {
@@ -24,13 +26,13 @@ static double guess_runs(const Schedule *schedule) {
 
 void program_expect_runs(Program *program, double runs) { program->runs = runs; }
 
-Program *program_lower_in(Graph *graph, Function function, Precision precision) {
+static Program *lower(Graph *graph, Function function, Precision precision, const Axes *layouts) {
     Context *context = graph->context;
     Program *program = NEW(context, Program, 1);
     Schedule *schedule = &program->schedule;
     function.inputs = COPY(context, Node *, (const void *)function.inputs, function.input_count);
     function.outputs = COPY(context, Node *, (const void *)function.outputs, function.output_count);
-    *schedule = (Schedule){.graph = graph, .context = context, .function = function};
+    *schedule = (Schedule){.graph = graph, .context = context, .function = function, .layouts = layouts};
     if (precision != PRECISION_DOUBLE)
         choose_precision(schedule, precision);
     choose_statements(schedule);
@@ -42,6 +44,14 @@ Program *program_lower_in(Graph *graph, Function function, Precision precision) 
     lay_out_memory(schedule);
     program->runs = guess_runs(schedule);
     return program;
+}
+
+Program *program_lower_in(Graph *graph, Function function, Precision precision) {
+    return lower(graph, function, precision, NULL);
+}
+
+Program *program_lower_arranged(Graph *graph, Function function, const Axes *layouts) {
+    return lower(graph, function, PRECISION_DOUBLE, layouts);
 }
 
 Program *program_lower(Graph *graph, Function function) {
@@ -60,7 +70,7 @@ ProgramCost program_cost(const Program *program) {
 }
 
 /* Builds the kernels for the memory as it is laid out, and numbers the distinct ones. */
-static Kernels finish_kernels(Program *program) {
+static void finish_kernels(Program *program) {
     Schedule *schedule = &program->schedule;
     Context *context = schedule->context;
     Text text = {0};
@@ -77,11 +87,45 @@ static Kernels finish_kernels(Program *program) {
         if (statement->code == program->kernels.count)
             PUSH(context, program->kernels, &statement->kernel);
     }
-    text.count = 0;
+}
+
+static const char *listing_of(const Program *program, long kernel) {
+    return program->listings.entries.items[kernel].bytes;
+}
+
+/* Where the graph keeps the address of a kernel's code, which is NULL until some program has compiled it. */
+static const KernelCode **shared_code(const Program *program, long kernel) {
+    const char *listing = listing_of(program, kernel);
+    return (const KernelCode **)table_value(program->schedule.context, &program->schedule.graph->code,
+                                            listing, strlen(listing));
+}
+
+static Kernels list_kernels(Program *program, bool only_new) {
+    Context *context = program->schedule.context;
+    finish_kernels(program);
+    const Kernel **kernels = NEW(context, const Kernel *, program->kernels.count);
+    int count = 0;
+    Text text = {0};
     for (long i = 0; i < program->kernels.count; i++)
-        text_append(context, &text, "kernel %ld\n%s", i,
-                    (const char *)program->listings.entries.items[i].bytes);
-    return (Kernels){(int)program->kernels.count, program->kernels.items, text_string(&text)};
+        if (!only_new || !*shared_code(program, i)) {
+            text_append(context, &text, "kernel %d\n%s", count, listing_of(program, i));
+            kernels[count++] = program->kernels.items[i];
+        }
+    return (Kernels){count, kernels, text_string(&text)};
+}
+
+/* Programs of one graph have many kernels in common, as a pass over a sample has with one over all the rows.
+ */
+static const KernelCode *compile(Program *program) {
+    Context *context = program->schedule.context;
+    const KernelCode *fresh = jit_compile(context, list_kernels(program, true));
+    KernelCode *code = NEW(context, KernelCode, program->kernels.count);
+    for (long i = 0; i < program->kernels.count; i++) {
+        const KernelCode **shared = shared_code(program, i);
+        *shared = *shared ? *shared : fresh++;
+        code[i] = **shared;
+    }
+    return code;
 }
 
 static void print_statement(Context *context, Text *text, const Statement *statement) {
@@ -119,7 +163,7 @@ static const char *print_schedule(const Schedule *schedule, const char *kernels)
 }
 
 const char *program_emit(Program *program, Emit what) {
-    Kernels kernels = finish_kernels(program);
+    Kernels kernels = list_kernels(program, false);
     if (what == EMIT_LOOPS)
         return print_schedule(&program->schedule, kernels.listing);
     return jit_print(program->schedule.context, kernels, what == EMIT_ASSEMBLY);
@@ -135,6 +179,6 @@ Workspace *program_workspace(Program *program, int threads) {
                      "this computation needs %.3g GB of working memory, and only %.3g GB can be used",
                      schedule_bytes(schedule, 1) / 1e9, limit / 1e9);
     if (!program->code)
-        program->code = jit_compile(schedule->context, finish_kernels(program));
+        program->code = compile(program);
     return workspace_create(schedule, program->code, threads);
 }

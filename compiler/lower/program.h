@@ -32,6 +32,9 @@ Program *program_lower(Graph *graph, Function function);
  * product, such as a mask or a difference of times. */
 Program *program_lower_single(Graph *graph, Function function);
 Program *program_lower_in(Graph *graph, Function function, Precision precision);
+/* In float64, with each output row-major over layouts[i]. Only a map or a gather may leave canonical order.
+ */
+Program *program_lower_arranged(Graph *graph, Function function, const Axes *layouts);
 /* Replaces the guess at how often it will run, which sets how much time is spent compiling it. Call this
  * before code is asked for. */
 void program_expect_runs(Program *program, double runs);

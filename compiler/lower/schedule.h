@@ -84,6 +84,7 @@ typedef struct {
     Graph *graph;
     Context *context;
     Function function;
+    const Axes *layouts;    /* of the outputs; NULL if they are canonical */
     Table singles;          /* the nodes that are float32 */
     Fact **facts;           /* by node id */
     LIST(Buffer *) buffers; /* by slot: the inputs, the outputs, then the rest */

@@ -181,7 +181,8 @@ static void request_prediction(Run *run, const Factor *factor) {
 
 static double *finite_values(Run *run, const Request *request, Node *value, Node *expression) {
     const double *values = evaluate_array(run->graph, value, request->axes);
-    for (long i = 0, size = axes_size(request->axes); i < size; i++)
+    long size = axes_size(request->axes);
+    for (long i = all_finite(values, size) ? size : 0; i < size; i++)
         if (!isfinite(values[i]))
             blame_non_finite(run->plan, expression, expression == request->mean,
                              describe_cell(run->graph->context, request->value.name, request->axes, i));
@@ -193,11 +194,15 @@ static void take_likeliest(Context *context, Value *value, const Axis *level) {
     value->probability.shape[value->probability.rank++] = level->extent;
     long cells = array_size(&value->estimate);
     value->estimate.data = NEW(context, double, cells);
+#pragma omp parallel for num_threads(context->threads) if (cells * level->extent >= HUGE_ARRAY)
     for (long i = 0; i < cells; i++) {
         const double *probabilities = value->probability.data + i * level->extent;
+        double most = 0;
         long best = 0;
-        for (long k = 1; k < level->extent; k++)
-            best = probabilities[k] > probabilities[best] ? k : best;
+        for (long k = 0; k < level->extent; k++) {
+            best += (k - best) & -(long)(probabilities[k] > most); /* a branch would often be mispredicted */
+            most = MAX(most, probabilities[k]);
+        }
         value->estimate.data[i] = (double)best;
     }
 }
@@ -217,7 +222,10 @@ static void answer_requests(Run *run) {
     Node **values = COPY(context, Node *, expressions.items, expressions.count);
     if (run->plan->driver.precompute)
         run->plan->driver.precompute(run->plan->driver.state, (int)expressions.count, values);
-    evaluate_nodes(run->graph, (int)expressions.count, values);
+    Axes *orders = NEW(context, Axes, expressions.count);
+    for (long i = 0; i < expressions.count; i++)
+        orders[i] = run->requests.items[i / 3].axes;
+    evaluate_in_orders(run->graph, (int)expressions.count, values, orders);
     for (long i = 0; i < run->requests.count; i++) {
         const Request *request = &run->requests.items[i];
         Value value = request->value;

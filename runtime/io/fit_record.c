@@ -24,14 +24,6 @@ const char *objective_kind_name(ObjectiveKind kind) {
 }
 
 /* A product with zero is NaN unless the number is finite, and a sum of those needs no branch. */
-static bool all_finite(const double *numbers, long count) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (long i = 0; i < count; i++)
-        sum += numbers[i] * 0;
-    return sum == 0;
-}
-
 static void require_finite(Context *context, const Value *value, const char *part, const double *numbers,
                            long count) {
     if (!numbers || all_finite(numbers, count))

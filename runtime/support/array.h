@@ -2,6 +2,8 @@
 #ifndef TACIT_SUPPORT_ARRAY_H
 #define TACIT_SUPPORT_ARRAY_H
 
+#include <stdbool.h>
+
 enum { MAX_RANK = 8 };
 
 typedef struct {
@@ -15,6 +17,14 @@ static inline long array_size(const Array *array) {
     for (int i = 0; i < array->rank; i++)
         size *= array->shape[i];
     return size;
+}
+
+static inline bool all_finite(const double *numbers, long count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (long i = 0; i < count; i++)
+        sum += numbers[i] * 0;
+    return sum == 0;
 }
 
 #endif
