@@ -181,6 +181,16 @@ static void end_round(Walk *walk) {
     walk->phase = 0;
 }
 
+/* Near a maximum, gains go as the squares of the steps. */
+static double coming_gain(const Walk *walk, double last_gain) {
+    double taken = 0, coming = 0;
+    for (long i = 0; i < walk->map->size; i++) {
+        taken += pow(walk->here.point[i] - walk->origin[i], 2);
+        coming += pow(walk->here.next[i] - walk->here.point[i], 2);
+    }
+    return coming < taken ? last_gain * coming / taken : last_gain;
+}
+
 /* A round is a plain sweep and a leap. With one stage, the point after a second sweep is known without
  * evaluating it; otherwise that sweep is taken too. */
 static void advance_round(Walk *walk) {
@@ -189,7 +199,9 @@ static void advance_round(Walk *walk) {
         copy(walk, walk->phase++ ? walk->middle : walk->origin, walk->here.point);
         double before = walk->here.value;
         sweep(walk);
-        walk->converged = walk->here.value - before < IDLE_SHARE * walk->map->tolerance;
+        double gain = walk->here.value - before;
+        gain = foreseen && walk->map->dear ? coming_gain(walk, gain) : gain;
+        walk->converged = gain < IDLE_SHARE * walk->map->tolerance;
         return;
     }
     if (foreseen)

@@ -17,6 +17,7 @@ typedef struct {
     const long *climbing;
     bool surrogate;   /* `slope` is of a function that the last stage's call has set up, not the objective */
     bool plain;       /* no extrapolation, and one idle sweep ends the walk */
+    bool dear;        /* a sweep costs too much to take one only to see that it is idle */
     double tolerance; /* a gain in nats that counts as none */
     int workers;      /* calls that may run at once */
     void *self;

@@ -374,6 +374,25 @@ def test_many_rows_start_on_a_sample_and_hold_no_table() -> None:
     assert not [line for line in schedule.splitlines() if line.startswith("  whole") and "N]" in line]
 
 
+@pytest.mark.parametrize("name", ["full", "diagonal, with gaps"])
+def test_huge_data_are_read_as_they_lie_and_give_the_same_bits_on_two_threads(name: str) -> None:
+    random = np.random.default_rng(5)
+    label = random.choice(4, 530_003, p=[0.4, 0.3, 0.2, 0.1])
+    x = random.normal(size=(len(label), 4)) + 5 * np.eye(4)[label] + 1e6
+    model, data = write_model(MIXTURES[name].text), write_arrays(x=x)
+    one, two = (fit(model, data, "--threads", threads, K=4) for threads in (1, 2))
+    assert_array_equal(one["z.prob"], two["z.prob"])
+    spreads = one["spread"] if name == "full" else [np.diag(sd**2) for sd in one["sd"]]
+    laws = map(stats.multivariate_normal, one["center"], spreads)
+    table = np.log(one["weight"]) + np.transpose([law.logpdf(x) for law in laws])
+    assert one.objective == pytest.approx(logsumexp(table, axis=1).sum(), abs=1e-3)
+    assert np.abs(one["z.prob"] - softmax(table, axis=1)).max() < 1e-7
+    assert_array_equal(one["z"], one["z.prob"].argmax(1))
+    assert_allclose(one["center"] - 1e6, 5 * np.eye(4), atol=0.02)
+    schedule = run("explain", model, data, "--emit", "loops").stdout.lower().splitlines()
+    assert {line.split()[0] for line in schedule if "[d, n] =" in line} == {"tile"}
+
+
 def test_held_out_rows_are_scored_predicted_and_choose_the_size() -> None:
     model, data = write_model(FULL), write_arrays(x=POINTS)
     fitted = fit(model, data, "--holdout", "N=200:240")

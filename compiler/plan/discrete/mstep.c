@@ -14,17 +14,22 @@ typedef struct {
     Variables probes;
     Nodes naturals, probed; /* for each probe, without and with it */
     Axis *rows;             /* the longest plate of a term that has a table */
+    bool unprobed;
 } Deriver;
 
 /* The identity. It never runs, as every mark is taken out before the total is compiled. */
 static const Routine mark_routine = {.name = "mark"};
 static const char WHOLE[] = "natural"; /* the payload of a mark that is not to be parted */
 
-static Node *marked(Plan *plan, Node *table, const void *payload) {
+static bool may_part(Plan *plan) {
     bool discrete = true;
     for (long i = 0; i < plan->pending.count; i++)
         discrete &= local_levels(plan, plan->pending.items[i]) != NULL;
-    if (!discrete || !plan->free.count)
+    return discrete && plan->free.count;
+}
+
+static Node *marked(Plan *plan, Node *table, const void *payload) {
+    if (!may_part(plan))
         return table;
     return ir_call(plan->graph, &mark_routine, payload, 1, &table, NO_AXES, NO_AXES);
 }
@@ -54,7 +59,7 @@ static Axes long_axes(const Deriver *deriver, Node *table) {
 
 static Node *with_probe(Deriver *deriver, Node *natural) {
     Context *context = deriver->plan->context;
-    if (!natural->uses)
+    if (!natural->uses || deriver->unprobed)
         return natural;
     Variable *probe = sweep_probe(deriver->plan, natural->axes);
     PUSH(context, deriver->probes, probe);
@@ -93,6 +98,13 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
         sum = ir_add(graph, sum, ir_sum(graph, product, summand.summed));
     }
     return sum;
+}
+
+Node *local_parted(Plan *plan, Node *table) {
+    Deriver deriver = {.plan = plan, .graph = plan->graph, .unprobed = true};
+    bool repays = axes_size(table->axes) >= HUGE_ARRAY && plan->pending.count == 1 && may_part(plan) &&
+                  local_unmarked(plan, table) == table;
+    return repays ? parted(&deriver, table, long_axes(&deriver, table)) : table;
 }
 
 static Node *part_mark(Graph *graph, Node *node, void *state) {

@@ -187,8 +187,10 @@ static const double *column_of(const Reader *reader, const Node *array, Axes own
 static long *offsets_of(const Reader *reader, const Node *array, const long *listed, long count) {
     long *offsets = NEW(reader->seeder->plan->context, long, count);
     long step = reader->positions.count == 1 ? axes_stride(array->made, reader->positions.at[0]) : -1;
-    for (long i = 0; i < count; i++)
-        offsets[i] = step >= 0 ? listed[i] * step : offset_of(array->made, reader->positions, listed[i]);
+    for (long i = 0; i < count; i++) {
+        long position = seed_position(reader->seeder->rows, listed[i]);
+        offsets[i] = step >= 0 ? position * step : offset_of(array->made, reader->positions, position);
+    }
     return offsets;
 }
 
@@ -263,8 +265,8 @@ static void release(Context *context, const Points *points, const Lloyd *lloyd) 
     context_release(context, points->copy);
 }
 
-/* Lists the positions at which something is observed, and returns how many there are. */
-static long list_observed(const Reader *reader, long *listed) {
+/* Lists the places, of `size`, at which something is observed, and returns how many there are. */
+static long list_observed(const Reader *reader, long size, long *listed) {
     Graph *graph = reader->seeder->plan->graph;
     Node *any = ir_const(graph, 0);
     for (long s = 0; s < reader->sources.count; s++) {
@@ -274,11 +276,10 @@ static long list_observed(const Reader *reader, long *listed) {
     any = evaluate_node(graph, any);
     const double *marks = column_of(reader, any, NO_AXES, 0);
     long count = 0;
-    const Node *rows = reader->seeder->rows;
-    for (long i = 0, size = axes_size(rows ? rows->axes : reader->positions); i < size; i++) {
-        long n = rows ? (long)((const double *)rows->payload)[i] : i;
+    for (long i = 0; i < size; i++) {
+        long n = seed_position(reader->seeder->rows, i);
         if (marks[any->axes.count ? offset_of(any->axes, reader->positions, n) : 0] != 0)
-            listed[count++] = n;
+            listed[count++] = i;
     }
     return count;
 }
@@ -322,14 +323,14 @@ void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, doubl
     Plan *plan = seeder->plan;
     Context *context = plan->context;
     Reader reader = {seeder, axes_minus(seeder->plates, plan_problems(plan)), .problem = problem};
-    long size = axes_size(reader.positions);
+    long size = axes_size(seeder->rows ? seeder->rows->axes : reader.positions);
     Node *given = start ? NULL : seed_given(plan, seeder->variable);
     given = evaluate_node(plan->graph,
                           given ? ir_rename(plan->graph, given, seeder->variable->axes, seeder->plates)
                                 : ir_const(plan->graph, -1));
     const double *first = column_of(&reader, given, NO_AXES, 0);
-    for (long n = 0; n < size; n++)
-        labels[n] = first[given->axes.count ? offset_of(given->axes, reader.positions, n) : 0];
+    for (long i = 0; i < size; i++)
+        labels[i] = first[offset_of(given->axes, reader.positions, seed_position(seeder->rows, i))];
     if (!ir_is(given, -1))
         return;
 
@@ -339,7 +340,7 @@ void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, doubl
             PUSH(context, reader.sources, seeder->sources.items[s]);
             reader.features += axes_size(seeder->sources.items[s].own);
         }
-    long *listed = NEW(context, long, size), count = list_observed(&reader, listed);
+    long *listed = NEW(context, long, size), count = list_observed(&reader, size, listed);
     const double *centres = count ? rough_centres(&reader, listed, count, seed, start) : NULL;
     long block = MAX(BLOCK_CELLS / MAX(reader.features, 1), kmeans_sample_size((int)seeder->levels));
     for (long n = 0; n < count; n += block)

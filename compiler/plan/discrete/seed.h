@@ -12,8 +12,12 @@ Seeder *seeder_create(Plan *plan, const Variable *variable, Axes plates, long le
 bool seeder_has_covariates(Seeder *seeder);
 /* From now on, only the positions that this array lists are seeded; NULL for all. */
 void seeder_restrict(Seeder *seeder, const Node *rows);
-/* Writes a level for each position of one problem, row-major over the plates less the problem's axis, and -1
- * where nothing is observed. Start 0 is the variable's own start, if it has one, or else the most careful. */
+static inline long seed_position(const Node *rows, long place) {
+    return rows ? (long)((const double *)rows->payload)[place] : place;
+}
+/* Writes a level for each listed position, or else for each of one problem, row-major over the plates less
+ * the problem's axis. It is -1 where nothing is observed. Start 0 is the variable's own start, if it has one,
+ * or else the most careful. */
 void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, double *labels);
 
 /* The start that a discrete param was given, over its axes; or NULL. */

@@ -122,6 +122,17 @@ static bool is_parted(Expansion expansion) {
     return parted;
 }
 
+/* A huge array is centred a tile at a time, in each pass. Its short axes are only ever renamed on the
+ * outside, so that all its uses share that work. */
+static Node *less_mean(const Expander *expander, Node *statistic, Node *mean) {
+    Graph *graph = expander->graph;
+    Axes own = axes_minus(statistic->axes, expander->long_axes), hidden = axes_clone(graph, own);
+    Node *difference = ir_sub(graph, statistic, mean);
+    if (statistic->op != OP_ARRAY || mean->op != OP_ARRAY || axes_size(statistic->axes) < HUGE_ARRAY)
+        return evaluate_node(graph, difference);
+    return ir_relabel(graph, ir_rename(graph, difference, own, hidden), hidden, own);
+}
+
 /* Takes from a statistic its mean in each class, and returns that. */
 static Node *take_mean(const Expander *expander, Node **statistic) {
     Graph *graph = expander->graph;
@@ -134,8 +145,7 @@ static Node *take_mean(const Expander *expander, Node **statistic) {
         ir_binary(graph, OP_MAX, ir_scatter(graph, live, over, into, &expander->class), ir_const(graph, 1));
     Node *sum = ir_scatter(graph, ir_where(graph, live, *statistic), over, into, &expander->class);
     Node *mean = evaluate_node(graph, ir_div(graph, sum, count));
-    *statistic =
-        evaluate_node(graph, ir_sub(graph, *statistic, ir_gather(graph, mean, into, &expander->class)));
+    *statistic = less_mean(expander, *statistic, ir_gather(graph, mean, into, &expander->class));
     return mean;
 }
 

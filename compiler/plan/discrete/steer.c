@@ -72,12 +72,6 @@ static void keep_sound(const Coordinates *coordinates, const double *usual, doub
     }
 }
 
-/* The positions that starts run on, or NULL for all. */
-static const Node *sampled_rows(const Plan *plan, const Steering *steering) {
-    return steering->plates.count == 1 && steering->plates.at[0] == plan->sweeps->rows ? plan->sweeps->sampled
-                                                                                       : NULL;
-}
-
 static void steer(Plan *plan, const Steering *steering, const double *labels, long problem, double *point,
                   bool first) {
     double *before = COPY(plan->context, double, point, plan->coordinates->size);
@@ -95,10 +89,10 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
     if ((levels && levels_are_given(plan, levels)) ||
         (doubtful && start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1))
         return;
-    Axes positions = axes_minus(steering->plates, plan_problems(plan));
-    long size = axes_size(positions), seeded = 0;
+    const Node *rows = sweep_steered_rows(plan, steering->rudder);
+    long size = axes_size(rows ? rows->axes : steering->rudder->axes), seeded = 0;
     double *labels = NEW(plan->context, double, size);
-    seeder_restrict(steering->seeder, sampled_rows(plan, steering));
+    seeder_restrict(steering->seeder, rows);
     seeder_assign(steering->seeder, seed, problem, start, labels);
     for (long n = 0; n < size; n++)
         seeded += ++labels[n] > 0;
@@ -134,13 +128,13 @@ static bool revive_level(Plan *plan, void *state, long problem, int attempt, dou
     if (empty == steering->level->extent)
         return false;
     const double *fits = evaluate_array(graph, nodes[1], steering->plates);
-    const Node *rows = sampled_rows(plan, steering);
+    const Node *rows = sweep_steered_rows(plan, steering->rudder);
+    size = rows ? axes_size(rows->axes) : size;
     double *labels = NEW(plan->context, double, size);
-    long worst = -1;
-    for (long i = 0; i < (rows ? axes_size(rows->axes) : size); i++) {
-        long n = rows ? (long)((const double *)rows->payload)[i] : i;
-        labels[n] = levels[n] + 1;
-        worst = worst < 0 || fits[n] < fits[worst] ? n : worst;
+    long worst = 0;
+    for (long i = 0; i < size; i++) {
+        labels[i] = levels[seed_position(rows, i)] + 1;
+        worst = fits[seed_position(rows, i)] < fits[seed_position(rows, worst)] ? i : worst;
     }
     labels[worst] = (double)empty + 1;
     steer(plan, steering, labels, problem, point, false);

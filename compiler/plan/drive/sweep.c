@@ -73,12 +73,17 @@ Variable *sweep_rudder(Plan *plan, Axes axes) {
     return sweeps->rudders.items[sweeps->rudders.count - 1];
 }
 
+const Node *sweep_steered_rows(const Plan *plan, const Variable *rudder) {
+    return rudder->axes.count == 1 && rudder->axes.at[0] == plan->sweeps->rows ? plan->sweeps->sampled : NULL;
+}
+
 void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point) {
     Sweeper *sweeper = plan->sweeps->sweeper;
     Stages *stages = sweeper->sample ? sweeper->sample : sweeper->whole;
     Walk *walk = sweeper->steered =
         sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
-    size_t bytes = (size_t)axes_size(rudder->axes) * sizeof *values;
+    const Node *rows = sweep_steered_rows(plan, rudder);
+    size_t bytes = (size_t)axes_size(rows ? rows->axes : rudder->axes) * sizeof *values;
     double *arranged = rudder->axes.count > 1
                            ? ir_arrange(plan->context, values, rudder->axes, axes_canonical(rudder->axes))
                            : NULL;
@@ -99,6 +104,27 @@ void sweep_remove_probes(Plan *plan) {
         plan_define(plan, zero.variable, zero.value);
         plan->total = definition_apply(plan->graph, plan->total, zero);
     }
+}
+
+/* Data are read at the sampled rows first, or any other indices would be applied to all the rows. A rudder
+ * keeps the sample's values together at its front. */
+static Node *read_sample(Graph *graph, Node *node, void *state) {
+    const Plan *plan = state;
+    const Variable *variable = node_variable(node);
+    for (int i = 0; i < node->count; i++) {
+        Node *index = node->operands[i];
+        if (index != plan->sweeps->sampled)
+            continue;
+        if (variable && variables_find(plan->sweeps->rudders, variable) >= 0 &&
+            sweep_steered_rows(plan, variable))
+            return ir_at1(graph, variable_node(graph, variable), variable->axes.at[0],
+                          ir_iota(graph, index->axes.at[0]));
+        if (node->op != OP_GATHER || node->uses || !i)
+            continue;
+        Node *source = evaluate_node(graph, ir_at1(graph, node->operands[0], node->bound.at[i - 1], index));
+        return ir_gather(graph, source, node->bound, node->operands + 1);
+    }
+    return node;
 }
 
 /* The total with one row, or run of them, drawn from each of `count` equal stretches, which stands for them
@@ -128,7 +154,7 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
         total =
             ir_add(graph, total, ir_scale(graph, place < 0 ? 1 : stretch, term_total(graph, &term, NO_AXES)));
     }
-    return total;
+    return ir_rewrite(graph, total, 0, read_sample, plan);
 }
 
 static Stages *build_sample(Plan *plan) {
@@ -253,6 +279,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
                            .move = move_point};
     long runs = iteration.problems * (control->restarts ? control->restarts : iteration.starts);
     prepare(sweeper->whole, sample ? 1 : runs, sample ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
+    sweeper->whole->map.dear = sample != NULL;
     if (sample)
         prepare(sample, runs, SAMPLE_TOLERANCE);
     Summit summit = iterate(plan->context, &iteration, control);

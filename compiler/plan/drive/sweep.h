@@ -79,7 +79,10 @@ void sweep_remove_probes(Plan *plan);
 
 /* A variable that is 0 except in `sweep_steer`. It lies over no problems. */
 Variable *sweep_rudder(Plan *plan, Axes axes);
-/* For a start hook: sweeps the point a few times with the rudder at `values`, row-major over its axes. */
+/* The sampled rows, if the rudder lies over the rows alone and starts run on a sample of them; else NULL. */
+const Node *sweep_steered_rows(const Plan *plan, const Variable *rudder);
+/* For a start hook: sweeps the point a few times with the rudder at `values`, which are row-major over its
+ * axes, or one for each of its steered rows. */
 void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point);
 
 /* It suits a plan that has coordinates, and an update or a hook. Either way it takes the probes out of the
