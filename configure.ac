@@ -29,14 +29,14 @@ LIBS="$LIBS -lm"
 dnl Where GNU libiconv is installed, its header hides that of the C library.
 AC_SEARCH_LIBS([libiconv_open], [iconv])
 
-dnl TACIT_ON_DEMAND(VARIABLE, package, function): a library that is not linked, but loaded by its soname.
+dnl TACIT_ON_DEMAND(VARIABLE, package, function, [library]): one that is not linked, but loaded by its soname.
 dnl Where pkg-config does not know it, as with conda-forge's HDF5, it is sought on the compiler's own paths.
 AC_CHECK_TOOL([OBJDUMP], [objdump])
 AC_DEFUN([TACIT_ON_DEMAND], [
     PKG_CHECK_MODULES([$1], [$2], [], [$1_LIBS=-l$2])
     linked=$LIBS LIBS=$$1_LIBS soname=
     AC_LINK_IFELSE([AC_LANG_CALL([], [$3])],
-                   [soname=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED *\(lib$2.*\)/\1/p' | sed 1q`])
+                   [soname=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED *\(lib[]m4_default([$4], [$2]).*\)/\1/p' | sed 1q`])
     LIBS=$linked
     AS_IF([test -z "$soname"], [AC_MSG_ERROR([$2 is needed as a shared library])])
     AC_DEFINE_UNQUOTED([$1_LIBRARY], ["$soname"], [The soname of $2.])])
@@ -44,6 +44,9 @@ TACIT_ON_DEMAND([MATIO], [matio], [Mat_Open])
 TACIT_ON_DEMAND([HDF5], [hdf5], [H5open])
 TACIT_ON_DEMAND([PLPLOT], [plplot], [c_plinit])
 TACIT_ON_DEMAND([PANGO], [pangocairo], [pango_cairo_create_layout])
+AC_ARG_WITH([mpi], [AS_HELP_STRING([--without-mpi], [leave out Open MPI, even if it is installed])])
+AS_IF([test -z "$with_mpi"], [PKG_CHECK_EXISTS([ompi-c], [with_mpi=yes])])
+AS_IF([test "$with_mpi" = yes], [TACIT_ON_DEMAND([MPI], [ompi-c], [MPI_Init], [mpi])])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl The system's Python comes first, since the distribution's numpy and pytest are installed for it.

@@ -24,6 +24,7 @@ dependencies:
   - xxhash
   - libmatio
   - hdf5
+  - openmpi
   - plplot
   - pango
   - glib
