@@ -3,7 +3,7 @@
 # WERROR=-Werror in the environment makes these fatal.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include -D_GNU_SOURCE $(LLVM_CFLAGS) $(DEPENDENCIES_CFLAGS) $(CMOCKA_CFLAGS) \
-	$(MATIO_CFLAGS) $(HDF5_CFLAGS) $(PLPLOT_CFLAGS) $(PANGO_CFLAGS)
+	$(MATIO_CFLAGS) $(HDF5_CFLAGS) $(PLPLOT_CFLAGS) $(PANGO_CFLAGS) $(MPI_CFLAGS)
 AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) $(WARNINGS) $(WERROR)
 LDADD = libtacit.a $(LLVM_LIBS) $(DEPENDENCIES_LIBS) $(CMOCKA_LIBS)
 AM_LDFLAGS = -Wl,--as-needed
@@ -19,6 +19,7 @@ CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy environment.yml pyproject.toml quickstart
 
 include runtime/support/local.mk
+include runtime/ranks/local.mk
 include runtime/linalg/local.mk
 include runtime/fit/local.mk
 include runtime/cluster/local.mk

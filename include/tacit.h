@@ -26,6 +26,15 @@ typedef struct TacitJob TacitJob;
 TacitJob *tacit_create(void);
 void tacit_destroy(TacitJob *job);
 
+/* Under mpirun, joins the processes whose `words`, such as their arguments, are the same as these. All of
+ * them must then give the job the same options and command. They share its work, one saves the result, and
+ * all get its output and messages. MPI is started here and ended by `tacit_destroy`, so a process can join
+ * once, and must not use MPI itself. Without a launcher this does nothing. */
+TacitStatus tacit_join(TacitJob *job, const char *const *words, int count);
+/* This process's number among those that have joined, from 0, and how many they are. */
+int tacit_rank(const TacitJob *job);
+int tacit_ranks(const TacitJob *job);
+
 /* Sets the option that the command line spells `--name value`; `value` is NULL for a switch. The option
  * "data" adds one data argument. Strings are copied. */
 TacitStatus tacit_option(TacitJob *job, const char *name, const char *value);

@@ -46,6 +46,7 @@ static void fit(TacitJob *job) {
     if (job_stopped(job))
         context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before the fit began; nothing is saved");
     Outcome outcome = parts_run(job, study, NULL, fit_and_score);
+    job_conclude(job, 0);
     const FitRecord *record =
         study_record_fit(study, outcome.result, study->options.holdout.count ? &outcome.score : NULL,
                          omp_get_wtime() - job->started);
@@ -57,4 +58,4 @@ static void fit(TacitJob *job) {
                 "\nSaved in %s, with a copy of the model and of the data variables that it read.\n", output);
 }
 
-TacitStatus tacit_fit(TacitJob *job, const char *model) { return job_run(job, fit, model); }
+TacitStatus tacit_fit(TacitJob *job, const char *model) { return job_share(job, fit, model); }

@@ -68,7 +68,7 @@ static void render_messages(void *argument) {
     job->final_messages = layout_printable(context, text_string(&text), true);
 }
 
-TacitStatus job_run(TacitJob *job, void (*command)(TacitJob *), const char *subject) {
+TacitStatus job_attempt(TacitJob *job, void (*command)(TacitJob *), const char *subject) {
     job->command = command;
     job->subject = subject;
     Status status = job->status = context_attempt(job->context, run_command, job);
@@ -84,7 +84,7 @@ static void set_option(TacitJob *job) {
 
 TacitStatus tacit_option(TacitJob *job, const char *name, const char *value) {
     job->operands = &value;
-    TacitStatus status = job_run(job, set_option, name);
+    TacitStatus status = job_attempt(job, set_option, name);
     job->operands = NULL;
     return status;
 }

@@ -5,6 +5,7 @@
 #include "compiler/api/options.h"
 #include "runtime/fit/control.h"
 #include "runtime/io/fit_json.h"
+#include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
 #include <tacit.h>
@@ -21,13 +22,21 @@ struct TacitJob {
     void *listener;
     const volatile sig_atomic_t *stop;
     FILE *requests, *replies; /* of the language server */
+    Ranks *ranks;             /* or NULL */
+    int rank;
     Status status;
     Text output;
     const char *final_output, *final_messages;
 };
 
 /* Runs a command, catches its failure, and leaves its output and messages ready for the caller. */
+TacitStatus job_attempt(TacitJob *job, void (*command)(TacitJob *), const char *subject);
+/* The same on the first rank, while any others wait. */
 TacitStatus job_run(TacitJob *job, void (*command)(TacitJob *), const char *subject);
+/* The same on every rank, in step. */
+TacitStatus job_share(TacitJob *job, void (*command)(TacitJob *), const char *subject);
+/* Comes before a shared command saves. It returns on that rank, or on the one that is alone already. */
+void job_conclude(TacitJob *job, int rank);
 /* Makes a document the output, if JSON was asked for, and says whether it was. */
 bool job_answer_json(TacitJob *job, const json_t *document);
 /* Fails if the output file exists and may not be replaced. */

@@ -10,6 +10,7 @@ libtacit_a_SOURCES += \
 	compiler/api/fit.c \
 	compiler/api/job.c \
 	compiler/api/job.h \
+	compiler/api/join.c \
 	compiler/api/new.c \
 	compiler/api/options.c \
 	compiler/api/options.h \

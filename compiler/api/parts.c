@@ -18,6 +18,7 @@ typedef struct {
     Study *study;
     Outcome own;
     Status status;
+    bool has_result;
     Result result;
     LIST(Message) messages;
 } Part;
@@ -65,6 +66,7 @@ static void keep_outcome(void *argument) {
     if (part == part->batch->parts.items)
         whole->plan = context_format(context, "for each %s, %s", whole->by->name, part->study->plan);
     part->result = *result;
+    part->has_result = true;
     part->result.values.items = NEW(context, Value, result->values.count);
     for (long i = 0; i < result->values.count; i++)
         part->result.values.items[i] = stack_copy(context, &result->values.items[i]);
@@ -76,7 +78,7 @@ static void run_part(Part *part, int threads) {
     bool failed;
 #pragma omp atomic read
     failed = batch->failed;
-    if (failed)
+    if (failed || !ranks_take(batch->job->context->ranks, part - batch->parts.items))
         return;
     part->context = context_create(threads);
     part->status = part->context ? context_attempt(part->context, run_task, part) : STATUS_INPUT;
@@ -95,6 +97,32 @@ static void run_part(Part *part, int threads) {
     if (batch->job->progress && omp_get_thread_num() == 0)
         batch->job->progress(batch->job->listener, (double)finished / (double)batch->parts.count, finished,
                              NAN, 0, NULL);
+}
+
+static void carry_part(Parcel *parcel, Part *part) {
+    CARRY(parcel, part->status);
+    CARRY(parcel, part->own.score);
+    CARRY_LIST(parcel, part->messages);
+    for (long i = 0; i < part->messages.count; i++)
+        parcel_message(parcel, &part->messages.items[i]);
+    CARRY(parcel, part->has_result);
+    if (!part->has_result)
+        return;
+    CARRY(parcel, part->result);
+    stack_carry(parcel, &part->result.by_problem);
+    CARRY_LIST(parcel, part->result.values);
+    for (long i = 0; i < part->result.values.count; i++)
+        stack_carry(parcel, &part->result.values.items[i]);
+}
+
+/* The first rank stacks the results, so it sends none. */
+static void carry_parts(Parcel *parcel, void *state) {
+    Batch *batch = state;
+    for (long i = 0; parcel->from && i < batch->parts.count; i++)
+        if (parcel_has(parcel, i)) {
+            carry_part(parcel, &batch->parts.items[i]);
+            batch->failed |= batch->parts.items[i].status != STATUS_OK;
+        }
 }
 
 static void list_parts(Batch *batch) {
@@ -228,7 +256,7 @@ Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task)
     Batch batch = {.job = job, .whole = study, .fit = fit, .task = task};
     list_parts(&batch);
     int threads = job->context->threads;
-    if (2 * batch.parts.count <= threads ||
+    if (2 * batch.parts.count <= (long)threads * ranks_count(job->context->ranks) ||
         threads == 1) { /* too few to share out, so each has every thread */
         for (long i = 0; i < batch.parts.count; i++)
             run_part(&batch.parts.items[i], threads);
@@ -237,6 +265,8 @@ Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task)
         for (long i = 0; i < batch.parts.count; i++)
             run_part(&batch.parts.items[i], 1);
     }
+    parcels_exchange(job->context, carry_parts, &batch);
+    ranks_leave_to(job->context, 0);
     pass_on_messages(&batch);
     Outcome outcome = {0};
     for (const Part *part = batch.parts.items; part < batch.parts.items + batch.parts.count; part++) {
@@ -244,7 +274,7 @@ Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task)
         outcome.score.value += part->own.score.value;
         outcome.score.points += part->own.score.points;
     }
-    if (batch.parts.items->own.result)
+    if (batch.parts.items->has_result)
         stack_results(&batch, &outcome);
     return outcome;
 }

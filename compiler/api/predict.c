@@ -49,7 +49,7 @@ static void score(TacitJob *job) {
     summary_score(job->context, "Score", answer, &job->output);
 }
 
-TacitStatus tacit_score(TacitJob *job, const char *fit) { return job_run(job, score, fit); }
+TacitStatus tacit_score(TacitJob *job, const char *fit) { return job_share(job, score, fit); }
 
 static Outcome predict_new(Study *study, Values fitted, const Control *control) {
     Result *result =
@@ -70,6 +70,7 @@ static void predict(TacitJob *job) {
     Continuation continuation = continue_fit(job);
     Study *study = continuation.study;
     Outcome outcome = parts_run(job, study, continuation.fit, predict_new);
+    job_conclude(job, 0);
     FitRecord *record = fit_record_create(context, "predict");
     fit_record_add_result(context, record, &outcome.dims, outcome.result);
     describe_extension(&continuation, record->info);
@@ -81,4 +82,4 @@ static void predict(TacitJob *job) {
     text_append(context, &job->output, "\nSaved in %s.\n", output);
 }
 
-TacitStatus tacit_predict(TacitJob *job, const char *fit) { return job_run(job, predict, fit); }
+TacitStatus tacit_predict(TacitJob *job, const char *fit) { return job_share(job, predict, fit); }

@@ -7,6 +7,7 @@
 #include "compiler/api/candidates.h"
 #include "compiler/api/job.h"
 #include "compiler/api/standings.h"
+#include "runtime/ranks/parcel.h"
 
 #include <math.h>
 #include <omp.h>
@@ -168,6 +169,8 @@ static Trial *keep_if_best(Contest *contest, Trial *trial) {
 static void run_trial(Trial *trial, void (*body)(void *), int threads) {
     Contest *contest = trial->contest;
     trial->context = context_create(threads);
+    if (trial->context && trial->fold == ALL_DATA) /* it is the only trial left, so it has every rank */
+        trial->context->ranks = contest->job->context->ranks;
     trial->status = trial->context ? context_attempt(trial->context, body, trial) : STATUS_INPUT;
     if (trial->context && attempt_alone(contest->job->context, keep_messages, trial) != STATUS_OK)
         trial->status = STATUS_INPUT;
@@ -185,19 +188,35 @@ static void run_trial(Trial *trial, void (*body)(void *), int threads) {
                                finished, NAN, 0, NULL);
 }
 
-/* Runs every `stride`th trial, last first, since a grid usually ends with its slowest. */
-static void run_trials(Contest *contest, void (*body)(void *), long stride) {
-    long count = contest->candidates.count * contest->folds / stride;
+/* Runs every `stride`th trial from `first` on; the last first, since a grid usually ends with its slowest. */
+static void run_trials(Contest *contest, void (*body)(void *), long first, long stride) {
+    long count = (contest->candidates.count * contest->folds - first + stride - 1) / stride;
     if (contest->threads == 1 ||
         2 * count <= contest->threads) { /* too few to share out, so each has every thread */
         for (long i = 0; i < count && !job_stopped(contest->job); i++)
-            run_trial(&contest->trials[i * stride], body, contest->threads);
+            run_trial(&contest->trials[first + i * stride], body, contest->threads);
         return;
     }
 #pragma omp parallel for schedule(dynamic) num_threads(MIN(contest->threads, count))
     for (long i = count - 1; i >= 0; i--)
         if (!job_stopped(contest->job))
-            run_trial(&contest->trials[i * stride], body, 1);
+            run_trial(&contest->trials[first + i * stride], body, 1);
+}
+
+static void carry_trials(Parcel *parcel, void *state) {
+    const Contest *contest = state;
+    for (long i = 0; i < contest->candidates.count * contest->folds; i++) {
+        Trial *trial = &contest->trials[i];
+        if (!parcel_has(parcel, i))
+            continue;
+        CARRY(parcel, trial->status);
+        CARRY(parcel, trial->scored);
+        CARRY(parcel, trial->train);
+        CARRY(parcel, trial->score);
+        CARRY_LIST(parcel, trial->messages);
+        for (long m = 0; m < trial->messages.count; m++)
+            parcel_message(parcel, &trial->messages.items[m]);
+    }
 }
 
 /* Passes on a trial's messages and failure. With `lenient`, a numerical failure only rules the candidate out.
@@ -272,7 +291,7 @@ static Contest *arrange(TacitJob *job) {
 }
 
 static void require_alike(Contest *contest) {
-    run_trials(contest, examine, contest->folds);
+    run_trials(contest, examine, 0, contest->folds);
     for (long i = 0; i < contest->candidates.count && !job_stopped(contest->job); i++) {
         Trial *first = contest->trials, *trial = first + i * contest->folds;
         settle(trial, false);
@@ -318,6 +337,7 @@ static void save_best(Contest *contest, long best) {
         run_trial(whole, compete, contest->threads);
         settle(whole, false);
     }
+    job_conclude(contest->job, contest->folds > 1 ? 0 : ranks_owner(contest->job->context->ranks, best));
     Trial *kept = contest->kept;
     kept->status = context_attempt(kept->context, save_kept, kept);
     keep_messages(kept);
@@ -328,7 +348,9 @@ static void select_best(TacitJob *job) {
     Context *context = job->context;
     Contest *contest = arrange(job);
     require_alike(contest);
-    run_trials(contest, compete, 1);
+    run_trials(contest, compete, ranks_own(context->ranks), ranks_count(context->ranks));
+    parcels_exchange(context, carry_trials, contest);
+    bool stopped = ranks_most(context, job_stopped(job));
     long count = contest->candidates.count, best = -1;
     Standing *standings = NEW(context, Standing, count);
     for (long i = 0; i < count; i++) {
@@ -336,11 +358,11 @@ static void select_best(TacitJob *job) {
         if (!isnan(standings[i].test) && (best < 0 || standings[i].test > standings[best].test))
             best = i;
     }
-    if (best < 0 && job_stopped(job))
+    if (best < 0 && stopped)
         context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before any candidate was scored");
     if (best < 0)
         context_fail(context, STATUS_NUMERICAL, NOWHERE, "no candidate could be fitted and scored");
-    if (job_stopped(job))
+    if (stopped)
         context_report(context, SEVERITY_WARNING, NOWHERE,
                        "interrupted: only the candidates that had finished are ranked");
     if (job->options.output)
@@ -355,5 +377,5 @@ static void select_best(TacitJob *job) {
 TacitStatus tacit_select(TacitJob *job, const char *const *models, int count) {
     job->operands = models;
     job->operand_count = count;
-    return job_run(job, select_best, NULL);
+    return job_share(job, select_best, NULL);
 }

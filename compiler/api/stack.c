@@ -49,6 +49,28 @@ Value stack_copy(Context *context, const Value *value) {
     return copy;
 }
 
+static const Dim *carry_dim(Parcel *parcel, const Dim *original) {
+    Dim *dim = parcel_array(parcel, original, 1, sizeof *dim);
+    if (!dim)
+        return NULL;
+    dim->name = parcel_text(parcel, dim->name);
+    CARRY_ARRAY(parcel, dim->labels, dim->size);
+    for (long i = 0; dim->labels && i < dim->size; i++)
+        dim->labels[i] = parcel_text(parcel, dim->labels[i]);
+    return dim;
+}
+
+void stack_carry(Parcel *parcel, Value *value) {
+    value->name = parcel_text(parcel, value->name);
+    value->type_text = parcel_text(parcel, value->type_text);
+    value->prior_text = parcel_text(parcel, value->prior_text);
+    value->levels = carry_dim(parcel, value->levels);
+    for (int axis = 0; axis < value->estimate.rank; axis++)
+        value->dims[axis] = carry_dim(parcel, value->dims[axis]);
+    for (int i = 0; i < COMPANIONS; i++)
+        CARRY_ARRAY(parcel, *companion(value, i), array_size(&value->estimate) * numbers_a_cell(value, i));
+}
+
 /* Gives a value whose shape is set the arrays that `like` has, unfilled. */
 static void allocate(Context *context, Value *value, Value like) {
     value->probability = value->estimate;

@@ -8,6 +8,7 @@
 
 #include "runtime/io/fit_record.h"
 #include "runtime/io/subset.h"
+#include "runtime/ranks/parcel.h"
 
 typedef LIST(Value) Values;
 
@@ -21,6 +22,8 @@ typedef struct {
 
 /* A copy that needs nothing from the value's own context. */
 Value stack_copy(Context *context, const Value *value);
+/* Of such a copy whose own bytes have been carried, what it points to. */
+void stack_carry(Parcel *parcel, Value *value);
 /* Adds the stack of one value for each label. */
 void stack_add(Stack *stack, const Value *values);
 /* One label's values from a saved stack. `rows` may be NULL, and those over the rows are then

@@ -138,4 +138,4 @@ static void verify(TacitJob *job) {
                     job->subject, OBJECTIVE_TOLERANCE, VALUE_TOLERANCE, worst.size);
 }
 
-TacitStatus tacit_verify(TacitJob *job, const char *fit) { return job_run(job, verify, fit); }
+TacitStatus tacit_verify(TacitJob *job, const char *fit) { return job_share(job, verify, fit); }

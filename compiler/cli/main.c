@@ -57,7 +57,12 @@ int main(int count, char **arguments) {
         (void)fputs("error: out of memory\n", stderr);
         return TACIT_BAD_INPUT;
     }
-    TacitStatus status = run(job, count - 1, arguments + 1);
+    TacitStatus status = tacit_join(job, (const char *const *)arguments + 1, count - 1);
+    bool silent = tacit_rank(job) > 0;
+    if (silent)
+        terminal_silence();
+    if (status == TACIT_OK)
+        status = run(job, count - 1, arguments + 1);
     terminal_clear();
     (void)fputs(tacit_messages(job), stderr);
     if (fputs(tacit_output(job), stdout) == EOF || fflush(stdout) == EOF) {
@@ -66,5 +71,5 @@ int main(int count, char **arguments) {
     }
     tacit_destroy(job);
     /* The destructors of LLVM and OpenBLAS would only spend time. */
-    _Exit(status == TACIT_BUG ? TACIT_NUMERICAL : (int)status);
+    _Exit(silent ? TACIT_OK : status == TACIT_BUG ? TACIT_NUMERICAL : (int)status);
 }

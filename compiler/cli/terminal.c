@@ -13,7 +13,7 @@ enum { BAR_WIDTH = 20, LINE_WIDTH = 79, REDRAW_MILLISECONDS = 100, ECHO_MILLISEC
 static volatile sig_atomic_t stopping;
 static atomic_llong first_signal_at;
 static long long drawn_at;
-static bool drawn;
+static bool drawn, patient;
 
 static long long milliseconds(void) {
     struct timespec now;
@@ -21,11 +21,13 @@ static long long milliseconds(void) {
     return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
-/* `timeout` and batch schedulers signal both a process and its group. That echo is not a second request. */
+/* `timeout` and batch schedulers signal both a process and its group. That echo is not a second request. Nor
+ * is any on a rank, which may be signalled by the scheduler and later by mpirun. */
 static void on_signal(int number) {
     long long now = milliseconds(), first = 0;
     stopping = 1;
-    if (!atomic_compare_exchange_strong(&first_signal_at, &first, now) && now - first > ECHO_MILLISECONDS) {
+    if (!patient && !atomic_compare_exchange_strong(&first_signal_at, &first, now) &&
+        now - first > ECHO_MILLISECONDS) {
         (void)signal(number, SIG_DFL);
         (void)raise(number);
     }
@@ -56,12 +58,20 @@ static void draw(void *listener, double fraction, long iteration, double objecti
 
 void terminal_watch(TacitJob *job) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    patient = tacit_ranks(job) > 1;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     tacit_stop_on(job, &stopping);
     drawn_at = milliseconds();
     if (isatty(STDERR_FILENO))
         tacit_on_progress(job, draw, NULL);
+}
+
+/* Only the streams are replaced, so that MPI can still write to the descriptors. */
+void terminal_silence(void) {
+    FILE *nowhere = fopen("/dev/null", "w");
+    if (nowhere)
+        stdout = stderr = nowhere;
 }
 
 void terminal_clear(void) {

@@ -5,8 +5,10 @@
 #include <tacit.h>
 
 /* Shows the job's progress if standard error is a terminal. The first SIGINT or SIGTERM stops the job, and
- * the second ends the program. */
+ * the second ends a program that is not one of several ranks. */
 void terminal_watch(TacitJob *job);
+/* Drops all that the program prints from now on, as only one rank speaks. */
+void terminal_silence(void);
 /* Erases the progress bar, if there is one. */
 void terminal_clear(void);
 

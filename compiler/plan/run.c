@@ -6,6 +6,7 @@
 #include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/sampled/noise.h"
 #include "runtime/fit/curvature.h"
+#include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -366,10 +367,22 @@ static void request_all(Run *run) {
     }
 }
 
+static Summit drive(Plan *plan, const Control *control) {
+    const Driver *driver = &plan->driver;
+    if (driver->in_step)
+        return driver->maximise(driver->state, control);
+    Control apart = *control;
+    apart.ranks = ranks_part(plan->context);
+    Summit summit = driver->maximise(driver->state, &apart);
+    plan->context->ranks = apart.ranks;
+    ranks_leave_to(plan->context, 0);
+    return summit;
+}
+
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
-    Summit summit = plan->driver.maximise(plan->driver.state, control);
+    Summit summit = drive(plan, control);
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,
                        .alone = plan->alone,

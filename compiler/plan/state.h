@@ -72,6 +72,9 @@ typedef struct {
     void *state;
     /* Computes the heavy parts of some data in its own way, before they are evaluated; may be NULL. */
     void (*precompute)(void *state, int count, Node **nodes);
+    /* It keeps ranks in step. Any other driver finds them in its control, and only one rank goes on after it.
+     */
+    bool in_step;
 } Driver;
 
 struct Plan {

@@ -33,6 +33,7 @@ typedef struct {
     void (*progress)(void *listener, Progress progress); /* on the calling thread; may be NULL */
     void *listener;
     Training training;
+    struct Ranks *ranks; /* that search apart, each from its own starts or on its own problems; or NULL */
 } Control;
 
 typedef enum { STOP_CONVERGED, STOP_STEPS, STOP_TIME, STOP_SIGNAL } StopReason;

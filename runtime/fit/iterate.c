@@ -1,6 +1,6 @@
 #include "runtime/fit/iterate.h"
 
-#include "runtime/fit/trace.h"
+#include "runtime/fit/pool.h"
 
 #include <math.h>
 #include <omp.h>
@@ -16,7 +16,7 @@ typedef struct Run {
     long problem;
     double *point;
     double value;
-    long collapsed;
+    long collapsed, evaluations;
     StopReason reason;
     Trace *trace;
 } Run;
@@ -28,6 +28,7 @@ typedef struct {
     int starts;
     Walk **walks, **sample_walks; /* one for each worker */
     Run *wave;
+    long wave_runs;
     Run *leaders; /* for each problem in hand, its best start as the wave left it */
     Run *best;    /* for each problem */
     Run finalist, moved;
@@ -48,7 +49,8 @@ static Run *create_runs(Race *race, long count) {
 static void copy_run(const Race *race, Run *to, const Run *from) {
     memcpy(to->point, from->point, (size_t)race->iteration->map->size * sizeof *to->point);
     trace_copy(to->trace, from->trace);
-    *to = (Run){from->problem, to->point, from->value, from->collapsed, from->reason, to->trace};
+    *to = (Run){from->problem,     to->point,    from->value, from->collapsed,
+                from->evaluations, from->reason, to->trace};
 }
 
 static bool beats(const Run *run, const Run *rival, double margin) {
@@ -93,8 +95,15 @@ static bool is_outclassed(const Race *race, const Walk *walk, const Run *rival) 
            count_collapsed(race, walk->here.point) >= rival->collapsed;
 }
 
-static void run_to_end(Race *race, Walk *walk, Run *run, const Run *rival) {
+/* Ranks that do the same work must stop it together. */
+static StopReason interruption(const Race *race, bool together) {
+    StopReason reason = control_interruption(race->control, elapsed(race));
+    return together ? (StopReason)ranks_most(race->context, reason) : reason;
+}
+
+static void run_to_end(Race *race, Walk *walk, Run *run, const Run *rival, bool together) {
     long steps = race->control->steps > 0 ? race->control->steps : DEFAULT_STEPS;
+    long before = walk->evaluations;
     walk_begin(walk, run->problem, run->point);
     run->reason = STOP_CONVERGED;
     run->trace->count = 0;
@@ -102,8 +111,9 @@ static void run_to_end(Race *race, Walk *walk, Run *run, const Run *rival) {
         trace_record(run->trace, (TracePoint){walk->iterations, elapsed(race), walk->here.value});
         if (walk->converged || is_outclassed(race, walk, rival))
             break;
-        run->reason = MAX(control_interruption(race->control, elapsed(race)),
-                          walk->iterations >= steps ? STOP_STEPS : STOP_CONVERGED);
+        run->reason = interruption(race, together);
+        if (!run->reason && walk->iterations >= steps)
+            run->reason = STOP_STEPS;
         if (run->reason)
             break;
         report_progress(race, walk);
@@ -112,10 +122,16 @@ static void run_to_end(Race *race, Walk *walk, Run *run, const Run *rival) {
     memcpy(run->point, walk->here.point, (size_t)walk->map->size * sizeof *run->point);
     run->value = walk->here.value;
     run->collapsed = count_collapsed(race, run->point);
+    run->evaluations = walk->evaluations - before;
+}
+
+static void run_in_step(Race *race, Run *run, const Run *rival) {
+    run_to_end(race, race->walks[0], run, rival, true);
+    race->summit.history.evaluations += run->evaluations;
 }
 
 static bool is_interrupted(Race *race) {
-    StopReason reason = control_interruption(race->control, elapsed(race));
+    StopReason reason = interruption(race, true);
     race->summit.history.reason = MAX(race->summit.history.reason, reason);
     return reason != STOP_CONVERGED;
 }
@@ -128,7 +144,7 @@ static void try_moves(Race *race, Run *run) {
         copy_run(race, moved, run);
         if (!iteration->move(iteration->self, run->problem, attempt, moved->point))
             return;
-        run_to_end(race, race->walks[0], moved, run);
+        run_in_step(race, moved, run);
         if (moved->value < run->value || !beats(moved, run, 0.01 + 100 * iteration->map->tolerance))
             continue;
         trace_copy(moved->trace, run->trace);
@@ -142,34 +158,66 @@ static void finish_leader(Race *race, const Run *leader) {
     Run *finalist = &race->finalist, *best = &race->best[leader->problem];
     copy_run(race, finalist, leader);
     if (race->iteration->sample)
-        run_to_end(race, race->walks[0], finalist, NULL);
+        run_in_step(race, finalist, NULL);
     if (race->iteration->move)
         try_moves(race, finalist);
     if (beats(finalist, best, 0))
         copy_run(race, best, finalist);
 }
 
+static void carry_run(Parcel *parcel, const Race *race, Run *run) {
+    CARRY(parcel, run->value);
+    CARRY(parcel, run->collapsed);
+    CARRY(parcel, run->evaluations);
+    CARRY(parcel, run->reason);
+    parcel_carry(parcel, run->point, (size_t)race->iteration->map->size * sizeof *run->point);
+    pool_trace(parcel, run->trace);
+}
+
+static void carry_wave(Parcel *parcel, void *state) {
+    const Race *race = state;
+    for (long r = 0; r < race->wave_runs; r++)
+        if (parcel_has(parcel, r))
+            carry_run(parcel, race, &race->wave[r]);
+}
+
+static void walk_wave(Race *race, long problems) {
+    Walk **walks = race->iteration->sample ? race->sample_walks : race->walks;
+    bool split = walks[0]->map->split;
+    const Ranks *sharers = split ? NULL : race->context->ranks;
+    long runs = race->wave_runs, first = ranks_own(sharers), step = ranks_count(sharers);
+    int workers = (int)MIN(walks[0]->map->workers, (runs - first + step - 1) / step);
+    if (workers > 1) {
+#pragma omp parallel for schedule(dynamic) num_threads(workers)
+        for (long r = first; r < runs; r += step)
+            run_to_end(race, walks[omp_get_thread_num()], &race->wave[r], &race->leaders[r % problems],
+                       false);
+    }
+    for (long r = first; r < runs && workers == 1; r += step) /* outside any region, to have the threads */
+        run_to_end(race, walks[0], &race->wave[r], &race->leaders[r % problems], split);
+    if (sharers)
+        parcels_exchange(race->context, carry_wave, race);
+}
+
+/* The ranks of the control take every so many problems, and this is the number of a rank's own. */
+static long problem_at(const Race *race, long own) {
+    return own * ranks_count(race->control->ranks) + ranks_own(race->control->ranks);
+}
+
 /* Where the number of starts is given, each that takes the lead is finished, as it would have been had it
  * been the last. */
 static void run_wave(Race *race, long first_problem, long problems, int first_start, int starts) {
     const Iteration *iteration = race->iteration;
-    Walk **walks = iteration->sample ? race->sample_walks : race->walks;
-    long runs = problems * starts;
+    long runs = race->wave_runs = problems * starts;
     for (long r = 0; r < runs; r++) {
         Run *run = &race->wave[r];
-        run->problem = first_problem + r % problems;
+        run->problem = problem_at(race, first_problem + r % problems);
         iteration->start(iteration->self, run->problem, first_start + (int)(r / problems), run->point);
     }
-    int workers = (int)MIN(walks[0]->map->workers, runs);
-    if (workers > 1) {
-#pragma omp parallel for schedule(dynamic) num_threads(workers)
-        for (long r = 0; r < runs; r++)
-            run_to_end(race, walks[omp_get_thread_num()], &race->wave[r], &race->leaders[r % problems]);
-    }
-    for (long r = 0; r < runs && workers == 1; r++) /* outside any region, so that a run has the threads */
-        run_to_end(race, walks[0], &race->wave[r], &race->leaders[r % problems]);
+    walk_wave(race, problems);
     for (long r = 0; r < runs; r++) {
         race->summit.history.starts++;
+        race->summit.history.evaluations += race->wave[r].evaluations;
         race->summit.history.failed_starts += !isfinite(race->wave[r].value);
         if (!beats(&race->wave[r], &race->leaders[r % problems], 0))
             continue;
@@ -200,19 +248,25 @@ static Walk **create_walks(Context *context, const SweepMap *map) {
     return walks;
 }
 
+static void carry_problems(Parcel *parcel, void *state) {
+    Race *race = state;
+    pool_counts(parcel, &race->summit.history);
+    for (long problem = 0; problem < race->iteration->problems; problem++)
+        if (parcel_has(parcel, problem))
+            carry_run(parcel, race, &race->best[problem]);
+}
+
 static void complete_summit(Race *race) {
     const Iteration *iteration = race->iteration;
     Summit *summit = &race->summit;
+    if (race->control->ranks)
+        pool_problems(race->context, race->control, carry_problems, race);
     summit->point = race->best->point;
     summit->value = NEW(race->context, double, iteration->problems);
     for (long problem = 0; problem < iteration->problems; problem++) {
         summit->value[problem] = race->best[problem].value;
         summit->history.reason = MAX(summit->history.reason, race->best[problem].reason);
     }
-    for (int w = 0; w < iteration->map->workers; w++)
-        summit->history.evaluations += race->walks[w]->evaluations;
-    for (int w = 0; iteration->sample && w < iteration->sample->workers; w++)
-        summit->history.evaluations += race->sample_walks[w]->evaluations;
     trace_sum(race->context, race->best->trace, iteration->problems, &summit->history);
 }
 
@@ -228,8 +282,10 @@ Summit iterate(Context *context, const Iteration *iteration, const Control *cont
     race.best = create_runs(&race, iteration->problems);
     race.finalist = *create_runs(&race, 1);
     race.moved = *create_runs(&race, 1);
-    for (long first = 0; first < iteration->problems; first += at_once)
-        race_problems(&race, first, MIN(at_once, iteration->problems - first));
+    long own = (iteration->problems - problem_at(&race, 0) - 1 + ranks_count(control->ranks)) /
+               ranks_count(control->ranks);
+    for (long first = 0; first < own; first += at_once)
+        race_problems(&race, first, MIN(at_once, own - first));
     complete_summit(&race);
     return race.summit;
 }

@@ -2,7 +2,10 @@
  *
  * Starts go in waves of fixed sizes, and one is dropped once it cannot be expected to catch the best of the
  * earlier waves. So the answer never depends on the threads, and more starts never lower it. A point with
- * fewer collapsed coordinates beats any with more. */
+ * fewer collapsed coordinates beats any with more.
+ *
+ * Ranks that are in step share out each wave, and all get the answer. Those in the control share out the
+ * problems, and the first goes on alone. */
 #ifndef TACIT_FIT_ITERATE_H
 #define TACIT_FIT_ITERATE_H
 

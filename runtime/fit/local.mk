@@ -6,6 +6,7 @@ libtacit_a_SOURCES += \
     runtime/fit/iterate.c runtime/fit/iterate.h \
     runtime/fit/walk.c runtime/fit/walk.h \
     runtime/fit/maximise.c runtime/fit/maximise.h \
+    runtime/fit/pool.c runtime/fit/pool.h \
     runtime/fit/result.h \
     runtime/fit/trace.c runtime/fit/trace.h
 

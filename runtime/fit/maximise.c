@@ -6,7 +6,7 @@
 #include "runtime/fit/maximise.h"
 
 #include "runtime/fit/climb.h"
-#include "runtime/fit/trace.h"
+#include "runtime/fit/pool.h"
 
 #include <math.h>
 #include <omp.h>
@@ -22,6 +22,7 @@ typedef struct {
     bool busy;
     long problem;
     int start;
+    double levelled; /* as in a Winner */
 } Lane;
 
 typedef struct {
@@ -33,9 +34,12 @@ typedef struct {
 typedef struct {
     int start;
     bool out_of_steps;
+    double levelled; /* the value at which it first all but levelled out in a wave; else INFINITY */
 } Winner;
 
 typedef struct {
+    Context *context;
+    const Ranks *sharers; /* of the runs; or NULL */
     const Landscape *landscape;
     const Control *control;
     Worker *workers;
@@ -61,12 +65,27 @@ static void note_interruption(Search *search, StopReason reason) {
     omp_unset_lock(&search->lock);
 }
 
+static StopReason interruption(const Search *search, double seconds) {
+    StopReason reason = control_interruption(search->control, seconds);
+    return search->landscape->split ? (StopReason)ranks_most(search->context, reason) : reason;
+}
+
+/* A run in a wave needs its problem's earlier runs, so if there are enough problems, those are dealt out. */
+static bool is_own(const Search *search, long run) {
+    long problems = search->landscape->problems;
+    bool by_problem = search->in_waves && problems >= ranks_count(search->sharers);
+    return ranks_take(search->sharers, by_problem ? run % problems : run);
+}
+
 /* After an interruption only first starts are taken, so that every problem has a value. */
 static void take_run(Search *search, Lane *lane, StopReason interrupted) {
     const Landscape *landscape = search->landscape;
-    if (atomic_load(&search->next_run) >= search->wave_end)
-        return;
-    long run = atomic_fetch_add(&search->next_run, 1);
+    long run;
+    do {
+        if (atomic_load(&search->next_run) >= search->wave_end)
+            return;
+        run = atomic_fetch_add(&search->next_run, 1);
+    } while (!is_own(search, run));
     if (run >= search->wave_end)
         return;
     if (interrupted && run >= landscape->problems) {
@@ -74,6 +93,7 @@ static void take_run(Search *search, Lane *lane, StopReason interrupted) {
         return;
     }
     lane->busy = true;
+    lane->levelled = INFINITY;
     lane->problem = run % landscape->problems;
     lane->start = (int)(run / landscape->problems);
     landscape->start(landscape->self, lane->problem, lane->start, lane->climb->trial);
@@ -84,7 +104,8 @@ static void keep_run(Search *search, const Lane *lane) {
     const Climb *climb = lane->climb;
     double *value = &search->summit.value[lane->problem];
     memcpy(search->summit.point + lane->problem * climb->size, climb->point, climb->size * sizeof(double));
-    search->winners[lane->problem] = (Winner){lane->start, climb->state == CLIMB_OUT_OF_STEPS};
+    search->winners[lane->problem] =
+        (Winner){lane->start, climb->state == CLIMB_OUT_OF_STEPS, lane->levelled};
     if (climb->state == CLIMB_FAILED)
         return;
     search->solved += !isfinite(*value);
@@ -106,11 +127,14 @@ static void finish_run(Search *search, Lane *lane) {
 
 /* Whether a run, still below an earlier start, has all but levelled out or is closing on that start's
  * optimum. */
-static bool is_outclassed(const Search *search, const Lane *lane) {
+static bool is_outclassed(const Search *search, Lane *lane) {
     const Climb *climb = lane->climb;
+    bool level = climb->promise < 0.02 && climb->steepest < 0.2;
+    if (search->in_waves && level)
+        lane->levelled = fmin(lane->levelled, climb->value);
     if (!search->in_waves || climb->value >= search->summit.value[lane->problem])
         return false;
-    if (climb->promise < 0.02 && climb->steepest < 0.2)
+    if (level)
         return true;
     const double *best = search->summit.point + lane->problem * climb->size;
     for (long i = 0; i < climb->size; i++)
@@ -185,12 +209,12 @@ static void report_progress(Search *search, const Worker *worker, double seconds
 static void work(Search *search, int index) {
     const Landscape *landscape = search->landscape;
     Worker *worker = &search->workers[index];
-    StopReason interrupted = control_interruption(search->control, elapsed(search));
+    StopReason interrupted = interruption(search, elapsed(search));
     while (fill_lanes(search, worker, interrupted)) {
         landscape->evaluate(landscape->self, index, worker->problem, worker->point, worker->value,
                             worker->gradient);
         double seconds = elapsed(search);
-        interrupted = control_interruption(search->control, seconds);
+        interrupted = interruption(search, seconds);
         advance_lanes(search, worker, seconds, interrupted);
         if (index == 0 && search->control->progress && seconds >= search->next_report)
             report_progress(search, worker, seconds);
@@ -240,10 +264,46 @@ static void allocate_search(Context *context, Search *search) {
     }
 }
 
+/* Whether one process would have kept the later of two ranks' best runs. It would have dropped one that
+ * levelled out below the earlier. */
+static bool later_wins(double earlier_value, double value, const Winner *later) {
+    return value > earlier_value && later->levelled >= earlier_value;
+}
+
+static void carry_runs(Parcel *parcel, void *state) {
+    Search *search = state;
+    long size = search->landscape->size;
+    pool_counts(parcel, &search->summit.history);
+    double *spare_point = NEW(search->context, double, size);
+    Trace *spare_trace = trace_create(search->context, 1, search->landscape->problems);
+    for (long problem = 0; problem < search->landscape->problems; problem++) {
+        Winner *held = &search->winners[problem], winner = *held;
+        double *highest = &search->summit.value[problem], value = *highest;
+        CARRY(parcel, winner);
+        CARRY(parcel, value);
+        bool kept = !parcel->unpacking || !parcel->from ||
+                    (winner.start < held->start ? !later_wins(value, *highest, held)
+                                                : later_wins(*highest, value, &winner));
+        if (kept) {
+            *held = winner;
+            *highest = value;
+        }
+        if (winner.start == search->landscape->starts) /* the sender had no run of it */
+            continue;
+        parcel_carry(parcel, kept ? search->summit.point + problem * size : spare_point,
+                     size * sizeof(double));
+        pool_trace(parcel, kept ? &search->traces[problem] : spare_trace);
+    }
+    context_release(search->context, spare_point);
+    context_release(search->context, spare_trace->points);
+}
+
 static void complete_history(Context *context, Search *search) {
     History *history = &search->summit.history;
     for (int i = 0; i < search->worker_count; i++)
         history->evaluations += search->workers[i].evaluations;
+    if (search->sharers)
+        parcels_exchange(context, carry_runs, search);
     for (long problem = 0; problem < search->landscape->problems; problem++)
         if (search->winners[problem].out_of_steps)
             history->reason = MAX(history->reason, STOP_STEPS);
@@ -252,7 +312,9 @@ static void complete_history(Context *context, Search *search) {
 
 Summit maximise(Context *context, const Landscape *landscape, const Control *control) {
     INVARIANT(context, landscape->starts > 0 && landscape->lanes > 0 && landscape->workers > 0);
-    Search search = {.landscape = landscape,
+    Search search = {.context = context,
+                     .sharers = landscape->split ? NULL : context->ranks,
+                     .landscape = landscape,
                      .control = control,
                      .in_waves = landscape->one_by_one || landscape->problems >= PROBLEMS_FOR_WAVES,
                      .began = omp_get_wtime()};

@@ -2,7 +2,8 @@
  * bounds.
  *
  * Coordinates are scaled so that a change of 1 is a large one. The answer never depends on the threads or
- * on which runs share an evaluation, and more starts never lower it. */
+ * on which runs share an evaluation, and more starts never lower it. Ranks that are in step share out the
+ * runs, and all get the answer. */
 #ifndef TACIT_FIT_MAXIMISE_H
 #define TACIT_FIT_MAXIMISE_H
 
@@ -23,6 +24,7 @@ typedef struct {
     void (*evaluate)(void *self, int worker, const double *problem, const double *point, double *value,
                      double *gradient);
     bool one_by_one; /* starts run in turn, so that one which is clearly no better can be dropped */
+    bool split;      /* every rank takes part in each evaluation, of which there is one at a time */
 } Landscape;
 
 typedef struct {

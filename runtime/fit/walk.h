@@ -20,6 +20,7 @@ typedef struct {
     bool dear;        /* a sweep costs too much to take one only to see that it is idle */
     double tolerance; /* a gain in nats that counts as none */
     int workers;      /* calls that may run at once */
+    bool split;       /* every rank takes part in each call, and there is one worker */
     void *self;
     /* Returns the objective at `point`, and changes in `next`, a copy of it, the coordinates that it moves.
      */

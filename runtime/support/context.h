@@ -64,7 +64,8 @@ typedef struct {
 
 typedef struct Context {
     LIST(Message) messages;
-    int threads; /* at least 1 */
+    int threads;         /* at least 1 */
+    struct Ranks *ranks; /* that are in step with this process here; or NULL */
     struct Block *blocks;
     struct Cleanup *cleanups;
     char *spare;

@@ -219,7 +219,8 @@ bool drive_by_gradient(Plan *plan) {
                             objective->program,
                             maximise_total,
                             error_steps,
-                            .state = objective};
+                            .state = objective,
+                            .in_step = true};
     plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
     plan->explanation.bytes = program_cost(objective->program).bytes;
     return true;

@@ -5,7 +5,9 @@
 #include "compiler/plan/faults.h"
 #include "compiler/plan/sampled/contrast.h"
 #include "runtime/fit/adam.h"
+#include "runtime/fit/pool.h"
 
+#include <limits.h>
 #include <math.h>
 #include <omp.h>
 #include <string.h>
@@ -234,26 +236,32 @@ static Summit best_of_starts(Trainer *trainer, const Control *control) {
     Summit summit = {0};
     Control rest = *control;
     double best = -INFINITY, began = omp_get_wtime();
-    int starts = control->restarts ? control->restarts : default_starts(trainer), done = 0, failed = 0;
-    for (StopReason interrupted = STOP_CONVERGED; done < starts && !interrupted; done++) {
+    int starts = control->restarts ? control->restarts : default_starts(trainer), best_start = INT_MAX;
+    History counts = {0};
+    for (int start = ranks_own(control->ranks); start < starts && !counts.reason;
+         start += ranks_count(control->ranks)) {
         History history = {0};
         double *point = NEW(context, double, trainer->estimator->size);
-        start_point(trainer, control->seed, done, point);
+        start_point(trainer, control->seed, start, point);
         double value = trainer->fixed ? fixed_ascend(trainer, &rest, starts == 1, point, &history)
                                       : adam_from(trainer, &rest, point, &history);
-        failed += !isfinite(value);
-        if (!done || value > best)
+        counts.starts++;
+        counts.failed_starts += !isfinite(value);
+        if (!summit.point || value > best) {
             summit = (Summit){point, NULL, history};
+            best_start = start;
+        }
         best = fmax(best, value);
-        interrupted = history.reason > STOP_STEPS ? history.reason : STOP_CONVERGED;
-        summit.history.reason = MAX(summit.history.reason, interrupted);
+        counts.reason = history.reason > STOP_STEPS ? history.reason : STOP_CONVERGED;
         rest.seconds = control->seconds > 0 ? fmax(control->seconds - (omp_get_wtime() - began), 1e-9) : 0;
     }
+    pool_starts(context, control, best, best_start, &counts);
+    summit.history.reason = MAX(summit.history.reason, counts.reason);
     if (trainer->fixed && starts > 1 && isfinite(best) && !summit.history.reason &&
         summit.history.iterations != control->steps)
         fixed_ascend(trainer, &rest, true, summit.point, &summit.history);
-    summit.history.starts = done;
-    summit.history.failed_starts = failed;
+    summit.history.starts = counts.starts;
+    summit.history.failed_starts = counts.failed_starts;
     return summit;
 }
 

@@ -333,7 +333,8 @@ bool drive_by_sweeps(Plan *plan) {
                             .function = whole->passes.items[0].function,
                             .program = whole->passes.items[0].program,
                             .maximise = maximise_by_sweeps,
-                            .state = sweeper};
+                            .state = sweeper,
+                            .in_step = !plan->problem};
     plan->explanation.flops = whole->flops * (double)plan->coordinates->problems;
     plan->explanation.bytes = whole->bytes;
     return true;

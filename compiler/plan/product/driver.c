@@ -1,8 +1,9 @@
 /* Runs the sweeps of fit.h from each start, and keeps the best. */
 #include "compiler/plan/product/fit.h"
-#include "runtime/fit/trace.h"
+#include "runtime/fit/pool.h"
 #include "runtime/support/text.h"
 
+#include <limits.h>
 #include <math.h>
 #include <omp.h>
 
@@ -55,14 +56,11 @@ typedef struct {
     History history;
     State best;
     double highest;
+    int best_start;
 } Search;
 
 static StopReason interruption(const Search *search) {
-    const Control *control = search->control;
-    if (control->stop && *control->stop)
-        return STOP_SIGNAL;
-    return control->seconds > 0 && omp_get_wtime() - search->began > control->seconds ? STOP_TIME
-                                                                                      : STOP_CONVERGED;
+    return control_interruption(search->control, omp_get_wtime() - search->began);
 }
 
 static void report(const Search *search, double gain) {
@@ -116,6 +114,7 @@ static void run_start(Search *search, int start, Trace *kept) {
         StopReason reason = sweep(search);
         if (fit->bound > search->highest) {
             search->highest = fit->bound;
+            search->best_start = start;
             search->history.reason = reason;
             state_copy_paths(&search->best, &fit->state);
             state_copy_rows(fit->form, &search->best, &fit->state);
@@ -136,18 +135,24 @@ static Summit maximise_product(void *self, const Control *control) {
                      omp_get_wtime(),
                      .trace = traces + 1,
                      .best = state_create(fit->form),
-                     .highest = -INFINITY};
+                     .highest = -INFINITY,
+                     .best_start = INT_MAX};
     search.enough = ENOUGH + ENOUGH_PER_CELL * (double)(search.best.rows * search.best.columns);
     plan->coordinates->mixings.count = 0; /* Newton steps need none */
     allocate(fit);
     int start = 0;
     for (; start < MAX(control->restarts, 1) && !(start && interruption(&search)); start++) {
+        if (!ranks_take(control->ranks, start))
+            continue;
         state_release(fit->context, &fit->state);
         fit->state = state_create(fit->form);
         run_start(&search, start, traces);
     }
-    if (start < control->restarts || interruption(&search) == STOP_SIGNAL)
-        search.history.reason = interruption(&search);
+    StopReason ending = search.history.reason;
+    bool cut_short = start < control->restarts || interruption(&search) == STOP_SIGNAL;
+    search.history.reason = cut_short ? interruption(&search) : STOP_CONVERGED;
+    pool_starts(fit->context, control, search.highest, search.best_start, &search.history);
+    search.history.reason = MAX(search.history.reason, ending);
     Summit summit = {.value = NEW(fit->context, double, 1), .history = search.history};
     *summit.value = -INFINITY;
     if (search.highest > -INFINITY) {

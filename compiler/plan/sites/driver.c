@@ -3,8 +3,9 @@
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/sites/sites.h"
 #include "runtime/fit/climb.h"
-#include "runtime/fit/trace.h"
+#include "runtime/fit/pool.h"
 
+#include <limits.h>
 #include <math.h>
 #include <omp.h>
 #include <string.h>
@@ -26,8 +27,8 @@ typedef struct {
     Trace *traces;
     History history;
     double began;
-    long problem, iteration;
-    double error; /* the worst of the problems' lattices */
+    long problem, iteration, longest; /* the most iterations of any problem */
+    double error;                     /* the worst of the problems' lattices */
 } Ascent;
 
 static size_t site_bytes(const Ascent *ascent) {
@@ -35,11 +36,8 @@ static size_t site_bytes(const Ascent *ascent) {
 }
 
 static bool must_stop(Ascent *ascent) {
-    const Control *control = ascent->control;
-    if (control->stop && *control->stop)
-        ascent->history.reason = STOP_SIGNAL;
-    else if (control->seconds > 0 && omp_get_wtime() - ascent->began > control->seconds)
-        ascent->history.reason = STOP_TIME;
+    StopReason reason = control_interruption(ascent->control, omp_get_wtime() - ascent->began);
+    ascent->history.reason = MAX(ascent->history.reason, reason);
     return ascent->history.reason >= STOP_TIME;
 }
 
@@ -127,9 +125,13 @@ static int start_count(const Ascent *ascent) {
 
 static GridNode find_mode(Ascent *ascent) {
     Plan *plan = ascent->plan;
-    GridNode best = {0};
+    GridNode best = {.value = -INFINITY};
+    int best_start = INT_MAX;
+    bool shared = plan->coordinates->problems == 1; /* else ranks share out the problems */
     Trace *trace = ascent->traces + plan->coordinates->problems;
     for (int start = 0; start < start_count(ascent) && (!start || !must_stop(ascent)); start++) {
+        if (shared && !ranks_take(ascent->control->ranks, start))
+            continue;
         GridNode mode = {.point = NEW(plan->context, double, plan->coordinates->size),
                          .sites = NEW(plan->context, double, 2 * plan->sites->cells)};
         coordinates_start(plan->coordinates, ascent->control->seed, ascent->problem, start, mode.point);
@@ -137,12 +139,15 @@ static GridNode find_mode(Ascent *ascent) {
         ascend(ascent, &mode, (Grid){0}, trace);
         ascent->history.starts++;
         ascent->history.failed_starts += mode.value == -INFINITY;
-        if (start && !(mode.value > best.value))
+        if (best.point && !(mode.value > best.value))
             continue;
         best = mode;
+        best_start = start;
         if (mode.value > -INFINITY)
             trace_copy(&ascent->traces[ascent->problem], trace);
     }
+    if (shared)
+        pool_starts(plan->context, ascent->control, best.value, best_start, &ascent->history);
     if (best.value > -INFINITY)
         best.value = bound_settle(ascent->bound, ascent->problem, best.point, best.sites, FINAL_TOLERANCE,
                                   ascent->gradient);
@@ -194,6 +199,43 @@ static void warn_of_grids(const Ascent *ascent) {
                        scale->name, ascent->error);
 }
 
+static void solve_problem(Ascent *ascent, long p) {
+    Plan *plan = ascent->plan;
+    long before = ascent->iteration;
+    ascent->problem = p;
+    GridNode mode = find_mode(ascent);
+    if (plan->sites->scales.count && mode.value > -INFINITY)
+        ascent->grids[p] = integrate_scales(ascent, mode);
+    else
+        PUSH(plan->context, ascent->grids[p], mode);
+    ascent->longest = MAX(ascent->longest, ascent->iteration - before);
+    /* The density at the scales' mode is not the evidence, so under quadrature only the end is traced. */
+    TracePoint end = {plan->sites->scales.count ? 0 : ascent->traces[p].last.iteration,
+                      omp_get_wtime() - ascent->began, grid_total(ascent->grids[p])};
+    if (isfinite(end.objective))
+        trace_record(&ascent->traces[p], end);
+}
+
+static void carry_problems(Parcel *parcel, void *state) {
+    Ascent *ascent = state, sent = *ascent;
+    const Plan *plan = ascent->plan;
+    pool_counts(parcel, &ascent->history);
+    CARRY(parcel, sent.longest);
+    CARRY(parcel, sent.error);
+    ascent->longest = MAX(ascent->longest, sent.longest);
+    ascent->error = fmax(ascent->error, sent.error);
+    for (long p = 0; p < plan->coordinates->problems; p++) {
+        if (!parcel_has(parcel, p))
+            continue;
+        pool_trace(parcel, &ascent->traces[p]);
+        CARRY_LIST(parcel, ascent->grids[p]);
+        for (long n = 0; n < ascent->grids[p].count; n++) {
+            CARRY_ARRAY(parcel, ascent->grids[p].items[n].point, plan->coordinates->size);
+            CARRY_ARRAY(parcel, ascent->grids[p].items[n].sites, 2 * plan->sites->cells);
+        }
+    }
+}
+
 static Summit maximise_bound(void *state, const Control *control) {
     Ascent *ascent = state;
     Plan *plan = ascent->plan;
@@ -211,28 +253,18 @@ static Summit maximise_bound(void *state, const Control *control) {
                        .traces = trace_create(context, problems + 1, problems),
                        .began = omp_get_wtime()};
     Summit summit = {.point = NEW(context, double, problems *size), .value = NEW(context, double, problems)};
-    long longest = 0;
+    for (long p = 0; p < problems; p++)
+        if (problems == 1 || ranks_take(control->ranks, p))
+            solve_problem(ascent, p);
+    pool_problems(context, control, carry_problems, ascent);
     for (long p = 0; p < problems; p++) {
-        long before = ascent->iteration;
-        ascent->problem = p;
-        GridNode mode = find_mode(ascent);
-        if (plan->sites->scales.count && mode.value > -INFINITY)
-            ascent->grids[p] = integrate_scales(ascent, mode);
-        else
-            PUSH(context, ascent->grids[p], mode);
-        longest = MAX(longest, ascent->iteration - before);
         summit.value[p] = grid_total(ascent->grids[p]);
         memcpy(summit.point + p * size, ascent->grids[p].items[0].point, (size_t)size * sizeof(double));
-        /* The density at the scales' mode is not the evidence, so under quadrature only the end is traced. */
-        TracePoint end = {plan->sites->scales.count ? 0 : ascent->traces[p].last.iteration,
-                          omp_get_wtime() - ascent->began, summit.value[p]};
-        if (isfinite(end.objective))
-            trace_record(&ascent->traces[p], end);
     }
     summit.history = ascent->history;
     trace_sum(context, ascent->traces, problems, &summit.history);
     if (plan->sites->scales.count && summit.history.trace.count) {
-        summit.history.iterations = summit.history.trace.items[0].iteration = longest;
+        summit.history.iterations = summit.history.trace.items[0].iteration = ascent->longest;
         warn_of_grids(ascent);
     }
     sites_record(plan, ascent->grids);
