@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from dense import draw, log_density, matern32, same
-from harness import Array, fit, predict, score, write_arrays, write_model
+from harness import ROOT, Array, fit, predict, score, write_arrays, write_model
 from scipy.special import logsumexp
 
 TIME, REPLICATE = np.tile(np.arange(6.0), 3), np.repeat(np.arange(3), 6)
@@ -85,6 +85,15 @@ def test_a_network_falls_into_its_blocks() -> None:
     found = got["chance"][block][:, block]
     joint = np.log(np.where(links, found, 1 - found)).sum() + np.log(got["weight"][block]).sum()
     assert got.objective == pytest.approx(joint, abs=1e-2)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_faint_blocks_of_equal_size_are_found(seed: int) -> None:
+    rng = np.random.default_rng(0)
+    block = rng.integers(3, size=300)
+    link = rng.random((300, 300)) < np.where(same(block, block), 0.1, 0.03)
+    got = fit(ROOT / "tests/bench/survey/models/block_model.tacit", write_arrays(link=link), "--seed", seed)
+    assert np.mean(same(got["block"], got["block"]) == same(block, block)) > 0.85
 
 
 def test_a_subset_of_predictors_is_searched() -> None:

@@ -24,6 +24,7 @@ typedef struct {
     const Block *block;
     Axis *level;
     Seeder *seeder;
+    Variable *hold; /* a rudder that keeps the shares as they are; or NULL */
 } Responsibilities;
 
 /* Whether the latent's terms would be quadratic in some Gaussian latents, once it is taken as known. */
@@ -128,6 +129,8 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
     seeder_assign(responsibilities->seeder, seed, problem, start, labels);
     grouping_assign(grouping, labels);
     context_release(plan->context, labels);
+    if (responsibilities->hold)
+        sweep_steer(plan, responsibilities->hold, &(double){1}, problem, point);
 }
 
 static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, double *point) {
@@ -136,7 +139,8 @@ static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, d
 }
 
 /* Puts shares of the levels in place of the variable, in every term. They start at `start`, or are seeded. */
-static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *start) {
+static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *start,
+                           Variable *hold) {
     Graph *graph = plan->graph;
     graph->here = variable->location;
     Axes axes = axes_union(graph, variable->axes, AXES(level));
@@ -145,7 +149,7 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
     *state = (Responsibilities){
         coordinates_add(plan, shares,
                         (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), ir_const(graph, 1)}, start),
-        level, seeder_create(plan, variable, plates, level->extent)};
+        level, seeder_create(plan, variable, plates, level->extent), hold};
     plan_sweeps(plan)->starts = start ? 1 : STARTS;
     if (!start)
         sweep_hook(plan, (SweepHooks){.start = seed_start, .move = split_or_merge, .state = state});
@@ -164,7 +168,10 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
     Graph *graph = plan->graph;
     Axes plates = local_plates(plan, variable);
     Node *saved = plan_saved(plan, variable, "prob", axes_union(graph, variable->axes, AXES(level)));
-    Variable *shares = share_out(plan, variable, plates, level, saved);
+    /* With no Gaussians to tell the levels apart, the params must be fitted to a seed before it is updated.
+     */
+    Variable *hold = coupled ? sweep_rudder(plan, NO_AXES) : NULL;
+    Variable *shares = share_out(plan, variable, plates, level, saved, hold);
     Node *own = variable_node(graph, shares), *one = ir_const(graph, 1);
     Node *placed = ir_rename(graph, own, variable->axes, plates);
     Term entropy = {
@@ -176,10 +183,12 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
     plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
 
     Node *logits = ir_add(graph, ir_log(graph, own), sweep_gradient(plan, shares));
-    sweep_update(plan, (Update){.variable = shares,
-                                .value = local_softmax(plan, logits, level),
-                                .stage = 1,
-                                .damped = coupled});
+    Node *updated = local_softmax(plan, logits, level);
+    sweep_update(
+        plan, (Update){.variable = shares,
+                       .value = hold ? ir_select(graph, variable_node(graph, hold), own, updated) : updated,
+                       .stage = 1,
+                       .damped = coupled});
     add_closed_updates(plan, shares);
     /* The Gaussians' posterior does not depend on the levels, so a query is cheaper with them taken first. */
     rule_gaussian(plan);
@@ -228,7 +237,7 @@ bool rule_reassign(Plan *plan) {
             continue;
         Node *given = seed_given(plan, variable);
         Variable *shares = share_out(plan, variable, local_plates(plan, variable), level,
-                                     given ? all_on(graph, given, level) : NULL);
+                                     given ? all_on(graph, given, level) : NULL, NULL);
         Node *best = local_best(graph, sweep_gradient(plan, shares), level);
         /* Params that cross must move in turn, so each has its own stage. */
         sweep_update(plan, (Update){.variable = shares,

@@ -6,12 +6,13 @@
 #include "compiler/plan/discrete/seed.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/start/components.h"
 #include "runtime/cluster/kmeans.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK_CELLS = 1 << 18 };
+enum { BLOCK_CELLS = 1 << 18, LONG_VECTOR = 4 };
 
 /* An array over some of the plates and over `own`, which makes entries of the vector. */
 typedef struct {
@@ -246,10 +247,14 @@ static void choose_scales(Reader *reader, const double *vectors, long count) {
     }
 }
 
-static Points standardised(const Reader *reader, double *vectors, long count) {
+static double *standardised(const Reader *reader, double *vectors, long count) {
     for (long d = 0; d < reader->features; d++)
         for (double *cell = vectors + d * count; cell < vectors + (d + 1) * count; cell++)
             *cell = isfinite(*cell) ? (*cell - reader->means[d]) * reader->scales[d] : 0;
+    return vectors;
+}
+
+static Points points_of(const Reader *reader, double *vectors, long count) {
     Points points = {.count = count,
                      .features = reader->features,
                      .values = vectors,
@@ -293,7 +298,12 @@ static const double *rough_centres(Reader *reader, const long *listed, long coun
         sample[i] = listed[points_stratum(count, size, i, &random)];
     double *vectors = read_vectors(reader, sample, size);
     choose_scales(reader, vectors, size);
-    Points points = standardised(reader, vectors, size);
+    standardised(reader, vectors, size);
+    /* Among few long vectors, such as a network's rows, noise hides the clusters from k-means. Their centres
+     * span the leading components. */
+    if (MIN(reader->features, size) > LONG_VECTOR * levels && reader->features * LONG_VECTOR * levels > size)
+        keep_leading_components(context, vectors, (int)reader->features, (int)size, levels);
+    Points points = points_of(reader, vectors, size);
     Lloyd lloyd = kmeans_rough(context, &points, levels, seed, start);
     release(context, &points, &lloyd);
     context_release(context, sample);
@@ -303,7 +313,8 @@ static const double *rough_centres(Reader *reader, const long *listed, long coun
 static void label_block(const Reader *reader, const double *centres, const long *listed, long count,
                         double *labels) {
     Context *context = reader->seeder->plan->context;
-    Points points = standardised(reader, read_vectors(reader, listed, count), count);
+    Points points =
+        points_of(reader, standardised(reader, read_vectors(reader, listed, count), count), count);
     Lloyd lloyd = lloyd_create(context, &points, (int)reader->seeder->levels, false);
     lloyd_start(&lloyd, centres);
     lloyd_assign(&lloyd, context->threads);

@@ -47,6 +47,14 @@ static Matrix leading_directions(Context *context, Matrix x, int count, double *
     return basis;
 }
 
+void keep_leading_components(Context *context, double *values, int rows, int columns, int rank) {
+    Matrix x = {rows, columns, values}, scores = matrix_new(context, rows, rank);
+    Matrix directions = leading_directions(context, x, rank, NEW(context, double, rank));
+    multiply(x, false, directions, scores);
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, columns, rank, 1, scores.data, rank,
+                directions.data, rank, 0, values, columns);
+}
+
 /* The rotation that maximises the sum of the scores' fourth powers. */
 static Matrix varimax(Context *context, Matrix scores) {
     int count = scores.columns;

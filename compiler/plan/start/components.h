@@ -20,5 +20,7 @@ typedef struct {
  * past the table's rank get small random values. */
 Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows, Axis *column, Axis *level,
                                 ComponentOptions options);
+/* Projects the rows of a matrix, row-major, on its `rank` leading directions. */
+void keep_leading_components(Context *context, double *values, int rows, int columns, int rank);
 
 #endif
