@@ -1,18 +1,19 @@
-/* A position's vector holds every observed value that lies at it, or their means if the rows are in long
- * form. Counts enter by their roots, positive values by their logs and labels by indicators. Each entry is
- * then divided by its sd, or all of one observation's by a common sd if its law is a normal with one sd for
- * them all. A missing entry is at its mean. Every other start adds the covariates, as a mixture of
- * regressions needs. */
+/* A position's vector holds every observed value that lies at it. Rows in long form that agree
+ * in all else that their term reads make one entry, their mean. Counts enter by their roots, positive values
+ * by their logs and labels by indicators. Each entry is then divided by its sd, or all of one observation's
+ * by a common sd if its law is a normal with one sd for them all. A missing entry is at its mean. Every other
+ * start adds the covariates, as a mixture of regressions needs. */
 #include "compiler/plan/discrete/seed.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
 #include "compiler/plan/start/components.h"
 #include "runtime/cluster/kmeans.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK_CELLS = 1 << 18, LONG_VECTOR = 4 };
+enum { BLOCK_CELLS = 1 << 18, LONG_VECTOR = 4, MOST_ENTRIES_PER_ROW = 16 };
 
 /* An array over some of the plates and over `own`, which makes entries of the vector. */
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
     Axes own;
     bool pooled, covariate;
     double (*even)(double); /* evens out its spread; or NULL */
+    const Classes *kinds;   /* of rows in long form, each of which makes an entry; or NULL */
 } Evidence;
 
 typedef LIST(Evidence) Sources;
@@ -82,9 +84,12 @@ static void add_source(Seeder *seeder, Node *const *indices, Evidence source) {
         source.value = ir_rename(graph, source.value, steering, seeder->plates);
         source.present = ir_rename(graph, source.present, steering, seeder->plates);
     } else {
-        Node *sum = ir_scatter(graph, ir_where(graph, source.present, source.value), steering, seeder->plates,
-                               indices);
-        source.present = ir_scatter(graph, source.present, steering, seeder->plates, indices);
+        Axes into = axes_union(graph, seeder->plates, source.kinds ? AXES(source.kinds->axis) : NO_AXES);
+        Node *places[MAX_AXES];
+        for (int i = 0; i < into.count; i++)
+            places[i] = i < seeder->plates.count ? indices[i] : classes_node(graph, source.kinds);
+        Node *sum = ir_scatter(graph, ir_where(graph, source.present, source.value), steering, into, places);
+        source.present = ir_scatter(graph, source.present, steering, into, places);
         source.value = ir_where(graph, source.present, ir_div(graph, sum, source.present));
     }
     source.value = evaluate_node(graph, source.value);
@@ -119,25 +124,66 @@ static void find_covariates(Graph *graph, Node *node, Table *seen, Nodes *found)
             find_covariates(graph, node->operands[i], seen, found);
 }
 
+/* The factors, other than the position's, by which a node's unknowns are indexed. */
+static Nodes other_factors(Graph *graph, Node *node, const Node *position) {
+    Nodes uses = variable_uses(graph, node), factors = {0};
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; i < uses.items[u]->count; i++) {
+            Node *index = uses.items[u]->operands[i];
+            if (index != position && ir_array_lies(index, position->axes))
+                PUSH(graph->context, factors, index);
+        }
+    return factors;
+}
+
+/* Rows in long form, classed by their factors and covariates, or by their factors alone if those are too many
+ * kinds; or NULL. */
+static const Classes *kinds_of_rows(const Seeder *seeder, const Term *term, Node *position,
+                                    Nodes covariates) {
+    Graph *graph = seeder->plan->graph;
+    if (seeder->plates.count != 1 || position->op != OP_ARRAY || position->axes.count != 1)
+        return NULL;
+    Nodes keys = other_factors(graph, term->log, position);
+    long counts[] = {0, keys.count};
+    for (long i = 0; i < covariates.count; i++)
+        PUSH(graph->context, keys, covariates.items[i]);
+    counts[0] = keys.count;
+    for (int i = 0; i < COUNT_OF(counts) && counts[i]; i++) {
+        Classes kinds = classes_of(graph, position->axes, term->mask, (int)counts[i], keys.items);
+        if (kinds.axis != position->axes.at[0] &&
+            kinds.axis->extent * axes_size(seeder->plates) <= MOST_ENTRIES_PER_ROW * kinds.live)
+            return COPY(graph->context, Classes, &kinds, 1);
+    }
+    return NULL;
+}
+
+static bool has_one_sd(Graph *graph, const Term *term, const Node *position, Axes across) {
+    Node *mean, *sd;
+    return law_is_normal(graph, term->law, &mean, &sd) && !axes_common(sd->axes, across).count &&
+           !other_factors(graph, sd, position).count;
+}
+
 static void add_term(Seeder *seeder, const Term *term) {
     Graph *graph = seeder->plan->graph;
-    Node *indices[MAX_AXES], *mean, *sd;
+    Node *indices[MAX_AXES] = {ir_const(graph, 0)};
     if (!term->factor || !find_position(seeder, term, indices))
         return;
     Node *present = term->law ? ir_and(graph, term->mask, term->present) : term->mask;
     Table seen = {0};
+    Nodes covariates = {0};
+    if (term->law)
+        *ir_note(graph, &seen, term->value) = term->value;
+    if (!term->law || !term->law->event.count)
+        find_covariates(graph, term->log, &seen, &covariates);
     if (term->law) {
         Axes across = term->value->axes;
         for (int i = 0; i < seeder->plates.count; i++)
             across = axes_minus(across, indices[i]->axes);
         Evidence source = observed_values(graph, term, present);
-        source.pooled |= law_is_normal(graph, term->law, &mean, &sd) && !axes_common(sd->axes, across).count;
+        source.pooled |= has_one_sd(graph, term, indices[0], across);
+        source.kinds = kinds_of_rows(seeder, term, indices[0], covariates);
         add_source(seeder, indices, source);
-        *ir_note(graph, &seen, term->value) = term->value;
     }
-    Nodes covariates = {0};
-    if (!term->law || !term->law->event.count)
-        find_covariates(graph, term->log, &seen, &covariates);
     for (long i = 0; i < covariates.count; i++)
         add_source(seeder, indices, (Evidence){covariates.items[i], present, .covariate = term->law != NULL});
 }
