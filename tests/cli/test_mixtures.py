@@ -235,6 +235,39 @@ def test_rewordings_get_the_same_plan_and_objective() -> None:
         assert twin.objective == pytest.approx(expected.objective, abs=1e-3)
 
 
+def test_rows_that_repeat_a_cell_are_seeded_by_feature() -> None:
+    """The clusters' means over the features are equal, so a point's mean row says nothing."""
+    random = np.random.default_rng(2)
+    centers = 3 * np.eye(6)
+    x = centers[np.arange(300) % 6, :, None] + random.normal(0, 0.5, (300, 6, 2))
+    point, feature, _ = np.indices(x.shape).reshape(3, -1)
+    model = write_model(
+        HEAD
+        + "dim Row\ndata point[Row]: N\ndata feature[Row]: D\ndata x[Row]: real\nparam center[K, D]: real\n"
+        "observe x[i] ~ normal(center[z[point[i]], feature[i]], 0.5)\n"
+    )
+    data = write_arrays(x=x.ravel(), point=point, feature=feature)
+    fitted = fit(model, data, "--restarts", 1, "--steps", 1, K=6)
+    assert_allclose(fitted["center"][fitted["z"][:6]], centers, atol=0.2)
+
+
+def test_standard_errors_come_from_the_hessian_of_the_enumerated_objective() -> None:
+    mixture = MIXTURES["rates"]
+    fitted = fit(write_model(mixture.text), write_arrays(**mixture.data))
+
+    def objective(free: Array) -> float:
+        weight = np.r_[free[:2], 1 - free[:2].sum()]
+        return mixture.objective({"weight": weight, "rate": free[2:].reshape(3, 3)})
+
+    best, steps = np.r_[fitted["weight"][:2], fitted["rate"].ravel()], 1e-4 * np.eye(11)
+    hessian = [
+        [sum(i * j * objective(best + i * a + j * b) for i in (1, -1) for j in (1, -1)) / 4e-8 for a in steps]
+        for b in steps
+    ]
+    errors = np.sqrt(np.diag(-np.linalg.inv(hessian)))
+    assert_allclose(np.r_[fitted["weight.se"][:2], fitted["rate.se"].ravel()], errors, rtol=0.01)
+
+
 def test_an_intercept_and_a_slope_are_solved_together() -> None:
     model = write_model(
         HEAD.replace("N, D", "N")

@@ -184,6 +184,10 @@ double *objective_error_steps(Objective *objective, const double *point) {
     long size = objective->plan->coordinates->size;
     if (size > MOST_STANDARD_ERRORS)
         return NULL;
+    if (!objective->workers) { /* another driver found the point */
+        program_expect_runs(objective->program, (double)size);
+        hire_workers(objective, 1, context->threads);
+    }
     const double *rows = nudged_gradients(objective, point, nudge), *centre = rows + size * size;
     double *steps = NEW(context, double, size *size), *curvatures = NEW(context, double, size);
     for (long i = 0; i < size; i++)

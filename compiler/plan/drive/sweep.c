@@ -1,6 +1,7 @@
 #include "compiler/plan/drive/sweep.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/objective.h"
 #include "compiler/plan/drive/stages.h"
 #include "runtime/fit/iterate.h"
 #include "runtime/support/random.h"
@@ -11,6 +12,7 @@
 enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
 /* Flops for one sweep: of one problem, and of all the starts of every problem. */
 static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
+static const double FOR_ERRORS = 1e9;  /* flops for all the sweeps that a Hessian is worth */
 static const double LEAST_FLOPS = 1e6; /* what making a start costs, spread over its sweeps */
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
  * starts take a sample, passes are dear and estimates fine already. */
@@ -292,6 +294,17 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
     return summit;
 }
 
+/* Hard assignments leave the total with corners, and no Hessian. */
+static double *error_steps(void *state, const double *point) {
+    const Sweeper *sweeper = state;
+    Plan *plan = sweeper->plan;
+    long size = plan->coordinates->size;
+    if (plan->sweeps->plain || size > MOST_STANDARD_ERRORS ||
+        (double)size * sweeper->whole->flops > FOR_ERRORS)
+        return NULL;
+    return objective_error_steps(objective_build(plan, plan->total), point);
+}
+
 /* Updates give each block's own coordinates, so those must not be mixed. */
 static void drop_mixings(const Plan *plan) {
     Coordinates *coordinates = plan->coordinates;
@@ -333,6 +346,7 @@ bool drive_by_sweeps(Plan *plan) {
                             .function = whole->passes.items[0].function,
                             .program = whole->passes.items[0].program,
                             .maximise = maximise_by_sweeps,
+                            .error_steps = error_steps,
                             .state = sweeper,
                             .in_step = !plan->problem};
     plan->explanation.flops = whole->flops * (double)plan->coordinates->problems;
