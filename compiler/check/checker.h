@@ -306,6 +306,12 @@ bool range_is_whole(Checker *checker, Node *node, Dim *dim);
 /* Bounds on how far `index` lies before the position along `axis`. */
 Range range_of_lag(Checker *checker, Node *index, Axis *axis);
 
+/* couple.c */
+/* Sets `coupled` and `time` for the latent and those that it is in a cycle with, if they make one chain. */
+void couple_latent(Checker *checker, Variable *variable);
+/* Whether a prior's use of an unknown is of an earlier step of the same such chain. */
+bool couple_steps_back(Checker *checker, const Variable *user, const Node *use);
+
 /* call.c */
 const Value *call_value(Checker *checker, Actual callee, Actuals actuals);
 bool value_is_callable(const Value *value);

@@ -14,7 +14,8 @@ static void place_needs(Ordering *ordering, const Variable *variable, Node *root
     Nodes parts = ir_postorder(ordering->checker->graph, 1, &root);
     for (long i = 0; i < parts.count; i++) {
         Variable *used = (Variable *)node_variable(parts.items[i]);
-        if (used && used != variable && used->role != ROLE_FORMAL)
+        if (used && used != variable && used->role != ROLE_FORMAL &&
+            !couple_steps_back(ordering->checker, variable, parts.items[i]))
             place_variable(ordering, used, depth + 1);
     }
 }
@@ -27,10 +28,11 @@ static void place_variable(Ordering *ordering, Variable *variable, int depth) {
         REJECT(checker, variable->location, "write a long chain as one indexed `latent`",
                "priors are nested more than %d deep", MAX_DEPTH);
     if (place < known && !ordering->placed.entries.items[place].value)
-        REJECT(checker, variable->location,
-               "join them into one `latent`, which may use its own earlier positions",
-               "the prior of `%s` needs another unknown, whose prior needs `%s`", variable->name,
-               variable->name);
+        REJECT(
+            checker, variable->location,
+            "latents may use each other only if one steps back along a dimension of both, as in `z[t - 1]`",
+            "the prior of `%s` needs another unknown, whose prior needs `%s`", variable->name,
+            variable->name);
     if (place < known)
         return;
     Node *roots[] = {variable->type.low, variable->type.high, variable->law ? variable->law->logpdf : NULL,
@@ -72,6 +74,9 @@ void elaborate_model(Checker *checker) {
             PUSH(checker->context, checker->model->factors, binding->factor);
     }
     checker_finish(checker);
+    for (long i = 0; i < checker->statements.count; i++)
+        if (checker->statements.items[i]->variable && checker->statements.items[i]->recurs)
+            couple_latent(checker, checker->statements.items[i]->variable);
     Ordering ordering = {.checker = checker};
     for (long i = 0; i < checker->statements.count; i++)
         if (checker->statements.items[i]->variable)

@@ -69,9 +69,12 @@ struct Variable {
     Axes axes;   /* as declared; a law's plates and event are these same axes */
     Type type;
     const char *type_text;
-    Law *law;               /* the prior, or NULL */
-    Process *process;       /* instead of a law; NULL too for a function that is never called */
-    Axis *time;             /* the axis along which its law uses its own earlier positions; or NULL */
+    Law *law;         /* the prior, or NULL */
+    Process *process; /* instead of a law; NULL too for a function that is never called */
+    Axis *time;       /* the axis along which its law uses its own earlier positions; or NULL */
+    /* Latents that use each other's earlier positions, along their `time`, all name the same one of them
+     * here. Such uses do not count in the order of the variables. */
+    const Variable *coupled;
     const Variate *variate; /* of a formal that stands for random numbers in a `draw` entry; or NULL */
     Node *start;            /* over `axes`, of data and held params; or NULL */
     Law *start_law;         /* a distribution to draw the start from; or NULL */

@@ -22,6 +22,7 @@ static bool (*const rules[])(Plan *) = {
     rule_gaussian,         /* exact elimination */
     rule_responsibilities, /* discrete latents that pick among Gaussians */
     rule_enumerate,        /* independent discrete latents */
+    rule_coupled_chains,   /* Markov chains that use each other, as one */
     rule_chain,            /* Markov chains */
     rule_assign,           /* discrete params, maximised out */
     rule_reassign,         /* discrete params, in turn with the rest */
@@ -219,7 +220,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
                              term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
     for (int d = 0; !drivers[d](plan);)
         d++;
-    search_require_moves(plan);
+    search_wrap_driver(plan);
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;

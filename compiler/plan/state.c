@@ -135,7 +135,7 @@ Definition plan_departure(Plan *plan, Variable *variable, Node *centre) {
     if (!centre) {
         Members self = members_of(graph, (Variables){&variable, 1, 1});
         INVARIANT(plan->context, plan_normal_prior(plan, variable, &prior));
-        centre = members_involve(&self, prior.mean) ? ir_const(graph, 0) : prior.mean;
+        centre = variable->coupled || members_involve(&self, prior.mean) ? ir_const(graph, 0) : prior.mean;
     }
     Node *use = variable->process
                     ? process_call(graph, variable, variable_node(graph, variable->process->left))

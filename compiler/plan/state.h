@@ -119,6 +119,7 @@ bool rule_gaussian(Plan *plan);
 bool rule_responsibilities(Plan *plan);
 bool rule_pairs(Plan *plan);
 bool rule_enumerate(Plan *plan);
+bool rule_coupled_chains(Plan *plan);
 bool rule_chain(Plan *plan);
 bool rule_assign(Plan *plan);
 bool rule_reassign(Plan *plan);

@@ -242,3 +242,18 @@ def test_a_param_picks_among_random_functions() -> None:
         "latent f[K] ~ gp(rbf())\nobserve y[n, t] ~ normal(f[z[n]](time[t]), s)"
     )
     assert len(set(zip(fit(model, write_arrays(y=y, time=time))["z"], truth, strict=True))) == 2
+
+
+@pytest.mark.parametrize("method", ["", "infer w by meanfield\n"], ids=["sites", "sampling"])
+def test_a_subset_is_searched_beside_latents_that_are_approximated(method: str) -> None:
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 3))
+    data = write_arrays(x=x, y=random.logistic(size=200) < x @ [2, 0, -1.5])
+    model = write_model(
+        "dim N, P\ndata x[N, P]: real\ndata y[N]: binary\nparam on[P]: binary\nlatent w[P] ~ normal(0, 2)\n"
+        "observe y[n] ~ bernoulli(sigmoid(sum(on[p] * w[p] * x[n, p] for p in P)))\n" + method
+    )
+    searched, held = fit(model, data), fit(model, data, on=[1, 0, 1])
+    assert searched["on"].tolist() == [1, 0, 1]
+    assert searched.objective == pytest.approx(held.objective, abs=0.1)
+    assert searched["w"] == pytest.approx(held["w"], abs=0.1)

@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { MANY_SEQUENCES = 64, FEW_KINDS = 32 };
+enum { MANY_SEQUENCES = 64, FEW_KINDS = 32, MOST_JOINT_LEVELS = 64 };
 
 static const char RULE[] = "Markov chain";
 
@@ -209,4 +209,62 @@ bool rule_chain(Plan *plan) {
         return true;
     }
     return false;
+}
+
+/* The number of combinations of the pending latents' levels, if they are all coupled and of one shape; else
+ * 0. */
+static long count_joint_levels(Plan *plan) {
+    const Variable *first = plan->pending.items[0];
+    long count = 1;
+    for (long v = 0; v < plan->pending.count && count <= MOST_JOINT_LEVELS; v++) {
+        const Variable *variable = plan->pending.items[v];
+        bool alike = first->coupled && variable->coupled == first->coupled &&
+                     variable->axes.count == first->axes.count;
+        for (int i = 0; alike && i < first->axes.count; i++)
+            alike = variable->axes.at[i]->dim == first->axes.at[i]->dim;
+        const Axis *level = alike && !local_declined(plan, variable) ? local_levels(plan, variable) : NULL;
+        count *= level ? level->extent : 0;
+    }
+    return count <= MOST_JOINT_LEVELS ? count : 0;
+}
+
+/* Each member is one digit of the joint level. */
+static void define_digits(Plan *plan, Variables members, const Variable *joint) {
+    Graph *graph = plan->graph;
+    Axis *level = local_levels(plan, joint);
+    for (long v = 0, unit = 1; v < members.count; v++) {
+        long base = local_levels(plan, members.items[v])->extent;
+        int *digits = NEW(plan->context, int, level->extent);
+        for (long k = 0; k < level->extent; k++)
+            digits[k] = (int)(k / unit % base);
+        Node *own = ir_rename(graph, variable_node(graph, joint), joint->axes, members.items[v]->axes);
+        plan_define(plan, members.items[v],
+                    ir_at1(graph, integer_array(graph, AXES(level), digits), level, own));
+        unit *= base;
+    }
+}
+
+bool rule_coupled_chains(Plan *plan) {
+    Variables members = plan->pending;
+    long levels = members.count > 1 ? count_joint_levels(plan) : 0, definitions = plan->definitions.count;
+    if (!levels)
+        return false;
+    Terms terms = plan->terms;
+    plan->terms.items = COPY(plan->context, Term, terms.items, plan->terms.capacity = terms.count);
+    Variable *joint = plan_new_latent(plan, members.items[0], members.items[0]->axes);
+    joint->type = (Type){SUPPORT_POSITION, .levels = COPY(plan->context, Dim, &(Dim){.size = levels}, 1)};
+    define_digits(plan, members, joint);
+    plan->pending = (Variables){0};
+    PUSH(plan->context, plan->pending, joint);
+    if (!rule_chain(plan)) {
+        plan->terms = terms;
+        plan->definitions.count = definitions;
+        plan->pending = members;
+        return false;
+    }
+    for (long v = 0; v < members.count; v++) {
+        order_levels(plan, members.items[v]);
+        plan_decide(plan, members.items[v], true, "summed out together by forward-backward");
+    }
+    return true;
 }

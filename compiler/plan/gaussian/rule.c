@@ -182,6 +182,8 @@ static Node *innovation(Plan *plan, Sources *sources, Variable *variable, Normal
 
 /* The longest axis along which a chain's mean reads other positions. */
 static int time_slot(Plan *plan, const Variable *chain, Node *mean) {
+    if (chain->coupled)
+        return axes_find(chain->axes, chain->time);
     Nodes uses = variable_uses(plan->graph, mean);
     int slot = -1;
     for (long u = 0; u < uses.count; u++)
@@ -199,7 +201,7 @@ static Sources make_sources(Plan *plan, Variables members) {
         Members self = members_of(plan->graph, (Variables){&variable, 1, 1});
         NormalPrior prior;
         plan_normal_prior(plan, variable, &prior);
-        if (members_involve(&self, prior.mean)) {
+        if (variable->coupled || members_involve(&self, prior.mean)) {
             add_source(plan, &sources, variable, SOURCE_FLAT)->time_slot =
                 time_slot(plan, variable, prior.mean);
             continue;

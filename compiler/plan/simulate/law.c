@@ -59,6 +59,9 @@ typedef struct {
     Axes whole, step; /* canonical; a step lacks the chain's axis */
     Axes time;        /* that axis, or none */
     Node *now;
+    Node *past; /* the input that holds what is `drawn` */
+    double *step_now, *drawn;
+    Random stream;
     LIST(Stage) stages;
     Formula *draw;
     Tabulator *tabulator;
@@ -118,7 +121,7 @@ static void draw_variates(const Stage *stage, long step, int threads) {
     }
 }
 
-Node *recipe_draw(Sampler *sampler, const Recipe *recipe) {
+static Drawing open_drawing(Sampler *sampler, const Recipe *recipe) {
     Graph *graph = sampler->graph;
     const Law *law = recipe->law;
     Drawing drawing = {.sampler = sampler, .recipe = recipe, .parts = recipe->parts};
@@ -126,22 +129,47 @@ Node *recipe_draw(Sampler *sampler, const Recipe *recipe) {
         axes_canonical(axes_union(graph, AXES(sampler->draw), axes_union(graph, law->plates, law->event)));
     drawing.time = recipe->chain ? AXES(recipe->chain->time) : NO_AXES;
     drawing.step = axes_minus(drawing.whole, drawing.time);
-    double *now, *drawn;
-    drawing.now = inputs_add(graph, &drawing.inputs, NO_AXES, &now);
-    Node *past = inputs_add(graph, &drawing.inputs, drawing.whole, &drawn);
-    if (recipe->chain)
-        bind_parts(&drawing, recipe->chain, past);
-    (recipe->tabulated ? prepare_tabulator : prepare_stages)(&drawing);
-    Random stream = sampler_stream(sampler);
-    long stride = recipe->chain ? axes_stride(drawing.whole, recipe->chain->time) : 0;
-    for (long step = 0; step < axes_size(drawing.time); step++) {
-        *now = (double)step;
-        for (long i = 0; i < drawing.stages.count; i++)
-            draw_variates(&drawing.stages.items[i], step, graph->context->threads);
-        const double *values = recipe->tabulated
-                                   ? tabulator_draw(drawing.tabulator, stream, step * axes_size(drawing.step))
-                                   : formula_run(drawing.draw);
-        copy_cells(drawing.step, drawn + step * stride, &drawing.whole, values, &drawing.step);
+    drawing.now = inputs_add(graph, &drawing.inputs, NO_AXES, &drawing.step_now);
+    drawing.past = inputs_add(graph, &drawing.inputs, drawing.whole, &drawing.drawn);
+    return drawing;
+}
+
+static void read_past(Drawing *drawing, const Drawing *of) {
+    Context *context = drawing->sampler->graph->context;
+    if (of != drawing) {
+        PUSH(context, drawing->inputs.nodes, of->past);
+        PUSH(context, drawing->inputs.arrays, of->drawn);
     }
-    return ir_array(graph, drawing.whole, drawn);
+    bind_parts(drawing, of->recipe->chain, of->past);
+}
+
+static void draw_step(Drawing *drawing, long step) {
+    *drawing->step_now = (double)step;
+    for (long i = 0; i < drawing->stages.count; i++)
+        draw_variates(&drawing->stages.items[i], step, drawing->sampler->graph->context->threads);
+    const double *values = drawing->recipe->tabulated ? tabulator_draw(drawing->tabulator, drawing->stream,
+                                                                       step * axes_size(drawing->step))
+                                                      : formula_run(drawing->draw);
+    long stride = drawing->time.count ? axes_stride(drawing->whole, drawing->time.at[0]) : 0;
+    copy_cells(drawing->step, drawing->drawn + step * stride, &drawing->whole, values, &drawing->step);
+}
+
+Node **recipes_draw(Sampler *sampler, long count, const Recipe *recipes) {
+    Graph *graph = sampler->graph;
+    Drawing *drawings = NEW(graph->context, Drawing, count);
+    for (long i = 0; i < count; i++)
+        drawings[i] = open_drawing(sampler, &recipes[i]);
+    for (long i = 0; i < count; i++) {
+        for (long j = 0; j < count && recipes[j].chain; j++)
+            read_past(&drawings[i], &drawings[j]);
+        (recipes[i].tabulated ? prepare_tabulator : prepare_stages)(&drawings[i]);
+        drawings[i].stream = sampler_stream(sampler);
+    }
+    for (long step = 0; step < axes_size(drawings->time); step++)
+        for (long i = 0; i < count; i++)
+            draw_step(&drawings[i], step);
+    Node **arrays = NEW(graph->context, Node *, count);
+    for (long i = 0; i < count; i++)
+        arrays[i] = ir_array(graph, drawings[i].whole, drawings[i].drawn);
+    return arrays;
 }

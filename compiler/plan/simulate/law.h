@@ -16,7 +16,8 @@ typedef struct {
 } Recipe;
 
 Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain);
-/* An array over the sampler's axis and the law's. It is not finite where the law cannot be drawn from. */
-Node *recipe_draw(Sampler *sampler, const Recipe *recipe);
+/* For each recipe, an array over the sampler's axis and the law's, which is not finite where the law cannot
+ * be drawn from. Several are chains that use each other, and take each step in the order given. */
+Node **recipes_draw(Sampler *sampler, long count, const Recipe *recipes);
 
 #endif

@@ -122,13 +122,17 @@ static void prepare_unknowns(Simulator *simulator) {
 
 static void settle(Simulator *simulator, Unknown *unknown);
 
-/* The expression with every unknown but `chain` drawn, and put in its place. */
+static bool is_drawn_with(const Variable *variable, const Variable *chain) {
+    return variable == chain || (chain && chain->coupled && variable->coupled == chain->coupled);
+}
+
+/* The expression with every unknown but `chain` and its partners drawn, and put in its place. */
 static Node *resolve(Simulator *simulator, Node *root, const Variable *chain) {
     Graph *graph = simulator->graph;
     Nodes order = ir_postorder(graph, 1, &root), from = {0}, to = {0};
     for (long i = 0; i < order.count; i++) {
         Unknown *unknown = unknown_of(simulator, order.items[i]);
-        if (!unknown || unknown->variable == chain)
+        if (!unknown || is_drawn_with(unknown->variable, chain))
             continue;
         settle(simulator, unknown);
         for (long j = 0; j < unknown->calls.count; j++)
@@ -145,11 +149,26 @@ static Node *resolve(Simulator *simulator, Node *root, const Variable *chain) {
     return root;
 }
 
-static Node *draw_law(Simulator *simulator, Recipe recipe) {
-    for (long i = 0; i < recipe.parts.count; i++)
-        recipe.parts.items[i] = resolve(simulator, recipe.parts.items[i], recipe.chain);
-    simulator->graph->here = recipe.law->location;
-    return recipe_draw(&simulator->sampler, &recipe);
+static Node **draw_laws(Simulator *simulator, long count, const Recipe *recipes) {
+    for (const Recipe *recipe = recipes; recipe < recipes + count; recipe++)
+        for (long i = 0; i < recipe->parts.count; i++)
+            recipe->parts.items[i] = resolve(simulator, recipe->parts.items[i], recipe->chain);
+    simulator->graph->here = recipes->law->location;
+    return recipes_draw(&simulator->sampler, count, recipes);
+}
+
+/* Its partners' draws are left as their values. */
+static Node *draw_unknown(Simulator *simulator, const Unknown *unknown) {
+    Unknown *end = simulator->unknowns + simulator->model->variables.count;
+    LIST(Recipe) recipes = {0};
+    for (const Unknown *other = simulator->unknowns; other < end; other++)
+        if (is_drawn_with(other->variable, unknown->variable))
+            PUSH(simulator->graph->context, recipes, other->recipe);
+    Node **drawn = draw_laws(simulator, recipes.count, recipes.items);
+    for (Unknown *other = simulator->unknowns; other < end; other++)
+        if (is_drawn_with(other->variable, unknown->variable))
+            other->value = *drawn++;
+    return unknown->value;
 }
 
 static void draw_function(Simulator *simulator, Unknown *unknown) {
@@ -205,8 +224,7 @@ static const char *likely_cause(const Recipe *recipe) {
 static void settle_array(Simulator *simulator, Unknown *unknown) {
     Graph *graph = simulator->graph;
     const Variable *variable = unknown->variable;
-    Node *node =
-        unknown->fixed ? resolve(simulator, unknown->value, NULL) : draw_law(simulator, unknown->recipe);
+    Node *node = unknown->value ? resolve(simulator, unknown->value, NULL) : draw_unknown(simulator, unknown);
     Value value = {.name = variable->name,
                    .kind = variable->role == ROLE_PARAM ? VALUE_PARAM : VALUE_LATENT,
                    .levels = variable->type.support == SUPPORT_POSITION ? variable->type.levels : NULL,
@@ -263,7 +281,7 @@ static void draw_observation(Simulator *simulator, const Factor *factor, Recipe 
     Value value = {.name = factor->name,
                    .kind = VALUE_PREDICTION,
                    .levels = type.support == SUPPORT_POSITION ? type.levels : NULL};
-    add_observation(simulator, finite_value(simulator, value, draw_law(simulator, recipe),
+    add_observation(simulator, finite_value(simulator, value, *draw_laws(simulator, 1, &recipe),
                                             wanted_cells(simulator->graph, factor), factor->axes,
                                             factor->location, likely_cause(&recipe)));
 }
