@@ -2,10 +2,13 @@
  * its unknowns, the term is rewritten over that table. Rules then see the plates that the long form hides. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
+#include "compiler/plan/expect/start.h"
 #include "compiler/plan/state.h"
 
+#include <stdlib.h>
+
 /* A table may have this many cells for each row; the empty ones are masked. */
-enum { MOST_CELLS_PER_ROW = 4 };
+enum { MOST_CELLS_PER_ROW = 4, MOST_KEYS = 4 };
 
 /* A factor that indexes an unknown. */
 typedef struct {
@@ -63,8 +66,7 @@ static void add_key(Widener *widener, Node *factor, const Axis *indexed) {
 }
 
 /* False if an unknown lies along the rows themselves. */
-static bool find_keys(Widener *widener, Node *log) {
-    Nodes uses = variable_uses(widener->graph, log);
+static bool find_keys(Widener *widener, Nodes uses) {
     for (long u = 0; u < uses.count; u++) {
         const Variable *variable = node_variable(uses.items[u]);
         for (int slot = 0; slot < variable->axes.count; slot++) {
@@ -75,13 +77,105 @@ static bool find_keys(Widener *widener, Node *log) {
                 add_key(widener, index, variable->axes.at[slot]);
         }
     }
-    return widener->keys.count >= 2 && widener->keys.count <= MAX_AXES / 4;
+    return widener->keys.count > 0;
+}
+
+/* The input of a call, if it is a number that the data give for each row; else NULL. */
+static Node *row_input(const Widener *widener, const Node *use) {
+    Node *input = node_variable(use)->process ? use->operands[use->count - 1] : NULL;
+    return input && !input->uses && input->axes.count == 1 && input->axes.at[0] == widener->row ? input
+                                                                                                : NULL;
+}
+
+static bool is_indexed_by(const Node *use, const Key *key) {
+    for (int slot = 0; slot < node_variable(use)->axes.count; slot++)
+        if (use->operands[slot] == key->factor)
+            return true;
+    return false;
+}
+
+/* The longest key whose positions each have unknowns of their own and all share a function; or NULL. */
+static const Key *key_across_functions(const Widener *widener, Nodes uses) {
+    const Key *best = NULL;
+    for (const Key *key = widener->keys.items; key < widener->keys.items + widener->keys.count; key++) {
+        bool owns = false, shares = false;
+        for (long u = 0; u < uses.count; u++) {
+            const Node *input = row_input(widener, uses.items[u]);
+            owns |= !node_variable(uses.items[u])->process && is_indexed_by(uses.items[u], key);
+            shares |= input && !is_indexed_by(uses.items[u], key);
+        }
+        if (owns && shares && (!best || key->axis->extent > best->axis->extent))
+            best = key;
+    }
+    return best;
+}
+
+typedef LIST(const double *) Columns;
+
+static int compare_rows(const void *left, const void *right, void *state) {
+    const Columns *columns = state;
+    for (long c = 0; c < columns->count; c++) {
+        double a = columns->items[c][*(const int *)left], b = columns->items[c][*(const int *)right];
+        if (a < b || a > b)
+            return a < b ? -1 : 1;
+    }
+    return 0;
+}
+
+/* A key with a position for each distinct row of the columns, in ascending order. Rows that are not live
+ * count too, as predictions are made at them. */
+static Key joint_key(const Widener *widener, Columns columns) {
+    Context *context = widener->graph->context;
+    Numbering numbering = {0};
+    int *class = NEW(context, int, widener->row->extent), *example = NEW(context, int, widener->row->extent);
+    for (long c = 0; c < columns.count; c++) {
+        numbering = (Numbering){0};
+        for (int i = 0; i < widener->row->extent; i++)
+            example[class[i] = numbering_add(context, &numbering, class[i], columns.items[c][i])] = i;
+    }
+    for (int i = 0; i < widener->row->extent; i++)
+        example[class[i]] = widener->live[i] != 0 ? i : example[class[i]];
+    qsort_r(example, (size_t)numbering.count, sizeof *example, compare_rows, &columns);
+    int *rank = NEW(context, int, numbering.count);
+    for (int k = 0; k < numbering.count; k++)
+        rank[class[example[k]]] = k;
+    double *position = NEW(context, double, widener->row->extent);
+    for (long i = 0; i < widener->row->extent; i++)
+        position[i] = rank[class[i]];
+    return (Key){NULL, position, axis_new(widener->graph, "column", numbering.count, NULL), example};
+}
+
+/* Where one factor's positions share functions, as neurons share latent paths, the table's other axis is what
+ * those are read at: each distinct input and combination of the other factors. */
+static void add_inputs(Widener *widener, Nodes uses) {
+    Graph *graph = widener->graph;
+    const Key *across = key_across_functions(widener, uses);
+    Columns columns = {0};
+    for (long k = 0; across && k < widener->keys.count; k++)
+        if (&widener->keys.items[k] != across)
+            PUSH(graph->context, columns, widener->keys.items[k].position);
+    bool adds = false;
+    for (long u = 0; across && u < uses.count; u++) {
+        Node *input = row_input(widener, uses.items[u]);
+        const double *values = input ? evaluate_array(graph, input, AXES(widener->row)) : NULL;
+        bool known = !values;
+        for (long k = 0; k < widener->keys.count && !known; k++)
+            known = is_determined_by(widener, &widener->keys.items[k], values);
+        if (!known)
+            PUSH(graph->context, columns, values);
+        adds |= !known;
+    }
+    if (!adds)
+        return;
+    widener->keys.items[0] = *across;
+    widener->keys.count = 1;
+    PUSH(graph->context, widener->keys, joint_key(widener, columns));
 }
 
 /* Sets `rows`, and gives 1 at the cells that have a row; NULL if the table is too empty or two rows meet. */
-static Node *place_rows(Widener *widener, Axes table, long live_rows) {
+static Node *place_rows(Widener *widener, Axes table) {
     Graph *graph = widener->graph;
-    if (axes_size(table) > MOST_CELLS_PER_ROW * live_rows)
+    if (axes_size(table) > MOST_CELLS_PER_ROW * widener->row->extent)
         return NULL;
     int *rows = filled_with(graph->context, axes_size(table), widener->first_live);
     int *filled = NEW(graph->context, int, axes_size(table));
@@ -142,20 +236,20 @@ static const Law *widened_law(Widener *widener, const Law *law, Axes table) {
     return wide;
 }
 
-static void widen_term(Graph *graph, Term *term) {
+static void widen_term(Plan *plan, Term *term) {
+    Graph *graph = plan->graph;
     Widener widener = {graph, term->plates.at[0], .live = evaluate_array(graph, term->mask, term->plates)};
-    long live_rows = 0;
-    for (int i = (int)widener.row->extent - 1; i >= 0; i--)
-        if (widener.live[i] != 0) {
-            widener.first_live = i;
-            live_rows++;
-        }
-    if (!live_rows || !find_keys(&widener, term->log))
+    while (widener.first_live < widener.row->extent && widener.live[widener.first_live] == 0)
+        widener.first_live++;
+    if (widener.first_live == widener.row->extent || !find_keys(&widener, variable_uses(graph, term->log)))
+        return;
+    add_inputs(&widener, variable_uses(graph, with_prior_means(plan, term->log)));
+    if (widener.keys.count < 2 || widener.keys.count > MOST_KEYS)
         return;
     Axes table = {0};
     for (long k = 0; k < widener.keys.count; k++)
         table.at[table.count++] = widener.keys.items[k].axis;
-    Node *filled = place_rows(&widener, table, live_rows);
+    Node *filled = place_rows(&widener, table);
     if (!filled)
         return;
     term->plates = table;
@@ -180,5 +274,5 @@ void plan_widen(Plan *plan) {
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
         if (term->factor && term->law && !term->law->event.count && term->plates.count == 1 &&
             !needs_rows(plan, term))
-            widen_term(plan->graph, term);
+            widen_term(plan, term);
 }
