@@ -115,16 +115,21 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     return true;
 }
 
+Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes) {
+    for (long i = first; i < end; i++) {
+        const Record *record = &plan->records.items[i];
+        moments = record->integrate(plan, record, moments, axes);
+        moments = (Moments){plan_expand_from(plan, moments.mean, record->definitions),
+                            plan_expand_from(plan, moments.variance, record->definitions)};
+    }
+    return moments;
+}
+
 Moments plan_moments(Plan *plan, Node *node, Axes axes) {
     Graph *graph = plan->graph;
     Axes fresh = axes_clone(graph, axes);
     Moments moments = {ir_rename(graph, plan_expand(plan, node), axes, fresh), ir_const(graph, 0)};
-    for (long i = 0; i < plan->records.count; i++) {
-        const Record *record = &plan->records.items[i];
-        moments = record->integrate(plan, record, moments, fresh);
-        moments = (Moments){plan_expand_from(plan, moments.mean, record->definitions),
-                            plan_expand_from(plan, moments.variance, record->definitions)};
-    }
+    moments = plan_replay(plan, 0, plan->records.count, moments, fresh);
     return (Moments){ir_relabel(graph, moments.mean, fresh, axes),
                      ir_relabel(graph, moments.variance, fresh, axes)};
 }

@@ -168,6 +168,8 @@ Node *term_total(Graph *graph, const Term *term, Axes keep);
 
 /* The moments of any expression of the model's variables, as expressions of the free unknowns. */
 Moments plan_moments(Plan *plan, Node *node, Axes axes);
+/* The moments once the records from `first` to before `end` have integrated their latents. */
+Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes);
 
 /* A latent's prior, if it is normal. */
 typedef struct {

@@ -45,6 +45,24 @@ def test_the_bound_is_below_the_evidence_and_meets_it_at_a_certain_grouping(
     assert sorted(joint)[-2] - slack <= got.objective <= logsumexp(joint) + 1e-8
 
 
+def test_an_output_is_mixed_over_its_position_s_levels() -> None:
+    model = write_model("""
+        dim N
+        dim K = 2
+        data x[N]: real
+        latent centre[K] ~ normal(0, 3)
+        latent cluster[N] ~ categorical([1 for k in K])
+        latent own[n in N] ~ normal(centre[cluster[n]], 1)
+        observe x[n] ~ normal(own[n], 1)
+    """)
+    x = np.random.default_rng(0).normal(np.repeat([-2, 2], 15), 1.4)
+    got = fit(model, write_arrays(x=x))
+    shares, means = got["cluster.prob"], (x[:, None] + got["centre"]) / 2
+    mean = np.sum(shares * means, axis=1)
+    variance = np.sum(shares * (0.5 + got["centre.sd"] ** 2 / 4 + (means - mean[:, None]) ** 2), axis=1)
+    assert np.allclose([got["own"], got["own.sd"]], [mean, np.sqrt(variance)], atol=1e-8)
+
+
 def test_spare_clusters_are_emptied_and_new_points_are_placed() -> None:
     rng = np.random.default_rng(0)
     centres, truth = np.array([[-6.0, 0.0], [0.0, 6.0], [6.0, 0.0]]), np.repeat([0, 1, 2], [150, 90, 60])

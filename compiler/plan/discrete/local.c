@@ -359,3 +359,40 @@ void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level
     Posterior posterior = {variable, plates, level, local_unmarked(plan, probability)};
     plan_record(plan, integrate_levels, COPY(plan->context, Posterior, &posterior, 1));
 }
+
+typedef struct {
+    Posterior posterior;
+    long first, end; /* the records of the other latents */
+} Beside;
+
+/* A cell that reads one position has its other latents integrated out at each level, and is then mixed. */
+static Moments integrate_by_level(Plan *plan, const Record *record, Moments given, Axes axes) {
+    Graph *graph = plan->graph;
+    const Beside *beside = record->state;
+    const Posterior *posterior = &beside->posterior;
+    Moments each = {local_direct(graph, given.mean, posterior->variable),
+                    local_direct(graph, given.variance, posterior->variable)};
+    Node *both = ir_add(graph, each.mean, each.variance);
+    Nodes uses = uses_in(graph, both, posterior->variable);
+    if (uses.count != 1 || axes_minus(uses.items[0]->axes, axes).count ||
+        variable_uses(graph, both).count == 1)
+        return given;
+    Axes level = AXES(axis_clone(graph, posterior->level));
+    each = (Moments){at_levels(graph, each.mean, uses.items, level),
+                     at_levels(graph, each.variance, uses.items, level)};
+    each = plan_replay(plan, beside->first, beside->end, each, axes_union(graph, axes, level));
+    Node *weight = probability_at(graph, posterior, uses.items[0], level.at[0]);
+    Moments mixed = local_weighted(graph, each.mean, weight, level);
+    return (Moments){mixed.mean,
+                     ir_add(graph, mixed.variance, local_weighted(graph, each.variance, weight, level).mean)};
+}
+
+void local_record_beside(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability,
+                         bool (*rule)(Plan *)) {
+    Beside *beside = NEW(plan->context, Beside, 1);
+    plan_record(plan, integrate_by_level, beside);
+    *beside = (Beside){{variable, plates, level, probability}, .first = plan->records.count};
+    rule(plan);
+    beside->end = plan->records.count;
+    local_record(plan, variable, plates, level, probability);
+}

@@ -50,6 +50,9 @@ Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over);
 /* Leaves the record of an unknown whose positions are independent given the latents that remain, with
  * `probability` over `plates` and `level`. For a chain, it serves quantities that read one position. */
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability);
+/* The same for a latent whose posterior is independent of those that `rule` goes on to integrate out. */
+void local_record_beside(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability,
+                         bool (*rule)(Plan *));
 
 /* Has the fit's levels sorted by falling weight, if the model turns out to be symmetric in them. */
 void order_levels(Plan *plan, const Variable *variable);

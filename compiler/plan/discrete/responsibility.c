@@ -190,9 +190,7 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
                        .stage = 1,
                        .damped = coupled});
     add_closed_updates(plan, shares);
-    /* The Gaussians' posterior does not depend on the levels, so a query is cheaper with them taken first. */
-    rule_gaussian(plan);
-    local_record(plan, variable, plates, level, placed);
+    local_record_beside(plan, variable, plates, level, placed, rule_gaussian);
 }
 
 static bool take_first(Plan *plan, bool (*suits)(Plan *, const Variable *)) {
