@@ -172,3 +172,29 @@ Classes classes_of(Graph *graph, Axes domain, Node *live, int count, Node *const
 Node *classes_node(Graph *graph, const Classes *classes) {
     return integer_array(graph, classes->domain, classes->of_cell);
 }
+
+bool slots_of(Graph *graph, Node *group, Axis *groups, long most_padding, GroupSlots *slots) {
+    Axis *row = group->axes.at[0];
+    const double *owner = evaluate_array(graph, group, AXES(row));
+    int *count = NEW(graph->context, int, groups->extent), *slot = NEW(graph->context, int, row->extent),
+        widest = 1;
+    for (long i = 0; i < row->extent; i++) {
+        if (!(owner[i] >= 0 && owner[i] < (double)groups->extent))
+            return false;
+        slot[i] = count[(long)owner[i]]++;
+        widest = MAX(widest, slot[i] + 1);
+    }
+    if (widest * groups->extent > most_padding * row->extent)
+        return false;
+    int *rows = NEW(graph->context, int, widest * groups->extent);
+    for (int i = 0; i < row->extent; i++)
+        rows[(long)owner[i] * widest + slot[i]] = i;
+    for (long k = 0; k < widest * groups->extent; k++)
+        rows[k] = k % widest && k % widest >= count[k / widest] ? rows[k - 1] : rows[k];
+    Axis *axis = axis_new(graph, row->name, widest, NULL);
+    *slots = (GroupSlots){
+        axis, integer_array(graph, AXES(groups, axis), rows),
+        ir_binary(graph, OP_LESS, ir_iota(graph, axis), integer_array(graph, AXES(groups), count)),
+        integer_array(graph, AXES(row), slot)};
+    return true;
+}

@@ -35,6 +35,16 @@ static inline Node *classes_compress(Graph *graph, const Classes *classes, Node 
     return ir_at(graph, node, classes->domain, classes->representative);
 }
 
+/* Rows laid out by their group, each group padded to the largest with copies of a row. */
+typedef struct {
+    Axis *axis;
+    Node *row, *used; /* over the groups and `axis` */
+    Node *slot;       /* of each row */
+} GroupSlots;
+
+/* `group` is data over the rows. False if it leaves `groups`, or padding multiplies the rows by more. */
+bool slots_of(Graph *graph, Node *group, Axis *groups, long most_padding, GroupSlots *slots);
+
 /* Integers as an array node. */
 Node *integer_array(Graph *graph, Axes axes, const int *values);
 

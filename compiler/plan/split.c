@@ -37,32 +37,16 @@ static bool one_position(Graph *graph, Node *node, const Dim *dim, Node **positi
 bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
     Graph *graph = plan->graph;
     Axis *row = position->axes.at[0];
-    const double *owner = evaluate_array(graph, position, AXES(row));
-    int *count = NEW(plan->context, int, problem->extent), widest = 1;
-    for (long i = 0; i < row->extent; i++) {
-        if (owner[i] < 0 || owner[i] >= (double)problem->extent)
-            return false;
-        count[(long)owner[i]]++;
-        widest = MAX(widest, count[(long)owner[i]]);
-    }
-    if (widest * problem->extent > MOST_PADDING * row->extent)
+    GroupSlots slots;
+    if (!slots_of(graph, position, problem, MOST_PADDING, &slots))
         return false;
-    Axis *slot = axis_new(graph, row->name, widest, NULL);
-    int *rows = NEW(plan->context, int, widest * problem->extent),
-        *filled = NEW(plan->context, int, problem->extent);
-    for (int i = 0; i < row->extent; i++)
-        rows[(long)owner[i] * widest + filled[(long)owner[i]]++] = i;
-    for (long k = 0; k < widest * problem->extent; k++)
-        rows[k] = k % widest && k % widest >= count[k / widest] ? rows[k - 1] : rows[k];
-
-    Node *table = integer_array(graph, AXES(problem, slot), rows), *own = ir_iota(graph, problem);
+    Node *own = ir_iota(graph, problem);
     Node **nodes[] = {&term->log, &term->value, &term->mean, &term->covariance};
     for (int i = 0; i < COUNT_OF(nodes); i++)
         *nodes[i] = *nodes[i] ? ir_replace(graph, *nodes[i], 1, &position, &own) : NULL;
-    *term = term_at(graph, *term, AXES(row), &table);
-    Node *used = ir_binary(graph, OP_LESS, ir_iota(graph, slot), integer_array(graph, AXES(problem), count));
-    term->mask = evaluate_node(graph, ir_and(graph, term->mask, used));
-    term->plates = axes_union(graph, axes_minus(term->plates, AXES(row)), AXES(problem, slot));
+    *term = term_at(graph, *term, AXES(row), &slots.row);
+    term->mask = evaluate_node(graph, ir_and(graph, term->mask, slots.used));
+    term->plates = axes_union(graph, axes_minus(term->plates, AXES(row)), AXES(problem, slots.axis));
     return true;
 }
 

@@ -30,6 +30,7 @@ param lift[Family]: real
 latent x[N, Q] ~ normal(0, 1)
 let known = lift[family] + dose + age
 observe y[c] ~ normal(known[c] + offset[column[c]] + dot(loading[column[c]], x[row[c]]), noise[column[c]])
+output signal[c in Cell] = dot(loading[column[c]], x[row[c]])
 """
 
 
@@ -57,6 +58,11 @@ def test_long_form_in_any_order(cells: int) -> None:
         density, mean, sd = row_posterior(columns, (TABLE[n] - OFFSET)[columns])
         assert_allclose([got["x"][n], got["x.sd"][n]], [mean, sd], atol=1e-8)
         total += density
+        cross = LOADING[column[row == n]] @ LOADING[columns].T
+        covariance = LOADING[columns] @ LOADING[columns].T + np.diag(NOISE[columns] ** 2)
+        prior = np.sum(LOADING[column[row == n]] ** 2, axis=1)
+        want = posterior(covariance, (TABLE[n] - OFFSET)[columns], cross, prior)
+        assert_allclose([got["signal"][row == n], got["signal.sd"][row == n]], want, atol=1e-8)
     assert got.objective == pytest.approx(total, abs=1e-7)
 
 
@@ -69,6 +75,38 @@ def test_a_long_table_fits_and_scores_as_the_wide_one() -> None:
     got, want = fit(TWINS / "bayesian_pca.tacit", long[0], Q=2), fit("bayesian_pca", wide[0], Q=2)
     assert got.objective == pytest.approx(want.objective, abs=1e-3)
     assert score(got, long[1]) == pytest.approx(score(want, wide[1]), abs=1e-2)
+
+
+def test_shuffled_rows_of_shared_paths_fit_as_their_table() -> None:
+    rng = np.random.default_rng(3)
+    time = np.arange(200.0)
+    counts = rng.poisson(np.exp(np.outer(rng.normal(size=8), np.sin(time / 9))))
+    neuron, column = np.divmod(
+        np.r_[np.arange(0, 1600, 200), rng.permutation(np.flatnonzero(np.arange(1600) % 200))], 200
+    )
+    text = (ROOT / "models/bayesian_gpfa.tacit").read_text().split("output")[0]
+    model = write_model(
+        text.replace("Y[Neuron, Bin]", "Y[Bin]")
+        + """
+        data neuron[Bin]: Neuron
+        let log_rate[t in Bin] = offset[neuron[t]] + sum(C[neuron[t], d] * x[d](time[t]) for d in D)
+        observe Y[t] ~ neg_binomial(exp(log_rate[t]), dispersion[neuron[t]])
+        """
+    )
+    got = fit(model, write_arrays(Y=counts[neuron, column], time=time[column], neuron=neuron), D=2)
+    want = fit("bayesian_gpfa", write_arrays(Y=counts, time=time), D=2)
+    assert got.info["plan"] == want.info["plan"]
+    assert got.objective == pytest.approx(want.objective, abs=0.05)
+
+
+def test_the_gaps_of_many_new_rows_are_predicted() -> None:
+    got = fit("factor_analysis", write_arrays(Y=TABLE), loading=LOADING, offset=OFFSET, noise=NOISE)
+    y = np.random.default_rng(4).multivariate_normal(OFFSET, COVARIANCE, 30_000)
+    y[:, 0] = np.nan
+    new = predict(got, write_arrays(Y=y))
+    weights = np.linalg.solve(COVARIANCE[1:, 1:], COVARIANCE[1:, 0])
+    assert_allclose(new["Y"][:, 0], OFFSET[0] + (y - OFFSET)[:, 1:] @ weights, atol=1e-8)
+    assert_allclose(new["Y.sd"][:, 0], np.sqrt(COVARIANCE[0, 0] - weights @ COVARIANCE[1:, 0]), atol=1e-8)
 
 
 def test_empty_rows_keep_their_prior_and_share_one_matrix() -> None:

@@ -131,35 +131,65 @@ static Moments batch_moments(const System *system, Affine affine) {
                      ir_select(graph, system->live, moments.variance, prior)};
 }
 
-/* The query's own axis that every part runs along batch axis `b` with, or NULL. */
-static Axis *shared_axis(const System *system, const Affine *affine, int b, Axes axes) {
-    const Node *shared = NULL;
+/* The index at which every part reads batch axis `b`, if that is data along one of the query's axes; or NULL.
+ */
+static Node *shared_index(const System *system, const Affine *affine, int b, Axes axes) {
+    Node *shared = NULL;
     for (long i = 0; i < affine->parts.count; i++) {
-        const Node *use = affine->parts.items[i].use,
-                   *index = use->operands[system_source(system, use)->batch_slot[b]];
+        const Node *use = affine->parts.items[i].use;
+        Node *index = use->operands[system_source(system, use)->batch_slot[b]];
         if (shared && shared != index)
             return NULL;
         shared = index;
     }
-    bool along = shared && shared->op == OP_IOTA && axes_has(axes, shared->made.at[0]) &&
-                 shared->made.at[0]->extent == system->batch.at[b]->extent;
-    return along ? shared->made.at[0] : NULL;
+    return shared && !shared->uses && shared->axes.count == 1 && axes_has(axes, shared->axes.at[0]) ? shared
+                                                                                                    : NULL;
+}
+
+/* Where in the moments, which lie over the batch, each cell of the query is. */
+typedef struct {
+    Axes axes;
+    Node *indices[MAX_AXES];
+} Lookup;
+
+static void look_along(Lookup *lookup, Axis *axis, Node *index) {
+    lookup->indices[lookup->axes.count] = index;
+    lookup->axes.at[lookup->axes.count++] = axis;
+}
+
+/* Lays the query's cells out by the position of the batch that each reads. */
+static bool follow_batch(Graph *graph, Affine *affine, Node *index, Axis *batch, Lookup *lookup) {
+    Node *position = ir_iota(graph, batch);
+    GroupSlots slots = {.row = position};
+    if (index->op != OP_IOTA) {
+        if (!slots_of(graph, index, batch, batch->extent, &slots))
+            return false;
+        look_along(lookup, slots.axis, slots.slot);
+        for (Part *part = affine->parts.items; part < affine->parts.items + affine->parts.count; part++) {
+            part->use = ir_replace(graph, part->use, 1, &index, &position);
+            part->coefficient = ir_replace(graph, part->coefficient, 1, &index, &position);
+        }
+    } else if (index->axes.at[0]->extent != batch->extent) {
+        return false;
+    }
+    look_along(lookup, batch, index);
+    *affine = affine_at(graph, *affine, index->axes, &slots.row);
+    return true;
 }
 
 Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes) {
     const System *system = record->state;
     Graph *graph = plan->graph;
-    Node *constant = affine.constant, *back[MAX_AXES];
-    Axes renamed = {0}, summed = {0};
+    Node *constant = affine.constant;
+    Lookup lookup = {0};
+    Axes summed = {0};
+    affine.parts.items = COPY(graph->context, Part, affine.parts.items, affine.parts.count);
+    affine.constant = ir_const(graph, 0);
     for (int b = 0; b < system->batch.count; b++) {
-        Axis *batch = system->batch.at[b], *own = shared_axis(system, &affine, b, axes);
-        Node *position = ir_iota(graph, batch);
-        affine = affine_at(graph, affine, own ? AXES(own) : NO_AXES, &position);
-        if (own) {
-            back[renamed.count] = ir_iota(graph, own);
-            renamed.at[renamed.count++] = batch;
+        Axis *batch = system->batch.at[b];
+        Node *position = ir_iota(graph, batch), *index = shared_index(system, &affine, b, axes);
+        if (index && follow_batch(graph, &affine, index, batch, &lookup))
             continue;
-        }
         /* Otherwise each position of the batch makes its own, independent contribution. */
         summed.at[summed.count++] = batch;
         for (long i = 0; i < affine.parts.count; i++) {
@@ -174,8 +204,8 @@ Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes)
     for (long i = 0; i < affine.parts.count; i++)
         affine.parts.items[i] = system_settled(system, affine.parts.items[i]);
     Moments moments = batch_moments(system, affine);
-    moments.mean =
-        ir_add(graph, constant, ir_gather(graph, ir_sum(graph, moments.mean, summed), renamed, back));
-    moments.variance = ir_gather(graph, ir_sum(graph, moments.variance, summed), renamed, back);
+    moments.mean = ir_add(graph, constant,
+                          ir_gather(graph, ir_sum(graph, moments.mean, summed), lookup.axes, lookup.indices));
+    moments.variance = ir_gather(graph, ir_sum(graph, moments.variance, summed), lookup.axes, lookup.indices);
     return moments;
 }
