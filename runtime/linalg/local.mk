@@ -10,6 +10,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/probe.c runtime/linalg/probe.h \
 	runtime/linalg/small_template.h \
 	runtime/linalg/spectral.c runtime/linalg/spectral.h runtime/linalg/spectral_template.h \
+	runtime/linalg/sweeps.c runtime/linalg/sweeps.h \
 	runtime/linalg/tree.c runtime/linalg/tree.h \
 	compiler/ir/matrix.c compiler/ir/sparse.c compiler/ir/sparse.h
 

@@ -7,7 +7,9 @@ import pytest
 from dense import draw, lags, log_density, matern32, posterior, same
 from harness import Array, fit, predict, write_arrays, write_model
 from numpy.testing import assert_allclose
+from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.optimize import minimize
+from scipy.signal import lfilter
 
 # Unsorted, with ties and with pairs that are all but tied.
 X = np.random.default_rng(0).permutation(
@@ -93,3 +95,68 @@ def test_separate_series_each_reach_their_maximum() -> None:
     for s in range(2):
         best = minimize(lambda u, s=s: -log_density(covariance(u), y[s]), truth, bounds=[(-4, 4)] * 3)
         assert got["objective"][s] == pytest.approx(-best.fun, abs=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["matern12(2, 3)", "matern52(1, 2) + constant(3) + white(0.1)"])
+def test_long_copies_are_joined_exactly_on_any_threads(kernel: str) -> None:
+    """The copies share their inputs, so that one dense matrix serves them all. A constant never forgets."""
+    x, of = np.sort(np.random.default_rng(2).uniform(0, 100, 1100)), KERNELS[kernel]
+    prior = of(lags(x, x))
+    covariance = prior + 0.04 * np.eye(len(x))
+    y = np.random.default_rng(3).normal(size=(9, len(x))) @ np.linalg.cholesky(covariance).T
+    model = write_model(f"""
+        dim S, N
+        data x[N]: real
+        data y[S, N]: real
+        param noise: positive
+        latent f[S] ~ gp({kernel})
+        observe y[s, i] ~ normal(f[s](x[i]), noise)
+        output trend[s in S, i in N] = f[s](x[i])
+    """)
+    data = write_arrays(x=x, y=y)
+    one, two = (fit(model, data, "--threads", threads, "--restarts", 1) for threads in (1, 2))
+    assert "Kalman" in one.info["plan"]
+    assert all(np.array_equal(one[name], two[name]) for name in ("objective", "trend", "trend.sd"))
+
+    values, vectors = np.linalg.eigh(prior)
+    turned, total = y @ vectors, values + one["noise"] ** 2
+    assert one.objective == pytest.approx(-(turned**2 / total + np.log(2 * np.pi * total)).sum() / 2, abs=1e-6)
+    assert (turned**2 / total**2).sum() == pytest.approx(len(y) * (1 / total).sum(), rel=1e-4)
+    assert_allclose(one["trend"], turned * values / total @ vectors.T, atol=1e-7)
+    assert_allclose(one["trend.sd"][-1] ** 2, vectors**2 @ (values - values**2 / total), atol=1e-8)
+
+
+def test_a_tightly_pinned_state_still_reaches_its_maximum() -> None:
+    """Thousands of precise rows to a length scale are too much for chunks that are filtered apart."""
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 5, 10_000))
+    model = write_model(f"""{HEAD}
+        param variance: positive
+        param length: positive
+        latent f ~ gp(matern52(variance, length))
+        observe y[i] ~ normal(f(x[i]), 0.001)
+    """)
+    data = write_arrays(x=x, y=np.sin(x) + rng.normal(0, 0.001, len(x)))
+    got = fit(model, data, "--restarts", 1)
+    for factor in (0.9, 1.1):
+        beside = fit(model, data, variance=float(got["variance"]), length=factor * float(got["length"]))
+        assert beside.objective < got.objective
+
+
+def test_a_long_normal_chain_matches_its_banded_precision() -> None:
+    steps, keep, drift, noise = 200_000, 0.95, 0.3, 0.5
+    shocks, errors = np.random.default_rng(0).normal(size=(2, steps))
+    y = lfilter([drift], [1, -keep], shocks) + noise * errors
+    model = write_model(f"""
+        dim N
+        data y[N]: real
+        latent level[t in N] ~ normal(if t > 0 then {keep} * level[t - 1] else 0, {drift})
+        observe y[t] ~ normal(level[t], {noise})
+    """)
+    got = fit(model, write_arrays(y=y))
+    diagonal = np.r_[np.full(steps - 1, 1 + keep**2), 1] / drift**2 + 1 / noise**2
+    factor = cholesky_banded(np.stack([diagonal, np.full(steps, -keep / drift**2)]), lower=True)
+    mean = cho_solve_banded((factor, True), y / noise**2)
+    scale = np.log(factor[0] * drift * noise * np.sqrt(2 * np.pi)).sum()
+    assert got.objective == pytest.approx(-y @ (y - mean) / (2 * noise**2) - scale, rel=1e-11)
+    assert_allclose(got["level"], mean, atol=1e-9)

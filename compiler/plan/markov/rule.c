@@ -1,40 +1,18 @@
 /* The rule that integrates out functions of one input by Kalman smoothing (runtime/linalg/smoother.h). The
  * rows are sorted by copy and then by input, and the state starts afresh with each copy. */
 #include "compiler/ir/monomial.h"
-#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
+#include "compiler/plan/markov/kalman.h"
 #include "compiler/plan/markov/smoothing.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char RULE[] = "Kalman smoothing";
 
 /* With fewer distinct inputs to a copy, dense blocks are as quick. */
-enum { FEWEST_INPUTS = 100, MOST_SERIES = MOST_STATES * (2 * MOST_STATES + 5) + 3 };
-
-static void smooth_run(const Frame *frame) {
-    const StateShape *shape = frame->node->payload;
-    StateSeries at = state_series(shape);
-    Series in[MOST_SERIES], out[MOST_SERIES];
-    for (long cell = 0; cell < frame_cells(frame); cell++) {
-        for (int i = 0; i < at.inputs; i++)
-            in[i] = (Series){frame_at(frame, &frame->operands[i], cell), frame->operands[i].core[0]};
-        for (int i = 0; i < at.count; i++)
-            out[i] = (Series){frame_at(frame, &frame->result, cell) + i * frame->result.core[0],
-                              frame->result.core[1]};
-        smooth(shape, frame->node->bound.at[0]->extent, in, out);
-    }
-}
-
-static double smooth_flops(const Node *node) {
-    const StateShape *shape = node->payload;
-    return (double)node->bound.at[0]->extent * (200 + 16 * pow(shape->states, 3));
-}
-
-static const Routine smooth_routine = {.name = "smooth", .run = smooth_run, .flops = smooth_flops};
+enum { FEWEST_INPUTS = 100 };
 
 /* Whether all of the functions' calls under `node` are at one place for each cell of `axes`, known from data.
  */
@@ -135,6 +113,8 @@ static Node **sort_rows(Smoothing *smoothing, const Node *call, Axes plates, Nod
     Node **places = NEW(graph->context, Node *, plates.count);
     for (int i = 0; i < plates.count; i++)
         places[i] = ir_at1(graph, cells.representative[i], cells.axis, cell);
+    smoothing->copy = evaluate_node(graph, ir_at(graph, copy, plates, places));
+    smoothing->input = evaluate_node(graph, ir_at(graph, input, plates, places));
     return places;
 }
 
@@ -142,18 +122,12 @@ static Node **sort_rows(Smoothing *smoothing, const Node *call, Axes plates, Nod
  */
 static Node *smoothed_density(Smoothing *smoothing, const Affine *form, Node *noise, Node *mask) {
     Graph *graph = smoothing->graph;
-    Axes row = AXES(smoothing->row);
-    double *gaps = NEW(graph->context, double, smoothing->row->extent),
-           *linked = NEW(graph->context, double, smoothing->row->extent);
-    for (long i = 1; i < smoothing->row->extent; i++) {
-        linked[i] = smoothing->stops[i].copy == smoothing->stops[i - 1].copy;
-        gaps[i] = linked[i] * (smoothing->stops[i].input - smoothing->stops[i - 1].input);
-    }
     /* Nothing comes before the first row, so it may be like the second; on a grid they are then all alike. */
-    gaps[0] = gaps[1];
-    linked[0] = 1;
-    Node *facts[] = {ir_unary(graph, OP_FLOOR, ir_array(graph, row, linked)),
-                     ir_unary(graph, OP_ABS, ir_array(graph, row, gaps))};
+    Node *own = ir_binary(graph, OP_MAX, ir_iota(graph, smoothing->row), ir_const(graph, 1));
+    Link link = smoothing_link(smoothing, ir_gather(graph, smoothing->copy, AXES(smoothing->row), &own),
+                               ir_gather(graph, smoothing->input, AXES(smoothing->row), &own),
+                               ir_shift(graph, -1, own));
+    Node *facts[] = {link.linked, link.distance};
     evaluate_nodes(graph, 2, facts);
     Reading reading;
     INVARIANT(graph->context, smoothing_read(smoothing, form, &reading));
@@ -167,23 +141,10 @@ static Node *smoothed_density(Smoothing *smoothing, const Affine *form, Node *no
          ir_select(graph, mask, ir_add(graph, reading.variance, noise), ir_const(graph, 1)));
     PUSH(graph->context, inputs, ir_where(graph, mask, ir_neg(graph, form->constant)));
 
-    StateSeries at = state_series(&smoothing->shape);
-    smoothing->series = axis_new(graph, "series", at.count, NULL);
-    smoothing->smoothed = ir_call(graph, &smooth_routine, &smoothing->shape, at.inputs, inputs.items, row,
-                                  AXES(smoothing->series, smoothing->row));
-    Node *own = ir_iota(graph, smoothing->row),
-         *problem = smoothing->plan->problem ? ir_iota(graph, smoothing->plan->problem) : NULL;
-    Node *density = ir_sum(graph, smoothing_series(smoothing, at.log_density, own, problem), row);
-    /* The routine has no adjoint, as it gives the gradients itself. Terms of value 0 pass them on. */
-    for (int i = 0; i < at.inputs; i++) {
-        Node *change = ir_sub(graph, inputs.items[i], ir_unary(graph, OP_STOP, inputs.items[i]));
-        Node *slope =
-            ir_sum(graph, smoothing_series(smoothing, i, own, problem), axes_minus(row, change->axes));
-        density = ir_add(graph, density,
-                         ir_sum(graph, ir_mul(graph, ir_unary(graph, OP_STOP, slope), change),
-                                axes_common(row, change->axes)));
-    }
-    return density;
+    smoothing->series = axis_new(graph, "series", state_series(smoothing->shape.states).count, NULL);
+    smoothing->smoothed =
+        kalman_posterior(graph, &smoothing->shape, inputs.items, smoothing->row, smoothing->series);
+    return kalman_density(graph, &smoothing->shape, inputs.items, smoothing->row);
 }
 
 bool rule_markov(Plan *plan) {

@@ -2,8 +2,6 @@
 
 #include "compiler/lower/evaluate.h"
 
-#include <math.h>
-
 Node *call_input(const Node *call) { return call->operands[call->count - 1]; }
 
 Node *call_copy(Plan *plan, const Node *call) {
@@ -76,35 +74,45 @@ int stops_compare(const void *left, const void *right) {
     return a->input != b->input ? (a->input < b->input ? -1 : 1) : (a->cell > b->cell) - (a->cell < b->cell);
 }
 
-/* The distance from each of some places to its nearest row on one side, if that is in the same copy. */
-typedef struct {
-    Node *row, *distance, *linked;
-} Neighbour;
-
-static Neighbour neighbour(const Smoothing *smoothing, const Node *call, int side) {
-    Graph *graph = smoothing->graph;
-    Node *copy = call_copy(smoothing->plan, call);
-    Axes axes = axes_canonical(axes_union(graph, copy->axes, call_input(call)->axes));
-    long cells = axes_size(axes), count = smoothing->row->extent;
-    const double *copies = evaluate_array(graph, copy, axes),
-                 *inputs = evaluate_array(graph, call_input(call), axes);
-    double *row = NEW(graph->context, double, cells), *distance = NEW(graph->context, double, cells);
-    double *linked = NEW(graph->context, double, cells);
-    for (long i = 0; i < cells; i++) {
-        Stop place = {copies[i], inputs[i], INT64_MAX};
-        long low = 0, high = count;
-        while (low < high)
-            if (stops_compare(&smoothing->stops[(low + high) / 2], &place) < 0)
-                low = (low + high) / 2 + 1;
-            else
-                high = (low + high) / 2;
-        low -= !side;
-        linked[i] = low >= 0 && low < count && smoothing->stops[low].copy == place.copy;
-        row[i] = linked[i] != 0 ? (double)low : 0;
-        distance[i] = linked[i] != 0 ? fabs(smoothing->stops[low].input - place.input) : 0;
+/* The number of rows that are not after a place. Places mostly come in order, so `guess` is tried first. */
+static long rows_up_to(const Smoothing *smoothing, const Stop *place, long guess) {
+    long low = 0, high = smoothing->row->extent;
+    for (long tries = 0; low < high; tries++) {
+        long probe = tries < 2 && guess >= low && guess < high ? guess : (low + high) / 2;
+        if (stops_compare(&smoothing->stops[probe], place) < 0)
+            guess = low = probe + 1;
+        else
+            guess = (high = probe) - 1;
     }
-    return (Neighbour){ir_array(graph, axes, row), ir_array(graph, axes, distance),
-                       ir_array(graph, axes, linked)};
+    return low;
+}
+
+/* The row before each place of a call, or -1. */
+static Node *rows_before(const Smoothing *smoothing, const Node *call) {
+    Graph *graph = smoothing->graph;
+    Node *copy = evaluate_node(graph, call_copy(smoothing->plan, call));
+    Axes axes = axes_canonical(axes_union(graph, copy->axes, call_input(call)->axes));
+    const double *copies = copy->op == OP_CONST ? NULL : evaluate_array(graph, copy, axes),
+                 *inputs = evaluate_array(graph, call_input(call), axes);
+    double *rows = NEW(graph->context, double, axes_size(axes));
+    for (long i = 0, passed = 0, cells = axes_size(axes); i < cells; i++) {
+        passed =
+            rows_up_to(smoothing, &(Stop){copies ? copies[i] : copy->number, inputs[i], INT64_MAX}, passed);
+        rows[i] = (double)passed - 1;
+    }
+    return ir_array(graph, axes, rows);
+}
+
+Link smoothing_link(const Smoothing *smoothing, Node *copy, Node *input, Node *row) {
+    Graph *graph = smoothing->graph;
+    Axes along = AXES(smoothing->row);
+    Node *exists = ir_and(graph, ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, 0), row),
+                          ir_binary(graph, OP_LESS, row, ir_const(graph, (double)smoothing->row->extent)));
+    Node *linked = ir_and(graph, exists,
+                          ir_binary(graph, OP_EQUAL, copy, ir_gather(graph, smoothing->copy, along, &row)));
+    Node *distance =
+        ir_unary(graph, OP_ABS, ir_sub(graph, input, ir_gather(graph, smoothing->input, along, &row)));
+    return (Link){row, ir_where(graph, linked, distance), linked};
 }
 
 Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem) {
@@ -128,10 +136,12 @@ static Moments smoothed_moments(Plan *plan, const Record *record, Affine affine,
         return (Moments){affine.constant, ir_const(graph, 0)};
     INVARIANT(plan->context, smoothing_read(smoothing, &affine, &reading));
     const Node *call = affine.parts.items[0].use;
-    Neighbour before = neighbour(smoothing, call, 0), after = neighbour(smoothing, call, 1);
+    Node *copy = call_copy(plan, call), *row = rows_before(smoothing, call);
+    Link before = smoothing_link(smoothing, copy, call_input(call), row),
+         after = smoothing_link(smoothing, copy, call_input(call), ir_shift(graph, 1, row));
     Nodes first = smoothing_transition(graph, &reading, before.distance, before.linked, &shape);
     Nodes second = smoothing_transition(graph, &reading, after.distance, after.linked, &shape);
-    StateSeries at = state_series(&shape);
+    StateSeries at = state_series(shape.states);
     Node *problem = call_problem(plan, call), *zero = ir_const(graph, 0), *x[MOST_STATES], *y[MOST_STATES],
          *z[MOST_STATES];
     for (int i = 0; i < MOST_STATES; i++)

@@ -20,8 +20,14 @@ typedef struct {
     StateShape shape;
     Stop *stops;
     Axis *row, *series;
-    Node *smoothed; /* over both, and the problems */
+    Node *copy, *input; /* of each row */
+    Node *smoothed;     /* over both axes, and the problems */
 } Smoothing;
+
+/* From a place to a row. Both numbers are 0 unless the row exists and is of the same copy. */
+typedef struct {
+    Node *row, *distance, *linked;
+} Link;
 
 /* The state's vectors for a sum of calls, and its transition over a distance. */
 typedef struct {
@@ -38,6 +44,7 @@ bool smoothing_read(const Smoothing *smoothing, const Affine *affine, Reading *r
 /* T's entries over `distance`, or 0 where not `linked`. It also sets the shape that says where they are. */
 Nodes smoothing_transition(Graph *graph, const Reading *reading, Node *distance, Node *linked,
                            StateShape *shape);
+Link smoothing_link(const Smoothing *smoothing, Node *copy, Node *input, Node *row);
 int stops_compare(const void *left, const void *right);
 Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem);
 Moments smoothing_integrate(Plan *plan, const Record *record, Moments given, Axes axes);
