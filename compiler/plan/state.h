@@ -96,6 +96,7 @@ struct Plan {
     struct Sites *sites;       /* or NULL */
     struct Form *product;      /* or NULL */
     struct Sampling *sampling; /* or NULL */
+    Axis *nodes;               /* of quadrature, over which the last record mixes the others; or NULL */
     bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
     ObjectiveKind kind;
     int largest_matrix;

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import Array, Fit, fit, predict, score, write_arrays, write_model
 from scipy.special import logsumexp
-from scipy.stats import norm, poisson
+from scipy.stats import logistic, norm, poisson
 
 START = np.array([0.5, 0.3, 0.2])
 MOVE = np.array([[0.7, 0.2, 0.1], [0.3, 0.6, 0.1], [0.25, 0.25, 0.5]])
@@ -259,3 +259,15 @@ def test_counts_with_many_states() -> None:
     emissions = poisson.logpmf(counts[:, None], fitted["rate"]).sum(2)
     assert fitted.objective == pytest.approx(forward(fitted["start"], fitted["move"], emissions), rel=1e-10)
     assert len(set(zip(fitted["state"], truth, strict=True))) == 11
+
+
+def test_nodes_of_quadrature_share_the_drawn_paths() -> None:
+    model = write_model(
+        HEAD + STATE + "latent b ~ logistic(0, 0.5)\nobserve y[t] ~ normal(level[state[t]] + b, 1)\n"
+        "output spread = sqrt(sum(level[state[t]]^2 for t in Bin)) + b\n"
+    )
+    fitted = fit(model, write_arrays(y=Y), **HELD)
+    grid = np.linspace(-4, 4, 41)
+    logs = np.concatenate([prior(PATHS) + emitted(LEVEL[PATHS] + b) + logistic.logpdf(b, 0, 0.5) for b in grid])
+    mean, sd = moments(logs, (grid[:, None] + np.linalg.norm(LEVEL[PATHS], axis=1)).ravel())
+    assert (fitted["spread"], fitted["spread.sd"]) == pytest.approx((mean, sd), abs=0.04)

@@ -4,8 +4,6 @@
 
 #include "compiler/plan/discrete/local.h"
 
-enum { MOST_DRAWS = 4096, FEWEST_DRAWS = 32, DRAWN_CELLS = 1 << 22 };
-
 typedef struct {
     Chain chain;
     Record single; /* for one position */
@@ -13,7 +11,7 @@ typedef struct {
     Node *marginals;
     Node *pairs; /* over the plates, `previous` and `level` */
     Axis *draw;
-    Node *paths; /* over the plates and `draw` */
+    Node *paths; /* over the plates and `draw`; both are made when first needed */
 } Posterior;
 
 /* A table over the plates, at a use's position and with other axes renamed. */
@@ -57,7 +55,24 @@ static Node *read_path(Graph *graph, Node *node, void *state) {
                : node;
 }
 
-static Moments drawn_moments(Graph *graph, Posterior *posterior, Node *node) {
+static void draw_paths(Plan *plan, Posterior *posterior) {
+    Graph *graph = plan->graph;
+    const Chain *chain = &posterior->chain;
+    Axes sequences = axes_union(graph, plan->nodes ? AXES(plan->nodes) : NO_AXES,
+                                axes_minus(chain->plates, AXES(chain->trellis.time)));
+    Node *stream = ir_const(graph, 0);
+    for (int i = 0; i < sequences.count; i++)
+        stream = ir_add(graph, stream,
+                        ir_scale(graph, (double)axes_stride(sequences, sequences.at[i]),
+                                 ir_iota(graph, sequences.at[i])));
+    posterior->draw = local_draws(plan, axes_size(chain->plates));
+    posterior->paths = trellis_draws(graph, &chain->trellis, posterior->draw, stream);
+}
+
+static Moments drawn_moments(Plan *plan, Posterior *posterior, Node *node) {
+    Graph *graph = plan->graph;
+    if (!posterior->paths)
+        draw_paths(plan, posterior);
     return local_weighted(graph, ir_rewrite(graph, node, USES_LATENT, read_path, posterior),
                           ir_const(graph, 1 / (double)posterior->draw->extent), AXES(posterior->draw));
 }
@@ -77,7 +92,7 @@ static Node *expectation(Plan *plan, Posterior *posterior, Node *node, Table *do
             operands[i] = expectation(plan, posterior, node->operands[i], done);
         mean = ir_rebuild(graph, node, operands);
     }
-    mean = mean ? mean : drawn_moments(graph, posterior, node).mean;
+    mean = mean ? mean : drawn_moments(plan, posterior, node).mean;
     return *ir_note(graph, done, node) = mean;
 }
 
@@ -90,7 +105,7 @@ static Moments integrate_paths(Plan *plan, const Record *record, Moments given, 
     Moments moments = cell_moments(plan, posterior, node);
     if (!moments.mean)
         moments = (Moments){expectation(plan, posterior, node, &done),
-                            drawn_moments(graph, posterior, node).variance};
+                            drawn_moments(plan, posterior, node).variance};
     Node *within =
         expectation(plan, posterior, local_direct(graph, given.variance, posterior->chain.variable), &done);
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
@@ -108,15 +123,5 @@ void chain_record(Plan *plan, const Chain *chain) {
     chain_unmerge(graph, chain, &each);
     each = trellis_of(graph, each);
     posterior->pairs = ir_relabel(graph, trellis_counts(graph, &each), AXES(each.kinds), AXES(each.time));
-
-    Axes sequences = axes_minus(chain->plates, AXES(each.time));
-    Node *stream = ir_const(graph, 0);
-    for (int i = 0; i < sequences.count; i++)
-        stream = ir_add(graph, stream,
-                        ir_scale(graph, (double)axes_stride(sequences, sequences.at[i]),
-                                 ir_iota(graph, sequences.at[i])));
-    long draws = DRAWN_CELLS / MAX(axes_size(chain->plates), 1);
-    posterior->draw = axis_new(graph, "draw", MAX(FEWEST_DRAWS, MIN(draws, MOST_DRAWS)), NULL);
-    posterior->paths = trellis_draws(graph, &chain->trellis, posterior->draw, stream);
     plan_record(plan, integrate_paths, posterior);
 }

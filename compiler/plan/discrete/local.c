@@ -11,7 +11,7 @@
 static const char LEVEL[] = "level";
 
 enum { MOST_COUNT = 1000, MOST_JOINT_LEVELS = 1 << 14 };
-enum { MOST_CASES = 4096, FEWEST_CASES = 32, DRAWN_CELLS = 1 << 22 };
+enum { MOST_CASES = 4096, FEWEST_CASES = 32, DRAWN_CELLS = 1 << 22, MOST_CASES_AT_NODES = 1 << 18 };
 
 typedef struct {
     const Variable *variable;
@@ -307,14 +307,22 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
                               : affine_moments(plan, posterior, node, axes);
 }
 
+static long count_nodes(const Plan *plan) { return plan->nodes ? plan->nodes->extent : 1; }
+
+Axis *local_draws(Plan *plan, long positions) {
+    long draws = MIN(MOST_CASES, DRAWN_CELLS / MAX(positions, 1)) / count_nodes(plan);
+    return axis_new(plan->graph, "draw", MAX(FEWEST_CASES, draws), NULL);
+}
+
 /* Levels for all positions, in each of `cases`: every combination of them, or draws from the posterior. */
 static Node *joint_cases(Plan *plan, const Posterior *posterior, Axis *cases, bool every) {
     Graph *graph = plan->graph;
-    Axes layout = axes_union(graph, AXES(cases), posterior->plates);
+    Axes outer = plan->nodes && !every ? AXES(plan->nodes, cases) : AXES(cases);
+    Axes layout = axes_union(graph, outer, posterior->plates);
     long positions = axes_size(posterior->plates), levels = posterior->level->extent;
     double *values = NEW(plan->context, double, axes_size(layout));
     Random random = {.seed = plan->seed};
-    for (long c = 0; c < cases->extent; c++)
+    for (long c = 0; c < axes_size(outer); c++)
         for (long p = 0, digits = c; p < positions; p++, digits /= levels)
             values[c * positions + p] = every ? (double)(digits % levels) : random_uniform(&random);
     Node *array = ir_array(graph, layout, values);
@@ -336,10 +344,11 @@ static Moments any_moments(Plan *plan, const Posterior *posterior, Node *node, A
         return moments;
     long positions = axes_size(posterior->plates);
     double combinations = pow((double)posterior->level->extent, (double)positions);
-    bool every = combinations <= MOST_CASES;
-    long draws = MAX(FEWEST_CASES, MIN(MOST_CASES, DRAWN_CELLS / positions));
-    Axis *cases = axis_new(graph, "case", every ? (long)combinations : draws, NULL);
-    Node *levels = joint_cases(plan, posterior, cases, every), *weight = ir_const(graph, 1 / (double)draws);
+    bool every =
+        combinations <= MOST_CASES && combinations * (double)count_nodes(plan) <= MOST_CASES_AT_NODES;
+    Axis *cases = every ? axis_new(graph, "case", (long)combinations, NULL) : local_draws(plan, positions);
+    Node *levels = joint_cases(plan, posterior, cases, every),
+         *weight = ir_const(graph, 1 / (double)cases->extent);
     if (every)
         weight = ir_reduce(graph, OP_PRODUCT,
                            ir_gather(graph, posterior->probability, AXES(posterior->level), &levels),

@@ -47,6 +47,9 @@ Node *local_softmax(Plan *plan, Node *table, Axis *level);
 Node *local_best(Graph *graph, Node *table, Axis *level);
 /* The moments of `node` under weights that sum to 1 over those axes. */
 Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over);
+/* A new axis over draws of so many positions. Nodes of quadrature share the draws out, so each needs its own.
+ */
+Axis *local_draws(Plan *plan, long positions);
 /* Leaves the record of an unknown whose positions are independent given the latents that remain, with
  * `probability` over `plates` and `level`. For a chain, it serves quantities that read one position. */
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability);

@@ -99,7 +99,7 @@ void sites_record(Plan *plan, const Grid *grids) {
     long widest;
     const GridNode *nodes = weighty_nodes(plan, grids, &widest);
     Mixture *mixture = NEW(plan->context, Mixture, 1);
-    mixture->axis = widest > 1 ? axis_new(graph, "node", widest, NULL) : NULL;
+    plan->nodes = mixture->axis = widest > 1 ? axis_new(graph, "node", widest, NULL) : NULL;
     Axes along = mixture->axis ? AXES(mixture->axis) : NO_AXES;
     Axes outer = axes_union(graph, plan_problems(plan), along);
     double *weights = NEW(plan->context, double, axes_size(outer));
