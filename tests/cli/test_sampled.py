@@ -131,6 +131,28 @@ infer x by meanfield
     assert fitted["scale"] == pytest.approx(np.exp(0.5), rel=0.05)
 
 
+@pytest.mark.parametrize("rows", [30, 500])
+def test_values_that_trade_off_keep_their_correlation(rows: int) -> None:
+    """On fixed draws, and by Adam after an approach."""
+    rng = np.random.default_rng(6)
+    w = rng.normal(size=(8, 1)) + 0.4 * rng.normal(size=(8, 3))
+    y = w @ rng.normal(size=(3, rows)) + 0.5 * rng.normal(size=(8, rows))
+    text = """
+dim N, D, K
+data w[D, K]: real
+data y[D, N]: real
+latent x[K, N] ~ student_t(1e6, 0, 1)
+observe y[d, n] ~ normal(sum(w[d, k] * x[k, n] for k in K), 0.5)
+"""
+    fitted = sampled(text, w=w, y=y)
+    assert "full-rank along K" in fitted.info["plan"]
+    evidence = stats.multivariate_normal.logpdf(y.T, cov=w @ w.T + 0.25 * np.eye(8)).sum()
+    assert_bound(fitted, evidence, 0.03 * rows, 0.5)
+    covariance = np.linalg.inv(w.T @ w / 0.25 + np.eye(3))
+    np.testing.assert_allclose(fitted["x"], covariance @ w.T @ y / 0.25, atol=0.1)
+    np.testing.assert_allclose(fitted["x.sd"].mean(1), np.sqrt(np.diag(covariance)), rtol=0.08)
+
+
 def test_a_chain_keeps_the_correlation_of_neighbours() -> None:
     text = """
 dim T = 100

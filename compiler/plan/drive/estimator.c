@@ -117,8 +117,6 @@ static void place_block(Estimator *estimator, long b) {
              own = k / inner / coordinates->problems * inner + k % inner;
         estimator->places[first + k] = problem * coordinates->size + block->first + own;
     }
-    estimator->inputs[b] = estimator->packed + first;
-    estimator->outputs[b + 1] = estimator->slopes + first;
 }
 
 void estimator_prepare(Estimator *estimator) {
@@ -183,10 +181,16 @@ double estimator_run(Estimator *estimator, const double *point, double *gradient
         point = memcpy(estimator->mixed, point, (size_t)estimator->size * sizeof *point);
     for (long p = 0; p < mixed; p++)
         coordinates_mix(coordinates, p, estimator->mixed + p * coordinates->size, 1);
-    for (long k = 0; k < estimator->size; k++)
+    bool as_it_lies = coordinates->problems == 1;
+    for (long k = 0; !as_it_lies && k < estimator->size; k++)
         estimator->packed[k] = point[estimator->places[k]];
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        long first = coordinates->blocks.items[b]->first * coordinates->problems;
+        estimator->inputs[b] = (as_it_lies ? point : estimator->packed) + first;
+        estimator->outputs[b + 1] = (as_it_lies && gradient ? gradient : estimator->slopes) + first;
+    }
     program_run(estimator->workspace, estimator->inputs, estimator->outputs);
-    for (long k = 0; gradient && k < estimator->size; k++)
+    for (long k = 0; gradient && !as_it_lies && k < estimator->size; k++)
         gradient[estimator->places[k]] = estimator->slopes[k];
     for (long p = 0; gradient && p < mixed; p++)
         coordinates_mix_gradient(coordinates, p, gradient + p * coordinates->size, 1);

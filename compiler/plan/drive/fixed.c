@@ -1,5 +1,9 @@
 /* Fixed, well-spread draws make the bound a smooth function. L-BFGS climbs it in rounds, and each round
- * measures the means in their current sds, in which the curvature is about 1 whatever the data's units. */
+ * measures the means in their current sds, in which the curvature is about 1 whatever the data's units.
+ *
+ * A large posterior can afford only one mirrored pair. Sds would exploit so few draws, but means hardly can,
+ * so there the rounds move the means and params alone, and each sd is set from its curvature between them.
+ * That crosses the long, narrow valleys of products and hierarchies, along which Adam creeps. */
 #include "compiler/plan/drive/stochastic.h"
 
 #include <math.h>
@@ -7,11 +11,17 @@
 #include <string.h>
 
 enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, DEFAULT_STEPS = 10000, MOST_DRAWS = 4096 };
+enum { CURVATURE_PAIRS = 4, FIRST_APPROACH = 8, APPROACH_ROUND = 40, MOST_APPROACH_STEPS = 1500 };
 /* In nats: what a round must gain, and what more draws must gain for still more to be tried. */
 static const double ROUND_GAIN = 0.01, DRAWS_GAIN = 0.05;
+/* What fixed draws gain over fresh ones if they are too few; and, for each value, the gain that ends an
+ * approach. */
+static const double EXPLOITED_GAIN = 1, APPROACH_GAIN = 0.05;
 /* The operations for one evaluation, and the numbers drawn, past which the draws are not multiplied. */
-static const double MOST_WORK = 1e8, MOST_NUMBERS = 2e6;
-static const double PARAM_UNIT = 0.3;
+static const double MOST_WORK = 5e7, MOST_NUMBERS = 2e6;
+static const double PARAM_UNIT = 0.3, LEAST_BEND = 0.5;
+/* How far a round may move a mean. Longer leaps send logs onto plateaus, from which they return slowly. */
+static const double APPROACH_REACH = 1;
 
 typedef struct {
     Trainer *trainer;
@@ -20,6 +30,9 @@ typedef struct {
     double **draws; /* [sets, noises] */
     double *anchor, *units, *point, *slopes, *lower, *upper;
     double began;
+    LIST(long) moving; /* the coordinates that climb */
+    bool means_only;
+    double enough; /* the gain of a round that is the last */
 } Fixed;
 
 long fixed_draws_needed(const Sampling *sampling) {
@@ -50,10 +63,72 @@ static void fix_draws(Fixed *fixed, long sets) {
     }
 }
 
+/* A mirrored pair whose numbers are all 1 or -1, so that each cell's own curvature is averaged exactly. */
+static void fix_signs(Fixed *fixed, Random *random) {
+    const Estimator *estimator = fixed->estimator;
+    Context *context = estimator->plan->context;
+    long count = estimator->noises.count;
+    fixed->draws = fixed->sets ? fixed->draws : NEW(context, double *, 2 * count);
+    for (long i = 0; i < count; i++) {
+        long cells = axes_size(estimator->noises.items[i].input->axes);
+        for (long side = 0; !fixed->sets && side < 2; side++)
+            fixed->draws[side * count + i] = NEW(context, double, cells);
+        for (long k = 0, bits = 0; k < cells; k++, bits >>= 1) {
+            bits = k % 30 ? bits : random_below(random, 1L << 30);
+            fixed->draws[count + i][k] = -(fixed->draws[i][k] = bits % 2 ? 1 : -1);
+        }
+    }
+    fixed->sets = 2;
+}
+
+static double run_set(const Fixed *fixed, long set, const double *point) {
+    Estimator *estimator = fixed->estimator;
+    for (long i = 0; i < estimator->noises.count; i++)
+        *estimator->noises.items[i].values = fixed->draws[set * estimator->noises.count + i];
+    return estimator_run(estimator, point, fixed->slopes);
+}
+
+/* A log sd's slope is 1 less the curvature times the variance. Other cells' signs add noise to that, so it is
+ * held above a share of its root mean square. No sd passes its unit, beyond which two points say little. */
+static void fit_spreads(Fixed *fixed, History *history) {
+    const Plan *plan = fixed->trainer->plan;
+    long size = fixed->estimator->size;
+    double *bends = NEW(plan->context, double, 3 * size), *squares = bends + size, *pair = squares + size;
+    Random random = {plan->seed, STREAM_FIXED, (uint64_t)(history->iterations + 1) << 32};
+    for (long run = 0; run < 2 * CURVATURE_PAIRS; run++) {
+        if (run % 2 == 0)
+            fix_signs(fixed, &random);
+        run_set(fixed, run % 2, fixed->anchor);
+        for (long k = 0; k < size; k++) {
+            pair[k] = (run % 2 ? pair[k] : 0) + (1 - fixed->slopes[k]) / 2;
+            bends[k] += run % 2 ? pair[k] / CURVATURE_PAIRS : 0;
+            squares[k] += run % 2 ? pair[k] * pair[k] / CURVATURE_PAIRS : 0;
+        }
+    }
+    for (long first = 0; first < size; first += plan->coordinates->size)
+        for (long s = 0; s < plan->sampling->spreads.count; s++) {
+            const Block *sd = plan->sampling->spreads.items[s].sd;
+            for (long k = first + sd->first; k < first + sd->first + sd->size; k++) {
+                double bend = fmin(fmax(bends[k], LEAST_BEND * sqrt(squares[k])), 1e4);
+                double moved = fixed->anchor[k] - 0.5 * log(fmax(bend, 1e-2));
+                fixed->anchor[k] = fmax(fmin(moved, 0), fixed->trainer->lower[k]);
+            }
+        }
+    context_release(plan->context, bends);
+    fix_signs(fixed, &(Random){plan->seed, STREAM_FIXED, 0});
+}
+
 static void at_anchor(void *self, long problem, int start, double *step) {
     (void)problem;
     (void)start;
-    memset(step, 0, (size_t)((const Fixed *)self)->estimator->size * sizeof *step);
+    memset(step, 0, (size_t)((const Fixed *)self)->moving.count * sizeof *step);
+}
+
+static void take_step(const Fixed *fixed, const double *step, double *point) {
+    for (long i = 0; i < fixed->moving.count; i++) {
+        long k = fixed->moving.items[i];
+        point[k] = fixed->anchor[k] + fixed->units[k] * step[i];
+    }
 }
 
 static void evaluate_step(void *self, int worker, const double *problem, const double *step, double *value,
@@ -61,18 +136,15 @@ static void evaluate_step(void *self, int worker, const double *problem, const d
     (void)worker;
     (void)problem;
     const Fixed *fixed = self;
-    Estimator *estimator = fixed->estimator;
-    for (long k = 0; k < estimator->size; k++) {
-        fixed->point[k] = fixed->anchor[k] + fixed->units[k] * step[k];
-        gradient[k] = 0;
-    }
+    take_step(fixed, step, fixed->point);
+    memset(gradient, 0, (size_t)fixed->moving.count * sizeof *gradient);
     *value = 0;
     for (long s = 0; s < fixed->sets; s++) {
-        for (long i = 0; i < estimator->noises.count; i++)
-            *estimator->noises.items[i].values = fixed->draws[s * estimator->noises.count + i];
-        *value += estimator_run(estimator, fixed->point, fixed->slopes) / (double)fixed->sets;
-        for (long k = 0; k < estimator->size; k++)
-            gradient[k] += fixed->slopes[k] * fixed->units[k] / (double)fixed->sets;
+        *value += run_set(fixed, s, fixed->point) / (double)fixed->sets;
+        for (long i = 0; i < fixed->moving.count; i++) {
+            long k = fixed->moving.items[i];
+            gradient[i] += fixed->slopes[k] * fixed->units[k] / (double)fixed->sets;
+        }
     }
 }
 
@@ -92,29 +164,34 @@ static void choose_units(const Fixed *fixed) {
                     exp(fixed->anchor[first + spread.sd->first + i]);
         }
     }
-    for (long k = 0; k < fixed->estimator->size; k++) {
-        fixed->lower[k] = (fixed->trainer->lower[k] - fixed->anchor[k]) / fixed->units[k];
-        fixed->upper[k] = (fixed->trainer->upper[k] - fixed->anchor[k]) / fixed->units[k];
+    double reach = fixed->means_only ? APPROACH_REACH : INFINITY;
+    for (long i = 0; i < fixed->moving.count; i++) {
+        long k = fixed->moving.items[i];
+        fixed->lower[i] = fmax(fixed->trainer->lower[k] - fixed->anchor[k], -reach) / fixed->units[k];
+        fixed->upper[i] = fmin(fixed->trainer->upper[k] - fixed->anchor[k], reach) / fixed->units[k];
     }
+    memcpy(fixed->point, fixed->anchor, (size_t)fixed->estimator->size * sizeof(double));
 }
 
 /* Climbs until a round gains little. Returns the value, and adds the rise to `gain`. */
 static double climb_rounds(Fixed *fixed, const Control *control, History *history, double *gain) {
     Context *context = fixed->trainer->plan->context;
-    long size = fixed->estimator->size, limit = control->steps ? control->steps : DEFAULT_STEPS;
+    long size = fixed->moving.count, limit = control->steps ? control->steps : DEFAULT_STEPS;
     Landscape landscape = {
         size, 1, 1, 1, 1, fixed->lower, fixed->upper, fixed, at_anchor, .evaluate = evaluate_step};
-    for (long length = FIRST_ROUND;; length = MIN(length * 3 / 2, LONGEST_ROUND)) {
+    for (long length = fixed->means_only ? FIRST_APPROACH : FIRST_ROUND;;
+         length = MIN(length * 3 / 2, fixed->means_only ? APPROACH_ROUND : LONGEST_ROUND)) {
         double elapsed = omp_get_wtime() - fixed->began;
         Control round = {.steps = MIN(length, limit - history->iterations), .stop = control->stop};
         round.seconds = control->seconds > 0 ? fmax(control->seconds - elapsed, 1e-9) : 0;
+        if (fixed->means_only)
+            fit_spreads(fixed, history);
         choose_units(fixed);
         Summit summit = maximise(context, &landscape, &round);
         double value = summit.value[0];
         if (!isfinite(value))
             return -INFINITY;
-        for (long k = 0; k < size; k++)
-            fixed->anchor[k] += fixed->units[k] * summit.point[k];
+        take_step(fixed, summit.point, fixed->anchor);
         double rise = value - summit.history.trace.items[0].objective;
         *gain += rise;
         history->iterations += summit.history.iterations;
@@ -122,23 +199,73 @@ static double climb_rounds(Fixed *fixed, const Control *control, History *histor
         PUSH(context, history->trace,
              (TracePoint){history->iterations, omp_get_wtime() - fixed->began, value});
         if (control->progress)
-            control->progress(control->listener, (Progress){1 / (1 + log1p(fmax(rise, 0) / ROUND_GAIN)),
+            control->progress(control->listener, (Progress){1 / (1 + log1p(fmax(rise, 0) / fixed->enough)),
                                                             history->iterations, value, 0, NULL});
-        bool level = summit.history.reason == STOP_CONVERGED ||
-                     (summit.history.reason == STOP_STEPS && round.steps == length && rise < ROUND_GAIN);
-        history->reason = level ? STOP_CONVERGED : summit.history.reason;
+        bool ended = summit.history.reason == STOP_CONVERGED,
+             whole = summit.history.reason == STOP_STEPS && round.steps == length;
+        bool level = fixed->means_only
+                         ? rise < fixed->enough && (ended || (whole && length == APPROACH_ROUND))
+                         : ended || (whole && rise < fixed->enough);
+        history->reason = level ? STOP_CONVERGED : MAX(summit.history.reason, STOP_STEPS);
         if (history->reason != STOP_STEPS || history->iterations >= limit)
             return value;
     }
 }
 
-double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history) {
-    Estimator *estimator = trainer->estimator;
+static bool is_mean(const Sampling *sampling, const Block *block) {
+    bool found = false;
+    for (long s = 0; s < sampling->spreads.count; s++)
+        found |= sampling->spreads.items[s].mean == block;
+    return found;
+}
+
+static Fixed fixed_create(Trainer *trainer, double *point, bool means_only, double enough) {
     Context *context = trainer->plan->context;
-    Fixed fixed = {trainer, estimator, .anchor = point, .began = omp_get_wtime()};
+    const Coordinates *coordinates = trainer->plan->coordinates;
+    Fixed fixed = {trainer,
+                   trainer->estimator,
+                   .anchor = point,
+                   .began = omp_get_wtime(),
+                   .means_only = means_only,
+                   .enough = enough};
     double **vectors[] = {&fixed.units, &fixed.point, &fixed.slopes, &fixed.lower, &fixed.upper};
     for (int i = 0; i < COUNT_OF(vectors); i++)
-        *vectors[i] = NEW(context, double, estimator->size);
+        *vectors[i] = NEW(context, double, fixed.estimator->size);
+    for (long first = 0; first < fixed.estimator->size; first += coordinates->size)
+        for (long b = 0; b < coordinates->blocks.count; b++) {
+            const Block *block = coordinates->blocks.items[b];
+            bool moves =
+                !means_only || block->variable->role == ROLE_PARAM || is_mean(trainer->sampling, block);
+            for (long i = 0; moves && i < block->size; i++)
+                PUSH(context, fixed.moving, first + block->first + i);
+        }
+    return fixed;
+}
+
+void fixed_approach(Trainer *trainer, const Control *control, double *point, History *history) {
+    Fixed fixed = fixed_create(trainer, point, true, 1 + APPROACH_GAIN * (double)trainer->sampling->values);
+    Control share = *control;
+    share.steps = control->steps ? MIN((control->steps + 1) / 2, MOST_APPROACH_STEPS) : MOST_APPROACH_STEPS;
+    share.seconds /= 2;
+    climb_rounds(&fixed, &share, history, &(double){0});
+    const double *vectors[] = {fixed.units, fixed.point, fixed.slopes, fixed.lower, fixed.upper};
+    for (int i = 0; i < COUNT_OF(vectors); i++)
+        context_release(trainer->plan->context, vectors[i]);
+}
+
+static double fresh_value(const Fixed *fixed) {
+    long runs = 4 * fixed->sets;
+    double total = 0;
+    for (long run = 0; run < runs; run++) {
+        estimator_draw(fixed->estimator, STREAM_FIXED, run);
+        total += estimator_run(fixed->estimator, fixed->anchor, NULL);
+    }
+    return total / (double)runs;
+}
+
+double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history) {
+    Estimator *estimator = trainer->estimator;
+    Fixed fixed = fixed_create(trainer, point, false, ROUND_GAIN);
     long each = estimator->draw->extent, numbers = 0;
     for (long i = 0; i < estimator->noises.count; i++)
         numbers += axes_size(estimator->noises.items[i].input->axes);
@@ -151,8 +278,11 @@ double fixed_ascend(Trainer *trainer, const Control *control, bool refine, doubl
         fix_draws(&fixed, sets);
         double value = climb_rounds(&fixed, control, history, &gain);
         if (!refine || !isfinite(value) || history->reason ||
-            (control->steps && history->iterations >= control->steps) || 4 * (double)sets > most_sets ||
-            (!first && gain < DRAWS_GAIN))
+            (control->steps && history->iterations >= control->steps) || (!first && gain < DRAWS_GAIN))
             return value;
+        if (4 * (double)sets > most_sets) {
+            trainer->exploited = value - fresh_value(&fixed) > EXPLOITED_GAIN;
+            return value;
+        }
     }
 }

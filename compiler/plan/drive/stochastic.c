@@ -14,12 +14,13 @@
 
 enum { FIXED_DRAWS = 32, MOST_FIXED_VALUES = 1000, FEW_VALUES = 64, DISCRETE_DRAWS = 16, CHEAP_DRAWS = 8 };
 enum { JUDGED_DRAWS = 16, FEWEST_FINAL_PAIRS = 8, MOST_FINAL_DRAWS = 1 << 16, PROBES = 8, CHEAP_STARTS = 4 };
-enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000 };
+enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000, MANY_VALUES = 10000 };
 /* Operations: for one evaluation on fixed draws, for a step whose draws may be multiplied, and for the
  * evaluations of extra starts and of the final pass. */
 static const double FIXED_WORK = 2e7, FIXED_WORK_FOR_FEW = 2e8, CHEAP_STEP = 5e4, CHEAP_START = 3e6,
                     FINAL_WORK = 2e9;
 static const double FINAL_ERROR = 0.01; /* nats */
+static const double SHAPE_GAIN = 3e-3;  /* nats for each of many values */
 static const double DEFAULT_RATE = 3e-3;
 /* The multiple of the rate for anything but a net's weights; a mean also moves by at most this many sds for
  * each unit of it. */
@@ -81,10 +82,9 @@ static void pace(void *self, const double *point, double *multiples) {
                     fmin(1, SDS_IN_A_UNIT * exp(point[first + spread.sd->first + i]));
         }
         for (long c = 0; c < sampling->couplings.count; c++) {
-            const Block *block = sampling->couplings.items[c];
-            Axes axes = block->variable->axes;
-            for (long i = 0; i < block->size; i++)
-                multiples[first + block->first + i] /= sqrt((double)axes.at[axes.count - 1]->extent);
+            Coupling coupling = sampling->couplings.items[c];
+            for (long i = 0; i < coupling.block->size; i++)
+                multiples[first + coupling.block->first + i] /= sqrt((double)coupling.rank);
         }
     }
 }
@@ -118,6 +118,30 @@ static Recipe choose_recipe(const Trainer *trainer) {
     return recipe;
 }
 
+/* Adam after L-BFGS has only the posterior's shape to learn, so it skips its first rate. */
+static double adam_after(const Trainer *trainer, Ascent *ascent, const Control *control, double *point,
+                         History *history) {
+    Context *context = trainer->plan->context;
+    double values = (double)trainer->sampling->values;
+    double seconds = history->trace.items[history->trace.count - 1].seconds;
+    Control rest = *control;
+    rest.steps = control->steps ? MAX(control->steps - history->iterations, 1) : 0;
+    rest.seconds = control->seconds > 0 ? fmax(control->seconds - seconds, 1e-9) : 0;
+    ascent->recipe.rate /= 3;
+    ascent->recipe.stalls--;
+    ascent->recipe.gain += values > MANY_VALUES ? SHAPE_GAIN * values : 0;
+    History later;
+    double value = adam_ascend(context, ascent, &rest, point, &later);
+    for (TracePoint *at = later.trace.items; at < later.trace.items + later.trace.count; at++) {
+        at->iteration += history->iterations;
+        at->seconds += seconds;
+    }
+    later.iterations += history->iterations;
+    later.evaluations += history->evaluations;
+    *history = later;
+    return value;
+}
+
 static double adam_from(Trainer *trainer, const Control *control, double *point, History *history) {
     Plan *plan = trainer->plan;
     Ascent ascent = {trainer->estimator->size,
@@ -141,7 +165,16 @@ static double adam_from(Trainer *trainer, const Control *control, double *point,
             trainer->estimator->batches->ramp =
                 fmin(1, (double)plan->training.ramp / (double)plan_negatives(plan));
     }
-    return adam_ascend(plan->context, &ascent, control, point, history);
+    return history->trace.count ? adam_after(trainer, &ascent, control, point, history)
+                                : adam_ascend(plan->context, &ascent, control, point, history);
+}
+
+/* Whether L-BFGS can bring the means close before Adam. Those of an earlier fit are close already. */
+static bool is_approached(const Trainer *trainer) {
+    const Sampling *sampling = trainer->sampling;
+    return sampling->spreads.count && !sampling->spreads.items[0].warm && !sampling->choices.count &&
+           !sampling->guided && !trainer->fixed && !trainer->batched && !trainer->training &&
+           trainer->plan->training.rate == 0;
 }
 
 /* A log sd's slope is 1 less the curvature times the variance, so one evaluation tells how far a start's sds
@@ -243,6 +276,8 @@ static Summit best_of_starts(Trainer *trainer, const Control *control) {
         History history = {0};
         double *point = NEW(context, double, trainer->estimator->size);
         start_point(trainer, control->seed, start, point);
+        if (is_approached(trainer))
+            fixed_approach(trainer, &rest, point, &history);
         double value = trainer->fixed ? fixed_ascend(trainer, &rest, starts == 1, point, &history)
                                       : adam_from(trainer, &rest, point, &history);
         counts.starts++;
@@ -260,6 +295,8 @@ static Summit best_of_starts(Trainer *trainer, const Control *control) {
     if (trainer->fixed && starts > 1 && isfinite(best) && !summit.history.reason &&
         summit.history.iterations != control->steps)
         fixed_ascend(trainer, &rest, true, summit.point, &summit.history);
+    if (trainer->exploited)
+        adam_from(trainer, control, summit.point, &summit.history);
     summit.history.starts = counts.starts;
     summit.history.failed_starts = counts.failed_starts;
     return summit;

@@ -2,6 +2,7 @@
  * bound's estimate has no noise left where q is the posterior. */
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/classes.h"
 #include "compiler/plan/sampled/latent.h"
 #include "compiler/plan/saved.h"
 
@@ -9,6 +10,8 @@
 
 /* Values in the joint family, for each problem: by the planner's choice, and at most. */
 enum { USUAL_JOINT = 64, LARGEST_JOINT = 2000 };
+/* The entries of triangles that any latent can afford. */
+enum { FREE_ENTRIES = 50000 };
 static const double FIRST_SD = 0.1, LEAST_LOG_SD = -40, MOST_CARRIED = 1.05;
 static const double HALF_LOG_TWO_PI = 0.9189385332046727;
 
@@ -26,21 +29,48 @@ static Transform plain(Graph *graph, Axes axes) { return transform_of_type(graph
 
 static Node *variable_of(Graph *graph, const Block *block) { return variable_node(graph, block->variable); }
 
-/* Full-rank along `coupled`, the last of the axes, unless that is NULL. */
+/* Strictly lower triangular matrices, which are saved whole, but have coordinates only below the diagonal. */
+static Node *lower_triangle(Sampler *sampler, const Variable *owner, const char *part, Axes plates, Axis *row,
+                            Axis *column) {
+    Plan *plan = sampler->plan;
+    Graph *graph = sampler->graph;
+    long rank = row->extent;
+    Axis *pair = axis_new(graph, "pair", rank * (rank - 1) / 2, NULL);
+    int *rows = NEW(plan->context, int, pair->extent), *columns = NEW(plan->context, int, pair->extent);
+    int *places = NEW(plan->context, int, rank *rank);
+    for (int i = 0, place = 0; i < rank; i++)
+        for (int j = 0; j < i; j++) {
+            rows[place] = i;
+            columns[place] = j;
+            places[i * rank + j] = place++;
+        }
+    Axes square = AXES(row, column), whole = axes_union(graph, plates, square),
+         packed = axes_union(graph, plates, AXES(pair));
+    Node *start = plan_saved(plan, owner, part, whole);
+    Node *sides[] = {integer_array(graph, AXES(pair), rows), integer_array(graph, AXES(pair), columns)};
+    start = start ? finite_or(graph, ir_gather(graph, start, square, sides), ir_const(graph, 0)) : NULL;
+    const Block *block =
+        coordinates_add(plan, plan_new_latent(plan, owner, packed), plain(graph, packed), start);
+    PUSH(plan->context, plan->sampling->couplings, (Coupling){block, rank});
+    Node *lower =
+        ir_where(graph, ir_binary(graph, OP_LESS, ir_iota(graph, column), ir_iota(graph, row)),
+                 ir_at1(graph, variable_of(graph, block), pair, integer_array(graph, square, places)));
+    plan_save(plan, owner, part, lower, whole);
+    return lower;
+}
+
+/* Full-rank along `coupled`, one of the axes, unless that is NULL. */
 static Standard standard_noise(Sampler *sampler, const Variable *owner, Axes axes, Axis *coupled,
                                const char *part) {
     Graph *graph = sampler->graph;
+    axes = coupled ? axes_union(graph, axes_minus(axes, AXES(coupled)), AXES(coupled)) : axes;
     Node *noise = noise_add(sampler->plan, owner, axes, coupled ? coupled->extent : 1);
     Standard standard = {noise,
                          ir_shift(graph, HALF_LOG_TWO_PI, ir_scale(graph, 0.5, ir_square(graph, noise)))};
     if (!coupled || coupled->extent == 1)
         return standard;
     Axis *earlier = axis_clone(graph, coupled);
-    const Block *block =
-        sampler_coordinates(sampler, owner, part, plain(graph, axes_union(graph, axes, AXES(earlier))), NULL);
-    PUSH(graph->context, sampler->plan->sampling->couplings, block);
-    Node *lower = ir_where(graph, ir_binary(graph, OP_LESS, ir_iota(graph, earlier), ir_iota(graph, coupled)),
-                           variable_of(graph, block));
+    Node *lower = lower_triangle(sampler, owner, part, axes_minus(axes, AXES(coupled)), coupled, earlier);
     Node *mixed = ir_mul(graph, lower, ir_rename(graph, noise, AXES(coupled), AXES(earlier)));
     standard.draw = ir_add(graph, noise, ir_sum(graph, mixed, AXES(earlier)));
     return standard;
@@ -314,6 +344,27 @@ static const Variable *choose_joint(Sampler *sampler) {
     }
 }
 
+/* The axis along which one cell of a term combines a latent's values, so that they trade off; or NULL. Its
+ * triangles must cost no more than that term does. */
+static Axis *mixing_axis(Sampler *sampler, const Latent *latent) {
+    const Variable *variable = latent->variable;
+    Axis *best = NULL;
+    for (long t = 0; may_join(latent) && t < sampler->plan->terms.count; t++) {
+        const Term *term = &sampler->plan->terms.items[t];
+        Nodes uses = term->prior_of == variable ? (Nodes){0} : variable_uses(sampler->graph, term->log);
+        for (long u = 0; u < uses.count; u++)
+            for (int i = 0; node_variable(uses.items[u]) == variable && i < variable->axes.count; i++) {
+                Axis *axis = variable->axes.at[i];
+                bool mixed = axes_minus(uses.items[u]->operands[i]->axes, term->plates).count > 0;
+                double entries = (double)axes_size(variable->axes) * (double)axis->extent;
+                if (mixed && axis->extent <= USUAL_JOINT && (!best || axis->extent > best->extent) &&
+                    entries <= fmax(FREE_ENTRIES, 2 * (double)axes_size(term->plates)))
+                    best = axis;
+            }
+    }
+    return best;
+}
+
 /* Numbers a member's drawn coordinates from `*count` on. */
 static Node *joint_places(Sampler *sampler, const Latent *latent, long *count) {
     Graph *graph = sampler->graph;
@@ -335,6 +386,11 @@ void families_build(Sampler *sampler) {
         places[i] = sampler->latents.items[i]->joint
                         ? joint_places(sampler, sampler->latents.items[i], &count)
                         : NULL;
+    for (Latent **each = sampler->latents.items; each < sampler->latents.items + sampler->latents.count;
+         each++)
+        if (!(*each)->coupled && (*each)->variable->type.support < SUPPORT_SIMPLEX &&
+            !chain_axis(sampler, (*each)->variable))
+            (*each)->coupled = mixing_axis(sampler, *each);
     Axis *along = axis_new(graph, "joint", MAX(count, 1), NULL);
     Axes axes = axes_union(graph, plan_problems(plan), AXES(along));
     Standard joint = first ? standard_noise(sampler, first, axes, along, "q_joint") : (Standard){0};
@@ -346,6 +402,9 @@ void families_build(Sampler *sampler) {
         if (variable->process || is_discrete(variable))
             continue;
         latent->family = latent->joint || latent->coupled ? "sampled, full-rank" : "sampled, mean-field";
+        if (!latent->joint && latent->coupled && latent->coupled->dim && variable->axes.count > 1)
+            latent->family =
+                context_format(plan->context, "sampled, full-rank along %s", latent->coupled->name);
         if (variable->guide) {
             build_guided(sampler, latent);
         } else if (latent->joint) {

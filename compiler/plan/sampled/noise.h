@@ -17,6 +17,12 @@ typedef struct {
     bool warm; /* they start from an earlier fit */
 } Spread;
 
+/* The coordinates below the diagonals of a full-rank family, whose matrices have `rank` rows. */
+typedef struct {
+    const Block *block;
+    long rank;
+} Coupling;
+
 /* A discrete latent's log probability of its draw, and the terms that the draw changes, cell by cell. */
 typedef struct {
     Axes axes;
@@ -26,7 +32,7 @@ typedef struct {
 typedef struct Sampling {
     LIST(Noise) noises;
     LIST(Spread) spreads;
-    LIST(const Block *) couplings; /* the matrices of full-rank families */
+    LIST(Coupling) couplings;
     LIST(Choice) choices;
     long values; /* that are drawn, over all latents and problems */
     bool guided;

@@ -40,7 +40,8 @@ static double log_weight(GridNode node) { return node.value + node.log_volume; }
 /* The node at `steps` along the axes, whose sites start from a neighbour's. */
 static GridNode place(const Placer *placer, const double *steps, GridNode near, double log_volume) {
     GridNode node = density_at(&placer->density, &placer->frame, steps, near);
-    node.log_volume += log_volume + peaks_log_share(&placer->density, placer->peaks, placer->peak, node.point);
+    node.log_volume +=
+        log_volume + peaks_log_share(&placer->density, placer->peaks, placer->peak, node.point);
     return node;
 }
 
@@ -202,7 +203,8 @@ Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *e
     for (; placer.peak < placer.peaks.count; placer.peak++) {
         placer.frame = placer.peaks.items[placer.peak].frame;
         double own = 0;
-        Grid part = placer.density.count <= MOST_ON_LATTICE ? lattice(&placer, &own) : refitted_draws(&placer);
+        Grid part =
+            placer.density.count <= MOST_ON_LATTICE ? lattice(&placer, &own) : refitted_draws(&placer);
         for (long n = 0; n < part.count; n++)
             PUSH(plan->context, grid, part.items[n]);
         *error = fmax(*error, own * exp(grid_total(part) - grid_total(grid)));

@@ -230,7 +230,8 @@ Peaks peaks_find(const Density *density, GridNode first, int patience) {
     }
     Climb *climb = climb_create(plan->context, density->count, lower, upper);
     Random random = {.seed = plan->seed, .stream = 1};
-    for (int tried = 0, fruitless = 0; fruitless < patience * MIN(peaks.count, 4) && peaks.count < MOST_PEAKS && tried < MOST_SCOUTS;
+    for (int tried = 0, fruitless = 0;
+         fruitless < patience * MIN(peaks.count, 4) && peaks.count < MOST_PEAKS && tried < MOST_SCOUTS;
          tried++) {
         choose_start(density, &peaks.items[random_below(&random, peaks.count)], tried % 4, &random,
                      climb->trial);

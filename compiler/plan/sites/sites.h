@@ -10,8 +10,8 @@
  * unknown is that of log Z with the sites held, plus that of E l with m and v held.
  *
  * The latents that are not Gaussian, or that set the spread of one, are the scales. They are coordinates of
- * the optimiser until a mode is found. The evidence is then a weighted sum over nodes around it and any other,
- * each with sites of its own. */
+ * the optimiser until a mode is found. The evidence is then a weighted sum over nodes around it and any
+ * other, each with sites of its own. */
 #ifndef TACIT_PLAN_SITES_H
 #define TACIT_PLAN_SITES_H
 
@@ -60,8 +60,8 @@ typedef struct {
 
 typedef LIST(GridNode) Grid;
 
-/* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an estimate
- * of a lattice's, in nats, or INFINITY if its tails are cut. */
+/* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an
+ * estimate of a lattice's, in nats, or INFINITY if its tails are cut. */
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error);
 /* The log of the weighted sum. */
 double grid_total(Grid grid);
