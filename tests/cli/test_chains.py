@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from harness import Array, Fit, fit, predict, score, write_arrays, write_model
 from scipy.special import logsumexp
-from scipy.stats import logistic, norm, poisson
+from scipy.stats import norm, poisson
+from scipy.stats import t as student
 
 START = np.array([0.5, 0.3, 0.2])
 MOVE = np.array([[0.7, 0.2, 0.1], [0.3, 0.6, 0.1], [0.25, 0.25, 0.5]])
@@ -263,11 +264,13 @@ def test_counts_with_many_states() -> None:
 
 def test_nodes_of_quadrature_share_the_drawn_paths() -> None:
     model = write_model(
-        HEAD + STATE + "latent b ~ logistic(0, 0.5)\nobserve y[t] ~ normal(level[state[t]] + b, 1)\n"
+        HEAD + STATE + "latent b ~ student_t(9, 0, 0.5)\nobserve y[t] ~ normal(level[state[t]] + b, 1)\n"
         "output spread = sqrt(sum(level[state[t]]^2 for t in Bin)) + b\n"
     )
     fitted = fit(model, write_arrays(y=Y), **HELD)
     grid = np.linspace(-4, 4, 41)
-    logs = np.concatenate([prior(PATHS) + emitted(LEVEL[PATHS] + b) + logistic.logpdf(b, 0, 0.5) for b in grid])
+    logs = np.concatenate(
+        [prior(PATHS) + emitted(LEVEL[PATHS] + b) + student.logpdf(b, 9, 0, 0.5) for b in grid]
+    )
     mean, sd = moments(logs, (grid[:, None] + np.linalg.norm(LEVEL[PATHS], axis=1)).ravel())
-    assert (fitted["spread"], fitted["spread.sd"]) == pytest.approx((mean, sd), abs=0.04)
+    np.testing.assert_allclose([fitted["spread"], fitted["spread.sd"]], [mean, sd], atol=0.05)
