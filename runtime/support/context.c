@@ -1,18 +1,32 @@
 #include "runtime/support/context.h"
 
+#include "runtime/support/memory.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
+
+/* Under the address sanitizer, whatever part of a block has not been handed out is poisoned, and a gap keeps
+ * neighbours apart. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = 1 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes)
+enum { GAP = 0 };
+#endif
 
 enum { ALIGNMENT = 64, SMALL_LIMIT = 1 << 13, SMALL_BLOCK = 1 << 17, HUGE_PAGE = 1 << 21 };
+/* Small blocks may pass the limit by this much, so that a refusal can still be written. */
+enum { SMALL_GRACE = 1 << 23 };
 
 typedef struct Block {
     struct Block *next;
     const void *whole; /* the one allocation that fills this block, if it is a large one */
+    size_t bytes;
 } Block;
 
 typedef struct Cleanup {
@@ -32,6 +46,11 @@ Context *context_create(int threads) {
     return context;
 }
 
+static void free_block(Block *block) {
+    memory_return(block->bytes);
+    free(block);
+}
+
 void context_destroy(Context *context) {
     if (!context)
         return;
@@ -39,54 +58,60 @@ void context_destroy(Context *context) {
         cleanup->run(cleanup->resource);
     for (Block *block = context->blocks, *next; block; block = next) {
         next = block->next;
-        free(block);
+        free_block(block);
     }
     free(context);
 }
 
-double context_memory_limit(void) {
-    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-        bytes = MIN(bytes, (double)limit.rlim_cur);
-    return bytes;
+double context_memory_limit(void) { return memory_limit(); }
+
+static _Noreturn void refuse_bytes(Context *context, double bytes) {
+    context_fail(context, STATUS_INPUT, NOWHERE,
+                 "out of memory: an array of %.3g GB is needed, and %.3g GB are left of the %.3g GB that can "
+                 "be used",
+                 bytes / 1e9, memory_left() / 1e9, memory_limit() / 1e9);
 }
 
 static char *new_block(Context *context, size_t bytes, bool large) {
-    Block *block = calloc(1, sizeof *block + bytes + (size_t)2 * ALIGNMENT);
+    bool claimed = memory_claim(bytes, large ? 0 : SMALL_GRACE);
+    Block *block = claimed ? calloc(1, sizeof *block + bytes + (size_t)2 * ALIGNMENT) : NULL;
+    if (!block && claimed)
+        memory_return(bytes);
     if (!block && large)
-        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed",
-                     (double)bytes / 1e9);
+        refuse_bytes(context, (double)bytes);
     if (!block) /* too little is left even to write a message */
         context_abandon(context, STATUS_INPUT);
+    ASAN_POISON_MEMORY_REGION(block + 1, bytes + (size_t)2 * ALIGNMENT);
     char *memory = aligned((char *)(block + 1), ALIGNMENT);
     Block **link = &context->blocks;
     while (!large && *link &&
            (*link)->whole) /* large ones come first, so that releasing searches only them */
         link = &(*link)->next;
-    *block = (Block){*link, large ? memory : NULL};
+    *block = (Block){*link, large ? memory : NULL, bytes};
     *link = block;
     if (bytes >= (size_t)2 * HUGE_PAGE) /* page faults would cost more than filling the array */
         madvise(aligned(memory, HUGE_PAGE), (bytes - HUGE_PAGE) & ~(size_t)(HUGE_PAGE - 1), MADV_HUGEPAGE);
     return memory;
 }
 
-void *context_alloc(Context *context, long count, size_t size) {
-    double wanted = (double)count * (double)size;
-    if (count < 0 || (wanted > SMALL_BLOCK && wanted > context_memory_limit()))
-        context_fail(context, STATUS_INPUT, NOWHERE,
-                     "an array of %.3g GB does not fit in the %.3g GB of memory", wanted / 1e9,
-                     context_memory_limit() / 1e9);
-    size_t bytes = (size_t)count * size;
-    if (bytes > SMALL_LIMIT)
-        return new_block(context, bytes, true);
+static char *carve(Context *context, size_t bytes) {
     if (context->spare_bytes < bytes + ALIGNMENT) {
         context->spare = new_block(context, SMALL_BLOCK, false);
         context->spare_bytes = SMALL_BLOCK;
     }
-    char *memory = aligned(context->spare, bytes >= ALIGNMENT ? ALIGNMENT : _Alignof(max_align_t));
+    char *memory = aligned(context->spare + GAP, bytes >= ALIGNMENT ? ALIGNMENT : _Alignof(max_align_t));
     context->spare_bytes -= (size_t)(memory + bytes - context->spare);
     context->spare = memory + bytes;
+    return memory;
+}
+
+void *context_alloc(Context *context, long count, size_t size) {
+    double wanted = (double)count * (double)size;
+    if (count < 0 || (wanted > SMALL_LIMIT && wanted > memory_limit()))
+        refuse_bytes(context, wanted);
+    size_t bytes = (size_t)count * size;
+    char *memory = bytes > SMALL_LIMIT ? new_block(context, bytes, true) : carve(context, bytes);
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memory;
 }
 
@@ -111,7 +136,7 @@ void context_release(Context *context, const void *memory) {
         if ((*link)->whole == memory) {
             Block *block = *link;
             *link = block->next;
-            free(block);
+            free_block(block);
             return;
         }
 }
