@@ -3,6 +3,7 @@
 #include "compiler/api/saved.h"
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
+#include "runtime/linalg/dense.h"
 #include "runtime/report/layout.h"
 #include "runtime/report/ridge.h"
 #include "runtime/report/summary.h"
@@ -259,7 +260,7 @@ static void write_scores(Context *context, const Ridge *ridge, const RidgeScore 
 static void decode(TacitJob *job) {
     Context *context = job->context;
     const Options *options = &job->options;
-    context->threads = options->threads ? (int)options->threads : context->threads;
+    context->threads = options->threads ? dense_usable_threads(options->threads) : context->threads;
     Ridge ridge = read_flags(context, options);
     Decoder decoder = {context,   options, job->subject, job->operands[1], data_files_create(context),
                        .axis = -1};

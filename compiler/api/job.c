@@ -71,7 +71,11 @@ static void render_messages(void *argument) {
 TacitStatus job_attempt(TacitJob *job, void (*command)(TacitJob *), const char *subject) {
     job->command = command;
     job->subject = subject;
+    /* OpenBLAS's OpenMP build takes as many threads as its caller's default, which each thread has apart. */
+    int usual_threads = omp_get_max_threads();
+    omp_set_num_threads(1);
     Status status = job->status = context_attempt(job->context, run_command, job);
+    omp_set_num_threads(usual_threads);
     if (context_attempt(job->context, render_messages, job) != STATUS_OK ||
         (status != STATUS_OK && !*job->final_messages))
         job->final_messages = "error: out of memory\n";

@@ -7,6 +7,7 @@
 #include "compiler/api/candidates.h"
 #include "compiler/api/job.h"
 #include "compiler/api/standings.h"
+#include "runtime/linalg/dense.h"
 #include "runtime/ranks/parcel.h"
 
 #include <math.h>
@@ -268,7 +269,7 @@ static Contest *arrange(TacitJob *job) {
                      "select needs exactly one of --holdout DIM=A:B, --test DATA and --folds N");
     if (job->operand_count < 1)
         context_fail(context, STATUS_USAGE, NOWHERE, "select needs a model");
-    context->threads = options->threads ? (int)options->threads : context->threads;
+    context->threads = options->threads ? dense_usable_threads(options->threads) : context->threads;
     Contest *contest = NEW(context, Contest, 1);
     *contest =
         (Contest){.job = job,

@@ -1,24 +1,38 @@
 #include "runtime/linalg/dense.h"
 
+#include "runtime/support/memory.h"
+
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
 #include <omp.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* LAPACK sees the transpose of each matrix here, so its upper triangle is our lower one. */
 
 enum { TINY = 16, TINY_GENERAL = 8 };
 
 static int default_threads;
+static const char *configuration; /* asked for once, as OpenBLAS writes it into one buffer */
 
 /* OpenBLAS's own threads would make the bits depend on their number. Its OpenMP build also sets OpenMP's
  * default to one thread here, which is why every parallel region in Tacit says how many it wants. */
 __attribute__((constructor)) static void keep_blas_on_one_thread(void) {
     default_threads = omp_get_max_threads();
+    configuration = openblas_get_config();
     openblas_set_num_threads(1);
 }
 
-int dense_default_threads(void) { return default_threads; }
+/* OpenBLAS has two buffers for each thread that it was built for, and complains if more calls overlap. */
+int dense_usable_threads(long wanted) {
+    static const char key[] = "MAX_THREADS=";
+    const char *built_for = strstr(configuration, key);
+    long most = built_for ? 2 * strtol(built_for + strlen(key), NULL, 10) - 1 : wanted;
+    return (int)fmin(fmin((double)wanted, (double)most), memory_most_threads());
+}
+
+int dense_default_threads(void) { return dense_usable_threads(default_threads); }
 
 const char *dense_kernel_name(void) { return openblas_get_corename(); }
 

@@ -9,6 +9,8 @@
 const char *dense_kernel_name(void);
 /* OpenMP's default as the process started: the cores allowed, or OMP_NUM_THREADS. */
 int dense_default_threads(void);
+/* At most that many: no more than can call OpenBLAS at once. */
+int dense_usable_threads(long wanted);
 
 /* These two touch only the lower triangle, whose rows are `step` apart. */
 /* False unless the matrix is finite and positive definite. */
