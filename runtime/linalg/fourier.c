@@ -1,6 +1,7 @@
 #include "runtime/linalg/fourier.h"
 
 #include <fftw3.h>
+#include <limits.h>
 
 struct Fourier {
     fftw_plan forward, backward;
@@ -28,10 +29,13 @@ static void destroy(void *resource) {
 }
 
 /* Plans are estimated, since timing them would let the bits change from run to run. */
-const Fourier *fourier_create(Context *context, long length) {
-    Fourier *fourier = NEW(context, Fourier, 1);
+Fourier *fourier_plan(Context *context, Fourier *fourier, long length) {
+    if (length > INT_MAX)
+        context_fail(context, STATUS_INPUT, NOWHERE, "a grid of %ld points is too long to transform", length);
     double *signal = NEW(context, double, length), *modes = NEW(context, double, length + 2);
-    context_defer(context, destroy, fourier);
+    if (!fourier)
+        context_defer(context, destroy, fourier = NEW(context, Fourier, 1));
+    destroy(fourier);
 #pragma omp critical(fftw_planner)
     {
         fourier->forward = fftw_plan_dft_r2c_1d((int)length, signal, (fftw_complex *)modes, FFTW_ESTIMATE);
@@ -39,6 +43,7 @@ const Fourier *fourier_create(Context *context, long length) {
     }
     context_release(context, signal);
     context_release(context, modes);
+    INVARIANT(context, fourier->forward && fourier->backward);
     return fourier;
 }
 

@@ -10,7 +10,8 @@ typedef struct Fourier Fourier;
 
 /* The first length from `least` that transforms quickly. It is even. */
 long fourier_length(long least);
-const Fourier *fourier_create(Context *context, long length);
+/* Plans `fourier` anew for that length, or a new one if it is NULL. */
+Fourier *fourier_plan(Context *context, Fourier *fourier, long length);
 /* `modes` holds length / 2 + 1 pairs of a real and an imaginary part. The backward transform destroys them.
  */
 void fourier_forward(const Fourier *fourier, double *signal, double *modes);

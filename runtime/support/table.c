@@ -51,6 +51,13 @@ void **table_value(Context *context, Table *table, const void *bytes, size_t len
     return &table->entries.items[number].value;
 }
 
+Table table_copy(Context *context, const Table *table) {
+    long count = table->entries.count;
+    return (Table){{COPY(context, TableEntry, table->entries.items, count), count, count},
+                   COPY(context, int, table->slots, table->slot_count),
+                   table->slot_count};
+}
+
 void table_release(Context *context, Table *table) {
     context_release(context, table->slots);
     context_release(context, table->entries.items);

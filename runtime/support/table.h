@@ -28,6 +28,8 @@ long table_find(const Table *table, const void *bytes, size_t length);
 long table_add(Context *context, Table *table, const void *bytes, size_t length);
 /* Where the key's value is kept, until the next key is added. */
 void **table_value(Context *context, Table *table, const void *bytes, size_t length);
+/* A table that grows apart from this one, whose keys it shares. */
+Table table_copy(Context *context, const Table *table);
 void table_release(Context *context, Table *table);
 
 #endif

@@ -35,6 +35,8 @@ typedef struct {
     double trust;                       /* the share of a scoring step that is taken */
     double *row_shares;
     const double *first_point; /* where the paths were born; NULL if the loadings were given */
+    int *runs;                 /* these two are scratch for the starts */
+    Room start_room;
     struct Solver *solver;
     struct Mover *mover;
 } Fit;

@@ -29,7 +29,7 @@ static inline double *room_for(Context *context, Room *room, long count) {
 typedef struct {
     const Timeline *timeline;
     Layout layout;
-    const Fourier *fourier;
+    Fourier *fourier;
 } Lattice;
 
 typedef struct {

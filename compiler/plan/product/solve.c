@@ -21,7 +21,7 @@ typedef struct Solver {
     Room kernel, signal, modes;
     Room *spectra;
     long length;
-    const Fourier *fourier;
+    Fourier *fourier;
 } Solver;
 
 static Solver *solver_of(Fit *fit) {
@@ -59,7 +59,7 @@ static bool widen_lattice(Fit *fit) {
     context_release(fit->context, affordable ? lattice->layout.cell : layout.cell);
     context_release(fit->context, affordable ? lattice->layout.share : layout.share);
     if (affordable && layout.length != lattice->layout.length)
-        lattice->fourier = fourier_create(fit->context, layout.length);
+        lattice->fourier = fourier_plan(fit->context, lattice->fourier, layout.length);
     lattice->layout = affordable ? layout : lattice->layout;
     return affordable;
 }
@@ -100,7 +100,8 @@ const double *fit_spectrum(Fit *fit, long series, long *count) {
     Solver *solver = solver_of(fit);
     long least = MAX(2 * longest_reach(fit), 256);
     if (solver->length < least || solver->length > 8 * least)
-        solver->fourier = fourier_create(fit->context, solver->length = fourier_length(2 * least));
+        solver->fourier =
+            fourier_plan(fit->context, solver->fourier, solver->length = fourier_length(2 * least));
     double *signal = room_for(fit->context, &solver->signal, solver->length);
     double *modes = room_for(fit->context, &solver->modes, solver->length + 2);
     double *spectrum = room_for(fit->context, &solver->spectra[series], *count = solver->length / 2 + 1);

@@ -1,5 +1,6 @@
 /* Where a fit begins: the rows alone, and then paths from the principal components of what those leave, or
  * from loadings that are given. */
+#include "compiler/ir/scratch.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
 #include "compiler/plan/product/fit.h"
@@ -7,6 +8,7 @@
 
 #include <cblas.h>
 #include <math.h>
+#include <string.h>
 
 enum { MOST_PLAIN_STEPS = 30, MOST_PATH_STEPS = 10 };
 /* In columns, for each start. Long lengths lose the fast paths for good, where short ones can grow. */
@@ -65,7 +67,7 @@ static void start_covariances(Fit *fit, long first) {
 
 /* The least correlation of any path with itself, `lag` cells on. */
 static double correlation_at(Fit *fit, long lag) {
-    double *kernel = NEW(fit->context, double, lag + 1), least = 1;
+    double *kernel = room_for(fit->context, &fit->start_room, lag + 1), least = 1;
     if (!priors_evaluate(&fit->priors, &fit->state, &fit->values))
         return 1;
     for (long level = 0; level < fit->form->level->extent; level++) {
@@ -126,16 +128,39 @@ static bool fit_rows_alone(Fit *fit) {
 
 /* The principal components of the cells' slopes, pooled over runs of columns. */
 typedef struct {
-    int *block, count;    /* each column's run, and how many there are */
-    const double *scores; /* [levels, count] */
-    double leading;       /* the first one's variance, over the most that noise would give it */
+    Fit *fit;
+    int *block, count; /* each column's run, and how many there are */
+    double *scores;    /* [levels, count] */
+    double leading;    /* the first one's variance, over the most that noise would give it */
 } Residuals;
 
+static void find_components(void *argument) {
+    Residuals *residuals = argument;
+    Fit *fit = residuals->fit;
+    const Form *form = fit->form;
+    Graph *graph = form->plan->graph;
+    int count = residuals->count;
+    Axis *blocks = axis_new(graph, "block", count, NULL);
+    Node *slopes = cells_pooled_slopes(fit->cells, &fit->state,
+                                       integer_array(graph, AXES(form->column), residuals->block), blocks);
+    Components components = principal_components(graph, slopes, ir_const(graph, 1), AXES(blocks), form->row,
+                                                 form->level, (ComponentOptions){.standardise = true});
+    memcpy(residuals->scores, evaluate_array(graph, components.scores, AXES(form->level, blocks)),
+           (size_t)(form->level->extent * count) * sizeof *residuals->scores);
+    const double *table = evaluate_array(graph, slopes, AXES(form->row, blocks));
+    for (long row = 0; row < form->row->extent; row++, table += count)
+        residuals->leading += pow(cblas_ddot(count, table, 1, residuals->scores, 1), 2) /
+                              (count * cblas_ddot(count, table, 1, table, 1) + 1e-300);
+    residuals->leading /= pow(1 + sqrt((double)form->row->extent / count), 2);
+}
+
+/* The next call reuses the arrays, and the program that finds the components is freed, so that memory does
+ * not grow with the starts. */
 static Residuals take_residuals(Fit *fit, double columns) {
     const Form *form = fit->form;
     const Timeline *timeline = &form->timeline;
-    Graph *graph = form->plan->graph;
-    Residuals residuals = {.block = NEW(fit->context, int, timeline->columns)};
+    fit->runs = fit->runs ? fit->runs : NEW(fit->context, int, timeline->columns);
+    Residuals residuals = {fit, fit->runs, .count = 0};
     for (long i = 0, first = -1; i < timeline->time.count; i++) {
         long point = timeline->order[i];
         if (point >= timeline->columns)
@@ -147,17 +172,8 @@ static Residuals take_residuals(Fit *fit, double columns) {
         }
         residuals.block[point] = residuals.count - 1;
     }
-    Axis *blocks = axis_new(graph, "block", residuals.count, NULL);
-    Node *slopes = cells_pooled_slopes(fit->cells, &fit->state,
-                                       integer_array(graph, AXES(form->column), residuals.block), blocks);
-    Components components = principal_components(graph, slopes, ir_const(graph, 1), AXES(blocks), form->row,
-                                                 form->level, (ComponentOptions){.standardise = true});
-    residuals.scores = evaluate_array(graph, components.scores, AXES(form->level, blocks));
-    const double *table = evaluate_array(graph, slopes, AXES(form->row, blocks));
-    for (long row = 0; row < form->row->extent; row++, table += residuals.count)
-        residuals.leading += pow(cblas_ddot(residuals.count, table, 1, residuals.scores, 1), 2) /
-                             (residuals.count * cblas_ddot(residuals.count, table, 1, table, 1) + 1e-300);
-    residuals.leading /= pow(1 + sqrt((double)form->row->extent / residuals.count), 2);
+    residuals.scores = room_for(fit->context, &fit->start_room, form->level->extent * residuals.count);
+    graph_scratch(form->plan->graph, find_components, &residuals);
     return residuals;
 }
 

@@ -24,8 +24,8 @@ State state_create(const Form *form) {
 }
 
 void state_release(Context *context, const State *state) {
-    const double *arrays[] = {state->series, state->variance, state->dual, state->precision,
-                              state->covariance};
+    const double *arrays[] = {state->series,    state->variance, state->dual,
+                              state->precision, state->mean,     state->covariance};
     for (int i = 0; i < COUNT_OF(arrays); i++)
         context_release(context, arrays[i]);
 }
