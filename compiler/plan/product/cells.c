@@ -158,7 +158,7 @@ static Cell expected_cell(const Cells *cells, const Pass *pass, int spread, long
         variance = ir_add(graph, variance, ir_sum(graph, each, AXES(pass->pair)));
     }
     /* The curvature comes from slopes a standard deviation apart, which rounding must not swamp. */
-    Node *least = ir_shift(graph, 1e-20, ir_scale(graph, 1e-12, ir_square(graph, moments[0])));
+    Node *least = ir_shift(graph, 1e-20, ir_scale(graph, 1e-18, ir_square(graph, moments[0])));
     moments[1] = held(graph, ir_binary(graph, OP_MAX, variance, least));
     Node *before = variable_node(graph, form->predictor), *after = ir_add(graph, moments[0], form->constant);
     Node *value = expected_log(graph, cells->varying, form->predictor, moments[1], points);
