@@ -37,23 +37,40 @@ char *cache_path(Context *context, const char *key) {
     return home && home[0] == '/' ? context_format(context, "%s/.cache/tacit/%s", home, name) : NULL;
 }
 
-Blob cache_read(Context *context, const char *path) {
+typedef struct {
+    Context *context;
+    int file;
+    Blob contents;
+} Reading;
+
+/* An entry is code to run, so only the user's own will do. The open file is asked, as a name can be swapped.
+ */
+static void read_own(void *argument) {
+    Reading *reading = argument;
     struct stat status;
-    /* An entry is code to run, so only the user's own will do. */
-    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
-        status.st_size <= DIGEST || status.st_size > ENTRY_LIMIT)
+    if (fstat(reading->file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
+        status.st_mode & (S_IWGRP | S_IWOTH) || status.st_size <= DIGEST || status.st_size > ENTRY_LIMIT)
+        return;
+    char *bytes = NEW(reading->context, char, status.st_size);
+    if (read(reading->file, bytes, (size_t)status.st_size) == status.st_size)
+        reading->contents = (Blob){bytes, (size_t)status.st_size};
+    futimens(reading->file, NULL); /* its last use, which pruning goes by */
+}
+
+Blob cache_read(Context *context, const char *path) {
+    Reading reading = {context, path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1, {0}};
+    if (reading.file < 0)
         return (Blob){0};
-    char *bytes = NEW(context, char, status.st_size);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    Status status = context_attempt(context, read_own, &reading);
+    close(reading.file);
+    if (status != STATUS_OK)
+        context_abandon(context, status);
+    if (!reading.contents.bytes)
         return (Blob){0};
-    bool whole = read(file, bytes, (size_t)status.st_size) == status.st_size;
-    futimens(file, NULL); /* its last use, which pruning goes by */
-    close(file);
-    Blob blob = {bytes + DIGEST, (size_t)status.st_size - DIGEST};
+    Blob blob = {reading.contents.bytes + DIGEST, reading.contents.size - DIGEST};
     uint8_t sum[DIGEST];
     digest(strrchr(path, '/'), blob, sum);
-    return whole && memcmp(sum, bytes, DIGEST) == 0 ? blob : (Blob){0};
+    return memcmp(sum, reading.contents.bytes, DIGEST) == 0 ? blob : (Blob){0};
 }
 
 static void make_parents(char *path) {
