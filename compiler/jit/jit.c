@@ -10,9 +10,11 @@
 #include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <sleef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { CAUSE_BYTES = 256 };
 enum { MAX_MODULES = 8, MODULE_WEIGHT = 300 /* the least that repays a thread and a module of its own */ };
 
 /* SLEEF's functions are found by name at run time; this keeps the linker from dropping the library. */
@@ -211,17 +213,30 @@ static void define_symbols(Context *context, LLVMOrcLLJITRef linker) {
         symbols[count++] = (LLVMOrcCSymbolMapPair){LLVMOrcLLJITMangleAndIntern(linker, name),
                                                    {(uintptr_t)map_table[op].scalar, flags}};
     }
-    check(context, LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(symbols, count)));
+    LLVMOrcMaterializationUnitRef unit = LLVMOrcAbsoluteSymbols(symbols, count);
+    LLVMErrorRef error = LLVMOrcJITDylibDefine(library, unit);
+    if (error)
+        LLVMOrcDisposeMaterializationUnit(unit);
+    check(context, error);
     LLVMOrcDefinitionGeneratorRef process;
     check(context, LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(
                        &process, LLVMOrcLLJITGetGlobalPrefix(linker), NULL, NULL));
     LLVMOrcJITDylibAddGenerator(library, process);
 }
 
+/* The session would print the cause of a failed lookup, which the lookup's own error leaves out. */
+static void keep_cause(void *cause, LLVMErrorRef error) {
+    char *message = LLVMGetErrorMessage(error);
+    (void)snprintf(cause, CAUSE_BYTES, "%s", message);
+    LLVMDisposeErrorMessage(message);
+}
+
 static void link_objects(Context *context, Blob objects, int count, KernelCode *code) {
     LLVMOrcLLJITRef linker;
+    char *cause = NEW(context, char, CAUSE_BYTES);
     check(context, LLVMOrcCreateLLJIT(&linker, NULL));
     context_defer(context, dispose_linker, linker);
+    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(linker), keep_cause, cause);
     define_symbols(context, linker);
     for (size_t at = 0, size; at < objects.size; at += sizeof size + size) {
         memcpy(&size, objects.bytes + at, sizeof size);
@@ -231,7 +246,10 @@ static void link_objects(Context *context, Blob objects, int count, KernelCode *
     }
     for (int i = 0; i < count; i++) {
         LLVMOrcExecutorAddress address;
-        check(context, LLVMOrcLLJITLookup(linker, &address, context_format(context, KERNEL_NAME, i)));
+        LLVMErrorRef error = LLVMOrcLLJITLookup(linker, &address, context_format(context, KERNEL_NAME, i));
+        if (error && *cause)
+            context_report(context, SEVERITY_NOTE, NOWHERE, "%s", cause);
+        check(context, error);
         code[i] = (KernelCode)address; // NOLINT(performance-no-int-to-ptr): LLVM gives addresses as integers
     }
 }
