@@ -86,7 +86,11 @@ static Element find_element(const Reader *reader, const char *key, const Opened 
     return element;
 }
 
+/* HDF5 prints its errors unless it is told not to, by each thread that calls it. */
+static void silence(const Reader *reader) { reader->hdf5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL); }
+
 static Opened open_dataset(Reader *reader, const char *key) {
+    silence(reader);
     Opened opened = {.id = own(reader, key, reader->hdf5.H5Oopen(reader->handle, key, H5P_DEFAULT))};
     hid_t creation = own(reader, key, reader->hdf5.H5Dget_create_plist(opened.id));
     if (reader->hdf5.H5Pget_layout(creation) == H5D_VIRTUAL ||
@@ -132,6 +136,8 @@ static Store *copy_strings(const Reader *reader, const Opened *opened, char *cel
 
 static Store *read_dataset(Reader *reader, const char *key) {
     Opened opened = open_dataset(reader, key);
+    const Store *store = opened.store;
+    store_require_room(reader->file->context, store->name, store->rank, store->shape, opened.bytes);
     char *cells = context_alloc(reader->file->context, opened.count, (size_t)opened.bytes);
     if (reader->hdf5.H5Dread(opened.id, opened.type, H5S_ALL, H5S_ALL, H5P_DEFAULT, cells) < 0)
         data_file_refuse(reader->file, key, "it is damaged, or compressed by a filter that HDF5 lacks here");
@@ -189,7 +195,7 @@ void hdf5_open(DataFile *file) {
     file->load = load_dataset;
     file->outline = outline_dataset;
     file->separator = '/';
-    reader->hdf5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    silence(reader);
     reader->handle = own(reader, NULL, reader->hdf5.H5Fopen(library_path(file), READ_ONLY, H5P_DEFAULT));
     if (reader->hdf5.H5Lvisit(reader->handle, H5_INDEX_NAME, H5_ITER_INC, visit_link, reader) < 0)
         data_file_refuse(file, NULL, "it is damaged");

@@ -6,6 +6,7 @@
 #include "runtime/io/library.h"
 #include "runtime/io/store.h"
 
+#include <limits.h>
 #include <matio.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,6 +31,7 @@ typedef struct {
     const char *key; /* that is being loaded */
     Encoder *encoder;
     LIST(const Store *) pieces;
+    LIST(long) cells; /* for each name, those of its whole variable */
 } Reader;
 
 /* matio goes on past damage, and says so only in its log. */
@@ -66,6 +68,20 @@ static long element_count(const Reader *reader, const matvar_t *variable) {
     return count;
 }
 
+/* The cells that matio would unpack for a variable, of which only the outline has been read. */
+static long unpacked_cells(const Reader *reader, const matvar_t *variable, int depth) {
+    if (!variable || variable->class_type == MAT_C_SPARSE || depth > DEEPEST)
+        return 0;
+    if (variable->class_type != MAT_C_CELL && variable->class_type != MAT_C_STRUCT)
+        return element_count(reader, variable);
+    matvar_t *const *parts = variable->data;
+    long cells = 0;
+    for (size_t i = 0; parts && i < variable->nbytes / sizeof(matvar_t *); i++)
+        require_sound(reader,
+                      !__builtin_add_overflow(cells, unpacked_cells(reader, parts[i], depth + 1), &cells));
+    return cells;
+}
+
 /* The first element stands for them all. */
 static void list_names(Reader *reader, matvar_t *variable, const char *name, int depth) {
     Context *context = reader->file->context;
@@ -74,7 +90,10 @@ static void list_names(Reader *reader, matvar_t *variable, const char *name, int
         list_names(reader, reader->matio.Mat_VarGetCell(variable, 0), name, depth + 1);
     } else if (opens && variable->class_type == MAT_C_STRUCT) {
         char *const *fields = reader->matio.Mat_VarGetStructFieldnames(variable);
-        for (unsigned i = 0; i < reader->matio.Mat_VarGetNumberOfFields(variable); i++)
+        unsigned count = reader->matio.Mat_VarGetNumberOfFields(variable);
+        for (unsigned i = 0; i < count; i++) /* a search by name reads them all */
+            require_sound(reader, fields && fields[i]);
+        for (unsigned i = 0; i < count; i++)
             list_names(reader, reader->matio.Mat_VarGetStructFieldByName(variable, fields[i], 0),
                        context_format(context, "%s.%s", name, fields[i]), depth + 1);
     } else {
@@ -128,7 +147,8 @@ static Element element_of(const Reader *reader, const matvar_t *variable, long *
 static const void *spread_sparse(const Reader *reader, const matvar_t *variable, long bytes) {
     const mat_sparse_t *sparse = variable->data;
     size_t rows = variable->dims[0], columns = variable->dims[1];
-    require_sound(reader, variable->rank == 2 && sparse->njc == columns + 1);
+    require_sound(reader, variable->rank == 2 && sparse->jc && sparse->njc == columns + 1);
+    require_sound(reader, !sparse->jc[columns] || (sparse->ir && sparse->data));
     char *cells = context_alloc(reader->file->context, element_count(reader, variable), (size_t)bytes);
     for (size_t column = 0; column < columns; column++)
         for (size_t i = sparse->jc[column]; i < sparse->jc[column + 1]; i++) {
@@ -173,7 +193,7 @@ static void collect(Reader *reader, matvar_t *variable, const char *fields, int 
     long count = element_count(reader, variable);
     require_sound(reader, depth <= DEEPEST);
     if (count && variable->class_type == MAT_C_CELL) {
-        require_sound(reader, variable->data);
+        require_sound(reader, variable->data && count <= INT_MAX);
         for (int i = 0; i < count; i++)
             collect(reader, reader->matio.Mat_VarGetCell(variable, i), fields, depth + 1);
     } else if (count && variable->class_type == MAT_C_STRUCT && *fields) {
@@ -196,6 +216,9 @@ static const Store *load_variable(DataFile *file, long index) {
     *complaint = 0;
     if (!reader->has_data || strcmp(reader->variable->name, name) != 0) {
         reader->has_data = false;
+        long cells = reader->cells.items[index];
+        store_require_room(file->context, data_file_source(file, name), 0, NULL,
+                           MIN(cells, LONG_MAX / 8) * 8);
         keep_variable(reader, reader->matio.Mat_VarRead(reader->handle, name));
         require_sound(reader, reader->variable && reader->variable->name);
         reader->has_data = true;
@@ -253,6 +276,9 @@ void matlab_open(DataFile *file) {
         keep_variable(reader, reader->matio.Mat_VarReadNextInfo(reader->handle));
         if (reader->variable && reader->variable->name && *reader->variable->name)
             list_names(reader, reader->variable, context_format(context, "%s", reader->variable->name), 0);
+        for (long cells = unpacked_cells(reader, reader->variable, 0);
+             reader->cells.count < file->names.count;)
+            PUSH(context, reader->cells, cells);
     } while (reader->variable);
     require_sound(reader, true);
     file->state = reader;

@@ -159,6 +159,7 @@ const Store *npy_read(Context *context, NpyStream *stream) {
     long unit = kind == 'U' ? 4 : kind == 'S' ? 1 : width;
     if (width < 1 || width > stream->unread / count)
         refuse(context, stream, "it ends too soon");
+    store_require_room(context, stream->name, store->rank, store->shape, width);
     width *= kind == 'U' ? unit : 1;
     char *cells = take(context, stream, count * width);
     if (unit > 1 && order != NATIVE_ORDER && order != '=')

@@ -1,5 +1,8 @@
 #include "runtime/io/store.h"
 
+#include "runtime/support/memory.h"
+
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +15,20 @@ Store *store_create(Context *context, const char *name, Element element, int ran
         store->stride[axis] = stride;
     }
     return store;
+}
+
+void store_require_room(Context *context, const char *name, int rank, const long *shape, long cell_bytes) {
+    double bytes = (double)cell_bytes + (cell_bytes == sizeof(double) ? 0 : sizeof(double));
+    for (int axis = 0; axis < rank; axis++)
+        bytes *= (double)shape[axis];
+    if (bytes > memory_left())
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "cannot read %s: it unpacks to %.3g GB, and %.3g GB of memory are left", name,
+                     bytes / 1e9, memory_left() / 1e9);
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] > INT_MAX) /* BLAS counts in 32 bits */
+            context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: an axis has more than %d positions",
+                         name, INT_MAX);
 }
 
 long store_size(const Store *store) {

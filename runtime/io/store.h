@@ -21,6 +21,8 @@ Store *store_create(Context *context, const char *name, Element element, int ran
                     const void *cells);
 Store *store_of_texts(Context *context, const char *name, const char *const *texts, int rank,
                       const long *shape);
+/* Refuses an array before it is unpacked, unless it fits in memory both as it is stored and as float64. */
+void store_require_room(Context *context, const char *name, int rank, const long *shape, long cell_bytes);
 long store_size(const Store *store);
 /* The element for numbers of that width; NumPy's kinds are 'i', 'u' and 'f'. ELEMENT_TEXT if there is none.
  */
