@@ -132,6 +132,13 @@ void options_set(Context *context, Options *options, const char *name, const cha
     options->given |= bit_of(option);
 }
 
+/* Whether a start is a saved fit or FILE:KEY, and not a number, a list or a label. */
+static bool names_a_file(const char *start) {
+    const char *value = strchr(start, '=');
+    return !value || (value[1] != '[' && strpbrk(value, "./:") && !options_number(value + 1, &(double){0})) ||
+           strcspn(start, "./") < (size_t)(value - start);
+}
+
 void options_adopt(Context *context, Options *options, const Declarations *declarations) {
     const char *path = declarations->sources.items[0]->path;
     for (long i = 0; i < declarations->options.count; i++) {
@@ -140,6 +147,12 @@ void options_adopt(Context *context, Options *options, const Declarations *decla
         if (!option || !option->in_models) {
             context_report(context, SEVERITY_WARNING, NOWHERE, "%s: `option %s` has no effect", path,
                            setting.name);
+            continue;
+        }
+        if (option->offset == offsetof(Options, init) && names_a_file(setting.value)) {
+            context_report(context, SEVERITY_WARNING, NOWHERE,
+                           "%s: `option init` has no effect, as a model may read no file; give `--init %s`",
+                           path, setting.value);
             continue;
         }
         const char *wanted =

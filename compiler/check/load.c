@@ -2,7 +2,10 @@
 #include "compiler/check/checker.h"
 #include "stdlib/library.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_FILES = 256 };
 
@@ -24,10 +27,35 @@ static _Noreturn void refuse(Context *context, Location location, const char *te
     context_abandon(context, STATUS_INPUT);
 }
 
+static bool has_model_ending(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ".tacit") == 0;
+}
+
+/* A stranger's model may import any file near it, and a model's file may be a link to anything. Such a file
+ * is never quoted in a message, or copied into a fit, unless it is a model. */
+static Module *parse_in_private(Context *context, const Source *source, Location wanted_at) {
+    long messages = context->messages.count;
+    Module *module = syntax_parse(context, source);
+    if (!module->broken && module->statements.count)
+        return module;
+    context->messages.count = messages;
+    refuse(context, wanted_at, context_format(context, "%s does not hold a model", source->path),
+           "if it should, give the file a name that ends in .tacit, to see its errors");
+}
+
 static void add_file(Context *context, Units *units, const char *path, const char *relative,
                      Location wanted_at) {
+    char real[PATH_MAX];
+    struct stat status;
+    bool foreign =
+        (wanted_at.source || has_model_ending(path)) && realpath(path, real) && !has_model_ending(real);
+    if (wanted_at.source && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        refuse(context, wanted_at, context_format(context, "cannot import %s: it is not a file", path), NULL);
+    const Source *source = find_source(context, units, path, wanted_at);
     Unit *unit = NEW(context, Unit, 1);
-    *unit = (Unit){.module = syntax_parse(context, find_source(context, units, path, wanted_at)),
+    *unit = (Unit){.module =
+                       foreign ? parse_in_private(context, source, wanted_at) : syntax_parse(context, source),
                    .relative = relative};
     PUSH(context, units->files, unit);
 }
