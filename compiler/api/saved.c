@@ -49,6 +49,7 @@ Study *saved_study(Context *context, const Options *options, const FitRecord *fi
     if (*document_string(fit->info, "by"))
         study_add_column(study, document_string(fit->info, "by"), document_string(fit->info, "along"));
     dataset_load(context, study->dataset, context_format(context, "%s/" FIT_DATA, directory));
+    fit_record_require_same(context, fit, directory);
     return study;
 }
 

@@ -4,8 +4,10 @@
 #include "runtime/io/npz.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
@@ -35,9 +37,6 @@ static json_t *read_object(const Loader *loader, const char *name) {
 
 static json_t *read_info(const Loader *loader) {
     Context *context = loader->context;
-    if (access(loader->directory, F_OK) != 0)
-        context_fail(context, STATUS_INPUT, NOWHERE, "cannot open the fit %s: %s", loader->directory,
-                     strerror(errno));
     if (access(path_of(loader, FIT_INFO), F_OK) != 0)
         context_fail(context, STATUS_INPUT, NOWHERE, "%s is not a saved fit: it has no " FIT_INFO,
                      loader->directory);
@@ -129,9 +128,23 @@ static Value read_value(const Loader *loader, const json_t *entry) {
     return value;
 }
 
+static void close_directory(void *record) { close(((FitRecord *)record)->directory); }
+
+void fit_record_require_same(Context *context, const FitRecord *record, const char *directory) {
+    struct stat before, now;
+    if (fstat(record->directory, &before) != 0 || stat(directory, &now) != 0 || before.st_ino != now.st_ino)
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "the fit in %s was replaced while it was read; try again", directory);
+}
+
 FitRecord *fit_record_load(Context *context, const char *directory, bool with_values) {
     Loader loader = {.context = context, .directory = directory};
     FitRecord *record = NEW(context, FitRecord, 1);
+    record->directory = open(directory, O_PATH | O_CLOEXEC);
+    if (record->directory < 0)
+        context_fail(context, STATUS_INPUT, NOWHERE, "cannot open the fit %s: %s", directory,
+                     strerror(errno));
+    context_defer(context, close_directory, record);
     record->info = read_info(&loader);
     if (!with_values)
         return record;
@@ -140,5 +153,6 @@ FitRecord *fit_record_load(Context *context, const char *directory, bool with_va
     const json_t *entries = json_object_get(record->info, "values");
     for (size_t i = 0; i < json_array_size(entries); i++)
         PUSH(context, record->values, read_value(&loader, json_array_get(entries, i)));
+    fit_record_require_same(context, record, directory);
     return record;
 }

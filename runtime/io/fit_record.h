@@ -20,6 +20,7 @@ enum { FIT_FORMAT = 1 };
 typedef struct {
     json_t *info;       /* fit.json */
     LIST(Value) values; /* all finite; the last is the objective of each problem */
+    int directory;      /* of a record that was loaded, held open */
 } FitRecord;
 
 /* "param", "latent", "output", "prediction" and "state". */
@@ -40,5 +41,7 @@ const Value *fit_record_find(const FitRecord *record, const char *name);
 
 /* Reads a directory, and checks that its parts agree. Without `with_values`, only fit.json is read. */
 FitRecord *fit_record_load(Context *context, const char *directory, bool with_values);
+/* Fails if another run has replaced the fit since it was loaded, as what was read may then be of both. */
+void fit_record_require_same(Context *context, const FitRecord *record, const char *directory);
 
 #endif

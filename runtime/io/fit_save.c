@@ -201,16 +201,23 @@ static void write_trace(const Saver *saver) {
     write_file(saver, FIT_TRACE, text.items, (size_t)text.count);
 }
 
-/* Whatever else the user kept in the old fit's directory, such as notes and figures, stays. */
-static bool keep_other_files(const Saver *saver, const char *old) {
-    Context *context = saver->context;
+static bool is_folder(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Whatever else the user kept in the old fit's directory, such as notes and figures, stays. So does what lies
+ * beside an import in a folder of its own. */
+static bool keep_other_files(Context *context, const char *old, const char *new, bool at_top) {
     int count;
     const char **names = list_directory(context, old, &count);
     bool kept = count >= 0;
     for (int i = 0; i < count; i++) {
-        const char *destination = join(context, saver->target.path, names[i]);
-        if (!is_own_file(names[i]) && access(destination, F_OK) != 0)
-            kept &= rename(join(context, old, names[i]), destination) == 0;
+        const char *source = join(context, old, names[i]), *destination = join(context, new, names[i]);
+        if (is_folder(source) && is_folder(destination))
+            kept &= keep_other_files(context, source, destination, false);
+        else if (!(at_top && is_own_file(names[i])) && access(destination, F_OK) != 0)
+            kept &= rename(source, destination) == 0;
     }
     return kept;
 }
@@ -234,7 +241,7 @@ static void replace_old(Saver *saver) {
         saver->old = saver->staged;
     else
         replace_in_two_steps(saver);
-    if (keep_other_files(saver, saver->old))
+    if (keep_other_files(saver->context, saver->old, saver->target.path, true))
         saver->old = NULL;
 }
 
