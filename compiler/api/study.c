@@ -2,7 +2,9 @@
 
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
+#include "runtime/io/channels.h"
 #include "runtime/io/subset.h"
+#include "runtime/linalg/dense.h"
 
 #include <string.h>
 
@@ -23,7 +25,7 @@ Study *study_declare(Context *context, const Options *options, DataFiles *files,
     study->dataset = &study->declarations->dataset;
     options_adopt(context, &study->options, study->declarations);
     if (study->options.threads)
-        context->threads = (int)study->options.threads;
+        context->threads = dense_usable_threads(study->options.threads);
     study->files = files ? files : data_files_create(context);
     return study;
 }
@@ -142,6 +144,17 @@ static void warn_of_unseen_params(const Study *study, const Model *model) {
     }
 }
 
+/* The channels of an observed matrix lie along its shorter axis, and along one that has params of its own. */
+static void warn_of_idle_channels(const Study *study, const Model *model) {
+    for (long i = 0; i < study->dataset->variables.count; i++) {
+        const DataVariable *data = study->dataset->variables.items[i];
+        for (int axis = 0; data->observed && data->rank == 2 && axis < 2; axis++)
+            if (data->dims[axis]->size < data->dims[1 - axis]->size ||
+                has_continuous_param(model, data->dims[axis]))
+                channels_warn(study->context, data, axis);
+    }
+}
+
 static void require_savable(Context *context, const char *name, Location location) {
     if (strcmp(name, "objective") == 0)
         context_fail(context, STATUS_INPUT, location,
@@ -159,6 +172,7 @@ Result *study_fit(Study *study, Model *model, const Control *control) {
     for (long i = 0; i < model->outputs.count; i++)
         require_savable(study->context, model->outputs.items[i]->name, model->outputs.items[i]->location);
     warn_of_unseen_params(study, model);
+    warn_of_idle_channels(study, model);
     study->along = study_choose_along(study, model);
     Result *result = study_run(study, model, GOAL_FIT, control);
     if (result->history.reason != STOP_CONVERGED)

@@ -2,6 +2,7 @@ libtacit_a_SOURCES += \
     runtime/io/argument.c runtime/io/argument.h \
     runtime/io/bind.c runtime/io/bind.h \
     runtime/io/cell.c runtime/io/cell.h \
+    runtime/io/channels.c runtime/io/channels.h \
     runtime/io/csv.c \
     runtime/io/dataset.c runtime/io/dataset.h \
     runtime/io/extend.c \

@@ -1,0 +1,11 @@
+/* Columns of a table that say nothing new: one that never varies, and one that repeats another. */
+#ifndef TACIT_IO_CHANNELS_H
+#define TACIT_IO_CHANNELS_H
+
+#include "runtime/io/dataset.h"
+
+/* Warns of them by name. The channels of a matrix lie along `axis`; missing cells do not count as variation.
+ */
+void channels_warn(Context *context, const DataVariable *matrix, int axis);
+
+#endif
