@@ -29,8 +29,10 @@ static Outcome fit_and_score(Study *study, Values fitted, const Control *control
     (void)fitted;
     Model *model = check_elaborate(study->context, study->declarations);
     assign_options(study, model);
-    Outcome outcome = {.result = study_fit(study, model, control)};
-    if (study->options.holdout.count)
+    Control fitting = *control;
+    fitting.kept_by_all = study->options.holdout.count > 0;
+    Outcome outcome = {.result = study_fit(study, model, &fitting)};
+    if (fitting.kept_by_all)
         outcome.score = study_score(study, outcome.result->values.items, outcome.result->values.count);
     return outcome;
 }

@@ -6,6 +6,7 @@
 #include "compiler/check/checker.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "runtime/ranks/pages.h"
 
 #include <math.h>
 
@@ -52,7 +53,8 @@ static const double *fill_gaps(Checker *checker, const DataVariable *variable, V
     bool optional = checker->declarations->simulating
                         ? variable->observed
                         : may_be_left_out(&checker->declarations->dataset, variable);
-    double *filled = NEW(checker->context, double, size), *codes = NEW(checker->context, double, size);
+    double *filled = pages_on_disk(checker->context, size, sizeof *filled);
+    double *codes = pages_on_disk(checker->context, size, sizeof *codes);
     for (long i = 0; i < size; i++) {
         filled[i] = isnan(cells[i]) ? filler : cells[i];
         if (isnan(cells[i]))
@@ -62,12 +64,13 @@ static const double *fill_gaps(Checker *checker, const DataVariable *variable, V
     return filled;
 }
 
-static bool has_gaps(const Array *array) {
-    long size = array_size(array), missing = 0;
+static bool has_gaps(Context *context, const Array *array) {
+    Share own = ranks_share(context->ranks, array_size(array));
+    long missing = 0;
 #pragma omp simd reduction(+ : missing)
-    for (long i = 0; i < size; i++)
+    for (long i = own.first; i < own.end; i++)
         missing += array->data[i] != array->data[i];
-    return missing > 0;
+    return ranks_most(context, missing) > 0;
 }
 
 const Value *data_value(Checker *checker, const DataVariable *variable) {
@@ -75,7 +78,7 @@ const Value *data_value(Checker *checker, const DataVariable *variable) {
     for (int i = 0; i < variable->rank; i++)
         value->axes.at[value->axes.count++] = dim_axis(checker, variable->dims[i], NULL);
     const double *cells = variable->values.data;
-    if (cells && has_gaps(&variable->values))
+    if (cells && has_gaps(checker->context, &variable->values))
         cells = fill_gaps(checker, variable, value);
     value->node = cells ? ir_array(checker->graph, value->axes, cells)
                         : ir_input(checker->graph, variable->name, value->axes);

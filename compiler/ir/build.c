@@ -1,10 +1,12 @@
 /* Builders for every operation but the element-wise ones. */
 #include "compiler/ir/node.h"
 #include "compiler/ir/passes.h"
+#include "compiler/ir/spread.h"
 
 #include <string.h>
 
 enum { MAX_NODES = 2000000, SHORT_KEY = 64, LARGE_ARRAY = 1 << 16 };
+_Static_assert((int)LARGE_ARRAY <= SHORTEST_PLATE, "an array that is arranged at once is never spread");
 
 Graph *graph_create(Context *context) {
     Graph *graph = NEW(context, Graph, 1);
@@ -75,18 +77,6 @@ Node *ir_array(Graph *graph, Axes axes, const double *values) {
     return node_intern(graph, (Node){.op = OP_ARRAY, .payload = values, .made = axes});
 }
 
-Node *ir_array_canonical(Graph *graph, Node *array) {
-    if (array->op != OP_ARRAY || in_canonical_order(array->made))
-        return array;
-    uintptr_t key[MAX_AXES + 1] = {(uintptr_t)array->payload};
-    for (int i = 0; i < array->made.count; i++)
-        key[i + 1] = (uintptr_t)axes_find(array->made, array->axes.at[i]);
-    void **copy = table_value(graph->context, &graph->arranged, key, sizeof key);
-    if (!*copy)
-        *copy = ir_arrange(graph->context, array->payload, array->made, array->axes);
-    return ir_array(graph, array->axes, *copy);
-}
-
 Node *ir_input(Graph *graph, const char *name, Axes axes) {
     const char *unique = context_format(graph->context, "%s", name);
     return node_intern(
@@ -153,8 +143,10 @@ static Node *view_of_array(Graph *graph, const Node *array, Axes bound, Node *co
             fixed++;
         }
     }
-    if (fixed == array->made.count)
+    if (fixed == array->made.count) {
+        spread_make_whole(graph, array->payload);
         return ir_const(graph, ((const double *)array->payload)[offset]);
+    }
     bool distinct = axes_union(graph, NO_AXES, renamed).count == renamed.count;
     bool uncopied = in_canonical_order(renamed) || (distinct && axes_size(renamed) >= LARGE_ARRAY);
     return spanning == bound.count && uncopied ? ir_array(graph, renamed, array->payload) : NULL;

@@ -1,6 +1,7 @@
 /* The interpreter, which defines what each operation means. */
 #include "compiler/ir/passes.h"
 #include "compiler/ir/routine.h"
+#include "compiler/ir/spread.h"
 
 #include <math.h>
 #include <string.h>
@@ -45,21 +46,25 @@ static long walk_at(const Walk *walk, int stream, long along) {
     return walk->offset[stream] + along * walk->step[stream];
 }
 
-double *ir_arrange(Context *context, const double *values, Axes from, Axes to) {
+void ir_arrange_part(Context *context, const double *values, Axes from, Axes to, long begin, long end,
+                     double *result) {
     enum { BLOCK = 256 }; /* of the longest axis, so that neither array is swept with a long stride */
-    double *result = NEW(context, double, axes_size(to));
-    if (!axes_size(to))
-        return result;
     Walk walk = walk_over(axes_canonical(to));
     walk_add(&walk, from, NO_AXES);
     walk_add(&walk, to, NO_AXES);
 #pragma omp parallel for firstprivate(walk) num_threads(context->threads) if (axes_size(to) > 1000000)
-    for (long first = 0; first < walk.length; first += BLOCK) {
+    for (long first = begin; first < end; first += BLOCK) {
         do
-            for (long i = first; i < MIN(first + BLOCK, walk.length); i++)
+            for (long i = first; i < MIN(first + BLOCK, end); i++)
                 result[walk_at(&walk, 1, i)] = values[walk_at(&walk, 0, i)];
         while (walk_next(&walk));
     }
+}
+
+double *ir_arrange(Context *context, const double *values, Axes from, Axes to) {
+    double *result = NEW(context, double, axes_size(to));
+    if (axes_size(to))
+        ir_arrange_part(context, values, from, to, 0, walk_over(axes_canonical(to)).length, result);
     return result;
 }
 
@@ -197,6 +202,7 @@ void ir_interpret(Graph *graph, Function function, const double *const *inputs, 
                 in[i] = (double *)ir_array_canonical(graph, node->operands[i])->payload;
         }
         const double *given = node->op == OP_ARRAY ? node->payload : NULL;
+        spread_make_whole(graph, given);
         for (int i = 0; i < function.input_count; i++)
             given = function.inputs[i] == node ? inputs[i] : given;
         const double *value = given ? given : computed(graph, node, in);

@@ -118,6 +118,7 @@ typedef struct Graph {
     Table arranged; /* the canonical copies of large arrays */
     Table values;   /* of the data nodes that have been evaluated */
     Table code;     /* of the kernels that have been compiled, by their listings */
+    Table spread;   /* the arrays of spread.h */
 } Graph;
 
 typedef struct {

@@ -5,6 +5,7 @@ libtacit_a_SOURCES += \
     compiler/ir/scratch.c compiler/ir/scratch.h \
     compiler/ir/affine.c compiler/ir/affine.h compiler/ir/convolution.c compiler/ir/convolution.h \
     compiler/ir/spectrum.c compiler/ir/spectrum.h compiler/ir/trim.c compiler/ir/trim.h compiler/ir/vector.c \
+    compiler/ir/spread.c compiler/ir/spread.h \
     compiler/lower/evaluate.c compiler/lower/evaluate.h compiler/lower/scan.c compiler/lower/scan.h \
     compiler/lower/steps.c
 

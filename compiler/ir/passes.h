@@ -30,5 +30,8 @@ void ir_optimise(Graph *graph, int count, Node **roots);
 
 /* `values`, row-major over `from`, as a new array that is row-major over `to`, which holds all of `from`. */
 double *ir_arrange(Context *context, const double *values, Axes from, Axes to);
+/* The same into `result`, for the positions of the longest axis from `begin` up to `end`. */
+void ir_arrange_part(Context *context, const double *values, Axes from, Axes to, long begin, long end,
+                     double *result);
 
 #endif

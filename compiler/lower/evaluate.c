@@ -1,7 +1,9 @@
 #include "compiler/lower/evaluate.h"
 
 #include "compiler/ir/routine.h"
+#include "compiler/ir/spread.h"
 #include "compiler/lower/program.h"
+#include "runtime/ranks/pages.h"
 
 #include <string.h>
 
@@ -52,6 +54,53 @@ static Node *squeezed(Graph *graph, double *values, Axes axes) {
     return ir_array(graph, axes, smaller);
 }
 
+/* Whether this rank's share of an array varies along an axis. */
+static bool varies_in_share(const double *values, Axes layout, const Axis *plate, Share own,
+                            const Axis *axis) {
+    long step = axes_stride(layout, plate), stride = axes_stride(layout, axis);
+    long first = axis == plate ? own.first + 1 : own.first;
+    for (long row = 0; row < axes_size(layout); row += step * plate->extent)
+        for (long i = row + first * step; i < row + own.end * step; i++)
+            if ((axis == plate || i / stride % axis->extent) && values[i] != values[i - stride])
+                return true;
+    return false;
+}
+
+/* The first position of the plate, if every rank's share holds nothing else; or NULL. */
+static double *common_slice(Graph *graph, const double *values, Axes layout, const Axis *plate, Share own) {
+    Context *context = graph->context;
+    if (ranks_most(context, varies_in_share(values, layout, plate, own, plate)))
+        return NULL;
+    long step = axes_stride(layout, plate), size = axes_size(layout) / plate->extent;
+    double *slice = NEW(context, double, size), *mine = NEW(context, double, size);
+    for (long i = 0; i < size && own.first < own.end; i++)
+        slice[i] = mine[i] = values[(i / step * plate->extent + own.first) * step + i % step];
+    ranks_broadcast(context, ranks_count(context->ranks) - 1, slice, (size_t)size * sizeof *slice);
+    bool differs = false;
+    for (long i = 0; i < size && own.first < own.end; i++)
+        differs |= slice[i] != mine[i];
+    return ranks_most(context, differs) ? NULL : slice;
+}
+
+/* As `squeezed`, and it stays spread if it loses no axis. */
+static Node *spread_squeezed(Graph *graph, double *values, Axes axes, Axis *plate) {
+    Context *context = graph->context;
+    Share own = plate_own(context->ranks, plate->extent);
+    double *slice = common_slice(graph, values, axes, plate, own);
+    if (slice) {
+        context_release(context, values);
+        return squeezed(graph, slice, axes_minus(axes, AXES(plate)));
+    }
+    spread_record(graph, values, axes, plate);
+    for (int i = 0; i < axes.count; i++)
+        if (axes.at[i] != plate &&
+            !ranks_most(context, varies_in_share(values, axes, plate, own, axes.at[i]))) {
+            spread_make_whole(graph, values);
+            return squeezed(graph, values, axes);
+        }
+    return ir_array(graph, axes, values);
+}
+
 static bool is_value(const Node *node) { return node->op == OP_CONST || node->op == OP_ARRAY; }
 
 static bool is_centred_array(const Node *node) {
@@ -73,7 +122,7 @@ static Node *operands_in_order(Graph *graph, Node *node, void *state) {
         return node;
     Node **operands = NEW(graph->context, Node *, node->count);
     for (int i = 0; i < node->count; i++)
-        operands[i] = ir_array_canonical(graph, node->operands[i]);
+        operands[i] = spread_canonical(graph, node->operands[i]);
     return ir_rebuild(graph, node, operands);
 }
 
@@ -83,7 +132,7 @@ static Node *in_order_if_reused(Graph *graph, Node *node, void *state) {
     Node *operands[3];
     for (int i = 0; op_is_map(node->op) && i < node->count; i++) {
         bool reused = node->operands[i]->axes.count < node->axes.count;
-        operands[i] = reused ? ir_array_canonical(graph, node->operands[i]) : node->operands[i];
+        operands[i] = reused ? spread_canonical(graph, node->operands[i]) : node->operands[i];
     }
     return op_is_map(node->op) ? ir_rebuild(graph, node, operands) : node;
 }
@@ -95,7 +144,7 @@ static Axes layout_for(const Node *root, Axes order) {
                : root->axes;
 }
 
-void evaluate_in_orders(Graph *graph, int count, Node **nodes, const Axes *orders) {
+void evaluate_spread(Graph *graph, int count, Node **nodes, const Axes *orders) {
     Context *context = graph->context;
     Nodes wanted = {0};
     Axes *layouts = NULL;
@@ -116,26 +165,33 @@ void evaluate_in_orders(Graph *graph, int count, Node **nodes, const Axes *order
     double **outputs = NEW(context, double *, wanted.count);
     bool compiled = repays_compiling(graph, function);
     for (long i = 0; i < wanted.count; i++) {
-        outputs[i] = NEW(context, double, axes_size(roots[i]->axes));
+        outputs[i] =
+            (orders ? pages_on_disk : pages_for_share)(context, axes_size(roots[i]->axes), sizeof(double));
         layouts[i] = compiled ? layout_for(roots[i], layouts[i]) : roots[i]->axes;
     }
+    Axis **plates = NEW(context, Axis *, wanted.count);
     if (compiled) {
-        Workspace *workspace =
-            program_workspace(program_lower_arranged(graph, function, layouts), context->threads);
+        Workspace *workspace = program_workspace_split(program_lower_arranged(graph, function, layouts),
+                                                       context->threads, plates);
         program_run(workspace, NULL, outputs);
         program_release(workspace);
     } else {
         ir_interpret(graph, function, NULL, outputs);
     }
     for (long i = 0; i < wanted.count; i++) {
-        Node *value = squeezed(graph, outputs[i], layouts[i]);
+        Node *value = plates[i] ? spread_squeezed(graph, outputs[i], layouts[i], plates[i])
+                                : squeezed(graph, outputs[i], layouts[i]);
         *ir_note(graph, &graph->values, wanted.items[i]) = value;
     }
     for (int i = 0; i < count; i++)
         nodes[i] = is_value(nodes[i]) ? nodes[i] : ir_noted(&graph->values, nodes[i]);
 }
 
-void evaluate_nodes(Graph *graph, int count, Node **nodes) { evaluate_in_orders(graph, count, nodes, NULL); }
+void evaluate_nodes(Graph *graph, int count, Node **nodes) {
+    evaluate_spread(graph, count, nodes, NULL);
+    for (int i = 0; i < count; i++)
+        spread_make_whole(graph, nodes[i]->payload);
+}
 
 Node *evaluate_node(Graph *graph, Node *node) {
     evaluate_nodes(graph, 1, &node);
@@ -200,9 +256,9 @@ void evaluate_hoist(Graph *graph, int count, Node **roots) {
     for (int i = 0; i < count; i++)
         find_data(&hoister, roots[i]);
     Node **values = COPY(graph->context, Node *, hoister.found.items, hoister.found.count);
-    evaluate_nodes(graph, (int)hoister.found.count, values);
+    evaluate_spread(graph, (int)hoister.found.count, values, NULL);
     for (int i = 0; i < count; i++) {
         roots[i] = ir_replace(graph, roots[i], (int)hoister.found.count, hoister.found.items, values);
-        roots[i] = ir_array_canonical(graph, ir_rewrite(graph, roots[i], 0, operands_in_order, NULL));
+        roots[i] = spread_canonical(graph, ir_rewrite(graph, roots[i], 0, operands_in_order, NULL));
     }
 }

@@ -4,6 +4,8 @@
  * thus put off until nothing else is ready, and a forward pass lands in one group with its adjoint. */
 #include "compiler/lower/schedule.h"
 
+#include "runtime/ranks/plate.h"
+
 #include <string.h>
 
 enum {
@@ -15,7 +17,8 @@ enum {
     LONG_TILE = 1024,
     CHUNK_FLOPS = 1 << 19, /* enough to repay waking a thread */
     MAX_CHUNKS = 64,
-    MERGE_COST = 64 /* a chunk does at least this much work for each cell of its partial results */
+    MERGE_COST = 64, /* a chunk does at least this much work for each cell of its partial results */
+    PLATE_MERGE_COST = 32
 };
 
 static bool is_shorter(const Axis *a, const Axis *b) { return a != b && (!a || (b && axis_before(a, b))); }
@@ -222,12 +225,23 @@ static long choose_tile(Demand demand, long extent, double chunks, long lanes) {
     return MAX((long)tile / SHORT_TILE, 1) * SHORT_TILE;
 }
 
+/* Tiles shrink until they divide a chunk about evenly. */
+static void cut_plate(Group *group, long chunks) {
+    long rows = round_up(group->lane->extent / chunks + 1, PLATE_UNIT),
+         tiles = round_up(rows, group->tile) / group->tile;
+    group->tile = MIN(group->tile, round_up((rows + tiles - 1) / tiles, SHORT_TILE));
+    group->threads = group->chunks < MAX_CHUNKS ? group->chunks : chunks;
+    group->chunks = chunks;
+}
+
 static void cut_group(Schedule *schedule, Group *group) {
     long extent = group->lane->extent;
     Demand demand = measure(schedule, group);
     double chunks = demand.flops / MAX(CHUNK_FLOPS, MERGE_COST * demand.partial);
     chunks = MAX(MIN(chunks, MAX_CHUNKS), 1);
-    if (chunks < 2 && (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
+    long plate = plate_chunks(extent);
+    group->plate = plate && demand.flops >= PLATE_MERGE_COST * demand.partial * (double)plate;
+    if (chunks < 2 && !group->plate && (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
         return;
     long tile = choose_tile(demand, extent, chunks, schedule_lanes(schedule));
     if (tile >= extent)
@@ -237,6 +251,9 @@ static void cut_group(Schedule *schedule, Group *group) {
     group->chunks = MIN((long)chunks, group->tiles);
     if (group->chunks > 2) /* a count that few threads can share evenly */
         group->chunks -= group->chunks % (group->chunks > 8 ? 4 : 2);
+    group->threads = group->chunks;
+    if (group->plate)
+        cut_plate(group, plate);
     for (int i = 0; i < group->count; i++) {
         Statement *statement = schedule->statements.items[group->first + i];
         if (stays_in_tile(statement))

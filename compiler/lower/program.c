@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { LANE_RUNS = 100000 };
+enum { LANE_RUNS = 100000, FLOPS_TO_SEND_A_CELL = 20 };
 
 struct Program {
     Schedule schedule;
@@ -169,9 +169,9 @@ const char *program_emit(Program *program, Emit what) {
     return jit_print(program->schedule.context, kernels, what == EMIT_ASSEMBLY);
 }
 
-Workspace *program_workspace(Program *program, int threads) {
+static Workspace *workspace_for(Program *program, int threads, const Split *split) {
     const Schedule *schedule = &program->schedule;
-    double limit = context_memory_limit();
+    double limit = context_memory_limit() * (split ? ranks_count(schedule->context->ranks) : 1);
     while (threads > 1 && schedule_bytes(schedule, schedule_workers(schedule, threads)) > limit)
         threads /= 2;
     if (schedule_bytes(schedule, 1) > limit)
@@ -180,5 +180,31 @@ Workspace *program_workspace(Program *program, int threads) {
                      schedule_bytes(schedule, 1) / 1e9, limit / 1e9);
     if (!program->code)
         program->code = compile(program);
-    return workspace_create(schedule, program->code, threads);
+    return workspace_create(schedule, program->code, threads, split);
+}
+
+Workspace *program_workspace(Program *program, int threads) {
+    const Schedule *schedule = &program->schedule;
+    for (long i = 0; i < schedule->buffers.count; i++)
+        spread_make_whole(schedule->graph, schedule->buffers.items[i]->known);
+    return workspace_for(program, threads, NULL);
+}
+
+bool program_splits(const Program *program) {
+    if (ranks_count(program->schedule.context->ranks) == 1)
+        return false;
+    Split split = split_schedule(&program->schedule, NULL);
+    return 2 * split.flops > program_cost(program).flops &&
+           split.flops > FLOPS_TO_SEND_A_CELL * split.exchanged;
+}
+
+Workspace *program_workspace_split(Program *program, int threads, Axis **spread_outputs) {
+    const Schedule *schedule = &program->schedule;
+    if (ranks_count(schedule->context->ranks) == 1)
+        return program_workspace(program, threads);
+    finish_kernels(program);
+    Split split = split_schedule(schedule, spread_outputs);
+    for (long i = 0; i < split.known.count; i++)
+        spread_make_whole(schedule->graph, split.known.items[i]);
+    return workspace_for(program, threads, COPY(schedule->context, Split, &split, 1));
 }

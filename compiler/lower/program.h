@@ -43,6 +43,11 @@ const char *program_emit(Program *program, Emit what);
 /* Generates or fetches the code if that is not yet done, and lays out the memory for one run at a time on
  * up to `threads` threads. Runs with different workspaces may overlap. */
 Workspace *program_workspace(Program *program, int threads);
+/* Whether ranks gain by splitting each run. It depends on sizes alone, so they all agree. */
+bool program_splits(const Program *program);
+/* A workspace whose runs all the ranks make together, outside any parallel region; such a run fails if a rank
+ * has. `spread_outputs` is NULL, or as in `split_schedule`. Without ranks it is an ordinary one. */
+Workspace *program_workspace_split(Program *program, int threads, Axis **spread_outputs);
 void program_release(Workspace *workspace);
 /* Neither allocates nor fails. The arrays come from `context_alloc`, or lie inside such an array. */
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs);

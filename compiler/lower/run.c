@@ -1,6 +1,7 @@
 #include "compiler/lower/run.h"
 
 #include "compiler/ir/routine.h"
+#include "runtime/ranks/pages.h"
 
 #include <math.h>
 #include <omp.h>
@@ -38,13 +39,15 @@ struct Workspace {
     double *arena;
     int worker_count;
     Worker *workers;
-    double **slots; /* as the workers', but never pointed at partial results */
+    double **slots;     /* as the workers', but never pointed at partial results */
+    const Split *split; /* or NULL */
+    char *parts; /* of a split group: the running totals, and then the partial results of each own chunk */
 };
 
 int schedule_workers(const Schedule *schedule, int threads) {
     long chunks = 1;
     for (long i = 0; i < schedule->groups.count; i++)
-        chunks = MAX(chunks, schedule->groups.items[i]->chunks);
+        chunks = MAX(chunks, schedule->groups.items[i]->threads);
     return (int)MIN(chunks, MAX(threads, 1));
 }
 
@@ -75,7 +78,7 @@ static Call *prepare_call(const Schedule *schedule, const Statement *statement, 
         bind_view(call, i, statement, place_read(schedule, statement, node->operands[i], true), node->bound);
     bind_view(call, node->count, statement, &statement->target, node->made);
     call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
-    call->frame.threads = statement->group->chunks > 1 ? 1 : threads;
+    call->frame.threads = statement->group->threads > 1 ? 1 : threads;
     for (int i = 0; i < batch.count; i++)
         call->frame.batch[i] = i == call->lane ? statement->group->tile : batch.at[i]->extent;
     if (node->routine->workspace)
@@ -96,7 +99,7 @@ static Worker prepare_worker(const Workspace *workspace, const KernelCode *code,
             worker.slots[target->slot] = worker.scratch + target->offset;
         if (!statement_is_call(statement))
             worker.steps[i] = (Step){code[statement->code], statement->arguments.items, NULL, NULL};
-        else if (index == 0 || index < statement->group->chunks)
+        else if (index == 0 || index < statement->group->threads)
             worker.steps[i].call = prepare_call(schedule, statement, threads);
         bool whole = !statement_is_tiled(statement) || target->home == HOME_TILE;
         if (whole && (statement_is_scatter(statement) || statement->mirror[0]))
@@ -105,12 +108,47 @@ static Worker prepare_worker(const Workspace *workspace, const KernelCode *code,
     return worker;
 }
 
-Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads) {
+static Share own_chunks(const Workspace *workspace, const Group *group) {
+    return ranks_share(workspace->schedule->context->ranks, group->chunks);
+}
+
+static long part_bytes(const Statement *statement) {
+    const Buffer *buffer = statement->target.buffer;
+    return statement_is_partial(statement) ? round_up(buffer->size * cell_size(buffer), VECTOR_BYTES) : 0;
+}
+
+static long chunk_bytes(const Schedule *schedule, const Group *group) {
+    long bytes = 0;
+    for (int i = group->first; i < group->first + group->count; i++)
+        bytes += part_bytes(schedule->statements.items[i]);
+    return bytes;
+}
+
+static void prepare_split(Workspace *workspace) {
+    const Schedule *schedule = workspace->schedule;
+    long bytes = 0;
+    for (long g = 0; g < schedule->groups.count; g++) {
+        const Group *group = schedule->groups.items[g];
+        Share own = own_chunks(workspace, group);
+        bytes = MAX(bytes, group->plate ? (1 + own.end - own.first) * chunk_bytes(schedule, group) : 0);
+    }
+    workspace->parts = NEW(schedule->context, char, bytes);
+}
+
+Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads,
+                            const Split *split) {
     Context *context = schedule->context;
     Workspace *workspace = NEW(context, Workspace, 1);
     int count = schedule_workers(schedule, threads);
-    *workspace = (Workspace){schedule, NEW(context, double, schedule->arena_cells), count,
-                             NEW(context, Worker, count), NEW(context, double *, schedule->buffers.count)};
+    double *arena = (split ? pages_for_share : context_alloc)(context, schedule->arena_cells, sizeof *arena);
+    *workspace = (Workspace){schedule,
+                             arena,
+                             count,
+                             NEW(context, Worker, count),
+                             NEW(context, double *, schedule->buffers.count),
+                             .split = split};
+    if (split)
+        prepare_split(workspace);
     for (long i = 0; i < schedule->buffers.count; i++) {
         const Buffer *buffer = schedule->buffers.items[i];
         workspace->slots[i] =
@@ -126,6 +164,7 @@ void program_release(Workspace *workspace) {
         return;
     Context *context = workspace->schedule->context;
     context_release(context, workspace->arena);
+    context_release(context, workspace->parts);
     for (int i = 0; i < workspace->worker_count; i++) {
         const Worker *worker = &workspace->workers[i];
         context_release(context, worker->scratch);
@@ -209,6 +248,12 @@ static void run_steps(const Worker *worker, const Group *group, long begin, long
     }
 }
 
+static long chunk_start(const Group *group, long chunk) {
+    if (group->plate)
+        return plate_chunk_start(group->lane->extent, chunk);
+    return MIN(group->tiles * chunk / group->chunks * group->tile, group->lane->extent);
+}
+
 static void run_chunk(const Workspace *workspace, const Worker *worker, const Group *group, long chunk) {
     Statement *const *statements = workspace->schedule->statements.items + group->first;
     for (int i = 0; i < group->count && chunk > 0; i++)
@@ -217,9 +262,9 @@ static void run_chunk(const Workspace *workspace, const Worker *worker, const Gr
             worker->slots[statements[i]->target.buffer->slot] = part;
             clear(statements[i], part);
         }
-    for (long tile = group->tiles * chunk / group->chunks; tile < group->tiles * (chunk + 1) / group->chunks;
-         tile++)
-        run_steps(worker, group, tile * group->tile, MIN((tile + 1) * group->tile, group->lane->extent));
+    for (long at = chunk_start(group, chunk), end = chunk_start(group, chunk + 1); at < end;
+         at += group->tile)
+        run_steps(worker, group, at, MIN(at + group->tile, end));
 }
 
 /* The first chunk accumulates straight into the results, and the others are added in turn. */
@@ -234,7 +279,7 @@ static void merge_chunk(const Workspace *workspace, const Worker *worker, const 
 }
 
 static void run_chunks(const Workspace *workspace, const Group *group) {
-    int threads = (int)MIN(workspace->worker_count, group->chunks);
+    int threads = (int)MIN(workspace->worker_count, group->threads);
     if (threads == 1) {
         for (long chunk = 0; chunk < group->chunks; chunk++) {
             run_chunk(workspace, workspace->workers, group, chunk);
@@ -251,12 +296,71 @@ static void run_chunks(const Workspace *workspace, const Group *group) {
     }
 }
 
+typedef struct {
+    const Workspace *workspace;
+    const Group *group;
+    Share own;
+    long bytes; /* of one chunk's partial results */
+} Relay;
+
+/* Copies a group's partial results between where `slots` has them and one packed stretch. */
+static void copy_parts(const Relay *relay, double **slots, char *packed, bool packing) {
+    Statement *const *statements = relay->workspace->schedule->statements.items + relay->group->first;
+    for (int i = 0; i < relay->group->count; packed += part_bytes(statements[i++])) {
+        const Buffer *buffer = statements[i]->target.buffer;
+        if (!statement_is_partial(statements[i]))
+            continue;
+        void *cells = slots[buffer->slot];
+        memcpy(packing ? packed : cells, packing ? cells : packed,
+               (size_t)(buffer->size * cell_size(buffer)));
+        slots[buffer->slot] = relay->workspace->slots[buffer->slot];
+    }
+}
+
+static void add_own_chunks(void *state) {
+    const Relay *relay = state;
+    Statement *const *statements = relay->workspace->schedule->statements.items + relay->group->first;
+    for (long chunk = relay->own.first; chunk < relay->own.end; chunk++) {
+        char *total = relay->workspace->parts, *part = total + (1 + chunk - relay->own.first) * relay->bytes;
+        if (!chunk)
+            memcpy(total, part, (size_t)relay->bytes);
+        for (long i = 0, at = 0; chunk && i < relay->group->count; at += part_bytes(statements[i++]))
+            if (statement_is_partial(statements[i]))
+                merge(statements[i], total + at, part + at);
+    }
+}
+
+/* The totals pass from rank to rank, so that chunks are added in the same order as in one process. */
+static void run_own_chunks(const Workspace *workspace, const Group *group) {
+    Relay relay = {workspace, group, own_chunks(workspace, group), chunk_bytes(workspace->schedule, group)};
+    int threads = (int)MIN(workspace->worker_count, group->threads);
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+    for (long chunk = relay.own.first; chunk < relay.own.end; chunk++) {
+        const Worker *worker = &workspace->workers[omp_get_thread_num()];
+        run_chunk(workspace, worker, group, chunk);
+        copy_parts(&relay, worker->slots, workspace->parts + (1 + chunk - relay.own.first) * relay.bytes,
+                   true);
+    }
+    if (!relay.bytes)
+        return;
+    ranks_relay(workspace->schedule->context, workspace->parts, (size_t)relay.bytes, add_own_chunks, &relay);
+    copy_parts(&relay, workspace->slots, workspace->parts, false);
+}
+
+static void gather_spread(const Workspace *workspace, long group) {
+    Writers writers = workspace->split ? workspace->split->gathers[group] : (Writers){0};
+    for (long i = 0; i < writers.count; i++)
+        ranks_gather(
+            workspace->schedule->context, EVERY_RANK,
+            split_portions(writers.items[i], workspace->slots[writers.items[i]->target.buffer->slot]));
+}
+
 static void run_tiled(const Workspace *workspace, const Group *group) {
     Statement *const *statements = workspace->schedule->statements.items + group->first;
     for (int i = 0; i < group->count; i++)
         if (statements[i]->kernel.accumulates && statements[i]->target.buffer->home != HOME_TILE)
             clear(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
-    run_chunks(workspace, group);
+    (workspace->split && group->plate ? run_own_chunks : run_chunks)(workspace, group);
     for (int i = 0; i < group->count; i++)
         if (statements[i]->mirror[0])
             mirror(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
@@ -277,9 +381,11 @@ void program_run(Workspace *workspace, const double *const *inputs, double *cons
         bind_arguments(workspace->workers[i].slots, schedule->function, inputs, outputs);
     for (long i = 0; i < schedule->groups.count; i++) {
         const Group *group = schedule->groups.items[i];
+        gather_spread(workspace, i);
         if (group->tile)
             run_tiled(workspace, group);
         else
             run_steps(workspace->workers, group, 0, 0);
     }
+    gather_spread(workspace, schedule->groups.count);
 }

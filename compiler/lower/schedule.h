@@ -63,6 +63,8 @@ typedef struct Group {
     int first, count; /* of the statements */
     long tile;        /* 0 if each statement runs whole */
     long tiles, chunks;
+    bool plate;         /* its chunks are those of runtime/ranks/plate.h, and each begins a new tile */
+    long threads;       /* that it repays, which are at most its chunks */
     Statements repeats; /* those that compute again what an earlier group did */
     Table reads;        /* the slots that it reads, apart from those */
 } Group;

@@ -1,4 +1,5 @@
 /* Running a plan: the optimisation, and then every estimate, posterior and warning. */
+#include "compiler/ir/spread.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
@@ -6,7 +7,7 @@
 #include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/sampled/noise.h"
 #include "runtime/fit/curvature.h"
-#include "runtime/ranks/ranks.h"
+#include "runtime/ranks/pages.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -194,7 +195,7 @@ static void take_likeliest(Context *context, Value *value, const Axis *level) {
     value->probability = value->estimate;
     value->probability.shape[value->probability.rank++] = level->extent;
     long cells = array_size(&value->estimate);
-    value->estimate.data = NEW(context, double, cells);
+    value->estimate.data = pages_on_disk(context, cells, sizeof(double));
 #pragma omp parallel for num_threads(context->threads) if (cells * level->extent >= HUGE_ARRAY)
     for (long i = 0; i < cells; i++) {
         const double *probabilities = value->probability.data + i * level->extent;
@@ -208,7 +209,25 @@ static void take_likeliest(Context *context, Value *value, const Axis *level) {
     }
 }
 
-static void answer_requests(Run *run) {
+/* If a value is not finite, its cause will be sought in arrays that only all the ranks together hold. */
+static void collect(Graph *graph, long count, Node *const *values, bool on_all) {
+    Context *context = graph->context;
+    if (ranks_count(context->ranks) == 1)
+        return;
+    bool faulty = false;
+    for (long i = 0; i < count; i++) {
+        const double *cells = values[i]->op == OP_ARRAY ? values[i]->payload : &values[i]->number;
+        faulty |= !spread_is_finite(graph, cells, axes_size(values[i]->axes));
+    }
+    if (ranks_most(context, faulty))
+        spread_make_all_whole(graph);
+    for (long i = 0; i < count; i++)
+        spread_gather(graph, values[i]->payload, on_all ? EVERY_RANK : 0);
+    if (!on_all)
+        ranks_leave_to(context, 0);
+}
+
+static void answer_requests(Run *run, bool on_all) {
     Context *context = run->graph->context;
     Nodes expressions = {0};
     for (long i = 0; i < run->requests.count; i++) {
@@ -226,7 +245,8 @@ static void answer_requests(Run *run) {
     Axes *orders = NEW(context, Axes, expressions.count);
     for (long i = 0; i < expressions.count; i++)
         orders[i] = run->requests.items[i / 3].axes;
-    evaluate_in_orders(run->graph, (int)expressions.count, values, orders);
+    evaluate_spread(run->graph, (int)expressions.count, values, orders);
+    collect(run->graph, expressions.count, values, on_all);
     for (long i = 0; i < run->requests.count; i++) {
         const Request *request = &run->requests.items[i];
         Value value = request->value;
@@ -244,15 +264,24 @@ static void answer_requests(Run *run) {
     }
 }
 
+/* NULL unless one problem, of params alone, has converged. */
+static const double *error_steps(const Plan *plan, const Summit *summit) {
+    const Coordinates *coordinates = plan->coordinates;
+    bool exact = plan->driver.error_steps && coordinates->size && !plan->problem &&
+                 summit->history.reason == STOP_CONVERGED;
+    for (long b = 0; b < coordinates->blocks.count; b++)
+        exact &= coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
+    return exact ? plan->driver.error_steps(plan->driver.state, summit->point) : NULL;
+}
+
 /* The delta method. A value that moves along a flat axis of the objective has no standard error. */
-static void add_standard_errors(Run *run, const double *summit) {
+static void add_standard_errors(Run *run, const double *summit, const double *steps) {
     const double nudge = 1e-5;
     Plan *plan = run->plan;
     long size = plan->coordinates->size;
-    double *steps = plan->driver.error_steps(plan->driver.state, summit),
-           *points = NEW(plan->context, double, 2 * size * size);
+    double *points = NEW(plan->context, double, 2 * size * size);
     double *lengths = NEW(plan->context, double, size);
-    for (long k = 0; steps && k < 2 * size; k++) {
+    for (long k = 0; k < 2 * size; k++) {
         const double *step = steps + k / 2 * size;
         lengths[k / 2] = sqrt(inner_product(size, step, step));
         for (long i = 0; i < size; i++)
@@ -260,7 +289,7 @@ static void add_standard_errors(Run *run, const double *summit) {
         coordinates_mix(plan->coordinates, 0, points + k * size, 1);
     }
     Axis *nudged = axis_new(plan->graph, "nudged", 2 * size, NULL);
-    for (long v = 0; steps && v < run->result->values.count; v++) {
+    for (long v = 0; v < run->result->values.count; v++) {
         Value *value = &run->result->values.items[v];
         const Request *request = &run->requests.items[v];
         if (value->kind != VALUE_PARAM || value->held || value->levels)
@@ -371,6 +400,7 @@ static Summit drive(Plan *plan, const Control *control) {
     const Driver *driver = &plan->driver;
     if (driver->in_step)
         return driver->maximise(driver->state, control);
+    spread_make_all_whole(plan->graph);
     Control apart = *control;
     apart.ranks = ranks_part(plan->context);
     Summit summit = driver->maximise(driver->state, &apart);
@@ -415,15 +445,13 @@ Result *plan_run(Plan *plan, const Control *control) {
     if (plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE)
         return result;
 
+    const double *steps = error_steps(plan, &summit);
     request_all(&run);
-    answer_requests(&run);
-    bool exact = plan->driver.error_steps != NULL;
-    for (long b = 0; b < coordinates->blocks.count; b++) {
-        exact &= coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
+    answer_requests(&run, control->kept_by_all);
+    for (long b = 0; b < coordinates->blocks.count; b++)
         warn_of_floors(&run, coordinates->blocks.items[b]);
-    }
     warn_if_all_noise(&run);
-    if (exact && coordinates->size && !plan->problem && summit.history.reason == STOP_CONVERGED)
-        add_standard_errors(&run, summit.point);
+    if (steps)
+        add_standard_errors(&run, summit.point, steps);
     return result;
 }

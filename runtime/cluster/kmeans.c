@@ -1,6 +1,6 @@
 #include "runtime/cluster/kmeans.h"
 
-#include "runtime/fit/trace.h"
+#include "runtime/fit/pool.h"
 
 #include <math.h>
 #include <omp.h>
@@ -31,6 +31,7 @@ typedef struct {
     int clusters;
     const Control *control;
     double began;
+    const Ranks *ranks; /* or NULL */
 } Contest;
 
 typedef struct {
@@ -46,8 +47,9 @@ typedef struct {
     long evaluations;
 } Run;
 
-static StopReason interruption(const Contest *contest) {
-    return control_interruption(contest->control, omp_get_wtime() - contest->began);
+static StopReason interruption(const Contest *contest, bool together) {
+    StopReason reason = control_interruption(contest->control, omp_get_wtime() - contest->began);
+    return together ? (StopReason)ranks_most(contest->context, reason) : reason;
 }
 
 static bool has_settled(const Lloyd *lloyd, long moved, double before) {
@@ -78,7 +80,7 @@ static void descend(const Contest *contest, Run *run, long steps, int threads) {
         run->reason = STOP_CONVERGED;
         if (has_settled(lloyd, moved, before))
             return;
-        run->reason = step == steps ? STOP_STEPS : interruption(contest);
+        run->reason = step == steps ? STOP_STEPS : interruption(contest, lloyd->points->together);
         if (run->reason != STOP_CONVERGED)
             return;
         before = lloyd->inertia;
@@ -110,6 +112,52 @@ static Run run_create(const Contest *contest, const Points *points, bool seeded)
                  .trace = trace_create(contest->context, 1, 1)};
 }
 
+typedef struct {
+    Entrant *entrants;
+    int count;
+    long cells; /* of the centres */
+    History history;
+} Round;
+
+static void carry_entrants(Parcel *parcel, void *state) {
+    Round *round = state;
+    pool_counts(parcel, &round->history);
+    for (int i = 0; i < round->count; i++)
+        if (parcel_has(parcel, i)) {
+            CARRY(parcel, round->entrants[i].inertia);
+            CARRY_ARRAY(parcel, round->entrants[i].centres, round->cells);
+        }
+}
+
+typedef struct {
+    Run *run;
+    int holder;
+} Trophy;
+
+static void carry_best(Parcel *parcel, void *state) {
+    const Trophy *trophy = state;
+    Lloyd *lloyd = &trophy->run->lloyd;
+    if (parcel->from != trophy->holder)
+        return;
+    CARRY(parcel, trophy->run->reason);
+    CARRY(parcel, lloyd->inertia);
+    parcel_carry(parcel, lloyd->centres,
+                 (size_t)(lloyd->clusters * lloyd->points->features) * sizeof(double));
+    parcel_carry(parcel, lloyd->labels, (size_t)lloyd->points->count * sizeof *lloyd->labels);
+    parcel_carry(parcel, lloyd->sizes, (size_t)lloyd->clusters * sizeof *lloyd->sizes);
+    pool_trace(parcel, trophy->run->trace);
+}
+
+static void pool_round(const Contest *contest, const Points *points, Round *round, Run *best) {
+    parcels_exchange(contest->context, carry_entrants, round);
+    int winner = 0;
+    for (int i = 1; i < round->count; i++)
+        winner = round->entrants[i].inertia < round->entrants[winner].inertia ? i : winner;
+    if (!best->trace)
+        *best = run_create(contest, points, false);
+    parcels_exchange(contest->context, carry_best, &(Trophy){best, ranks_owner(contest->ranks, winner)});
+}
+
 /* Runs the entrants on these points and sorts them, best first. Few points give each thread a run of its own.
  */
 static Clustering hold_round(const Contest *contest, const Points *points, Entrant *entrants, int count,
@@ -119,9 +167,13 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
         points->count < GROWTH * kmeans_sample_size(contest->clusters) ? MIN(count, context->threads) : 1;
     bool seeded = !entrants[count - 1].centres;
     Run *runs = NEW(context, Run, workers), best = {0};
-    History history = {0};
-    for (int first = 0; first < count; first += workers) {
-        int wave = MIN(workers, count - first);
+    Round round = {entrants, count, contest->clusters * points->features, {0}};
+    const Ranks *sharers = points->together ? NULL : contest->ranks;
+    int step = ranks_count(sharers);
+    for (int i = 0; i < count; i++)
+        entrants[i].inertia = INFINITY;
+    for (int first = ranks_own(sharers); first < count && !round.history.reason; first += workers * step) {
+        int wave = MIN(workers, (count - first + step - 1) / step);
         for (int w = 0; w < wave; w++)
             runs[w] = runs[w].trace ? runs[w] : run_create(contest, points, seeded);
         if (wave == 1) {
@@ -129,26 +181,25 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
         } else {
 #pragma omp parallel for num_threads(wave)
             for (int w = 0; w < wave; w++)
-                run_entrant(contest, &runs[w], &entrants[first + w], steps, 1);
+                run_entrant(contest, &runs[w], &entrants[first + w * step], steps, 1);
             report(contest->control, first + wave, count);
         }
         for (int w = 0; w < wave; w++) {
             Run done = runs[w];
-            entrants[first + w].inertia = done.lloyd.inertia;
-            entrants[first + w].centres =
-                COPY(context, double, done.lloyd.centres, contest->clusters * points->features);
-            history.evaluations += done.evaluations;
+            entrants[first + w * step].inertia = done.lloyd.inertia;
+            entrants[first + w * step].centres = COPY(context, double, done.lloyd.centres, round.cells);
+            round.history.evaluations += done.evaluations;
             runs[w].evaluations = done.evaluations = 0;
             if (!best.trace || done.lloyd.inertia < best.lloyd.inertia) {
                 runs[w] = best;
                 best = done;
             }
         }
-        if (interruption(contest) != STOP_CONVERGED) {
-            best.reason = first + wave < count ? interruption(contest) : best.reason;
-            count = first + wave;
-        }
+        if (first + wave * step < count)
+            round.history.reason = interruption(contest, points->together);
     }
+    if (step > 1)
+        pool_round(contest, points, &round, &best);
     for (int w = 0; w < workers; w++)
         if (runs[w].trace) {
             lloyd_release(context, &runs[w].lloyd);
@@ -156,17 +207,17 @@ static Clustering hold_round(const Contest *contest, const Points *points, Entra
         }
     qsort(entrants, (size_t)count, sizeof *entrants, compare_entrants);
     INVARIANT(context, best.trace);
-    history.reason = best.reason;
-    trace_sum(context, best.trace, 1, &history);
+    round.history.reason = MAX(round.history.reason, best.reason);
+    trace_sum(context, best.trace, 1, &round.history);
     context_release(context, best.trace->points);
-    return (Clustering){best.lloyd, history};
+    return (Clustering){best.lloyd, round.history};
 }
 
 /* A round on a sample, which is the same for every start. */
 static void hold_heat(const Contest *contest, const Points *points, long size, Entrant *entrants, int count,
                       long steps) {
     Random random = {.seed = contest->control->seed};
-    Points sample = points_sample(contest->context, points, size, &random);
+    Points sample = points_sample(contest->context, points, size, contest->clusters, &random);
     Clustering clustering = hold_round(contest, &sample, entrants, count, steps);
     lloyd_release(contest->context, &clustering.best);
     context_release(contest->context, sample.values);
@@ -188,7 +239,7 @@ static int default_starts(const Points *points, int clusters) {
 
 Clustering kmeans(Context *context, const Points *points, int clusters, const double *given,
                   const Control *control) {
-    Contest contest = {context, clusters, control, omp_get_wtime()};
+    Contest contest = {context, clusters, control, omp_get_wtime(), context->ranks};
     int starts = control->restarts ? control->restarts : given ? 1 : default_starts(points, clusters);
     int count = starts, kept = given != NULL;
     Entrant *entrants = enter(context, 0, starts);
@@ -197,7 +248,7 @@ Clustering kmeans(Context *context, const Points *points, int clusters, const do
          size *= GROWTH) {
         hold_heat(&contest, points, size, entrants + kept, count - kept, HEAT_STEPS);
         count = control->restarts ? count : (count + THINNING - 1) / THINNING;
-        if (interruption(&contest) != STOP_CONVERGED) {
+        if (interruption(&contest, true) != STOP_CONVERGED) {
             count = 1;
             break;
         }
@@ -210,7 +261,7 @@ Clustering kmeans(Context *context, const Points *points, int clusters, const do
 
 Lloyd kmeans_rough(Context *context, const Points *points, int clusters, uint64_t seed, int start) {
     Control control = {.seed = seed};
-    Contest contest = {context, clusters, &control, 0};
+    Contest contest = {context, clusters, &control, 0, NULL};
     int count = start ? 1 : ROUGH_STARTS;
     return hold_round(&contest, points, enter(context, start * ROUGH_STARTS, count), count, ROUGH_STEPS).best;
 }

@@ -11,7 +11,8 @@ typedef struct {
 } Clustering;
 
 /* `given` is NULL, or the centres [clusters, features] of the first start, which is then the only one unless
- * more are asked for. Starts that the control asks for all run on every point. */
+ * more are asked for. Starts that the control asks for all run on every point. Ranks that are in step
+ * share out the starts, unless the points are split. */
 Clustering kmeans(Context *context, const Points *points, int clusters, const double *given,
                   const Control *control);
 

@@ -6,10 +6,12 @@
  * digits far from zero. */
 #include "runtime/cluster/lloyd.h"
 
+#include "runtime/ranks/pages.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK = 2048, MOST_PARTS = 64, POINTS_FOR_EACH_SUM = 16 };
+enum { BLOCK = 2048, MOST_PARTS = 64 };
 
 /* The inertia is summed afresh once it has fallen so far that its rounding would show. */
 static const double WORN = 1e-4;
@@ -34,6 +36,9 @@ typedef struct Ledger {
     double counted; /* the inertia when it was last summed afresh */
     Part *parts;
     long part_count;
+    Share own;       /* of the parts */
+    double *tallies; /* what passes from rank to rank: the residuals, sizes, inertia and points moved */
+    double *worst;   /* the point that is worst served, and its distance */
     /* For seeding. */
     int trials;
     long stride, *candidates;
@@ -58,24 +63,27 @@ Lloyd lloyd_create(Context *context, const Points *points, int clusters, bool se
     Ledger ledger = {
         .kernels = distance_kernels(),
         .targets = {padded, NEW(context, float, padded * points->features), NEW(context, float, padded)},
-        .residuals = NEW(context, double, cells),
         .drift = NEW(context, double, clusters),
         .moves = NEW(context, double, clusters),
         .previous = NEW(context, double, cells),
+        .worst = NEW(context, double, points->features + 1),
         .reached = NEW(context, float, clusters),
-        .due = NEW(context, float, points->count),
-        .part_count = MAX(1, MIN(parts, MOST_PARTS))};
+        .due = pages_for_share(context, points->count, sizeof(float)),
+        .tallies = NEW(context, double, cells + clusters + 2),
+        .part_count = points->plate ? plate_chunks(points->count) : MAX(1, MIN(parts, MOST_PARTS))};
+    ledger.own = ranks_share(points->together ? context->ranks : NULL, ledger.part_count);
+    ledger.residuals = ledger.tallies;
     for (int k = clusters; k < padded; k++)
         ledger.targets.norms[k] = INFINITY;
     ledger.parts = NEW(context, Part, ledger.part_count);
-    for (long p = 0; p < ledger.part_count; p++)
+    for (long p = ledger.own.first; p < ledger.own.end; p++)
         ledger.parts[p] = (Part){.residuals = NEW(context, double, cells),
                                  .sizes = NEW(context, long, clusters),
                                  .tile = NEW(context, float, distance_scratch(points))};
     Lloyd lloyd = {.points = points,
                    .clusters = clusters,
                    .centres = NEW(context, double, cells),
-                   .labels = NEW(context, int, points->count),
+                   .labels = pages_for_share(context, points->count, sizeof(int)),
                    .sizes = NEW(context, long, clusters),
                    .ledger = COPY(context, Ledger, &ledger, 1)};
     if (seeded)
@@ -214,20 +222,53 @@ static void assign_block(const Lloyd *lloyd, Part *part, int first, int end) {
     }
 }
 
-static long collect(Lloyd *lloyd, Part *part) {
-    long moved = part->moved;
-    for (long i = 0; moved && i < lloyd->clusters * lloyd->points->features; i++) {
-        lloyd->ledger->residuals[i] += part->residuals[i];
-        part->residuals[i] = 0;
+static void in_turn(const Lloyd *lloyd, double *numbers, long count, void (*add)(void *), void *state) {
+    if (lloyd->points->together)
+        ranks_relay(lloyd->points->together, numbers, (size_t)count * sizeof *numbers, add, state);
+    else
+        add(state);
+}
+
+static void tally_own_parts(void *state) {
+    const Lloyd *lloyd = state;
+    const Ledger *ledger = lloyd->ledger;
+    long cells = lloyd->clusters * lloyd->points->features;
+    double *sizes = ledger->tallies + cells, *inertia = sizes + lloyd->clusters, *moved = inertia + 1;
+    for (Part *part = ledger->parts + ledger->own.first; part < ledger->parts + ledger->own.end; part++) {
+        for (long i = 0; part->moved && i < cells; i++) {
+            ledger->residuals[i] += part->residuals[i];
+            part->residuals[i] = 0;
+        }
+        for (int k = 0; part->moved && k < lloyd->clusters; k++) {
+            sizes[k] += (double)part->sizes[k];
+            part->sizes[k] = 0;
+        }
+        *inertia += part->inertia;
+        *moved += (double)part->moved;
+        part->inertia = 0;
+        part->moved = 0;
     }
-    for (int k = 0; moved && k < lloyd->clusters; k++) {
-        lloyd->sizes[k] += part->sizes[k];
-        part->sizes[k] = 0;
-    }
-    lloyd->inertia += part->inertia;
-    part->inertia = 0;
-    part->moved = 0;
-    return moved;
+}
+
+/* Returns how many points moved. */
+static long collect(Lloyd *lloyd) {
+    long cells = lloyd->clusters * lloyd->points->features;
+    double *sizes = lloyd->ledger->tallies + cells, *inertia = sizes + lloyd->clusters, *moved = inertia + 1;
+    for (int k = 0; k < lloyd->clusters; k++)
+        sizes[k] = (double)lloyd->sizes[k];
+    *inertia = lloyd->inertia;
+    *moved = 0;
+    in_turn(lloyd, lloyd->ledger->tallies, cells + lloyd->clusters + 2, tally_own_parts, lloyd);
+    for (int k = 0; k < lloyd->clusters; k++)
+        lloyd->sizes[k] = (long)sizes[k];
+    lloyd->inertia = *inertia;
+    return (long)*moved;
+}
+
+static long part_start(const Lloyd *lloyd, long part) {
+    const Points *points = lloyd->points;
+    return points->plate ? plate_chunk_start(points->count, part)
+                         : part * points->count / lloyd->ledger->part_count;
 }
 
 static long assign_all(Lloyd *lloyd, int threads) {
@@ -240,16 +281,14 @@ static long assign_all(Lloyd *lloyd, int threads) {
         lloyd->inertia = 0;
     }
     aim(lloyd);
-    long count = lloyd->points->count, parts = ledger->part_count, moved = 0;
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (parts > 1)
-    for (long p = 0; p < parts; p++) {
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (ledger->part_count > 1)
+    for (long p = ledger->own.first; p < ledger->own.end; p++) {
         Part part = ledger->parts[p]; /* a copy, as neighbours share a cache line */
-        for (long first = p * count / parts, end = (p + 1) * count / parts; first < end; first += BLOCK)
+        for (long first = part_start(lloyd, p), end = part_start(lloyd, p + 1); first < end; first += BLOCK)
             assign_block(lloyd, &part, (int)first, (int)MIN(first + BLOCK, end));
         ledger->parts[p] = part;
     }
-    for (long p = 0; p < parts; p++)
-        moved += collect(lloyd, &ledger->parts[p]);
+    long moved = collect(lloyd);
     ledger->counted = ledger->fresh ? lloyd->inertia : ledger->counted;
     ledger->fresh = false;
     return moved;
@@ -274,12 +313,20 @@ static void move_to_mean(Lloyd *lloyd, int k) {
     }
 }
 
+typedef struct {
+    const Lloyd *lloyd;
+    int empty;
+} Vacancy;
+
 /* Empty clusters before this one have been reseeded already, and serve points too. */
-static void reseed(Lloyd *lloyd, int empty) {
+static void find_worst_served(void *state) {
+    const Lloyd *lloyd = ((const Vacancy *)state)->lloyd;
     const Points *points = lloyd->points;
+    int empty = ((const Vacancy *)state)->empty;
     long features = points->features, worst = -1;
-    double farthest = 0;
-    for (long n = 0; n < points->count; n++) {
+    double farthest = lloyd->ledger->worst[features];
+    Share own = points_own(points);
+    for (long n = own.first; n < own.end; n++) {
         double distance = points_distance(points, n, lloyd->centres + lloyd->labels[n] * features);
         for (int k = 0; k < empty && distance > farthest; k++)
             if (!lloyd->sizes[k])
@@ -287,8 +334,18 @@ static void reseed(Lloyd *lloyd, int empty) {
         worst = distance > farthest ? n : worst;
         farthest = MAX(farthest, distance);
     }
+    lloyd->ledger->worst[features] = farthest;
     if (worst >= 0)
-        points_read(points, worst, lloyd->centres + empty * features);
+        points_read(points, worst, lloyd->ledger->worst);
+}
+
+static void reseed(Lloyd *lloyd, int empty) {
+    long features = lloyd->points->features;
+    double *worst = lloyd->ledger->worst;
+    worst[features] = 0;
+    in_turn(lloyd, worst, features + 1, find_worst_served, &(Vacancy){lloyd, empty});
+    if (worst[features] > 0)
+        memcpy(lloyd->centres + empty * features, worst, (size_t)features * sizeof *worst);
     memset(lloyd->ledger->residuals + empty * features, 0, (size_t)features * sizeof(double));
 }
 

@@ -1,7 +1,8 @@
 /* One run of Lloyd's algorithm, a step at a time, and its k-means++ start.
  *
  * Every label is the one that float64 distances give, whatever the threads and the instruction set. Only
- * `lloyd_create` allocates, so separate runs may go on separate threads. */
+ * `lloyd_create` allocates, so separate runs may go on separate threads. If the points are split, all the
+ * ranks make each step together, and the run cannot be seeded. */
 #ifndef TACIT_CLUSTER_LLOYD_H
 #define TACIT_CLUSTER_LLOYD_H
 
@@ -11,7 +12,7 @@ typedef struct {
     const Points *points;
     int clusters;
     double *centres; /* [clusters, features] */
-    int *labels;
+    int *labels;     /* of this rank's own points */
     long *sizes;
     double inertia; /* of these centres and labels */
     struct Ledger *ledger;

@@ -1,5 +1,7 @@
 #include "runtime/cluster/points.h"
 
+#include "runtime/ranks/pages.h"
+
 #include <math.h>
 
 enum { GLANCE = 1024, BLOCK = 512, WORTH_THREADS = 1 << 18 };
@@ -33,8 +35,15 @@ static void narrow_block(const Points *points, long first, long end) {
             points->copy[n * features + d] = (float)((points_at(points, n, d) - origin[d]) * scale);
 }
 
+void points_split(Context *context, Points *points, int clusters) {
+    long chunks = plate_chunks(points->count);
+    points->plate = chunks && points->count >= chunks * POINTS_FOR_EACH_SUM * clusters;
+    points->together = points->plate && plate_is_split(context->ranks, points->count) ? context : NULL;
+}
+
 void points_prepare(Context *context, Points *points) {
-    choose_frame(context, points);
+    if (!points->origin)
+        choose_frame(context, points);
     long count = points->count, features = points->features;
     points->shift = NEW(context, float, features);
     points->gain = (float)points->scale;
@@ -45,10 +54,11 @@ void points_prepare(Context *context, Points *points) {
         return;
     }
     points->gain = 1;
-    points->rows = points->copy = NEW(context, float, count *features);
+    points->rows = points->copy = pages_for_share(context, count * features, sizeof(float));
+    Share own = points_own(points);
 #pragma omp parallel for num_threads(context->threads) if (count * features > WORTH_THREADS)
-    for (long first = 0; first < count; first += BLOCK)
-        narrow_block(points, first, MIN(first + BLOCK, count));
+    for (long first = own.first; first < own.end; first += BLOCK)
+        narrow_block(points, first, MIN(first + BLOCK, own.end));
 }
 
 long points_stratum(long count, long stretches, long stretch, Random *random) {
@@ -56,15 +66,24 @@ long points_stratum(long count, long stretches, long stretch, Random *random) {
     return first + random_below(random, (stretch + 1) * count / stretches - first);
 }
 
-Points points_sample(Context *context, const Points *points, long count, Random *random) {
-    double *values = NEW(context, double, count * points->features);
-    for (long i = 0; i < count; i++)
-        points_read(points, points_stratum(points->count, count, i, random), values + i * points->features);
+Points points_sample(Context *context, const Points *points, long count, int clusters, Random *random) {
+    double *values = pages_for_share(context, count * points->features, sizeof *values);
     Points sample = {.count = count,
                      .features = points->features,
                      .values = values,
                      .point_step = points->features,
                      .feature_step = 1};
+    points_split(context, &sample, clusters);
+    Share own = points_own(&sample);
+    for (long i = 0; i < own.end; i++) {
+        long point = points_stratum(points->count, count, i, random);
+        if (i >= own.first)
+            points_read(points, point, values + i * points->features);
+    }
+    if (sample.plate) { /* no rank can glance at all of it */
+        sample.origin = points->origin;
+        sample.scale = points->scale;
+    }
     points_prepare(context, &sample);
     return sample;
 }

@@ -33,6 +33,7 @@ typedef struct {
     void (*progress)(void *listener, Progress progress); /* on the calling thread; may be NULL */
     void *listener;
     Training training;
+    bool kept_by_all;    /* ranks that are in step all get the result; else the first goes on alone with it */
     struct Ranks *ranks; /* that search apart, each from its own starts or on its own problems; or NULL */
 } Control;
 

@@ -20,13 +20,13 @@ typedef struct {
     bool dear;        /* a sweep costs too much to take one only to see that it is idle */
     double tolerance; /* a gain in nats that counts as none */
     int workers;      /* calls that may run at once */
-    bool split;       /* every rank takes part in each call, and there is one worker */
     void *self;
     /* Returns the objective at `point`, and changes in `next`, a copy of it, the coordinates that it moves.
      */
     double (*stage)(void *self, int worker, long problem, int stage, const double *point, double *next);
     /* Returns the value at `point`, and writes at least the climbers' entries of its gradient. */
     double (*slope)(void *self, int worker, long problem, const double *point, double *gradient);
+    bool split; /* every rank takes part in each call, and there is one worker */
 } SweepMap;
 
 typedef struct {

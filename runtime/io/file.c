@@ -2,6 +2,7 @@
 
 #include "runtime/io/cell.h"
 #include "runtime/io/store.h"
+#include "runtime/ranks/ranks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -134,6 +135,8 @@ static void abandon_hash(void *argument) {
 }
 
 static void start_hash(Context *context, Entry *entry) {
+    if (ranks_own(context->ranks)) /* it seldom saves */
+        return;
     context_defer(context, abandon_hash, entry);
     entry->hashing =
         entry->file->bytes > BACKGROUND_BYTES && !pthread_create(&entry->thread, NULL, hash_file, entry);
@@ -223,6 +226,8 @@ FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) 
     for (long i = 0; i < *count; i++) {
         Entry *entry = files->entries.items[i];
         await_hash(entry);
+        if (!*entry->sha256 && entry->file)
+            hash_file(entry);
         digests[i] = (FileDigest){entry->path, entry->sha256};
     }
     return digests;

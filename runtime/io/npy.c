@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/store.h"
+#include "runtime/ranks/pages.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ static _Noreturn void refuse(Context *context, const NpyStream *stream, const ch
 static void *take(Context *context, NpyStream *stream, long bytes) {
     if (bytes > stream->unread)
         refuse(context, stream, "it ends too soon");
-    void *memory = NEW(context, char, bytes + 1); /* so that text ends in a zero */
+    void *memory = pages_on_disk(context, bytes + 1, 1); /* so that text ends in a zero */
     stream->read(stream->state, memory, bytes);
     stream->unread -= bytes;
     return memory;
@@ -161,8 +162,14 @@ const Store *npy_read(Context *context, NpyStream *stream) {
         refuse(context, stream, "it ends too soon");
     store_require_room(context, stream->name, store->rank, store->shape, width);
     width *= kind == 'U' ? unit : 1;
+    bool swapped = unit > 1 && order != NATIVE_ORDER && order != '=';
+    if (!swapped && kind != 'M' && store->element != ELEMENT_TEXT && stream->descriptor >= 0)
+        store->cells =
+            pages_of_file(context, stream->descriptor, stream->file_bytes - stream->unread, count * width);
+    if (store->cells)
+        return store;
     char *cells = take(context, stream, count * width);
-    if (unit > 1 && order != NATIVE_ORDER && order != '=')
+    if (swapped)
         swap_bytes(cells, count * width, unit);
     store->cells = cells;
     if (store->element == ELEMENT_TEXT)
@@ -200,7 +207,8 @@ static void read_file(void *state, void *into, long bytes) {
 
 static const Store *load_file(DataFile *file, long index) {
     (void)index;
-    return npy_read(file->context, &(NpyStream){file->path, file->bytes, read_file, &(Cursor){file, 0}});
+    return npy_read(file->context, &(NpyStream){file->path, file->bytes, read_file, &(Cursor){file, 0},
+                                                file->descriptor, file->bytes});
 }
 
 void npy_open(DataFile *file) {

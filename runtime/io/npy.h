@@ -10,6 +10,8 @@ typedef struct {
     /* Reads exactly that many of the next bytes, or fails. */
     void (*read)(void *state, void *into, long bytes);
     void *state;
+    int descriptor; /* of a file that ends with the array, and may be mapped; else -1 */
+    long file_bytes;
 } NpyStream;
 
 const Store *npy_read(Context *context, NpyStream *stream);

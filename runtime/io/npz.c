@@ -4,6 +4,7 @@
 #include "runtime/io/file.h"
 #include "runtime/io/npy.h"
 #include "runtime/io/zip_output.h"
+#include "runtime/ranks/pages.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -83,7 +84,8 @@ static const Store *load_member(DataFile *file, long index) {
         !(archive->member = zip_fopen_index(archive->zip, number, 0)))
         fail_to_read(file, zip_strerror(archive->zip));
     const char *name = context_format(file->context, "%s:%s", file->path, file->names.items[index]);
-    const Store *store = npy_read(file->context, &(NpyStream){name, (long)status.size, read_member, file});
+    const Store *store =
+        npy_read(file->context, &(NpyStream){name, (long)status.size, read_member, file, -1, 0});
     char past_the_end; /* reading there makes libzip compare the checksum */
     if (zip_fread(archive->member, &past_the_end, 1) < 0)
         fail_to_read(file, zip_file_strerror(archive->member));
@@ -215,7 +217,7 @@ void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, con
 
 void npz_add_integers(NpzWriter *writer, const char *name, const Array *array) {
     long count = array_size(array);
-    int64_t *integers = NEW(writer->context, int64_t, count);
+    int64_t *integers = pages_on_disk(writer->context, count, sizeof *integers);
     for (long i = 0; i < count; i++)
         integers[i] = (int64_t)array->data[i];
     add_member(writer, name, "i8", array, integers, sizeof *integers);

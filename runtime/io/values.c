@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/labels.h"
 #include "runtime/io/store.h"
+#include "runtime/ranks/ranks.h"
 
 #include <float.h>
 #include <lapacke.h>
@@ -125,12 +126,14 @@ static bool check_range(Context *context, const DataVariable *variable) {
     Range range = range_of(context, variable);
     const double *values = variable->values.data;
     long size = array_size(&variable->values);
+    Share own = ranks_share(context->ranks, size);
     long faults = 0;
 #pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(+ : faults)
-    for (long start = 0; start < size; start += BLOCK)
-        faults += count_faults(&range, values + start, MIN(BLOCK, size - start));
-    if (!faults)
+    for (long start = own.first; start < own.end; start += BLOCK)
+        faults += count_faults(&range, values + start, MIN(BLOCK, own.end - start));
+    if (!ranks_most(context, faults))
         return true;
+    faults = count_faults(&range, values, size);
     long first = 0;
     while (!count_faults(&range, values + first, 1))
         first++;

@@ -1,6 +1,7 @@
 #include "runtime/io/view.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/ranks/pages.h"
 #include "runtime/support/text.h"
 
 #include <inttypes.h>
@@ -207,7 +208,7 @@ Array view_numbers(Context *context, const View *view, Location location) {
     long size = view_size(view);
     long first_text = size;
     bool large = size > (view->store->text ? PARALLEL_TEXTS : PARALLEL_CELLS);
-    double *numbers = NEW(context, double, size);
+    double *numbers = pages_on_disk(context, size, sizeof *numbers);
 #pragma omp parallel for num_threads(context->threads) if (large) reduction(min : first_text)
     for (long first = 0; first < size; first += BLOCK) {
         long cells[BLOCK];

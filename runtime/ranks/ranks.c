@@ -5,7 +5,7 @@
 
 /* What a muster takes the maximum of. A call and its negative show whether all are making the same one. */
 enum { WORKING, CALLING_ROLL, FINISHED, CALL, NEGATED_CALL, VALUE, SLOTS };
-enum { CALL_MOST = 1, CALL_BROADCAST, CALL_GATHER, CALL_KINDS };
+enum { CALL_MOST = 1, CALL_BROADCAST, CALL_RELAY, CALL_GATHER, CALL_KINDS };
 
 static _Noreturn void excuse(Context *context, Ranks *ranks) {
     ranks->excused = true;
@@ -35,6 +35,19 @@ void ranks_broadcast(Context *context, int from, void *memory, size_t bytes) {
         return;
     muster(context, CALL_BROADCAST, (long)bytes, 0);
     transport_broadcast(from, memory, bytes);
+}
+
+void ranks_relay(Context *context, void *memory, size_t bytes, void (*add)(void *), void *state) {
+    int own = ranks_own(context->ranks), last = ranks_count(context->ranks) - 1;
+    if (last)
+        muster(context, CALL_RELAY, (long)bytes, 0);
+    if (own)
+        transport_receive(own - 1, memory, bytes);
+    add(state);
+    if (own < last)
+        transport_send(own + 1, memory, bytes);
+    if (last)
+        transport_broadcast(last, memory, bytes);
 }
 
 Share share_evenly(long count, int rank, int ranks) {

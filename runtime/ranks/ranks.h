@@ -30,6 +30,9 @@ static inline bool ranks_take(const Ranks *ranks, long task) {
 /* The largest of the ranks' values. */
 long ranks_most(Context *context, long value);
 void ranks_broadcast(Context *context, int from, void *memory, size_t bytes);
+/* Each rank in turn takes the memory as the one before left it and calls `add`. All get what the last leaves.
+ */
+void ranks_relay(Context *context, void *memory, size_t bytes, void (*add)(void *), void *state);
 
 /* The items from `first` up to `end`. */
 typedef struct {
@@ -46,6 +49,9 @@ typedef struct {
 void ranks_gather(Context *context, int to, Portions portions);
 /* Shares that are as equal as can be. */
 Share share_evenly(long count, int rank, int ranks);
+static inline Share ranks_share(const Ranks *ranks, long count) {
+    return share_evenly(count, ranks_own(ranks), ranks_count(ranks));
+}
 
 /* Takes the ranks off the context, so that each can do work of its own there. Put them back to meet again. */
 Ranks *ranks_part(Context *context);

@@ -21,6 +21,8 @@ static const double EAGER_SECONDS = 2e-3, LONGEST_NAP = 5e-3;
     X(MPI_Comm_size)                                                                                         \
     X(MPI_Iallreduce)                                                                                        \
     X(MPI_Test)                                                                                              \
+    X(MPI_Send)                                                                                              \
+    X(MPI_Recv)                                                                                              \
     X(MPI_Bcast)                                                                                             \
     X(MPI_Allgatherv)                                                                                        \
     X(MPI_Gatherv)                                                                                           \
@@ -39,6 +41,8 @@ static int own_rank;
 
 #define WORLD ((MPI_Comm)mpi.ompi_mpi_comm_world)
 #define BYTE ((MPI_Datatype)mpi.ompi_mpi_byte)
+
+static int piece(size_t bytes) { return (int)MIN(bytes, LARGEST_MESSAGE); }
 
 const char *transport_open(int *rank, int *count) {
     static const char *const names[] = {SYMBOLS(LIBRARY_NAME) NULL};
@@ -72,7 +76,17 @@ void transport_maximum(long *numbers, int count) {
 
 void transport_broadcast(int from, void *memory, size_t bytes) {
     for (size_t done = 0; done < bytes; done += LARGEST_MESSAGE)
-        mpi.MPI_Bcast((char *)memory + done, (int)MIN(bytes - done, LARGEST_MESSAGE), BYTE, from, WORLD);
+        mpi.MPI_Bcast((char *)memory + done, piece(bytes - done), BYTE, from, WORLD);
+}
+
+void transport_send(int to, const void *memory, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += LARGEST_MESSAGE)
+        mpi.MPI_Send((const char *)memory + done, piece(bytes - done), BYTE, to, 0, WORLD);
+}
+
+void transport_receive(int from, void *memory, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += LARGEST_MESSAGE)
+        mpi.MPI_Recv((char *)memory + done, piece(bytes - done), BYTE, from, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 void transport_gather(int to, void *items, int item_bytes, const int *firsts, const int *counts) {
@@ -101,6 +115,10 @@ void transport_close(void) {}
 void transport_maximum(long *numbers, int count) { (void)numbers, (void)count; }
 
 void transport_broadcast(int from, void *memory, size_t bytes) { (void)from, (void)memory, (void)bytes; }
+
+void transport_send(int to, const void *memory, size_t bytes) { (void)to, (void)memory, (void)bytes; }
+
+void transport_receive(int from, void *memory, size_t bytes) { (void)from, (void)memory, (void)bytes; }
 
 void transport_gather(int to, void *items, int item_bytes, const int *firsts, const int *counts) {
     (void)to, (void)items, (void)item_bytes, (void)firsts, (void)counts;

@@ -1,6 +1,6 @@
 /* All of MPI. It is loaded only under a launcher, and is called only by the thread that opened it.
  *
- * Every call is made by all the ranks. One that fails ends the whole run with MPI's own message. */
+ * A call that fails ends the whole run with MPI's own message. */
 #ifndef TACIT_RANKS_TRANSPORT_H
 #define TACIT_RANKS_TRANSPORT_H
 
@@ -14,6 +14,9 @@ void transport_close(void);
 /* Replaces each number by its maximum over the ranks. A long wait for the others takes no processor time. */
 void transport_maximum(long *numbers, int count);
 void transport_broadcast(int from, void *memory, size_t bytes);
+/* Between two ranks only. */
+void transport_send(int to, const void *memory, size_t bytes);
+void transport_receive(int from, void *memory, size_t bytes);
 /* Rank r has `counts[r]` items from `firsts[r]` on, and the rank `to`, or EVERY_RANK, gets the others. */
 void transport_gather(int to, void *items, int item_bytes, const int *firsts, const int *counts);
 

@@ -131,7 +131,35 @@ void *context_grow(Context *context, void *items, long *capacity, size_t size) {
     return moved;
 }
 
+typedef struct {
+    void *pages; /* or NULL */
+    size_t bytes, used;
+} Mapping;
+
+static void unmap(void *resource) {
+    Mapping *mapping = resource;
+    if (mapping->pages)
+        munmap(mapping->pages, mapping->bytes);
+    *mapping = (Mapping){0};
+}
+
+void *context_map(Context *context, size_t bytes, size_t used) {
+    Mapping *mapping = NEW(context, Mapping, 1);
+    context_defer(context, unmap, mapping);
+    context->mapped = true;
+    void *pages =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed",
+                     (double)bytes / 1e9);
+    *mapping = (Mapping){pages, bytes, used};
+    return pages;
+}
+
 void context_release(Context *context, const void *memory) {
+    for (const Cleanup *cleanup = context->cleanups; context->mapped && cleanup; cleanup = cleanup->next)
+        if (cleanup->run == unmap && ((const Mapping *)cleanup->resource)->pages == memory)
+            unmap(cleanup->resource);
     for (Block **link = &context->blocks; memory && *link && (*link)->whole; link = &(*link)->next)
         if ((*link)->whole == memory) {
             Block *block = *link;

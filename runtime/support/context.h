@@ -68,6 +68,7 @@ typedef struct Context {
     struct Ranks *ranks; /* that are in step with this process here; or NULL */
     struct Block *blocks;
     struct Cleanup *cleanups;
+    bool mapped; /* some of the cleanups are of `context_map` */
     char *spare;
     size_t spare_bytes;
     jmp_buf *handler;
@@ -83,6 +84,8 @@ void context_destroy(Context *context);
 void *context_alloc(Context *context, long count, size_t size);
 void *context_copy(Context *context, const void *from, long count, size_t size);
 void *context_grow(Context *context, void *items, long *capacity, size_t size);
+/* Zeroed pages that take memory only once they are touched, of which about `used` bytes will be. */
+void *context_map(Context *context, size_t bytes, size_t used);
 /* Returns a large allocation to the system early. Small ones and NULL are left alone. */
 void context_release(Context *context, const void *memory);
 /* Calls `cleanup(resource)` when the context is destroyed, latest first. */

@@ -1,5 +1,6 @@
 """Several ranks on loopback, against one process."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MODELS, PROGRAM, Fit, fit, fresh_path, load_fit, run, write_arrays, write_model, write_table
+from harness import MODELS, PROGRAM, Fit, fit, fresh_path, load_fit, predict, run, write_arrays, write_model, write_table
 from rule_examples import EXAMPLES
 
 pytestmark = pytest.mark.skipif(
@@ -34,6 +35,13 @@ PROBLEMS = {
     "sites": CURVES.format(type="count")
     + "latent u[g in G, N] ~ normal(level[g], noise[g])\nobserve Y[g, n] ~ poisson(exp(u[g, n]))\n",
 }
+REGRESSION = """dim N, D
+data X[N, D]: real
+data y[N]: real
+param b[D]: real
+let eta[n in N] = sum(X[n, d] * b[d] for d in D)
+"""
+PLATE = 70_001  # rows: enough to be split, and into ragged chunks
 
 
 def command(ranks: int, *arguments: object) -> list[str]:
@@ -95,6 +103,63 @@ def test_select(test: str) -> None:
     assert_same(load_fit(Path("shared")), load_fit(Path("single")))
 
 
+def test_split_mixture() -> None:
+    data = write_arrays(x=blobs(PLATE, 8))
+    single = assert_fits_agree(3, MIXTURE, data, "--set=K=3", "--holdout=Point=100:9000")
+    launch(2, "predict", single.path, data, "-o", "shared")
+    np.testing.assert_array_equal(load_fit(Path("shared"))["cluster.prob"], predict(single, data)["cluster.prob"])
+
+
+@pytest.mark.parametrize("start", ["--restarts=2", "--init=center=[[0],[1000],[2000]]"])
+def test_split_kmeans(start: str) -> None:
+    """The first has a sample that is split too, and the second has empty clusters to fill."""
+    assert_fits_agree(3, MODELS / "kmeans.tacit", write_arrays(x=blobs(4 * PLATE, 1)), start)
+
+
+def regression_data(rows: int) -> list[str]:
+    random = np.random.default_rng(0)
+    design = random.normal(size=(rows, 16))
+    np.save("X.npy", design)
+    np.save("y.npy", design.sum(axis=1) / 4 + random.normal(size=rows))
+    return ["X=X.npy", "y=y.npy"]
+
+
+def test_split_regression_whose_rows_read_their_neighbours() -> None:
+    model = REGRESSION + "param a: real\noutput fitted[n in N] = exp(eta[n])\n"
+    model += "observe y[n] ~ student_t(5, eta[n] + a * tanh(eta[max(n - 1, 0)]), 1)\n"
+    assert "b.se" in assert_fits_agree(2, write_model(model), *regression_data(PLATE)).values
+
+
+def test_a_fault_in_the_last_share_is_found() -> None:
+    model = REGRESSION + f"observe y[n] ~ student_t(5, eta[n], 1)\noutput bad[n in N] = log(eta[n] + {PLATE - 9} - n)\n"
+    arguments = ("fit", write_model(model), *regression_data(PLATE))
+    assert run(*arguments, status=3).stderr in launch(2, *arguments, status=3).stderr
+
+
+def children_of(process: int) -> list[int]:
+    return [int(word) for word in Path(f"/proc/{process}/task/{process}/children").read_text().split()]
+
+
+def own_memory(call: list[str]) -> int:
+    """The most kilobytes seen in any one rank, apart from pages of files."""
+    most = 0
+    with subprocess.Popen(call, stdout=subprocess.DEVNULL) as launcher:
+        while launcher.poll() is None:
+            with contextlib.suppress(OSError, IndexError):  # a rank has just ended
+                for rank in children_of(launcher.pid):
+                    most = max(most, int(Path(f"/proc/{rank}/status").read_text().split("RssAnon:")[1].split()[0]))
+            time.sleep(0.005)
+    assert launcher.returncode == 0
+    return most
+
+
+def test_each_rank_holds_only_its_share() -> None:
+    rows = 500_000
+    model = write_model(REGRESSION + "observe y[n] ~ student_t(5, eta[n], 1)\n")
+    arguments = ("fit", model, *regression_data(rows), "--restarts=1", "--steps=5", "--force")
+    assert 0 < own_memory(command(4, *arguments)) < rows * 16 * 8 / 1024 < own_memory(command(1, *arguments))
+
+
 def test_an_error_appears_once() -> None:
     assert launch(3, "fit", "--frob", status=2).stderr.count("--frob") == 1
     model = write_model(EXAMPLES["sites"].model.replace("exp(f(t[n]))", "log(t[n] - 8)"))
@@ -124,11 +189,10 @@ def disturbed_fit(disturb: Callable[[list[int]], None]) -> subprocess.CompletedP
     run("fit", *arguments, "-o", "warm")
     call = command(2, "fit", *arguments, "--restarts=100000", "-o", "cut")
     with subprocess.Popen(call, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as launcher:
-        children = Path(f"/proc/{launcher.pid}/task")
         ranks: list[int] = []
         while launcher.poll() is None and (len(ranks) < 2 or min(map(processor_seconds, ranks)) < 0.3):
             time.sleep(0.05)
-            ranks = [int(word) for task in children.iterdir() for word in (task / "children").read_text().split()]
+            ranks = children_of(launcher.pid)
         disturb(ranks)
         output, errors = launcher.communicate(timeout=300)
     return subprocess.CompletedProcess(call, launcher.returncode, output, errors)

@@ -53,8 +53,8 @@ static int create_hills(void **state) {
     Context *context = context_create(1);
     Hills *hills = *state = NEW(context, Hills, 1);
     *hills = (Hills){.context = context, .broken_problem = -1, .tilt = 1};
-    hills->landscape =
-        (Landscape){SIZE, MANY, 5, 4, 2, lower, upper, hills, start_on_a_hill, evaluate_hills, false};
+    hills->landscape = (Landscape){
+        SIZE, MANY, 5, 4, 2, lower, upper, hills, start_on_a_hill, evaluate_hills, .one_by_one = false};
     return 0;
 }
 

@@ -161,5 +161,6 @@ void search_wrap_driver(Plan *plan) {
         plan->driver.error_steps = NULL;
         plan->driver.precompute = precompute;
         plan->driver.state = search;
+        plan->driver.in_step = false;
     }
 }

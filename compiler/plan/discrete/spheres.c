@@ -4,11 +4,13 @@
 #include "compiler/plan/discrete/spheres.h"
 
 #include "compiler/ir/monomial.h"
+#include "compiler/ir/spread.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
 #include "compiler/plan/discrete/seed.h"
 #include "compiler/plan/drive/objective.h"
 #include "runtime/cluster/kmeans.h"
+#include "runtime/ranks/pages.h"
 
 #include <limits.h>
 #include <math.h>
@@ -185,7 +187,7 @@ static Points counted_points(const Spheres *spheres, Points all) {
     if (ir_is(spheres->mask, 1))
         return all;
     const double *mask = evaluate_array(graph, spheres->mask, spheres->points);
-    double *values = NEW(graph->context, double, all.count *all.features);
+    double *values = pages_on_disk(graph->context, all.count * all.features, sizeof *values);
     Points counted = {
         .features = all.features, .values = values, .point_step = all.features, .feature_step = 1};
     for (long n = 0; n < all.count; n++)
@@ -235,11 +237,27 @@ static int compare_standings(const void *left, const void *right) {
     return a->first != b->first ? (a->first > b->first) - (a->first < b->first) : a->cluster - b->cluster;
 }
 
+static Node *assignments_of(const Spheres *spheres, const Lloyd *labelled, const double *place) {
+    Graph *graph = spheres->plan->graph;
+    const Points *points = labelled->points;
+    Axes axes = spheres->assignment->axes;
+    double *labels = pages_on_disk(graph->context, points->count, sizeof *labels);
+    Share own = points_own(points);
+    for (long n = own.first; n < own.end; n++)
+        labels[n] = place[labelled->labels[n]];
+    if (points->together && axes.count == 1)
+        spread_record(graph, labels, axes, axes.at[0]);
+    else if (points->together)
+        ranks_gather(graph->context, EVERY_RANK,
+                     (Portions){labels, points->count, sizeof *labels, 1, 0, plate_share});
+    return ir_array(graph, axes, labels);
+}
+
 /* Defines the centres and the assignments by their values, the largest cluster first if `sort` is set. */
 static void define_clusters(const Spheres *spheres, const Lloyd *fitted, const Lloyd *labelled, bool sort) {
     Plan *plan = spheres->plan;
     Context *context = plan->context;
-    long features = fitted->points->features, count = labelled->points->count, empty = 0;
+    long features = fitted->points->features, empty = 0;
     Standing *standings = NEW(context, Standing, fitted->clusters);
     for (int k = 0; k < fitted->clusters; k++) {
         standings[k] = (Standing){fitted->sizes[k], fitted->centres[k * features], k};
@@ -247,16 +265,14 @@ static void define_clusters(const Spheres *spheres, const Lloyd *fitted, const L
     }
     if (sort)
         qsort(standings, (size_t)fitted->clusters, sizeof *standings, compare_standings);
-    double *centres = NEW(context, double, fitted->clusters *features), *labels = NEW(context, double, count);
+    double *centres = NEW(context, double, fitted->clusters *features);
     double *place = NEW(context, double, fitted->clusters);
     for (int k = 0; k < fitted->clusters; k++) {
         place[standings[k].cluster] = k;
         for (long d = 0; d < features; d++)
             centres[k * features + d] = fitted->centres[standings[k].cluster * features + d];
     }
-    for (long n = 0; n < count; n++)
-        labels[n] = place[labelled->labels[n]];
-    plan_define(plan, spheres->assignment, ir_array(plan->graph, spheres->assignment->axes, labels));
+    plan_define(plan, spheres->assignment, assignments_of(spheres, labelled, place));
     plan_define(plan, spheres->centre, ir_array(plan->graph, centre_layout(spheres), centres));
     if (empty)
         context_report(context, SEVERITY_WARNING, spheres->assignment->location,
@@ -267,6 +283,7 @@ static void define_clusters(const Spheres *spheres, const Lloyd *fitted, const L
 static Clustering cluster_points(const Spheres *spheres, const Control *control) {
     Context *context = spheres->plan->context;
     Points all = all_points(spheres), counted = counted_points(spheres, all);
+    points_split(context, &counted, (int)spheres->level->extent);
     points_prepare(context, &counted);
     const double *given = given_centres(spheres);
     Clustering clustering = kmeans(context, &counted, (int)spheres->level->extent, given, control);
@@ -274,6 +291,7 @@ static Clustering cluster_points(const Spheres *spheres, const Control *control)
     Lloyd labelled = clustering.best;
     if (counted.values != all.values) { /* points that were left out get their nearest centres too */
         context_release(context, counted.values);
+        points_split(context, &all, labelled.clusters);
         points_prepare(context, &all);
         labelled = lloyd_create(context, &all, labelled.clusters, false);
         lloyd_start(&labelled, clustering.best.centres);
@@ -331,7 +349,8 @@ bool drive_by_lloyd(Plan *plan) {
                             .function = function,
                             .program = program_lower(graph, function),
                             .maximise = maximise_spheres,
-                            .state = spheres};
+                            .state = spheres,
+                            .in_step = true};
     double points = (double)axes_size(spheres->points), features = (double)axes_size(spheres->features);
     plan->explanation.flops = 2 * points * features * (double)spheres->level->extent;
     plan->explanation.bytes = points * (features + 2) * sizeof(float);

@@ -102,12 +102,14 @@ static void evaluate_points(void *self, int which, const double *problem, const 
 }
 
 static void hire_workers(Objective *objective, int count, int threads) {
+    bool split = program_splits(objective->program);
     Context *context = objective->plan->context;
     const Coordinates *coordinates = objective->plan->coordinates;
     objective->workers = NEW(context, Worker, count);
     for (int w = 0; w < count; w++) {
         Worker *worker = &objective->workers[w];
-        worker->workspace = program_workspace(objective->program, threads);
+        worker->workspace = split ? program_workspace_split(objective->program, threads, NULL)
+                                  : program_workspace(objective->program, threads);
         worker->inputs = NEW(context, const double *, MAX(coordinates->blocks.count + 1, LANES));
         worker->outputs = NEW(context, double *, MAX(coordinates->blocks.count + 1, LANES));
         worker->inputs[0] = worker->problem = NEW(context, double, LANES);
@@ -151,7 +153,8 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     landscape.starts = control->restarts ? control->restarts : default_starts(objective);
     long batches = (landscape.problems * landscape.starts + landscape.lanes - 1) / landscape.lanes;
     /* Threads go to separate runs, unless one evaluation is large enough to keep them all busy. */
-    bool inside = batches == 1 || objective->flops > WORTH_THREADS ||
+    landscape.split = program_splits(objective->program);
+    bool inside = landscape.split || batches == 1 || objective->flops > WORTH_THREADS ||
                   program_cost(objective->program).bytes * context->threads > context_memory_limit() / 8;
     landscape.workers = inside ? 1 : (int)MIN(context->threads, batches);
     landscape.one_by_one = objective->flops > WORTH_THREADS;

@@ -297,7 +297,9 @@ void stages_hire(Stages *stages, int workers, int threads) {
                        .outputs = NEW(context, double *, stages->inputs.count + LANES),
                        .point = NEW(context, double, coordinates->size + LANES)};
         for (long p = 0; p < stages->passes.count; p++)
-            hand->workspaces[p] = program_workspace(stages->passes.items[p].program, threads);
+            hand->workspaces[p] =
+                stages->map.split ? program_workspace_split(stages->passes.items[p].program, threads, NULL)
+                                  : program_workspace(stages->passes.items[p].program, threads);
         for (long i = 0; i < stages->inputs.count; i++)
             hand->inputs[i] = i && i <= coordinates->blocks.count
                                   ? hand->point + coordinates->blocks.items[i - 1]->first

@@ -174,8 +174,9 @@ static Stages *build_sample(Plan *plan) {
 static void prepare(Stages *stages, long runs, double cell_tolerance) {
     const Plan *plan = stages->plan;
     int threads = plan->context->threads;
-    bool inside =
-        runs == 1 || stages->flops > WORTH_THREADS || stages->bytes * threads > context_memory_limit() / 8;
+    stages->map.split = program_splits(stages->passes.items[0].program);
+    bool inside = stages->map.split || runs == 1 || stages->flops > WORTH_THREADS ||
+                  stages->bytes * threads > context_memory_limit() / 8;
     stages_hire(stages, inside ? 1 : (int)MIN(threads, runs), inside ? threads : 1);
     double cells = 0;
     for (long i = 0; i < plan->model->factors.count; i++)
