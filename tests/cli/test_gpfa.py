@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+from dense import draw, matern32
 from harness import MODELS, Array, Fit, error_of, fit, predict, run, score, write_arrays, write_model
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 BAYESIAN = (MODELS / "bayesian_gpfa.tacit").read_text()
 STEP = 0.02
@@ -98,6 +99,61 @@ def test_the_bound_on_a_product_lies_just_below_the_evidence() -> None:
     evidence = special.logsumexp(joint, b=0.04**2) + stats.norm.logpdf(table, 0, 0.5).sum()
     one_mode = evidence - np.log(2)  # the posterior has two mirror images
     assert one_mode - 1.6 < got.objective < one_mode
+
+
+def test_paths_that_the_rows_weigh_alike_get_their_joint_sds() -> None:
+    rng = np.random.default_rng(6)
+    time, gain = np.arange(320.0), rng.normal(size=(6, 1)) + 0.4 * rng.normal(size=(6, 2))
+    prior = linalg.block_diag(matern32(1, 5, time, time), matern32(1, 10, time, time))
+    table = gain @ draw(prior).reshape(2, -1) + 0.5 * rng.normal(size=(6, 320))
+    table[:, 100:140] = np.nan
+    text = """
+        dim Row, Bin, K
+        data Y[Row, Bin]: real
+        data gain[Row, K]: real
+        data time[Bin]: real
+        latent x[k in K] ~ gp(matern32(1, 5 + 5 * k))
+        output path[k in K, t in Bin] = x[k](time[t])
+        output total[t in Bin] = sum(path[k, t] for k in K)
+        observe Y[n, t] ~ disguised(sum(gain[n, k] * path[k, t] for k in K), 0.5)
+    """
+    got = fit(write_model(text + DISGUISED), write_arrays(Y=table, gain=gain, time=time))
+    sites = np.kron(gain.T @ gain / 0.25, np.diag(np.isfinite(table[0])))
+    covariance = np.linalg.solve(np.eye(640) + prior @ sites, prior).reshape(2, 320, 2, 320)
+    assert "FFT" in got.info["plan"]
+    for name, diagonal in {"path": "ktkt->kt", "total": "jtkt->t"}.items():
+        errors = np.abs(got[f"{name}.sd"] / np.sqrt(np.einsum(diagonal, covariance)) - 1)
+        assert np.quantile(errors, 0.8) < 0.05
+        assert errors.max() < 0.3  # at the edges of the data
+
+
+def test_the_bound_on_counts_matches_one_from_draws() -> None:
+    """About the fit's means, dense normal posteriors take their curvatures from draws, and so does the bound."""
+    rng = np.random.default_rng(7)
+    time, lengths, scales = np.arange(80.0), [4, 9], np.array([0.8, 0.5])
+    priors = np.array([matern32(1, length, time, time) for length in lengths])
+    truth = rng.normal(0, scales, (8, 2)) @ [draw(prior, seed) for seed, prior in enumerate(priors)]
+    counts = rng.negative_binomial(3, 3 / (3 + np.exp(1 + truth)))
+    model, data = write_model(reworded(("rbf", "matern32"))), write_arrays(Y=counts, time=time)
+    got = fit(model, data, D=2, timescale=lengths, scale=scales, offset=1, dispersion=3)
+    means, wide = (got["trajectory"], got["C"]), (priors, np.diag(scales**2)[None])
+    covariances = [0.01 * priors, np.tile(0.01 * np.eye(2), (8, 1, 1))]
+    for draws in (100, 100, 200, 3000):
+        x, c = (
+            mean + np.einsum("aij,saj->sai", np.linalg.cholesky(spread), np.concatenate([noise, -noise]))
+            for mean, spread in zip(means, covariances, strict=True)
+            for noise in [rng.normal(size=(draws // 2, *mean.shape))]
+        )
+        odds = special.expit(1 + c @ x - np.log(3))
+        bound = stats.nbinom.logpmf(counts, 3, 1 - odds).sum() / draws
+        for mean, spread, prior in zip(means, covariances, wide, strict=True):
+            ratio = np.linalg.solve(prior, spread + mean[:, :, None] * mean[:, None])
+            shrunk = np.linalg.slogdet(np.linalg.solve(prior, spread))[1]
+            bound -= (np.einsum("aii", ratio).sum() - mean.size - shrunk.sum()) / 2
+        bend = (counts + 3) * odds * (1 - odds) / draws
+        sites = np.einsum("snt,snk->kt", bend, c**2)[:, None] * np.eye(80), np.einsum("snt,sjt,skt->njk", bend, x, x)
+        covariances = [np.linalg.inv(np.linalg.inv(prior) + site) for prior, site in zip(wide, sites, strict=True)]
+    assert got.objective == pytest.approx(bound, abs=0.4)
 
 
 @cache

@@ -89,6 +89,14 @@ double fit_size(const Fit *fit, long series);
 double *fit_sizes(const Fit *fit);
 /* Puts the levels in order of size, if the model treats them alike. */
 void fit_sort_levels(Fit *fit);
+/* The covariance of two paths at a point is the fit's, plus their `excess` times each one's gain there. */
+typedef struct {
+    double *excess; /* [levels, levels]; NULL if it is slight */
+    double *usual;  /* by level: the fit's variance at an average point */
+} Overlap;
+
+Overlap fit_overlap(Fit *fit);
+double overlap_gain(double usual, double prior, double variance);
 /* Works out the posterior at every point, leaves its record, and returns the bound, properly evaluated. */
 double fit_finish(Fit *fit);
 

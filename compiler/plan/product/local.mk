@@ -3,6 +3,7 @@ libtacit_a_SOURCES += \
     compiler/plan/product/driver.c compiler/plan/product/fit.h \
     compiler/plan/product/form.c compiler/plan/product/form.h \
     compiler/plan/product/moves.c compiler/plan/product/order.c \
+    compiler/plan/product/overlap.c \
     compiler/plan/product/path.c compiler/plan/product/path.h \
     compiler/plan/product/posterior.c \
     compiler/plan/product/priors.c compiler/plan/product/priors.h \

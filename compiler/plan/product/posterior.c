@@ -18,9 +18,10 @@ typedef struct {
     Fit *fit;
     const Form *form;
     Graph *graph;
-    Axis *row, *series, *other, *level, *point, *draw;
+    Axis *row, *series, *other, *level, *beside, *point, *draw;
     const double *scales; /* by level */
     Node *mean, *covariance, *path_mean, *path_variance;
+    Node *excess, *gain;             /* of the paths' overlap; or NULL */
     Node *weight_draws, *path_draws; /* made when they are first needed */
     Variables weights, latents;
 } Posterior;
@@ -117,6 +118,26 @@ static Node *weight_covariance(const Posterior *posterior, Node *left, Node *rig
     return sum;
 }
 
+/* The mean of the product of two parts' coefficients, times `factor`, summed; NULL if they are not affine. */
+static Node *weighed(const Posterior *posterior, Part a, Part b, Node *factor) {
+    Graph *graph = posterior->graph;
+    Node *moment = weight_covariance(posterior, a.coefficient, b.coefficient);
+    if (!moment)
+        return NULL;
+    moment = ir_add(graph, moment,
+                    filled(posterior, ir_mul(graph, a.coefficient, b.coefficient), posterior->mean, NULL));
+    return ir_sum(graph, ir_mul(graph, moment, factor), axes_union(graph, a.summed, b.summed));
+}
+
+static Node *excess_between(const Posterior *posterior, const Node *a, const Node *b) {
+    Graph *graph = posterior->graph;
+    Node *excess = ir_gather(graph, posterior->excess, AXES(posterior->level, posterior->beside),
+                             (Node *[]){level_of(posterior, a), level_of(posterior, b)});
+    return ir_mul(
+        graph, excess,
+        ir_mul(graph, read_path(posterior, posterior->gain, a), read_path(posterior, posterior->gain, b)));
+}
+
 /* The variance of a sum of weights times paths at one point; NULL if it is anything else. */
 static Node *product_variance(const Posterior *posterior, Node *node) {
     Graph *graph = posterior->graph;
@@ -129,21 +150,17 @@ static Node *product_variance(const Posterior *posterior, Node *node) {
          *sum = weight_covariance(posterior, centre, centre);
     for (long i = 0; sum && i < affine.parts.count * affine.parts.count; i++) {
         Part a = affine.parts.items[i / affine.parts.count];
-        Part b = part_refreshed(graph, affine.parts.items[i % affine.parts.count]);
+        Part b = part_refreshed(graph, affine.parts.items[i % affine.parts.count]), same_level = b;
         if (process_input(graph, a.use) != process_input(graph, b.use) ||
             use_key(graph, a.use, posterior->form->level_slot) !=
                 use_key(graph, b.use, posterior->form->level_slot))
             return NULL;
-        Node *same = coincide(graph, level_of(posterior, a.use), &b, level_of(posterior, b.use));
-        Node *moment = weight_covariance(posterior, a.coefficient, b.coefficient);
-        if (!moment)
-            return NULL;
-        moment =
-            ir_add(graph, moment,
-                   filled(posterior, ir_mul(graph, a.coefficient, b.coefficient), posterior->mean, NULL));
-        Node *each =
-            ir_mul(graph, ir_mul(graph, same, moment), read_path(posterior, posterior->path_variance, a.use));
-        sum = ir_add(graph, sum, ir_sum(graph, each, axes_union(graph, a.summed, b.summed)));
+        Node *same = coincide(graph, level_of(posterior, a.use), &same_level, level_of(posterior, b.use));
+        Node *own = weighed(posterior, a, same_level,
+                            ir_mul(graph, same, read_path(posterior, posterior->path_variance, a.use)));
+        Node *shared = posterior->excess ? weighed(posterior, a, b, excess_between(posterior, a.use, b.use))
+                                         : ir_const(graph, 0);
+        sum = own && shared ? ir_add(graph, sum, ir_add(graph, own, shared)) : NULL;
     }
     return sum;
 }
@@ -286,12 +303,13 @@ static void take_weights(Posterior *posterior) {
 }
 
 /* The state gets the exact variances too. */
-static void take_paths(Posterior *posterior) {
+static void take_paths(Posterior *posterior, Overlap overlap) {
     Fit *fit = posterior->fit;
     State *state = &fit->state;
     long points = posterior->point->extent, levels = posterior->level->extent, widest = 0;
     double *mean = NEW(fit->context, double, levels *points),
            *variance = NEW(fit->context, double, levels *points);
+    double *gain = overlap.excess ? NEW(fit->context, double, levels *points) : NULL;
     for (long j = state->fixed; j < state->count; j++)
         widest = MAX(widest, 2 * fit_path(fit, j)->band + 4);
     double *scratch = NEW(fit->context, double, state->count *widest);
@@ -305,6 +323,8 @@ static void take_paths(Posterior *posterior) {
             path_marginals(fit_path(fit, j), scratch + j * widest, own);
             for (long t = 0; t < state->columns; t++)
                 state->variance[j * state->columns + t] = own[t];
+            for (long i = 0; gain && i < points; i++)
+                gain[level * points + i] = scale * overlap_gain(overlap.usual[level], prior, own[i]);
         }
         for (long i = 0; i < points; i++) {
             mean[level * points + i] *= scale;
@@ -313,6 +333,10 @@ static void take_paths(Posterior *posterior) {
     }
     posterior->path_mean = ir_array(posterior->graph, AXES(posterior->level, posterior->point), mean);
     posterior->path_variance = ir_array(posterior->graph, AXES(posterior->level, posterior->point), variance);
+    if (!gain)
+        return;
+    posterior->gain = ir_array(posterior->graph, AXES(posterior->level, posterior->point), gain);
+    posterior->excess = ir_array(posterior->graph, AXES(posterior->level, posterior->beside), overlap.excess);
 }
 
 double fit_finish(Fit *fit) {
@@ -331,11 +355,12 @@ double fit_finish(Fit *fit) {
                              axis_new(graph, "series", fit->state.room, NULL),
                              axis_new(graph, "series", fit->state.room, NULL),
                              axis_new(graph, "level", form->level->extent, NULL),
+                             axis_new(graph, "level", form->level->extent, NULL),
                              axis_new(graph, "point", form->timeline.time.count, NULL),
                              .scales = at_summit(fit, form->path_scale, AXES(form->level))};
     PUSH(fit->context, posterior->latents, form->function);
     take_weights(posterior);
-    take_paths(posterior);
+    take_paths(posterior, fit_overlap(fit));
     if (form->level_slot >= 0)
         plan_save(form->plan, form->function, "size", ir_array(graph, AXES(form->level), fit_sizes(fit)),
                   AXES(form->level));
