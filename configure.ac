@@ -21,7 +21,7 @@ AC_SUBST([LLVM_CFLAGS], ["-isystem `$LLVM_CONFIG --includedir`"])
 dnl By path: with LLVM's folder on the search path, its libgomp.so would replace the compiler's OpenMP.
 AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --libfiles`"])
 
-PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip jansson nettle libxxhash])
+PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip zlib jansson nettle libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
 AC_SEARCH_LIBS([LAPACKE_dpotrf], [lapacke openblas], [], [AC_MSG_ERROR([LAPACKE was not found])])
 dnl A search for the maths library would stop at the few functions that a sanitizer supplies.

@@ -19,6 +19,7 @@ dependencies:
   - fftw
   - sleef
   - libzip
+  - zlib
   - jansson
   - nettle
   - xxhash
