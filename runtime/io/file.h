@@ -30,6 +30,8 @@ void json_open(DataFile *file);
 void matlab_open(DataFile *file);
 /* Version 4 has no signature, but its first four bytes are a small number. */
 bool matlab_begins_version_4(const char *start);
+/* Fails unless the sizes in the file agree; or, given a variable, unless its checksum holds. */
+void matlab_check(const DataFile *file, const char *wanted);
 void npy_open(DataFile *file);
 void npz_open_archive(DataFile *file);
 

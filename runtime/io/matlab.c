@@ -219,6 +219,7 @@ static const Store *load_variable(DataFile *file, long index) {
         long cells = reader->cells.items[index];
         store_require_room(file->context, data_file_source(file, name), 0, NULL,
                            MIN(cells, LONG_MAX / 8) * 8);
+        matlab_check(file, name);
         keep_variable(reader, reader->matio.Mat_VarRead(reader->handle, name));
         require_sound(reader, reader->variable && reader->variable->name);
         reader->has_data = true;
@@ -238,26 +239,6 @@ bool matlab_begins_version_4(const char *start) {
            (bytes[2] || bytes[3] ? !bytes[0] && big >= 0 && big <= LAST_TYPE : bytes[0] <= LAST_TYPE);
 }
 
-/* matio reads zeros past the end of a file. In versions 5 to 7, each variable begins with its length. */
-static void require_whole(const Reader *reader) {
-    enum { HEADER_BYTES = 128, HDF5_VERSION = 0x200 };
-    char start[4];
-    data_file_read(reader->file, 0, start, sizeof start);
-    if (matlab_begins_version_4(start))
-        return;
-    uint16_t ending[2];
-    data_file_read(reader->file, HEADER_BYTES - sizeof ending, ending, sizeof ending);
-    bool swapped = ending[1] != ('M' << 8 | 'I');
-    if ((swapped ? __builtin_bswap16(ending[0]) : ending[0]) == HDF5_VERSION)
-        return;
-    for (long at = HEADER_BYTES; at < reader->file->bytes;) {
-        uint32_t tag[2];
-        data_file_read(reader->file, at, tag, sizeof tag);
-        at += (long)sizeof tag + (swapped ? __builtin_bswap32(tag[1]) : tag[1]);
-        require_sound(reader, at <= reader->file->bytes);
-    }
-}
-
 void matlab_open(DataFile *file) {
     Context *context = file->context;
     Reader *reader = NEW(context, Reader, 1);
@@ -269,7 +250,7 @@ void matlab_open(DataFile *file) {
     /* The cast suits every matio: later ones make the message const. */
     reader->matio.Mat_LogInitFunc("tacit", (void *)note_complaint);
     *complaint = 0;
-    require_whole(reader);
+    matlab_check(file, NULL);
     reader->handle = reader->matio.Mat_Open(library_path(file), MAT_ACC_RDONLY);
     require_sound(reader, reader->handle);
     do {
