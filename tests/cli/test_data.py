@@ -238,3 +238,30 @@ def test_folds_of_a_factor_hold_out_its_rows() -> None:
     answer = run_json("select", write_model(GROUPS), data, "--folds", 2, "--along", "Group")
     assert answer["points"] == 4
     assert_allclose(answer["rows"][0]["test"], fit(write_model(GROUPS), data).objective)
+
+
+def test_nwb_series_come_in_their_units_with_their_times() -> None:
+    raw = np.arange(6, dtype=np.int16).reshape(3, 2)
+    with h5py.File("a.nwb", "w") as file:
+        file["lfp/data"], file["lfp/starting_time"], file["lfp/channel_conversion"] = raw, 10.0, [1, 4.0]
+        file["lfp/data"].attrs.update(conversion=0.5, offset=-1.0)
+        file["lfp/starting_time"].attrs["rate"] = np.float32(4)
+        file["eye/timestamps"], file["hand/timestamps"] = [1.0, 3], h5py.SoftLink("/eye/timestamps")
+    assert_read(raw * 0.5 * [1, 4] - 1, "x=a.nwb:lfp/data")
+    assert_read(np.array([10, 10.25, 10.5]), "x=a.nwb:lfp/timestamps")
+    assert_read(np.array([1, 3]), "x=a.nwb:hand/timestamps")
+
+
+def test_sizes_that_a_matlab_file_does_not_hold_are_refused() -> None:
+    scipy.io.savemat("a.mat", {"x": np.array([[1.0, 2], "text"], dtype=object)})
+    whole = Path("a.mat").read_bytes()
+    for place in 162, 166, 210, 214:  # the third byte of each size of the cell array, and of its first cell
+        Path("a.mat").write_bytes(whole[:place] + b"\xff" + whole[place + 1 :])
+        assert "damaged" in error_of("show", "a.mat")
+    scipy.io.savemat(
+        "a.mat", {"x": np.random.default_rng(0).integers(0, 256, 5000, np.uint8)}, do_compression=True
+    )
+    damaged = bytearray(Path("a.mat").read_bytes())
+    damaged[-20] ^= 1
+    Path("a.mat").write_bytes(damaged)
+    assert "damaged" in error_of("check", echo_model(1), "a.mat")
