@@ -4,6 +4,7 @@
 #include "runtime/linalg/dense.h"
 #include "runtime/report/layout.h"
 
+#include <errno.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,20 @@ void job_require_vacant(const TacitJob *job) {
         context_fail(job->context, STATUS_USAGE, NOWHERE,
                      "%s exists; replace it with --force, or choose another name with -o",
                      job->options.output);
+}
+
+void job_save(const TacitJob *job, Text bytes) {
+    Context *context = job->context;
+    const char *path = job->options.output,
+               *staged = context_format(context, "%s.%ld.tmp", path, (long)getpid());
+    FILE *file = fopen(staged, "wbx");
+    bool written = file && fwrite(bytes.items, 1, (size_t)bytes.count, file) == (size_t)bytes.count;
+    if (file && fclose(file) == 0 && written && rename(staged, path) == 0)
+        return;
+    int cause = errno;
+    if (file)
+        (void)remove(staged);
+    context_fail(context, STATUS_INPUT, NOWHERE, "cannot write %s: %s", path, strerror(cause));
 }
 
 bool job_answer_json(TacitJob *job, const json_t *document) {

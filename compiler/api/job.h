@@ -41,6 +41,8 @@ void job_conclude(TacitJob *job, int rank);
 bool job_answer_json(TacitJob *job, const json_t *document);
 /* Fails if the output file exists and may not be replaced. */
 void job_require_vacant(const TacitJob *job);
+/* Writes the file of -o, whole or not at all. */
+void job_save(const TacitJob *job, Text bytes);
 /* How to run a fit: the options' limits, and the job's progress callback and stop flag. */
 Control job_control(TacitJob *job, const Options *options);
 static inline bool job_stopped(const TacitJob *job) { return job->stop && *job->stop; }

@@ -1,24 +1,24 @@
 /* `plot` and `report`: they open fits and files for runtime/figure, and save what it draws. */
 #include "compiler/api/job.h"
 #include "compiler/api/saved.h"
+#include "compiler/tools/tex.h"
 #include "runtime/figure/derive.h"
 #include "runtime/figure/figure.h"
 #include "runtime/io/argument.h"
 #include "runtime/report/page.h"
 
-#include <errno.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { POINTS_PER_INCH = 72, MOST_INCHES = 30 };
+enum { MOST_INCHES = 30 };
 
 typedef struct {
     const Catalog *catalog;
     const FitRecord *record;
-    const Source *model;
+    const Declarations *declarations;
+    const char *equations;
 } OpenFit;
 
 /* A prediction has no data of its own. */
@@ -29,7 +29,7 @@ static OpenFit open_fit(Context *context, const char *directory) {
     const Study *study = fitted ? saved_study(context, &(Options){0}, record, directory)
                                 : study_declare(context, &(Options){0}, NULL, path);
     return (OpenFit){catalog_of_fit(context, directory, record, fitted ? study->dataset : NULL), record,
-                     study->declarations->sources.items[0]};
+                     study->declarations, ""};
 }
 
 static const Catalog *open_catalog(Context *context, const char *path) {
@@ -54,19 +54,8 @@ static const Plottable *find_anywhere(const Catalog *home, const char *text, con
 }
 
 static void save(TacitJob *job, Text bytes) {
-    Context *context = job->context;
-    const char *path = job->options.output,
-               *staged = context_format(context, "%s.%ld.tmp", path, (long)getpid());
-    FILE *file = fopen(staged, "wbx");
-    bool written = file && fwrite(bytes.items, 1, (size_t)bytes.count, file) == (size_t)bytes.count;
-    if (file && fclose(file) == 0 && written && rename(staged, path) == 0) {
-        text_append(context, &job->output, "Saved in %s.\n", path);
-        return;
-    }
-    int cause = errno;
-    if (file)
-        (void)remove(staged);
-    context_fail(context, STATUS_INPUT, NOWHERE, "cannot write %s: %s", path, strerror(cause));
+    job_save(job, bytes);
+    text_append(job->context, &job->output, "Saved in %s.\n", job->options.output);
 }
 
 static bool ends_with(const char *path, const char *pattern) {
@@ -179,13 +168,21 @@ TacitStatus tacit_plot(TacitJob *job, const char *source, const char *name) {
     return status;
 }
 
+static void typeset(void *argument) {
+    OpenFit *fit = argument;
+    fit->equations = tex_model(fit->catalog->context, fit->declarations, NOTATION_MATHML,
+                               json_object_get(fit->record->info, "set"));
+}
+
 static void report(TacitJob *job) {
     if (!ends_with(job->options.output, "*.html"))
         context_fail(job->context, STATUS_USAGE, NOWHERE, "say where to save the report, with -o FILE.html");
     job_require_vacant(job);
     OpenFit fit = open_fit(job->context, job->subject);
     Text page = {0};
-    page_write(fit.catalog, fit.record, fit.model, &page);
+    if (context_attempt(job->context, typeset, &fit) != STATUS_OK) /* the page is of use without them */
+        job->context->messages.items[job->context->messages.count - 1].severity = SEVERITY_WARNING;
+    page_write(fit.catalog, fit.record, fit.declarations->sources.items[0], fit.equations, &page);
     save(job, page);
 }
 

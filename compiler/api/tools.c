@@ -55,7 +55,9 @@ static void typeset_model(TacitJob *job) {
     Context *context = job->context;
     Declarations *declarations = check_declare(context, job->subject, 0, NULL);
     check_elaborate(context, declarations);
-    text_append(context, &job->output, "%s", tex_model(context, declarations, job->options.standalone));
+    const char *equations = tex_model(context, declarations, NOTATION_LATEX, NULL);
+    text_append(context, &job->output, "%s",
+                job->options.standalone ? tex_document(context, equations) : equations);
 }
 
 TacitStatus tacit_tex(TacitJob *job, const char *model) { return job_run(job, typeset_model, model); }

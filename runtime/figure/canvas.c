@@ -17,7 +17,9 @@
 #define DEVICE "extcairo"
 #define FONTS "DejaVu Sans, Verdana, sans-serif"
 
-enum { MOST_DEVICES = 128, LONGEST_TEXT = 2000 };
+enum { MOST_DEVICES = 128, LONGEST_TEXT = 2000, AXIS_GREY = 0x33 };
+
+static const double AXIS_WIDTH = 0.6, TICK_LENGTH = 2.55;
 
 struct CairoLibrary drawing;
 static struct {
@@ -76,10 +78,10 @@ static cairo_surface_t *create_surface(Canvas *canvas) {
         drawing.cairo_svg_surface_set_document_unit(surface, CAIRO_SVG_UNIT_PT);
         return surface;
     }
-    surface =
-        drawing.cairo_image_surface_create(CAIRO_FORMAT_RGB24, (int)lrint(canvas->width * PIXELS_PER_POINT),
-                                           (int)lrint(canvas->height * PIXELS_PER_POINT));
-    drawing.cairo_surface_set_device_scale(surface, PIXELS_PER_POINT, PIXELS_PER_POINT);
+    surface = drawing.cairo_image_surface_create(CAIRO_FORMAT_RGB24,
+                                                 (int)lrint(canvas->width * canvas->pixels_per_point),
+                                                 (int)lrint(canvas->height * canvas->pixels_per_point));
+    drawing.cairo_surface_set_device_scale(surface, canvas->pixels_per_point, canvas->pixels_per_point);
     return surface;
 }
 
@@ -105,8 +107,8 @@ static void open_axes(Canvas *canvas) {
     plplot.plinit();
     plplot.pl_cmd(PLESC_DEVINIT, canvas->axes);
     plplot.pladv(0);
-    plplot.plscol0(1, 0x33, 0x33, 0x33);
-    plplot.plwidth(0.6);
+    plplot.plscol0(1, AXIS_GREY, AXIS_GREY, AXIS_GREY);
+    plplot.plwidth(AXIS_WIDTH);
     plplot.plsmaj(0.9, 1);
 }
 
@@ -147,9 +149,9 @@ static void close_canvas(Canvas *canvas) {
     drawing.cairo_surface_destroy(canvas->surface);
 }
 
-Text canvas_draw(Context *context, ChartFormat format, double width, double height,
-                 void (*draw)(Canvas *, void *), void *argument) {
-    Page page = {{.context = context, .format = format, .width = width, .height = height}, draw, argument};
+Text canvas_draw(Canvas blank, void (*draw)(Canvas *, void *), void *argument) {
+    Context *context = blank.context;
+    Page page = {blank, draw, argument};
     pthread_mutex_lock(&lock);
     Status status = context_attempt(context, draw_page, &page);
     close_canvas(&page.canvas);
@@ -157,7 +159,7 @@ Text canvas_draw(Context *context, ChartFormat format, double width, double heig
     if (status != STATUS_OK)
         context_abandon(context, status);
     Text file = page.canvas.bytes;
-    if (format == FORMAT_SVG) {
+    if (blank.format == FORMAT_SVG) {
         file.count = (char *)memrchr(file.items, '<', (size_t)file.count) - file.items;
         text_append(context, &file, "<g font-family=\"" FONTS "\" fill=\"#%06x\">\n%s</g>\n</svg>\n",
                     INK_DARK, text_string(&page.canvas.words));
@@ -244,4 +246,23 @@ Ticks canvas_axis(Canvas *canvas, Box box, char side, const Ruler *ruler, double
     const char *options = !visible ? "not" : side == 'r' ? "cimot" : "binot";
     plplot.plbox(side == 'b' ? options : "", step, 0, side == 'b' ? "" : options, step, 0);
     return (Ticks){COPY(canvas->context, double, noted.values, noted.count), noted.count, noted.count};
+}
+
+void canvas_ticks(Canvas *canvas, Box box, char side, const Ruler *ruler, Ticks ticks) {
+    cairo_t *cairo = canvas->cairo;
+    bool along = side == 'b';
+    double x = side == 'r' ? box.left + box.width : box.left, y = box.top + box.height;
+    double width = along ? box.width : 0, height = along ? 0 : box.height;
+    drawing.cairo_move_to(cairo, x, y);
+    drawing.cairo_line_to(cairo, x + width, y - height);
+    for (long i = 0; i < ticks.count; i++) {
+        double fraction = ruler_fraction(ruler, ticks.items[i]);
+        double from_x = x + fraction * width, from_y = y - fraction * height;
+        drawing.cairo_move_to(cairo, from_x, from_y);
+        drawing.cairo_line_to(cairo, from_x + TICK_LENGTH * ((side == 'r') - (side == 'l')),
+                              from_y + TICK_LENGTH * along);
+    }
+    canvas_ink(cairo, AXIS_GREY * 0x010101, 1);
+    drawing.cairo_set_line_width(cairo, AXIS_WIDTH);
+    drawing.cairo_stroke(cairo);
 }

@@ -21,7 +21,8 @@
     X(cairo_line_to) X(cairo_move_to) X(cairo_new_path) X(cairo_paint) X(cairo_pdf_surface_create_for_stream) \
     X(cairo_rectangle) X(cairo_restore) X(cairo_rotate) X(cairo_save) X(cairo_scale) X(cairo_set_dash) \
     X(cairo_set_line_join) X(cairo_set_line_width) X(cairo_set_source_rgba) X(cairo_set_source_surface) \
-    X(cairo_stroke) X(cairo_surface_destroy) X(cairo_surface_finish) X(cairo_surface_mark_dirty) \
+    X(cairo_stroke) X(cairo_surface_destroy) X(cairo_surface_finish) X(cairo_surface_flush) \
+    X(cairo_surface_mark_dirty) \
     X(cairo_surface_set_device_scale) X(cairo_surface_status) X(cairo_surface_write_to_png_stream) \
     X(cairo_svg_surface_create_for_stream) X(cairo_svg_surface_set_document_unit) X(cairo_translate) \
     X(g_free) X(g_object_unref) X(g_utf8_make_valid) \
@@ -36,8 +37,6 @@ extern struct CairoLibrary {
     CAIRO_SYMBOLS(LIBRARY_POINTER)
 } drawing;
 
-#define PIXELS_PER_POINT (300.0 / 72)
-
 typedef struct {
     double left, top, width, height;
 } Box;
@@ -45,7 +44,7 @@ typedef struct {
 typedef struct {
     Context *context;
     ChartFormat format;
-    double width, height;
+    double width, height, pixels_per_point;
     cairo_surface_t *surface;
     cairo_t *cairo, *axes; /* PLplot has one of its own */
     PangoLayout *layout;
@@ -54,11 +53,9 @@ typedef struct {
     int stream; /* PLplot's */
 } Canvas;
 
-typedef LIST(double) Ticks;
-
-/* Calls `draw` on a new page, and returns the file. Pages are drawn one at a time in a process. */
-Text canvas_draw(Context *context, ChartFormat format, double width, double height,
-                 void (*draw)(Canvas *, void *), void *argument);
+/* Calls `draw` on a new page, and returns the file. `blank` gives the context, format and sizes. Pages are
+ * drawn one at a time in a process. */
+Text canvas_draw(Canvas blank, void (*draw)(Canvas *, void *), void *argument);
 void canvas_ink(cairo_t *cairo, unsigned ink, double opacity);
 double canvas_text_width(Canvas *canvas, const char *text, double size);
 /* `text` made printable, and cut short with an ellipsis if it is wider than `room`. */
@@ -69,6 +66,8 @@ void canvas_text(Canvas *canvas, const char *text, double size, double x, double
 /* Returns the ticks of one side of a box: 'b', 'l' or 'r'. A `step` of 0 is PLplot's choice. The side is
  * drawn only if `visible` is set. */
 Ticks canvas_axis(Canvas *canvas, Box box, char side, const Ruler *ruler, double step, bool visible);
+/* Draws the side with the given ticks. */
+void canvas_ticks(Canvas *canvas, Box box, char side, const Ruler *ruler, Ticks ticks);
 
 /* Where a number lies along a ruler, from 0 to 1. */
 static inline double ruler_fraction(const Ruler *ruler, double number) {

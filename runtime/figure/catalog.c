@@ -1,5 +1,6 @@
 #include "runtime/figure/catalog.h"
 
+#include "runtime/figure/chart.h"
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
 #include "runtime/io/labels.h"
@@ -53,22 +54,19 @@ static void code_labels(Context *context, Value *value, const char *const *texts
     value->levels = levels;
 }
 
-/* Returns whether they are dates. */
-static bool read_cells(Context *context, Value *value, const View *view) {
+static void read_cells(Context *context, Value *value, const View *view) {
     long messages = context->messages.count, size = view_size(view);
     value->estimate = view_numbers(context, view, NOWHERE);
-    bool noted = context->messages.count > messages;
     context->messages.count = messages;
     value->estimate.rank = view->rank;
     for (int axis = 0; axis < view->rank; axis++)
         value->estimate.shape[axis] = view->axes[axis].size;
     if (value->estimate.data)
-        return noted;
+        return;
     const char **texts = NEW(context, const char *, size);
     for (long i = 0; i < size; i++)
         texts[i] = store_text(view->store, view_cell(view, i));
     code_labels(context, value, texts);
-    return false;
 }
 
 /* A simulation has a dimension's labels under its name. */
@@ -95,7 +93,7 @@ static Plottable *read_item(const Catalog *catalog, const char *name, View view)
         name = view.store->header[view.fixed[1]];
     Value value = {.name = name};
     const json_t *entry = json_object_get(catalog->described, name);
-    bool dates = read_cells(context, &value, &view);
+    read_cells(context, &value, &view);
     for (int axis = 0; axis < view.rank; axis++) {
         long size = view.axes[axis].size;
         bool whole = !view.axes[axis].positions;
@@ -113,7 +111,8 @@ static Plottable *read_item(const Catalog *catalog, const char *name, View view)
         value.dims[axis] = columns;
     }
     Plottable *item = create(catalog, value);
-    item->title = dates ? context_format(context, "%s (days since 1970)", name) : name;
+    item->value.dates =
+        !value.levels && (view_holds_dates(&view) || json_is_true(json_object_get(entry, "dates")));
     item->covariate = strcmp(document_string(entry, "kind"), value_kind_names[VALUE_STATE]) == 0;
     item->measured = !entry || item->covariate ||
                      strcmp(document_string(entry, "kind"), value_kind_names[VALUE_PREDICTION]) == 0;
@@ -142,6 +141,25 @@ static void list_item(void *argument) {
     PUSH(catalog->context, catalog->items, item);
 }
 
+static const char *objective_title(const char *kind) {
+    static const char *const titles[] = {[OBJECTIVE_LOG_LIKELIHOOD] = "log likelihood",
+                                         [OBJECTIVE_LOG_POSTERIOR] = "log posterior",
+                                         [OBJECTIVE_ELBO] = "ELBO",
+                                         [OBJECTIVE_CONTRASTIVE] = "mean log probability"};
+    for (int i = 0; i < COUNT_OF(titles); i++)
+        if (strcmp(kind, objective_kind_name((ObjectiveKind)i)) == 0)
+            return titles[i];
+    return "objective";
+}
+
+static const char *member_title(Context *context, const json_t *row, const char *name) {
+    const char *score = objective_title(document_string(row, "kind"));
+    return !strcmp(name, "test")    ? context_format(context, "held-out %s", score)
+           : !strcmp(name, "train") ? score
+           : !strcmp(name, "r2")    ? "held-out R²"
+                                    : name;
+}
+
 /* One member of each row, or of its member `within`. */
 static void add_member(Catalog *catalog, const json_t *rows, const char *within, const char *name) {
     Context *context = catalog->context;
@@ -161,7 +179,9 @@ static void add_member(Catalog *catalog, const json_t *rows, const char *within,
     if (textual)
         code_labels(context, &value, texts);
     bool first = !catalog->items.count;
-    add(catalog, value)->covariate = first;
+    Plottable *item = add(catalog, value);
+    item->covariate = first;
+    item->title = within ? name : member_title(context, json_array_get(rows, 0), name);
 }
 
 static bool add_rows(Catalog *catalog) {
@@ -171,6 +191,24 @@ static bool add_rows(Catalog *catalog) {
     json_object_foreach(json_object_get(first, "set"), name, cell) add_member(catalog, rows, "set", name);
     json_object_foreach(first, name, cell) add_member(catalog, rows, NULL, name);
     return catalog->items.count > 0;
+}
+
+static Range range_of(const Plottable *item) {
+    Range range = EMPTY_RANGE;
+    for (long i = 0, size = array_size(&item->value.estimate); i < size; i++)
+        range_include(&range, item->value.estimate.data[i]);
+    return range;
+}
+
+/* A computed vector that covers much the same span as some dates, such as a grid over them, is dates too. */
+static void spread_dates(const Catalog *catalog) {
+    const Plottable *const *items = catalog->items.items, *const *end = items + catalog->items.count;
+    for (const Plottable *const *given = items; given < end; given++)
+        for (const Plottable *const *other = items;
+             (*given)->value.dates && (*given)->measured && other < end; other++)
+            if (!(*other)->measured && !(*other)->value.sd && (*other)->value.estimate.rank == 1 &&
+                range_overlaps(range_of(*given), range_of(*other), 0.5))
+                ((Plottable *)*other)->value.dates = true;
 }
 
 static Catalog *catalog_create(Context *context, const char *path) {
@@ -191,6 +229,7 @@ Catalog *catalog_of_file(Context *context, const char *path) {
     for (long i = 0; i < MIN(catalog->file->names.count, MOST_LISTED); i++)
         context_attempt(context, list_item, &(Listing){catalog, i});
     context->messages.count = messages; /* an array that cannot be read matters only if it is asked for */
+    spread_dates(catalog);
     return catalog;
 }
 
@@ -210,7 +249,7 @@ static void add_trace(void *argument) {
     steps.dims[0] = heights.dims[0] = new_dim(context, "step of the trace", heights.estimate.shape[0]);
     add(trace->catalog, steps)->covariate = true;
     Plottable *item = add(trace->catalog, heights);
-    item->title = context_format(context, "objective (%s)", document_string(trace->objective, "kind"));
+    item->title = objective_title(document_string(trace->objective, "kind"));
     trace->catalog->trace = item;
     item->chance = document_number(trace->objective, "chance");
 }
@@ -222,13 +261,11 @@ Catalog *catalog_of_fit(Context *context, const char *directory, const FitRecord
         add(catalog, record->values.items[i]);
     for (long i = 0; dataset && i < dataset->variables.count; i++) {
         const DataVariable *variable = dataset->variables.items[i];
-        Value value = {.name = variable->name, .estimate = variable->values, .levels = variable->levels};
-        for (int axis = 0; axis < variable->rank; axis++)
-            value.dims[axis] = variable->dims[axis];
-        Plottable *item = add(catalog, value);
+        Plottable *item = add(catalog, value_of_data(variable));
         item->measured = true;
         item->covariate = !variable->observed && !variable->levels;
     }
+    spread_dates(catalog);
     long messages = context->messages.count;
     context_attempt(context, add_trace, &(Trace){catalog, json_object_get(record->info, "objective")});
     context->messages.count = messages; /* a fit in closed form has no trace */
@@ -286,9 +323,11 @@ const Plottable *plottable_as_factor(const Plottable *item, long most) {
     Dim *levels = new_dim(context, item->value.name, distinct.count);
     levels->labels = NEW(context, const char *, distinct.count);
     for (long i = 0; i < distinct.count; i++)
-        levels->labels[i] = cell_spell(context, distinct.items[i], false);
+        levels->labels[i] = item->value.dates ? cell_spell_date(context, distinct.items[i], NULL)
+                                              : cell_spell(context, distinct.items[i], false);
     Plottable *factor = COPY(context, Plottable, item, 1);
     factor->value.levels = levels;
+    factor->value.dates = false;
     double *codes = factor->value.estimate.data = NEW(context, double, size);
     for (long i = 0; i < size; i++) {
         const double *found = isnan(numbers[i]) ? NULL

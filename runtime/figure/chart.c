@@ -27,6 +27,11 @@ void range_include(Range *range, double number) {
     range->high = MAX(range->high, number);
 }
 
+bool range_overlaps(Range range, Range other, double share) {
+    return fmin(range.high, other.high) - fmax(range.low, other.low) >=
+           share * (fmax(range.high, other.high) - fmin(range.low, other.low));
+}
+
 unsigned chart_palette(long index) { return palette[index % PALETTE_SIZE]; }
 
 unsigned chart_shade(const Chart *chart, double shade) {

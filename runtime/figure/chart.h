@@ -9,6 +9,7 @@
 typedef enum { MARK_IMAGE, MARK_BAND, MARK_BARS, MARK_RULE, MARK_LINE, MARK_ERRORS, MARK_DOTS } MarkKind;
 
 enum { INK_DARK = 0x222222, INK_GREY = 0x777777, PALETTE_SIZE = 20 };
+enum { POINTS_PER_INCH = 72, PRINT_RESOLUTION = 300 };
 
 typedef struct {
     double x, y;
@@ -22,6 +23,8 @@ typedef LIST(Spot) Spots;
 typedef struct {
     double low, high;
 } Range;
+
+typedef LIST(double) Ticks;
 
 #define EMPTY_RANGE ((Range){INFINITY, -INFINITY})
 
@@ -43,6 +46,7 @@ typedef struct {
     const Dim *levels; /* names the positions 0, 1, 2...; or NULL */
     bool whole;        /* ticks fall on whole numbers */
     bool reversed;
+    bool dates; /* the numbers are days since 1970 */
     Range range;
 } Ruler;
 
@@ -66,6 +70,7 @@ typedef struct {
     LIST(Panel *) panels;
     long columns;         /* 0 to choose */
     double width, height; /* in points; 0 to choose */
+    double resolution;    /* pixels an inch; 0 for print */
     const char *legend_title;
     LIST(LegendEntry) legend;
     int inks_used;
@@ -76,6 +81,8 @@ typedef struct {
 typedef enum { FORMAT_SVG, FORMAT_PDF, FORMAT_PNG } ChartFormat;
 
 void range_include(Range *range, double number);
+/* Whether they have that share of their joint span in common. */
+bool range_overlaps(Range range, Range other, double share);
 unsigned chart_palette(long index);
 unsigned chart_shade(const Chart *chart, double shade);
 /* The ink of that label, which is added to the legend if it is new. An `ink` of 0 takes the next one. */

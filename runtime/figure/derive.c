@@ -128,10 +128,13 @@ const Plottable *derive_named(const Catalog *catalog, const char *name) {
             derive_named(catalog, context_format(context, "%.*s", (int)(dot - name), name));
         Plottable *item = COPY(context, Plottable, base, 1);
         suffixes[i].apply(item);
-        item->title = context_format(context, "%s %s", suffixes[i].words, base->title);
+        item->title = suffixes[i].apply == take_probability && !base->value.levels
+                          ? context_format(context, "P(%s is on)", base->title)
+                          : context_format(context, "%s %s", suffixes[i].words, base->title);
         item->value.name = name;
         item->value.sd = item->value.probability.data = NULL;
         item->chance = 0;
+        item->value.dates = false;
         return item;
     }
     return catalog_require(catalog, name);

@@ -264,7 +264,7 @@ static void create_facets(Sketch *sketch, Plot *plot) {
         (kinds[plot->kind].key == MARK_IMAGE || (plot->kind == PLOT_HISTOGRAM && !plot->colour.levels)))
         refuse(layer, "--colour", plot->colour.title, "this kind of figure cannot show it; try --panels");
     if (plot->colour.title && !plot->colour.levels)
-        chart->shades.title = plot->colour.title;
+        chart->shades = (Ruler){.title = plot->colour.title, .dates = plot->colour.dates};
     if (!plot->colour.levels)
         return;
     Facet *facet = &sketch->colour_facet;

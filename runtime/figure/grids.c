@@ -83,6 +83,24 @@ static Ruler image_side(const Layer *layer, int axis, const Field *field, Range 
     return (Ruler){.title = position.title, .levels = kept};
 }
 
+/* A few bursts would leave the rest of a raster pale, so its scale ends where all but a two-hundredth of the
+ * cells with counts lie. Returns whether any were cut. */
+static bool cap_raster(double *cells, long count, double largest) {
+    enum { STEPS = 1024, RARE = 200 };
+    long tally[STEPS + 1] = {0}, filled = 0;
+    for (long i = 0; i < count; i++)
+        if (cells[i] > 0) {
+            tally[MIN((long)ceil(cells[i] / largest * STEPS), STEPS)]++;
+            filled++;
+        }
+    long step = STEPS, above = 0;
+    for (; step > 1 && (above + tally[step]) * RARE < filled; step--)
+        above += tally[step];
+    for (long i = 0; above && i < count; i++)
+        cells[i] = cells[i] > largest * (double)step / STEPS ? largest * (double)step / STEPS : cells[i];
+    return above;
+}
+
 void image_draw(Sketch *sketch, Plot *plot) {
     const Layer *layer = &plot->layer;
     Range range = finite_range(layer);
@@ -122,4 +140,7 @@ void image_draw(Sketch *sketch, Plot *plot) {
     sketch->chart->shades.title = size < layer_cells(layer, plot_free_axes(plot))
                                       ? context_format(sketch->context, "mean of %s", layer->value.title)
                                       : layer->value.title;
+    if (plot->kind == PLOT_RASTER && cap_raster(sums, sketch->panel_count * size, range.high))
+        sketch->chart->shades.title =
+            context_format(sketch->context, "%s (capped)", sketch->chart->shades.title);
 }

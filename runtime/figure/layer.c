@@ -14,7 +14,10 @@ Layer layer_create(const Plottable *item) {
     Layer layer = {.context = item->catalog->context,
                    .item = item,
                    .rank = value->estimate.rank,
-                   .value = {.title = item->title, .numbers = value->estimate.data, .levels = value->levels}};
+                   .value = {.title = item->title,
+                             .numbers = value->estimate.data,
+                             .levels = value->levels,
+                             .dates = item->value.dates}};
     long stride = 1;
     for (int axis = layer.rank - 1; axis >= 0; axis--) {
         layer.axes[axis].size = value->estimate.shape[axis];
@@ -138,7 +141,10 @@ static int matching_axis(const Layer *layer, const Field *field, const Dim *dim,
 
 Field layer_align(const Layer *layer, const Plottable *item) {
     const Value *value = &item->value;
-    Field field = {.title = item->title, .numbers = value->estimate.data, .levels = value->levels};
+    Field field = {.title = item->title,
+                   .numbers = value->estimate.data,
+                   .levels = value->levels,
+                   .dates = item->value.dates};
     long stride = 1;
     for (int own = value->estimate.rank - 1; own >= 0; stride *= value->estimate.shape[own--]) {
         int axis = matching_axis(layer, &field, value->dims[own], false);

@@ -10,6 +10,7 @@ typedef struct {
     const double *numbers; /* NULL for the position */
     long stride[MAX_RANK];
     const Dim *levels; /* if the numbers are positions in a dimension */
+    bool dates;
     const long *slots; /* the panel or colour of each level, or -1; NULL until it is given some */
 } Field;
 

@@ -1,5 +1,6 @@
 libtacit_a_SOURCES += \
-	runtime/figure/canvas.c runtime/figure/canvas.h \
+	runtime/figure/calendar.c runtime/figure/calendar.h \
+    runtime/figure/canvas.c runtime/figure/canvas.h \
 	runtime/figure/catalog.c runtime/figure/catalog.h \
 	runtime/figure/chart.c runtime/figure/chart.h \
 	runtime/figure/columns.c \

@@ -11,6 +11,10 @@ typedef struct {
     const Chart *chart;
     const Panel *panel;
     Box box;
+    /* Where the panel is painted as pixels: */
+    cairo_surface_t *surface;
+    uint32_t *pixels;
+    int width, height;
 } Painter;
 
 static double across(const Painter *painter, double x) {
@@ -25,9 +29,12 @@ static void line_to(const Painter *painter, double x, double y) {
     drawing.cairo_line_to(painter->cairo, across(painter, x), down(painter, y));
 }
 
+static unsigned ink_of(const Painter *painter, const Spot *spot) {
+    return isnan(spot->shade) ? spot->ink : chart_shade(painter->chart, spot->shade);
+}
+
 static void dip(const Painter *painter, const Mark *mark, const Spot *spot) {
-    canvas_ink(painter->cairo, isnan(spot->shade) ? spot->ink : chart_shade(painter->chart, spot->shade),
-               mark->opacity);
+    canvas_ink(painter->cairo, ink_of(painter, spot), mark->opacity);
 }
 
 static void paint_band(const Painter *painter, const Mark *mark) {
@@ -88,6 +95,40 @@ static void paint_spot(const Painter *painter, const Mark *mark, const Spot *spo
     }
 }
 
+/* Two channels are mixed at once. `weight` is out of 256. */
+static uint32_t blend(uint32_t under, uint32_t ink, uint32_t weight) {
+    uint32_t outer = (under & 0xff00ff) * (256 - weight) + (ink & 0xff00ff) * weight + 0x800080;
+    uint32_t green = (under & 0xff00) * (256 - weight) + (ink & 0xff00) * weight + 0x8000;
+    return 0xff000000 | (outer >> 8 & 0xff00ff) | (green >> 8 & 0xff00);
+}
+
+/* A dot straight into the pixels, since cairo takes ten times as long over its outline. */
+static void stamp_dot(const Painter *painter, const Mark *mark, const Spot *spot) {
+    double scale = painter->width / painter->box.width, reach = mark->size * scale + 0.5;
+    double x = across(painter, spot->x) * scale - 0.5,
+           y = down(painter, spot->y) * painter->height / painter->box.height - 0.5;
+    if (!(x > -reach && x < painter->width + reach && y > -reach && y < painter->height + reach))
+        return;
+    uint32_t ink = ink_of(painter, spot);
+    for (long row = MAX((long)(y - reach), 0); row <= MIN((long)(y + reach), painter->height - 1); row++)
+        for (long column = MAX((long)(x - reach), 0); column <= MIN((long)(x + reach), painter->width - 1);
+             column++) {
+            double dx = (double)column - x, dy = (double)row - y, cover = reach - sqrt(dx * dx + dy * dy);
+            uint32_t *pixel = &painter->pixels[row * painter->width + column];
+            if (cover > 0)
+                *pixel = blend(*pixel, ink, (uint32_t)(256 * mark->opacity * MIN(cover, 1)));
+        }
+}
+
+/* In a scattered order, or the colours of the last dots would hide all others. */
+static void stamp_dots(const Painter *painter, const Mark *mark) {
+    const long prime = 2654435761;
+    drawing.cairo_surface_flush(painter->surface);
+    for (long i = 0; i < mark->spots.count; i++)
+        stamp_dot(painter, mark, &mark->spots.items[i * prime % mark->spots.count]);
+    drawing.cairo_surface_mark_dirty(painter->surface);
+}
+
 static void paint_shapes(const Painter *painter) {
     drawing.cairo_set_line_join(painter->cairo, CAIRO_LINE_JOIN_BEVEL);
     for (MarkKind kind = MARK_BAND; kind <= MARK_DOTS; kind++)
@@ -98,6 +139,8 @@ static void paint_shapes(const Painter *painter) {
             drawing.cairo_set_line_width(painter->cairo, mark->size);
             if (kind == MARK_BAND || kind == MARK_LINE)
                 (kind == MARK_BAND ? paint_band : paint_line)(painter, mark);
+            else if (kind == MARK_DOTS && painter->pixels && !mark->ringed)
+                stamp_dots(painter, mark);
             else
                 for (long j = 0; j < mark->spots.count; j++)
                     paint_spot(painter, mark, &mark->spots.items[j]);
@@ -112,7 +155,8 @@ static long cell_under(const Ruler *ruler, double fraction, Range extent, long c
     return place >= 0 && place < 1 ? (long)(place * (double)count) : -1;
 }
 
-static void paint_image(const Painter *painter, const Mark *mark, uint32_t *pixels, int width, int height) {
+static void paint_image(const Painter *painter, const Mark *mark) {
+    int width = painter->width, height = painter->height;
     for (int y = 0; y < height; y++) {
         long row = cell_under(&painter->panel->y, 1 - (y + 0.5) / height, mark->y, mark->rows), last = -1;
         uint32_t pixel = 0;
@@ -123,23 +167,28 @@ static void paint_image(const Painter *painter, const Mark *mark, uint32_t *pixe
                 continue;
             pixel = column == last ? pixel : 0xff000000 | chart_shade(painter->chart, shade);
             last = column;
-            pixels[(long)y * width + x] = pixel;
+            painter->pixels[(long)y * width + x] = pixel;
         }
     }
 }
 
-static void paint_pixels(const Painter *painter) {
+static void paint_pixels(const Painter *painter, double pixels_per_point) {
     Box box = painter->box;
-    int width = (int)ceil(box.width * PIXELS_PER_POINT), height = (int)ceil(box.height * PIXELS_PER_POINT);
+    int width = (int)ceil(box.width * pixels_per_point), height = (int)ceil(box.height * pixels_per_point);
     cairo_surface_t *surface = drawing.cairo_image_surface_create(CAIRO_FORMAT_RGB24, width, height);
-    Painter inner = {
-        drawing.cairo_create(surface), painter->chart, painter->panel, {0, 0, box.width, box.height}};
+    Painter inner = {drawing.cairo_create(surface),
+                     painter->chart,
+                     painter->panel,
+                     {0, 0, box.width, box.height},
+                     surface,
+                     (void *)drawing.cairo_image_surface_get_data(surface),
+                     width,
+                     height};
     canvas_ink(inner.cairo, 0xffffff, 1);
     drawing.cairo_paint(inner.cairo);
-    void *pixels = drawing.cairo_image_surface_get_data(surface);
-    for (long i = 0; pixels && i < painter->panel->marks.count; i++)
+    for (long i = 0; inner.pixels && i < painter->panel->marks.count; i++)
         if (painter->panel->marks.items[i].kind == MARK_IMAGE)
-            paint_image(painter, &painter->panel->marks.items[i], pixels, width, height);
+            paint_image(&inner, &painter->panel->marks.items[i]);
     drawing.cairo_surface_mark_dirty(surface);
     drawing.cairo_scale(inner.cairo, width / box.width, height / box.height);
     paint_shapes(&inner);
@@ -164,10 +213,13 @@ static long count_shapes(const Panel *panel) {
 }
 
 void marks_draw(Canvas *canvas, const Chart *chart, const Panel *panel, Box box) {
-    Painter painter = {canvas->cairo, chart, panel, box};
+    Painter painter = {.cairo = canvas->cairo, .chart = chart, .panel = panel, .box = box};
     drawing.cairo_save(canvas->cairo);
     drawing.cairo_rectangle(canvas->cairo, box.left, box.top, box.width, box.height);
     drawing.cairo_clip(canvas->cairo);
-    (count_shapes(panel) * chart->panels.count >= MOST_SHAPES ? paint_pixels : paint_shapes)(&painter);
+    if (count_shapes(panel) * chart->panels.count >= MOST_SHAPES)
+        paint_pixels(&painter, canvas->pixels_per_point);
+    else
+        paint_shapes(&painter);
     drawing.cairo_restore(canvas->cairo);
 }

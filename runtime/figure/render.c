@@ -1,4 +1,5 @@
 /* Lays a chart out on a page: the grid of panels, their labels, the legend and the colour bar. */
+#include "runtime/figure/calendar.h"
 #include "runtime/figure/canvas.h"
 #include "runtime/report/layout.h"
 
@@ -61,12 +62,19 @@ static double step_of(const Ruler *ruler, double length) {
 
 static Labels place_axis(Canvas *canvas, Box box, char side, const Ruler *ruler, bool visible) {
     Context *context = canvas->context;
-    double step = step_of(ruler, side == 'b' ? box.width : box.height);
-    Labels labels = {.ticks = canvas_axis(canvas, box, side, ruler, step, visible)};
+    double length = side == 'b' ? box.width : box.height;
+    Calendar calendar = ruler->dates ? calendar_divide(context, ruler->range, length / TICK_TEXT, side == 'b')
+                                     : (Calendar){0};
+    Labels labels = {.ticks = calendar.ticks};
+    if (!calendar.ticks.count)
+        labels.ticks = canvas_axis(canvas, box, side, ruler, step_of(ruler, length), visible);
+    else if (visible)
+        canvas_ticks(canvas, box, side, ruler, calendar.ticks);
     labels.labels = NEW(context, const char *, labels.ticks.count);
     for (long i = 0; i < labels.ticks.count; i++) {
         double level = round(labels.ticks.items[i]);
-        const char *text = !ruler->levels ? spell_tick(context, labels.ticks, i)
+        const char *text = calendar.ticks.count ? calendar.labels[i]
+                           : !ruler->levels     ? spell_tick(context, labels.ticks, i)
                            : level >= 0 && level < (double)ruler->levels->size
                                ? layout_label(context, ruler->levels, (long)level)
                                : "";
@@ -283,6 +291,12 @@ Text chart_render(Chart *chart, ChartFormat format) {
     double width = grid.columns == 1 ? 288 + 54 * keyed : fmax(504, 62 * columns + 100);
     double height =
         grid.columns == 1 ? fmax(216, 100 * rows) : 40 + rows * fmin(fmax(380 / columns, 66), 160);
-    return canvas_draw(chart->context, format, round(chart->width ? chart->width : width),
-                       round(chart->height ? chart->height : height), draw_chart, &grid);
+    return canvas_draw(
+        (Canvas){.context = chart->context,
+                 .format = format,
+                 .width = round(chart->width ? chart->width : width),
+                 .height = round(chart->height ? chart->height : height),
+                 .pixels_per_point =
+                     (chart->resolution ? chart->resolution : PRINT_RESOLUTION) / POINTS_PER_INCH},
+        draw_chart, &grid);
 }

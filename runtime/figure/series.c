@@ -89,6 +89,7 @@ static double smallest_gap(const Plot *plot) {
 static void add_separate(Sketch *sketch, const Plot *plot, const Piece *piece, long crowd) {
     Spots spots = piece->spots, errors = spots;
     Mark mark = sketch_dots(spots, crowd);
+    mark.size *= crowd <= FEW_POINTS && sketch->panel_count == 1 ? 1.4 : 1;
     if (plot->kind == PLOT_BARS) {
         /* Bars that share a position stand side by side. */
         bool shared = plot->colour.slots && field_axes(&plot->layer, &plot->colour) != AXIS(plot->along);

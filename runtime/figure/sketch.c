@@ -126,7 +126,7 @@ Mark sketch_dots(Spots spots, long crowd) {
 }
 
 Ruler sketch_ruler(const Layer *layer, const Field *field) {
-    Ruler ruler = {.title = field->title, .levels = field->levels, .whole = true};
+    Ruler ruler = {.title = field->title, .levels = field->levels, .whole = true, .dates = field->dates};
     unsigned axes = field_axes(layer, field);
     for (Cursor cursor = {0}; ruler.whole && !field->levels && layer_next(layer, axes, &cursor);)
         ruler.whole = !(fmod(fabs(field_at(layer, field, &cursor)), 1) > 0);

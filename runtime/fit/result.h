@@ -26,6 +26,7 @@ typedef struct FittedValue {
     Array probability;         /* of a discrete latent, its levels last; `data` may be NULL */
     bool held;
     const char *type_text, *prior_text; /* or NULL */
+    bool dates;                         /* the estimate is days since 1970 */
 } Value;
 
 typedef struct {

@@ -143,6 +143,7 @@ static void set_values(const Binder *binder, long index, double *data) {
     variable->values = (Array){.rank = view->rank, .data = data};
     for (int i = 0; i < view->rank; i++)
         variable->values.shape[i] = view->axes[i].size;
+    variable->dates = !variable->levels && view_holds_dates(view);
     Origin origin = {.view = *view, .numbers = variable->levels ? NULL : data};
     variable->origin = COPY(binder->context, Origin, &origin, 1);
 }

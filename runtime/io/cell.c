@@ -87,8 +87,20 @@ bool cell_date(const char *text, double *days) {
         rest = strptime(rest, "%z", &date);
     long zone = date.tm_gmtoff;
     int day = date.tm_mday;
-    *days = ((double)(timegm(&date) - zone) + seconds) / 86400;
+    *days = ((double)(timegm(&date) - zone) + seconds) / SECONDS_A_DAY;
     return rest && !*rest && seconds < 61 && date.tm_mday == day; /* 30 February becomes a day of March */
+}
+
+const char *cell_spell_date(Context *context, double days, const char *pattern) {
+    time_t seconds = (time_t)llround(fmax(fmin(days, 1e9), -1e9) * SECONDS_A_DAY);
+    struct tm date;
+    char text[64] = "";
+    pattern = pattern ? pattern : seconds % SECONDS_A_DAY ? "%Y-%m-%dT%H:%M:%S" : "%Y-%m-%d";
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+    (void)strftime(text, sizeof text, pattern, gmtime_r(&seconds, &date));
+#pragma GCC diagnostic pop
+    return context_format(context, "%s", text);
 }
 
 bool cell_looks_numeric(const char *text) {

@@ -4,11 +4,16 @@
 
 #include "runtime/support/context.h"
 
+enum { SECONDS_A_DAY = 86400 };
+
 bool cell_is_missing(const char *text);
 /* Reads a correctly rounded number, TRUE or FALSE, or a missing value as NaN. `mark` is '.' or ','. */
 bool cell_number(const char *text, char mark, double *number);
 /* Reads a date with its year first, perhaps with a time and a zone, as days since 1970 began in UTC. */
 bool cell_date(const char *text, double *days);
+/* The date in UTC, to the nearest second, by a pattern of strftime's. With NULL it is as `cell_date` reads
+ * it, with a time unless that is midnight. */
+const char *cell_spell_date(Context *context, double days, const char *pattern);
 /* Whether a person would call it a number, as with "1,234.5" or "5%", though we may refuse to read it. */
 bool cell_looks_numeric(const char *text);
 /* Reads digits with an optional minus sign, and nothing else. */

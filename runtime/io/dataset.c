@@ -104,7 +104,8 @@ static bool describes_data(const Dataset *dataset, const Dim *dim) {
     return false;
 }
 
-/* The archive has NAME for each variable, DIM.labels and DIM.held_out. No name in a model has a dot. */
+/* The archive has NAME for each variable, NAME.dates if it holds dates, DIM.labels and DIM.held_out. No name
+ * in a model has a dot. */
 static const char FORMAT[] = ".format";
 
 static const char *labels_key(Context *context, const Dim *dim) {
@@ -115,6 +116,10 @@ static const char *mask_key(Context *context, const Dim *dim) {
     return context_format(context, "%s.held_out", dim->name);
 }
 
+static const char *dates_key(Context *context, const DataVariable *variable) {
+    return context_format(context, "%s.dates", variable->name);
+}
+
 const float *dataset_floats(const DataVariable *variable) {
     const Origin *origin = variable->origin;
     bool same = origin && origin->numbers == variable->values.data &&
@@ -122,7 +127,9 @@ const float *dataset_floats(const DataVariable *variable) {
     return same ? origin->view.store->cells : NULL;
 }
 
-static void save_variable(NpzWriter *writer, const DataVariable *variable) {
+static void save_variable(Context *context, NpzWriter *writer, const DataVariable *variable) {
+    if (variable->dates)
+        npz_add_integers(writer, dates_key(context, variable), &(Array){.data = &(double){1}});
     if (dataset_floats(variable))
         npz_add_floats(writer, variable->name, &variable->values, dataset_floats(variable));
     else
@@ -133,7 +140,7 @@ void dataset_save(Context *context, const Dataset *dataset, const char *path) {
     NpzWriter *writer = npz_create(context, path);
     npz_add_integers(writer, FORMAT, &(Array){.data = &(double){1}});
     for (long i = 0; i < dataset->variables.count; i++)
-        save_variable(writer, dataset->variables.items[i]);
+        save_variable(context, writer, dataset->variables.items[i]);
     for (long i = 0; i < dataset->dims.count; i++) {
         const Dim *dim = dataset->dims.items[i];
         if (dim->labels && describes_data(dataset, dim))
@@ -175,6 +182,7 @@ void dataset_load(Context *context, Dataset *dataset, const char *path) {
     for (long i = 0; i < dataset->variables.count; i++) {
         DataVariable *variable = dataset->variables.items[i];
         variable->values = npz_read_numbers(reader, variable->name);
+        variable->dates = npz_read_numbers(reader, dates_key(context, variable)).data != NULL;
         require_saved(context, variable->values.data && variable->values.rank == variable->rank, path,
                       variable->name);
         for (int axis = 0; axis < variable->rank; axis++)

@@ -44,6 +44,7 @@ typedef struct {
     double low, high;      /* of an interval */
     Dim *levels;           /* of a factor, whose values are positions in this dimension */
     bool observed;         /* an `observe` reads it on its left side, so new data may leave it out */
+    bool dates;            /* the values are days since 1970 */
     Array values;          /* NaN marks a missing cell; `data` is NULL until it is bound */
     const struct Origin *origin;
 } DataVariable;

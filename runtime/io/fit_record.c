@@ -117,3 +117,14 @@ const Value *fit_record_find(const FitRecord *record, const char *name) {
             return &record->values.items[i];
     return NULL;
 }
+
+Value value_of_data(const DataVariable *variable) {
+    Value value = {.name = variable->name,
+                   .kind = VALUE_STATE,
+                   .estimate = variable->values,
+                   .levels = variable->levels,
+                   .dates = variable->dates};
+    for (int axis = 0; axis < variable->rank; axis++)
+        value.dims[axis] = variable->dims[axis];
+    return value;
+}

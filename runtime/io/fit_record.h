@@ -28,6 +28,9 @@ extern const char *const value_kind_names[VALUE_STATE + 1];
 
 const char *objective_kind_name(ObjectiveKind kind);
 
+/* Data, as a value of the kind VALUE_STATE. */
+Value value_of_data(const DataVariable *variable);
+
 /* Fails with STATUS_NUMERICAL unless every number of the result is finite. */
 void result_require_finite(Context *context, const Result *result);
 

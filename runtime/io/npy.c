@@ -172,6 +172,7 @@ const Store *npy_read(Context *context, NpyStream *stream) {
     if (swapped)
         swap_bytes(cells, count * width, unit);
     store->cells = cells;
+    store->dates = kind == 'M';
     if (store->element == ELEMENT_TEXT)
         decode_strings(context, stream, store, kind == 'U' ? "WCHAR_T" : "UTF-8", count, width);
     else if (kind == 'M')

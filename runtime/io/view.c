@@ -197,6 +197,15 @@ static double *read_dates(Context *context, const View *view, Location location,
     return days;
 }
 
+bool view_holds_dates(const View *view) {
+    for (long i = 0, size = view->store->text ? view_size(view) : 0; i < size; i++) {
+        const char *text = store_text(view->store, view_cell(view, i));
+        if (!cell_is_missing(text))
+            return cell_date(text, &(double){0});
+    }
+    return view->store->dates;
+}
+
 Array view_numbers(Context *context, const View *view, Location location) {
     Array array = {.rank = view->rank};
     for (int i = 0; i < view->rank; i++)

@@ -34,6 +34,7 @@ typedef struct {
     const void *cells; /* in this machine's byte order */
     const char *text;
     char decimal_mark;
+    bool dates;              /* the numbers are days since 1970 */
     bool stacked;            /* the first axis runs over trials of one shape */
     const struct Runs *runs; /* or NULL */
     /* The rest is for tables. */
@@ -81,6 +82,8 @@ bool view_squeeze(View *view, int rank);
 /* The cells as float64, which may be the store's own memory. Text that is no number is reported, and
  * `data` is then NULL. Cells that are all dates become days since 1970, with a note. */
 Array view_numbers(Context *context, const View *view, Location location);
+/* Whether the numbers that `view_numbers` gives are dates. */
+bool view_holds_dates(const View *view);
 /* The place in the store of the cell at a row-major offset. */
 long view_cell(const View *view, long offset);
 /* Such as "genes.csv, row 14, column 3" or "spikes.npz:counts[2, 7]". */

@@ -37,7 +37,6 @@ static const char *describe_labels(Context *context, const View *view) {
 static const char *describe_cells(Context *context, const View *view) {
     long messages = context->messages.count, size = view_size(view), missing = 0;
     const double *numbers = view_numbers(context, view, NOWHERE).data;
-    bool dates = context->messages.count > messages;
     context->messages.count = messages;
     if (!numbers)
         return describe_labels(context, view);
@@ -53,9 +52,12 @@ static const char *describe_cells(Context *context, const View *view) {
         context_release(context, numbers);
     if (missing == size)
         return "only missing values";
-    const char *kind = dates ? "dates, as days since 1970," : whole ? "whole numbers" : "numbers";
-    return context_format(context, "%s from %.6g to %.6g%s", kind, low, high,
-                          missing ? context_format(context, "; %ld missing", missing) : "");
+    const char *gaps = missing ? context_format(context, "; %ld missing", missing) : "";
+    if (view_holds_dates(view))
+        return context_format(context, "dates from %s to %s%s", cell_spell_date(context, low, NULL),
+                              cell_spell_date(context, high, NULL), gaps);
+    return context_format(context, "%s from %.6g to %.6g%s", whole ? "whole numbers" : "numbers", low, high,
+                          gaps);
 }
 
 static void describe_item(void *state) {

@@ -13,7 +13,9 @@ enum {
     FEW_COLUMNS = 4,
     MOST_COLUMNS = 64,
     FEW_ROWS = 150,
-    CROWD = 5000
+    CROWD = 5000,
+    STRETCH = 500,
+    SCREEN_RESOLUTION = 192
 };
 
 typedef struct {
@@ -23,7 +25,7 @@ typedef struct {
 
 static void draw(void *argument) {
     Draft *draft = argument;
-    Chart chart = {.context = draft->exhibit.item->catalog->context};
+    Chart chart = {.context = draft->exhibit.item->catalog->context, .resolution = SCREEN_RESOLUTION};
     figure_add(&chart, draft->exhibit.item, &draft->request);
     chart_measure(&chart);
     draft->exhibit.svg = chart_render(&chart, FORMAT_SVG);
@@ -37,6 +39,8 @@ static const char *arguments_of(Context *context, const Plottable *item, const F
     for (int i = 0; i < COUNT_OF(flags); i++)
         if (flags[i][1])
             text_append(context, &text, " --%s %s", flags[i][0], flags[i][1]);
+    for (long i = 0; i < request->take_count; i++)
+        text_append(context, &text, " --take %s", request->takes[i]);
     if (request->components)
         text_append(context, &text, " --components %ld", request->components);
     for (long i = 0; i < request->overlays.count; i++)
@@ -71,11 +75,6 @@ static Range range_of(const Layer *layer, const Field *field) {
     return range;
 }
 
-static bool overlap(Range range, Range other, double share) {
-    return fmin(range.high, other.high) - fmax(range.low, other.low) >=
-           share * (fmax(range.high, other.high) - fmin(range.low, other.low));
-}
-
 static Field last_companion(const Layer *layer) { return layer_companion(layer, layer->rank - 1); }
 
 /* Observations go under a curve whose grid spans their input, and whose values are on their scale. */
@@ -88,8 +87,9 @@ static const Plottable *observations_under(const Layer *curve) {
             continue;
         Layer data = layer_create(item);
         Field input = last_companion(&data);
-        if (input.title && data.rank == 1 && overlap(range_of(curve, &grid), range_of(&data, &input), 0.5) &&
-            overlap(range_of(curve, &curve->value), range_of(&data, &data.value), 0.2))
+        if (input.title && data.rank == 1 &&
+            range_overlaps(range_of(curve, &grid), range_of(&data, &input), 0.5) &&
+            range_overlaps(range_of(curve, &curve->value), range_of(&data, &data.value), 0.2))
             return item;
     }
     return NULL;
@@ -118,6 +118,12 @@ static void exhibit_samples(Exhibits *exhibits, const Layer *layer, int along) {
     exhibit(exhibits, layer->item, request);
 }
 
+/* Curves that are too long to be seen whole. */
+static void exhibit_start(Exhibits *exhibits, const Layer *layer, int along) {
+    const char *take = context_format(layer->context, "%s=0:%d", layer_position(layer, along).title, STRETCH);
+    exhibit(exhibits, layer->item, (FigureRequest){.takes = &take, .taken = &(bool){false}, .take_count = 1});
+}
+
 static void exhibit_item(Exhibits *exhibits, const Plottable *item) {
     Context *context = item->catalog->context;
     Layer layer = layer_create(item);
@@ -138,6 +144,8 @@ static void exhibit_item(Exhibits *exhibits, const Plottable *item) {
         request.kind = "image";
     if (!samples || (series && length <= CROWD))
         exhibit(exhibits, item, request);
+    else if (series && item->value.sd && !item->value.dims[along]->labels)
+        exhibit_start(exhibits, &layer, along);
     if (samples && !observations && (!series || length > CROWD || !item->value.dims[1 - along]->labels))
         exhibit_samples(exhibits, &layer, along);
     if (item->value.probability.data && !item->value.levels)
@@ -149,7 +157,7 @@ static void exhibit_item(Exhibits *exhibits, const Plottable *item) {
 static bool is_worth_drawing(const Catalog *catalog, const Plottable *item) {
     const Value *value = &item->value;
     if (array_size(&value->estimate) < 2 || item->covariate || (item->measured && value->levels) ||
-        value->kind == VALUE_STATE || (item->measured && value->estimate.rank > 2) ||
+        (value->kind == VALUE_STATE && !item->measured) || (item->measured && value->estimate.rank > 2) ||
         strchr(value->name, '.'))
         return false;
     for (long i = 0; i < catalog->items.count; i++) {

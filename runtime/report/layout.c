@@ -3,7 +3,9 @@
 #include <string.h>
 
 /* The bytes of the control character at the start of `text`, or 0. U+0080 to U+009F take two. */
-static int control_length(const unsigned char *text, bool keep_lines) {
+static inline int control_length(const unsigned char *text, bool keep_lines) {
+    if (text[0] >= ' ' && text[0] <= '~')
+        return 0;
     if (text[0] < ' ')
         return !(keep_lines && (text[0] == '\n' || text[0] == '\t'));
     if (text[0] == 0xc2 && text[1] >= 0x80 && text[1] < 0xa0)

@@ -18,6 +18,9 @@ static const char style[] =
     "@media screen{.summary{max-height:28rem}}\n"
     "table{border-collapse:collapse}th,td{text-align:left;vertical-align:top;padding:.2rem 1.2rem .2rem 0}\n"
     "th{font-weight:600;white-space:nowrap}\n"
+    ".equations{overflow:auto;font-size:1.05rem}\n"
+    ".equations th,.equations td{vertical-align:baseline;padding:.25rem 0;font-weight:400}\n"
+    ".equations th{text-align:right}.note{margin-left:2rem;color:#666}mtd{text-align:left}\n"
     ".figures{display:flex;flex-wrap:wrap;gap:1.5rem 2rem;align-items:flex-end}\n"
     "figure{margin:0;max-width:100%;break-inside:avoid}img{max-width:100%}\n"
     "figcaption{font-size:.8rem;color:#555;width:0;min-width:100%}\n"
@@ -138,7 +141,8 @@ static void write_provenance(const Page *page) {
     markup(page, "</table>\n");
 }
 
-void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, Text *text) {
+void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, const char *equations,
+                Text *text) {
     Page page = {catalog->context, record->info, text};
     const char *name = basename(document_string(json_object_get(record->info, "model"), "path"));
     markup(&page, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
@@ -149,6 +153,8 @@ void page_write(const Catalog *catalog, const FitRecord *record, const Source *m
     text_append(page.context, text, "<style>\n%s</style>\n</head>\n<body>\n", style);
     element(&page, "h1", "", name);
     write_warnings(&page);
+    if (*equations)
+        text_append(page.context, text, "<h2>Equations</h2>\n<div class=\"equations\">%s</div>\n", equations);
     Text summary = {0};
     summary_write(page.context, record, &summary);
     markup(&page, "<h2>Plan and parameters</h2>\n");

@@ -5,6 +5,8 @@
 #include "runtime/figure/catalog.h"
 #include "runtime/support/text.h"
 
-void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, Text *text);
+/* `equations` is a table of MathML, or empty. */
+void page_write(const Catalog *catalog, const FitRecord *record, const Source *model, const char *equations,
+                Text *text);
 
 #endif

@@ -10,7 +10,19 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from harness import MODELS, ROOT, Array, error_of, fit, fresh_path, run, run_json, write_arrays, write_table
+from harness import (
+    MODELS,
+    ROOT,
+    Array,
+    error_of,
+    fit,
+    fresh_path,
+    run,
+    run_json,
+    write_arrays,
+    write_model,
+    write_table,
+)
 
 GENE = ROOT / "examples" / "gene.csv"
 BLUE, ORANGE, GREY = (0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00), (0x77, 0x77, 0x77)
@@ -215,3 +227,32 @@ def test_the_report_stands_alone_and_labels_stay_text() -> None:
 def test_a_short_latent_is_bars_and_not_a_curve_through_an_unordered_input() -> None:
     fitted = fit("eight_schools", write_table(y=[28, 8, 3, 7, 12], sigma=[15, 10, 16, 11, 9]))
     np.testing.assert_allclose(plot(fitted.path, "theta").heights(), fitted["theta"], atol=0.02)
+
+
+def test_the_report_has_the_equations_as_they_were_set() -> None:
+    model = write_model(
+        'dim N\ndim G = ["<b>", "&"]\nconst power = 2\ndata y[N]: real\nparam tau[G]: positive = 1\n'
+        'observe y[n] ~ normal(0, sqrt(tau["<b>"]^power / tau["&"])) where n < 9'
+    )
+    run("report", fit(model, write_table(y=[1, 2]), power=3).path, "-o", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    table = ElementTree.fromstring(page[page.index("<table>") : page.index("</table>")] + "</table>")
+    rows = ["".join(row.itertext()).replace(" ", "") for row in table]
+    assert "power=3(set)" in rows and "n<9" in rows[-1]
+    numerator = table.find(".//msqrt/mfrac/mrow/msubsup")
+    assert numerator is not None
+    assert ["".join(part.itertext()) for part in numerator] == ["τ", "“<b>”", "power"]
+
+
+@pytest.mark.parametrize(
+    ("first", "minutes", "label"),
+    [("2019-11-20", 43200, "2021-01"), ("2024-02-27", 360, "2024-02-29"), ("2024-03-01T10:00", 4, "11:00")],
+)
+def test_dates_are_drawn_as_dates(first: str, minutes: int, label: str) -> None:
+    dates = np.datetime64(first, "s") + 60 * minutes * np.arange(21)
+    y = np.sin(np.arange(21) / 3) + np.resize([0.1, -0.1], 21)
+    table = write_table(x=dates.astype(str), y=y)
+    for figure in plot(fit("gp_regression", table).path, "curve"), plot(write_arrays(x=dates, y=y), "y"):
+        ticks = [text for text in figure.texts if re.match(r"\d\d+[-:]", text)]
+        assert len(ticks) >= 2 and label in ticks
+    assert f"dates from {first}" in run("show", table).stdout
