@@ -26,7 +26,8 @@ static void show_value(TacitJob *job) {
         context_fail(context, STATUS_USAGE, NOWHERE,
                      "one variable is shown as CSV; leave out --json, or the name");
     const FitRecord *record = fit_record_load(context, job->subject, true);
-    tidy_write(context, saved_value(context, record, job->subject, name), &job->output);
+    const Value *value = saved_value(context, record, job->subject, name);
+    tidy_write(context, value, value, 1, &job->output);
 }
 
 static void show_file(TacitJob *job) {

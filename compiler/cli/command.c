@@ -23,6 +23,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_HOLDOUT] = {"holdout", 0, "DIM=PART", "leave these observations out of the fit, and score them"},
     [FLAG_BY] = {"by", 0, "COLUMN", "make one separate fit for each label of that column"},
     [FLAG_DRAWS] = {"draws", 0, "N", "draw this many times, along a new first axis"},
+    [FLAG_POSTERIOR] = {"posterior", 0, NULL, "draw the latents given the fitted data"},
     [FLAG_TEST] = {"test", 0, "DATA", "score on these data; repeat it for several arguments"},
     [FLAG_FOLDS] = {"folds", 0, "N", "cross-validate over N contiguous parts"},
     [FLAG_ALONG] = {"along", 0, "DIM", "the dimension that new or held-out data lie along"},

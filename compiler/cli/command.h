@@ -16,6 +16,7 @@ typedef enum {
     FLAG_HOLDOUT,
     FLAG_BY,
     FLAG_DRAWS,
+    FLAG_POSTERIOR,
     FLAG_TEST,
     FLAG_FOLDS,
     FLAG_ALONG,

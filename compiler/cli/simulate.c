@@ -6,14 +6,15 @@ static TacitStatus run(TacitJob *job, const char *const *operands, int count) {
 
 const Command command_simulate = {
     .name = "simulate",
-    .operands = "MODEL|DIR [DATA...] -o FILE.npz",
+    .operands = "MODEL|DIR [DATA...] -o FILE",
     .purpose = "Draw latents, outputs and observations from a model or a fit",
     .details = "DATA gives the covariates. A model's params come from --set, their priors or their starts.\n"
-               "A fit gives its estimates; latents are always drawn from their prior, not their posterior.\n"
+               "A fit gives its estimates; latents are drawn from their prior, unless --posterior is given.\n"
+               "FILE.npz gets every array, and FILE.csv a table of the observations.\n"
                "\n"
                "Example: tacit simulate curve --draws 100 -o replicas.npz\n",
     .flags = TAKES_SAVING | TAKES(SET) | TAKES(BIN) | TAKES(TAKE) | TAKES(ALONG) | TAKES(DRAWS) |
-             TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
+             TAKES(POSTERIOR) | TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
     .fewest = 1,
     .takes_data = true,
     .run = run,

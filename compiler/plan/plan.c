@@ -87,7 +87,9 @@ static Term factor_term(Plan *plan, const Factor *factor) {
                       .location = factor->location};
     }
     const Law *law = factor->law;
-    require_support(plan, factor->name, law->type, factor->value, factor->axes, counted, factor->location);
+    if (!factor->value->uses) /* a simulation leaves the data as symbols */
+        require_support(plan, factor->name, law->type, factor->value, factor->axes, counted,
+                        factor->location);
     Term term = law_term(plan, law, factor->value, factor->location);
     term.factor = factor;
     term.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, counted, law->event));
@@ -184,7 +186,7 @@ static ObjectiveKind first_kind(const Plan *plan) {
                                                                           : OBJECTIVE_CUSTOM;
 }
 
-Plan *plan_model(Model *model, Goal goal, const Control *control) {
+Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     Context *context = model->graph->context;
     Plan *plan = NEW(context, Plan, 1);
     *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal};
@@ -207,7 +209,11 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
         if (term->factor && term->factor->kind == FACTOR_CONTRAST)
             term->log = contrast_example(plan, term->factor);
     plan->coordinates = coordinates_choose(plan);
+    return plan;
+}
 
+Plan *plan_model(Model *model, Goal goal, const Control *control) {
+    Plan *plan = plan_begin(model, goal, control);
     for (int r = 0; r < COUNT_OF(rules);)
         r = rules[r](plan) ? 0 : r + 1;
     if (plan->pending.count)

@@ -108,6 +108,9 @@ struct Plan {
     Driver driver;
 };
 
+/* The model's terms, before any rule. */
+Plan *plan_begin(Model *model, Goal goal, const Control *control);
+
 /* A rule returns whether it changed anything. */
 bool rule_inducing(Plan *plan);
 bool rule_product(Plan *plan);

@@ -8,7 +8,8 @@ libtacit_a_SOURCES += \
 	runtime/io/fit_save.h \
 	runtime/report/contents.c \
 	runtime/report/contents.h \
-	runtime/report/gallery.c \
+	runtime/report/digits.c runtime/report/digits.h \
+    runtime/report/gallery.c \
 	runtime/report/gallery.h \
 	runtime/report/layout.c \
 	runtime/report/layout.h \
@@ -20,3 +21,4 @@ libtacit_a_SOURCES += \
 	runtime/report/summary.h \
 	runtime/report/tidy.c \
 	runtime/report/tidy.h
+check_PROGRAMS += tests/unit/digits

@@ -11,6 +11,7 @@ from harness import (
     error_of,
     fit,
     fresh_path,
+    parse_csv,
     run,
     set_flags,
     write_arrays,
@@ -213,3 +214,78 @@ def test_a_kernel_with_few_features_has_any_number_of_inputs() -> None:
     few = simulate(model, write_arrays(x=x[:3]), "--draws", DRAWS)["at"].reshape(DRAWS, 6)
     want = np.kron(np.eye(2), x[:3] * [1, 4] @ x[:3].T) + np.kron(np.diag([1, 2]), np.ones((3, 3)))
     assert_allclose(np.cov(few.T), want, atol=0.1 * want.max())
+
+
+def test_posterior_functions_have_the_covariance_of_dense_algebra() -> None:
+    x, y = np.array([0, 1, 1.5, 4, 6]), np.array([1, 2, 2.5, np.nan, 0])
+    fitted = fit("gp_regression", write_table(x=x, y=y), level=1, variance=2, length=3, noise=0.4, Grid=2)
+    drawn = simulate(fitted.path, write_table(x=[2, 3, 9]), "--posterior", "--draws", DRAWS)
+    lag = np.sqrt(3) / 3 * np.abs(np.subtract.outer(*[[0, 1, 1.5, 6, 2, 3, 9]] * 2))
+    prior = 2 * (1 + lag) * np.exp(-lag) + 0.16 * np.eye(7)
+    gain = np.linalg.solve(prior[:4, :4], prior[:4, 4:]).T
+    assert_allclose(drawn["y"].mean(0), 1 + gain @ (y[~np.isnan(y)] - 1), atol=0.06)
+    assert_allclose(np.cov(drawn["y"].T), prior[4:, 4:] - gain @ prior[:4, 4:], atol=0.04, rtol=0.06)
+
+
+@pytest.mark.parametrize("model", ["hierarchical_gp", "mixed_model", "factor_analysis", "gp_regression"])
+def test_posterior_draws_have_the_moments_of_the_fit(model: str) -> None:
+    random = np.random.default_rng(0)
+    time, group = np.tile(np.arange(6.0), 4), np.repeat(list("abcd"), 6)
+    y = np.sin(time) + np.repeat(random.normal(size=4), 6) * (1 + time / 3) + random.normal(0, 0.2, 24)
+    long = random.uniform(0, 3000, 1200)
+    data = {
+        "hierarchical_gp": {"time": time, "replicate": group, "expression": y},
+        "mixed_model": {"Days": time, "Subject": group, "Reaction": y},
+        "factor_analysis": {
+            "Y": random.normal(size=(30, 2)) @ random.normal(size=(2, 6)) + random.normal(size=(30, 6))
+        },
+        "gp_regression": {"x": long, "y": np.sin(long / 4) + random.normal(0, 0.5, 1200)},
+    }
+    fitted = fit(model, write_arrays(**data[model]))
+    assert ("Kalman" in fitted.info["plan"]) == (model == "gp_regression")
+    drawn = simulate(fitted.path, "--posterior", "--draws", 200)
+    for name in (key.removesuffix(".sd") for key in fitted.values if key.endswith(".sd")):
+        scores = (drawn[name] - fitted[name]) / fitted[f"{name}.sd"]
+        assert np.abs(scores.mean(0)).max() < 0.3 and np.abs(scores.std(0) - 1).max() < 0.22, name
+
+
+def test_the_posterior_of_a_mixture_and_those_that_are_refused() -> None:
+    x = np.random.default_rng(1).normal(size=(60, 1)) + np.resize([0, 3], (60, 1))
+    fitted = fit("gaussian_mixture", write_arrays(x=x), K=2)
+    drawn = simulate(fitted.path, "--posterior", "--draws", DRAWS)
+    assert_allclose(drawn["cluster"].mean(0), fitted["cluster.prob"][:, 1], atol=0.03)
+    assert_allclose(drawn["x"].mean(0), fitted["cluster.prob"] @ fitted["center"], atol=0.15)
+    for name, message in ("chain", "not a chain"), ("sites", "an approximation"):
+        assert message in error_of(
+            "simulate", MODELS.parent / "tests/fits" / name, "--posterior", "-o", "a.npz"
+        )
+    assert "needs a fit" in error_of("simulate", write_model(LINE), "--posterior", "-o", "a.npz", status=2)
+
+
+def test_a_table_has_the_numbers_of_the_archive() -> None:
+    dates = ["2024-01-01", "2024-01-03", "2024-01-04T12:00:00"]
+    design = write_table(time=dates, replicate=["=a", "b", "b"])
+    sizes = ["gene_variance", "gene_length", "replicate_variance", "replicate_length", "noise"]
+    model, call = MODELS / "hierarchical_gp.tacit", [design, *set_flags(dict.fromkeys(sizes, 1))]
+    assert "leaves out" in run("simulate", model, *call, "--draws", 2, "-o", "drawn.csv").stderr
+    rows = parse_csv(Path("drawn.csv").read_text())
+    assert [(row["draw"], row["time"], row["replicate"]) for row in rows[2:4]] == [
+        ("0", dates[2], "b"),
+        ("1", dates[0], "'=a"),
+    ]
+    expected = simulate(model, *call, "--draws", 2)["expression"].ravel()
+    assert_allclose([float(row["expression"]) for row in rows], expected, rtol=1e-14)
+    run("check", model, "drawn.csv")
+
+
+def test_each_label_of_a_fit_is_drawn_at_its_own_params() -> None:
+    model = write_model(
+        "dim N\ndata x[N]: real\ndata y[N]: real\nparam b: real\nobserve y[i] ~ normal(b * x[i], 1)"
+    )
+    fitted = fit(model, write_table(g=list("abab"), x=[1, 1, 2, 2], y=[5, -3, 10, -6]), "--by", "g")
+    drawn = simulate(fitted.path, "--draws", DRAWS)
+    assert list(drawn["g"]) == list("abab") and list(drawn["x"]) == [1, 1, 2, 2]
+    assert_allclose(drawn["y"].mean(0), [5, -3, 10, -6], atol=0.06)
+    assert_allclose(np.cov(drawn["y"].T), np.eye(4), atol=0.08)
+    later = simulate(fitted.path, write_table(g=["b"], x=[10]), "--draws", DRAWS)
+    assert list(later["g"]) == ["b"] and later["y"].mean() == pytest.approx(-30, abs=0.06)

@@ -8,6 +8,7 @@
 #include "compiler/plan/process.h"
 #include "compiler/plan/simulate/function.h"
 #include "compiler/plan/simulate/law.h"
+#include "compiler/plan/simulate/posterior.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -221,20 +222,25 @@ static const char *likely_cause(const Recipe *recipe) {
                : "; check the arguments of its distribution";
 }
 
-static void settle_array(Simulator *simulator, Unknown *unknown) {
-    Graph *graph = simulator->graph;
+static void add_array(Simulator *simulator, const Unknown *unknown) {
     const Variable *variable = unknown->variable;
-    Node *node = unknown->value ? resolve(simulator, unknown->value, NULL) : draw_unknown(simulator, unknown);
     Value value = {.name = variable->name,
                    .kind = variable->role == ROLE_PARAM ? VALUE_PARAM : VALUE_LATENT,
                    .levels = variable->type.support == SUPPORT_POSITION ? variable->type.levels : NULL,
                    .held = unknown->fixed};
+    value = finite_value(simulator, value, unknown->value, ir_const(simulator->graph, 1), variable->axes,
+                         variable->location, likely_cause(&unknown->recipe));
+    PUSH(simulator->graph->context, simulator->simulation.values, value);
+}
+
+static void settle_array(Simulator *simulator, Unknown *unknown) {
+    Graph *graph = simulator->graph;
+    const Variable *variable = unknown->variable;
+    Node *node = unknown->value ? resolve(simulator, unknown->value, NULL) : draw_unknown(simulator, unknown);
     if (!unknown->fixed && is_sorted_draw(variable))
         node = ir_sort(graph, node, variable->axes.at[variable->axes.count - 1]);
     unknown->value = evaluate_node(graph, node);
-    value = finite_value(simulator, value, unknown->value, ir_const(graph, 1), variable->axes,
-                         variable->location, likely_cause(&unknown->recipe));
-    PUSH(graph->context, simulator->simulation.values, value);
+    add_array(simulator, unknown);
 }
 
 static void settle(Simulator *simulator, Unknown *unknown) {
@@ -316,7 +322,52 @@ static Recipe *prepare_observations(Simulator *simulator) {
     return recipes;
 }
 
-Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed) {
+/* The planner's calls have their mean in them, and ours do not. */
+static void shift_unknown(Simulator *simulator, Unknown *unknown, const Posterior *posterior,
+                          Node *const *drawn) {
+    Graph *graph = simulator->graph;
+    const Variable *variable = unknown->variable;
+    if (unknown->value)
+        unknown->value =
+            evaluate_node(graph, ir_add(graph, unknown->value,
+                                        posterior_shift(posterior, variable_node(graph, variable), drawn)));
+    for (long i = 0; i < unknown->calls.count; i++) {
+        Node *call = unknown->calls.items[i], **result = &unknown->results.items[i];
+        Node *departure = ir_sub(graph, call, process_at(graph, variable->process->mean, call));
+        *result = evaluate_node(graph, ir_add(graph, *result, posterior_shift(posterior, departure, drawn)));
+    }
+}
+
+/* Draws every unknown from its prior, and then moves the latents to their posterior. */
+static void condition(Simulator *simulator, const Recipe *recipes) {
+    Graph *graph = simulator->graph;
+    const Model *model = simulator->model;
+    const Posterior *posterior = posterior_create(&simulator->sampler, model);
+    if (!posterior)
+        return;
+    Unknown *end = simulator->unknowns + model->variables.count;
+    for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++)
+        settle(simulator, unknown);
+    Node **drawn = NEW(graph->context, Node *, model->factors.count);
+    for (long i = 0; posterior_is_gaussian(posterior) && i < model->factors.count; i++) {
+        Recipe recipe = recipes[i]; /* which is drawn from again afterwards */
+        recipe.parts.items = COPY(graph->context, Node *, recipe.parts.items, recipe.parts.count);
+        if (recipe.law)
+            drawn[i] = evaluate_node(
+                graph, ir_where(graph, model->factors.items[i]->where, *draw_laws(simulator, 1, &recipe)));
+    }
+    simulator->simulation.values.count = 0;
+    for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++) {
+        if (!unknown->fixed && posterior_is_gaussian(posterior))
+            shift_unknown(simulator, unknown, posterior, drawn);
+        else if (!unknown->fixed)
+            unknown->value = posterior_choose(posterior, unknown->variable);
+        if (unknown->value)
+            add_array(simulator, unknown);
+    }
+}
+
+Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, bool conditioned) {
     Graph *graph = model->graph;
     Simulator simulator = {{graph, axis_new(graph, "draw", draws ? draws->size : 1, draws), seed, 0},
                            graph,
@@ -335,6 +386,8 @@ Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed) {
     for (long i = 0; i < model->outputs.count; i++)
         if (ir_is(evaluate_node(graph, model->outputs.items[i]->present), 1))
             outputs[i] = prepare(&simulator, model->outputs.items[i]->value);
+    if (conditioned)
+        condition(&simulator, recipes);
     for (Unknown *unknown = simulator.unknowns; unknown < end; unknown++) {
         settle(&simulator, unknown);
         if (unknown->shown)

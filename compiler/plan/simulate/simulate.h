@@ -12,7 +12,7 @@ typedef struct {
 } Simulation;
 
 /* A param that is not held is drawn from its prior; without one it takes its start, and is marked as held.
- * `draws` is NULL for one draw with no axis. */
-Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed);
+ * `draws` is NULL for one draw with no axis. With `conditioned`, latents are drawn given the fitted data. */
+Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, bool conditioned);
 
 #endif

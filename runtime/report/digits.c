@@ -1,0 +1,78 @@
+/* A number times a power of ten, in extended precision, is within 0.001 of its first 15 digits and their
+ * remainder. That settles the rounding unless the remainder is near a half, which is left to printf. */
+#include "runtime/report/digits.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    PRECISION = 15,
+    LEAST_EXPONENT = DBL_MIN_10_EXP - 2,
+    MOST_EXPONENT = DBL_MAX_10_EXP + 1,
+    LEAST_PLAIN = -4
+};
+
+static const long FIRST = 100000000000000, PAST_LAST = 1000000000000000;
+
+struct Digits {
+    long double scales[MOST_EXPONENT - LEAST_EXPONENT + 1]; /* for a number of each decimal exponent */
+    char triples[1000][4];
+};
+
+const Digits *digits_create(Context *context) {
+    Digits *digits = NEW(context, Digits, 1);
+    for (int i = 0; i < COUNT_OF(digits->scales); i++)
+        digits->scales[i] = exp10l(PRECISION - 1 - (LEAST_EXPONENT + i));
+    for (int i = 0; i < COUNT_OF(digits->triples); i++)
+        (void)snprintf(digits->triples[i], sizeof *digits->triples, "%03d", i);
+    return digits;
+}
+
+/* Returns 0 if the rounding is in doubt. */
+static long round_to_precision(const Digits *digits, double size, int *exponent) {
+    uint64_t bits;
+    memcpy(&bits, &size, sizeof bits);
+    *exponent =
+        (int)((double)((int)(bits >> 52) - 1023) * (M_LN2 / M_LN10) - LEAST_EXPONENT) + LEAST_EXPONENT;
+    *exponent += size * digits->scales[*exponent - LEAST_EXPONENT] >= PAST_LAST;
+    long double scaled = size * digits->scales[*exponent - LEAST_EXPONENT];
+    long whole = (long)(double)scaled;
+    double remainder = (double)(scaled - whole);
+    whole += remainder > 0.5;
+    return fabs(remainder - 0.5) > 0.002 && whole >= FIRST && whole < PAST_LAST ? whole : 0;
+}
+
+/* `before` of the figures go before the point. Each copy has a fixed length, and may write past the end. */
+static char *write_decimal(const char *figures, int count, int before, char *at) {
+    memcpy(at, figures, PRECISION + 1);
+    at[before] = '.';
+    memcpy(at + before + 1, figures + before, PRECISION + 1);
+    return at + (count > before ? count + 1 : before);
+}
+
+char *digits_write(const Digits *digits, double number, char *at) {
+    int exponent = 0, count = PRECISION;
+    long whole =
+        LDBL_MANT_DIG >= 64 && isnormal(number) ? round_to_precision(digits, fabs(number), &exponent) : 0;
+    if (!whole && (number != 0 || signbit(number)))
+        return at + snprintf(at, DIGITS_ROOM, "%.15g", number);
+    char figures[2 * (PRECISION + 1)] = "";
+    for (int place = PRECISION - 3; place >= 0; place -= 3, whole /= 1000)
+        memcpy(figures + place, digits->triples[whole % 1000], 3);
+    while (count > 1 && figures[count - 1] == '0')
+        count--;
+    *at = '-';
+    at += number < 0;
+    if (exponent >= 0 && exponent < PRECISION)
+        return write_decimal(figures, count, exponent + 1, at);
+    if (exponent < 0 && exponent >= LEAST_PLAIN) {
+        memcpy(at, "0.000", sizeof "0.000");
+        return mempcpy(at + 1 - exponent, figures, (size_t)count);
+    }
+    at = stpcpy(write_decimal(figures, count, 1, at), exponent < 0 ? "e-" : "e+");
+    int size = exponent < 0 ? -exponent : exponent;
+    return stpcpy(at, digits->triples[size] + (size < 100));
+}
