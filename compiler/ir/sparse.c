@@ -95,9 +95,15 @@ static void copy(Strip to, Strip from, int lanes) {
         for (long i = 0; i < to.count; i++)
             for (int lane = 0; lane < lanes; lane += 4)
                 memcpy(to.data + i * to.step + lane, from.data + i * from.step + lane, 4 * sizeof(double));
+    else if (to.lane_step == 1 && from.lane_step == 0 && lanes % 4 == 0)
+        for (long i = 0; i < to.count; i++)
+            for (int lane = 0; lane < lanes; lane += 4) {
+                double cell = from.data[i * from.step];
+                memcpy(to.data + i * to.step + lane, (double[]){cell, cell, cell, cell}, 4 * sizeof(double));
+            }
     else
-        for (int lane = 0; lane < lanes; lane++)
-            for (long i = 0; i < to.count; i++)
+        for (long i = 0; i < to.count; i++)
+            for (int lane = 0; lane < lanes; lane++)
                 to.data[i * to.step + lane * to.lane_step] = from.data[i * from.step + lane * from.lane_step];
 }
 
@@ -467,7 +473,21 @@ static void *probe_workspace(Context *context, const Node *node, long batch_size
 
 static void probe_task(const Task *task) {
     const Frame *frame = task->frame;
-    for (int side = 0; side < task->sides; side++) {
+    int last = frame->batch_rank - 1;
+    while (last >= 0 && !task->workspace->along_sides[last])
+        last--;
+    /* Along the innermost axis of sides, a query is one step on from the one before. */
+    long left = 0;
+    for (int side = 0; side < task->sides; side++, left--) {
+        if (left) {
+            Query *query = &task->slot->queries[side];
+            *query = query[-1];
+            query->positions += frame->operands[1].batch[last];
+            query->weights += frame->operands[2].batch[last];
+            query->result += frame->result.batch[last];
+            continue;
+        }
+        left = last < 0 ? 1 : frame->batch[last] - (task->first_side + side) % frame->batch[last];
         Strip positions = strip_of(task, &frame->operands[1], side, 1, 0);
         Strip weights = strip_of(task, &frame->operands[2], side, 1, 0);
         task->slot->queries[side] = (Query){positions.data, weights.data, positions.step, weights.step,

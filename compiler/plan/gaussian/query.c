@@ -2,6 +2,8 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/gaussian/system.h"
 
+enum { MOST_PAIRED = 32 };
+
 typedef struct {
     const System *system;
     Graph *graph;
@@ -66,6 +68,22 @@ static void probe_rows(Probe *probe, const GaussianSource *source, const Rows *r
                          ir_mul(graph, weight, ir_at1(graph, rows->shift, rows->axis, row))});
 }
 
+/* q' inv(M) q as a plain sum over pairs of slots, whose expectation a later rule can take in closed form. */
+static Node *explained_by_pairs(const Probe *probe, Node *position, Node *weight, Axis *slot) {
+    Graph *graph = probe->graph;
+    Axes own = AXES(slot), other = axes_clone(graph, own);
+    Axis *side = axis_new(graph, "side", 2, NULL);
+    Node *second = ir_iota(graph, side), *one = ir_const(graph, 1);
+    Node *pair = ir_select(graph, second, ir_rename(graph, position, own, other), position);
+    Node *sum =
+        ir_sparse_probe(graph, &probe->system->matrix, pair, ir_broadcast(graph, one, AXES(side)), side);
+    Node *difference = ir_sparse_probe(graph, &probe->system->matrix, pair,
+                                       ir_select(graph, second, ir_neg(graph, one), one), side);
+    Node *inverse = ir_scale(graph, 0.25, ir_sub(graph, sum, difference));
+    Node *pulled = ir_sum(graph, ir_mul(graph, inverse, ir_rename(graph, weight, own, other)), other);
+    return ir_sum(graph, ir_mul(graph, pulled, weight), own);
+}
+
 /* q' inv(M) q, with the slots laid end to end. */
 static Node *variance_explained(Probe *probe) {
     Graph *graph = probe->graph;
@@ -80,6 +98,9 @@ static Node *variance_explained(Probe *probe) {
         along[i] = flat.axis;
         total += flat.axis->extent;
     }
+    if (count == 1 && weights[0]->uses & USES_LATENT && total <= MOST_PAIRED &&
+        axes_minus(weights[0]->axes, positions[0]->axes).count)
+        return explained_by_pairs(probe, positions[0], weights[0], along[0]);
     Axis *slot = count == 1 ? along[0] : axis_new(graph, "slot", total, NULL);
     return ir_sparse_probe(graph, &probe->system->matrix, concatenated(graph, count, positions, along, slot),
                            concatenated(graph, count, weights, along, slot), slot);
