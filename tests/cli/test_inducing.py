@@ -122,3 +122,27 @@ def test_bad_methods(infer: str, message: str) -> None:
     error = error_of("fit", regression(infer), write_arrays(x=X, y=Y))
     assert message in error
     assert ":12:" in error
+
+
+def test_a_multivariate_normal_with_gaps() -> None:
+    model = write_model("""
+        dim N, D
+        data x[N]: real
+        data y[N, D]: real
+        param spread[D, D]: covariance
+        latent f[D] ~ gp(matern32(1, 2))
+        observe y[i] ~ multi_normal([f[d](x[i]) for d in D], spread)
+        infer f by inducing(6)
+    """)
+    spread = np.array([[0.2, 0.1], [0.1, 0.3]])
+    y = np.c_[Y, Y[::-1]]
+    y[[3, 7, 7, 20], [0, 0, 1, 1]] = np.nan
+    got = fit(model, write_arrays(x=X, y=y), spread=spread)
+    seen = np.ix_(*[~np.isnan(y.ravel())] * 2)
+    smooth = nystrom(got["f.inducing"], X, X)
+    noise, kept, lost = (
+        np.kron(a, b)[seen]
+        for a, b in [(np.eye(40), spread), (smooth, np.eye(2)), (matern32(1, 2, X, X) - smooth, np.eye(2))]
+    )
+    bound = log_density(kept + noise, y[~np.isnan(y)]) - np.trace(np.linalg.solve(noise, lost)) / 2
+    assert got.objective == pytest.approx(bound)

@@ -1,5 +1,6 @@
 #include "compiler/plan/expect/residual.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/quadrature.h"
 
@@ -46,14 +47,25 @@ static Node *without(Graph *graph, Node *node, const Variable *residual) {
     return definition_apply(graph, node, (Definition){residual, ir_const(graph, 0)});
 }
 
+/* A multivariate normal's quadratic form in the coordinates that are present. */
+static Product present_product(Members *members, const Term *term) {
+    Graph *graph = members->graph;
+    Node *second = ir_iota(graph, term->second);
+    Product product = {.axes = AXES(term->event, term->second),
+                       .mask =
+                           ir_and(graph, term->present, ir_at1(graph, term->present, term->event, second))};
+    Node *padded = ir_select(graph, product.mask, term->covariance,
+                             ir_binary(graph, OP_EQUAL, ir_iota(graph, term->event), second));
+    product.scale = ir_scale(graph, -0.5, ir_inverse(graph, padded, term->event, term->second));
+    INVARIANT(graph->context, affine_of(members, term->mean, &product.left));
+    product.right = affine_at(graph, product.left, AXES(term->event), &second);
+    return product;
+}
+
 /* The term keeps its form, and the correction is a term of its own. */
 static void correct_trace(Plan *plan, long place, const Quadratic *quadratic, const Variable *residual) {
     Graph *graph = plan->graph;
     Term *term = &plan->terms.items[place];
-    if (term->covariance && !ir_is(term->present, 1))
-        context_fail(plan->context, STATUS_INPUT, term->location,
-                     "`%s` cannot have inducing points under a multivariate normal with missing cells",
-                     residual->name);
     Term trace = {.plates = term->plates, .log = ir_const(graph, 0), .mask = term->mask};
     trace.location = term->location;
     for (long i = 0; i < quadratic->products.count; i++) {
@@ -82,11 +94,14 @@ void residual_expect(Plan *plan, Variable *residual) {
     plan_record(plan, integrate_residual, residual);
     for (long t = 0, count = plan->terms.count; t < count; t++) {
         Term *term = &plan->terms.items[t];
-        Quadratic quadratic;
+        Quadratic quadratic = {0};
         if (!members_involve(&members, term->log))
             continue;
         plan->graph->here = term->location;
-        INVARIANT(plan->context, quadratic_of(&members, term->log, &quadratic));
+        if (term->covariance && !ir_is(term->present, 1))
+            PUSH(plan->context, quadratic.products, present_product(&members, term));
+        else
+            INVARIANT(plan->context, quadratic_of(&members, term->log, &quadratic));
         if (variables_find(plan->pending, term->prior_of) >= 0)
             rewrite_prior(plan, (Variable *)term->prior_of, residual);
         correct_trace(plan, t, &quadratic, residual);
