@@ -47,6 +47,17 @@ def rearrange(arrays: Arrays, model: Path, twin: Path) -> Arrays:
     return result
 
 
+def with_gaps(arrays: Arrays, model: Path) -> Arrays:
+    """A fifth of the observed numbers left out, to be predicted, unless a guide needs them."""
+    text, random = model.read_text(), np.random.default_rng(0)
+    observed = [] if "\nguide " in text else re.findall(r"^observe (\w+)", text, re.MULTILINE)
+    return arrays | {
+        name: np.where(random.random(arrays[name].shape) < 0.2, np.nan, arrays[name])
+        for name, declared in declarations(model).items()
+        if name in observed and declared.type in ("real", "count", "binary")
+    }
+
+
 def save(arrays: Arrays, stem: Path) -> Path:
     """Writes columns of one length as CSV, as users have them, and anything else as .npz."""
     if {array.shape for array in arrays.values()} != {(len(next(iter(arrays.values()))),)}:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .cases import Case
-from .layout import rearrange, save, take
+from .layout import rearrange, save, take, with_gaps
 
 COMMANDS = ("fit", "twin", "predict", "score", "select", "simulate", "report")
 TIMED_OUT = 124
@@ -60,7 +60,8 @@ def run_case(case: Case, size: int, folder: Path, options: argparse.Namespace) -
     arrays = case.draw(np.random.default_rng(0), size + size // 5 + 1)
     fitted = take(arrays, case.model, case.along, slice(size))
     data, fit = save(fitted, folder / "data"), folder / "fit"
-    new = save(take(arrays, case.model, case.along, slice(size, None)), folder / "new")
+    later = take(arrays, case.model, case.along, slice(size, None))
+    new, partial = save(later, folder / "new"), save(with_gaps(later, case.model), folder / "partial")
     reworded = save(rearrange(fitted, case.model, case.twin), folder / "twin")
     threads = ["--threads", options.threads] if options.threads else []
     flags = threads + (["--steps", case.steps] if case.steps else [])
@@ -70,7 +71,7 @@ def run_case(case: Case, size: int, folder: Path, options: argparse.Namespace) -
         "predict": [
             "predict",
             fit,
-            new,
+            partial,
             "--along",
             case.along,
             "-o",
