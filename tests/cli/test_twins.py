@@ -93,3 +93,23 @@ def test_twins_agree(name: str) -> None:
             twin = fit(write_model(reword(text)), data)
             assert twin.objective == pytest.approx(plain.objective, abs=2e-3), reword.__name__
             assert rules_of(twin) == rules_of(plain), reword.__name__
+
+
+@pytest.mark.parametrize("length", ["scale", "1 / scale", "sqrt(scale)", "1 / sqrt(scale)"])
+def test_a_short_length_is_found_however_it_is_written(length: str) -> None:
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 100, 300))
+    model = write_model(f"""
+        dim N
+        data x[N]: real
+        data y[N]: real
+        param variance: positive
+        param scale: positive
+        param noise: positive
+        output length = {length}
+        latent f ~ gp(rbf(variance, length))
+        observe y[i] ~ normal(f(x[i]), noise)
+    """)
+    got = fit(model, write_arrays(x=x, y=np.sin(3 * x) + np.sin(x / 15) + rng.normal(0, 0.3, 300)))
+    assert got["length"] < 1
+    assert got["noise"] == pytest.approx(0.3, abs=0.05)

@@ -83,9 +83,10 @@ static void set_lengths(Fit *fit, double log_length) {
     for (long b = 0; b < fit->form->prior_blocks.count; b++) {
         const Block *block = fit->form->prior_blocks.items[b];
         for (long i = block->first; i < block->first + block->size && block->resolution > 0; i++) {
-            double *lower = &fit->form->plan->coordinates->lower[i];
-            *lower = fmin(*lower, block->degree * SHORTEST);
-            fit->state.point[i] = block->given ? fit->state.point[i] : block->degree * log_length;
+            const Coordinates *coordinates = fit->form->plan->coordinates;
+            coordinates->lower[i] = fmin(coordinates->lower[i], block->power * SHORTEST);
+            coordinates->upper[i] = fmax(coordinates->upper[i], block->power * SHORTEST);
+            fit->state.point[i] = block->given ? fit->state.point[i] : block->power * log_length;
         }
     }
 }

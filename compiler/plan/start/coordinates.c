@@ -256,7 +256,7 @@ static double length_start(const Block *block, int stage, bool own_turn, Random 
     double spacing = MIN(0, 0.55 - log(block->resolution)), brief = MAX(spacing, SHORT_LENGTH);
     if (random)
         return spacing + (LONG_LENGTH - spacing) * random_uniform(random);
-    return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 1.5) : brief;
+    return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 0.7) : brief;
 }
 
 void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start,
@@ -280,7 +280,7 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
             else if (block->suggested && designed)
                 *u = block->suggested[i];
             else if (block->resolution > 0)
-                *u = length_start(block, stage, stage == length, designed ? NULL : &random);
+                *u = block->power * length_start(block, stage, stage == length, designed ? NULL : &random);
             else if (support == SUPPORT_POSITIVE)
                 *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
             else

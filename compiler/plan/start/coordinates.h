@@ -16,6 +16,7 @@ typedef struct {
     Transform transform;
     double degree;     /* 2 for a variance, 1 for an sd or a length */
     double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
+    double power;      /* of a length that it is: -2 for a relevance */
     bool amplitude;    /* it scales a kernel */
     bool located;      /* its offset is a least-squares estimate */
     bool symmetric;    /* it multiplies another unknown, or is picked by one, so 0 is a saddle */

@@ -120,6 +120,14 @@ static Node *log_measure(const Scaler *scaler, const Node *use, Axes axes, Measu
 
 static void need(Scaler *scaler, Node *node, Size size);
 
+/* The measures are of a kernel's inputs, or of their squares. */
+static double length_power(const Size *size) {
+    double power = 0;
+    for (int i = 0; i < size->count; i++)
+        power += size->measures[i].power;
+    return copysign(fabs(power) > 1.5 ? 2 : 1, power);
+}
+
 static void note_size(Scaler *scaler, Node *use, Size size) {
     Graph *graph = scaler->graph;
     const Variable *variable = node_variable(use);
@@ -152,8 +160,10 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
     block->symmetric |= size.symmetric && block->transform.support == SUPPORT_REAL && !block->located;
     for (int i = 0; i < use->count; i++)
         block->symmetric |= use->operands[i]->uses & USES_LATENT;
-    if (size.argument && scaler->resolution && size.count && block->transform.support == SUPPORT_POSITIVE)
+    if (size.argument && scaler->resolution && size.count && block->transform.support == SUPPORT_POSITIVE) {
         block->resolution = scaler->resolution;
+        block->power = length_power(&size);
+    }
     block->amplitude |= !size.argument && scaler->resolution && block->transform.support == SUPPORT_POSITIVE;
 }
 
