@@ -254,6 +254,32 @@ guide z[n] ~ normal(slope * y[n], width)
     assert fitted["width"] == pytest.approx(np.sqrt(0.5), abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("declarations", "mean"),
+    [
+        ("latent x[K, K] ~ wishart(60, 2 * identity(K)); param S[K, K]: covariance; guide x ~ wishart(50, S)", 120 * np.eye(2)),
+        ("latent x[K, K] ~ lkj(15); guide x ~ lkj(2)", np.eye(2)),
+        ("latent x[K] ~ rising(1); param first: real; guide x ~ centred(first)", [1, 4]),
+        ("latent x[K] ~ rising(1); guide x ~ rising(5)", [1, 4]),
+    ],
+)
+def test_guides_on_ordered_values_and_matrices(declarations: str, mean: Array) -> None:
+    """With no data the evidence is 1, and the posterior is the prior."""
+    text = """
+dim K = 2
+dist rising(first): ordered {
+    logpdf(v[I]) = logpdf(normal(first, 1), v[0]) + logpdf(gamma(30, 10), v[1] - v[0])
+}
+dist centred(first): ordered {
+    logpdf(v[I]) = logpdf(rising(first), v)
+    mean = [first + 3 * k for k in K]
+}
+"""
+    fitted = fit(write_model(text + declarations.replace("; ", "\n")))
+    assert_bound(fitted, 0, 0.1)
+    np.testing.assert_allclose(fitted["x"], mean, atol=0.04 * np.max(mean))
+
+
 def test_factorisation_recovers_its_rates_on_any_threads() -> None:
     rng = np.random.default_rng(3)
     rate = rng.gamma(1, 1, (120, 2)) @ rng.gamma(0.5, 20, (2, 30))

@@ -6,7 +6,6 @@
  *
  * where the residual r has the kernel k(a, b) - phi(a) . phi(b); see residual.h. Jitter on k(Z, Z) is noise
  * on the inducing values, so the result is still a bound. */
-#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
 #include "compiler/plan/expect/placement.h"
@@ -86,18 +85,6 @@ static long distinct_inputs(Plan *plan, Calls calls) {
         total += classes_of(graph, rows, call.live, 1, &call.use).axis->extent / MAX(copies, 1);
     }
     return total;
-}
-
-/* 0 if the model does not say. */
-static long points_asked(Plan *plan, const Variable *function) {
-    double count = function->infer.argument;
-    if (!variable_asks_for(function, "inducing") || isnan(count))
-        return 0;
-    if (count < 1 || count > MOST_POINTS || count != floor(count))
-        context_fail(plan->context, STATUS_INPUT, function->infer.location,
-                     "the number of inducing points must be a whole number from 1 to %d, not %g", MOST_POINTS,
-                     count);
-    return (long)count;
 }
 
 static long usual_points(const Process *process, bool latent, long distinct) {
@@ -212,19 +199,15 @@ static Node *inducing_inputs(Plan *plan, Variable *function, const Process *proc
 
 /* phi at the process's `left`, over `feature`. It is read through a gather, so that however its axis is
  * renamed it is computed once. */
-static Node *whitened_features(Graph *graph, const Process *process, Node *inputs, Axis *point, Axis *feature,
+static Node *whitened_features(Plan *plan, const Process *process, Node *inputs, Axis *point, Axis *feature,
                                bool latent) {
+    Graph *graph = plan->graph;
     Axis *row = axis_clone(graph, point);
-    Node *square = variable_bind(graph, variable_bind(graph, process->covariance, process->right, inputs),
-                                 process->left, ir_relabel(graph, inputs, AXES(point), AXES(row)));
-    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, row), ir_iota(graph, point));
-    Node *size = ir_sum(graph, ir_where(graph, diagonal, square), AXES(row, point));
-    Node *jitter = ir_scale(graph, (latent ? JITTER_FOR_LATENT : JITTER) / (double)point->extent, size);
-    Node *root = ir_cholesky(graph, ir_add(graph, square, ir_where(graph, diagonal, jitter)), row, point);
+    Node *whitening =
+        inducing_whitening(plan, process, inputs, row, point, latent ? JITTER_FOR_LATENT : JITTER);
     Node *cross = variable_bind(graph, latent ? kernel_apart(graph, process) : process->covariance,
                                 process->right, inputs);
-    Node *features =
-        ir_sum(graph, ir_mul(graph, ir_lower_inverse(graph, root, row, point), cross), AXES(point));
+    Node *features = ir_sum(graph, ir_mul(graph, whitening, cross), AXES(point));
     return ir_relabel(graph, features, AXES(row), AXES(feature));
 }
 
@@ -247,7 +230,7 @@ static long use_inducing_points(Plan *plan, Variable *function, const Process *p
     coarsen_lengths(plan, process, point->extent);
     centre_dependants(plan, function);
     Axis *feature = axis_clone(graph, point);
-    Node *left = whitened_features(graph, process, inputs, point, feature, latent);
+    Node *left = whitened_features(plan, process, inputs, point, feature, latent);
     Node *right = variable_bind(graph, left, process->left, variable_node(graph, process->right));
 
     Variable *residual = plan_new_latent(plan, function, function->axes);
@@ -274,7 +257,7 @@ static bool make_finite(Plan *plan, Variable *function) {
     process.covariance = plan_expand(plan, process.covariance);
     Calls calls = calls_of(plan, function);
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
-    long count = points_asked(plan, function);
+    long count = inducing_asked(plan, function, MOST_POINTS);
     if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||
         !enter_quadratically(plan, (Variables){&function, 1, 1}))
         return false;

@@ -1,5 +1,6 @@
 #include "compiler/plan/expect/placement.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
 #include "compiler/plan/expect/start.h"
@@ -28,6 +29,17 @@ Calls calls_of(Plan *plan, const Variable *function) {
         }
     }
     return calls;
+}
+
+long inducing_asked(Plan *plan, const Variable *function, long most) {
+    double count = function->infer.argument;
+    if (!variable_asks_for(function, "inducing") || isnan(count))
+        return 0;
+    if (count < 1 || count > (double)most || count != floor(count))
+        context_fail(plan->context, STATUS_INPUT, function->infer.location,
+                     "the number of inducing points must be a whole number from 1 to %ld, not %g", most,
+                     count);
+    return (long)count;
 }
 
 static void add_inputs(Plan *plan, Cloud *cloud, Call call, Axes vector) {
@@ -104,4 +116,16 @@ InducingStart place_inducing(Plan *plan, const Process *process, Calls calls, lo
     Axis *point = axis_new(graph, "inducing", found, NULL);
     return (InducingStart){point, ir_array(graph, axes_union(graph, AXES(point), vector), chosen),
                            ir_array(graph, vector, cloud.sd), !(distances[next] > 0)};
+}
+
+Node *inducing_whitening(Plan *plan, const Process *process, Node *inputs, Axis *row, Axis *point,
+                         double jitter) {
+    Graph *graph = plan->graph;
+    Node *square = variable_bind(graph, plan_expand(plan, process->covariance), process->right, inputs);
+    square = variable_bind(graph, square, process->left, ir_relabel(graph, inputs, AXES(point), AXES(row)));
+    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, row), ir_iota(graph, point));
+    Node *trace = ir_sum(graph, ir_where(graph, diagonal, square), AXES(row, point));
+    square = ir_add(graph, square,
+                    ir_where(graph, diagonal, ir_scale(graph, jitter / (double)point->extent, trace)));
+    return ir_lower_inverse(graph, ir_cholesky(graph, square, row, point), row, point);
 }

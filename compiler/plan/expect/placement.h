@@ -1,4 +1,4 @@
-/* Where inducing inputs start. */
+/* What every use of inducing points needs: how many, where they start, and their kernel's inverse root. */
 #ifndef TACIT_PLAN_PLACEMENT_H
 #define TACIT_PLAN_PLACEMENT_H
 
@@ -14,6 +14,9 @@ typedef LIST(Call) Calls;
 /* The calls of a pending function, those through other latents' means included. */
 Calls calls_of(Plan *plan, const Variable *function);
 
+/* The number in `infer f by inducing(N)`, which may be up to `most`; 0 if the model does not say. */
+long inducing_asked(Plan *plan, const Variable *function, long most);
+
 typedef struct {
     Axis *point;
     Node *inputs;  /* over `point` and the process's `input` */
@@ -23,5 +26,10 @@ typedef struct {
 
 /* Up to `count` distinct inputs of the calls, each as far as can be from those before it. */
 InducingStart place_inducing(Plan *plan, const Process *process, Calls calls, long count);
+
+/* inv(L) over `row` and `point`, where L L' is the kernel between `inputs`, which are over `point`, plus
+ * `jitter` times its mean variance. */
+Node *inducing_whitening(Plan *plan, const Process *process, Node *inputs, Axis *row, Axis *point,
+                         double jitter);
 
 #endif

@@ -209,6 +209,16 @@ static Node *coordinate_units(Graph *graph, const Latent *latent, const Transfor
     return evaluate_node(graph, ir_select(graph, transform_logarithmic(graph, transform), one, unit));
 }
 
+static const Block *sd_coordinates(Sampler *sampler, const Variable *variable, Node *unit) {
+    Graph *graph = sampler->graph;
+    Transform transform = {SUPPORT_POSITIVE, variable->axes, ir_const(graph, 0), unit};
+    const Block *block =
+        sampler_coordinates(sampler, variable, "q_sd", transform, ir_scale(graph, FIRST_SD, unit));
+    for (long i = 0; i < block->size; i++) /* a vague prior's sd may be far above the posterior's */
+        sampler->plan->coordinates->lower[block->first + i] = LEAST_LOG_SD;
+    return block;
+}
+
 static void build_normal(Sampler *sampler, Latent *latent, Standard standard) {
     Plan *plan = sampler->plan;
     Graph *graph = sampler->graph;
@@ -225,11 +235,7 @@ static void build_normal(Sampler *sampler, Latent *latent, Standard standard) {
     Spread spread = {.warm = plan_saved(plan, variable, "q_mean", variable->axes) != NULL};
     spread.mean = sampler_coordinates(sampler, variable, "q_mean",
                                       (Transform){SUPPORT_REAL, variable->axes, centre, unit}, centre);
-    spread.sd = sampler_coordinates(sampler, variable, "q_sd",
-                                    (Transform){SUPPORT_POSITIVE, variable->axes, zero, unit},
-                                    ir_scale(graph, FIRST_SD, unit));
-    for (long i = 0; i < spread.sd->size; i++) /* a vague prior's sd may be far above the posterior's */
-        plan->coordinates->lower[spread.sd->first + i] = LEAST_LOG_SD;
+    spread.sd = sd_coordinates(sampler, variable, unit);
     PUSH(plan->context, plan->sampling->spreads, spread);
 
     Node *sd = variable_of(graph, spread.sd), *surprise = ir_add(graph, ir_log(graph, sd), standard.surprise);
@@ -270,11 +276,34 @@ static void match_moments(Sampler *sampler, const Variable *variable, Node **mea
     } else if (transform.support == SUPPORT_INTERVAL) {
         *mean = transform_coordinates(graph, &transform, *mean);
         *sd = ir_mul(graph, *sd, ir_exp(graph, ir_neg(graph, transform_log_slope(graph, &transform, *mean))));
-    } else if (transform.support != SUPPORT_REAL) {
-        context_fail(graph->context, STATUS_INPUT, variable->guide->location,
-                     "a latent of the type `%s` cannot have a guide; leave it to the planner",
-                     variable->type_text);
     }
+}
+
+/* Ordered values and matrices, whose cells' sds say little of their coordinates'. */
+static bool is_entangled(const Variable *variable) {
+    Support support = variable->guide->type.support;
+    return support == SUPPORT_ORDERED || support == SUPPORT_COVARIANCE || support == SUPPORT_CORRELATION;
+}
+
+/* Such a guide gives the centre alone, if it has one, and the sds about that are fitted. */
+static void build_about_guide(Sampler *sampler, Latent *latent) {
+    Graph *graph = sampler->graph;
+    const Variable *variable = latent->variable;
+    const Entry *centre = law_middle(variable->guide);
+    Standard standard = standard_noise(sampler, variable, variable->axes, NULL, NULL);
+    latent->family =
+        centre ? "sampled about its guide's centre" : "sampled, mean-field, as its guide has no centre";
+    if (!centre) {
+        build_normal(sampler, latent, standard);
+        return;
+    }
+    Transform transform = transform_for(sampler, variable);
+    Node *mean = transform_coordinates(graph, &transform, plan_expand(sampler->plan, centre->node));
+    Node *sd =
+        variable_of(graph, sd_coordinates(sampler, variable, coordinate_units(graph, latent, &transform)));
+    sampler->plan->sampling->guided = true;
+    constrain(sampler, latent, ir_add(graph, mean, ir_mul(graph, sd, standard.draw)),
+              ir_add(graph, ir_log(graph, sd), standard.surprise));
 }
 
 static void build_guided(Sampler *sampler, Latent *latent) {
@@ -406,7 +435,7 @@ void families_build(Sampler *sampler) {
             latent->family =
                 context_format(plan->context, "sampled, full-rank along %s", latent->coupled->name);
         if (variable->guide) {
-            build_guided(sampler, latent);
+            (is_entangled(variable) ? build_about_guide : build_guided)(sampler, latent);
         } else if (latent->joint) {
             Axes problem = problem_axes(sampler, variable);
             Node *indices[] = {problem.count ? ir_iota(graph, problem.at[0]) : places[i], places[i]};

@@ -3,7 +3,6 @@
  *     f(x) = mean(x) + a . v + sqrt(k(x, x) - a . a) e.
  *
  * Where Z holds every input, the last part is only the jitter. */
-#include "compiler/ir/routine.h"
 #include "compiler/plan/expect/placement.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/sampled/latent.h"
@@ -13,16 +12,6 @@
 
 enum { POINTS_FOR_DATA = 64, POINTS_FOR_LATENTS = 25, MOST_POINTS = 2000 };
 static const double JITTER = 1e-6;
-
-static long points_wanted(Sampler *sampler, const Variable *function, bool moving) {
-    double asked = function->infer.argument;
-    if (!variable_asks_for(function, "inducing") || isnan(asked))
-        return moving ? POINTS_FOR_LATENTS : POINTS_FOR_DATA;
-    if (asked < 1 || asked > MOST_POINTS || asked != floor(asked))
-        context_fail(sampler->graph->context, STATUS_INPUT, function->infer.location,
-                     "the number of inducing points must be a whole number from 1 to %d", MOST_POINTS);
-    return (long)asked;
-}
 
 /* Inducing inputs are optimised where the inputs themselves move. */
 static void place_inputs(Sampler *sampler, Latent *latent) {
@@ -35,8 +24,9 @@ static void place_inputs(Sampler *sampler, Latent *latent) {
     bool moving = false;
     for (long i = 0; i < calls.count; i++)
         moving |= process_input(graph, calls.items[i].use)->uses != 0;
-    InducingStart start =
-        place_inducing(plan, function->process, calls, points_wanted(sampler, function, moving));
+    long asked = inducing_asked(plan, function, MOST_POINTS),
+         usual = moving ? POINTS_FOR_LATENTS : POINTS_FOR_DATA;
+    InducingStart start = place_inducing(plan, function->process, calls, asked ? asked : usual);
     inducing->second = start.point;
     inducing->point = axis_clone(graph, start.point);
     inducing->inputs = start.inputs;
@@ -61,19 +51,11 @@ void inducing_build(Sampler *sampler, Latent *function) {
     Plan *plan = sampler->plan;
     Graph *graph = sampler->graph;
     const Variable *variable = function->variable;
-    const Process *process = variable->process;
     Inducing *inducing = function->inducing = NEW(plan->context, Inducing, 1);
     place_inputs(sampler, function);
-    Axis *point = inducing->point, *second = inducing->second;
-    Node *kernel =
-        variable_bind(graph, plan_expand(plan, process->covariance), process->right, inducing->inputs);
-    kernel = variable_bind(graph, kernel, process->left,
-                           ir_rename(graph, inducing->inputs, AXES(second), AXES(point)));
-    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, point), ir_iota(graph, second));
-    Node *trace = ir_sum(graph, ir_where(graph, diagonal, kernel), AXES(point, second));
-    kernel = ir_add(graph, kernel,
-                    ir_where(graph, diagonal, ir_scale(graph, JITTER / (double)point->extent, trace)));
-    inducing->whitening = ir_lower_inverse(graph, ir_cholesky(graph, kernel, point, second), point, second);
+    Axis *point = inducing->point;
+    inducing->whitening =
+        inducing_whitening(plan, variable->process, inducing->inputs, point, inducing->second, JITTER);
 
     Variable *weights = inducing->weights =
         plan_new_latent(plan, variable, axes_union(graph, variable->axes, AXES(point)));

@@ -53,6 +53,8 @@ Block *sampler_coordinates(Sampler *sampler, const Variable *owner, const char *
                            Node *start);
 
 /* origin.c */
+/* The mean, else the median, else the mode; or NULL. */
+const Entry *law_middle(const Law *law);
 /* A typical value and an sd, or what stands in for them. Either may use the law's arguments. */
 void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width);
 /* `node` as data, with every unknown at its start. */

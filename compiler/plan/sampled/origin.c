@@ -32,13 +32,18 @@ static Node *curvature_width(Plan *plan, const Variable *variable, const Law *la
     return finite_or(graph, ir_div(graph, one, ir_sqrt(graph, ir_neg(graph, curvature))), one);
 }
 
-void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width) {
+const Entry *law_middle(const Law *law) {
     static const char *const centres[] = {"mean", "median", "mode"};
+    const Entry *middle = NULL;
+    for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
+        middle = law_entry(law, centres[i]);
+    return middle;
+}
+
+void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width) {
     Graph *graph = plan->graph;
     if (!law_is_normal(graph, law, centre, width)) {
-        const Entry *middle = NULL, *variance = law_entry(law, "variance");
-        for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
-            middle = law_entry(law, centres[i]);
+        const Entry *middle = law_middle(law), *variance = law_entry(law, "variance");
         *centre = middle ? middle->node : support_centre(plan, variable, law->type);
         *width = variance                               ? ir_sqrt(graph, variance->node)
                  : law->type.support == SUPPORT_REAL    ? curvature_width(plan, variable, law, *centre)
