@@ -23,6 +23,7 @@ include runtime/ranks/local.mk
 include runtime/linalg/local.mk
 include runtime/fit/local.mk
 include runtime/cluster/local.mk
+include runtime/gpu/local.mk
 include runtime/io/local.mk
 include runtime/figure/local.mk
 include runtime/report/local.mk
@@ -31,6 +32,7 @@ include compiler/check/local.mk
 include compiler/ir/local.mk
 include compiler/plan/local.mk
 include compiler/lower/local.mk
+include compiler/gpu/local.mk
 include compiler/jit/local.mk
 include compiler/tools/local.mk
 include compiler/api/local.mk
@@ -38,6 +40,7 @@ include compiler/cli/local.mk
 include stdlib/local.mk
 include editor/local.mk
 include scripts/local.mk
+include tests/gpu/local.mk
 include tests/local.mk
 
 # The tarball has these folders whole, less what a build or a test leaves in them.

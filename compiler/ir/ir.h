@@ -22,6 +22,7 @@ typedef struct Axis {
     const struct Dim *dim; /* the model's dimension that it runs over, or NULL */
     bool lanes;            /* LANES separate problems side by side */
     bool sampled;          /* a sum over it may be estimated from a few positions, drawn uniformly */
+    bool opaque;           /* only the routines that make and take it know the order along it */
 } Axis;
 
 /* A few distinct axes, passed by value. */
@@ -115,10 +116,11 @@ typedef struct Graph {
     Location here; /* given to new nodes */
     int axis_count;
     Table nodes;
-    Table arranged; /* the canonical copies of large arrays */
-    Table values;   /* of the data nodes that have been evaluated */
-    Table code;     /* of the kernels that have been compiled, by their listings */
-    Table spread;   /* the arrays of spread.h */
+    Table arranged;  /* the canonical copies of large arrays */
+    Table values;    /* of the data nodes that have been evaluated */
+    Table code;      /* of the kernels that have been compiled, by their listings */
+    Table spread;    /* the arrays of spread.h */
+    Table residents; /* the copies of known arrays on the card */
 } Graph;
 
 typedef struct {
@@ -151,6 +153,7 @@ Axes axes_minus(Axes a, Axes b);
 Axes axes_common(Axes a, Axes b);
 Axes axes_canonical(Axes axes);
 Axes axes_clone(Graph *graph, Axes axes);
+bool axes_are_opaque(Axes axes);
 /* The number of cells; LONG_MAX if that overflows. */
 long axes_size(Axes axes);
 /* The step along `axis` in an array that is row-major over `layout`; 0 if it is not there. */

@@ -78,6 +78,11 @@ static LLVMValueRef call_library(const Writer *writer, const char *name, int cou
 
 static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
     char name[NAME_ROOM];
+    if (writer->card) {
+        (void)snprintf(name, sizeof name, "__nv_%s%s", map->vector_name,
+                       is_single(writer, operands[0]) ? "f" : "");
+        return call_library(writer, name, map->arity, operands);
+    }
     (void)snprintf(name, sizeof name, SCALAR_PREFIX "%s", map->name);
     LLVMValueRef arguments[] = {operands[0], operands[map->arity > 1], operands[map->arity - 1]};
     bool single = is_single(writer, operands[0]);
@@ -85,17 +90,6 @@ static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValu
         arguments[i] = emit_convert(writer, arguments[i]);
     LLVMValueRef result = call_library(writer, name, COUNT_OF(arguments), arguments);
     return single ? emit_convert(writer, result) : result;
-}
-
-static LLVMValueRef call_each_lane(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
-    LLVMValueRef result = LLVMGetPoison(LLVMTypeOf(operands[0])), scalars[3] = {0};
-    for (int lane = 0; lane < writer->lanes; lane++) {
-        LLVMValueRef at = emit_integer(writer, lane);
-        for (int i = 0; i < map->arity; i++)
-            scalars[i] = LLVMBuildExtractElement(writer->builder, operands[i], at, "");
-        result = LLVMBuildInsertElement(writer->builder, result, call_scalar(writer, map, scalars), at, "");
-    }
-    return result;
 }
 
 /* Calls SLEEF on `count` lanes from `first`, in halves until they fit the processor's vectors. */
@@ -158,6 +152,11 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
     case OP_SIGMOID:
         a = emit_map(writer, OP_EXP, (LLVMValueRef[3]){LLVMBuildFNeg(builder, a, "")});
         return LLVMBuildFDiv(builder, one, LLVMBuildFAdd(builder, one, a, ""), "");
+    case OP_DIGAMMA:
+    case OP_TRIGAMMA:
+        return is_single(writer, a)
+                   ? emit_convert(writer, emit_polygamma(writer, op == OP_TRIGAMMA, emit_convert(writer, a)))
+                   : emit_polygamma(writer, op == OP_TRIGAMMA, a);
     case OP_GATE:
         return choose(writer, LLVMRealUNE, a, zero, LLVMBuildFMul(builder, a, b, ""), zero);
     case OP_MIN:
@@ -175,10 +174,8 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
     default:
         if (is_single(writer, a) && (op == OP_EXP || op == OP_TANH))
             return op == OP_EXP ? emit_single_exp(writer, a) : emit_single_tanh(writer, a);
-        if (!is_vector(a))
-            return call_scalar(writer, map, operands);
-        return map->vector_name ? call_sleef(writer, map, operands, 0, writer->lanes)
-                                : call_each_lane(writer, map, operands);
+        return is_vector(a) ? call_sleef(writer, map, operands, 0, writer->lanes)
+                            : call_scalar(writer, map, operands);
     }
 }
 
@@ -190,7 +187,7 @@ LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVM
 
 LLVMValueRef emit_gated_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef total,
                             LLVMValueRef mask) {
-    a = emit_widen(writer, a);
+    a = is_vector(total) ? emit_widen(writer, a) : a;
     LLVMValueRef open = LLVMBuildFCmp(writer->builder, LLVMRealUNE, a, emit_number_like(writer, a, 0), "");
     if (mask)
         open = LLVMBuildAnd(writer->builder, open, mask, "");

@@ -132,3 +132,20 @@ void cache_write(Context *context, const char *path, Blob blob) {
     if (sum[0] < UINT8_MAX / 32) /* listing the folder takes longer than a small program does to compile */
         cache_prune(context, path, CACHE_LIMIT);
 }
+
+Blob blobs_join(Context *context, long count, const Blob *parts) {
+    size_t size = 0;
+    for (long i = 0; i < count; i++)
+        size += sizeof size + parts[i].size;
+    char *bytes = NEW(context, char, (long)size), *next = bytes;
+    for (long i = 0; i < count; i++)
+        next = mempcpy(mempcpy(next, &parts[i].size, sizeof size), parts[i].bytes, parts[i].size);
+    return (Blob){bytes, size};
+}
+
+Blob blobs_take(Blob *joined) {
+    Blob part = {joined->bytes + sizeof part.size, 0};
+    memcpy(&part.size, joined->bytes, sizeof part.size);
+    *joined = (Blob){part.bytes + part.size, joined->size - sizeof part.size - part.size};
+    return part;
+}

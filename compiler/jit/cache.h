@@ -11,6 +11,11 @@ typedef struct {
     size_t size;
 } Blob;
 
+/* An entry is several blobs end to end, each after its size. */
+Blob blobs_join(Context *context, long count, const Blob *parts);
+/* Takes the first off. */
+Blob blobs_take(Blob *joined);
+
 /* The file for the entry that `key` describes, or NULL if there is no home for a cache. */
 char *cache_path(Context *context, const char *key);
 /* No bytes if there is no sound entry. */

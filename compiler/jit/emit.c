@@ -56,26 +56,14 @@ static LLVMValueRef smaller(const Nest *nest, LLVMValueRef a, LLVMValueRef b) {
     return LLVMBuildSelect(nest->builder, LLVMBuildICmp(nest->builder, LLVMIntSLT, a, b, ""), a, b, "");
 }
 
-/* Copies are numbered row-major over the jams. This is the copy's place along one loop. */
-static int copy_along(const Nest *nest, int copy, int loop) {
-    return copy / kernel_copies(nest->kernel, ~1U << loop) % nest->kernel->loops[loop].jam;
-}
-
-/* The first copy that agrees with this one along the given loops. */
-static int first_copy(const Nest *nest, int copy, unsigned varies) {
-    int first = 0;
-    for (int i = 0; i < nest->kernel->outer_count && copy; i++)
-        first = first * nest->kernel->loops[i].jam + (varies >> i & 1 ? copy_along(nest, copy, i) : 0);
-    return first;
-}
-
 static Value *value_of(const Nest *nest, int id, int copy) {
     return &nest->values[id * nest->copies +
-                         first_copy(nest, copy, nest->kernel->instructions.items[id].varies)];
+                         kernel_first_copy(nest->kernel, copy, nest->kernel->instructions.items[id].varies)];
 }
 
 static LLVMValueRef mask_of(const Nest *nest, int copy) {
-    return nest->kernel->ragged ? nest->masks[copy_along(nest, copy, nest->kernel->lane)] : NULL;
+    return nest->kernel->ragged ? nest->masks[kernel_copy_along(nest->kernel, copy, nest->kernel->lane)]
+                                : NULL;
 }
 
 static Value add_spread(const Nest *nest, Value address, LLVMValueRef spread) {
@@ -86,7 +74,7 @@ static Value add_spread(const Nest *nest, Value address, LLVMValueRef spread) {
 static Value advance(const Nest *nest, const Instruction *instruction, int copy) {
     Value address = *value_of(nest, instruction->operands[0], copy);
     Quantity stride = instruction->quantity;
-    int loop = instruction->loop, along = loop == NONE ? 1 : copy_along(nest, copy, loop);
+    int loop = instruction->loop, along = loop == NONE ? 1 : kernel_copy_along(nest->kernel, copy, loop);
     LLVMValueRef position = loop == NONE ? emit_integer(nest->writer, 0) : nest->cursors[loop].start;
     if (loop != NONE && loop == nest->kernel->lane) {
         position = nest->lane_starts[along];
@@ -119,7 +107,7 @@ static Value look_up(const Nest *nest, const Instruction *instruction, int copy)
 
 static LLVMValueRef position_value(const Nest *nest, int loop, int copy) {
     const Writer *writer = nest->writer;
-    int along = copy_along(nest, copy, loop);
+    int along = kernel_copy_along(nest->kernel, copy, loop);
     if (loop != nest->kernel->lane)
         return LLVMBuildSIToFP(nest->builder, plus(nest, nest->cursors[loop].start, along), writer->real, "");
     LLVMValueRef first = LLVMBuildSIToFP(nest->builder, nest->lane_starts[along], writer->real, "");
@@ -132,30 +120,22 @@ static LLVMValueRef plain_value(const Nest *nest, const Instruction *instruction
     for (int i = 0; i < instruction->count; i++)
         operands[i] = value_of(nest, instruction->operands[i], copy)->value;
     switch (instruction->action) {
-    case DO_NUMBER:
-        if (instruction->quantity.argument == NONE)
-            return LLVMConstReal(writer->real, instruction->number);
-        return LLVMBuildBitCast(nest->builder, quantity_value(nest, instruction->quantity), writer->real, "");
     case DO_POSITION:
         return position_value(nest, instruction->loop, copy);
-    case DO_MAP:
-        return emit_map(writer, instruction->op, operands);
-    case DO_FMA:
-        return emit_fma(writer, operands[0], operands[1], operands[2]);
-    case DO_CONVERT:
-        return emit_convert(writer, operands[0]);
     case DO_SLIDE: {
         LLVMValueRef first =
             LLVMBuildAdd(nest->builder, LLVMBuildFPToSI(nest->builder, operands[1], writer->integer, ""),
-                         nest->lane_starts[copy_along(nest, copy, instruction->loop)], "");
+                         nest->lane_starts[kernel_copy_along(nest->kernel, copy, instruction->loop)], "");
         return emit_slide(writer, *value_of(nest, instruction->operands[0], copy), first,
                           quantity_value(nest, instruction->quantity));
     }
-    default:
+    case DO_LOAD:
         if (instruction->quantity.constant)
             emit_prefetch(writer, *value_of(nest, instruction->operands[0], copy),
                           instruction->quantity.constant);
         return emit_load(writer, *value_of(nest, instruction->operands[0], copy), mask_of(nest, copy));
+    default:
+        return emit_arithmetic(writer, instruction, operands, quantity_value(nest, instruction->quantity));
     }
 }
 
@@ -175,7 +155,8 @@ static void emit_instructions(const Nest *nest, int level, int copy) {
     for (int id = 0; id < nest->kernel->instructions.count; id++) {
         const Instruction *instruction = &nest->kernel->instructions.items[id];
         unsigned varies = instruction->varies;
-        if ((level ? varies >> (level - 1) != 1 : varies != 0) || first_copy(nest, copy, varies) != copy)
+        if ((level ? varies >> (level - 1) != 1 : varies != 0) ||
+            kernel_first_copy(nest->kernel, copy, varies) != copy)
             continue;
         Value *value = value_of(nest, id, copy);
         if (instruction->action == DO_ADVANCE)
@@ -189,28 +170,13 @@ static void emit_instructions(const Nest *nest, int level, int copy) {
     }
 }
 
-static LLVMValueRef identity(const Nest *nest) {
-    return LLVMConstReal(nest->kernel->single ? nest->writer->single : nest->writer->real,
-                         reduction_identity(nest->kernel->reduction));
-}
-
 static void add_term(Nest *nest, int copy) {
     const Kernel *kernel = nest->kernel;
     const Writer *writer = nest->writer;
-    LLVMValueRef total = nest->totals[copy], term = value_of(nest, kernel->value, copy)->value, next;
+    LLVMValueRef term = value_of(nest, kernel->value, copy)->value;
     LLVMValueRef factor = kernel->factor == NONE ? NULL : value_of(nest, kernel->factor, copy)->value;
     LLVMValueRef mask = kernel->lane >= kernel->outer_count ? mask_of(nest, copy) : NULL;
-    if (kernel->gated) {
-        nest->totals[copy] = emit_gated_fma(writer, term, factor, total, mask);
-        return;
-    }
-    if (kernel->outer_count == kernel->loop_count)
-        next = factor ? emit_map(writer, OP_MUL, (LLVMValueRef[3]){term, factor}) : term;
-    else
-        next = factor ? emit_fma(writer, term, factor, total)
-                      : emit_combine(writer, kernel->reduction, total, term);
-    if (mask)
-        next = LLVMBuildSelect(nest->builder, mask, next, total, "");
+    LLVMValueRef next = emit_term(writer, kernel, nest->totals[copy], term, factor, mask);
     nest->totals[copy] = kernel->lane == NONE ? next : emit_widen(writer, next);
 }
 
@@ -222,7 +188,7 @@ static LLVMValueRef unless_repeated(const Nest *nest, const Writer *writer, int 
         const Cursor *cursor = &nest->cursors[i];
         if (cursor->start == cursor->counter)
             continue;
-        LLVMValueRef places = emit_integer(writer, copy_along(nest, copy, i));
+        LLVMValueRef places = emit_integer(writer, kernel_copy_along(nest->kernel, copy, i));
         LLVMValueRef back = LLVMBuildSub(nest->builder, cursor->counter, cursor->start, "");
         if (across && i == nest->kernel->outer_count - 1) {
             places = emit_ramp(writer->integer, writer->lanes, 0, 1);
@@ -286,12 +252,6 @@ static void emit_iteration(Nest *nest, int level, LLVMValueRef counter, bool mas
     emit_level(nest, level + 1);
 }
 
-static LLVMValueRef open_phi(const Nest *nest, LLVMValueRef first, LLVMBasicBlockRef from) {
-    LLVMValueRef phi = LLVMBuildPhi(nest->builder, LLVMTypeOf(first), "");
-    LLVMAddIncoming(phi, &first, &from, 1);
-    return phi;
-}
-
 /* Runs from `begin` while below `stop`, and at least once. */
 static void emit_repeat(Nest *nest, int level, LLVMValueRef begin, LLVMValueRef stop, long step,
                         bool masked) {
@@ -301,9 +261,9 @@ static void emit_repeat(Nest *nest, int level, LLVMValueRef begin, LLVMValueRef 
     LLVMBuildBr(builder, body);
     LLVMPositionBuilderAtEnd(builder, body);
     int carried = level >= nest->kernel->outer_count ? nest->copies : 0;
-    LLVMValueRef counter = open_phi(nest, begin, before), phis[MAX_COPIES];
+    LLVMValueRef counter = emit_phi(nest->writer, begin, before), phis[MAX_COPIES];
     for (int i = 0; i < carried; i++)
-        phis[i] = nest->totals[i] = open_phi(nest, nest->totals[i], before);
+        phis[i] = nest->totals[i] = emit_phi(nest->writer, nest->totals[i], before);
     emit_iteration(nest, level, counter, masked);
     LLVMValueRef next = plus(nest, counter, step);
     LLVMBasicBlockRef last = LLVMGetInsertBlock(builder);
@@ -337,7 +297,7 @@ static void emit_level(Nest *nest, int level) {
     for (int copy = 0; copy < nest->copies; copy++) {
         emit_instructions(nest, level, copy);
         if (level == kernel->outer_count)
-            nest->totals[copy] = emit_widen(nest->writer, identity(nest));
+            nest->totals[copy] = emit_widen(nest->writer, emit_identity(nest->writer, kernel));
         if (level == kernel->loop_count)
             add_term(nest, copy);
     }

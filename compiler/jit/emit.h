@@ -19,7 +19,13 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMTypeRef real, single, integer, index, pointer; /* `index` is an integer of 32 bits */
     int lanes;                                         /* of the kernel being written */
+    bool card;                                         /* the code is for a card, and calls libdevice */
 } Writer;
+
+/* A module in an LLVM context of its own. */
+Writer writer_open(const char *triple);
+LLVMMemoryBufferRef writer_print(const Writer *writer);
+void writer_close(const Writer *writer);
 
 /* A number or a vector, in `value`; or an address for each lane, which is the sum of all four. */
 typedef struct {
@@ -33,6 +39,15 @@ typedef struct {
 /* `values` has room for each argument, and each copy of each instruction. */
 void emit_kernel(Writer *writer, const Kernel *kernel, int number, Value *values);
 
+LLVMValueRef emit_phi(const Writer *writer, LLVMValueRef first, LLVMBasicBlockRef from);
+/* An instruction that needs neither a position nor memory, given the value of its quantity. */
+LLVMValueRef emit_arithmetic(const Writer *writer, const Instruction *instruction, LLVMValueRef *operands,
+                             LLVMValueRef quantity);
+LLVMValueRef emit_identity(const Writer *writer, const Kernel *kernel);
+/* The total with one more of the kernel's terms, where `mask` holds. That and `factor` may be NULL. */
+LLVMValueRef emit_term(const Writer *writer, const Kernel *kernel, LLVMValueRef total, LLVMValueRef term,
+                       LLVMValueRef factor, LLVMValueRef mask);
+
 /* Arithmetic on scalars and vectors alike: the result is a vector if any operand is. */
 LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands);
 LLVMValueRef emit_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c);
@@ -43,6 +58,8 @@ LLVMValueRef emit_gated_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b
 LLVMValueRef emit_convert(const Writer *writer, LLVMValueRef value);
 LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x);
+/* Digamma for order 0 and trigamma for 1, in float64. */
+LLVMValueRef emit_polygamma(const Writer *writer, int order, LLVMValueRef x);
 LLVMValueRef emit_number_like(const Writer *writer, LLVMValueRef model, double number);
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term);
 /* Replaces each vector by the reduction of its lanes; or, if `run` is above 1, the first of each run of that

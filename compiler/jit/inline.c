@@ -1,9 +1,10 @@
-/* The float32 exponential and its kin, written out in place: a call would empty every vector register. */
+/* Functions written out in place: the float32 exponential and its kin, since a call would empty every vector
+ * register, and those that neither SLEEF nor libdevice has. */
 #include "compiler/jit/emit.h"
 
 #include <math.h>
 
-enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, DEGREE = 7 };
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, DEGREE = 7, SERIES_FROM = 12 };
 
 static LLVMValueRef apply(const Writer *writer, Op op, LLVMValueRef a, LLVMValueRef b) {
     return emit_map(writer, op, (LLVMValueRef[3]){a, b});
@@ -65,4 +66,30 @@ LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x) {
     LLVMValueRef scale = power_of_two(writer, reduced.whole);
     LLVMValueRef e = emit_fma(writer, reduced.rest, scale, with_number(writer, OP_ADD, -1, scale));
     return apply(writer, OP_DIV, e, with_number(writer, OP_ADD, 2, e));
+}
+
+/* By the recurrence, to where the series in Bernoulli's numbers is exact to rounding. */
+LLVMValueRef emit_polygamma(const Writer *writer, int order, LLVMValueRef x) {
+    static const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730};
+    LLVMValueRef sum = emit_number_like(writer, x, 0), reflected = apply(writer, OP_LESS_EQUAL, x, sum);
+    LLVMValueRef y =
+        emit_map(writer, OP_SELECT, (LLVMValueRef[3]){reflected, with_number(writer, OP_SUB, 1, x), x});
+    LLVMValueRef z = with_number(writer, OP_ADD, SERIES_FROM, y), r = with_number(writer, OP_DIV, 1, z);
+    LLVMValueRef square = apply(writer, OP_MUL, r, r);
+    for (int k = COUNT_OF(bernoulli); k > 0; k--)
+        sum = apply(writer, OP_MUL, square,
+                    with_number(writer, OP_ADD, bernoulli[k - 1] / (order ? 1 : 2 * k), sum));
+    sum = emit_fma(writer, emit_number_like(writer, x, 0.5), r, sum);
+    sum = order ? emit_fma(writer, r, sum, r) : apply(writer, OP_SUB, sum, apply(writer, OP_LOG, z, NULL));
+    for (int k = SERIES_FROM - 1; k >= 0; k--) {
+        LLVMValueRef term = with_number(writer, OP_DIV, 1, with_number(writer, OP_ADD, k, y));
+        sum = order ? emit_fma(writer, term, term, sum) : apply(writer, OP_ADD, sum, term);
+    }
+    LLVMValueRef angle = with_number(writer, OP_MUL, M_PI, apply(writer, OP_GATE, reflected, x));
+    LLVMValueRef turn =
+        with_number(writer, OP_DIV, M_PI, apply(writer, order ? OP_SIN : OP_TAN, angle, NULL));
+    LLVMValueRef mirrored = order ? apply(writer, OP_SUB, apply(writer, OP_MUL, turn, turn), sum)
+                                  : apply(writer, OP_ADD, turn, sum);
+    sum = emit_map(writer, OP_SELECT, (LLVMValueRef[3]){reflected, mirrored, sum});
+    return order ? sum : apply(writer, OP_NEG, sum, NULL);
 }

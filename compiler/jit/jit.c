@@ -121,28 +121,14 @@ static void generate(Module *module, LLVMModuleRef code, Product product) {
 }
 
 static void build_module(Module *module, Kernels kernels, Product product) {
-    LLVMContextRef llvm = LLVMContextCreate();
-    Writer writer = {llvm,
-                     LLVMModuleCreateWithNameInContext("tacit", llvm),
-                     LLVMCreateBuilderInContext(llvm),
-                     LLVMDoubleTypeInContext(llvm),
-                     LLVMFloatTypeInContext(llvm),
-                     LLVMInt64TypeInContext(llvm),
-                     LLVMInt32TypeInContext(llvm),
-                     LLVMPointerTypeInContext(llvm, 0),
-                     LANES};
-    LLVMSetTarget(writer.module, target.triple);
+    Writer writer = writer_open(target.triple);
     for (long i = 0; i < module->members.count; i++)
         emit_kernel(&writer, kernels.at[module->members.items[i]], module->members.items[i], module->values);
-    if (product == PRODUCT_IR) {
-        char *text = LLVMPrintModuleToString(writer.module);
-        module->product = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
-        LLVMDisposeMessage(text);
-    } else {
+    if (product == PRODUCT_IR)
+        module->product = writer_print(&writer);
+    else
         generate(module, writer.module, product);
-    }
-    LLVMDisposeBuilder(writer.builder);
-    LLVMContextDispose(llvm);
+    writer_close(&writer);
 }
 
 static Blob module_product(Context *context, const Module *module) {
@@ -176,18 +162,12 @@ const char *jit_print(Context *context, Kernels kernels, bool assembly) {
     return text_string(&text);
 }
 
-/* The object files end to end, each after its size. */
 static Blob compile_objects(Context *context, Kernels kernels) {
     Modules modules = build_modules(context, kernels, PRODUCT_OBJECT, context->threads);
-    size_t size = 0;
+    Blob *objects = NEW(context, Blob, modules.count);
     for (long i = 0; i < modules.count; i++)
-        size += sizeof size + module_product(context, modules.items[i]).size;
-    char *bytes = NEW(context, char, (long)size), *next = bytes;
-    for (long i = 0; i < modules.count; i++) {
-        Blob object = module_product(context, modules.items[i]);
-        next = mempcpy(mempcpy(next, &object.size, sizeof object.size), object.bytes, object.size);
-    }
-    return (Blob){bytes, size};
+        objects[i] = module_product(context, modules.items[i]);
+    return blobs_join(context, modules.count, objects);
 }
 
 static void check(Context *context, LLVMErrorRef error) {
@@ -238,10 +218,9 @@ static void link_objects(Context *context, Blob objects, int count, KernelCode *
     context_defer(context, dispose_linker, linker);
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(linker), keep_cause, cause);
     define_symbols(context, linker);
-    for (size_t at = 0, size; at < objects.size; at += sizeof size + size) {
-        memcpy(&size, objects.bytes + at, sizeof size);
-        LLVMMemoryBufferRef object =
-            LLVMCreateMemoryBufferWithMemoryRangeCopy(objects.bytes + at + sizeof size, size, "");
+    while (objects.size) {
+        Blob part = blobs_take(&objects);
+        LLVMMemoryBufferRef object = LLVMCreateMemoryBufferWithMemoryRangeCopy(part.bytes, part.size, "");
         check(context, LLVMOrcLLJITAddObjectFile(linker, LLVMOrcLLJITGetMainJITDylib(linker), object));
     }
     for (int i = 0; i < count; i++) {

@@ -10,6 +10,17 @@ int kernel_copies(const Kernel *kernel, unsigned varies) {
     return copies;
 }
 
+int kernel_copy_along(const Kernel *kernel, int copy, int loop) {
+    return copy / kernel_copies(kernel, ~1U << loop) % kernel->loops[loop].jam;
+}
+
+int kernel_first_copy(const Kernel *kernel, int copy, unsigned varies) {
+    int first = 0;
+    for (int i = 0; i < kernel->outer_count && copy; i++)
+        first = first * kernel->loops[i].jam + (varies >> i & 1 ? kernel_copy_along(kernel, copy, i) : 0);
+    return first;
+}
+
 int kernel_run(const Kernel *kernel) {
     const Instruction *target = &kernel->instructions.items[kernel->target];
     bool contiguous = target->action == DO_ADVANCE && target->loop != NONE &&

@@ -79,6 +79,10 @@ typedef struct {
 
 /* The number of side-by-side copies of a value that varies over these loops. */
 int kernel_copies(const Kernel *kernel, unsigned varies);
+/* Copies are numbered row-major over the jams. This is a copy's place along one loop. */
+int kernel_copy_along(const Kernel *kernel, int copy, int loop);
+/* The first copy that agrees with this one along the given loops. */
+int kernel_first_copy(const Kernel *kernel, int copy, unsigned varies);
 /* The number of neighbouring cells that a reduction over the lane loop writes at once; 1 for any other
  * kernel. */
 int kernel_run(const Kernel *kernel);

@@ -1,24 +1,11 @@
 #include "compiler/lower/run.h"
 
-#include "compiler/ir/routine.h"
+#include "compiler/lower/call.h"
 #include "runtime/ranks/pages.h"
 
 #include <math.h>
 #include <omp.h>
 #include <string.h>
-
-typedef struct {
-    int slot;
-    long step; /* in bytes, for each position before the tile */
-} Binding;
-
-/* A library call, ready but for its addresses. */
-typedef struct {
-    Frame frame;
-    View *views; /* the operands, then the result */
-    Binding *bindings;
-    int lane; /* the batch axis that is tiled, or NONE */
-} Call;
 
 /* All that a statement needs at each run, kept small. */
 typedef struct {
@@ -41,7 +28,8 @@ struct Workspace {
     Worker *workers;
     double **slots;     /* as the workers', but never pointed at partial results */
     const Split *split; /* or NULL */
-    char *parts; /* of a split group: the running totals, and then the partial results of each own chunk */
+    char *parts;    /* of a split group: the running totals, and then the partial results of each own chunk */
+    Remote *remote; /* if set, all of it is on the card, and nothing above is used */
 };
 
 int schedule_workers(const Schedule *schedule, int threads) {
@@ -53,37 +41,6 @@ int schedule_workers(const Schedule *schedule, int threads) {
 
 double schedule_bytes(const Schedule *schedule, int workers) {
     return ((double)schedule->arena_cells + (double)schedule->scratch_cells * workers) * sizeof(double);
-}
-
-static void bind_view(Call *call, int i, const Statement *statement, const Place *place, Axes core) {
-    Axes batch = call_batch_axes(statement->node);
-    for (int j = 0; j < core.count; j++)
-        call->views[i].core[j] = place_stride(place, core.at[j]);
-    for (int j = 0; j < batch.count; j++)
-        call->views[i].batch[j] = place_stride(place, batch.at[j]);
-    bool moves = call->lane != NONE && place->buffer->home != HOME_TILE;
-    call->bindings[i] = (Binding){place->buffer->slot,
-                                  moves ? call->views[i].batch[call->lane] * cell_size(place->buffer) : 0};
-}
-
-static Call *prepare_call(const Schedule *schedule, const Statement *statement, int threads) {
-    Context *context = schedule->context;
-    const Node *node = statement->node;
-    Axes batch = call_batch_axes(node);
-    Call *call = NEW(context, Call, 1);
-    call->views = NEW(context, View, node->count + 1);
-    call->bindings = NEW(context, Binding, node->count + 1);
-    call->lane = statement_is_tiled(statement) ? axes_find(batch, statement->lane) : NONE;
-    for (int i = 0; i < node->count; i++)
-        bind_view(call, i, statement, place_read(schedule, statement, node->operands[i], true), node->bound);
-    bind_view(call, node->count, statement, &statement->target, node->made);
-    call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
-    call->frame.threads = statement->group->threads > 1 ? 1 : threads;
-    for (int i = 0; i < batch.count; i++)
-        call->frame.batch[i] = i == call->lane ? statement->group->tile : batch.at[i]->extent;
-    if (node->routine->workspace)
-        call->frame.workspace = node->routine->workspace(context, node, frame_cells(&call->frame));
-    return call;
 }
 
 static Worker prepare_worker(const Workspace *workspace, const KernelCode *code, int index, int threads) {
@@ -100,7 +57,7 @@ static Worker prepare_worker(const Workspace *workspace, const KernelCode *code,
         if (!statement_is_call(statement))
             worker.steps[i] = (Step){code[statement->code], statement->arguments.items, NULL, NULL};
         else if (index == 0 || index < statement->group->threads)
-            worker.steps[i].call = prepare_call(schedule, statement, threads);
+            worker.steps[i].call = call_prepare(schedule, statement, threads);
         bool whole = !statement_is_tiled(statement) || target->home == HOME_TILE;
         if (whole && (statement_is_scatter(statement) || statement->mirror[0]))
             worker.steps[i].special = statement;
@@ -159,8 +116,14 @@ Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, in
     return workspace;
 }
 
+Workspace *workspace_on_card(Context *context, Remote *remote) {
+    return COPY(context, Workspace, &(Workspace){.remote = remote}, 1);
+}
+
 void program_release(Workspace *workspace) {
-    if (!workspace)
+    if (workspace && workspace->remote)
+        remote_release(workspace->remote);
+    if (!workspace || workspace->remote)
         return;
     Context *context = workspace->schedule->context;
     context_release(context, workspace->arena);
@@ -170,7 +133,7 @@ void program_release(Workspace *workspace) {
         context_release(context, worker->scratch);
         for (long j = 0; j < workspace->schedule->statements.count; j++)
             if (worker->steps[j].call)
-                context_release(context, worker->steps[j].call->frame.workspace);
+                call_release(context, worker->steps[j].call);
     }
 }
 
@@ -222,17 +185,6 @@ static void mirror(const Statement *statement, void *cells) {
     statement->target.buffer->single ? mirror_float(statement, cells) : mirror_double(statement, cells);
 }
 
-static void run_call(Call *call, double *const *slots, long begin, long end) {
-    const Node *node = call->frame.node;
-    for (int i = 0; i <= node->count; i++)
-        call->views[i].data =
-            (double *)((char *)slots[call->bindings[i].slot] + begin * call->bindings[i].step);
-    call->frame.result.data = call->views[node->count].data;
-    if (call->lane != NONE)
-        call->frame.batch[call->lane] = end - begin;
-    node->routine->run(&call->frame);
-}
-
 static void run_steps(const Worker *worker, const Group *group, long begin, long end) {
     double *const *slots = worker->slots;
     for (const Step *step = worker->steps + group->first, *last = step + group->count; step < last; step++) {
@@ -240,7 +192,7 @@ static void run_steps(const Worker *worker, const Group *group, long begin, long
         if (special && !special->mirror[0])
             clear(special, slots[special->target.buffer->slot]);
         if (step->call)
-            run_call(step->call, slots, begin, end);
+            call_run(step->call, slots, begin, end);
         else
             step->code(slots, step->arguments, begin, end);
         if (special && special->mirror[0])
@@ -375,6 +327,10 @@ static void bind_arguments(double **slots, Function function, const double *cons
 }
 
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs) {
+    if (workspace->remote) {
+        remote_run(workspace->remote, inputs, outputs);
+        return;
+    }
     const Schedule *schedule = workspace->schedule;
     bind_arguments(workspace->slots, schedule->function, inputs, outputs);
     for (int i = 0; i < workspace->worker_count; i++)

@@ -1,0 +1,19 @@
+# The program, and the tests of compiled code, again on an emulated card.
+check_PROGRAMS += tests/gpu/operations
+tests_gpu_operations_SOURCES = tests/unit/operations.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/lower
+tests_gpu_lower_SOURCES = tests/unit/lower.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/lower_random
+tests_gpu_lower_random_SOURCES = tests/unit/lower_random.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/single
+tests_gpu_single_SOURCES = tests/unit/single.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/convolution
+tests_gpu_convolution_SOURCES = tests/unit/convolution.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/offload
+tests_gpu_offload_SOURCES = tests/unit/offload.c tests/gpu/emulator.c
+check_PROGRAMS += tests/gpu/scan
+tests_gpu_scan_SOURCES = tests/unit/scan.c tests/gpu/emulator.c
+check_SCRIPTS = tests/gpu/tacit$(EXEEXT)
+EXTRA_PROGRAMS = tests/gpu/tacit
+CLEANFILES += tests/gpu/tacit$(EXEEXT)
+tests_gpu_tacit_SOURCES = $(tacit_SOURCES) tests/gpu/emulator.c
