@@ -1,23 +1,25 @@
-"""Times Tacit beside other tools, and prints a Markdown table. Exits 1 if Tacit's answer is the worse."""
+"""Times Tacit beside other tools, and writes the table in docs/performance.md. Exits 1 if a job fails or
+Tacit's answer is the worse."""
 
 import argparse
 import importlib
-import pkgutil
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
-from . import jobs
-from .measure import ROOT, Bench
-from .table import HEADING, rows
+from . import table
+from .jobs import JOBS
+from .measure import PEERS, ROOT, Bench
 
 
 def parse_arguments() -> argparse.Namespace:
-    known = [module.name for module in pkgutil.iter_modules(jobs.__path__)]
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(known)}; by default all")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")
     parser.add_argument("--tacit", type=Path, default=ROOT / "build/tacit", help="the program to time")
-    parser.add_argument("--runs", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--runs", type=int, default=3, help="runs of a quick command to take the median of")
+    parser.add_argument("--limit", type=float, default=90, metavar="SECONDS", help="when to stop a peer")
+    parser.add_argument("--page", type=Path, metavar="FILE", help="the page to write the table in; by default docs/performance.md, or with --quick none")
     parser.add_argument("--quick", action="store_true", help="small sizes only")
     parser.add_argument(
         "--genes",
@@ -47,25 +49,52 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mgplvm", type=Path, metavar="DIR", help="a checkout of tachukao/mgplvm-pytorch")
     parser.add_argument("--c3po", type=Path, metavar="DIR", help="a checkout of samuelbray32/c3po")
     options = parser.parse_args()
-    if unknown := set(options.jobs) - set(known):
+    if unknown := set(options.jobs) - set(JOBS):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
-    if options.runs < 1:
-        parser.error("--runs must be at least 1")
-    options.jobs = options.jobs or known
+    if options.runs < 1 or options.limit <= 0:
+        parser.error("--runs and --limit must be positive")
+    for name in ("tacit", "page", "genes", "jax", "oil", "gpfa_numpy", "mgplvm", "c3po"):
+        if (path := getattr(options, name)) and not path.exists():
+            parser.error(f"{path} does not exist")
+    options.page = options.page or (None if options.quick else ROOT / "docs/performance.md")
+    if options.page and not table.has_markers(options.page.read_text()):
+        parser.error(f"{options.page} needs the lines {table.BEGIN} and {table.END}")
+    options.jobs = options.jobs or JOBS
     return options
+
+
+def run_job(name: str, bench: Bench, peak: table.Peak) -> tuple[list[str], bool]:
+    """Prints and returns its rows, and whether it ran with answers as good as the peers'."""
+    rows: list[str] = []
+    sound = True
+    try:
+        for comparison in importlib.import_module(f"{__package__}.jobs.{name}").run(bench):
+            new = list(table.rows(name, comparison, peak))
+            print(*new, sep="\n", flush=True)
+            rows += new
+            sound &= not any(comparison.falls_short(peer) for peer in comparison.peers)
+    except Exception:  # whatever it was, the other jobs can still run
+        traceback.print_exc()
+        print(table.failed_row(name), flush=True)
+        return [*rows, table.failed_row(name)], False
+    return rows, sound
 
 
 def main() -> int:
     options = parse_arguments()
-    matched = True
-    print(HEADING, flush=True)
+    with tempfile.TemporaryDirectory(prefix="tacit-bench-") as scratch:
+        once = argparse.Namespace(runs=1, limit=60)
+        peak = table.Peak(*map(float, Bench(once, Path(scratch)).peer(PEERS / "peak.py").output.split()))
+    print(*table.heading(), sep="\n", flush=True)
+    all_sound = True
     for name in options.jobs:
         with tempfile.TemporaryDirectory(prefix="tacit-bench-") as scratch:
-            job = importlib.import_module(f"{jobs.__name__}.{name}")
-            for comparison in job.run(Bench(options, Path(scratch))):
-                print(*rows(comparison), sep="\n", flush=True)
-                matched &= not any(comparison.falls_short(peer) for peer in comparison.peers)
-    return 0 if matched else 1
+            rows, sound = run_job(name, Bench(options, Path(scratch)), peak)
+        all_sound &= sound
+        if options.page and rows:
+            table.rewrite(options.page, JOBS, name, rows, peak)
+    print(f"\n{table.method(peak)}")
+    return 0 if all_sound else 1
 
 
 if __name__ == "__main__":

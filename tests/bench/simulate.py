@@ -1,6 +1,5 @@
 """Seeded data for the jobs."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -31,19 +30,25 @@ def write_genes(folder: Path, count: int) -> None:
             print(f"gene{gene}", *(f"{sample:.10f}" for sample in samples), sep=",", file=table)
 
 
-def clusters(bench: Bench, count: int, dtype: type[np.floating]) -> Iterator[tuple[str, Path]]:
-    """Saves points from overlapping Gaussians at each size in turn, and yields a caption and the file."""
-    path = bench.scratch / "points.npy"
-    for points in [2_000] if bench.options.quick else [2_000, 1_000_000]:
-        for features in (4, 40):
-            random = np.random.default_rng(0)
-            label = random.integers(count, size=points)
-            x = random.normal(size=(points, features))
-            for k in range(count):
-                shape = np.eye(features) + random.normal(size=(features, features)) * 0.4 / features**0.5
-                x[label == k] = x[label == k] @ shape + random.normal(size=features) * 8 / features**0.5
-            np.save(path, x.astype(dtype))
-            yield f"{points:,} x {features}, K = {count}", path
+def clusters(bench: Bench, points: int, features: int, count: int, dtype: type[np.floating]) -> tuple[str, Path]:
+    """Saves points from overlapping Gaussians, and returns a caption and the file."""
+    random, path = np.random.default_rng(0), bench.scratch / "points.npy"
+    label = random.integers(count, size=points)
+    x = random.normal(size=(points, features))
+    for k in range(count):
+        shape = np.eye(features) + random.normal(size=(features, features)) * 0.4 / features**0.5
+        x[label == k] = x[label == k] @ shape + random.normal(size=features) * 8 / features**0.5
+    np.save(path, x.astype(dtype))
+    return f"{points:,} x {features}, K = {count}", path
+
+
+def write_spikes(path: Path, events: int) -> None:
+    """Twenty units, each likeliest near its own phase of a slow rotation."""
+    random = np.random.default_rng(0)
+    phase = np.cumsum(0.005 + 0.05 * random.normal(size=events))
+    unit = np.round(20 * (phase + 0.5 * random.normal(size=events)) / (2 * np.pi)).astype(int) % 20
+    mark = random.normal(size=(20, 16))[unit] + 0.35 * random.normal(size=(events, 16))
+    np.savez(path, time=np.cumsum(random.exponential(0.01, events)), mark=mark)
 
 
 def spike_counts(neurons: int, bins: int, timescales: list[float], scales: list[float]) -> Floats:

@@ -1,1 +1,5 @@
-"""One file a job. Each has `run(bench)`, which yields a `Comparison` for each size that it times."""
+"""Each job is a module whose `run(bench)` yields comparisons."""
+
+JOBS = [
+    "genome", "startup", "kmeans", "mixture", "gplvm", "sparse_gp", "kalman", "sampled", "gpfa", "bayesian_gpfa", "mgplvm", "c3po", "nets",
+]

@@ -1,11 +1,10 @@
 """A hierarchical Gaussian process for every gene, beside GPy and a JAX script."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..measure import PEERS, Bench, Floats
+from ..measure import PEERS, Bench, Floats, JobError
 from ..simulate import write_genes
 from ..table import Comparison, Entry
 
@@ -13,7 +12,7 @@ from ..table import Comparison, Entry
 def find_tables(folder: Path) -> tuple[Path, Path]:
     designs = list(folder.glob("*_pdata.csv"))
     if len(designs) != 1:
-        sys.exit(f"{folder} must hold exactly one NAME_pdata.csv, beside NAME.csv")
+        raise JobError(f"{folder} must hold exactly one NAME_pdata.csv, beside NAME.csv")
     return folder / designs[0].name.replace("_pdata.csv", ".csv"), designs[0]
 
 
@@ -24,7 +23,7 @@ def time_gpy(bench: Bench, genes: Path, design: Path, ours: Floats) -> Entry:
     fitting, objective = map(float, timing.output.split())
     part = ours[::stride]
     scaled = replace(timing, seconds=timing.seconds + fitting * (len(ours) / len(part) - 1))
-    return Entry(f"GPy, one start, scaled from {len(part)} genes", scaled, objective, float(part.sum()))
+    return Entry(f"GPy, one start, scaled from {len(part)} genes", scaled, objective, float(part.sum()), goal=300)
 
 
 def time_jax(bench: Bench) -> list[Entry]:
@@ -32,8 +31,8 @@ def time_jax(bench: Bench) -> list[Entry]:
     seconds, objective = map(float, timing.output.split())
     comparable = objective if bench.options.genes else None
     return [
-        Entry("JAX, one start" + ("" if bench.options.genes else ", on its own genes"), timing, comparable),
-        Entry("the same, without its imports and reading", replace(timing, seconds=seconds)),
+        Entry("JAX, one start" + ("" if bench.options.genes else ", on its own genes"), timing, comparable, goal=3),
+        Entry("the same, without its imports and reading", replace(timing, seconds=seconds), goal=3),
     ]
 
 
@@ -45,4 +44,4 @@ def run(bench: Bench) -> Iterator[Comparison]:
     ours = bench.fitted("objective")
     peers = [time_gpy(bench, genes, design, ours), *(time_jax(bench) if bench.options.jax else [])]
     job = f"{len(ours):,} {'' if bench.options.genes else 'simulated '}genes"
-    yield Comparison(job, Entry("Tacit", timing, float(ours.sum())), peers, tolerance=0.01)
+    yield Comparison(job, Entry("Tacit", timing, float(ours.sum())), peers, tolerance=0.01, most_megabytes=200)

@@ -18,5 +18,5 @@ def run(bench: Bench) -> Iterator[Comparison]:
     np.savez(path, Y=counts, time=20.0 * (place % BINS), trial=place // BINS)
     ours = Entry("Tacit", bench.tacit("gpfa", path), float(bench.fitted("objective")))
     timing = bench.peer(PEERS / "elephant_gpfa.py", path, 50 if bench.options.quick else 500)
-    peer = Entry("elephant", timing, float(timing.output.split()[-1]))
-    yield Comparison(f"{trials} trials x 53 neurons x {BINS} bins", ours, [peer], tolerance=0.1)
+    peer = Entry("elephant", timing, timing.number(), goal=10)
+    yield Comparison(f"GPFA, {trials} trials x 53 neurons x {BINS} bins", ours, [peer], tolerance=0.1)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..measure import PEERS, Bench, Floats
+from ..measure import PEERS, Bench, Floats, JobError
 from ..table import Comparison, Entry
+
+OIL_BOUND = 7970
 
 
 def sparse_sources(rows: int, columns: int) -> Floats:
@@ -23,25 +25,33 @@ def curved_sheets(rows: int) -> Floats:
     return np.asarray(readings + random.normal(0, 0.05, readings.shape))
 
 
-def compare(bench: Bench, job: str, model: str, table: Floats, dimensions: int, points: int) -> Comparison:
-    path = bench.scratch / "table.npy"
-    np.save(path, table)
-    sparse = model == "spike_slab_gplvm"
-    timing = bench.tacit(
-        model, f"Y={path}", f"--set=Q={dimensions}", *([] if sparse else [f"--set=points={points}"])
-    )
+def spike_and_slab(bench: Bench) -> Comparison:
+    table = sparse_sources(100, 20) if bench.options.quick else sparse_sources(500, 100)
+    np.save(path := bench.scratch / "table.npy", table)
+    timing = bench.tacit("spike_slab_gplvm", f"Y={path}", "--set=Q=3")
     tacit = Entry("Tacit", timing, float(bench.fitted("objective").sum()))
-    steps = 100 if bench.options.quick else 10_000 if sparse else 2_000
-    timing = bench.peer(PEERS / "gpy_gplvm.py", path, dimensions, points, steps, int(sparse))
-    peer = Entry(f"GPy, at most {steps:,} steps", timing, float(timing.output.split()[-1]))
-    return Comparison(f"{job}, {len(table):,} x {table.shape[1]}", tacit, [peer], tolerance=0.01)
+    timing = bench.peer(PEERS / "gpy_gplvm.py", path, 3, 3, 100 if bench.options.quick else 10_000, 1, np.inf)
+    peer = Entry("GPy", timing, timing.number(), goal=15)
+    return Comparison(f"spike-and-slab GP-LVM, {len(table):,} x {table.shape[1]}", tacit, [peer], tolerance=0.01)
+
+
+def bayesian(bench: Bench) -> Comparison:
+    """Tacit runs to its end. GPy need only reach the usual bound for the oil data, or else Tacit's."""
+    quick, oil = bench.options.quick, bench.options.oil
+    table = (np.load(oil)["Y_train"] if oil else curved_sheets(1000))[: 100 if quick else None]
+    dimensions, points, steps = (4, 15, 100) if quick else (10, 50, 10_000)
+    np.save(path := bench.scratch / "table.npy", table - table.mean(0))
+    timing = bench.tacit("bayesian_gplvm", f"Y={path}", f"--set=Q={dimensions}", f"--set=points={points}")
+    bound = float(bench.fitted("objective").sum())
+    target = OIL_BOUND if oil and not quick else bound
+    theirs = bench.peer(PEERS / "gpy_gplvm.py", path, dimensions, points, steps, 0, target, limit=max(60, 25 * timing.seconds))
+    peer = Entry(f"GPy, to a bound of {target:,.0f}", theirs, theirs.number(), goal=20)
+    if theirs.stopped and bound < target:
+        raise JobError(f"Tacit's bound of {bound} is short of {target}")
+    case = f"Bayesian GP-LVM, {'oil flow' if oil else 'simulated'}, {len(table):,} x 12, to {bound:,.0f}"
+    return Comparison(case, Entry("Tacit", timing, bound), [peer], tolerance=0.01 * abs(bound) * (target == bound))
 
 
 def run(bench: Bench) -> Iterator[Comparison]:
-    quick = bench.options.quick
-    sources = sparse_sources(100, 20) if quick else sparse_sources(500, 100)
-    yield compare(bench, "spike-and-slab GP-LVM", "spike_slab_gplvm", sources, 3, 3)
-    table = np.load(bench.options.oil)["Y_train"] if bench.options.oil else curved_sheets(1000)
-    table = table[:100] if quick else table
-    job = f"Bayesian GP-LVM, {'oil flow' if bench.options.oil else 'simulated'}"
-    yield compare(bench, job, "bayesian_gplvm", table - table.mean(0), *((4, 15) if quick else (10, 50)))
+    yield spike_and_slab(bench)
+    yield bayesian(bench)

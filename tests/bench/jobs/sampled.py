@@ -31,4 +31,4 @@ def run(bench: Bench) -> Iterator[Comparison]:
         timing = bench.tacit(model, data)
         tacit = Entry("Tacit", timing, float(bench.fitted("objective")))
         timing = bench.peer(PEERS / "numpyro_svi.py", model, data)
-        yield Comparison(title, tacit, [Entry("NumPyro", timing, float(timing.output))], tolerance)
+        yield Comparison(title, tacit, [Entry("NumPyro", timing, timing.number(), goal=2)], tolerance)

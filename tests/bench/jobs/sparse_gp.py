@@ -16,5 +16,5 @@ def run(bench: Bench) -> Iterator[Comparison]:
     timing = bench.tacit("sparse_gp_regression", path, f"--set=points={points}")
     tacit = Entry("Tacit", timing, float(bench.fitted("objective").sum()))
     timing = bench.peer(PEERS / "gpytorch_sparse.py", path, points)
-    peer = Entry("GPyTorch, L-BFGS", timing, float(timing.output))
+    peer = Entry("GPyTorch, L-BFGS", timing, timing.number(), goal=2)
     yield Comparison(f"sparse regression, {rows:,} x 2, {points} points", tacit, [peer], tolerance=0.5)
