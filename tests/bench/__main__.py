@@ -19,7 +19,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tacit", type=Path, default=ROOT / "build/tacit", help="the program to time")
     parser.add_argument("--runs", type=int, default=3, help="runs of a quick command to take the median of")
     parser.add_argument("--limit", type=float, default=90, metavar="SECONDS", help="when to stop a peer")
-    parser.add_argument("--page", type=Path, metavar="FILE", help="the page to write the table in; by default docs/performance.md, or with --quick none")
+    parser.add_argument(
+        "--page",
+        type=Path,
+        metavar="FILE",
+        help="the page to write the table in; by default docs/performance.md, or with --quick none",
+    )
     parser.add_argument("--quick", action="store_true", help="small sizes only")
     parser.add_argument(
         "--genes",

@@ -75,7 +75,9 @@ class Bench:
     def record(self) -> Any:
         return json.loads((self.scratch / "fit/fit.json").read_text())
 
-    def peer(self, script: Path, *arguments: object, limit: float = np.inf, variables: dict[str, str] | None = None) -> Timing:
+    def peer(
+        self, script: Path, *arguments: object, limit: float = np.inf, variables: dict[str, str] | None = None
+    ) -> Timing:
         """Runs a Python script with more environment `variables`, for at most `limit` seconds."""
         environment = {name: value for name, value in os.environ.items() if name not in NOT_FOR_PEERS}
         command = ["timeout", min(limit, self.options.limit), sys.executable, script, *arguments]

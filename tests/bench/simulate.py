@@ -30,7 +30,9 @@ def write_genes(folder: Path, count: int) -> None:
             print(f"gene{gene}", *(f"{sample:.10f}" for sample in samples), sep=",", file=table)
 
 
-def clusters(bench: Bench, points: int, features: int, count: int, dtype: type[np.floating]) -> tuple[str, Path]:
+def clusters(
+    bench: Bench, points: int, features: int, count: int, dtype: type[np.floating]
+) -> tuple[str, Path]:
     """Saves points from overlapping Gaussians, and returns a caption and the file."""
     random, path = np.random.default_rng(0), bench.scratch / "points.npy"
     label = random.integers(count, size=points)

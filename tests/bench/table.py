@@ -1,5 +1,6 @@
 """What a job found, its rows of the Markdown table, and that table's place in a page."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,20 @@ from pathlib import Path
 from .measure import Timing
 
 BEGIN, END = "<!-- tests.bench: begin -->", "<!-- tests.bench: end -->"
-COLUMNS = ("job", "case", "Tacit, s", "MB", "of peak", "peer", "its s", "its MB", "ratio", "lead", "goal", "result")
+COLUMNS = (
+    "job",
+    "case",
+    "Tacit, s",
+    "MB",
+    "of peak",
+    "peer",
+    "its s",
+    "its MB",
+    "ratio",
+    "lead",
+    "goal",
+    "result",
+)
 WORDY = ("job", "case", "peer", "goal", "result")
 
 
@@ -104,14 +118,14 @@ def failed_row(job: str) -> str:
 
 
 def method(peak: Peak) -> str:
-    return (
-        '"Lead" is Tacit\'s objective less the peer\'s, in nats or, for k-means, in inertia. "Of peak" is useful flops a\n'
-        f"second over those of a large matrix product on all cores: {peak.double / 1e9:,.0f} GFLOP/s in float64, or "
-        f"{peak.single / 1e9:,.0f} in float32 for nets\n"
-        "and k-means. Useful flops are the count that `tacit explain` gives for one evaluation, times the iterations of the\n"
-        "start that won. Other starts, compiling, reading and saving count as time alone. A peer that was stopped at a time\n"
-        'limit has "over" before its figures, and no lead.'
-    )
+    text = f"""\
+"Lead" is Tacit's objective less the peer's, in nats or, for k-means, in inertia. "Of peak" is useful flops a
+second over those of a large matrix product on all cores: {peak.double / 1e9:,.0f} GFLOP/s in float64, or
+{peak.single / 1e9:,.0f} in float32 for nets and k-means. Useful flops are the estimate that `tacit explain`
+gives for one evaluation, times the iterations of the start that won. Other starts, compiling, reading and
+saving count as time alone. A peer that was stopped at a time limit has "over" before its figures, and no
+lead."""
+    return textwrap.fill(text, 120)
 
 
 def has_markers(page: str) -> bool:
@@ -124,5 +138,7 @@ def rewrite(page: Path, order: list[str], job: str, new: list[str], peak: Peak) 
     table, _, after = rest.partition(END)
     lines = heading()
     for name in order:
-        lines += new if name == job else [row for row in table.splitlines() if row.startswith(f"| `{name}` |")]
+        lines += (
+            new if name == job else [row for row in table.splitlines() if row.startswith(f"| `{name}` |")]
+        )
     page.write_text("\n".join([before + BEGIN, "", *lines, "", method(peak), "", END + after]))

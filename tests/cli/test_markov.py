@@ -120,7 +120,9 @@ def test_long_copies_are_joined_exactly_on_any_threads(kernel: str) -> None:
 
     values, vectors = np.linalg.eigh(prior)
     turned, total = y @ vectors, values + one["noise"] ** 2
-    assert one.objective == pytest.approx(-(turned**2 / total + np.log(2 * np.pi * total)).sum() / 2, abs=1e-6)
+    assert one.objective == pytest.approx(
+        -(turned**2 / total + np.log(2 * np.pi * total)).sum() / 2, abs=1e-6
+    )
     assert (turned**2 / total**2).sum() == pytest.approx(len(y) * (1 / total).sum(), rel=1e-4)
     assert_allclose(one["trend"], turned * values / total @ vectors.T, atol=1e-7)
     assert_allclose(one["trend.sd"][-1] ** 2, vectors**2 @ (values - values**2 / total), atol=1e-8)

@@ -25,6 +25,8 @@ def run(bench: Bench) -> Iterator[Comparison]:
         peers, long = [], bins == HALF_AN_HOUR
         if bench.options.gpfa_numpy:
             timing = bench.peer(PEERS / "numpy_gpfa.py", bench.options.gpfa_numpy, path)
-            peers.append(Entry("NumPy, whose bound is approximate", timing, timing.number(), goal=3 if long else None))
+            peers.append(
+                Entry("NumPy, whose bound is approximate", timing, timing.number(), goal=3 if long else None)
+            )
         case = f"Bayesian GPFA, 93 neurons x {bins:,} bins"
         yield Comparison(case, ours, peers, 1e-5 * 93 * bins, most_megabytes=1000 if long else 250)

@@ -22,9 +22,16 @@ def run(bench: Bench) -> Iterator[Comparison]:
     )
     flags = "--batch", 4, "--window", 2000
     ours = bench.tacit("c3po", path, *flags, "--steps", 1)
-    yield Comparison("C3PO, a whole fit of one step, beside the peer's first step", Entry("Tacit", ours), first, single=True)
+    yield Comparison(
+        "C3PO, a whole fit of one step, beside the peer's first step",
+        Entry("Tacit", ours),
+        first,
+        single=True,
+    )
     steps = 2 if quick else 100
     ours = bench.tacit("c3po", path, *flags, "--steps", steps)
     seconds = np.loadtxt(bench.scratch / "fit/trace.csv", delimiter=",", skiprows=1)[:, 1]
     step = Entry("Tacit", replace(ours, seconds=(seconds[-1] - seconds[0]) / steps, flops=ours.flops / steps))
-    yield Comparison("C3PO, a step of 4 windows of 2,000 events", step, later, most_megabytes=400, single=True)
+    yield Comparison(
+        "C3PO, a step of 4 windows of 2,000 events", step, later, most_megabytes=400, single=True
+    )

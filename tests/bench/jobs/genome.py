@@ -23,7 +23,9 @@ def time_gpy(bench: Bench, genes: Path, design: Path, ours: Floats) -> Entry:
     fitting, objective = map(float, timing.output.split())
     part = ours[::stride]
     scaled = replace(timing, seconds=timing.seconds + fitting * (len(ours) / len(part) - 1))
-    return Entry(f"GPy, one start, scaled from {len(part)} genes", scaled, objective, float(part.sum()), goal=300)
+    return Entry(
+        f"GPy, one start, scaled from {len(part)} genes", scaled, objective, float(part.sum()), goal=300
+    )
 
 
 def time_jax(bench: Bench) -> list[Entry]:
@@ -31,7 +33,12 @@ def time_jax(bench: Bench) -> list[Entry]:
     seconds, objective = map(float, timing.output.split())
     comparable = objective if bench.options.genes else None
     return [
-        Entry("JAX, one start" + ("" if bench.options.genes else ", on its own genes"), timing, comparable, goal=3),
+        Entry(
+            "JAX, one start" + ("" if bench.options.genes else ", on its own genes"),
+            timing,
+            comparable,
+            goal=3,
+        ),
         Entry("the same, without its imports and reading", replace(timing, seconds=seconds), goal=3),
     ]
 
@@ -44,4 +51,6 @@ def run(bench: Bench) -> Iterator[Comparison]:
     ours = bench.fitted("objective")
     peers = [time_gpy(bench, genes, design, ours), *(time_jax(bench) if bench.options.jax else [])]
     job = f"{len(ours):,} {'' if bench.options.genes else 'simulated '}genes"
-    yield Comparison(job, Entry("Tacit", timing, float(ours.sum())), peers, tolerance=0.01, most_megabytes=200)
+    yield Comparison(
+        job, Entry("Tacit", timing, float(ours.sum())), peers, tolerance=0.01, most_megabytes=200
+    )

@@ -32,7 +32,9 @@ def spike_and_slab(bench: Bench) -> Comparison:
     tacit = Entry("Tacit", timing, float(bench.fitted("objective").sum()))
     timing = bench.peer(PEERS / "gpy_gplvm.py", path, 3, 3, 100 if bench.options.quick else 10_000, 1, np.inf)
     peer = Entry("GPy", timing, timing.number(), goal=15)
-    return Comparison(f"spike-and-slab GP-LVM, {len(table):,} x {table.shape[1]}", tacit, [peer], tolerance=0.01)
+    return Comparison(
+        f"spike-and-slab GP-LVM, {len(table):,} x {table.shape[1]}", tacit, [peer], tolerance=0.01
+    )
 
 
 def bayesian(bench: Bench) -> Comparison:
@@ -44,12 +46,16 @@ def bayesian(bench: Bench) -> Comparison:
     timing = bench.tacit("bayesian_gplvm", f"Y={path}", f"--set=Q={dimensions}", f"--set=points={points}")
     bound = float(bench.fitted("objective").sum())
     target = OIL_BOUND if oil and not quick else bound
-    theirs = bench.peer(PEERS / "gpy_gplvm.py", path, dimensions, points, steps, 0, target, limit=max(60, 25 * timing.seconds))
+    theirs = bench.peer(
+        PEERS / "gpy_gplvm.py", path, dimensions, points, steps, 0, target, limit=max(60, 25 * timing.seconds)
+    )
     peer = Entry(f"GPy, to a bound of {target:,.0f}", theirs, theirs.number(), goal=20)
     if theirs.stopped and bound < target:
         raise JobError(f"Tacit's bound of {bound} is short of {target}")
     case = f"Bayesian GP-LVM, {'oil flow' if oil else 'simulated'}, {len(table):,} x 12, to {bound:,.0f}"
-    return Comparison(case, Entry("Tacit", timing, bound), [peer], tolerance=0.01 * abs(bound) * (target == bound))
+    return Comparison(
+        case, Entry("Tacit", timing, bound), [peer], tolerance=0.01 * abs(bound) * (target == bound)
+    )
 
 
 def run(bench: Bench) -> Iterator[Comparison]:

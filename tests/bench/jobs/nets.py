@@ -22,7 +22,9 @@ def write_rows(path: Path, rows: int) -> None:
     np.savez(path, Y=smooth + 0.1 * random.normal(size=(rows, 12)))
 
 
-def compare(bench: Bench, title: str, kind: str, steps: int, model: str, data: Path, *flags: object) -> Comparison:
+def compare(
+    bench: Bench, title: str, kind: str, steps: int, model: str, data: Path, *flags: object
+) -> Comparison:
     timing = bench.tacit(model, data, "--steps", steps, *flags)
     record = bench.record()
     shape = re.search(r"(\d+) windows of (\d+) a step, with a burn-in of (\d+)", record["plan"])

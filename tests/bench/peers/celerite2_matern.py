@@ -26,10 +26,16 @@ def main() -> None:
         jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)
         package = importlib.import_module("celerite2.jax")
-        loss = jax.jit(jax.value_and_grad(lambda u, x, y: -process(package, jax.numpy.exp, u, x).log_likelihood(y) / len(y)))
+        loss = jax.jit(
+            jax.value_and_grad(
+                lambda u, x, y: -process(package, jax.numpy.exp, u, x).log_likelihood(y) / len(y)
+            )
+        )
         best = minimize(loss, start, (jax.device_put(x), jax.device_put(y)), "L-BFGS-B", jac=True)
     else:
-        best = minimize(lambda u: -process(celerite2, np.exp, u, x).log_likelihood(y) / len(y), start, method="L-BFGS-B")
+        best = minimize(
+            lambda u: -process(celerite2, np.exp, u, x).log_likelihood(y) / len(y), start, method="L-BFGS-B"
+        )
     np.save(sys.argv[3], process(celerite2, np.exp, best.x, x).predict(y))
     print(-best.fun * len(y))
 

@@ -1,6 +1,6 @@
 """GENE FOLDER: compiles hierarchical_gp.stan in FOLDER and takes one iteration. Prints the seconds that took.
 
-CmdStan's precompiled header, which conda-forge's package turns off, is used, and is built beforehand if need be."""
+It uses the precompiled header, which conda-forge's package turns off, and builds that first if need be."""
 
 import json
 import os

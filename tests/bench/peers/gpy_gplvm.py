@@ -1,5 +1,5 @@
-"""TABLE DIMENSIONS POINTS STEPS SPARSE TARGET: fits a GP-LVM, linear with spike-and-slab inputs if SPARSE is 1,
-and prints its bound. It stops early at a bound of TARGET."""
+"""TABLE DIMENSIONS POINTS STEPS SPARSE TARGET: fits a GP-LVM, linear with spike-and-slab inputs if
+SPARSE is 1, and prints its bound. It stops early at a bound of TARGET."""
 
 import sys
 

@@ -105,7 +105,9 @@ def main() -> None:
         key, other = jax.random.split(jax.random.key(number))
         span = np.arange(burn_in + length)
         batch = rows[jax.random.randint(other, (windows, 1), 0, len(rows) - len(span) + 1) + span]
-        change, state = adam.update(jax.grad(lambda own: -objective(own, batch, key, burn_in))(weights), state)
+        change, state = adam.update(
+            jax.grad(lambda own: -objective(own, batch, key, burn_in))(weights), state
+        )
         return optax.apply_updates(weights, change), state
 
     weights: dict[str, Any] = {}
