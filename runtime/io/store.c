@@ -1,5 +1,6 @@
 #include "runtime/io/store.h"
 
+#include "runtime/ranks/ranks.h"
 #include "runtime/support/memory.h"
 
 #include <limits.h>
@@ -21,7 +22,7 @@ void store_require_room(Context *context, const char *name, int rank, const long
     double bytes = (double)cell_bytes + (cell_bytes == sizeof(double) ? 0 : sizeof(double));
     for (int axis = 0; axis < rank; axis++)
         bytes *= (double)shape[axis];
-    if (bytes > memory_left())
+    if (bytes / ranks_count(context->ranks) > memory_left())
         context_fail(context, STATUS_INPUT, NOWHERE,
                      "cannot read %s: it unpacks to %.3g GB, and %.3g GB of memory are left", name,
                      bytes / 1e9, memory_left() / 1e9);

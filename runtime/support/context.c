@@ -140,6 +140,7 @@ static void unmap(void *resource) {
     Mapping *mapping = resource;
     if (mapping->pages)
         munmap(mapping->pages, mapping->bytes);
+    memory_return(mapping->used);
     *mapping = (Mapping){0};
 }
 
@@ -147,11 +148,13 @@ void *context_map(Context *context, size_t bytes, size_t used) {
     Mapping *mapping = NEW(context, Mapping, 1);
     context_defer(context, unmap, mapping);
     context->mapped = true;
+    if (!memory_claim(used, 0))
+        refuse_bytes(context, (double)used);
+    mapping->used = used;
     void *pages =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
-        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory: %.3g GB more are needed",
-                     (double)bytes / 1e9);
+        refuse_bytes(context, (double)bytes);
     *mapping = (Mapping){pages, bytes, used};
     return pages;
 }
