@@ -6,6 +6,7 @@
 #include "runtime/io/channels.h"
 #include "runtime/io/subset.h"
 #include "runtime/linalg/dense.h"
+#include "runtime/support/memory.h"
 
 #include <string.h>
 
@@ -159,6 +160,35 @@ static void warn_of_idle_channels(const Study *study, const Model *model) {
     }
 }
 
+static void require_room(Context *context, double *bytes, double cells, const char *name, Location location) {
+    *bytes += cells * sizeof(double);
+    if (*bytes <= memory_left())
+        return;
+    context_report(context, SEVERITY_ERROR, location,
+                   "with `%s` the results take at least %.3g GB, and %.3g GB of memory are left", name,
+                   *bytes / 1e9, memory_left() / 1e9)
+        ->fix = "use smaller dimensions, or part of the data with --take";
+    context_abandon(context, STATUS_INPUT);
+}
+
+/* Most rules stream their work, so it is the results that would not fit, and only once the search is over. */
+static void require_room_for_results(Context *context, const Model *model) {
+    double bytes = 0;
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        bool has_levels = variable->role == ROLE_LATENT && variable->type.support == SUPPORT_POSITION;
+        if (variable->role == ROLE_PARAM || variable->law)
+            require_room(context, &bytes,
+                         (double)axes_size(variable->axes) *
+                             (has_levels ? (double)variable->type.levels->size : 1),
+                         variable->name, variable->location);
+    }
+    for (long i = 0; i < model->outputs.count; i++) {
+        const Output *output = model->outputs.items[i];
+        require_room(context, &bytes, (double)axes_size(output->axes), output->name, output->location);
+    }
+}
+
 static void require_savable(Context *context, const char *name, Location location) {
     if (strcmp(name, "objective") == 0)
         context_fail(context, STATUS_INPUT, location,
@@ -175,6 +205,7 @@ Result *study_fit(Study *study, Model *model, const Control *control) {
         require_savable(study->context, model->variables.items[i]->name, model->variables.items[i]->location);
     for (long i = 0; i < model->outputs.count; i++)
         require_savable(study->context, model->outputs.items[i]->name, model->outputs.items[i]->location);
+    require_room_for_results(study->context, model);
     warn_of_unseen_params(study, model);
     warn_of_idle_channels(study, model);
     study->along = study_choose_along(study, model);

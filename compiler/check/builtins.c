@@ -79,6 +79,9 @@ static const Value *apply_concat(Checker *checker, Actuals actuals, int variant)
     for (long i = 0; i < actuals.count; i++) {
         pieces[i] = expect_array(checker, actuals.items[i]);
         starts[i + 1] = starts[i] + (pieces[i]->axes.count ? pieces[i]->axes.at[0]->extent : 1);
+        if (starts[i + 1] > INT_MAX)
+            REJECT(checker, actuals.items[i].location, NULL, "with this, the array has more than %d items",
+                   INT_MAX);
         guessed |= pieces[i]->axes.count && dim_guessed(pieces[i]->axes.at[0]->dim);
     }
     Axis *axis = dim_axis(checker, dim_nameless(checker, starts[actuals.count], guessed), NULL);

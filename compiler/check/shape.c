@@ -107,6 +107,12 @@ double expect_constant(Checker *checker, Actual actual) {
     if (node->axes.count || !node_is_constant(checker, node))
         REJECT(checker, actual.location, "use numbers, `const`s and `size`",
                "%s must be known when the model is compiled", quote(checker, actual.location));
+    Nodes parts = node->op == OP_CONST ? (Nodes){0} : ir_postorder(checker->graph, 1, &node);
+    for (long i = 0; i < parts.count; i++) /* an editor works it out at every keystroke */
+        if (axes_size(parts.items[i]->axes) > MAX_DIM_SIZE)
+            REJECT(checker, actual.location, NULL,
+                   "%s must be known when the model is compiled, and spans more than %d cells",
+                   quote(checker, actual.location), MAX_DIM_SIZE);
     return node->op == OP_CONST ? node->number : evaluate_number(checker->graph, node);
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { LANE_RUNS = 100000, FLOPS_TO_SEND_A_CELL = 20 };
+static const double MOST_FLOPS = 1e16; /* about a day of a large node */
 
 struct Program {
     Schedule schedule;
@@ -197,6 +198,10 @@ const char *program_emit(Program *program, Emit what) {
 
 static Workspace *workspace_for(Program *program, int threads, const Split *split) {
     const Schedule *schedule = &program->schedule;
+    if (program_cost(program).flops > MOST_FLOPS)
+        context_fail(schedule->context, STATUS_INPUT, NOWHERE,
+                     "one pass over this model takes %.2g operations, and the limit is %g",
+                     program_cost(program).flops, MOST_FLOPS);
     if (offload_of(program))
         return workspace_on_card(schedule->context, remote_create(program->offload, threads));
     double limit = context_memory_limit() * (split ? ranks_count(schedule->context->ranks) : 1);

@@ -5,6 +5,7 @@
 #include "compiler/plan/classes.h"
 #include "compiler/plan/expect/start.h"
 #include "compiler/plan/process.h"
+#include "runtime/support/memory.h"
 
 #include <math.h>
 
@@ -39,6 +40,13 @@ long inducing_asked(Plan *plan, const Variable *function, long most) {
         context_fail(plan->context, STATUS_INPUT, function->infer.location,
                      "the number of inducing points must be a whole number from 1 to %ld, not %g", most,
                      count);
+    /* Their kernel, its factor, the inverse and the system. */
+    double least = 4 * count * count * sizeof(double);
+    if (least > memory_left())
+        context_fail(
+            plan->context, STATUS_INPUT, function->infer.location,
+            "%g inducing points take over %.2g GB, and %.2g GB of memory are left; try `inducing(200)`",
+            count, least / 1e9, memory_left() / 1e9);
     return (long)count;
 }
 
