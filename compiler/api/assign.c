@@ -261,6 +261,25 @@ void assign_held(const Study *study, Model *model) {
     }
 }
 
+/* Some rules only take a hint from a start, and would pass over one that is impossible. The planner checks
+ * the starts of continuous params. */
+static void require_possible(Context *context, const Variable *variable) {
+    const Dim *levels = levels_of(variable);
+    Support support = variable->type.support;
+    double most = levels ? (double)levels->size - 1 : 1;
+    for (long i = 0, size = axes_size(variable->axes); i < size; i++) {
+        double start = variable->initial[i];
+        bool whole = start == floor(start) || (!levels && variable->role == ROLE_LATENT);
+        if ((levels || support == SUPPORT_BINARY) && !(start >= 0 && start <= most && whole))
+            context_fail(context, STATUS_INPUT, variable->location,
+                         "the start of %s is %g, but must be a whole number from 0 to %g", variable->name,
+                         start, most);
+        if (support == SUPPORT_POSITIVE && variable->role == ROLE_LATENT && start <= 0)
+            context_fail(context, STATUS_INPUT, variable->location,
+                         "the start of %s is %g, but must be above 0", variable->name, start);
+    }
+}
+
 static void apply_starts(const Study *study, Model *model) {
     Context *context = study->context;
     for (long i = 0; i < study->options.init.count; i++) {
@@ -272,6 +291,7 @@ static void apply_starts(const Study *study, Model *model) {
         Setting setting = options_split(context, "init", start);
         Variable *variable = find_variable(context, model, "init", setting.name);
         variable->initial = read_value(study, variable, "init", setting.value);
+        require_possible(context, variable);
     }
 }
 
