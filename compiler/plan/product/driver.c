@@ -158,6 +158,10 @@ static Summit maximise_product(void *self, const Control *control) {
     if (search.highest > -INFINITY) {
         release_scratch(fit);
         fit->state = search.best;
+        if (plan->goal == GOAL_FIT && fit->state.count == fit->state.fixed)
+            context_report(fit->context, SEVERITY_WARNING, fit->form->function->location,
+                           "noise explains nearly everything, as no path of `%s` keeps any weight",
+                           fit->form->function->name);
         if (plan->goal == GOAL_FIT)
             fit_sort_levels(fit);
         *summit.value = fit_finish(fit);
