@@ -71,4 +71,25 @@ EXAMPLES = {
         "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",
         "sampled",
     ),
+    "separate": Example(
+        "dim N, D\ndata t[N]: real\ndata Y[N, D]: real\nparam noise[D]: positive\nlatent f[D] ~ gp(rbf())\n"
+        "observe Y[n, d] ~ normal(f[d](t[n]), noise[d])\n",
+        "one problem for each",
+    ),
+    "hard": Example(CENTRES.replace("normal(", "student_t(9, ") + "param z[N]: K\n", "assign"),
+    "search": Example(
+        HEAD + "dim P = 3\ndata y[N]: real\nparam on[P]: binary\n"
+        "observe y[n] ~ normal(sum(on[p] * sin((p + 1) * t[n]) for p in P), noise)\n",
+        "one position at a time",
+    ),
+    "training": Example(
+        "import nets\n" + HEAD + "dim D\ndata Y[N, D]: real\nnet curve = mlp([4], D)\noption steps = 200\n"
+        "observe Y[n, d] ~ normal(curve([t[n]])[d], noise)\n",
+        "Adam",
+    ),
+    "contrast": Example(
+        "dim N\ndata t[N]: real\ndata y[N]: real\nparam gain: real\noption steps = 200\noption negatives = 2\n"
+        "contrast match[i in N, j in N] = -gain * (sin(t[i]) - y[j])^2\n",
+        "Adam",
+    ),
 }

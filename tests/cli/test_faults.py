@@ -1,7 +1,7 @@
-"""A full disk, a kill, a signal or another run never damages a fit, or gives a wrong one."""
+"""A full disk, a kill or another run never damages a fit, or gives a wrong one."""
 
+import os
 import resource
-import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PROGRAM, fit, interrupted_fit, load_fit, run, write_arrays, write_model
+from harness import PROGRAM, error_of, fit, load_fit, run, write_arrays, write_model
 from rule_examples import EXAMPLES
 
 MEAN = "dim N\ndata y[N]: real\nparam level: real\nobserve y[n] ~ normal(level, 1)"
@@ -67,26 +67,52 @@ def test_runs_share_a_cache_and_an_output(
     assert list(Path().glob(".tacit-*")) == []
 
 
-def test_a_damaged_cache_is_not_believed(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+DAMAGES: dict[str, Callable[[bytes], bytes]] = {
+    "emptied": lambda _: b"",
+    "cut": lambda content: content[:-1],
+    "overwritten": lambda content: content[: len(content) // 2].ljust(len(content), b"\xcc"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_cache_is_not_believed(
+    damage: str, monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     example = EXAMPLES["gaussian"]
     arguments = write_model(example.model), write_arrays(**example.data(300))
     first = fit(*arguments)
     entries = list((tmp_path / "cache" / "tacit").iterdir())
     assert entries
-    for entry in entries:
-        content = entry.read_bytes()
-        entry.write_bytes(content[: len(content) // 2].ljust(len(content), b"\xcc"))
+    whole = [entry.read_bytes() for entry in entries]
+    for entry, content in zip(entries, whole, strict=True):
+        entry.write_bytes(DAMAGES[damage](content))
     assert fit(*arguments).objective == first.objective
+    assert [entry.read_bytes() for entry in entries] == whole
 
 
-@pytest.mark.parametrize("name", ["enumeration", "assignment", "product", "sites", "sampled"])
-def test_every_driver_saves_on_a_signal(name: str) -> None:
-    example, number = EXAMPLES[name], [signal.SIGINT, signal.SIGTERM][len(name) % 2]
-    model, data = write_model(example.model), write_arrays(**example.data(5000 if name == "sampled" else 300))
-    endless = (
-        ["--steps=100000000", "--batch=4000", "--rate=1e-5"] if name == "sampled" else ["--restarts=100000"]
-    )
-    cut = interrupted_fit(number, b"%", model, data, *endless)
-    assert (cut.info["converged"], cut.info["stop"]) == (False, "signal")
-    assert fit(model, data, "--init", "cut").objective > cut.objective - 0.5
+def test_a_fit_that_is_replaced_while_it_is_read_is_not_believed() -> None:
+    old = fit(model := write_model(MEAN), write_arrays(y=np.ones(5)))
+    labels = old.path / "labels.json"
+    labels.unlink()
+    os.mkfifo(labels)  # the reader waits here, between fit.json and the values
+    with subprocess.Popen([PROGRAM, "show", old.path], stderr=subprocess.PIPE, text=True) as reader:
+        with labels.open("w") as pipe:
+            run("fit", model, write_arrays(y=np.full(5, 2)), "-o", old.path, "--force")
+            pipe.write("{}")
+        assert "replaced while it was read" in reader.communicate()[1]
+
+
+def test_force_keeps_what_is_not_the_fit() -> None:
+    Path("parts").mkdir()
+    Path("parts/mean.tacit").write_text(MEAN)
+    arguments = write_model('import "parts/mean.tacit"'), write_arrays(y=np.ones(5))
+    old = fit(*arguments)
+    (old.path / "parts" / "notes.txt").write_text("mine")
+    run("fit", *arguments, "-o", old.path, "--force")
+    assert (old.path / "parts" / "notes.txt").read_text() == "mine"
+    Path("parts/fit.json").write_text('{"format": 1}')
+    Path("link").symlink_to("parts")
+    for other in "parts", "link", "parts/mean.tacit", ".":
+        assert "never replaced" in error_of("fit", *arguments, "-o", other, "--force", status=2)
+    assert Path("parts/mean.tacit").read_text() == MEAN

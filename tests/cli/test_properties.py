@@ -1,10 +1,13 @@
 """What must hold for every legal model, on random ones. TACIT_SEEDS=A:B tries others."""
 
 import os
+import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, predict, run, run_json, write_arrays, write_model
+from harness import MODELS, PROGRAM, Array, Fit, fit, predict, run, run_json, write_arrays, write_model
 from numpy.testing import assert_allclose
 from random_models import RandomModel
 
@@ -81,5 +84,39 @@ def test_a_random_model(seed: int) -> None:
         assert all(np.array_equal(threaded[name], value) for name, value in got.values.items())
     if is_exact(got) and not (free or holdout or model.assigned):
         rows = np.arange(model.rows) if model.ordered else model.random.permutation(model.rows)
-        again = fit(write_model(model.text(shuffled=True)), write_arrays(**model.arrays(rows)), **held)
+        text, arrays = model.text(shuffled=True), model.arrays(rows)
+        if model.columns and not model.correlation:
+            text = re.sub(r"((?:data|observe) y2?)\[(\w), (\w)\]", r"\1[\3, \2]", text)
+            arrays |= {name: arrays[name].T for name in model.observed}
+        again = fit(write_model(text), write_arrays(**arrays), **held)
         assert again.objective == pytest.approx(got.objective, abs=tolerance(model))
+
+
+def check_every_way(source: Path, data: Path) -> set[str]:
+    """The ways in which tests/probe.c computed the objective and its gradient, all of which must agree."""
+    done = subprocess.run([PROGRAM.parent / "tests" / "probe", source, data], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ways = {name: np.array(rest, float) for name, *rest in map(str.split, done.stdout.splitlines())}
+    for name, numbers in ways.items():
+        plain, taken = ways["plain"], ~np.isnan(numbers) | (name != "differences")
+        assert np.isfinite(plain).all()
+        share = 1e-6 if name == "differences" else 1e-9
+        assert_allclose(numbers[taken], plain[taken], rtol=share, atol=share * abs(plain).max(), err_msg=name)
+    return set(ways)
+
+
+def test_rewrites_compiled_code_and_gradients_on_random_models() -> None:
+    checked = 0
+    for seed in range(4 * SEEDS.start, 4 * SEEDS.stop):
+        model = RandomModel(seed)
+        print(seed, model.text())
+        data = write_arrays(**model.arrays(np.arange(model.rows)))
+        checked += bool(check_every_way(write_model(model.text()), data))
+    print(checked, "were checked")
+    assert checked >= len(SEEDS)
+
+
+def test_a_long_sum_is_the_same_condensed() -> None:
+    random = np.random.default_rng(0)
+    y = random.normal(size=(20_000, 2)) @ random.normal(size=(2, 6)) + random.normal(3, 1, (20_000, 6))
+    assert "condensed" in check_every_way(MODELS / "factor_analysis.tacit", write_arrays(Y=y))
