@@ -88,7 +88,8 @@ EXAMPLES = {
         "Adam",
     ),
     "contrast": Example(
-        "dim N\ndata t[N]: real\ndata y[N]: real\nparam gain: real\noption steps = 200\noption negatives = 2\n"
+        "dim N\ndata t[N]: real\ndata y[N]: real\nparam gain: real\n"
+        "option steps = 200\noption negatives = 2\n"
         "contrast match[i in N, j in N] = -gain * (sin(t[i]) - y[j])^2\n",
         "Adam",
     ),

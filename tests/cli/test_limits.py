@@ -1,4 +1,4 @@
-"""What a stranger's model, data or fit cannot do: read other files, run code, or take all the memory or time."""
+"""What a stranger's model, data or fit cannot do: read other files, run code, or use up the machine."""
 
 import io
 import os
@@ -184,7 +184,7 @@ def test_an_index_from_a_flag_or_a_fit_is_checked() -> None:
     for flag in "--set", "--init":
         assert "z" in error_of("fit", *arguments, flag, "z=1000000")
     saved = fit(*arguments)
-    np.savez(saved.path / "values.npz", **(saved.values | {"z": saved["z"] + 10**6}))
+    write_arrays(**(saved.values | {"z": saved["z"] + 10**6})).replace(saved.path / "values.npz")
     assert "impossible value" in error_of("score", saved.path, arguments[1])
 
 
@@ -199,7 +199,7 @@ def test_a_fit_holds_no_code_and_no_pickle_is_loaded(member: str) -> None:
     assert {path.suffix for path in saved.path.iterdir()} == {".json", ".npz", ".csv", ".tacit"}
     with np.load(saved.path / member) as archive:
         arrays = dict(archive) | dict.fromkeys(["y", "level"], np.array([Payload()]))
-    np.savez(saved.path / member, **arrays)
+    write_arrays(**arrays).replace(saved.path / member)
     assert "pickled" in error_of("score", saved.path, new)
     Path("bare.pkl").write_bytes(pickle.dumps(Payload()))
     error_of("fit", write_model(MEAN), "y=bare.pkl")

@@ -1,4 +1,4 @@
-"""Each pitfall, under each rule of inference. Every model here takes the same data, and has no units of its own."""
+"""Each pitfall, under each rule of inference. Every model takes the same data, in any units."""
 
 import re
 import signal
@@ -48,7 +48,8 @@ class Rule:
 RULES = {
     "gaussian": Rule(CURVES + NORMAL.format(CURVE), "integrated out"),
     "separate": Rule(
-        "param noise[D]: positive\nparam level[D]: real\nparam variance[D]: positive\nparam length[D]: positive\n"
+        "param noise[D]: positive\nparam level[D]: real\n"
+        "param variance[D]: positive\nparam length[D]: positive\n"
         "latent f[d in D] ~ gp(matern32(variance[d], length[d]))\n"
         "observe Y[n, d] ~ normal(level[d] + f[d](t[n]), noise[d])\n",
         "one problem for each",
@@ -123,7 +124,7 @@ def test_units_origin_and_order_do_not_matter(rule: Rule) -> None:
     order = slice(None) if rule.ordered else np.random.default_rng(1).permutation(len(t))
     other = rule.fit(t=1.7e12 + 1e3 * t[order], Y=1e-6 * y[order])
     assert other.objective + y.size * np.log(1e-6) == pytest.approx(plain.objective, abs=rule.nats)
-    far = rule.fit(t=np.float32(t + 4e6), Y=np.float32(y + 1e6))
+    far = rule.fit(t=(t + 4e6).astype("f4"), Y=(y + 1e6).astype("f4"))
     assert far.objective == pytest.approx(plain.objective, abs=rule.nats)
 
 

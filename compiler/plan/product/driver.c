@@ -126,6 +126,21 @@ static void run_start(Search *search, int start, Trace *kept) {
     }
 }
 
+/* A path that the data say nothing of keeps its prior, with almost none of its second moment in the means. */
+static void warn_if_all_noise(const Fit *fit) {
+    const State *state = &fit->state;
+    double signal = 0, spread = 0;
+    for (long i = state->fixed * state->columns; i < state->count * state->columns; i++) {
+        signal += state->series[i] * state->series[i];
+        spread += state->variance[i];
+    }
+    if (signal < 1e-3 * spread)
+        context_report(
+            fit->context, SEVERITY_WARNING, fit->form->function->location,
+            "noise explains nearly everything, as `%s` stays at its prior; the data may hold no signal",
+            fit->form->function->name);
+}
+
 static Summit maximise_product(void *self, const Control *control) {
     Fit *fit = self;
     Plan *plan = fit->form->plan;
@@ -158,12 +173,10 @@ static Summit maximise_product(void *self, const Control *control) {
     if (search.highest > -INFINITY) {
         release_scratch(fit);
         fit->state = search.best;
-        if (plan->goal == GOAL_FIT && fit->state.count == fit->state.fixed)
-            context_report(fit->context, SEVERITY_WARNING, fit->form->function->location,
-                           "noise explains nearly everything, as no path of `%s` keeps any weight",
-                           fit->form->function->name);
-        if (plan->goal == GOAL_FIT)
+        if (plan->goal == GOAL_FIT) {
+            warn_if_all_noise(fit);
             fit_sort_levels(fit);
+        }
         *summit.value = fit_finish(fit);
     }
     summit.point = fit->state.point;
