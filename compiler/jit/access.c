@@ -101,9 +101,14 @@ void emit_prefetch(const Writer *writer, Value address, long ahead) {
     enum { READ = 0, INTO_L2 = 2, DATA = 1 };
     LLVMTypeRef flag = writer->index, pointer = writer->pointer;
     address.offset += ahead;
-    LLVMValueRef arguments[] = {first_lane(writer, address), LLVMConstInt(flag, READ, false),
-                                LLVMConstInt(flag, INTO_L2, false), LLVMConstInt(flag, DATA, false)};
-    emit_intrinsic(writer, "llvm.prefetch", 1, &pointer, COUNT_OF(arguments), arguments);
+    Value addresses[SINGLE_LANES] = {address};
+    if (address.spread)
+        lane_addresses(writer, address, NULL, addresses);
+    for (int lane = 0; lane < (address.spread ? writer->lanes : 1); lane++) {
+        LLVMValueRef arguments[] = {first_lane(writer, addresses[lane]), LLVMConstInt(flag, READ, false),
+                                    LLVMConstInt(flag, INTO_L2, false), LLVMConstInt(flag, DATA, false)};
+        emit_intrinsic(writer, "llvm.prefetch", 1, &pointer, COUNT_OF(arguments), arguments);
+    }
 }
 
 /* Lanes that are masked out land on the first, which is therefore written last. */

@@ -250,15 +250,14 @@ static long look_ahead(const Builder *builder, const Place *place) {
     const Read *read = &statement->reads.items[statement->reads.count - 1];
     long cells = axes_size(place->layout);
     if (!statement_is_tiled(statement) || read->rows < STREAM_ROWS || place->buffer->home == HOME_TILE ||
-        cells < STREAM_CELLS || axes_size(statement->loops) / cells > STREAM_REUSE ||
-        place_stride(place, statement->lane) != 1)
+        cells < STREAM_CELLS || axes_size(statement->loops) / cells > STREAM_REUSE)
         return 0;
     for (Statement **earlier = builder->schedule->statements.items + statement->group->first;
          *earlier != statement; earlier++)
         for (long i = 0; i < (*earlier)->reads.count; i++)
             if ((*earlier)->reads.items[i].buffer == place->buffer)
                 return 0;
-    return statement->group->tile;
+    return statement->group->tile * place_stride(place, statement->lane);
 }
 
 static bool varies_by_lane(const Builder *builder, int value) {
@@ -385,6 +384,18 @@ static int lower(Builder *builder, const Node *node, const Scope *scope) {
     return value;
 }
 
+/* A map goes through a tile in the order of a large array that is not in canonical order, be it an operand or
+ * the target, so that memory is swept just once. */
+static Axes in_memory_order(const Statement *statement, Axes loops) {
+    const Node *node = statement->node;
+    Axes layout = statement->target.layout;
+    for (int i = 0; op_is_map(node->op) && i < node->count; i++)
+        if (node->operands[i]->op == OP_ARRAY && node->operands[i]->made.count == layout.count &&
+            !ir_array_lies(node->operands[i], node->axes))
+            layout = node->operands[i]->made;
+    return op_is_map(node->op) || node->op == OP_GATHER ? axes_common(layout, loops) : loops;
+}
+
 /* The loops that the target's address varies over come first. */
 static Scope open_loops(Builder *builder) {
     const Statement *statement = builder->statement;
@@ -395,7 +406,7 @@ static Scope open_loops(Builder *builder) {
         for (int i = 1; i < node->count; i++)
             addressing = axes_union(builder->schedule->graph, addressing, node->operands[i]->axes);
     }
-    Axes outer = axes_common(statement->loops, addressing);
+    Axes outer = in_memory_order(statement, axes_common(statement->loops, addressing));
     Scope scope = {.axes = axes_union(builder->schedule->graph, outer, statement->loops)};
     Kernel *kernel = builder->kernel;
     kernel->loop_count = scope.axes.count;

@@ -37,8 +37,8 @@ Node *local_mark(Plan *plan, Node *table);
  */
 Node *local_natural(Plan *plan, Node *value);
 Node *local_unmarked(Plan *plan, Node *node);
-/* For the record of the last latent: the same table, as statistics times natural parameters if it is huge.
- * That is less work, and copies no data. */
+/* For the record of the last latent: the same table, as statistics times natural parameters if its data are
+ * huge. That is less work, and copies no data. */
 Node *local_parted(Plan *plan, Node *table);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */

@@ -100,9 +100,17 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
     return sum;
 }
 
+static bool has_huge_part(Graph *graph, Node *table) {
+    Nodes parts = ir_postorder(graph, 1, &table);
+    bool huge = false;
+    for (long i = 0; i < parts.count; i++)
+        huge |= parts.items[i]->op == OP_ARRAY && axes_size(parts.items[i]->axes) >= HUGE_ARRAY;
+    return huge;
+}
+
 Node *local_parted(Plan *plan, Node *table) {
     Deriver deriver = {.plan = plan, .graph = plan->graph, .unprobed = true};
-    bool repays = axes_size(table->axes) >= HUGE_ARRAY && plan->pending.count == 1 && may_part(plan) &&
+    bool repays = plan->pending.count == 1 && may_part(plan) && has_huge_part(plan->graph, table) &&
                   local_unmarked(plan, table) == table;
     return repays ? parted(&deriver, table, long_axes(&deriver, table)) : table;
 }

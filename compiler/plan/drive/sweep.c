@@ -91,9 +91,14 @@ void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long 
                            : NULL;
     memcpy(stages_rudder(stages, rudder), arranged ? arranged : values, bytes);
     walk_begin(walk, problem, point);
-    for (int sweep = 0; sweep < STEERED_SWEEPS && isfinite(walk->here.value) && !walk->converged; sweep++)
+    /* Where a sweep is one closed step, its end is known without taking it. That will do for a large sample.
+     */
+    bool foreseen =
+        sweeper->sample && stages->map.stages == 1 && !stages->map.climbers && isfinite(walk->here.value);
+    int sweeps = foreseen ? 0 : STEERED_SWEEPS;
+    for (int sweep = 0; sweep < sweeps && isfinite(walk->here.value) && !walk->converged; sweep++)
         walk_advance(walk);
-    memcpy(point, walk->here.point, (size_t)stages->map.size * sizeof *point);
+    memcpy(point, foreseen ? walk->here.next : walk->here.point, (size_t)stages->map.size * sizeof *point);
     memset(stages_rudder(stages, rudder), 0, bytes);
     context_release(plan->context, arranged);
 }
