@@ -3,7 +3,11 @@
  * marginals.
  *
  * Both run on scaled probabilities wherever that loses nothing: a state whose probability underflows is then
- * refilled from the others at the next step. Where a transition is too rare for that, they run on logs. */
+ * refilled from the others at the next step. Where a transition is too rare for that, they run on logs.
+ *
+ * A long chain is cut into spans that run side by side. Each starts from a guess, which a short run over its
+ * neighbour's steps gives, as a chain forgets. If a guess is not where the neighbour ends, the chain runs
+ * whole. */
 #include "runtime/fit/markov.h"
 
 #include "runtime/support/context.h"
@@ -19,6 +23,9 @@
 #define UNROLLED _Pragma("GCC unroll 8")
 
 enum { FEW_STATES = 8, BLOCK = 256, WORTH_THREADS = 1 << 15 };
+enum { SHORTEST_SPAN = 1 << 14, MOST_SPANS = 64, RUN_UP = 1024, MOST_PAIRS = 1 << 14, SPAN_VECTORS = 6 };
+/* How far a guess may be off: each filtered probability for its size, and each smoothed one outright. */
+static const double FILTERED_SLACK = 1e-11, SMOOTHED_SLACK = 1e-10;
 static const double LEAST_FACTOR = 1e-80, LEAST_EXPONENT = -500,
                     LEAST_EMISSION = 1e-217; /* just above its exp */
 
@@ -30,6 +37,17 @@ typedef struct {
     double *tops;             /* the log of the factor that each matrix was divided by */
     double *vectors;
 } Pass;
+
+/* Some steps, to be run one way. */
+typedef struct {
+    long first, end;
+    bool backward;
+    bool kept;      /* the results go into the table */
+    double *state;  /* what the run starts from, and then what it ends with: f[end - 1], or g[first - 1] */
+    double *before; /* f[first - 1] */
+    double *after;  /* g[end - 1] */
+    double *vectors, *pairs;
+} Span;
 
 INLINE double *at(Strided table, long row, long column) {
     return table.data + row * table.steps[0] + column * table.steps[1];
@@ -168,13 +186,13 @@ INLINE void predict(long states, const double *restrict before, const double *re
 
 /* NaN if scaling is not safe. Each step divides by the sum before it, so that no step waits for a division.
  */
-INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
+INLINE double filter_scaled(const Pass *pass, Span span, long states, double *vectors) {
     const Markov *chain = pass->chain;
     double *restrict before = vectors, *restrict predicted = vectors + states;
     double shrink = 1, product = 1, total = 0;
     for (long k = 0; k < states; k++)
-        before[k] = k == 0;
-    for (long t = 0; t < chain->length; t++) {
+        before[k] = span.state[k];
+    for (long t = span.first; t < span.end; t++) {
         predict(states, before, pass->matrices + kind_at(chain, t) * states * states, predicted);
         double sum = 0;
         UNROLLED for (long k = 0; k < states; k++) sum += before[k] =
@@ -182,69 +200,165 @@ INLINE double filter_scaled(const Pass *pass, long states, double *vectors) {
         if (!(sum >= LEAST_FACTOR))
             return NAN;
         shrink = 1 / sum;
-        UNROLLED for (long k = 0; k < states; k++) * at(pass->table, t, k) = before[k] * shrink;
+        if (span.kept) {
+            UNROLLED for (long k = 0; k < states; k++) * at(pass->table, t, k) = before[k] * shrink;
+        }
         product *= sum;
         if (product < LEAST_FACTOR || product > 1 / LEAST_FACTOR) {
             total += log(product);
             product = 1;
         }
     }
+    for (long k = 0; k < states; k++)
+        span.state[k] = before[k] * shrink;
     return total + log(product);
 }
 
-INLINE void smooth_scaled(const Pass *pass, long states, double *vectors) {
-    const Markov *chain = pass->chain;
+/* The pairs are left to be multiplied by the transitions. */
+INLINE void smooth_scaled(const Pass *pass, Span span, long states, double *vectors) {
     double *restrict before = vectors, *restrict ratio = vectors + states,
                      *restrict after = vectors + 2 * states;
     for (long k = 0; k < states; k++)
-        after[k] = *at(pass->table, chain->length - 1, k);
-    for (long t = chain->length - 1; t >= 0; t--) {
-        long first = kind_at(chain, t) * states * states;
+        after[k] = span.state[k];
+    for (long t = span.end - 1; t >= span.first; t--) {
+        long first = kind_at(pass->chain, t) * states * states;
         const double *restrict matrix = pass->matrices + first;
-        double *restrict pairs = pass->pairs + first;
-        UNROLLED for (long k = 0; k < states; k++) before[k] = t ? *at(pass->table, t - 1, k) : k == 0;
+        double *restrict pairs = span.pairs + first;
+        UNROLLED for (long k = 0; k < states; k++) before[k] =
+            t > span.first ? *at(pass->table, t - 1, k) : span.before[k];
         predict(states, before, matrix, ratio);
-        UNROLLED for (long k = 0; k < states; k++) {
-            *at(pass->table, t, k) = after[k];
-            ratio[k] = after[k] * (1 / MAX(ratio[k], LEAST_FACTOR * LEAST_FACTOR));
+        UNROLLED for (long k = 0; k < states; k++) ratio[k] =
+            after[k] * (1 / MAX(ratio[k], LEAST_FACTOR * LEAST_FACTOR));
+        if (span.kept) {
+            UNROLLED for (long k = 0; k < states; k++) * at(pass->table, t, k) = after[k];
+            UNROLLED for (long i = 0; i < states; i++)
+                add_scaled(states, before[i], ratio, pairs + i * states);
         }
-        UNROLLED for (long i = 0; i < states; i++) {
-            add_scaled(states, before[i], ratio, pairs + i * states);
-            after[i] = before[i] * dot(states, matrix + i * states, ratio);
-        }
+        UNROLLED for (long i = 0; i < states; i++) after[i] =
+            before[i] * dot(states, matrix + i * states, ratio);
     }
-    for (long i = 0; i < chain->kinds * states * states; i++)
-        pass->pairs[i] *= pass->matrices[i];
+    for (long k = 0; k < states; k++)
+        span.state[k] = after[k];
 }
 
-INLINE double run_scaled(const Pass *pass, bool smooth, long states, double *vectors) {
-    double total = filter_scaled(pass, states, vectors);
-    if (smooth && !isnan(total))
-        smooth_scaled(pass, states, vectors);
-    return total;
+INLINE double run_scaled(const Pass *pass, Span span, long states, double *vectors) {
+    if (!span.backward)
+        return filter_scaled(pass, span, states, vectors);
+    smooth_scaled(pass, span, states, vectors);
+    return 0;
 }
 
 /* With few states the loops unroll, and the vectors stay in registers. */
-static double run_sized(const Pass *pass, bool smooth) {
+static double run_span(const Pass *pass, Span span) {
     double vectors[3 * FEW_STATES];
     switch (pass->chain->states) {
     case 2:
-        return run_scaled(pass, smooth, 2, vectors);
+        return run_scaled(pass, span, 2, vectors);
     case 3:
-        return run_scaled(pass, smooth, 3, vectors);
+        return run_scaled(pass, span, 3, vectors);
     case 4:
-        return run_scaled(pass, smooth, 4, vectors);
+        return run_scaled(pass, span, 4, vectors);
     case 5:
-        return run_scaled(pass, smooth, 5, vectors);
+        return run_scaled(pass, span, 5, vectors);
     case 6:
-        return run_scaled(pass, smooth, 6, vectors);
+        return run_scaled(pass, span, 6, vectors);
     case 7:
-        return run_scaled(pass, smooth, 7, vectors);
+        return run_scaled(pass, span, 7, vectors);
     case FEW_STATES:
-        return run_scaled(pass, smooth, FEW_STATES, vectors);
+        return run_scaled(pass, span, FEW_STATES, vectors);
     default:
-        return run_scaled(pass, smooth, pass->chain->states, pass->vectors);
+        return run_scaled(pass, span, pass->chain->states, span.vectors);
     }
+}
+
+static long count_spans(long length, long states, long kinds) {
+    return kinds * states * states > MOST_PAIRS ? 1 : MAX(1, MIN(MOST_SPANS, length / SHORTEST_SPAN));
+}
+
+long markov_scratch(long length, long states, long kinds) {
+    long cells = kinds * states * states, spans = count_spans(length, states, kinds);
+    return cells + kinds + spans * (cells + SPAN_VECTORS * states);
+}
+
+/* The first span's pairs are the pass's. */
+static Span span_of(const Pass *pass, long which, long spans, bool backward) {
+    const Markov *chain = pass->chain;
+    long states = chain->states;
+    double *pairs = pass->pairs + which * (chain->kinds * states + SPAN_VECTORS) * states;
+    double *vectors = pairs + chain->kinds * states * states;
+    return (Span){.first = which * chain->length / spans,
+                  .end = (which + 1) * chain->length / spans,
+                  .backward = backward,
+                  .kept = true,
+                  .state = vectors + 3 * states,
+                  .before = vectors + 4 * states,
+                  .after = vectors + 5 * states,
+                  .vectors = vectors,
+                  .pairs = pairs};
+}
+
+static void guess_before(const Pass *pass, Span span) {
+    long states = pass->chain->states;
+    for (long k = 0; k < states; k++)
+        span.before[k] = span.first ? 1 / (double)states : k == 0;
+    if (span.first)
+        run_span(pass,
+                 (Span){span.first - RUN_UP, span.first, .state = span.before, .vectors = span.vectors});
+}
+
+static void guess_after(const Pass *pass, Span span) {
+    long end = MIN(span.end + RUN_UP, pass->chain->length);
+    for (long k = 0; k < pass->chain->states; k++)
+        span.after[k] = *at(pass->table, end - 1, k);
+    run_span(pass, (Span){span.end, end, true, .state = span.after, .before = span.state,
+                          .vectors = span.vectors, .pairs = span.pairs});
+}
+
+static bool spans_meet(const Pass *pass, Span earlier, Span later) {
+    bool meet = true;
+    for (long k = 0; k < pass->chain->states; k++)
+        meet &= earlier.backward
+                    ? fabs(earlier.after[k] - later.state[k]) <= SMOOTHED_SLACK
+                    : fabs(later.before[k] - earlier.state[k]) <= FILTERED_SLACK * earlier.state[k];
+    return meet;
+}
+
+/* Every guess reads the table before any span overwrites it. NaN if scaling is not safe, or a guess is off.
+ */
+static double run_spans(const Pass *pass, long spans, bool backward) {
+    const Markov *chain = pass->chain;
+    double totals[MOST_SPANS], total = 0;
+#pragma omp parallel for num_threads(chain->threads) if (spans > 1)
+    for (long s = 0; s < spans; s++)
+        (backward ? guess_after : guess_before)(pass, span_of(pass, s, spans, backward));
+#pragma omp parallel for schedule(dynamic) num_threads(chain->threads) if (spans > 1)
+    for (long s = 0; s < spans; s++) {
+        Span span = span_of(pass, s, spans, backward);
+        memcpy(span.state, backward ? span.after : span.before, (size_t)chain->states * sizeof(double));
+        memset(span.pairs, 0, (size_t)(chain->kinds * chain->states * chain->states) * sizeof(double));
+        totals[s] = run_span(pass, span);
+    }
+    for (long s = 0; s < spans; s++)
+        total +=
+            !s || spans_meet(pass, span_of(pass, s - 1, spans, backward), span_of(pass, s, spans, backward))
+                ? totals[s]
+                : NAN;
+    return total;
+}
+
+static double run_in_spans(const Pass *pass, long spans, bool smooth) {
+    const Markov *chain = pass->chain;
+    double total = scale_emissions(pass);
+    total += run_spans(pass, spans, false);
+    if (isnan(total) || !smooth)
+        return total;
+    total += run_spans(pass, spans, true);
+    for (long i = 0; i < chain->kinds * chain->states * chain->states; i++) {
+        for (long s = 1; s < spans; s++)
+            pass->pairs[i] += span_of(pass, s, spans, true).pairs[i];
+        pass->pairs[i] *= pass->matrices[i];
+    }
+    return total;
 }
 
 /* Turns logs into probabilities in place, and returns the log of their sum. All 0 if that is minus infinity.
@@ -310,22 +424,26 @@ static void smooth_logs(const Pass *pass) {
 
 static Pass pass_over(const Markov *chain, Strided table) {
     long cells = chain->kinds * chain->states * chain->states;
-    memset(chain->scratch + cells, 0, (size_t)cells * sizeof(double));
+    double *pairs = memset(chain->scratch + cells + chain->kinds, 0, (size_t)cells * sizeof(double));
     return (Pass){.chain = chain,
                   .table = table,
                   .matrices = chain->scratch,
-                  .pairs = chain->scratch + cells,
-                  .tops = chain->scratch + 2 * cells,
-                  .vectors = chain->scratch + 2 * cells + chain->kinds};
+                  .tops = chain->scratch + cells,
+                  .pairs = pairs,
+                  .vectors = pairs + cells};
 }
 
 static double run(Pass *pass, bool smooth) {
+    const Markov *chain = pass->chain;
     read_transitions(pass);
     if (scale_transitions(pass)) {
-        double taken = scale_emissions(pass), rest = run_sized(pass, smooth);
-        if (!isnan(rest))
-            return taken + rest;
+        long spans = count_spans(chain->length, chain->states, chain->kinds);
+        double total = run_in_spans(pass, spans, smooth);
+        total = isnan(total) && spans > 1 ? run_in_spans(pass, 1, smooth) : total;
+        if (!isnan(total))
+            return total;
     }
+    *pass = pass_over(chain, pass->table);
     pass->logs = true;
     read_transitions(pass);
     double total = filter_logs(pass);

@@ -22,9 +22,7 @@ typedef struct {
     int threads;
 } Markov;
 
-static inline long markov_scratch(long states, long kinds) {
-    return (2 * kinds * states + 4) * states + kinds;
-}
+long markov_scratch(long length, long states, long kinds);
 
 /* Returns the log of the sum of all paths' weights. Sets marginals [length, states], and the expected number
  * of each transition in counts [kinds * states, states]. All are NaN if no path has a finite weight. */

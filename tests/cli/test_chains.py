@@ -274,3 +274,22 @@ def test_nodes_of_quadrature_share_the_drawn_paths() -> None:
     )
     mean, sd = moments(logs, (grid[:, None] + np.linalg.norm(LEVEL[PATHS], axis=1)).ravel())
     np.testing.assert_allclose([fitted["spread"], fitted["spread.sd"]], [mean, sd], atol=0.05)
+
+
+@pytest.mark.parametrize(("stay", "gap"), [(0.9, 1), (1 - 1e-7, 0.01)], ids=["forgets", "remembers"])
+def test_a_long_chain_runs_in_spans_or_else_whole(stay: float, gap: float) -> None:
+    y = np.random.default_rng(0).normal(size=50_001)
+    move, level = stay * np.eye(3) + (1 - stay) * MOVE, gap * LEVEL
+    model, data = write_model(HEAD + STATE + EMIT), write_arrays(y=y)
+    one, two = (fit(model, data, "--threads", n, start=START, move=move, level=level) for n in (1, 2))
+    np.testing.assert_array_equal(one["state.prob"], two["state.prob"])
+    emission = norm.pdf(y[:, None], level)
+    filtered, later, scales = emission.copy(), np.ones_like(emission), np.zeros(len(y))
+    for t in range(len(y)):
+        filtered[t] *= filtered[t - 1] @ move if t else START
+        scales[t] = filtered[t].sum()
+        filtered[t] /= scales[t]
+    for t in range(len(y) - 1, 0, -1):
+        later[t - 1] = move @ (emission[t] * later[t]) / scales[t]
+    assert one.objective == pytest.approx(np.log(scales).sum(), abs=1e-6)
+    np.testing.assert_allclose(one["state.prob"], filtered * later, atol=1e-9)

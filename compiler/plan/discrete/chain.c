@@ -178,6 +178,7 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
                 .location = variable->location};
     PUSH(plan->context, plan->terms, sum);
     offer_sample(plan, chain);
+    chain->trellis.emission = local_parted(plan, chain->trellis.emission, level);
     if (marked.best) {
         Node *path = ir_mul(graph, ir_iota(graph, level), trellis_marginals(graph, &chain->trellis));
         plan_define(plan, variable,

@@ -59,7 +59,7 @@ static void enumerate(Plan *plan, const Variable *variable, Axis *level) {
     sum.log =
         ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table)), AXES(level));
     PUSH(plan->context, plan->terms, sum);
-    local_record(plan, variable, plates, level, local_softmax(plan, local_parted(plan, table), level));
+    local_record(plan, variable, plates, level, local_softmax(plan, local_parted(plan, table, level), level));
     order_levels(plan, variable);
     plan_decide(plan, variable, true, "summed out");
 }

@@ -11,7 +11,7 @@ enum { TIME, LEVEL, PREVIOUS, KINDS, ROW, STATE };    /* bound axes */
 static long extent(const Node *node, int axis) { return node->bound.at[axis]->extent; }
 
 static long scratch_size(const Node *node) {
-    return markov_scratch(extent(node, LEVEL), extent(node, KINDS));
+    return markov_scratch(extent(node, TIME), extent(node, LEVEL), extent(node, KINDS));
 }
 
 static Markov chain_at(const Frame *frame, long cell) {

@@ -37,9 +37,9 @@ Node *local_mark(Plan *plan, Node *table);
  */
 Node *local_natural(Plan *plan, Node *value);
 Node *local_unmarked(Plan *plan, Node *node);
-/* For the record of the last latent: the same table, as statistics times natural parameters if its data are
- * huge. That is less work, and copies no data. */
-Node *local_parted(Plan *plan, Node *table);
+/* For the record of the last latent: the same table, but for what is common to the levels. If its data are
+ * huge it is parted into statistics times natural parameters, which is less work, and copies no data. */
+Node *local_parted(Plan *plan, Node *table, Axis *level);
 
 /* The probabilities of the levels, from a table of their logs up to a constant. */
 Node *local_softmax(Plan *plan, Node *table, Axis *level);

@@ -14,7 +14,7 @@ typedef struct {
     Variables probes;
     Nodes naturals, probed; /* for each probe, without and with it */
     Axis *rows;             /* the longest plate of a term that has a table */
-    bool unprobed;
+    Axis *compared;         /* set if the table serves only to compare these levels, and needs no probes */
 } Deriver;
 
 /* The identity. It never runs, as every mark is taken out before the total is compiled. */
@@ -59,7 +59,7 @@ static Axes long_axes(const Deriver *deriver, Node *table) {
 
 static Node *with_probe(Deriver *deriver, Node *natural) {
     Context *context = deriver->plan->context;
-    if (!natural->uses || deriver->unprobed)
+    if (!natural->uses || deriver->compared)
         return natural;
     Variable *probe = sweep_probe(deriver->plan, natural->axes);
     PUSH(context, deriver->probes, probe);
@@ -95,7 +95,8 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
         Summand summand = expansion.items[i];
         Node *product = ir_binary(graph, gated ? OP_GATE : OP_MUL, summand.statistic,
                                   with_probe(deriver, summand.natural));
-        sum = ir_add(graph, sum, ir_sum(graph, product, summand.summed));
+        if (!deriver->compared || axes_has(product->axes, deriver->compared))
+            sum = ir_add(graph, sum, ir_sum(graph, product, summand.summed));
     }
     return sum;
 }
@@ -108,8 +109,8 @@ static bool has_huge_part(Graph *graph, Node *table) {
     return huge;
 }
 
-Node *local_parted(Plan *plan, Node *table) {
-    Deriver deriver = {.plan = plan, .graph = plan->graph, .unprobed = true};
+Node *local_parted(Plan *plan, Node *table, Axis *level) {
+    Deriver deriver = {.plan = plan, .graph = plan->graph, .compared = level};
     bool repays = plan->pending.count == 1 && may_part(plan) && has_huge_part(plan->graph, table) &&
                   local_unmarked(plan, table) == table;
     return repays ? parted(&deriver, table, long_axes(&deriver, table)) : table;

@@ -20,8 +20,8 @@ typedef struct {
     Node *value, *present;
     Axes own;
     bool pooled, covariate;
-    double (*even)(double); /* evens out its spread; or NULL */
-    const Classes *kinds;   /* of rows in long form, each of which makes an entry; or NULL */
+    Op even;              /* a map that evens out its spread; or OP_CONST */
+    const Classes *kinds; /* of rows in long form, each of which makes an entry; or NULL */
 } Evidence;
 
 typedef LIST(Evidence) Sources;
@@ -31,7 +31,7 @@ struct Seeder {
     const Variable *variable;
     Axes plates;
     long levels;
-    const Node *rows; /* or NULL */
+    Node *rows; /* or NULL */
     bool ready;
     Sources sources;
 };
@@ -71,6 +71,23 @@ static bool find_position(const Seeder *seeder, const Term *term, Node **indices
     return best && position_by(seeder, term, best, indices);
 }
 
+static Node *at_rows(const Seeder *seeder, Node *node) {
+    Graph *graph = seeder->plan->graph;
+    return evaluate_node(graph, seeder->rows ? ir_at(graph, node, seeder->plates, &seeder->rows) : node);
+}
+
+/* A sample is small enough to be copied out and evened once, for all the starts. */
+static Evidence sampled(const Seeder *seeder, Evidence source) {
+    if (!seeder->rows)
+        return source;
+    Node *even =
+        source.even == OP_CONST ? source.value : ir_unary(seeder->plan->graph, source.even, source.value);
+    source.value = at_rows(seeder, even);
+    source.present = at_rows(seeder, source.present);
+    source.even = OP_CONST;
+    return source;
+}
+
 static void add_source(Seeder *seeder, Node *const *indices, Evidence source) {
     Graph *graph = seeder->plan->graph;
     Axes steering = {0};
@@ -99,13 +116,15 @@ static void add_source(Seeder *seeder, Node *const *indices, Evidence source) {
         graph, ir_reduce(graph, OP_MAXIMUM, source.present,
                          axes_minus(axes_minus(source.present->axes, seeder->plates), source.own)));
     if (axes_common(source.value->axes, axes_minus(seeder->plates, plan_problems(seeder->plan))).count)
-        PUSH(graph->context, seeder->sources, source);
+        PUSH(graph->context, seeder->sources, sampled(seeder, source));
 }
 
 static Evidence observed_values(Graph *graph, const Term *term, Node *present) {
     Type type = term->law->type;
     Evidence source = {term->value, present, .pooled = type.support == SUPPORT_POSITION};
-    source.even = type.support == SUPPORT_COUNT ? sqrt : type.support == SUPPORT_POSITIVE ? log : NULL;
+    source.even = type.support == SUPPORT_COUNT      ? OP_SQRT
+                  : type.support == SUPPORT_POSITIVE ? OP_LOG
+                                                     : OP_CONST;
     if (source.pooled)
         source.value = ir_binary(graph, OP_EQUAL, term->value,
                                  ir_iota(graph, axis_new(graph, "label", type.levels->size, NULL)));
@@ -207,7 +226,7 @@ bool seeder_has_covariates(Seeder *seeder) {
     return false;
 }
 
-void seeder_restrict(Seeder *seeder, const Node *rows) { seeder->rows = rows; }
+void seeder_restrict(Seeder *seeder, Node *rows) { seeder->rows = rows; }
 
 /* One start's view of one problem. */
 typedef struct {
@@ -234,10 +253,8 @@ static const double *column_of(const Reader *reader, const Node *array, Axes own
 static long *offsets_of(const Reader *reader, const Node *array, const long *listed, long count) {
     long *offsets = NEW(reader->seeder->plan->context, long, count);
     long step = reader->positions.count == 1 ? axes_stride(array->made, reader->positions.at[0]) : -1;
-    for (long i = 0; i < count; i++) {
-        long position = seed_position(reader->seeder->rows, listed[i]);
-        offsets[i] = step >= 0 ? position * step : offset_of(array->made, reader->positions, position);
-    }
+    for (long i = 0; i < count; i++)
+        offsets[i] = step >= 0 ? listed[i] * step : offset_of(array->made, reader->positions, listed[i]);
     return offsets;
 }
 
@@ -254,8 +271,8 @@ static double *read_vectors(const Reader *reader, const long *listed, long count
             const double *present = column_of(reader, source->present, source->own, entry);
             for (long i = 0; i < count; i++)
                 *to++ = present[marks[i]] != 0 ? values[at[i]] : NAN;
-            for (double *cell = to - count; source->even && cell < to; cell++)
-                *cell = source->even(*cell);
+            for (double *cell = to - count; source->even != OP_CONST && cell < to; cell++)
+                *cell = map_table[source->even].scalar(*cell, 0, 0);
         }
         context_release(context, at);
         context_release(context, marks);
@@ -316,8 +333,8 @@ static void release(Context *context, const Points *points, const Lloyd *lloyd) 
     context_release(context, points->copy);
 }
 
-/* Lists the places, of `size`, at which something is observed, and returns how many there are. */
-static long list_observed(const Reader *reader, long size, long *listed) {
+/* Lists the positions at which something is observed, and returns how many there are. */
+static long list_observed(const Reader *reader, long *listed) {
     Graph *graph = reader->seeder->plan->graph;
     Node *any = ir_const(graph, 0);
     for (long s = 0; s < reader->sources.count; s++) {
@@ -327,11 +344,9 @@ static long list_observed(const Reader *reader, long size, long *listed) {
     any = evaluate_node(graph, any);
     const double *marks = column_of(reader, any, NO_AXES, 0);
     long count = 0;
-    for (long i = 0; i < size; i++) {
-        long n = seed_position(reader->seeder->rows, i);
+    for (long n = 0, size = axes_size(reader->positions); n < size; n++)
         if (marks[any->axes.count ? offset_of(any->axes, reader->positions, n) : 0] != 0)
-            listed[count++] = i;
-    }
+            listed[count++] = n;
     return count;
 }
 
@@ -380,14 +395,14 @@ void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, doubl
     Plan *plan = seeder->plan;
     Context *context = plan->context;
     Reader reader = {seeder, axes_minus(seeder->plates, plan_problems(plan)), .problem = problem};
-    long size = axes_size(seeder->rows ? seeder->rows->axes : reader.positions);
+    reader.positions = seeder->rows ? seeder->rows->axes : reader.positions;
+    long size = axes_size(reader.positions);
     Node *given = start ? NULL : seed_given(plan, seeder->variable);
-    given = evaluate_node(plan->graph,
-                          given ? ir_rename(plan->graph, given, seeder->variable->axes, seeder->plates)
-                                : ir_const(plan->graph, -1));
+    given = at_rows(seeder, given ? ir_rename(plan->graph, given, seeder->variable->axes, seeder->plates)
+                                  : ir_const(plan->graph, -1));
     const double *first = column_of(&reader, given, NO_AXES, 0);
     for (long i = 0; i < size; i++)
-        labels[i] = first[offset_of(given->axes, reader.positions, seed_position(seeder->rows, i))];
+        labels[i] = first[offset_of(given->axes, reader.positions, i)];
     if (!ir_is(given, -1))
         return;
 
@@ -397,7 +412,7 @@ void seeder_assign(Seeder *seeder, uint64_t seed, long problem, int start, doubl
             PUSH(context, reader.sources, seeder->sources.items[s]);
             reader.features += axes_size(seeder->sources.items[s].own);
         }
-    long *listed = NEW(context, long, size), count = list_observed(&reader, size, listed);
+    long *listed = NEW(context, long, size), count = list_observed(&reader, listed);
     const double *centres = count ? rough_centres(&reader, listed, count, seed, start) : NULL;
     long block = MAX(BLOCK_CELLS / MAX(reader.features, 1), kmeans_sample_size((int)seeder->levels));
     for (long n = 0; n < count; n += block)

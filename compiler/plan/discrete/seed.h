@@ -10,11 +10,8 @@ typedef struct Seeder Seeder;
  */
 Seeder *seeder_create(Plan *plan, const Variable *variable, Axes plates, long levels);
 bool seeder_has_covariates(Seeder *seeder);
-/* From now on, only the positions that this array lists are seeded; NULL for all. */
-void seeder_restrict(Seeder *seeder, const Node *rows);
-static inline long seed_position(const Node *rows, long place) {
-    return rows ? (long)((const double *)rows->payload)[place] : place;
-}
+/* Before it is used: only the positions that this array lists, along the one plate, are to be seeded. */
+void seeder_restrict(Seeder *seeder, Node *rows);
 /* Writes a level for each listed position, or else for each of one problem, row-major over the plates less
  * the problem's axis. It is -1 where nothing is observed. Start 0 is the variable's own start, if it has one,
  * or else the most careful. */

@@ -4,8 +4,11 @@
 #include "compiler/plan/affine.h"
 #include "compiler/plan/classes.h"
 
+#include <math.h>
+
 /* Past these, the parted form would cost more than it saves. */
 enum { MOST_CLASSES = 64, MOST_SUMMANDS = 200, WIDEST_STATISTIC = 1 << 16, MOST_VISITS = 4000 };
+enum { ROUGH_ROWS = 1000 };
 
 typedef struct {
     Graph *graph;
@@ -122,15 +125,22 @@ static bool is_parted(Expansion expansion) {
     return parted;
 }
 
-/* A huge array is centred a tile at a time, in each pass. Its short axes are only ever renamed on the
- * outside, so that all its uses share that work. */
-static Node *less_mean(const Expander *expander, Node *statistic, Node *mean) {
+/* A huge array is centred a tile at a time, in each pass, and any value amid its cells will do for the mean.
+ * Its short axes are only ever renamed on the outside, so that all its uses share that work. */
+static Node *take_rough_mean(const Expander *expander, Node **statistic) {
     Graph *graph = expander->graph;
-    Axes own = axes_minus(statistic->axes, expander->long_axes), hidden = axes_clone(graph, own);
-    Node *difference = ir_sub(graph, statistic, mean);
-    if (statistic->op != OP_ARRAY || mean->op != OP_ARRAY || axes_size(statistic->axes) < HUGE_ARRAY)
-        return evaluate_node(graph, difference);
-    return ir_relabel(graph, ir_rename(graph, difference, own, hidden), hidden, own);
+    Axes over = axes_common((*statistic)->axes, expander->long_axes);
+    Axes own = axes_minus((*statistic)->axes, over), hidden = axes_clone(graph, own);
+    Axis *rows = over.at[over.count - 1], *few = axis_new(graph, "few", MIN(rows->extent, ROUGH_ROWS), NULL);
+    Node *some =
+        ir_at1(graph, *statistic, rows,
+               ir_scale(graph, floor((double)rows->extent / (double)few->extent), ir_iota(graph, few)));
+    over.at[over.count - 1] = few;
+    Node *mean =
+        evaluate_node(graph, ir_scale(graph, 1 / (double)axes_size(over), ir_sum(graph, some, over)));
+    *statistic =
+        ir_relabel(graph, ir_rename(graph, ir_sub(graph, *statistic, mean), own, hidden), hidden, own);
+    return mean;
 }
 
 /* Takes from a statistic its mean in each class, and returns that. */
@@ -138,6 +148,9 @@ static Node *take_mean(const Expander *expander, Node **statistic) {
     Graph *graph = expander->graph;
     Axes over = axes_common((*statistic)->axes, expander->long_axes);
     bool classed = expander->class && !axes_minus(expander->class->axes, over).count;
+    if (!classed && ir_is(expander->live, 1) && (*statistic)->op == OP_ARRAY &&
+        axes_size((*statistic)->axes) >= HUGE_ARRAY)
+        return take_rough_mean(expander, statistic);
     Axes into = classed ? AXES(expander->classes) : NO_AXES;
     Node *live =
         ir_reduce(graph, OP_MAXIMUM, expander->live, axes_minus(expander->live->axes, (*statistic)->axes));
@@ -145,7 +158,8 @@ static Node *take_mean(const Expander *expander, Node **statistic) {
         ir_binary(graph, OP_MAX, ir_scatter(graph, live, over, into, &expander->class), ir_const(graph, 1));
     Node *sum = ir_scatter(graph, ir_where(graph, live, *statistic), over, into, &expander->class);
     Node *mean = evaluate_node(graph, ir_div(graph, sum, count));
-    *statistic = less_mean(expander, *statistic, ir_gather(graph, mean, into, &expander->class));
+    *statistic =
+        evaluate_node(graph, ir_sub(graph, *statistic, ir_gather(graph, mean, into, &expander->class)));
     return mean;
 }
 

@@ -83,16 +83,16 @@ static void steer(Plan *plan, const Steering *steering, const double *labels, lo
 static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
     const Steering *steering = state;
     const Dim *levels = steering->variable->type.levels;
+    Node *rows = sweep_steered_rows(plan, steering->rudder);
+    seeder_restrict(steering->seeder, rows);
     /* Clusters may not match the levels of a binary or a count, which have meanings, or regressions that
      * cross. */
     bool doubtful = !levels || seeder_has_covariates(steering->seeder);
     if ((levels && levels_are_given(plan, levels)) ||
         (doubtful && start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1))
         return;
-    const Node *rows = sweep_steered_rows(plan, steering->rudder);
     long size = axes_size(rows ? rows->axes : steering->rudder->axes), seeded = 0;
     double *labels = NEW(plan->context, double, size);
-    seeder_restrict(steering->seeder, rows);
     seeder_assign(steering->seeder, seed, problem, start, labels);
     for (long n = 0; n < size; n++)
         seeded += ++labels[n] > 0;
@@ -127,14 +127,20 @@ static bool revive_level(Plan *plan, void *state, long problem, int attempt, dou
     long empty = first_empty_level(plan->context, levels, size, steering->level->extent);
     if (empty == steering->level->extent)
         return false;
-    const double *fits = evaluate_array(graph, nodes[1], steering->plates);
-    const Node *rows = sweep_steered_rows(plan, steering->rudder);
-    size = rows ? axes_size(rows->axes) : size;
+    Node *rows = sweep_steered_rows(plan, steering->rudder);
+    Axes positions = rows ? rows->axes : steering->plates;
+    if (rows) {
+        levels =
+            evaluate_array(graph, ir_gather(graph, nodes[0], steering->variable->axes, &rows), positions);
+        nodes[1] = ir_at(graph, nodes[1], steering->plates, &rows);
+    }
+    const double *fits = evaluate_array(graph, nodes[1], positions);
+    size = axes_size(positions);
     double *labels = NEW(plan->context, double, size);
     long worst = 0;
     for (long i = 0; i < size; i++) {
-        labels[i] = levels[seed_position(rows, i)] + 1;
-        worst = fits[seed_position(rows, i)] < fits[seed_position(rows, worst)] ? i : worst;
+        labels[i] = levels[i] + 1;
+        worst = fits[i] < fits[worst] ? i : worst;
     }
     labels[worst] = (double)empty + 1;
     steer(plan, steering, labels, problem, point, false);

@@ -75,7 +75,7 @@ Variable *sweep_rudder(Plan *plan, Axes axes) {
     return sweeps->rudders.items[sweeps->rudders.count - 1];
 }
 
-const Node *sweep_steered_rows(const Plan *plan, const Variable *rudder) {
+Node *sweep_steered_rows(const Plan *plan, const Variable *rudder) {
     return rudder->axes.count == 1 && rudder->axes.at[0] == plan->sweeps->rows ? plan->sweeps->sampled : NULL;
 }
 

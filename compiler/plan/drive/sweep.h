@@ -58,7 +58,7 @@ typedef struct Sweeps {
     LIST(SweepHooks) hooks;
     LIST(Slope) slopes;
     Variables probes, rudders;
-    const Node *sampled; /* an array of the `rows` that starts run on; NULL if they run on all */
+    Node *sampled; /* an array of the `rows` that starts run on; NULL if they run on all */
     struct Sweeper *sweeper;
 } Sweeps;
 
@@ -80,7 +80,7 @@ void sweep_remove_probes(Plan *plan);
 /* A variable that is 0 except in `sweep_steer`. It lies over no problems. */
 Variable *sweep_rudder(Plan *plan, Axes axes);
 /* The sampled rows, if the rudder lies over the rows alone and starts run on a sample of them; else NULL. */
-const Node *sweep_steered_rows(const Plan *plan, const Variable *rudder);
+Node *sweep_steered_rows(const Plan *plan, const Variable *rudder);
 /* For a start hook: sweeps the point a few times with the rudder at `values`, which are row-major over its
  * axes, or one for each of its steered rows. */
 void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point);
