@@ -56,6 +56,8 @@ INLINE double *at(Strided table, long row, long column) {
 INLINE long kind_at(const Markov *chain, long t) { return (long)chain->kind.data[t * chain->kind.steps[0]]; }
 
 #ifdef __x86_64__
+static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+
 /* sleef.h declares this only when the whole file is compiled for the instruction set. */
 AVX2 __m256d Sleef_expd4_u10avx2(__m256d x);
 
@@ -68,7 +70,7 @@ AVX2 static void exponentiate_fours(double *cells, long count) {
 /* There is room for whole vectors. */
 static void exponentiate(double *cells, long count) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (has_avx2()) {
         exponentiate_fours(cells, count);
         return;
     }
@@ -154,34 +156,37 @@ static double scale_emissions(const Pass *pass) {
     return total;
 }
 
-/* Short loops of known length unroll, and long ones use vectors. */
+typedef double Four __attribute__((vector_size(32), aligned(8), may_alias));
+
+/* A loop of known length unrolls. */
 INLINE void add_scaled(long states, double factor, const double *restrict from, double *restrict to) {
-    if (__builtin_constant_p(states)) {
-        UNROLLED for (long j = 0; j < states; j++) to[j] += factor * from[j];
-        return;
-    }
-#pragma omp simd
-    for (long j = 0; j < states; j++)
-        to[j] += factor * from[j];
+    long j = 0;
+    UNROLLED for (; j + 4 <= states; j += 4) * (Four *)(to + j) += factor * *(const Four *)(from + j);
+    UNROLLED for (; j < states; j++) to[j] += factor * from[j];
 }
 
 INLINE double dot(long states, const double *restrict a, const double *restrict b) {
-    if (__builtin_constant_p(states)) {
-        double unrolled = a[0] * b[0];
-        UNROLLED for (long j = 1; j < states; j++) unrolled += a[j] * b[j];
-        return unrolled;
-    }
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (long j = 0; j < states; j++)
-        sum += a[j] * b[j];
+    Four sums = {0};
+    long j = 0;
+    UNROLLED for (; j + 4 <= states; j += 4) sums += *(const Four *)(a + j) * *(const Four *)(b + j);
+    double sum = j ? (sums[0] + sums[2]) + (sums[1] + sums[3]) : 0;
+    UNROLLED for (; j < states; j++) sum += a[j] * b[j];
     return sum;
 }
 
 INLINE void predict(long states, const double *restrict before, const double *restrict matrix,
                     double *restrict predicted) {
-    UNROLLED for (long j = 0; j < states; j++) predicted[j] = before[0] * matrix[j];
-    UNROLLED for (long i = 1; i < states; i++) add_scaled(states, before[i], matrix + i * states, predicted);
+    long j = 0;
+    UNROLLED for (; j + 4 <= states; j += 4) {
+        Four sums = before[0] * *(const Four *)(matrix + j);
+        UNROLLED for (long i = 1; i < states; i++) sums +=
+            before[i] * *(const Four *)(matrix + i * states + j);
+        *(Four *)(predicted + j) = sums;
+    }
+    UNROLLED for (; j < states; j++) {
+        predicted[j] = before[0] * matrix[j];
+        UNROLLED for (long i = 1; i < states; i++) predicted[j] += before[i] * matrix[i * states + j];
+    }
 }
 
 /* NaN if scaling is not safe. Each step divides by the sum before it, so that no step waits for a division.
@@ -249,7 +254,7 @@ INLINE double run_scaled(const Pass *pass, Span span, long states, double *vecto
 }
 
 /* With few states the loops unroll, and the vectors stay in registers. */
-static double run_span(const Pass *pass, Span span) {
+INLINE double run_sized(const Pass *pass, Span span) {
     double vectors[3 * FEW_STATES];
     switch (pass->chain->states) {
     case 2:
@@ -269,6 +274,18 @@ static double run_span(const Pass *pass, Span span) {
     default:
         return run_scaled(pass, span, pass->chain->states, span.vectors);
     }
+}
+
+#ifdef __x86_64__
+AVX2 static double run_by_fours(const Pass *pass, Span span) { return run_sized(pass, span); }
+#endif
+
+static double run_span(const Pass *pass, Span span) {
+#ifdef __x86_64__
+    if (has_avx2())
+        return run_by_fours(pass, span);
+#endif
+    return run_sized(pass, span);
 }
 
 static long count_spans(long length, long states, long kinds) {

@@ -248,12 +248,21 @@ static Expansion expand_log(Expander expander, Node *node) {
     return sum;
 }
 
+/* Where a condition fails. A huge one is stored only as a constant, if it is one. */
+static Node *negation(Graph *graph, Node *condition) {
+    Node *no = ir_not(graph, condition);
+    if (axes_size(no->axes) < HUGE_ARRAY)
+        return evaluate_node(graph, no);
+    double share = evaluate_number(graph, ir_sum(graph, no, no->axes)) / (double)axes_size(no->axes);
+    return share == 0 || share == 1 ? ir_const(graph, share) : no;
+}
+
 static Expansion expand_choice(Expander expander, Node *node) {
     Graph *graph = expander.graph;
     if (node->operands[0]->uses)
         return by_classes(&expander, node);
     Expansion sum = {0};
-    Node *no = evaluate_node(graph, ir_not(graph, node->operands[0]));
+    Node *no = negation(graph, node->operands[0]);
     for (int branch = 1; branch <= 2; branch++) {
         Node *taken = branch == 1 ? ir_not(graph, no) : no;
         Expander inner = expander;
@@ -261,7 +270,9 @@ static Expansion expand_choice(Expander expander, Node *node) {
         Expansion own = ir_is(taken, 0) ? (Expansion){0} : expand(inner, node->operands[branch]);
         for (long i = 0; i < own.count; i++) {
             Summand summand = own.items[i];
-            summand.statistic = ir_where(graph, taken, summand.statistic);
+            /* A guard against the statistic's own zeros, as in x log y, changes nothing. */
+            bool idle = branch == 2 && node->operands[0] == ir_not(graph, summand.statistic);
+            summand.statistic = idle ? summand.statistic : ir_where(graph, taken, summand.statistic);
             add(graph, &sum, summand);
         }
     }

@@ -307,3 +307,9 @@ void stages_hire(Stages *stages, int workers, int threads) {
         hand->outputs[0] = NEW(context, double, LANES);
     }
 }
+
+void stages_dismiss(const Stages *stages) {
+    for (const Hand *hand = stages->hands; hand < stages->hands + stages->map.workers; hand++)
+        for (long p = 0; p < stages->passes.count; p++)
+            program_release(hand->workspaces[p]);
+}

@@ -28,5 +28,7 @@ Stages *stages_build(Plan *plan, Node *total, bool steered);
 double *stages_rudder(const Stages *stages, const Variable *rudder);
 /* Generates the code, and sets the map's workers. */
 void stages_hire(Stages *stages, int workers, int threads);
+/* Releases what the workers hold. */
+void stages_dismiss(const Stages *stages);
 
 #endif

@@ -291,6 +291,8 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
     if (sample)
         prepare(sample, runs, SAMPLE_TOLERANCE);
     Summit summit = iterate(plan->context, &iteration, control);
+    if (sample) /* which serves from here on */
+        stages_dismiss(sweeper->whole);
     bool finite = true;
     for (long problem = 0; problem < iteration.problems; problem++)
         finite &= isfinite(summit.value[problem]) != 0;
