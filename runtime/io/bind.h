@@ -53,8 +53,8 @@ bool dataset_has_factor(const Dataset *dataset, const Dim *dim);
 /* Removes every mask. If `blank` is set, the held-out cells of observed variables become missing first. */
 void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank);
 
-/* Writes the variables, labels and masks to one .npz file. */
-void dataset_save(Context *context, const Dataset *dataset, const char *path);
+/* The variables, labels and masks as one .npz file, which the caller finishes. */
+struct NpzWriter *dataset_archive(Context *context, const Dataset *dataset, const char *path);
 /* Binds a dataset, freshly declared by the same model, exactly as it was saved. */
 void dataset_load(Context *context, Dataset *dataset, const char *path);
 

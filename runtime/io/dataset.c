@@ -136,7 +136,7 @@ static void save_variable(Context *context, NpzWriter *writer, const DataVariabl
         npz_add_reals(writer, variable->name, &variable->values);
 }
 
-void dataset_save(Context *context, const Dataset *dataset, const char *path) {
+NpzWriter *dataset_archive(Context *context, const Dataset *dataset, const char *path) {
     NpzWriter *writer = npz_create(context, path);
     npz_add_integers(writer, FORMAT, &(Array){.data = &(double){1}});
     for (long i = 0; i < dataset->variables.count; i++)
@@ -148,7 +148,7 @@ void dataset_save(Context *context, const Dataset *dataset, const char *path) {
         if (dim->held_out)
             npz_add_reals(writer, mask_key(context, dim), &(Array){1, {dim->size}, (double *)dim->held_out});
     }
-    npz_finish(writer);
+    return writer;
 }
 
 static void require_saved(Context *context, bool condition, const char *path, const char *name) {

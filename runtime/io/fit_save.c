@@ -164,7 +164,7 @@ static void add_companion(Context *context, NpzWriter *writer, const Value *valu
                       COPY(context, Array, &shape, 1));
 }
 
-static void write_values(const Saver *saver) {
+static void write_arrays(const Saver *saver) {
     Context *context = saver->context;
     const FitRecord *record = saver->contents->record;
     NpzWriter *writer = npz_create(context, join(context, saver->staged, FIT_VALUES));
@@ -175,7 +175,11 @@ static void write_values(const Saver *saver) {
         add_companion(context, writer, value, "se", value->estimate, value->error);
         add_companion(context, writer, value, "prob", value->probability, value->probability.data);
     }
-    npz_finish(writer);
+    NpzWriter *writers[] = {writer, NULL};
+    if (saver->contents->with_data)
+        writers[1] =
+            dataset_archive(context, saver->contents->dataset, join(context, saver->staged, FIT_DATA));
+    npz_finish_all(writers[1] ? 2 : 1, writers);
 }
 
 static void write_starts(const Saver *saver) {
@@ -250,15 +254,13 @@ static void write_all(void *argument) {
     const FitContents *contents = saver->contents;
     saver->staged = join(saver->context, saver->scratch, "new");
     require(saver, mkdir(saver->staged, 0777) == 0);
-    write_values(saver);
+    write_arrays(saver);
     write_labels(saver);
     write_trace(saver);
     write_starts(saver);
     for (long i = 0; i <= contents->import_count; i++)
         write_file(saver, i ? contents->imports[i - 1] : FIT_MODEL, contents->sources[i]->text,
                    (size_t)contents->sources[i]->length);
-    if (contents->with_data)
-        dataset_save(saver->context, contents->dataset, join(saver->context, saver->staged, FIT_DATA));
     write_document(saver, FIT_INFO, contents->record->info);
     if (is_occupied(saver->context, saver->target.path, saver->target.replace))
         replace_old(saver);

@@ -13,6 +13,7 @@
 #include <zip.h>
 
 enum { FIRST_DOS_DATE = 1 << 5 | 1 }; /* 1 January 1980 */
+enum { WORTH_A_THREAD = 1 << 23 };    /* bytes */
 
 static const char SUFFIX[] = ".npy";
 
@@ -30,6 +31,7 @@ struct NpzWriter {
     Context *context;
     const char *path;
     Archive *archive;
+    long bytes;
 };
 
 static void close_member(Archive *archive) {
@@ -181,7 +183,7 @@ static _Noreturn void fail_to_write(const NpzWriter *writer, const char *reason)
 
 NpzWriter *npz_create(Context *context, const char *path) {
     NpzWriter *writer = NEW(context, NpzWriter, 1);
-    *writer = (NpzWriter){context, path, new_archive(context)};
+    *writer = (NpzWriter){context, path, new_archive(context), 0};
     zip_error_t error;
     zip_error_init(&error);
     writer->archive->zip = zip_output_create(context, path, &error);
@@ -198,6 +200,7 @@ static void add_member(NpzWriter *writer, const char *name, const char *type, co
     const char *member = context_format(writer->context, "%s%s", name, SUFFIX);
     zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header, (zip_uint64_t)header_bytes},
                                      {(zip_uint8_t *)cells, (zip_uint64_t)(array_size(shape) * cell_bytes)}};
+    writer->bytes += (long)parts[1].length;
     zip_source_t *source = zip_source_buffer_fragment(zip, parts, parts[1].length ? 2 : 1, 0);
     long index = source ? zip_file_add(zip, member, source, ZIP_FL_ENC_UTF_8) : -1;
     if (index < 0)
@@ -244,8 +247,15 @@ void npz_set_comment(NpzWriter *writer, const char *comment) {
         fail_to_write(writer, zip_strerror(writer->archive->zip));
 }
 
-void npz_finish(NpzWriter *writer) {
-    if (zip_close(writer->archive->zip))
-        fail_to_write(writer, zip_strerror(writer->archive->zip));
-    writer->archive->zip = NULL;
+void npz_finish_all(int count, NpzWriter *const *writers) {
+    int large = 0;
+    for (int i = 0; i < count; i++)
+        large += writers[i]->bytes > WORTH_A_THREAD;
+#pragma omp parallel for num_threads(writers[0]->context->threads) if (large > 1)
+    for (int i = 0; i < count; i++)
+        if (!zip_close(writers[i]->archive->zip))
+            writers[i]->archive->zip = NULL;
+    for (int i = 0; i < count; i++)
+        if (writers[i]->archive->zip)
+            fail_to_write(writers[i], zip_strerror(writers[i]->archive->zip));
 }

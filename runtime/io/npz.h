@@ -19,8 +19,9 @@ void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, con
 void npz_add_strings(NpzWriter *writer, const char *name, const char *const *strings, long count);
 /* The archive's comment, which is left out if it is over the 64 KB that the format allows. */
 void npz_set_comment(NpzWriter *writer, const char *comment);
-/* Nothing is at the path until this returns. */
-void npz_finish(NpzWriter *writer);
+/* Nothing is at the paths until this returns. Large archives are written side by side. */
+void npz_finish_all(int count, NpzWriter *const *writers);
+static inline void npz_finish(NpzWriter *writer) { npz_finish_all(1, &writer); }
 
 typedef struct NpzReader NpzReader;
 

@@ -1,3 +1,4 @@
+#include "runtime/io/npz.h"
 #include "tests/unit/io_fixture.h"
 
 static const char LONG_FORM[] = "group,y\nb,1\na,2\nb,3\nc,4\n";
@@ -151,7 +152,7 @@ TEST(a_saved_dataset_loads_exactly) {
     write_study();
     const char *expected = "N=4(.* . . .) G=3(b a c) group=0 1 0 2 y=1 2 3 4 age=20 10 30";
     expect_bound(JOINED, "long.csv ages.csv +N=0:1", expected);
-    dataset_save(context, &dataset, "saved.npz");
+    npz_finish(dataset_archive(context, &dataset, "saved.npz"));
     declare(JOINED);
     assert_int_equal(context_attempt(context, load_saved, "saved.npz"), STATUS_OK);
     assert_string_equal(bound(), expected);
