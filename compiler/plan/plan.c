@@ -7,6 +7,7 @@
 #include "compiler/plan/process.h"
 #include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/positive.h"
 #include "runtime/support/text.h"
 
 #include <string.h>
@@ -201,6 +202,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     for (long i = 0; i < model->variables.count; i++)
         add_variable(plan, model->variables.items[i]);
     hold_params(plan);
+    convert_log_scales(plan);
     plan_widen(plan);
     plan_split(plan);
     for (long i = 0; i < plan->terms.count; i++)

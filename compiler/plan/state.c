@@ -1,6 +1,7 @@
 #include "compiler/plan/state.h"
 
 #include "compiler/plan/process.h"
+#include "compiler/plan/start/positive.h"
 
 #include <string.h>
 
@@ -42,7 +43,7 @@ Variable *plan_new_latent(Plan *plan, const Variable *like, Axes axes) {
 static Node *expand_use(Graph *graph, Node *node, void *state) {
     const Definition *definition = state;
     if (node_variable(node) != definition->variable)
-        return node;
+        return cancel_link(graph, node);
     return definition->variable->process
                ? process_at(graph, definition->value, node)
                : ir_at(graph, definition->value, definition->variable->axes, node->operands);

@@ -1,12 +1,13 @@
 """A reworded model gets the same plan and the same answer."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 from dense import draw, matern32, same
-from harness import MODELS, Fit, fit, write_arrays, write_model
+from harness import MODELS, Array, Fit, fit, write_arrays, write_model
 
 TIME, REPLICATE = np.tile(np.arange(8.0), 6), np.repeat(np.arange(6), 8)
 LEVELS = (
@@ -113,3 +114,24 @@ def test_a_short_length_is_found_however_it_is_written(length: str) -> None:
     got = fit(model, write_arrays(x=x, y=np.sin(3 * x) + np.sin(x / 15) + rng.normal(0, 0.3, 300)))
     assert got["length"] < 1
     assert got["noise"] == pytest.approx(0.3, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("link", "inverse"),
+    [
+        ("exp(raw)", np.log),
+        ("exp(-raw / 2)", lambda v: -2 * np.log(v)),
+        ("softplus(raw)", lambda v: v + np.log(-np.expm1(-v))),
+    ],
+)
+def test_scales_behind_a_link_start_from_the_data(link: str, inverse: Callable[[Array], Array]) -> None:
+    plain = (MODELS / "hierarchical_gp.tacit").read_text()
+    linked = re.sub(
+        r"param (\w+): positive", rf"param \1_raw: real\nlet \1 = {link.replace('raw', '@')}", plain
+    )
+    linked = re.sub(r"let (\w+) = (.*)@", r"let \1 = \2\1_raw", linked)
+    data = write_arrays(time=3600 * TIME, replicate=REPLICATE, expression=500 * GENES[0])
+    got, want = fit(write_model(linked), data), fit("hierarchical_gp", data)
+    assert got.objective == pytest.approx(want.objective, abs=1e-3)
+    assert got["noise_raw"] == pytest.approx(inverse(want["noise"]), rel=1e-3)
+    np.testing.assert_allclose(got["underlying"], want["underlying"], atol=1)

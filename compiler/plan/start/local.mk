@@ -1,5 +1,6 @@
 libtacit_a_SOURCES += \
     compiler/plan/start/components.c compiler/plan/start/components.h compiler/plan/start/loadings.c \
     compiler/plan/start/coordinates.c compiler/plan/start/coordinates.h \
+    compiler/plan/start/positive.c compiler/plan/start/positive.h \
     compiler/plan/start/locate.c compiler/plan/start/scale.c \
     compiler/plan/start/transform.c compiler/plan/start/transform.h

@@ -303,6 +303,8 @@ static void read_expression(Scaler *scaler, Node *node, Node *live, Size size) {
     need(scaler, node, size);
     for (long i = 0; i < scaler->plan->model->variables.count; i++)
         settle_variable(scaler, scaler->plan->model->variables.items[i]);
+    for (long i = 0; i < scaler->plan->free.count; i++)
+        settle_variable(scaler, scaler->plan->free.items[i]);
 }
 
 static Size squared_size(Graph *graph, Size size, const Axis *event, Axis *second) {

@@ -1,0 +1,90 @@
+#include "compiler/plan/start/positive.h"
+
+#include "compiler/ir/monomial.h"
+
+#include <math.h>
+
+/* A node that is exp(power * argument), or softplus(argument) with a power of 1. */
+typedef struct {
+    Node *argument; /* NULL if it is neither */
+    double power;
+    bool soft;
+} Link;
+
+static Link link_of(Graph *graph, Node *node) {
+    for (int i = 0; node->op == OP_ADD && i < node->count; i++) {
+        const Node *ramp = node->operands[i];
+        if (ramp->op == OP_SELECT && node->operands[!i]->op == OP_LOG1P &&
+            ir_softplus(graph, ramp->operands[2]) == node)
+            return (Link){ramp->operands[2], 1, true};
+    }
+    Monomial exponent = node->op == OP_EXP ? monomial_of(graph, node->operands[0]) : (Monomial){0};
+    double size = fabs(exponent.coefficient);
+    bool plain = exponent.factors.count == 1 && exponent.factors.items[0].power == 1 &&
+                 (size == 0.5 || size == 1 || size == 2);
+    return (Link){plain ? exponent.factors.items[0].node : NULL, exponent.coefficient, false};
+}
+
+static Node *link_inverse(Graph *graph, Link link, Node *value) {
+    if (!link.soft)
+        return ir_log(graph, value);
+    return ir_add(graph, value,
+                  ir_log(graph, ir_neg(graph, ir_unary(graph, OP_EXPM1, ir_neg(graph, value)))));
+}
+
+Node *cancel_link(Graph *graph, Node *node) {
+    Link link = link_of(graph, node);
+    for (int i = 0; link.argument && i < link.argument->count; i++) {
+        Node *use = link.argument->operands[i];
+        if (node_variable(use) && node_variable(use)->type.support == SUPPORT_POSITIVE &&
+            link_inverse(graph, link, use) == link.argument)
+            return ir_binary(graph, OP_POW, use, ir_const(graph, link.power));
+    }
+    return node;
+}
+
+static void convert(Plan *plan, Node *scale) {
+    Graph *graph = plan->graph;
+    Link link = link_of(graph, scale);
+    const Variable *real = link.argument ? node_variable(link.argument) : NULL;
+    long place = real ? variables_find(plan->free, real) : -1;
+    if (place < 0 || real->type.support != SUPPORT_REAL || real->weight || real->start || real->start_law ||
+        real->initial)
+        return;
+    Variable *positive = plan->free.items[place] = plan_new_latent(plan, real, real->axes);
+    positive->name = context_format(plan->context, "%s(%s)", link.soft ? "softplus" : "exp", real->name);
+    positive->role = ROLE_PARAM;
+    positive->type.support = SUPPORT_POSITIVE;
+    plan_define(plan, real, link_inverse(graph, link, variable_node(graph, positive)));
+}
+
+/* The scales of a density are its divisors. */
+static void convert_divisors(Plan *plan, Node *log) {
+    Nodes all = ir_postorder(plan->graph, 1, &log);
+    for (long n = 0; n < all.count; n++) {
+        Monomial divisor =
+            all.items[n]->op == OP_DIV ? monomial_of(plan->graph, all.items[n]->operands[1]) : (Monomial){0};
+        for (long i = 0; i < divisor.factors.count; i++) {
+            Node *factor = divisor.factors.items[i].node;
+            convert(plan, factor->op == OP_SQRT ? factor->operands[0] : factor);
+        }
+    }
+}
+
+static void convert_spread(Plan *plan, Node *spread) {
+    Nodes all = ir_postorder(plan->graph, 1, &spread);
+    for (long n = 0; n < all.count; n++)
+        convert(plan, all.items[n]);
+}
+
+void convert_log_scales(Plan *plan) {
+    NormalPrior prior;
+    for (long i = 0; i < plan->pending.count; i++)
+        if (plan_normal_prior(plan, plan->pending.items[i], &prior))
+            convert_spread(plan, prior.spread);
+    for (const Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        if (term->covariance)
+            convert_spread(plan, term->covariance);
+        else
+            convert_divisors(plan, term->log);
+}

@@ -1,0 +1,12 @@
+/* A real param whose exponential or softplus is a scale stands for a positive one. It is defined in terms of
+ * that, which then gets its size, bounds and starts from the data like any other. */
+#ifndef TACIT_PLAN_POSITIVE_H
+#define TACIT_PLAN_POSITIVE_H
+
+#include "compiler/plan/state.h"
+
+void convert_log_scales(Plan *plan);
+/* A power of a positive unknown, if the node is that unknown's way through a link and back; else the node. */
+Node *cancel_link(Graph *graph, Node *node);
+
+#endif
