@@ -96,8 +96,25 @@ def test_twins_agree(name: str) -> None:
             assert rules_of(twin) == rules_of(plain), reword.__name__
 
 
-@pytest.mark.parametrize("length", ["scale", "1 / scale", "sqrt(scale)", "1 / sqrt(scale)"])
-def test_a_short_length_is_found_however_it_is_written(length: str) -> None:
+FUNCTION = "latent f ~ gp(rbf(variance, length))\nobserve y[i] ~ normal(f(x[i]), noise)"
+MATRIX = "let K[i in N, j in N] = variance * (exp(-((x[i] - x[j]) / length)^2 / 2) + 1e-8 * (i == j))\n"
+
+
+@pytest.mark.parametrize(
+    ("length", "rest"),
+    [
+        ("scale", FUNCTION),
+        ("1 / sqrt(scale)", FUNCTION),
+        ("scale", "latent f ~ gp(rbf(variance, 1))\nobserve y[i] ~ normal(f(x[i] / length), noise)"),
+        ("1 / scale", MATRIX + "observe y ~ multi_normal(0, K + noise^2 * identity(N))"),
+        (
+            "scale",
+            MATRIX + "latent e[N] ~ normal(0, 1)\nobserve y[i] ~ normal(dot(cholesky(K), e)[i], noise)",
+        ),
+    ],
+    ids=["length", "relevance", "input", "matrix", "cholesky"],
+)
+def test_a_short_length_is_found_however_it_is_written(length: str, rest: str) -> None:
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(0, 100, 300))
     model = write_model(f"""
@@ -108,12 +125,11 @@ def test_a_short_length_is_found_however_it_is_written(length: str) -> None:
         param scale: positive
         param noise: positive
         output length = {length}
-        latent f ~ gp(rbf(variance, length))
-        observe y[i] ~ normal(f(x[i]), noise)
+        {rest}
     """)
-    got = fit(model, write_arrays(x=x, y=np.sin(3 * x) + np.sin(x / 15) + rng.normal(0, 0.3, 300)))
+    got = fit(model, write_arrays(x=x, y=300 * (np.sin(3 * x) + np.sin(x / 15) + rng.normal(0, 0.3, 300))))
     assert got["length"] < 1
-    assert got["noise"] == pytest.approx(0.3, abs=0.05)
+    assert got["noise"] == pytest.approx(90, abs=15)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
  * and a log density, like the argument of exp or sin, is about 1. Sizes pass from each observation to the
  * latents behind it, and from a latent to its prior's sd or kernel. */
 #include "compiler/ir/monomial.h"
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
 #include "compiler/plan/process.h"
@@ -40,7 +41,8 @@ typedef struct {
     Members departures;
     Table evidence, visited;
     Node *live;
-    double resolution; /* while a kernel is being read */
+    double resolution; /* while a kernel or a function's input is being read */
+    bool in_input;
 } Scaler;
 
 static const Size UNIT = {.factor = 1, .degree = 2};
@@ -128,6 +130,51 @@ static double length_power(const Size *size) {
     return copysign(fabs(power) > 1.5 ? 2 : 1, power);
 }
 
+/* How many distinct inputs lie along one of their `width` directions. */
+static double resolution_of(const Scaler *scaler, Node *input, Axes rows, Node *live, long width) {
+    Classes distinct = classes_of(scaler->graph, rows, live, 1, &input);
+    return pow((double)MAX(distinct.axis->extent, 1), 1 / (double)width);
+}
+
+/* A matrix of data between the positions of one dimension is of distances, in a kernel that is written out.
+ */
+static double pairwise_resolution(const Scaler *scaler, const Size *size) {
+    Graph *graph = scaler->graph;
+    Node *data = size->measures[0].data;
+    for (int i = 1; i < data->axes.count; i++) {
+        Axis *row = data->axes.at[i - 1], *column = data->axes.at[i];
+        if (row->dim && row->dim == column->dim)
+            return resolution_of(
+                scaler, evaluate_node(graph, ir_at1(graph, data, column, ir_const(graph, 0))), AXES(row),
+                ir_const(graph, 1), axes_size(axes_minus(data->axes, AXES(row, column))));
+    }
+    return 0;
+}
+
+/* A positive param that scales data on their way into a function is a length. */
+static void read_input(Scaler *scaler, const Node *call) {
+    Node *input = call->operands[call->count - 1];
+    Size size = {.factor = 1, .degree = 1, .symmetric = true, .argument = input->uses == USES_PARAM};
+    double outer = scaler->resolution;
+    if (size.argument) {
+        Axes rows = axes_minus(axes_minus(input->axes, call->bound), plan_problems(scaler->plan));
+        scaler->resolution = resolution_of(scaler, input, rows, scaler->live, axes_size(call->bound));
+    }
+    scaler->in_input = size.argument;
+    need(scaler, input, size);
+    scaler->in_input = false;
+    scaler->resolution = outer;
+}
+
+/* As a kernel sees its inputs: twice their distance from their mean. */
+static Size as_distances(Size size) {
+    for (int i = 0; i < size.count; i++) {
+        size.measures[i].centred = true;
+        size.factor *= pow(2, size.measures[i].power);
+    }
+    return size;
+}
+
 static void note_size(Scaler *scaler, Node *use, Size size) {
     Graph *graph = scaler->graph;
     const Variable *variable = node_variable(use);
@@ -135,10 +182,12 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
     if (variable->process && !evidence->call) {
         evidence->call = use;
         evidence->live = scaler->live;
-        need(scaler, use->operands[use->count - 1], (Size){.factor = 1, .degree = 1, .symmetric = true});
+        read_input(scaler, use);
     }
     if (evidence->typical || variable->role == ROLE_FORMAL)
         return;
+    bool length = size.argument && size.count && variable->type.support == SUPPORT_POSITIVE;
+    size = length && scaler->in_input ? as_distances(size) : size;
     Axes axes = sized_axes(scaler, variable);
     Node *log_size = ir_const(graph, log(size.factor));
     for (int i = 0; i < size.count; i++)
@@ -160,8 +209,11 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
     block->symmetric |= size.symmetric && block->transform.support == SUPPORT_REAL && !block->located;
     for (int i = 0; i < use->count; i++)
         block->symmetric |= use->operands[i]->uses & USES_LATENT;
-    if (size.argument && scaler->resolution && size.count && block->transform.support == SUPPORT_POSITIVE) {
-        block->resolution = scaler->resolution;
+    double resolution = !length              ? 0
+                        : scaler->resolution ? scaler->resolution
+                                             : pairwise_resolution(scaler, &size);
+    if (resolution) {
+        block->resolution = resolution;
         block->power = length_power(&size);
     }
     block->amplitude |= !size.argument && scaler->resolution && block->transform.support == SUPPORT_POSITIVE;
@@ -275,6 +327,13 @@ static void need(Scaler *scaler, Node *node, Size size) {
     case OP_SQRT:
         size = raised(size, 2);
         break;
+    case OP_CALL:
+        if (node->bound.count == 2 &&
+            node == ir_cholesky(scaler->graph, node->operands[0], node->bound.at[0], node->bound.at[1])) {
+            size = raised(size, 2);
+            size.factor *= (double)node->bound.at[0]->extent;
+        }
+        break;
     case OP_SUM:
         size.factor /= size.residual && !size.argument ? sqrt((double)axes_size(node->bound))
                                                        : (double)axes_size(node->bound);
@@ -342,9 +401,9 @@ static void read_kernel(Scaler *scaler, const Variable *variable, const Evidence
     if (input->uses) {
         input = ir_const(graph, 1);
     } else {
-        Classes distinct = classes_of(graph, rows, live, 1, (Node *[]){input = evaluate_node(graph, input)});
-        scaler->resolution = pow((double)MAX(distinct.axis->extent, 1),
-                                 1 / (double)(process->input ? process->input->extent : 1));
+        input = evaluate_node(graph, input);
+        scaler->resolution =
+            resolution_of(scaler, input, rows, live, process->input ? process->input->extent : 1);
         Axes over = axes_minus(axes_union(graph, rows, live->axes), kept);
         Node *mean =
             ir_div(graph, ir_sum(graph, ir_where(graph, live, input), over), ir_sum(graph, live, over));
