@@ -105,6 +105,7 @@ MATRIX = "let K[i in N, j in N] = variance * (exp(-((x[i] - x[j]) / length)^2 / 
     [
         ("scale", FUNCTION),
         ("1 / sqrt(scale)", FUNCTION),
+        ("scale + 1e-6", FUNCTION.replace("noise", "noise + 1e-6")),
         ("scale", "latent f ~ gp(rbf(variance, 1))\nobserve y[i] ~ normal(f(x[i] / length), noise)"),
         ("1 / scale", MATRIX + "observe y ~ multi_normal(0, K + noise^2 * identity(N))"),
         (
@@ -112,7 +113,7 @@ MATRIX = "let K[i in N, j in N] = variance * (exp(-((x[i] - x[j]) / length)^2 / 
             MATRIX + "latent e[N] ~ normal(0, 1)\nobserve y[i] ~ normal(dot(cholesky(K), e)[i], noise)",
         ),
     ],
-    ids=["length", "relevance", "input", "matrix", "cholesky"],
+    ids=["length", "relevance", "jitter", "input", "matrix", "cholesky"],
 )
 def test_a_short_length_is_found_however_it_is_written(length: str, rest: str) -> None:
     rng = np.random.default_rng(0)

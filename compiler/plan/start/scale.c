@@ -11,6 +11,7 @@
 #include <math.h>
 
 enum { MOST_MEASURES = 12 };
+static const double LARGEST_JITTER = 1e-3;
 
 /* The root mean square of some data, or their sd, to a power. */
 typedef struct {
@@ -247,13 +248,22 @@ static void additive_terms(Graph *graph, Node *node, double sign, Node **data, N
     }
 }
 
+/* A tiny constant, perhaps on a diagonal, only keeps a scale or a matrix from 0. */
+static bool is_jitter(Graph *graph, Node *data) {
+    Monomial monomial = monomial_of(graph, data);
+    bool jitter = fabs(monomial.coefficient) <= LARGEST_JITTER;
+    for (long i = 0; i < monomial.factors.count; i++)
+        jitter &= monomial.factors.items[i].node->op == OP_EQUAL;
+    return jitter;
+}
+
 /* A sum is as large as its data, and so is each of its other terms. */
 static bool settle_sum(Scaler *scaler, Node *node, Size *size) {
     Graph *graph = scaler->graph;
     Node *centre = without_departures(graph, node, scaler->departures.variables), *data = ir_const(graph, 0);
     Nodes rest = {0};
     additive_terms(graph, centre, 1, &data, &rest, 0);
-    if (ir_is(data, 0))
+    if (is_jitter(graph, data))
         return false;
     Size terms = size_of(data, false);
     if (data->op == OP_CONST)
@@ -275,6 +285,9 @@ static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
         *size = size_of(own->uses ? typical : own, false);
     } else if (!node->uses) {
         *size = size_of(node, false);
+    } else if (node->op == OP_ADD &&
+               (is_jitter(scaler->graph, node->operands[0]) || is_jitter(scaler->graph, node->operands[1]))) {
+        return settle(scaler, node->operands[is_jitter(scaler->graph, node->operands[0])], in_residual, size);
     } else if (node->op == OP_ADD || node->op == OP_SUB) {
         return !(in_residual && members_involve(&scaler->departures, node)) && settle_sum(scaler, node, size);
     } else if (node->op == OP_ABS) {
