@@ -14,7 +14,7 @@ enum {
 
 /* On a card, in operations: what a kernel costs to launch, or to compile if it runs only once, and a cell to
  * store and load. */
-static const double LAUNCH_COST = 2e7, STEADY_COST = 2e6, TRAFFIC_COST = 12;
+static const double LAUNCH_COST = 2e7, STEADY_COST = 2e6, TRAFFIC_COST = 24;
 enum { SHARED_WEIGHT = 100, KERNEL_WEIGHT = 400 }; /* these bound a kernel's code and its arguments */
 
 static Axis *last_axis(Axes axes) { return axes.count ? axes.at[axes.count - 1] : NULL; }
@@ -43,6 +43,33 @@ static bool is_pushed(const Schedule *schedule, const Node *gather) {
            cells <= (double)axes_size(source->axes);
 }
 
+static bool has_affine_indices(const Node *node) {
+    bool affine = node->op == OP_GATHER;
+    for (int i = 1; affine && i < node->count; i++)
+        affine = ir_is_affine(node->operands[i]);
+    return affine;
+}
+
+/* A card's threads hoist nothing, but a statement saved is worth far more than on the processor. `uses` is
+ * the number of cells that the node's users would compute. */
+static bool repays_launch(const Node *node, int weight, double uses, bool shared) {
+    double cells = (double)axes_size(node->axes);
+    if (!is_fusible(node) || has_affine_indices(node) || ir_is_affine(node))
+        return false;
+    return weight > (shared ? SHARED_WEIGHT : KERNEL_WEIGHT) ||
+           (weight - LOAD_COST) * (uses - cells) >
+               (node->uses ? LAUNCH_COST + TRAFFIC_COST * cells : STEADY_COST);
+}
+
+/* On a card, an operand that is heavy and has several users is taken to be stored, as it most likely will be.
+ */
+static int operand_weight(const Schedule *schedule, const Node *operand) {
+    const Fact *fact = fact_of(schedule, operand);
+    double uses = (double)axes_size(operand->axes) * fact->users;
+    return schedule->card && repays_launch(operand, fact->weight, uses, fact->users > 1) ? LOAD_COST
+                                                                                         : fact->weight;
+}
+
 /* Operands with fewer axes are stored or hoisted, and cost little. */
 static int weigh(const Schedule *schedule, const Node *node) {
     if (ir_is_affine(node) || node->op == OP_CONST)
@@ -56,7 +83,7 @@ static int weigh(const Schedule *schedule, const Node *node) {
         bool squared = i == 1 && operand == node->operands[0];
         if (gathers && i == 0 ? is_pushed(schedule, node)
                               : operand->axes.count == node->axes.count && !squared)
-            weight += fact_of(schedule, operand)->weight;
+            weight += operand_weight(schedule, operand);
     }
     return MIN(weight, WEIGHT_LIMIT);
 }
@@ -71,36 +98,20 @@ static bool may_be_symmetric(const Node *node, const Fact *fact) {
            axes_has(fact->owner->bound, lane);
 }
 
-static bool has_affine_indices(const Node *node) {
-    bool affine = node->op == OP_GATHER;
-    for (int i = 1; affine && i < node->count; i++)
-        affine = ir_is_affine(node->operands[i]);
-    return affine;
-}
-
-/* A card's threads hoist nothing, but a statement saved is worth far more than on the processor. */
-static bool repays_launch(const Node *node, const Fact *fact) {
-    if (fact->depth > DEPTH_LIMIT || (fact->shared && fact->maximised))
-        return true;
-    if (has_affine_indices(node) || fact->weight <= LOAD_COST)
-        return false;
-    double cells = (double)axes_size(node->axes),
-           uses = (double)fact->owner_cells * (fact->shared ? MAX(fact->users, 2) : 1);
-    return fact->weight > (fact->shared ? SHARED_WEIGHT : KERNEL_WEIGHT) ||
-           (fact->weight - LOAD_COST) * (uses - cells) >
-               (node->uses ? LAUNCH_COST + TRAFFIC_COST * cells : STEADY_COST);
-}
-
 static bool should_store(const Schedule *schedule, const Node *node, const Fact *fact) {
     if (fact->must_store || !(is_fusible(node) || node->count == 0))
         return true;
     if (node->count == 0 || ir_is_affine(node))
         return false;
+    if (fact->depth > DEPTH_LIMIT || (fact->shared && fact->maximised))
+        return true;
     if (schedule->card)
-        return repays_launch(node, fact);
+        return repays_launch(node, fact->weight,
+                             (double)fact->owner_cells * (fact->shared ? MAX(fact->users, 2) : 1),
+                             fact->shared);
     long cells = axes_size(node->axes);
     int limit = node->axes.count > 2 && cells > LARGE_NEST ? 2 * RECOMPUTE_LIMIT : RECOMPUTE_LIMIT;
-    if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > limit || fact->maximised)))
+    if (fact->shared && fact->weight > limit)
         return true;
     bool mere_load = fact->weight <= LOAD_COST && (node->op == OP_GATHER || node->op == OP_STOP);
     if (node->axes.count == 0 || mere_load || fact->owner_cells <= cells || may_be_symmetric(node, fact))

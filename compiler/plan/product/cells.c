@@ -50,25 +50,43 @@ static Node *terms_of(Members *predictor, Node *node, bool involved) {
     return members_involve(predictor, node) == involved ? node : ir_const(graph, 0);
 }
 
+/* The one node by which the columns enter an element-wise expression, if it is data; else NULL. */
+static Node *sole_data(const Form *form, Node *node) {
+    if (!op_is_map(node->op))
+        return node->uses ? NULL : node;
+    Node *found = NULL;
+    for (int i = 0; i < node->count; i++) {
+        if (!axes_has(node->operands[i]->axes, form->column))
+            continue;
+        Node *own = sole_data(form, node->operands[i]);
+        if (!own || (found && own != found))
+            return NULL;
+        found = own;
+    }
+    return found;
+}
+
 /* Counts take few values, so a histogram for each row stands in for its cells. */
 static Node *row_sums(const Form *form, Node *log) {
     Graph *graph = form->plan->graph;
-    Axes columns = AXES(form->column), domain = axes_canonical(AXES(form->row, form->column));
+    Axes columns = AXES(form->column);
     if (!axes_has(log->axes, form->column))
         return ir_binary(graph, OP_GATE, ir_sum(graph, form->mask, columns), log);
-    Node *keys[] = {log, ir_iota(graph, form->row)};
-    Classes classes = form->counts ? classes_of(graph, domain, form->mask, 2, keys) : (Classes){0};
-    if (!classes.live)
+    Node *count = sole_data(form, log);
+    double most = INFINITY;
+    if (count) {
+        Node *whole =
+            ir_binary(graph, OP_EQUAL, count, ir_unary(graph, OP_FLOOR, ir_unary(graph, OP_ABS, count)));
+        most = evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM,
+                                                ir_select(graph, whole, count, ir_const(graph, INFINITY)),
+                                                count->axes));
+    }
+    if (!(most < (double)form->column->extent))
         return ir_sum(graph, ir_where(graph, form->mask, log), columns);
-    double *sizes = NEW(graph->context, double, classes.axis->extent);
-    for (long i = 0, cells = axes_size(domain); i < cells; i++)
-        if (classes.of_cell[i] >= 0)
-            sizes[classes.of_cell[i]]++;
-    context_release(graph->context, classes.of_cell);
-    Node *each =
-        ir_mul(graph, ir_array(graph, AXES(classes.axis), sizes), classes_compress(graph, &classes, log));
-    Node *row = classes_compress(graph, &classes, keys[1]);
-    return ir_scatter(graph, each, AXES(classes.axis), AXES(form->row), &row);
+    Axis *values = axis_new(graph, "count", (long)most + 1, NULL);
+    Node *sizes = evaluate_node(graph, ir_scatter(graph, form->mask, columns, AXES(values), &count));
+    Node *each = ir_replace(graph, log, 1, &count, (Node *[]){ir_iota(graph, values)});
+    return ir_sum(graph, ir_binary(graph, OP_GATE, sizes, each), AXES(values));
 }
 
 static Pass new_pass(const Cells *cells, long width) {
