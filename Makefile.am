@@ -40,8 +40,8 @@ include compiler/cli/local.mk
 include stdlib/local.mk
 include editor/local.mk
 include scripts/local.mk
-include tests/gpu/local.mk
 include tests/local.mk
+include tests/gpu/local.mk
 
 # The tarball has these folders whole, less what a build or a test leaves in them.
 SOURCE_FOLDERS = .ci compiler docs editor examples include models runtime scripts stdlib tests

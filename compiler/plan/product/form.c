@@ -426,8 +426,7 @@ static void take_terms(const Matcher *matcher) {
         else
             form->rest = ir_add(graph, form->rest, total);
     }
-    form->counts = matcher->term->law && (matcher->term->law->type.support == SUPPORT_COUNT ||
-                                          matcher->term->law->type.support == SUPPORT_BINARY);
+
     plan->terms.count = 0;
     while (plan->pending.count) {
         const Variable *variable = plan->pending.items[0];

@@ -29,7 +29,6 @@ typedef struct Form {
     Axis *row, *column, *level;
     Variable *predictor;
     Node *log, *constant, *mask; /* over the rows and columns; the first is of the predictor */
-    bool counts;                 /* the observations are whole numbers */
     Node *rest, *row_rest;       /* the terms of params alone; the second is over the rows */
     LIST(Weights) weights;       /* the loadings, which multiply the processes, come last */
     long regressor_count;
