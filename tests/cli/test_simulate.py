@@ -19,7 +19,7 @@ from harness import (
     write_table,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import linalg, stats
 
 DRAWS = 4000
 
@@ -289,3 +289,16 @@ def test_each_label_of_a_fit_is_drawn_at_its_own_params() -> None:
     assert_allclose(np.cov(drawn["y"].T), np.eye(4), atol=0.08)
     later = simulate(fitted.path, write_table(g=["b"], x=[10]), "--draws", DRAWS)
     assert list(later["g"]) == ["b"] and later["y"].mean() == pytest.approx(-30, abs=0.06)
+
+
+def test_a_kernel_with_a_state_is_drawn_however_far_it_reaches() -> None:
+    model = write_model(
+        "dim N\ndim K = 2\ndata x[N]: real\nconst span = [3000, 9000]\n"
+        "latent f[k in K] ~ gp(matern32(2, span[k]) + matern12(1e-4, 5000))\n"
+        "output path[k in K, i in N] = f[k](x[i])\n"
+    )
+    paths = simulate(model, write_arrays(x=np.arange(30_000.0)))["path"]
+    for path, span in zip(paths, (3000, 9000), strict=True):
+        lag = np.sqrt(3) / span * np.arange(0, 30_000, 100)
+        covariance = linalg.toeplitz(2 * (1 + lag) * np.exp(-lag) + 1e-4 * np.exp(-np.arange(300) / 50))
+        assert distance(np.linalg.solve(np.linalg.cholesky(covariance), path[::100]), stats.norm()) < 2

@@ -1,10 +1,11 @@
 /* Each of the variable's functions, in each draw, is a curve. Its values at its distinct inputs are L z,
- * where L L' is their covariance. L is banded where a kernel of one number dies away, so long series take
- * linear time. */
+ * where L L' is their covariance. Long series take linear time: by a recursion if the kernel has a finite
+ * state, and otherwise because L is banded where a kernel of one number dies away. */
 #include "compiler/plan/simulate/function.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/process.h"
+#include "compiler/plan/simulate/recursion.h"
 
 #include <cblas.h>
 #include <float.h>
@@ -28,7 +29,8 @@ typedef struct {
     double *drawn; /* at each point */
     /* The kernel, at PAIRS pairs of inputs of one curve. */
     Formula *kernel;
-    Axes varying; /* the axes that it depends on */
+    Recursion *recursion; /* or NULL */
+    Axes varying;         /* the axes that it depends on */
     double *positions[MAX_AXES], *left, *right;
     Axes pair_axes;
     Axis *pair;
@@ -101,6 +103,9 @@ static void prepare_kernel(Drawer *drawer, Node *covariance, double runs) {
     for (int i = 0; i < drawer->varying.count; i++)
         positions[i] = inputs_add(graph, &inputs, NO_AXES, &drawer->positions[i]);
     covariance = ir_at(graph, covariance, drawer->varying, positions);
+    long points = drawer->points.entries.count;
+    if (points > MOST_DENSE * drawer->sampler->draw->extent)
+        drawer->recursion = recursion_create(graph, drawer->function, covariance, &inputs, (double)points);
     covariance = variable_bind_openly(graph, covariance, process->left,
                                       inputs_add(graph, &inputs, drawer->pair_axes, &drawer->left));
     covariance = variable_bind_openly(graph, covariance, process->right,
@@ -201,6 +206,22 @@ static bool has_same_inputs(const Drawer *drawer, Curve one, Curve other) {
     return same;
 }
 
+/* Returns false if the curve is better drawn, or can only be drawn, from a factor. */
+static bool draw_recursively(const Drawer *drawer, Curve curve, const double *normals) {
+    if (!drawer->recursion || curve.count <= MOST_DENSE)
+        return false;
+    double *times = NEW(drawer->context, double, 2 * curve.count), *values = times + curve.count;
+    for (long i = 0; i < curve.count; i++)
+        times[i] = *input_at(drawer, curve, i);
+    bool drawn = false;
+    for (int attempt = 0; !drawn && attempt < COUNT_OF(JITTERS); attempt++)
+        drawn = recursion_draw(drawer->recursion, curve.count, times, normals, JITTERS[attempt], values);
+    for (long i = 0; i < curve.count; i++)
+        drawer->drawn[curve.points[i]] = values[i];
+    context_release(drawer->context, times);
+    return drawn;
+}
+
 static void draw_curves(Drawer *drawer, Node *covariance) {
     long total = drawer->points.entries.count, *order = NEW(drawer->context, long, total);
     for (long i = 0; i < total; i++)
@@ -217,7 +238,11 @@ static void draw_curves(Drawer *drawer, Node *covariance) {
         for (curve.count = 0; curve.points + curve.count < order + total &&
                               *point_at(drawer, curve.points[curve.count]) == number;)
             values[curve.count++] = random_normal(&random);
-        if (choose_kernel(drawer, (long)number) || !has_same_inputs(drawer, curve, previous))
+        if (choose_kernel(drawer, (long)number))
+            previous.count = 0;
+        if (draw_recursively(drawer, curve, values))
+            continue;
+        if (!has_same_inputs(drawer, curve, previous))
             factorise(drawer, curve);
         cblas_dtbmv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, (int)curve.count,
                     (int)drawer->band, drawer->factor, (int)drawer->band + 1, values, 1);
