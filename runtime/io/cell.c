@@ -64,25 +64,47 @@ static bool any_decimal(const char *text, char mark, double *number) {
 bool cell_number(const char *text, char mark, double *number) {
     if (short_decimal(text, mark, number) || any_decimal(text, mark, number))
         return true;
+    const size_t minus = strlen("−"); /* which spreadsheets write in Nordic locales */
+    if (!strncmp(text, "−", minus) && is_digit(text[minus]) && any_decimal(text + minus, mark, number)) {
+        *number = -*number;
+        return true;
+    }
     bool truth = !strcasecmp(text, "true");
     *number = truth ? 1 : strcasecmp(text, "false") ? NAN : 0;
     return !isnan(*number) || cell_is_missing(text);
 }
 
-bool cell_date(const char *text, double *days) {
-    if (strspn(text, DIGITS) != 4)
-        return false;
+/* Returns what follows the date, or NULL. A year has four digits. */
+static const char *read_day(const char *text, bool day_first, struct tm *date) {
+    size_t lead = strspn(text, DIGITS);
+    if (lead == 4)
+        return strptime(text, text[4] == '/' ? "%Y/%m/%d" : strlen(text) == 7 ? "%Y-%m" : "%Y-%m-%d", date);
+    const char *const patterns[] = {day_first ? "%d/%m/%Y" : "%m/%d/%Y",
+                                    day_first ? "%d-%m-%Y" : "%m-%d-%Y",
+                                    "%d.%m.%Y",
+                                    "%d %b %Y",
+                                    "%d-%b-%Y",
+                                    "%b %d, %Y"};
+    for (int i = 0; i < COUNT_OF(patterns); i++) {
+        const char *rest = strptime(text, patterns[i], date);
+        if (rest && rest - text > 4 && strspn(rest - 4, DIGITS) == 4)
+            return rest;
+    }
+    return NULL;
+}
+
+bool cell_date(const char *text, bool day_first, double *days) {
     struct tm date = {.tm_mday = 1};
-    const char *rest = strptime(text,
-                                text[4] == '/'      ? "%Y/%m/%d"
-                                : strlen(text) == 7 ? "%Y-%m"
-                                                    : "%Y-%m-%d",
-                                &date);
+    const char *rest = read_day(text, day_first, &date);
     bool timed = rest && (*rest == 'T' || *rest == ' ');
     rest = timed ? strptime(rest + 1, "%H:%M", &date) : rest;
     double seconds = 0;
     if (timed && rest && *rest == ':' && is_digit(rest[1]))
         seconds = strtod(rest + 1, (char **)&rest);
+    if (timed && rest && (!strcmp(rest, " AM") || !strcmp(rest, " PM")) && date.tm_hour <= 12) {
+        date.tm_hour = date.tm_hour % 12 + 12 * (rest[1] == 'P');
+        rest = "";
+    }
     if (timed && rest && *rest)
         rest = strptime(rest, "%z", &date);
     long zone = date.tm_gmtoff;

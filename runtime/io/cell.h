@@ -9,8 +9,9 @@ enum { SECONDS_A_DAY = 86400 };
 bool cell_is_missing(const char *text);
 /* Reads a correctly rounded number, TRUE or FALSE, or a missing value as NaN. `mark` is '.' or ','. */
 bool cell_number(const char *text, char mark, double *number);
-/* Reads a date with its year first, perhaps with a time and a zone, as days since 1970 began in UTC. */
-bool cell_date(const char *text, double *days);
+/* Reads a date, perhaps with a time and a zone, as days since 1970 began in UTC. `day_first` says how to read
+ * 01/02/2024. */
+bool cell_date(const char *text, bool day_first, double *days);
 /* The date in UTC, to the nearest second, by a pattern of strftime's. With NULL it is as `cell_date` reads
  * it, with a time unless that is midnight. */
 const char *cell_spell_date(Context *context, double days, const char *pattern);

@@ -175,23 +175,43 @@ static void report_text(Context *context, const View *view, long offset, Locatio
         ->fix = fix;
 }
 
-/* Returns NULL unless the first cell that is not missing is a date, and then all others must be. */
-static double *read_dates(Context *context, const View *view, Location location, double *days) {
-    const char *first = NULL;
-    for (long i = 0, size = view_size(view); i < size; i++) {
+/* Returns the offset of the first cell that is neither missing nor a date, or else the size. */
+static long read_dates_in_order(const View *view, bool day_first, double *days) {
+    long size = view_size(view);
+    for (long i = 0; i < size; i++) {
         const char *text = store_text(view->store, view_cell(view, i));
         days[i] = NAN;
-        if (cell_is_missing(text))
-            continue;
-        if (cell_date(text, &days[i]))
-            first = first ? first : text;
-        else if (first)
-            context_fail(context, STATUS_INPUT, location, "%s: %s is not a date like %s",
-                         view_describe_cell(context, view, i), cell_quote(context, text),
-                         cell_quote(context, first));
-        else
-            return NULL;
+        if (!cell_is_missing(text) && !cell_date(text, day_first, &days[i]))
+            return i;
     }
+    return size;
+}
+
+/* Whether every cell is a date either way, and some are then different ones. */
+static bool are_ambiguous(const View *view, const double *day_first) {
+    bool differ = false;
+    for (long i = 0, size = view_size(view); i < size; i++) {
+        double days;
+        if (isnan(day_first[i]))
+            continue;
+        if (!cell_date(store_text(view->store, view_cell(view, i)), false, &days))
+            return false;
+        differ |= days != day_first[i];
+    }
+    return differ;
+}
+
+/* Returns NULL unless the first cell that is not missing is a date, and then all others must be. It is NULL
+ * too where no date settles whether the day or the month comes first. */
+static double *read_dates(Context *context, const View *view, Location location, double *days) {
+    long size = view_size(view), sound = view_holds_dates(view) ? read_dates_in_order(view, true, days) : -1;
+    if (sound < 0 || (sound == size && are_ambiguous(view, days)))
+        return NULL;
+    long other = sound < size ? read_dates_in_order(view, false, days) : 0;
+    if ((sound = MAX(sound, other)) < size)
+        context_fail(context, STATUS_INPUT, location, "%s: %s is not a date like those before it",
+                     view_describe_cell(context, view, sound),
+                     cell_quote(context, store_text(view->store, view_cell(view, sound))));
     context_report(context, SEVERITY_NOTE, NOWHERE, "the dates in %s are read as days since 1970-01-01",
                    view->store->name);
     return days;
@@ -201,7 +221,7 @@ bool view_holds_dates(const View *view) {
     for (long i = 0, size = view->store->text ? view_size(view) : 0; i < size; i++) {
         const char *text = store_text(view->store, view_cell(view, i));
         if (!cell_is_missing(text))
-            return cell_date(text, &(double){0});
+            return cell_date(text, true, &(double){0}) || cell_date(text, false, &(double){0});
     }
     return view->store->dates;
 }

@@ -209,6 +209,17 @@ def test_dates_are_days() -> None:
     for data in write_table(x=texts), write_arrays(x=dates):
         assert_allclose(fit(echo_model(1), data)["seen"], dates.astype(float) / 86400e3, rtol=1e-15)
     assert_read(np.array([0.5, 1]), write_table(x=["1970-01-01T14:00+02:00", "1970/1/2"]))
+    for spelled in (
+        ["02/01/1970", "14/02/1970 18:00"],
+        ["1/2/1970 12:00 AM", "2/14/1970 6:00:00 PM"],
+        ["2.1.1970", "14.02.1970 18:00"],
+        ["Jan 2, 1970", "14-Feb-1970 18:00:00"],
+    ):
+        assert_read(np.array([1, 44.75]), write_table(x=spelled, y=[1, 2]))
+    assert "row 3" in error_of("check", echo_model(1), write_table(x=["13/01/2024", "01/13/2024"], y=[1, 2]))
+    assert "not a number" in error_of(
+        "check", echo_model(1), write_table(x=["13/01/24", "14/01/24"], y=[1, 2])
+    )
     assert "year first" in error_of(
         "check", echo_model(1), write_table(x=["01/02/2024", "02/02/2024"], y=[1, 2])
     )

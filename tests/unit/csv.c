@@ -9,6 +9,7 @@ TEST(one_table_in_many_dialects) {
         "\xEF\xBB\xBFMotorcycle crash;\r\n\r\nX;Y\r\n1,5;-2\r\n3;\r\n;\r\n",
         "x\ty\n1.5\t-2\n3\tnan\n",
         "x\ty\n1,5\t-2\n3\t#N/A\n",
+        "x;y\n1,5;−2\n3;\n",
         "sep=;\nx;y\n1.5;-2\n3;\n",
         " x , y \n 1.5 , -2e0 \n\n\" 3 \", NA \n\n",
         "\"\",\"x\",\"y\"\n\"1\",1.5,-2\n\"2\",3,NA\n",
