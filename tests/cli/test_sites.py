@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import Array, fit, predict, run, score, write_arrays, write_model, write_table
+from harness import MODELS, Array, fit, predict, run, score, write_arrays, write_model, write_table
 from scipy import optimize, special, stats
 
 LogDensity = Callable[[Array, Array], Array]
@@ -80,6 +80,13 @@ def test_the_bound_is_the_best_normal_one_and_lies_below_the_evidence(law: str) 
     assert got["value.sd"] == pytest.approx(sd, abs=5e-3)
 
 
+def test_a_likelihood_of_a_square_leaves_its_dip() -> None:
+    model = write_model("data y: real\nlatent x ~ normal(0, 3)\nobserve y ~ normal(x^2, 0.1)")
+    got = fit(model, write_arrays(y=4.0))
+    assert "sites" in got.info["plan"]
+    assert (abs(got["x"]), got["x.sd"]) == pytest.approx((2, 0.025), rel=0.01)
+
+
 def test_the_bound_is_the_evidence_where_the_posterior_is_normal() -> None:
     x, y = np.array([0, 0.7, 2, 2.1]), np.array([0.3, -1, 2, 1.5])
     text = CURVE.format(kind="real", law="disguised(value[i])")
@@ -142,20 +149,11 @@ def test_heavy_tails_ignore_outliers_in_any_units() -> None:
     rng = np.random.default_rng(2)
     x = np.linspace(0, 10, 80)
     y = np.sin(x) + rng.normal(0, 0.1, 80) + 8 * (np.arange(80) % 10 == 3)
-    model = write_model("""
-        dim N
-        data x[N]: real
-        data y[N]: real
-        param variance: positive
-        param length: positive
-        param noise: positive
-        latent f ~ gp(rbf(variance, length))
-        output value[i in N] = f(x[i])
-        observe y[i] ~ student_t(3, value[i], noise)
-    """)
+    text = (MODELS / "gp_regression.tacit").read_text().replace("Grid = 200", "Grid = 80")
+    model = write_model(text.replace("~ normal(", "~ student_t(3, ").replace("matern32", "rbf"))
     plain, scaled = fit(model, write_table(x=x, y=y)), fit(model, write_table(x=x, y=1e4 * y))
-    assert np.abs(plain["value"] - np.sin(x)).max() < 0.2
-    assert scaled["value"] / 1e4 == pytest.approx(plain["value"], abs=5e-3)
+    assert np.abs(plain["curve"] - np.sin(x)).max() < 0.2
+    assert scaled["curve"] / 1e4 == pytest.approx(plain["curve"], abs=5e-3)
 
 
 def test_separate_problems_match_separate_fits() -> None:

@@ -129,14 +129,15 @@ static void aim_sites(const Bound *bound, double *sites) {
     }
 }
 
-/* Short Newton steps for each cell alone, under a wide prior. */
+/* Short Newton steps for each cell alone, under a wide prior. They start off 0, which is a dip in any
+ * likelihood of a square or a size. */
 void bound_start(Bound *bound, long problem, const double *point, double *sites) {
-    const double prior = 0.1, longest = 1.5, variance = 0.5;
+    const double prior = 0.1, longest = 1.5, variance = 0.5, off_centre = 0.1;
     long cells = bound->sites->cells;
     const double *slopes = bound->expected.slopes;
     move_to(bound, problem, point);
     for (long i = 0; i < cells; i++) {
-        bound->moments[i] = 0;
+        bound->moments[i] = off_centre;
         bound->moments[cells + i] = variance;
     }
     for (int step = 0, far = cells > 0; far && step < MOST_START_STEPS; step++) {
