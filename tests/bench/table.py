@@ -123,8 +123,8 @@ def method(peak: Peak) -> str:
 second over those of a large matrix product on all cores: {peak.double / 1e9:,.0f} GFLOP/s in float64, or
 {peak.single / 1e9:,.0f} in float32 for nets and k-means. Useful flops are the estimate that `tacit explain`
 gives for one evaluation, times the iterations of the start that won. Other starts, compiling, reading and
-saving count as time alone. A peer that was stopped at a time limit has "over" before its figures, and no
-lead."""
+saving count as time alone. For k-means the estimate includes distances that its bounds skip, so the share can
+pass 100%. A peer that was stopped at a time limit has "over" before its figures, and no lead."""
     return textwrap.fill(text, 120)
 
 

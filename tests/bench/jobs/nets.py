@@ -1,5 +1,5 @@
-"""Nets beside PyTorch and JAX, for the same number of steps on batches of the same shape. Each run ends with a
-pass over all the data. They draw different weights and batches, so objectives agree only roughly."""
+"""Nets beside PyTorch and JAX, for the same number of steps on batches of the same shape. Each run ends with
+a pass over all the data. They draw different weights and batches, so objectives agree only roughly."""
 
 import re
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ TOLERANCE = 0.1  # nats a row
 
 
 def write_rows(path: Path, rows: int) -> None:
+    """A gently curved sheet. One that folds has optima so far apart that the seed decides any comparison."""
     random = np.random.default_rng(0)
-    smooth = np.sin(random.normal(size=(rows, 2)) @ random.normal(size=(2, 12)))
+    smooth = np.sin(random.normal(size=(rows, 2)) @ random.normal(0, 0.4, (2, 12)))
     np.savez(path, Y=smooth + 0.1 * random.normal(size=(rows, 12)))
 
 

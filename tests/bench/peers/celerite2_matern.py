@@ -1,5 +1,5 @@
-"""BACK_END SERIES OUTPUT: fits a Matérn 3/2 process with a level and noise by L-BFGS, saves its posterior mean
-at the data, and prints the log likelihood. BACK_END is jax or numpy."""
+"""BACK_END SERIES OUTPUT: fits a Matérn 3/2 process with a level and noise by L-BFGS, saves its posterior
+mean at the data, and prints the log likelihood. BACK_END is jax or numpy."""
 
 import importlib
 import sys
