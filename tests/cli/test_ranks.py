@@ -11,7 +11,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MODELS, PROGRAM, Fit, fit, fresh_path, load_fit, predict, run, write_arrays, write_model, write_table
+from harness import (
+    MODELS,
+    PROGRAM,
+    Fit,
+    fit,
+    fresh_path,
+    load_fit,
+    predict,
+    run,
+    write_arrays,
+    write_model,
+    write_table,
+)
 from rule_examples import EXAMPLES
 
 pytestmark = pytest.mark.skipif(
@@ -49,7 +61,9 @@ def command(ranks: int, *arguments: object) -> list[str]:
 
 
 def launch(ranks: int, *arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(command(ranks, *arguments), capture_output=True, text=True, check=False, timeout=300)
+    done = subprocess.run(
+        command(ranks, *arguments), capture_output=True, text=True, check=False, timeout=300
+    )
     assert done.returncode == status, done.stderr
     return done
 
@@ -107,7 +121,9 @@ def test_split_mixture() -> None:
     data = write_arrays(x=blobs(PLATE, 8))
     single = assert_fits_agree(3, MIXTURE, data, "--set=K=3", "--holdout=Point=100:9000")
     launch(2, "predict", single.path, data, "-o", "shared")
-    np.testing.assert_array_equal(load_fit(Path("shared"))["cluster.prob"], predict(single, data)["cluster.prob"])
+    np.testing.assert_array_equal(
+        load_fit(Path("shared"))["cluster.prob"], predict(single, data)["cluster.prob"]
+    )
 
 
 @pytest.mark.parametrize("start", ["--restarts=2", "--init=center=[[0],[1000],[2000]]"])
@@ -131,7 +147,8 @@ def test_split_regression_whose_rows_read_their_neighbours() -> None:
 
 
 def test_a_fault_in_the_last_share_is_found() -> None:
-    model = REGRESSION + f"observe y[n] ~ student_t(5, eta[n], 1)\noutput bad[n in N] = log(eta[n] + {PLATE - 9} - n)\n"
+    model = REGRESSION + "observe y[n] ~ student_t(5, eta[n], 1)\n"
+    model += f"output bad[n in N] = log(eta[n] + {PLATE - 9} - n)\n"
     arguments = ("fit", write_model(model), *regression_data(PLATE))
     assert run(*arguments, status=3).stderr in launch(2, *arguments, status=3).stderr
 
@@ -147,7 +164,8 @@ def own_memory(call: list[str]) -> int:
         while launcher.poll() is None:
             with contextlib.suppress(OSError, IndexError):  # a rank has just ended
                 for rank in children_of(launcher.pid):
-                    most = max(most, int(Path(f"/proc/{rank}/status").read_text().split("RssAnon:")[1].split()[0]))
+                    status = Path(f"/proc/{rank}/status").read_text()
+                    most = max(most, int(status.split("RssAnon:")[1].split()[0]))
             time.sleep(0.005)
     assert launcher.returncode == 0
     return most
