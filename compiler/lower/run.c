@@ -285,8 +285,7 @@ static void add_own_chunks(void *state) {
 /* The totals pass from rank to rank, so that chunks are added in the same order as in one process. */
 static void run_own_chunks(const Workspace *workspace, const Group *group) {
     Relay relay = {workspace, group, own_chunks(workspace, group), chunk_bytes(workspace->schedule, group)};
-    int threads = (int)MIN(workspace->worker_count, group->threads);
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
+#pragma omp parallel for schedule(dynamic) num_threads(MIN(workspace->worker_count, group->threads))
     for (long chunk = relay.own.first; chunk < relay.own.end; chunk++) {
         const Worker *worker = &workspace->workers[omp_get_thread_num()];
         run_chunk(workspace, worker, group, chunk);
