@@ -89,7 +89,9 @@ def blobs(rows: int, features: int = 2) -> np.ndarray:
     return random.normal(size=(rows, features)) + 4 * random.normal(size=(3, features))[np.arange(rows) % 3]
 
 
-@pytest.mark.parametrize("rule", ["gaussian", "enumeration", "assignment", "product", "sites", "sampled"])
+@pytest.mark.parametrize(
+    "rule", ["gaussian", "enumeration", "assignment", "product", "quadrature", "sampled"]
+)
 def test_restarts(rule: str) -> None:
     example = EXAMPLES[rule]
     data = write_arrays(**example.data(example.rows))
@@ -184,6 +186,15 @@ def test_an_error_appears_once() -> None:
     data = write_table(t=[10, 11, 12, 1, 2], c=[1, 2, 3, 4, 5], group=[0, 0, 0, 1, 1])
     message = run("fit", model, data, "--by=group", status=1).stderr
     assert launch(2, "fit", model, data, "--by=group", status=1).stderr.count(message.splitlines()[0]) == 1
+
+
+def test_a_rank_that_fails_alone_ends_the_run() -> None:
+    """Only the first rank can read the launcher's input, and it then waits for the other."""
+    call = command(2, "fit", MIXTURE, "x=/dev/stdin", "--set=K=1")
+    done = subprocess.run(call, input="1\n2\n4\n", capture_output=True, text=True, check=False, timeout=300)
+    assert done.returncode == 1
+    assert done.stderr.count("cannot read /dev/stdin") == done.stderr.count("on rank 1") == 1
+    assert not list(Path().iterdir())
 
 
 def test_other_commands_run_once() -> None:

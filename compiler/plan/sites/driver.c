@@ -127,6 +127,7 @@ static GridNode find_mode(Ascent *ascent) {
     Plan *plan = ascent->plan;
     GridNode best = {.value = -INFINITY};
     int best_start = INT_MAX;
+    long before = ascent->iteration, after_best = before;
     bool shared = plan->coordinates->problems == 1; /* else ranks share out the problems */
     Trace *trace = ascent->traces + plan->coordinates->problems;
     for (int start = 0; start < start_count(ascent) && (!start || !must_stop(ascent)); start++) {
@@ -136,6 +137,7 @@ static GridNode find_mode(Ascent *ascent) {
                          .sites = NEW(plan->context, double, 2 * plan->sites->cells)};
         coordinates_start(plan->coordinates, ascent->control->seed, ascent->problem, start, mode.point);
         bound_start(ascent->bound, ascent->problem, mode.point, mode.sites);
+        ascent->iteration = before;
         ascend(ascent, &mode, (Grid){0}, trace);
         ascent->history.starts++;
         ascent->history.failed_starts += mode.value == -INFINITY;
@@ -143,9 +145,11 @@ static GridNode find_mode(Ascent *ascent) {
             continue;
         best = mode;
         best_start = start;
+        after_best = ascent->iteration;
         if (mode.value > -INFINITY)
             trace_copy(&ascent->traces[ascent->problem], trace);
     }
+    ascent->iteration = after_best;
     if (shared)
         pool_starts(plan->context, ascent->control, best.value, best_start, &ascent->history);
     if (best.value > -INFINITY)
