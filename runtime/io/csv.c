@@ -36,7 +36,8 @@ static const char *skip_blanks(const Splitter *splitter, const char *at) {
 
 static bool ends_line(char byte) { return byte == '\n' || byte == '\r' || !byte; }
 
-/* Keeps the cell without the spaces around it. Returns what follows it, or NULL if a quote is never closed. */
+/* Keeps the cell without the spaces around it. Returns what follows it, or NULL if a quote is never closed.
+ */
 static const char *read_cell(Splitter *splitter, const char *at) {
     char *start = splitter->unused, *end = start;
     at = skip_blanks(splitter, at);
@@ -83,10 +84,11 @@ static void split(const DataFile *file, const char *at, Splitter *splitter) {
         while (at && *at == splitter->delimiter)
             at = read_cell(splitter, at + 1);
         if (!at || !ends_line(*at))
-            context_fail(file->context, STATUS_INPUT, NOWHERE,
-                         "%s, row %u: a quotation mark is out of place or never closed; put the whole cell in "
-                         "quotes, and double any inside it",
-                         file->path, splitter->row_number);
+            context_fail(
+                file->context, STATUS_INPUT, NOWHERE,
+                "%s, row %u: a quotation mark is out of place or never closed; put the whole cell in "
+                "quotes, and double any inside it",
+                file->path, splitter->row_number);
         end_row(splitter);
         at += *at == '\r';
         at += *at == '\n';

@@ -42,11 +42,15 @@ static void note_complaint(int level, char *message) {
         (void)snprintf(complaint, sizeof complaint, "%s", message);
 }
 
+static _Noreturn void refuse_damage(const Reader *reader) {
+    data_file_refuse(reader->file, reader->key,
+                     context_format(reader->file->context, "it is damaged or cut short%s%s",
+                                    *complaint ? ": " : "", complaint));
+}
+
 static void require_sound(const Reader *reader, bool sound) {
-    if (!sound || *complaint)
-        data_file_refuse(reader->file, reader->key,
-                         context_format(reader->file->context, "it is damaged or cut short%s%s",
-                                        *complaint ? ": " : "", complaint));
+    if (!sound | (*complaint != 0))
+        refuse_damage(reader);
 }
 
 static void keep_variable(Reader *reader, matvar_t *variable) {

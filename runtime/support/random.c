@@ -8,7 +8,8 @@ typedef struct {
     uint64_t first, second;
 } Bits;
 
-/* Philox 2x64 (Salmon, Moraes, Dror and Shaw, 2011). Saved fits reproduce only while its bits stay the same. */
+/* Philox 2x64 (Salmon, Moraes, Dror and Shaw, 2011). Saved fits reproduce only while its bits stay the same.
+ */
 static Bits next_bits(Random *random) {
     const uint64_t multiplier = 0xD2B74407B1CE6E93, golden_ratio = 0x9E3779B97F4A7C15;
     Bits bits = {random->position++, random->stream};
