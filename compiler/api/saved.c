@@ -100,6 +100,8 @@ static double *drop_leading(Context *context, const double *numbers, const Array
         outer *= i < axis ? shape->shape[i] : 1;
         inner *= i > axis ? shape->shape[i] : 1;
     }
+    if (outer == 1)
+        return (double *)numbers + skipped * inner;
     double *rest = NEW(context, double, outer *kept *inner);
     for (long i = 0; i < outer; i++)
         memcpy(rest + i * kept * inner, numbers + (i * shape->shape[axis] + skipped) * inner,
