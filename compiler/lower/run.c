@@ -28,8 +28,8 @@ struct Workspace {
     Worker *workers;
     double **slots;     /* as the workers', but never pointed at partial results */
     const Split *split; /* or NULL */
-    char *parts;    /* of a split group: the running totals, and then the partial results of each own chunk */
-    Remote *remote; /* if set, all of it is on the card, and nothing above is used */
+    char *parts;        /* a group's running totals, and then the partial results of each own chunk */
+    Remote *remote;     /* if set, all of it is on the card, and nothing above is used */
 };
 
 int schedule_workers(const Schedule *schedule, int threads) {
@@ -65,8 +65,13 @@ static Worker prepare_worker(const Workspace *workspace, const KernelCode *code,
     return worker;
 }
 
+static bool is_split(const Workspace *workspace, const Group *group) {
+    return workspace->split && group->plate;
+}
+
 static Share own_chunks(const Workspace *workspace, const Group *group) {
-    return ranks_share(workspace->schedule->context->ranks, group->chunks);
+    return is_split(workspace, group) ? ranks_share(workspace->schedule->context->ranks, group->chunks)
+                                      : (Share){.end = group->chunks};
 }
 
 static long part_bytes(const Statement *statement) {
@@ -81,13 +86,23 @@ static long chunk_bytes(const Schedule *schedule, const Group *group) {
     return bytes;
 }
 
-static void prepare_split(Workspace *workspace) {
+/* Where each chunk's partial results are kept until all are done, no thread waits its turn to add them. */
+static bool keeps_parts(const Workspace *workspace, const Group *group) {
+    enum { MOST_BYTES = 1 << 20 };
+    return is_split(workspace, group) ||
+           (MIN(workspace->worker_count, group->threads) > 1 &&
+            group->chunks * chunk_bytes(workspace->schedule, group) <= MOST_BYTES);
+}
+
+static void prepare_parts(Workspace *workspace) {
     const Schedule *schedule = workspace->schedule;
     long bytes = 0;
     for (long g = 0; g < schedule->groups.count; g++) {
         const Group *group = schedule->groups.items[g];
         Share own = own_chunks(workspace, group);
-        bytes = MAX(bytes, group->plate ? (1 + own.end - own.first) * chunk_bytes(schedule, group) : 0);
+        bytes =
+            MAX(bytes,
+                keeps_parts(workspace, group) ? (1 + own.end - own.first) * chunk_bytes(schedule, group) : 0);
     }
     workspace->parts = NEW(schedule->context, char, bytes);
 }
@@ -104,8 +119,7 @@ Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, in
                              NEW(context, Worker, count),
                              NEW(context, double *, schedule->buffers.count),
                              .split = split};
-    if (split)
-        prepare_split(workspace);
+    prepare_parts(workspace);
     for (long i = 0; i < schedule->buffers.count; i++) {
         const Buffer *buffer = schedule->buffers.items[i];
         workspace->slots[i] =
@@ -294,7 +308,11 @@ static void run_own_chunks(const Workspace *workspace, const Group *group) {
     }
     if (!relay.bytes)
         return;
-    ranks_relay(workspace->schedule->context, workspace->parts, (size_t)relay.bytes, add_own_chunks, &relay);
+    if (is_split(workspace, group))
+        ranks_relay(workspace->schedule->context, workspace->parts, (size_t)relay.bytes, add_own_chunks,
+                    &relay);
+    else
+        add_own_chunks(&relay);
     copy_parts(&relay, workspace->slots, workspace->parts, false);
 }
 
@@ -311,7 +329,7 @@ static void run_tiled(const Workspace *workspace, const Group *group) {
     for (int i = 0; i < group->count; i++)
         if (statements[i]->kernel.accumulates && statements[i]->target.buffer->home != HOME_TILE)
             clear(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
-    (workspace->split && group->plate ? run_own_chunks : run_chunks)(workspace, group);
+    (keeps_parts(workspace, group) ? run_own_chunks : run_chunks)(workspace, group);
     for (int i = 0; i < group->count; i++)
         if (statements[i]->mirror[0])
             mirror(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
