@@ -77,6 +77,8 @@ static const Option table[] = {
     {FIELD(rate), OPTION_RATE, true, 0, 0},
 };
 
+_Static_assert(COUNT_OF(table) <= 64, "each option has a bit of `given`");
+
 static const Option *find(const char *name) {
     for (int i = 0; i < COUNT_OF(table); i++)
         if (strcmp(table[i].name, name) == 0)
