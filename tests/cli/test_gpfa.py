@@ -128,7 +128,7 @@ def test_paths_that_the_rows_weigh_alike_get_their_joint_sds() -> None:
 
 
 def test_the_bound_on_counts_matches_one_from_draws() -> None:
-    """About the fit's means, dense normal posteriors take their curvatures from draws, and so does the bound."""
+    """About the fit's means, dense posteriors take their curvatures from draws, as does the bound."""
     rng = np.random.default_rng(7)
     time, lengths, scales = np.arange(80.0), [4, 9], np.array([0.8, 0.5])
     priors = np.array([matern32(1, length, time, time) for length in lengths])
@@ -151,8 +151,13 @@ def test_the_bound_on_counts_matches_one_from_draws() -> None:
             shrunk = np.linalg.slogdet(np.linalg.solve(prior, spread))[1]
             bound -= (np.einsum("aii", ratio).sum() - mean.size - shrunk.sum()) / 2
         bend = (counts + 3) * odds * (1 - odds) / draws
-        sites = np.einsum("snt,snk->kt", bend, c**2)[:, None] * np.eye(80), np.einsum("snt,sjt,skt->njk", bend, x, x)
-        covariances = [np.linalg.inv(np.linalg.inv(prior) + site) for prior, site in zip(wide, sites, strict=True)]
+        sites = (
+            np.einsum("snt,snk->kt", bend, c**2)[:, None] * np.eye(80),
+            np.einsum("snt,sjt,skt->njk", bend, x, x),
+        )
+        covariances = [
+            np.linalg.inv(np.linalg.inv(prior) + site) for prior, site in zip(wide, sites, strict=True)
+        ]
     assert got.objective == pytest.approx(bound, abs=0.4)
 
 

@@ -112,7 +112,8 @@ observe y[n] ~ laplace(a + b * x[n] + 4 * high, 0.4)
 
 @pytest.mark.parametrize("seed", range(3))
 def test_kinks_under_a_mixture(seed: int) -> None:
-    x, y = np.random.default_rng(seed).normal([[0], [1.7]], [[1], [0.5]], (2, 5))
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=5), rng.normal(1.7, 0.5, 5)
     got = fit(write_model(KINKS), write_arrays(x=x, y=y))
     a, b, high = np.meshgrid(np.arange(-6, 6, 0.02), np.arange(-4, 4, 0.02), [0, 1], sparse=True)
     joint = -abs(a) - abs(b) + np.log(np.where(high, 0.3, 0.7) / 4 * 0.02**2)

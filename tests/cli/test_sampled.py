@@ -257,7 +257,11 @@ guide z[n] ~ normal(slope * y[n], width)
 @pytest.mark.parametrize(
     ("declarations", "mean"),
     [
-        ("latent x[K, K] ~ wishart(60, 2 * identity(K)); param S[K, K]: covariance; guide x ~ wishart(50, S)", 120 * np.eye(2)),
+        (
+            "latent x[K, K] ~ wishart(60, 2 * identity(K)); param S[K, K]: covariance; "
+            "guide x ~ wishart(50, S)",
+            120 * np.eye(2),
+        ),
         ("latent x[K, K] ~ lkj(15); guide x ~ lkj(2)", np.eye(2)),
         ("latent x[K] ~ rising(1); param first: real; guide x ~ centred(first)", [1, 4]),
         ("latent x[K] ~ rising(1); guide x ~ rising(5)", [1, 4]),
