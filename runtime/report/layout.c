@@ -3,9 +3,7 @@
 #include <string.h>
 
 /* The bytes of the control character at the start of `text`, or 0. U+0080 to U+009F take two. */
-static inline int control_length(const unsigned char *text, bool keep_lines) {
-    if (text[0] >= ' ' && text[0] <= '~')
-        return 0;
+static int control_length(const unsigned char *text, bool keep_lines) {
     if (text[0] < ' ')
         return !(keep_lines && (text[0] == '\n' || text[0] == '\t'));
     if (text[0] == 0xc2 && text[1] >= 0x80 && text[1] < 0xa0)
@@ -13,10 +11,24 @@ static inline int control_length(const unsigned char *text, bool keep_lines) {
     return text[0] == 0x7f;
 }
 
+/* Skips whole blocks of plain lines, as a table may have hundreds of megabytes. */
+static const char *skip_plain_lines(const char *text, const char *end) {
+    enum { BLOCK = 256 };
+    for (; end - text >= BLOCK; text += BLOCK) {
+        unsigned char odd = 0;
+#pragma omp simd reduction(| : odd)
+        for (int i = 0; i < BLOCK; i++)
+            odd |= ((unsigned char)(text[i] - ' ') > '~' - ' ') & (text[i] != '\n');
+        if (odd)
+            break;
+    }
+    return text;
+}
+
 const char *layout_printable(Context *context, const char *text, bool keep_lines) {
     Text escaped = {0};
     const char *plain = text;
-    for (const char *at = text; *at; at++) {
+    for (const char *at = keep_lines ? skip_plain_lines(text, text + strlen(text)) : text; *at; at++) {
         int length = control_length((const unsigned char *)at, keep_lines);
         if (length == 0)
             continue;

@@ -5,6 +5,8 @@
 #include "compiler/lower/program.h"
 #include "runtime/support/random.h"
 
+enum { PARALLEL_CELLS = 1 << 15 };
+
 typedef struct {
     Graph *graph;
     Axis *draw; /* over the independent draws of the whole model */

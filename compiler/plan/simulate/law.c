@@ -2,8 +2,6 @@
 
 #include "compiler/plan/simulate/tabulate.h"
 
-enum { PARALLEL_CELLS = 1 << 15 };
-
 static void add_variates(Graph *graph, Recipe *recipe, Node *root) {
     Nodes order = ir_postorder(graph, 1, &root);
     for (long i = 0; i < order.count; i++) {

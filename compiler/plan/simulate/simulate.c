@@ -50,9 +50,29 @@ static Node *add_mean(Graph *graph, Node *node, void *state) {
     return ir_add(graph, process_at(graph, mean, node), node);
 }
 
+/* A routine that varies only with a discrete unknown, such as the factor of a cluster's covariance, is run
+ * once for each level and not for each point. */
+static Node *run_by_level(Graph *graph, Node *node, void *state) {
+    (void)state;
+    Nodes order = node->op == OP_CALL ? ir_postorder(graph, 1, &node) : (Nodes){0};
+    for (long i = 0; i < order.count; i++) {
+        Node *use = order.items[i];
+        const Variable *variable = node_variable(use);
+        if (!variable || variable->type.support != SUPPORT_POSITION || variable->role == ROLE_FORMAL ||
+            axes_minus(use->axes, node->axes).count || axes_size(use->axes) <= variable->type.levels->size)
+            continue;
+        Axis *level = axis_new(graph, "level", variable->type.levels->size, variable->type.levels);
+        Node *each = ir_replace(graph, node, 1, &use, (Node *[]){ir_iota(graph, level)});
+        if (!axes_common(each->axes, use->axes).count)
+            return ir_gather(graph, each, AXES(level), &use);
+    }
+    return node;
+}
+
 static Node *prepare(Simulator *simulator, Node *root) {
     Graph *graph = simulator->graph;
     root = ir_rewrite(graph, root, USES_LATENT, add_mean, simulator);
+    root = ir_rewrite(graph, root, USES_LATENT | USES_PARAM, run_by_level, NULL);
     Nodes order = ir_postorder(graph, 1, &root);
     for (long i = 0; i < order.count; i++) {
         Node *node = order.items[i];

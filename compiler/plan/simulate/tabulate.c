@@ -23,6 +23,7 @@ struct Tabulator {
     const double *low, *high;
     Cell *cells;
     double *drawn;
+    int threads;
 };
 
 static bool is_listed(Support support) { return support == SUPPORT_POSITION || support == SUPPORT_BINARY; }
@@ -35,7 +36,8 @@ Tabulator *tabulator_create(Context *context, Density density) {
     Tabulator *tabulator = NEW(context, Tabulator, 1);
     *tabulator = (Tabulator){.density = density,
                              .cells = NEW(context, Cell, density.cells),
-                             .drawn = NEW(context, double, density.cells)};
+                             .drawn = NEW(context, double, density.cells),
+                             .threads = density.cells > PARALLEL_CELLS ? context->threads : 1};
     return tabulator;
 }
 
@@ -111,6 +113,7 @@ static void draw_listed(const Tabulator *tabulator) {
         for (long i = 0; i < tabulator->density.cells; i++)
             tabulator->density.point[i] = (double)level;
         const double *logpdf = formula_run(tabulator->density.logpdf);
+#pragma omp parallel for num_threads(tabulator->threads) if (tabulator->threads > 1)
         for (long i = 0; i < tabulator->density.cells; i++)
             if (keeps(&tabulator->cells[i], exp(logpdf[i])))
                 tabulator->drawn[i] = (double)level;
@@ -156,6 +159,7 @@ static void draw_continuous(const Tabulator *tabulator) {
 
 const double *tabulator_draw(Tabulator *tabulator, Random stream, long first_cell) {
     const Density *density = &tabulator->density;
+#pragma omp parallel for num_threads(tabulator->threads) if (tabulator->threads > 1)
     for (long i = 0; i < density->cells; i++)
         tabulator->cells[i] = (Cell){.peak = -INFINITY, .random = random_of_cell(stream, first_cell + i)};
     if (density->support == SUPPORT_INTERVAL) {
