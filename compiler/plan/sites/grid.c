@@ -12,6 +12,7 @@
 #include <string.h>
 
 enum { MOST_NODES = 6000, MOST_LAYINGS = 6, FREEDOM = 6, FEWEST_DRAWS = 48 };
+enum { FEW_CELLS = 500 }; /* whose sites are not worth giving back */
 /* The error, in nats, that a lattice of each rank is refined to. */
 static const double ACCURACY[MOST_ON_LATTICE] = {0.001, 0.004, 0.015};
 
@@ -46,7 +47,7 @@ static GridNode place(const Placer *placer, const double *steps, GridNode near, 
 }
 
 static void discard(const Placer *placer, Grid grid) {
-    for (long n = 0; n < grid.count; n++)
+    for (long n = 0; n < grid.count && placer->density.plan->sites->cells > FEW_CELLS; n++)
         context_release(placer->density.plan->context, grid.items[n].sites);
 }
 
@@ -191,13 +192,11 @@ static Grid refitted_draws(Placer *placer) {
 }
 
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error) {
-    Placer placer = {.density = {plan, bound, problem, plan->sites->scale_coordinates.count,
-                                 plan->sites->scale_coordinates.items,
-                                 NEW(plan->context, double, plan->coordinates->size)},
-                     .effort = efforts};
+    Placer placer = {.density = density_create(plan, bound, problem), .effort = efforts};
     while (placer.effort->flops < plan->explanation.flops)
         placer.effort++;
-    placer.peaks = peaks_find(&placer.density, mode, placer.effort->patience);
+    Peak room[MOST_PEAKS];
+    placer.peaks = peaks_find(&placer.density, mode, placer.effort->patience, room);
     Grid grid = {0};
     *error = 0;
     for (; placer.peak < placer.peaks.count; placer.peak++) {
@@ -205,7 +204,8 @@ Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *e
         double own = 0;
         Grid part =
             placer.density.count <= MOST_ON_LATTICE ? lattice(&placer, &own) : refitted_draws(&placer);
-        for (long n = 0; n < part.count; n++)
+        grid = placer.peak ? grid : part;
+        for (long n = 0; placer.peak && n < part.count; n++)
             PUSH(plan->context, grid, part.items[n]);
         *error = fmax(*error, own * exp(grid_total(part) - grid_total(grid)));
     }

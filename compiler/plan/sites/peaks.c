@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_PEAKS = 24, MOST_RESCALINGS = 30, MOST_SCOUTS = 400, SCOUT_STEPS = 60, SHARE_FREEDOM = 4 };
+enum { MOST_RESCALINGS = 30, MOST_SCOUTS = 400, SCOUT_STEPS = 60, SHARE_FREEDOM = 4 };
 /* The longest row, where a coordinate is a log or a logit. */
 static const double WIDEST_STEP = 1.5;
 /* In nats: the dip that parts two peaks, the one that keeps their nodes apart, and a mass too small to count.
@@ -14,12 +14,32 @@ static const double WIDEST_STEP = 1.5;
 static const double VALLEY = 0.5, GULF = 6, NEGLIGIBLE = 10;
 static const double TOLERANCE = 1e-4, CLOSE_ENOUGH = 0.01;
 
-GridNode density_at(const Density *density, const Frame *frame, const double *steps, GridNode near) {
-    Plan *plan = density->plan;
-    GridNode node = {.point = COPY(plan->context, double, near.point, plan->coordinates->size),
-                     .sites = COPY(plan->context, double, near.sites, 2 * plan->sites->cells),
-                     .log_volume = frame->log_volume,
-                     .relabelled = near.relabelled};
+static GridNode node_create(Plan *plan) {
+    return (GridNode){.point = NEW(plan->context, double, plan->coordinates->size),
+                      .sites = NEW(plan->context, double, 2 * plan->sites->cells)};
+}
+
+static void node_copy(const Plan *plan, GridNode *to, GridNode from) {
+    from.point = memcpy(to->point, from.point, (size_t)plan->coordinates->size * sizeof(double));
+    from.sites = memcpy(to->sites, from.sites, (size_t)(2 * plan->sites->cells) * sizeof(double));
+    *to = from;
+}
+
+Density density_create(Plan *plan, Bound *bound, long problem) {
+    return (Density){plan,
+                     bound,
+                     problem,
+                     plan->sites->scale_coordinates.count,
+                     plan->sites->scale_coordinates.items,
+                     NEW(plan->context, double, plan->coordinates->size),
+                     node_create(plan)};
+}
+
+/* As `density_at`, in the memory of `node`. */
+static GridNode evaluate_in(const Density *density, GridNode node, const Frame *frame, const double *steps,
+                            GridNode near) {
+    node_copy(density->plan, &node, near);
+    node.log_volume = frame->log_volume;
     for (long j = 0; j < density->count; j++) {
         node.point[density->at[j]] = frame->centre[j];
         for (long i = 0; i < density->count; i++)
@@ -30,11 +50,13 @@ GridNode density_at(const Density *density, const Frame *frame, const double *st
     return node;
 }
 
+GridNode density_at(const Density *density, const Frame *frame, const double *steps, GridNode near) {
+    return evaluate_in(density, node_create(density->plan), frame, steps, near);
+}
+
 /* How far the density has fallen at `steps` from a peak. */
 static double fall_at(const Density *density, const Peak *peak, const double *steps) {
-    GridNode node = density_at(density, &peak->frame, steps, peak->node);
-    context_release(density->plan->context, node.sites);
-    return peak->node.value - node.value;
+    return peak->node.value - evaluate_in(density, density->scratch, &peak->frame, steps, peak->node).value;
 }
 
 static double row_length(const Density *density, const Frame *frame, long row) {
@@ -128,32 +150,29 @@ static bool is_known(const Density *density, Peaks peaks, const double *place, d
     return false;
 }
 
-/* Climbs from `climb->trial`. The value is -INFINITY if that fails, or reaches a known peak. */
-static GridNode scout(const Density *density, Peaks peaks, Climb *climb) {
-    Plan *plan = density->plan;
-    GridNode node = {.point = COPY(plan->context, double, peaks.items->node.point, plan->coordinates->size),
-                     .sites = NEW(plan->context, double, 2 * plan->sites->cells)};
-    bound_start(density->bound, density->problem, node.point, node.sites);
+/* Climbs from `climb->trial`, and leaves the summit in `node`. False if that fails, or reaches a known peak.
+ */
+static bool scout(const Density *density, Peaks peaks, Climb *climb, GridNode *node) {
+    node_copy(density->plan, node, peaks.items->node);
+    bound_start(density->bound, density->problem, node->point, node->sites);
     climb_begin(climb, SCOUT_STEPS);
     Frame frame = {0};
     double gradient[MOST_SCALES], none[MOST_SCALES] = {0};
-    for (node.value = -INFINITY; climb->state == CLIMB_RUNNING;) {
+    for (node->value = -INFINITY; climb->state == CLIMB_RUNNING;) {
         memcpy(frame.centre, climb->trial, (size_t)density->count * sizeof(double));
-        GridNode trial = density_at(density, &frame, none, node);
+        GridNode trial = evaluate_in(density, density->scratch, &frame, none, *node);
         for (long i = 0; i < density->count; i++)
             gradient[i] = density->gradient[density->at[i]];
         climb_tell(climb, trial.value, gradient, 1);
-        bool higher = trial.value > node.value;
-        context_release(plan->context, higher ? node.sites : trial.sites);
-        node = higher ? trial : node;
-        if (higher && is_known(density, peaks, frame.centre, node.value)) {
-            node.value = -INFINITY;
-            break;
-        }
-        if (higher && climb->promise < 0.1 * CLOSE_ENOUGH && climb->steepest < 0.1)
+        if (!(trial.value > node->value))
+            continue;
+        node_copy(density->plan, node, trial);
+        if (is_known(density, peaks, frame.centre, node->value))
+            return false;
+        if (climb->promise < 0.1 * CLOSE_ENOUGH && climb->steepest < 0.1)
             break;
     }
-    return node;
+    return node->value > -INFINITY;
 }
 
 static double log_mass(const Peak *peak) { return peak->node.value + peak->frame.log_volume; }
@@ -174,7 +193,7 @@ static bool admit(const Density *density, Peaks *peaks, GridNode node) {
             *peak = measured_peak(density, node);
         return higher;
     }
-    PUSH(density->plan->context, *peaks, measured_peak(density, node));
+    peaks->items[peaks->count++] = measured_peak(density, node);
     return true;
 }
 
@@ -202,46 +221,44 @@ static bool relabels(const Density *density, const Peak *peak, const Peak *other
 }
 
 /* Of equal peaks, the one that was found first stays first. */
-static Peaks weighty_peaks(const Density *density, Peaks found) {
+static Peaks weighty_peaks(const Density *density, Peaks found, Peak *room) {
     const Peak *top = found.items;
     for (long p = 1; p < found.count; p++)
         top = log_mass(&found.items[p]) > log_mass(top) + 10 * CLOSE_ENOUGH ? &found.items[p] : top;
-    Peaks kept = {0};
-    PUSH(density->plan->context, kept, *top);
+    Peaks kept = {room, 1};
+    kept.items[0] = *top;
     for (Peak *peak = found.items; peak < found.items + found.count; peak++) {
         if (peak == top || log_mass(peak) < log_mass(top) - NEGLIGIBLE)
             continue;
         for (long p = 0; p < kept.count && !peak->node.relabelled; p++)
             peak->node.relabelled = relabels(density, peak, &kept.items[p]);
-        PUSH(density->plan->context, kept, *peak);
+        kept.items[kept.count++] = *peak;
     }
     return kept;
 }
 
-Peaks peaks_find(const Density *density, GridNode first, int patience) {
+Peaks peaks_find(const Density *density, GridNode first, int patience, Peak *room) {
     Plan *plan = density->plan;
-    Peaks peaks = {0};
     first.relabelled = false;
-    PUSH(plan->context, peaks, measured_peak(density, first));
+    Peaks peaks = {(Peak[MOST_PEAKS]){measured_peak(density, first)}, 1};
     double lower[MOST_SCALES], upper[MOST_SCALES];
     for (long i = 0; i < density->count; i++) {
         lower[i] = plan->coordinates->lower[density->at[i]];
         upper[i] = plan->coordinates->upper[density->at[i]];
     }
     Climb *climb = climb_create(plan->context, density->count, lower, upper);
+    GridNode summit = node_create(plan);
     Random random = {.seed = plan->seed, .stream = 1};
     for (int tried = 0, fruitless = 0;
          fruitless < patience * MIN(peaks.count, 4) && peaks.count < MOST_PEAKS && tried < MOST_SCOUTS;
          tried++) {
         choose_start(density, &peaks.items[random_below(&random, peaks.count)], tried % 4, &random,
                      climb->trial);
-        GridNode node = scout(density, peaks, climb);
-        bool found = node.value > -INFINITY && admit(density, &peaks, node);
+        bool found = scout(density, peaks, climb, &summit) && admit(density, &peaks, summit);
         fruitless = found ? 0 : fruitless + 1;
-        if (!found)
-            context_release(plan->context, node.sites);
+        summit = found ? node_create(plan) : summit;
     }
-    return weighty_peaks(density, peaks);
+    return weighty_peaks(density, peaks, room);
 }
 
 /* In proportion to a Student t about each, as high as it is. */

@@ -7,6 +7,8 @@
 
 #include "compiler/plan/sites/sites.h"
 
+enum { MOST_PEAKS = 24 };
+
 /* The scales' density, and room to evaluate it. */
 typedef struct {
     Plan *plan;
@@ -14,7 +16,10 @@ typedef struct {
     long problem, count;
     const long *at; /* the scales' places in a point */
     double *gradient;
+    GridNode scratch;
 } Density;
+
+Density density_create(Plan *plan, Bound *bound, long problem);
 
 /* A place among the scales, and rows that are each about one standard deviation long there. */
 typedef struct {
@@ -26,13 +31,16 @@ typedef struct {
     Frame frame; /* its rows are orthogonal */
 } Peak;
 
-typedef LIST(Peak) Peaks;
+typedef struct {
+    Peak *items; /* with room for MOST_PEAKS */
+    long count;
+} Peaks;
 
 /* The node at `steps` along a frame's rows. It has the params of `near`, whose sites are its start. */
 GridNode density_at(const Density *density, const Frame *frame, const double *steps, GridNode near);
 /* Climbs from other starts than `first` until `patience` in a row find nothing new. The highest comes first.
  */
-Peaks peaks_find(const Density *density, GridNode first, int patience);
+Peaks peaks_find(const Density *density, GridNode first, int patience, Peak *room);
 /* The log of one peak's share of the density at a point. */
 double peaks_log_share(const Density *density, Peaks peaks, long which, const double *point);
 
