@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { WARM_UP = 50, PACE_EVERY = 10, DEFAULT_STEPS = 100000 };
-enum { FAULTS_IN_A_ROW = 3, MOST_ROLLBACKS = 12, WORTH_THREADS = 1 << 15 };
+enum { FAULTS_IN_A_ROW = 3, MOST_ROLLBACKS = 12, WORTH_THREADS = 1 << 15, MOST_PARTS = 32 };
 static const double MOMENTUM = 0.9, MEMORY = 0.99, AVERAGING = 0.99, USUAL_CLIP = 5;
 
 typedef struct {
@@ -65,12 +65,25 @@ static void roll_back(Adam *adam) {
     adam->rollbacks++;
 }
 
+/* In parts that depend on the size alone, so that threads change no bit. */
+static double gradient_length(const Adam *adam) {
+    long size = adam->ascent->size, part = MAX(size / MOST_PARTS + 1, WORTH_THREADS / 4);
+    double squares[MOST_PARTS] = {0}, sum = 0;
+#pragma omp parallel for num_threads(size > WORTH_THREADS ? adam->context->threads : 1)
+    for (long first = 0; first < size; first += part)
+        squares[first / part] =
+            inner_product(MIN(part, size - first), adam->gradient + first, adam->gradient + first);
+    for (int i = 0; i < MOST_PARTS; i++)
+        sum += squares[i];
+    return sqrt(sum);
+}
+
 static void take_step(Adam *adam, long step) {
     const Ascent *ascent = adam->ascent;
     if (adam->updates % PACE_EVERY == 0)
         ascent->pace(ascent->self, adam->point, adam->multiples);
     double value = ascent->estimate(ascent->self, step, adam->point, adam->gradient);
-    double length = sqrt(inner_product(ascent->size, adam->gradient, adam->gradient));
+    double length = gradient_length(adam);
     if (isfinite(value) && isfinite(length)) {
         adam->faults = 0;
         update(adam, length);

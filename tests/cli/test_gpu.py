@@ -25,11 +25,11 @@ def card() -> Iterator[None]:
         yield
 
 
-def write_spikes(events: int) -> Path:
+def write_spikes(events: int, start: float = 0) -> Path:
     random = np.random.default_rng(0)
     unit = (np.arange(events) // 20 + random.integers(0, 2, events)) % 5
     mark = random.normal(size=(5, 3))[unit] + 0.2 * random.normal(size=(events, 3))
-    return write_arrays(time=np.cumsum(random.exponential(1, events)), mark=mark)
+    return write_arrays(time=start + np.cumsum(random.exponential(1, events)), mark=mark)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -43,15 +43,16 @@ def test_every_rule_reaches_the_same_fit(name: str) -> None:
 
 def test_a_net_trains_alike_and_predicts_on_the_other_device() -> None:
     data, flags = write_spikes(600), ["--steps=20", "--negatives=4", "--batch=2"]
+    later = write_spikes(300, start=1000)
     expected = fit("c3po", data, *flags, **SMALL_NET)
     with card():
         found = fit("c3po", data, ALWAYS, *flags, **SMALL_NET)
-        on_card = predict(expected, data, ALWAYS)
+        on_card = predict(expected, later, ALWAYS)
         assert "bit for bit." in run("verify", found.path).stdout
     assert found.info["options"]["device"] == "gpu-always"
     np.testing.assert_allclose(found["context"], expected["context"], atol=1e-3)
-    np.testing.assert_allclose(on_card["context"], predict(expected, data)["context"], atol=1e-5)
-    np.testing.assert_allclose(predict(found, data)["z"], found["z"], atol=1e-5)
+    np.testing.assert_allclose(on_card["context"], predict(expected, later)["context"], atol=1e-5)
+    np.testing.assert_allclose(predict(found, later)["context"], on_card["context"], atol=1e-3)
 
 
 def test_explain_says_what_runs_where_without_a_card(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -12,6 +12,7 @@
 enum { ROWS = 256, ROWS_WITH_NEGATIVES = 1024, WINDOW = 256, WINDOWS = 8, MEMORY = 64, ROUNDING = 32 };
 enum { FEWEST_TO_VALIDATE = 100, MOST_VALIDATED = 8192, TRAINING_SURPLUS = 8, FINAL_SURPLUS = 64 };
 enum { FEWEST_FINAL_DRAWS = 2, MOST_FINAL_DRAWS = 256 };
+enum { WORTH_THREADS = 4096 }; /* negatives */
 enum { INPUT_POSITION, INPUT_WEIGHT, INPUT_OTHERS, INPUT_RAMP };
 static const double FINAL_WORK = 2e9;
 
@@ -156,6 +157,8 @@ Batches *batches_create(Plan *plan, const Dim *dim, bool validate) {
         batches->values[i] =
             NEW(plan->context, double, MAX(LANES, axes_size(batches->inputs.items[i]->axes)));
     }
+    batches->window_step = axes_stride(inputs[INPUT_WEIGHT]->axes, windows->window);
+    batches->kept_step = axes_stride(inputs[INPUT_WEIGHT]->axes, windows->kept);
     batches->eligible = NEW(plan->context, long, axes_size(windows->cells) + 1);
     return batches;
 }
@@ -195,9 +198,8 @@ static long unit_count(const Batches *batches) {
 static void weigh_cell(Filling *filling, long window, long kept, bool counts) {
     Batches *batches = filling->batches;
     const Windows *windows = batches->windows;
-    Axes layout = batches->inputs.items[INPUT_WEIGHT]->axes;
-    batches->values[INPUT_WEIGHT][window * axes_stride(layout, windows->window) +
-                                  kept * axes_stride(layout, windows->kept)] = counts ? filling->weight : 0;
+    batches->values[INPUT_WEIGHT][window * batches->window_step + kept * batches->kept_step] =
+        counts ? filling->weight : 0;
     batches->eligible[filling->eligible] = window * windows->kept->extent + kept;
     filling->eligible += counts;
 }
@@ -234,7 +236,7 @@ static void draw_negatives(const Filling *filling, Random *random) {
     for (long p = 0; p < windows->picks.count; p++) {
         Picks picks = windows->picks.items[p];
         double *values = batches->values[batches->inputs.count - windows->picks.count + p];
-        long negatives = windows->negative->extent, each = windows_tiles(windows) * negatives;
+        long negatives = windows->negative->extent, tiles = windows_tiles(windows);
         long distinct = MAX(1, lround((double)negatives * *batches->values[INPUT_RAMP]));
         long tile_step = axes_stride(picks.input->axes, windows->tile),
              negative_step = axes_stride(picks.input->axes, windows->negative);
@@ -242,13 +244,20 @@ static void draw_negatives(const Filling *filling, Random *random) {
             while (end < filling->eligible && batches->eligible[end] < (w + 1) * windows->kept->extent)
                 end++;
             long own = batches->same_window || end - begin == filling->eligible ? 0 : end - begin;
-            for (long k = w * each; k < (w + 1) * each; k++) {
-                long pick = random_below(random, picks.extent ? picks.extent : filling->eligible - own);
-                pick = picks.extent ? pick : batches->eligible[pick < begin ? pick : pick + own];
-                double *value = &values[k / negatives * tile_step + k % negatives * negative_step];
-                *value = k % negatives < distinct ? (double)pick : value[-distinct * negative_step];
+#pragma omp parallel for num_threads(tiles *negatives > WORTH_THREADS ? batches->plan->context->threads : 1)
+            for (long tile = w * tiles; tile < (w + 1) * tiles; tile++) {
+                Random own_draws = {random->seed, random->stream,
+                                    random->position + (uint64_t)(tile * negatives)};
+                double *value = values + tile * tile_step;
+                for (long k = 0; k < negatives; k++, value += negative_step) {
+                    long pick =
+                        random_below(&own_draws, picks.extent ? picks.extent : filling->eligible - own);
+                    pick = picks.extent ? pick : batches->eligible[pick < begin ? pick : pick + own];
+                    *value = k < distinct ? (double)pick : value[-distinct * negative_step];
+                }
             }
         }
+        random->position += (uint64_t)(windows->tile->extent * negatives);
     }
 }
 

@@ -22,7 +22,8 @@ typedef struct {
     Node *total;             /* the estimate, of the inputs below and the plan's unknowns */
     Nodes inputs;    /* the positions, each cell's weight, the other terms' weight, the ramp and the picks */
     double **values; /* of the inputs */
-    long *eligible;  /* the cells that may be negatives */
+    long window_step, kept_step; /* among the weights */
+    long *eligible;              /* the cells that may be negatives */
 } Batches;
 
 /* The dimension along which the plan's terms can be split, or NULL. */
