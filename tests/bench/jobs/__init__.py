@@ -15,3 +15,5 @@ JOBS = [
     "c3po",
     "nets",
 ]
+# These run only when they are named.
+CARD_JOBS = ["gpu"]
