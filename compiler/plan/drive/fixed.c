@@ -5,6 +5,7 @@
  * so there the rounds move the means and params alone, and each sd is set from its curvature between them.
  * That crosses the long, narrow valleys of products and hierarchies, along which Adam creeps. */
 #include "compiler/plan/drive/stochastic.h"
+#include "runtime/fit/climb.h"
 
 #include <math.h>
 #include <omp.h>
@@ -28,7 +29,9 @@ typedef struct {
     Estimator *estimator;
     long sets;      /* of the estimator's draws */
     double **draws; /* [sets, noises] */
-    double *anchor, *units, *point, *slopes, *lower, *upper;
+    double *anchor, *units, *point, *slopes;
+    double *gradient, *lower, *upper; /* of a step */
+    Climb *climb;
     double began;
     LIST(long) moving; /* the coordinates that climb */
     bool means_only;
@@ -118,12 +121,6 @@ static void fit_spreads(Fixed *fixed, History *history) {
     fix_signs(fixed, &(Random){plan->seed, STREAM_FIXED, 0});
 }
 
-static void at_anchor(void *self, long problem, int start, double *step) {
-    (void)problem;
-    (void)start;
-    memset(step, 0, (size_t)((const Fixed *)self)->moving.count * sizeof *step);
-}
-
 static void take_step(const Fixed *fixed, const double *step, double *point) {
     for (long i = 0; i < fixed->moving.count; i++) {
         long k = fixed->moving.items[i];
@@ -131,21 +128,18 @@ static void take_step(const Fixed *fixed, const double *step, double *point) {
     }
 }
 
-static void evaluate_step(void *self, int worker, const double *problem, const double *step, double *value,
-                          double *gradient) {
-    (void)worker;
-    (void)problem;
-    const Fixed *fixed = self;
+static double evaluate_step(const Fixed *fixed, const double *step) {
     take_step(fixed, step, fixed->point);
-    memset(gradient, 0, (size_t)fixed->moving.count * sizeof *gradient);
-    *value = 0;
+    memset(fixed->gradient, 0, (size_t)fixed->moving.count * sizeof(double));
+    double value = 0;
     for (long s = 0; s < fixed->sets; s++) {
-        *value += run_set(fixed, s, fixed->point) / (double)fixed->sets;
+        value += run_set(fixed, s, fixed->point) / (double)fixed->sets;
         for (long i = 0; i < fixed->moving.count; i++) {
             long k = fixed->moving.items[i];
-            gradient[i] += fixed->slopes[k] * fixed->units[k] / (double)fixed->sets;
+            fixed->gradient[i] += fixed->slopes[k] * fixed->units[k] / (double)fixed->sets;
         }
     }
+    return value;
 }
 
 static void choose_units(const Fixed *fixed) {
@@ -173,42 +167,50 @@ static void choose_units(const Fixed *fixed) {
     memcpy(fixed->point, fixed->anchor, (size_t)fixed->estimator->size * sizeof(double));
 }
 
+/* Moves the anchor by at most `steps` iterations, and returns the rise. */
+static double climb_round(Fixed *fixed, const Control *control, long steps, History *history) {
+    Climb *climb = fixed->climb;
+    choose_units(fixed);
+    memset(climb->trial, 0, (size_t)climb->size * sizeof(double));
+    climb_begin(climb, steps);
+    double first = NAN;
+    do {
+        double value = evaluate_step(fixed, climb->trial);
+        climb_tell(climb, value, fixed->gradient, 1);
+        first = isnan(first) ? value : first;
+        history->evaluations++;
+        history->reason = control_interruption(control, omp_get_wtime() - fixed->began);
+    } while (climb->state == CLIMB_RUNNING && !history->reason);
+    if (climb->state != CLIMB_FAILED)
+        take_step(fixed, climb->point, fixed->anchor);
+    history->iterations += climb->iterations;
+    return climb->value - first;
+}
+
 /* Climbs until a round gains little. Returns the value, and adds the rise to `gain`. */
 static double climb_rounds(Fixed *fixed, const Control *control, History *history, double *gain) {
-    Context *context = fixed->trainer->plan->context;
-    long size = fixed->moving.count, limit = control->steps ? control->steps : DEFAULT_STEPS;
-    Landscape landscape = {
-        size, 1, 1, 1, 1, fixed->lower, fixed->upper, fixed, at_anchor, .evaluate = evaluate_step};
+    const Climb *climb = fixed->climb;
+    long limit = control->steps ? control->steps : DEFAULT_STEPS;
+    long longest = fixed->means_only ? APPROACH_ROUND : LONGEST_ROUND;
     for (long length = fixed->means_only ? FIRST_APPROACH : FIRST_ROUND;;
-         length = MIN(length * 3 / 2, fixed->means_only ? APPROACH_ROUND : LONGEST_ROUND)) {
-        double elapsed = omp_get_wtime() - fixed->began;
-        Control round = {.steps = MIN(length, limit - history->iterations), .stop = control->stop};
-        round.seconds = control->seconds > 0 ? fmax(control->seconds - elapsed, 1e-9) : 0;
+         length = MIN(length * 3 / 2, longest)) {
         if (fixed->means_only)
             fit_spreads(fixed, history);
-        choose_units(fixed);
-        Summit summit = maximise(context, &landscape, &round);
-        double value = summit.value[0];
-        if (!isfinite(value))
+        double rise = climb_round(fixed, control, MIN(length, limit - history->iterations), history);
+        if (climb->state == CLIMB_FAILED)
             return -INFINITY;
-        take_step(fixed, summit.point, fixed->anchor);
-        double rise = value - summit.history.trace.items[0].objective;
         *gain += rise;
-        history->iterations += summit.history.iterations;
-        history->evaluations += summit.history.evaluations;
-        PUSH(context, history->trace,
-             (TracePoint){history->iterations, omp_get_wtime() - fixed->began, value});
+        PUSH(fixed->trainer->plan->context, history->trace,
+             (TracePoint){history->iterations, omp_get_wtime() - fixed->began, climb->value});
         if (control->progress)
             control->progress(control->listener, (Progress){1 / (1 + log1p(fmax(rise, 0) / fixed->enough)),
-                                                            history->iterations, value, 0, NULL});
-        bool ended = summit.history.reason == STOP_CONVERGED,
-             whole = summit.history.reason == STOP_STEPS && round.steps == length;
-        bool level = fixed->means_only
-                         ? rise < fixed->enough && (ended || (whole && length == APPROACH_ROUND))
-                         : ended || (whole && rise < fixed->enough);
-        history->reason = level ? STOP_CONVERGED : MAX(summit.history.reason, STOP_STEPS);
+                                                            history->iterations, climb->value, 0, NULL});
+        bool ended = climb->state == CLIMB_CONVERGED,
+             whole = climb->iterations == (fixed->means_only ? longest : length);
+        bool level = (ended && !fixed->means_only) || ((ended || whole) && rise < fixed->enough);
+        history->reason = MAX(history->reason, level ? STOP_CONVERGED : STOP_STEPS);
         if (history->reason != STOP_STEPS || history->iterations >= limit)
-            return value;
+            return climb->value;
     }
 }
 
@@ -228,7 +230,8 @@ static Fixed fixed_create(Trainer *trainer, double *point, bool means_only, doub
                    .began = omp_get_wtime(),
                    .means_only = means_only,
                    .enough = enough};
-    double **vectors[] = {&fixed.units, &fixed.point, &fixed.slopes, &fixed.lower, &fixed.upper};
+    double **vectors[] = {&fixed.units,    &fixed.point, &fixed.slopes,
+                          &fixed.gradient, &fixed.lower, &fixed.upper};
     for (int i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = NEW(context, double, fixed.estimator->size);
     for (long first = 0; first < fixed.estimator->size; first += coordinates->size)
@@ -239,6 +242,7 @@ static Fixed fixed_create(Trainer *trainer, double *point, bool means_only, doub
             for (long i = 0; moves && i < block->size; i++)
                 PUSH(context, fixed.moving, first + block->first + i);
         }
+    fixed.climb = climb_create(context, fixed.moving.count, fixed.lower, fixed.upper);
     return fixed;
 }
 
@@ -248,7 +252,8 @@ void fixed_approach(Trainer *trainer, const Control *control, double *point, His
     share.steps = control->steps ? MIN((control->steps + 1) / 2, MOST_APPROACH_STEPS) : MOST_APPROACH_STEPS;
     share.seconds /= 2;
     climb_rounds(&fixed, &share, history, &(double){0});
-    const double *vectors[] = {fixed.units, fixed.point, fixed.slopes, fixed.lower, fixed.upper};
+    const double *vectors[] = {fixed.units,    fixed.point, fixed.slopes,
+                               fixed.gradient, fixed.lower, fixed.upper};
     for (int i = 0; i < COUNT_OF(vectors); i++)
         context_release(trainer->plan->context, vectors[i]);
 }

@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-/* Past this many numbers, each cell reads a random row of one table, with a random sign. */
+/* Past this many numbers, each group of cells reads a random group of rows of one table, with a random sign.
+ */
 enum { LARGEST_TABLE = 1 << 19, FEWEST_ROWS = 1024 };
 
 Node *noise_add(Plan *plan, const Variable *like, Axes axes, long group) {
@@ -95,16 +96,17 @@ static Node *draws_of(const Binder *binder, long which) {
     Noise noise = plan->sampling->noises.items[which];
     Axes axes = noise.variable->axes;
     long cells = axes_size(axes), draws = binder->draw->extent;
-    long rows = MIN(cells, MAX(LARGEST_TABLE / draws, FEWEST_ROWS));
+    long group = noise.group, groups = MAX(MAX(LARGEST_TABLE / draws, FEWEST_ROWS) / group, 1);
+    long rows = MIN(cells, groups * group);
     Random random = {.seed = plan->seed, .stream = table_hash(&which, sizeof which) + binder->kind};
-    double *table = binder->kind == DRAWS_FRESH
-                        ? fresh_table(plan->context, &random, rows, draws)
-                        : noise_spread(plan->context, &random, rows, draws, rows == cells ? noise.group : 1);
+    double *table = binder->kind == DRAWS_FRESH ? fresh_table(plan->context, &random, rows, draws)
+                                                : noise_spread(plan->context, &random, rows, draws, group);
     if (rows == cells)
         return ir_array(graph, axes_union(graph, axes, AXES(binder->draw)), table);
     double *picks = NEW(plan->context, double, cells), *signs = NEW(plan->context, double, cells);
-    for (long i = 0; i < cells; i++) {
-        long pick = i < rows ? 2 * i : random_below(&random, 2 * rows), row = pick / 2;
+    for (long i = 0, pick = 0; i < cells; i++) {
+        pick = i % group ? pick : i < rows ? 2 * (i / group) : random_below(&random, 2 * groups);
+        long row = pick / 2 * group + i % group;
         picks[i] = (double)row;
         signs[i] = pick % 2 ? -1 : 1;
     }

@@ -4,7 +4,7 @@
 #include "compiler/plan/sampled/latent.h"
 #include "compiler/plan/saved.h"
 
-enum { FEWEST_DRAWS = 32, MOST_DRAWS = 2048 };
+enum { FEWEST_DRAWS = 32, MOST_DRAWS = 2048, MIXED_COPIES = 3 };
 /* For the moments of one quantity: operations, and cells over all draws. */
 static const double MOMENT_WORK = 2e8, MOMENT_CELLS = 1e7;
 
@@ -79,8 +79,16 @@ static Moments integrate_by_draws(Plan *plan, const Record *record, Moments give
     if (work == 0)
         return given;
     long draws = MOST_DRAWS;
+    double cells = (double)axes_size(axes);
+    for (long i = 0; i < plan->sampling->noises.count;
+         i++) { /* noise that is mixed is stored, several times */
+        Noise noise = plan->sampling->noises.items[i];
+        Members members = members_of(graph, (Variables){&noise.variable, 1, 1});
+        if (noise.group > 1 && members_involve(&members, given.mean))
+            cells += MIXED_COPIES * (double)axes_size(noise.variable->axes);
+    }
     while (draws > FEWEST_DRAWS &&
-           ((double)draws * work > MOMENT_WORK || (double)draws * (double)axes_size(axes) > MOMENT_CELLS))
+           ((double)draws * work > MOMENT_WORK || (double)draws * cells > MOMENT_CELLS))
         draws /= 2;
     Axis *draw = noise_axis(plan, draws);
     Node *value = noise_bind(plan, given.mean, draw, DRAWS_SPREAD);
