@@ -388,3 +388,21 @@ def test_two_chains_that_feed_each_other_in_turn() -> None:
     assert got.objective == pytest.approx(log_density(prior + np.eye(30), y), abs=1e-7)
     check(got, "level", posterior(prior + np.eye(30), y, prior, np.diag(prior)))
     assert len(fit(model, write_arrays(y=np.tile(y, 2000)))["level"]) == 60_000
+
+
+def test_one_observed_row_whose_mean_is_picked_by_a_discrete_latent() -> None:
+    model = write_model("""
+        dim N, G
+        dim K = 2
+        data g[N]: G
+        data y[N]: real
+        param spread: positive
+        param weight[K]: simplex
+        latent own[N] ~ normal(0, spread)
+        latent pick[G] ~ categorical(weight)
+        latent level[K] ~ normal(0, 1)
+        observe y[i] ~ normal(own[i] + level[pick[g[i]]], 0.5)
+    """)
+    data = write_arrays(g=np.array(["a", "a"]), y=np.array([0.3, np.nan]))
+    got = fit(model, data, spread=0.7, weight=[0.7, 0.3])
+    assert got.objective == pytest.approx(log_density(np.array([[1.74]]), np.array([0.3])), abs=1e-7)

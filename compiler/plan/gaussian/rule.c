@@ -334,6 +334,20 @@ static Affine settled(const System *system, Affine affine) {
     return result;
 }
 
+/* An entry of an earlier system's inverse, which is indefinite, may have either sign. */
+static bool is_solved(const Node *node) {
+    if (node->op == OP_SELECT)
+        return is_solved(node->operands[1]) || is_solved(node->operands[2]);
+    return node->op == OP_GATHER || node->op == OP_SUM ? is_solved(node->operands[0]) : node->op == OP_CALL;
+}
+
+static bool is_variance(Monomial monomial) {
+    for (long i = 0; i < monomial.factors.count; i++)
+        if (monomial.factors.items[i].power % 2 && is_solved(monomial.factors.items[i].node))
+            return false;
+    return monomial.coefficient > 0;
+}
+
 static void add_piece(System *system, Product product, Axes rows, Node *mask, Node *variance) {
     Graph *graph = system->graph;
     product.axes = axes_union(graph, rows, product.axes);
@@ -342,7 +356,7 @@ static void add_piece(System *system, Product product, Axes rows, Node *mask, No
     product.right = product.square ? product.left : settled(system, product.right);
     Monomial inverse = {.coefficient = -0.5};
     monomial_expand(graph, &inverse, product.scale, -1);
-    if (!variance && product.square && inverse.coefficient > 0)
+    if (!variance && product.square && is_variance(inverse))
         variance = monomial_node(graph, inverse);
     if (!ir_is(product.mask, 0))
         PUSH(system->context, system->pieces, (Piece){.product = product, .variance = variance});
