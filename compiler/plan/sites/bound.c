@@ -10,6 +10,9 @@ enum { MOST_SITE_STEPS = 200, MOST_START_STEPS = 30 };
 /* A site's precision must be positive, though a likelihood may be flat or convex. These floors, against the
  * squared slope and the posterior's precision, also keep the moments clear of rounding. */
 static const double FLOOR_BY_SLOPE = 1e-4, FLOOR_BY_POSTERIOR = 1e-7;
+/* A curvature that is this share of the posterior's precision is sound, though a large count's slope dwarfs
+ * it. */
+static const double TELLING_SHARE = 1e-4, FLOOR_IF_TELLING = 1e-10;
 /* Sites at the floor settle slightly off the summit, so a step may lose this many nats. */
 static const double TOLERATED_FALL = 0.01;
 
@@ -123,7 +126,9 @@ static void aim_sites(const Bound *bound, double *sites) {
     const double *slopes = bound->expected.slopes;
     for (long i = 0; i < cells; i++) {
         double slope = slopes[i], curvature = -2 * slopes[cells + i];
-        double least = MAX(FLOOR_BY_SLOPE * slope * slope, FLOOR_BY_POSTERIOR / bound->moments[cells + i]);
+        double variance = bound->moments[cells + i];
+        double by_slope = curvature * variance > TELLING_SHARE ? FLOOR_IF_TELLING : FLOOR_BY_SLOPE;
+        double least = MAX(by_slope * slope * slope, FLOOR_BY_POSTERIOR / variance);
         sites[i] = MAX(curvature, least);
         sites[cells + i] = bound->moments[i] + slope / sites[i];
     }
