@@ -317,6 +317,7 @@ static void warn_of_floors(const Run *run, const Block *block) {
     Context *context = run->plan->context;
     Support support = block->transform.support;
     if (block->variable->role != ROLE_PARAM || block->resolution > 0 ||
+        (block->confined && block->variable->type.low->number > 0) ||
         (support != SUPPORT_POSITIVE && support != SUPPORT_COVARIANCE))
         return;
     Axes layout = axes_union(run->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);

@@ -14,6 +14,8 @@ static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
 /* The log of the share of the data's sd that each source of variation starts with. */
 static const double SHARE = -0.55;
+static const double LARGE_COUNT = 5, LOOSE_BOUND = 50;
+static const double INSIDE = 1e-9; /* of a bound, so that rounding cannot cross it */
 
 Block *coordinates_block(const Coordinates *coordinates, const Variable *variable) {
     for (long i = 0; i < coordinates->blocks.count; i++)
@@ -81,8 +83,14 @@ static void set_bounds(Plan *plan, const Block *block) {
                                                    : WEIGHT_REACH;
     const double *bounded =
         evaluate_array(plan->graph, transform_logarithmic(plan->graph, &block->transform), block->own);
+    const double *scales =
+        block->confined ? evaluate_array(plan->graph, block->transform.scale, block->own) : NULL;
     for (long i = 0; i < block->size; i++) {
         double low = bounded[i] != 0 ? -reach : -INFINITY, high = -low;
+        if (scales) {
+            high = log(block->variable->type.high->number / scales[i]) - INSIDE;
+            low = fmax(fmin(high, 0) - reach, log(block->variable->type.low->number / scales[i]) + INSIDE);
+        }
         for (long problem = 0; block->given && problem < coordinates->problems; problem++) {
             low = fmin(low, block->given[problem * block->size + i]);
             high = fmax(high, block->given[problem * block->size + i]);
@@ -170,6 +178,60 @@ static Node *silenced(Graph *graph, Node *node, void *state) {
     return variable && variable->weight ? ir_const(graph, variable->type.support != SUPPORT_REAL) : node;
 }
 
+/* An entry of the law of some observed counts, if those are large; else NULL. */
+static Node *entry_of_large_counts(Plan *plan, const Term *term, const char *name) {
+    Graph *graph = plan->graph;
+    bool counts = term->factor && term->law && term->law->type.support == SUPPORT_COUNT;
+    const Entry *entry = counts ? law_entry(term->law, name) : NULL;
+    if (!entry || axes_minus(entry->node->axes, term->plates).count)
+        return NULL;
+    Node *excess = ir_where(graph, term->mask, ir_shift(graph, -LARGE_COUNT, term->value));
+    return evaluate_number(graph, ir_sum(graph, excess, excess->axes)) > 0 ? plan_expand(plan, entry->node)
+                                                                           : NULL;
+}
+
+/* The terms that starts are read from. A density misleads about the params of large counts, so two quantities
+ * of about 1 come before it: their mean over the counts, and their variance at a mean of 1. The first `*logs`
+ * terms are the logs of the former, which serve only to locate params. */
+static Terms terms_to_read(Plan *plan, long *logs) {
+    Graph *graph = plan->graph;
+    Terms terms = {0}, rest = {0};
+    for (long i = 0; i < plan->original.count; i++) {
+        Term term = plan->original.items[i], extra = {term.plates, .mask = term.mask};
+        Node *mean = entry_of_large_counts(plan, &term, "mean");
+        Node *variance = mean ? entry_of_large_counts(plan, &term, "variance") : NULL;
+        if (mean) {
+            extra.log = ir_div(graph, mean, ir_shift(graph, 0.5, term.value));
+            PUSH(plan->context, rest, extra);
+            extra.log = ir_log(graph, extra.log);
+            PUSH(plan->context, terms, extra);
+        }
+        if (variance) {
+            extra.log = ir_replace(graph, variance, 1, &mean, (Node *[]){ir_const(graph, 1)});
+            PUSH(plan->context, rest, extra);
+        }
+        if (term.covariance) /* a multivariate normal is taken as a residual */
+            term.log = ir_sub(graph, term.value, term.mean);
+        PUSH(plan->context, rest, term);
+    }
+    *logs = terms.count;
+    for (long i = 0; i < rest.count; i++)
+        PUSH(plan->context, terms, rest.items[i]);
+    for (long i = 0; i < terms.count;
+         i++) /* nets keep their own starts, and the data never pass through them */
+        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, NULL);
+    return terms;
+}
+
+/* Bounds that span orders of magnitude say nothing of a scale's size, so their middle is a poor start. Such a
+ * param is moved as a positive one, and only held within them. */
+static bool is_loose_scale(Plan *plan, const Variable *variable) {
+    Type type = variable->type;
+    return type.support == SUPPORT_INTERVAL && !plan->problem && type.low->op == OP_CONST &&
+           type.high->op == OP_CONST && type.low->number >= 0 &&
+           type.high->number >= fmax(LOOSE_BOUND, LOOSE_BOUND * type.low->number);
+}
+
 Coordinates *coordinates_choose(Plan *plan) {
     Graph *graph = plan->graph;
     Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
@@ -187,7 +249,10 @@ Coordinates *coordinates_choose(Plan *plan) {
             new_block(plan, variable,
                       (Transform){type.support, variable->axes, ir_const(graph, 0), ir_const(graph, 1)});
         starts[i] = given_start(plan, variable);
-        if (type.support == SUPPORT_INTERVAL) {
+        if (is_loose_scale(plan, variable)) {
+            block->transform.support = SUPPORT_POSITIVE;
+            block->confined = true;
+        } else if (type.support == SUPPORT_INTERVAL) {
             block->transform.offset = plan_expand(plan, type.low);
             block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
         } else if (type.support == SUPPORT_REAL && starts[i]) {
@@ -198,14 +263,8 @@ Coordinates *coordinates_choose(Plan *plan) {
     if (!plan->free.count)
         return coordinates;
 
-    Terms terms = plan->original;
-    terms.items = COPY(plan->context, Term, terms.items, terms.capacity = terms.count);
-    for (long i = 0; i < terms.count; i++) /* a multivariate normal is taken as a residual */
-        if (terms.items[i].covariance)
-            terms.items[i].log = ir_sub(graph, terms.items[i].value, terms.items[i].mean);
-    for (long i = 0; i < terms.count;
-         i++) /* nets keep their own starts, and the data never pass through them */
-        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, NULL);
+    long logs;
+    Terms terms = terms_to_read(plan, &logs);
     Variables departures = {0};
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
@@ -216,6 +275,7 @@ Coordinates *coordinates_choose(Plan *plan) {
         PUSH(plan->context, departures, variable);
     }
     locate_params(plan, terms, departures);
+    terms = (Terms){terms.items + logs, terms.count - logs, terms.count - logs};
     for (long i = 0; i < coordinates->blocks.count; i++) {
         Block *block = coordinates->blocks.items[i];
         Support support = block->transform.support;
@@ -284,7 +344,9 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
             else if (support == SUPPORT_POSITIVE)
                 *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
             else
-                *u = block->located ? 0 : support == SUPPORT_COVARIANCE ? 0.2 * jitter : 0.5 * jitter;
+                *u = block->located && !block->bends ? 0
+                     : support == SUPPORT_COVARIANCE ? 0.2 * jitter
+                                                     : 0.5 * jitter;
             if (block->symmetric && !block->given && !(block->suggested && designed))
                 *u += 0.5 * random_normal(&random);
         }

@@ -19,6 +19,8 @@ typedef struct {
     double power;      /* of a length that it is: -2 for a relevance */
     bool amplitude;    /* it scales a kernel */
     bool located;      /* its offset is a least-squares estimate */
+    bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */
+    bool confined;     /* it is moved as a positive value, within its variable's interval */
     bool symmetric;    /* it multiplies another unknown, or is picked by one, so 0 is a saddle */
     const double
         *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */

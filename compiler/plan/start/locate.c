@@ -178,18 +178,30 @@ static bool is_data(const Affine *affine) {
     return data;
 }
 
-/* Locates the params of the first largest affine expression under `node`, if there is one. */
-static bool locate_within(Design *design, Members *members, Node *node, Table *seen) {
+/* An expression with no constant puts its params at 0, which wipes out whatever they multiply. So those come
+ * later, and last if they hold no data at all. */
+typedef enum { RANK_SHIFTED, RANK_WEIGHTED, RANK_BARE, RANK_COUNT } Rank;
+
+static Rank rank_of(const Affine *affine) {
+    bool bare = true;
+    for (long i = 0; i < affine->parts.count; i++)
+        bare &= affine->parts.items[i].coefficient->op == OP_CONST;
+    return !ir_is(affine->constant, 0) ? RANK_SHIFTED : bare ? RANK_BARE : RANK_WEIGHTED;
+}
+
+/* Locates the params of the first largest affine expression of that rank under `node`, if there is one. */
+static bool locate_within(Design *design, Members *members, Node *node, Rank rank, Table *seen) {
     Affine affine;
     if (!members_involve(members, node) || ir_noted(seen, node))
         return false;
     *ir_note(design->graph, seen, node) = node;
     if (affine_of(members, node, &affine) && is_data(&affine)) {
-        locate(design, &affine, node->axes);
-        return true;
+        if (rank_of(&affine) == rank)
+            locate(design, &affine, node->axes);
+        return rank_of(&affine) == rank;
     }
     for (int i = 0; i < node->count; i++)
-        if (locate_within(design, members, node->operands[i], seen))
+        if (locate_within(design, members, node->operands[i], rank, seen))
             return true;
     return false;
 }
@@ -221,8 +233,10 @@ void locate_params(Plan *plan, Terms terms, Variables departures) {
             Node *node = centred;
             Members members = members_of(graph, unlocated(plan, &node, large));
             Design design = {.plan = plan, .graph = graph, .term = term};
-            Table seen = {0};
-            large += !locate_within(&design, &members, node, &seen);
+            Rank rank = RANK_SHIFTED;
+            while (rank < RANK_COUNT && !locate_within(&design, &members, node, rank, &(Table){0}))
+                rank++;
+            large += rank == RANK_COUNT;
         }
     }
 }

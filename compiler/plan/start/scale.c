@@ -27,6 +27,7 @@ typedef struct {
     double degree; /* the power of an sd that it is */
     bool residual; /* it is the size of a sum that has been measured already */
     bool symmetric;
+    bool even;     /* its sign is lost, so 0 is a saddle or a pole */
     bool argument; /* of a nonlinear function */
 } Size;
 
@@ -42,8 +43,8 @@ typedef struct {
     Members departures;
     Table evidence, visited;
     Node *live;
-    double resolution; /* while a kernel or a function's input is being read */
-    bool in_input;
+    double resolution;        /* while a kernel or a function's input is being read */
+    bool in_input, nonlinear; /* what is being read is in a function's input; in a nonlinear argument */
 } Scaler;
 
 static const Size UNIT = {.factor = 1, .degree = 2};
@@ -76,6 +77,11 @@ static Evidence *evidence_of(Scaler *scaler, const Variable *variable) {
     if (!*evidence)
         *evidence = NEW(context, Evidence, 1);
     return *evidence;
+}
+
+static Support support_of(const Scaler *scaler, const Variable *variable) {
+    const Block *block = coordinates_block(scaler->plan->coordinates, variable);
+    return block ? block->transform.support : variable->type.support;
 }
 
 /* The axes that a variable's size may vary over: a param's all, and a latent's where they are few. */
@@ -187,7 +193,7 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
     }
     if (evidence->typical || variable->role == ROLE_FORMAL)
         return;
-    bool length = size.argument && size.count && variable->type.support == SUPPORT_POSITIVE;
+    bool length = size.argument && size.count && support_of(scaler, variable) == SUPPORT_POSITIVE;
     size = length && scaler->in_input ? as_distances(size) : size;
     Axes axes = sized_axes(scaler, variable);
     Node *log_size = ir_const(graph, log(size.factor));
@@ -207,7 +213,9 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
     if (!block)
         return;
     block->degree = size.degree > 1.5 ? 2 : 1;
-    block->symmetric |= size.symmetric && block->transform.support == SUPPORT_REAL && !block->located;
+    block->symmetric |=
+        block->transform.support == SUPPORT_REAL && (size.even || (size.symmetric && !block->located));
+    block->bends |= scaler->nonlinear;
     for (int i = 0; i < use->count; i++)
         block->symmetric |= use->operands[i]->uses & USES_LATENT;
     double resolution = !length              ? 0
@@ -274,6 +282,16 @@ static bool settle_sum(Scaler *scaler, Node *node, Size *size) {
     return true;
 }
 
+/* Whether a sum is unknowns about their centres, and not data with an unknown shift, such as `t - onset`. */
+static bool is_departure(Scaler *scaler, Node *sum) {
+    Nodes uses = variable_uses(scaler->graph, sum);
+    Axes of_data = sum->axes;
+    for (long u = 0; u < uses.count; u++)
+        of_data = axes_minus(of_data, uses.items[u]->axes);
+    bool shifts = of_data.count && uses.count == 1 && node_variable(uses.items[0])->role == ROLE_PARAM;
+    return !shifts && members_involve(&scaler->departures, sum);
+}
+
 /* Whether the node's size follows from what is under it. */
 static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
     const Variable *variable = node_variable(node);
@@ -289,11 +307,11 @@ static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
                (is_jitter(scaler->graph, node->operands[0]) || is_jitter(scaler->graph, node->operands[1]))) {
         return settle(scaler, node->operands[is_jitter(scaler->graph, node->operands[0])], in_residual, size);
     } else if (node->op == OP_ADD || node->op == OP_SUB) {
-        return !(in_residual && members_involve(&scaler->departures, node)) && settle_sum(scaler, node, size);
+        return !(in_residual && is_departure(scaler, node)) && settle_sum(scaler, node, size);
     } else if (node->op == OP_ABS) {
         return settle(scaler, node->operands[0], in_residual, size);
     } else if (variable) {
-        Support support = variable->type.support;
+        Support support = support_of(scaler, variable);
         return !variable->process && support >= SUPPORT_INTERVAL && support != SUPPORT_ORDERED &&
                support != SUPPORT_COVARIANCE;
     } else if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
@@ -320,8 +338,10 @@ static void need_product(Scaler *scaler, Node *node, Size size) {
             PUSH(scaler->graph->context, open, factor);
     }
     size.symmetric |= open.count > 1;
-    for (long i = 0; i < open.count; i++)
-        need(scaler, open.items[i].node, raised(size, 1 / (double)(open.count * open.items[i].power)));
+    for (const Power *factor = open.items; factor < open.items + open.count; factor++) {
+        size.even = factor->node->op == OP_VARIABLE && factor->power % 2 == 0;
+        need(scaler, factor->node, raised(size, 1 / (double)(open.count * factor->power)));
+    }
 }
 
 static void need(Scaler *scaler, Node *node, Size size) {
@@ -329,6 +349,7 @@ static void need(Scaler *scaler, Node *node, Size size) {
         return;
     *ir_note(scaler->graph, &scaler->visited, node) = node;
     Size known;
+    bool outer = scaler->nonlinear;
     switch (node->op) {
     case OP_VARIABLE:
         note_size(scaler, node, size);
@@ -339,6 +360,9 @@ static void need(Scaler *scaler, Node *node, Size size) {
         return;
     case OP_SQRT:
         size = raised(size, 2);
+        break;
+    case OP_ABS:
+        size.even = node->operands[0]->op == OP_VARIABLE;
         break;
     case OP_CALL:
         if (node->bound.count == 2 &&
@@ -361,11 +385,13 @@ static void need(Scaler *scaler, Node *node, Size size) {
     default:
         if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
             size = (Size){.factor = 1, .degree = 1, .argument = true};
+            scaler->nonlinear = true;
             size.residual = members_involve(&scaler->departures, node) && node->op == OP_EXP;
         }
     }
     for (int i = node->op == OP_SELECT; i < node->count; i++)
         need(scaler, node->operands[i], size);
+    scaler->nonlinear = outer;
 }
 
 /* Reads one expression. The sizes that it gives are then settled. */
