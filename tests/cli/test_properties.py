@@ -19,7 +19,7 @@ def is_exact(got: Fit) -> bool:
 
 
 def tolerance(model: RandomModel) -> float:
-    if model.density:  # the evidence is itself an estimate, and quadrature can miss a kink
+    if model.density:  # the evidence is itself an estimate, from 1,000 draws
         return 0.2
     return 5e-3 if model.gridded else 1e-5
 
