@@ -10,8 +10,9 @@
 static const double RUN_COST = 1e6, CELL_COST = 30, VISIT_COST = 1e6, COMPILE_COST = 2e9;
 /* In flops of all runs: the products that repay loading cuBLAS, and the least that it is given. */
 static const double LIBRARY_WORK = 1e12, LARGE_PRODUCT = 5e7;
-/* Arrays get memory of their own, so that tasks can overlap, while all of them take less than this. */
-static const double ROOMY_BYTES = 2e9;
+/* Arrays get memory of their own, so that tasks can overlap, while all of them take less than this. The
+ * second is for DEVICE_GPU_ALWAYS, which tests both ways. */
+static const double ROOMY_BYTES = 2e9, ROOMY_IN_TESTS = 1e6;
 enum { STEADY_CELLS = 1 << 22 };
 
 /* A card lays spectra out in its own way, so none may come from outside or leave. */
@@ -131,7 +132,7 @@ static void place_arrays(Offload *offload) {
         bytes += (double)axes_size(task->statement->target.layout) *
                  (double)cell_size(task->statement->target.buffer);
     }
-    offload->serial = bytes > ROOMY_BYTES;
+    offload->serial = bytes > (schedule->context->device == DEVICE_GPU_ALWAYS ? ROOMY_IN_TESTS : ROOMY_BYTES);
     for (int t = 0; t < count; t++)
         if (!offload->serial || offload->tasks.items[t].steady) {
             Buffer *buffer = offload->tasks.items[t].statement->target.buffer;
@@ -178,7 +179,7 @@ static Launch merge_of(Offload *offload, const Statement *statement, long parts)
                      .single = target->single,
                      .argument_count = COUNT_OF(arguments),
                      .instructions = {COPY(context, Instruction, instructions, COUNT_OF(instructions)),
-                                      COUNT_OF(instructions)},
+                                      .count = COUNT_OF(instructions)},
                      .reduction = statement->kernel.reduction,
                      .value = 3,
                      .factor = NONE,

@@ -181,7 +181,7 @@ static void emit_loops(Thread *thread, int loop) {
     LLVMBuilderRef builder = thread->builder;
     bool shared = loop == thread->kernel->loop_count - 1 && thread->grid->ways > 1;
     LLVMValueRef step = shared ? narrow(thread, argument(thread, GRID_WAYS)) : small(thread, 1),
-                 phis[GRID_COPIES];
+                 phis[GRID_COPIES] = {0};
     LLVMValueRef extent = narrow(thread, amount(thread, thread->kernel->loops[loop].extent));
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), head = new_block(thread),
                       body = new_block(thread), after = new_block(thread);

@@ -1,6 +1,6 @@
 """KIND DATA STEPS WINDOWS LENGTH BURN_IN: trains one of the example nets, without validation or averaging.
-It runs on $TORCH_DEVICE, or the processor. Prints the seconds for a step, once warm, and the mean objective of
-all the rows."""
+It runs on $TORCH_DEVICE, or the processor. Prints the seconds for a step, once warm, and the mean objective
+of all the rows."""
 
 import itertools
 import math
