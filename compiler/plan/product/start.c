@@ -209,6 +209,7 @@ static bool add_paths(Fit *fit, long count, const Residuals *residuals, double c
 /* With loadings that are given, the paths settle before anything else moves. */
 static bool follow_loadings(Fit *fit) {
     fit_prepare(fit, false);
+    fit_space_anchors(fit);
     fit_covariances(fit);
     if (!take_pass(fit, true))
         return false;
