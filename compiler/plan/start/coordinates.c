@@ -183,11 +183,15 @@ static Node *entry_of_large_counts(Plan *plan, const Term *term, const char *nam
     Graph *graph = plan->graph;
     bool counts = term->factor && term->law && term->law->type.support == SUPPORT_COUNT;
     const Entry *entry = counts ? law_entry(term->law, name) : NULL;
-    if (!entry || axes_minus(entry->node->axes, term->plates).count)
+    if (!entry || term->law->plates.count != term->plates.count ||
+        axes_minus(entry->node->axes, term->law->plates).count)
         return NULL;
     Node *excess = ir_where(graph, term->mask, ir_shift(graph, -LARGE_COUNT, term->value));
-    return evaluate_number(graph, ir_sum(graph, excess, excess->axes)) > 0 ? plan_expand(plan, entry->node)
-                                                                           : NULL;
+    if (evaluate_number(graph, ir_sum(graph, excess, excess->axes)) <= 0)
+        return NULL;
+    /* Separate problems have given one of the law's plates a new name. */
+    return ir_rename(graph, plan_expand(plan, entry->node), axes_minus(term->law->plates, term->plates),
+                     axes_minus(term->plates, term->law->plates));
 }
 
 /* The terms that starts are read from. A density misleads about the params of large counts, so two quantities
