@@ -14,7 +14,7 @@ LEVELS = "latent v[Group] ~ normal(0, {})\n"
 COUNTS = "param a: real\nparam b: real\nparam s: positive\n" + LEVELS.format("s")
 RATE = "exp(a + b * year[i] + v[group[i]])"
 
-CASES = {
+CASES: dict[str, tuple[str, Array, dict[str, float]]] = {
     "growth": (
         """param top: real
         param rate: real

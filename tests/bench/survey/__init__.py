@@ -1,1 +1,1 @@
-"""A wide survey of speed: many models, each beside a reworded twin, through every command and at several sizes."""
+"""A wide survey of speed: many models and their twins, through every command and at several sizes."""

@@ -167,11 +167,10 @@ def crossed(random: Generator, n: int) -> Arrays:
 
 def documents(random: Generator, n: int) -> Arrays:
     document, _ = groups(random, n, 100)
-    chances = random.dirichlet([0.5] * 5, document.max() + 1) @ random.dirichlet([1.0] * 100, 5)
-    return {
-        "document": document,
-        "word": np.argmax(chances.cumsum(1)[document] > random.random((n, 1)), axis=1),
-    }
+    chances = random.dirichlet([0.5] * 5, document.max() + 1) @ random.dirichlet([0.2] * 100, 5)
+    word = np.argmax(chances.cumsum(1)[document] > random.random((n, 1)), axis=1)
+    word[:100] = np.arange(min(n, 100))  # new data cannot add a word
+    return {"document": document, "word": word}
 
 
 def returns(random: Generator, n: int) -> Arrays:

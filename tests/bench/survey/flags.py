@@ -31,6 +31,6 @@ def across_sizes(case: Case, ratio: float, small: dict[str, Run], large: dict[st
         if before.failure or after.failure:
             continue
         if after.seconds > SLOWER * ratio**case.power * before.seconds + NOISE:
-            yield f"{command} takes {after.seconds / before.seconds:.0f} times as long at {ratio:g} times the size"
+            yield f"{command} takes {after.seconds / before.seconds:.0f} times as long as the size below"
         if after.megabytes > ratio ** min(case.power, 2) * before.megabytes:
             yield f"{command} takes {after.megabytes / before.megabytes:.0f} times the memory"

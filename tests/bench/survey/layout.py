@@ -1,4 +1,4 @@
-"""Lays simulated arrays out as a model file declares them, so that a twin may reorder axes or use long form."""
+"""Lays arrays out as a model file declares them, so that a twin may reorder axes or use long form."""
 
 import re
 from dataclasses import dataclass
