@@ -19,23 +19,22 @@ static Value *derived(Checker *checker, Node *node, Axes axes, Node *gap) {
     return value;
 }
 
-static const Value *apply_unary(Checker *checker, Actuals actuals, int op) {
-    return apply_map(checker, (Op)op, first_array(checker, actuals, 0), NULL);
+static const Value *apply_operation(Checker *checker, Actuals actuals, int op) {
+    const Value *a = first_array(checker, actuals, 0);
+    return apply_map(checker, (Op)op, a, actuals.count > 1 ? expect_array(checker, actuals.items[1]) : NULL);
 }
 
-static const Value *apply_smooth(Checker *checker, Actuals actuals, int is_sigmoid) {
+static const Value *apply_softplus(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
     const Value *a = first_array(checker, actuals, 0);
-    return derived(checker, (is_sigmoid ? ir_sigmoid : ir_softplus)(checker->graph, a->node), a->axes,
-                   a->gap);
+    return derived(checker, ir_softplus(checker->graph, a->node), a->axes, a->gap);
 }
 
 /* `max` and `min` reduce one argument, or compare two element by element. */
 static const Value *apply_extreme(Checker *checker, Actuals actuals, int reduction) {
     if (actuals.count == 1)
         return apply_reduction(checker, actuals, reduction);
-    const Value *a = first_array(checker, actuals, 0);
-    return apply_map(checker, reduction == REDUCE_MAX ? OP_MAX : OP_MIN, a,
-                     expect_array(checker, actuals.items[1]));
+    return apply_operation(checker, actuals, reduction == REDUCE_MAX ? OP_MAX : OP_MIN);
 }
 
 static const Value *apply_size(Checker *checker, Actuals actuals, int variant) {
@@ -175,31 +174,8 @@ static const Value *apply_variate(Checker *checker, Actuals actuals, int kind) {
     return value_array(checker, variable_node(checker->graph, formal), axes);
 }
 
-const Builtin builtins[] = {
-    {"abs", 1, 1, apply_unary, OP_ABS},
-    {"sign", 1, 1, apply_unary, OP_SIGN},
-    {"floor", 1, 1, apply_unary, OP_FLOOR},
-    {"sqrt", 1, 1, apply_unary, OP_SQRT},
-    {"exp", 1, 1, apply_unary, OP_EXP},
-    {"expm1", 1, 1, apply_unary, OP_EXPM1},
-    {"log", 1, 1, apply_unary, OP_LOG},
-    {"log1p", 1, 1, apply_unary, OP_LOG1P},
-    {"sin", 1, 1, apply_unary, OP_SIN},
-    {"cos", 1, 1, apply_unary, OP_COS},
-    {"tan", 1, 1, apply_unary, OP_TAN},
-    {"asin", 1, 1, apply_unary, OP_ASIN},
-    {"acos", 1, 1, apply_unary, OP_ACOS},
-    {"atan", 1, 1, apply_unary, OP_ATAN},
-    {"sinh", 1, 1, apply_unary, OP_SINH},
-    {"cosh", 1, 1, apply_unary, OP_COSH},
-    {"tanh", 1, 1, apply_unary, OP_TANH},
-    {"erf", 1, 1, apply_unary, OP_ERF},
-    {"erfc", 1, 1, apply_unary, OP_ERFC},
-    {"lgamma", 1, 1, apply_unary, OP_LGAMMA},
-    {"digamma", 1, 1, apply_unary, OP_DIGAMMA},
-    {"stop_gradient", 1, 1, apply_unary, OP_STOP},
-    {"sigmoid", 1, 1, apply_smooth, true},
-    {"softplus", 1, 1, apply_smooth, false},
+static const Builtin builtins[] = {
+    {"softplus", 1, 1, apply_softplus, 0},
     {"sum", 1, 1, apply_reduction, REDUCE_SUM},
     {"mean", 1, 1, apply_reduction, REDUCE_MEAN},
     {"prod", 1, 1, apply_reduction, REDUCE_PRODUCT},
@@ -233,4 +209,18 @@ const Builtin builtins[] = {
     {"sample", 1, 1, apply_sample, 0},
 };
 
-const int builtin_count = COUNT_OF(builtins);
+static void define_builtin(Checker *checker, Scope *scope, Builtin builtin) {
+    Value value = {.kind = VALUE_BUILTIN, .builtin = COPY(checker->context, Builtin, &builtin, 1)};
+    scope_define(checker, scope, (Name){builtin.name, NOWHERE}, value_new(checker, value));
+}
+
+void builtins_define(Checker *checker, Scope *scope) {
+    for (Op op = OP_STOP; op < OP_COUNT; op++) {
+        const MapOp *map = &map_table[op];
+        if (map->model_name)
+            define_builtin(checker, scope,
+                           (Builtin){map->model_name, map->arity, map->arity, apply_operation, (int)op});
+    }
+    for (int i = 0; i < COUNT_OF(builtins); i++)
+        define_builtin(checker, scope, builtins[i]);
+}

@@ -349,8 +349,7 @@ void check_samples(Checker *checker, Binding *binding);
 const Value *apply_require(Checker *checker, Actuals actuals, int variant);
 
 /* builtins.c */
-extern const Builtin builtins[];
-extern const int builtin_count;
+void builtins_define(Checker *checker, Scope *scope);
 
 /* reduce.c */
 typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_LOGSUMEXP } Reduction;

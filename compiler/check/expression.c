@@ -30,7 +30,7 @@ const Value *apply_map(Checker *checker, Op op, const Value *a, const Value *b) 
 static bool is_truth(const Node *node, int depth) {
     if (depth > 0 && (node->op == OP_MUL || node->op == OP_MAX))
         return is_truth(node->operands[0], depth - 1) && is_truth(node->operands[1], depth - 1);
-    return node->op == OP_LESS || node->op == OP_LESS_EQUAL || node->op == OP_EQUAL;
+    return op_is_comparison(node->op);
 }
 
 Node *node_truth(Checker *checker, Node *node) {

@@ -57,9 +57,7 @@ static void add_node(Prover *prover, Linear *form, Node *node, double factor) {
     else if (a && b && (node->op == OP_ADD || node->op == OP_SUB)) {
         add_node(prover, form, a, factor);
         add_node(prover, form, b, node->op == OP_ADD ? factor : -factor);
-    } else if (a && node->op == OP_NEG)
-        add_node(prover, form, a, -factor);
-    else if (a && b && node->op == OP_MUL && a->op == OP_CONST)
+    } else if (a && b && node->op == OP_MUL && a->op == OP_CONST)
         add_node(prover, form, b, factor * a->number);
     else if (a && b && (node->op == OP_MUL || node->op == OP_DIV) && b->op == OP_CONST)
         add_node(prover, form, a, node->op == OP_MUL ? factor * b->number : factor / b->number);
@@ -91,8 +89,6 @@ static const Dim *leaf_levels(const Prover *prover, const Node *node) {
     return place < 0 ? NULL : factors->entries.items[place].value;
 }
 
-static bool is_comparison(const Node *node) { return node->op >= OP_LESS && node->op <= OP_EQUAL; }
-
 static bool is_whole(Prover *prover, const Node *node) {
     const Variable *variable = node_variable(node);
     if (exhausted(prover))
@@ -107,7 +103,6 @@ static bool is_whole(Prover *prover, const Node *node) {
     case OP_INPUT:
         return leaf_levels(prover, node) && (!prover->dim || leaf_levels(prover, node) == prover->dim);
     case OP_GATHER:
-    case OP_NEG:
     case OP_ABS:
         return is_whole(prover, node->operands[0]);
     case OP_SELECT:
@@ -119,7 +114,7 @@ static bool is_whole(Prover *prover, const Node *node) {
         return is_whole(prover, node->operands[node->count - 2]) &&
                is_whole(prover, node->operands[node->count - 1]);
     default:
-        return node->op == OP_IOTA || node->op == OP_FLOOR || is_comparison(node);
+        return node->op == OP_IOTA || node->op == OP_FLOOR || op_is_comparison(node->op);
     }
 }
 
@@ -148,7 +143,7 @@ static Range atom_range(Prover *prover, Node *atom) {
     Op op = atom->op;
     if (op == OP_IOTA)
         return (Range){0, (double)atom->made.at[0]->extent - 1};
-    if (op == OP_FLOOR || is_comparison(atom))
+    if (op == OP_FLOOR || op_is_comparison(atom->op))
         return (Range){0, op == OP_FLOOR ? 1 - SHORT_OF_ONE : 1};
     if (op == OP_VARIABLE || op == OP_ARRAY || op == OP_INPUT)
         return leaf_range(prover, atom);
@@ -228,7 +223,7 @@ static void learn(Prover *prover, Node *condition, bool holds) {
     Op op = condition->op;
     if (exhausted(prover))
         return;
-    if (!is_comparison(condition) && op != (holds ? OP_MUL : OP_MAX)) {
+    if (!op_is_comparison(condition->op) && op != (holds ? OP_MUL : OP_MAX)) {
         learn_equality(prover, condition, ir_const(prover->checker->graph, 0), !holds);
         return;
     }

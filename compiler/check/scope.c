@@ -206,9 +206,7 @@ static void declare_module(Checker *checker, Scope *scope, Scope *public, const 
 
 static Scope *open_library(Checker *checker, const Units *units) {
     Scope *library = scope_open(checker, NULL);
-    for (int i = 0; i < builtin_count; i++)
-        scope_define(checker, library, (Name){builtins[i].name, NOWHERE},
-                     value_new(checker, (Value){.kind = VALUE_BUILTIN, .builtin = &builtins[i]}));
+    builtins_define(checker, library);
     checker->modules = NEW(checker->context, Scope *, units->library.count);
     for (long i = 0; i < units->library.count; i++) {
         Scope *scope = module_import_name(units->library.items[i]) ? scope_open(checker, library) : library;

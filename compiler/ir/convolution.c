@@ -72,8 +72,8 @@ static bool slides(Slider *slider, Node *node) {
     if (!moves(slider, node) || ir_noted(&slider->seen, node))
         return true;
     *ir_note(slider->graph, &slider->seen, node) = node;
-    bool compares = node->op >= OP_LESS && node->op <= OP_EQUAL;
-    Node *form = compares ? ir_sub(slider->graph, node->operands[0], node->operands[1]) : node;
+    Node *form =
+        op_is_comparison(node->op) ? ir_sub(slider->graph, node->operands[0], node->operands[1]) : node;
     long along, across;
     if (ir_slope(form, slider->position, &along) && ir_slope(form, slider->tap, &across)) {
         if (!slider->dilation && along)

@@ -30,15 +30,14 @@ static Node *through_scatter(Graph *graph, Node *node, Node *adjoint) {
 }
 
 static Node *through_map(Graph *graph, Node *node, int operand, Node *adjoint, bool gated) {
-    Node *zero = ir_const(graph, 0), *local;
-    if (!map_table[node->op].slope || (node->op == OP_SELECT && operand == 0))
-        return NULL;
-    if (node->op == OP_SELECT)
+    Node *zero = ir_const(graph, 0), *slope = map_table[node->op].slope(graph, node, operand), *local;
+    if (node->op == OP_SELECT && operand > 0)
         local =
             ir_select(graph, node->operands[0], operand == 1 ? adjoint : zero, operand == 1 ? zero : adjoint);
+    else if (slope)
+        local = ir_binary(graph, gated ? OP_GATE : OP_MUL, adjoint, slope);
     else
-        local = ir_binary(graph, gated ? OP_GATE : OP_MUL, adjoint,
-                          map_table[node->op].slope(graph, node, operand));
+        return NULL;
     return ir_sum(graph, local, axes_minus(node->axes, node->operands[operand]->axes));
 }
 

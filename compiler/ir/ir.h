@@ -44,44 +44,9 @@ typedef enum {
                 */
     OP_SCATTER, /* operand 0 summed over `bound` into made[i] = operand i + 1; dropped if out of range */
     OP_CALL,    /* `routine` takes `bound` to `made`, at each position of the other axes */
-    /* The rest work element by element; see `map_table`. */
-    OP_STOP, /* its operand, with no gradient */
-    OP_NEG,
-    OP_ABS,
-    OP_SIGN,
-    OP_FLOOR,
-    OP_SQRT,
-    OP_EXP,
-    OP_EXPM1,
-    OP_LOG,
-    OP_LOG1P,
-    OP_SIN,
-    OP_COS,
-    OP_TAN,
-    OP_ASIN,
-    OP_ACOS,
-    OP_ATAN,
-    OP_SINH,
-    OP_COSH,
-    OP_TANH,
-    OP_SIGMOID,
-    OP_ERF,
-    OP_ERFC,
-    OP_LGAMMA,
-    OP_DIGAMMA,
-    OP_TRIGAMMA,
-    OP_ADD,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV,
-    OP_POW,
-    OP_GATE, /* a times b, but 0 where a is 0 whatever b is */
-    OP_MIN,  /* a < b ? a : b */
-    OP_MAX,  /* a > b ? a : b */
-    OP_LESS,
-    OP_LESS_EQUAL,
-    OP_EQUAL,
-    OP_SELECT, /* a != 0 ? b : c */
+#define MAP(op, ...) op,
+#include "compiler/ir/operations.h" /* the rest work element by element */
+#undef MAP
     OP_COUNT
 } Op;
 
@@ -123,13 +88,15 @@ typedef struct Graph {
     Table residents; /* the copies of known arrays on the card */
 } Graph;
 
+/* A row of operations.h. */
 typedef struct {
     const char *name;
     int arity;
+    const char *model_name; /* NULL if a model cannot call it */
+    bool transcendental;
+    const char *sleef_accuracy; /* NULL unless its code is a call to SLEEF */
     double (*scalar)(double a, double b, double c);
-    /* SLEEF's name for it, such as "exp", and its accuracy, such as "u10"; NULL if SLEEF has none. */
-    const char *vector_name, *vector_accuracy;
-    /* The derivative of `node` with respect to one operand; NULL if it is zero almost everywhere. */
+    /* The derivative of `node` with respect to one operand, or NULL. */
     Node *(*slope)(Graph *graph, Node *node, int operand);
 } MapOp;
 
@@ -137,6 +104,7 @@ extern const MapOp map_table[OP_COUNT];
 
 static inline bool op_is_map(Op op) { return op >= OP_STOP; }
 static inline bool op_is_reduction(Op op) { return op >= OP_SUM && op <= OP_MAXIMUM; }
+static inline bool op_is_comparison(Op op) { return op >= OP_LESS && op <= OP_EQUAL; }
 
 /* Axes. */
 #define NO_AXES ((Axes){0})

@@ -79,8 +79,7 @@ static LLVMValueRef call_library(const Writer *writer, const char *name, int cou
 static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
     char name[NAME_ROOM];
     if (writer->card) {
-        (void)snprintf(name, sizeof name, "__nv_%s%s", map->vector_name,
-                       is_single(writer, operands[0]) ? "f" : "");
+        (void)snprintf(name, sizeof name, "__nv_%s%s", map->name, is_single(writer, operands[0]) ? "f" : "");
         return call_library(writer, name, map->arity, operands);
     }
     (void)snprintf(name, sizeof name, SCALAR_PREFIX "%s", map->name);
@@ -103,8 +102,8 @@ static LLVMValueRef call_sleef(const Writer *writer, const MapOp *map, LLVMValue
                     1);
     }
     char name[NAME_ROOM];
-    (void)snprintf(name, sizeof name, "Sleef_%s%c%d_%s%s", map->vector_name, single ? 'f' : 'd', count,
-                   map->vector_accuracy, target->sleef_suffix);
+    (void)snprintf(name, sizeof name, "Sleef_%s%c%d_%s%s", map->name, single ? 'f' : 'd', count,
+                   map->sleef_accuracy, target->sleef_suffix);
     LLVMValueRef parts[3] = {0};
     for (int i = 0; i < map->arity; i++)
         parts[i] =

@@ -135,8 +135,6 @@ static bool add_affine(const Node *node, const Scope *scope, double scale, int d
             sum->steps[i] += (long)scale * position->steps[i];
         return position->value == NONE;
     }
-    case OP_NEG:
-        return add_affine(operands[0], scope, -scale, depth + 1, sum);
     case OP_ADD:
     case OP_SUB:
         return add_affine(operands[0], scope, scale, depth + 1, sum) &&

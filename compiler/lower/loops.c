@@ -28,7 +28,7 @@ int kernel_run(const Kernel *kernel) {
     return contiguous && kernel->lane >= kernel->outer_count ? kernel->loops[target->loop].jam : 1;
 }
 
-bool op_is_call(Op op) { return (op >= OP_EXP && op <= OP_TRIGAMMA) || op == OP_POW; }
+bool op_is_call(Op op) { return map_table[op].transcendental; }
 
 int op_cost(Op op) {
     if (op_is_call(op))

@@ -42,13 +42,11 @@ static bool is_index(const Node *user, int operand) {
 }
 
 static bool is_condition(const Node *user, int operand) { return operand == 0 && user->op == OP_SELECT; }
-static bool is_comparison(const Node *node) { return node->op >= OP_LESS && node->op <= OP_EQUAL; }
-
 /* A truth value is exact in either precision, so an index asks nothing of what it compares. */
 static void mark_exact(Chooser *chooser, Nodes order) {
     for (long n = order.count - 1; n >= 0; n--) {
         Node *node = order.items[n];
-        if (is_comparison(node)) {
+        if (op_is_comparison(node->op)) {
             *ir_note(chooser->graph, &chooser->indexing, node) = NULL;
             continue;
         }

@@ -314,7 +314,7 @@ static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
         Support support = support_of(scaler, variable);
         return !variable->process && support >= SUPPORT_INTERVAL && support != SUPPORT_ORDERED &&
                support != SUPPORT_COVARIANCE;
-    } else if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
+    } else if (map_table[node->op].transcendental && node->count == 1) {
         need(scaler, node, UNIT);
     } else {
         return false;
@@ -383,7 +383,7 @@ static void need(Scaler *scaler, Node *node, Size size) {
             need(scaler, node->operands[0], (Size){.factor = 1, .degree = 1});
         return;
     default:
-        if (op_is_map(node->op) && node->op >= OP_EXP && node->op <= OP_TRIGAMMA) {
+        if (map_table[node->op].transcendental && node->count == 1) {
             size = (Size){.factor = 1, .degree = 1, .argument = true};
             scaler->nonlinear = true;
             size.residual = members_involve(&scaler->departures, node) && node->op == OP_EXP;
