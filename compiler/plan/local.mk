@@ -5,7 +5,7 @@ libtacit_a_SOURCES += \
     compiler/plan/plan.c compiler/plan/plan.h \
     compiler/plan/process.c compiler/plan/process.h \
     compiler/plan/quadrature.c compiler/plan/quadrature.h \
-    compiler/plan/run.c compiler/plan/split.c compiler/plan/widen.c \
+    compiler/plan/rules.h compiler/plan/run.c compiler/plan/split.c compiler/plan/widen.c \
     compiler/plan/saved.c compiler/plan/saved.h \
     compiler/plan/state.c compiler/plan/state.h
 include compiler/plan/gaussian/local.mk

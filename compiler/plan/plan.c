@@ -12,25 +12,10 @@
 
 #include <string.h>
 
-/* The first rule that applies is used, and then they are all tried again. */
 static bool (*const rules[])(Plan *) = {
-    rule_product,          /* paths times loadings; it accounts for every latent or for none */
-    rule_sites,            /* Gaussians under other likelihoods, and quadrature; likewise */
-    rule_markov,           /* functions with a finite state */
-    rule_inducing,         /* functions too large to be exact */
-    rule_group_rows,       /* long-form rows that share a discrete unknown */
-    rule_gaps,             /* missing coordinates under a discrete unknown */
-    rule_gaussian,         /* exact elimination */
-    rule_responsibilities, /* discrete latents that pick among Gaussians */
-    rule_enumerate,        /* independent discrete latents */
-    rule_coupled_chains,   /* Markov chains that use each other, as one */
-    rule_chain,            /* Markov chains */
-    rule_assign,           /* discrete params, maximised out */
-    rule_reassign,         /* discrete params, in turn with the rest */
-    rule_search,           /* any other discrete param */
-    rule_pairs,            /* discrete latents that meet in pairs */
-    rule_expect,           /* factorised posteriors in closed form */
-    rule_sampled,          /* any other latent */
+#define RULE(name) name,
+#include "compiler/plan/rules.h"
+#undef RULE
 };
 
 /* What `infer` may ask for. */

@@ -112,22 +112,9 @@ struct Plan {
 Plan *plan_begin(Model *model, Goal goal, const Control *control);
 
 /* A rule returns whether it changed anything. */
-bool rule_inducing(Plan *plan);
-bool rule_product(Plan *plan);
-bool rule_sites(Plan *plan);
-bool rule_markov(Plan *plan);
-bool rule_sampled(Plan *plan);
-bool rule_group_rows(Plan *plan);
-bool rule_gaps(Plan *plan);
-bool rule_gaussian(Plan *plan);
-bool rule_responsibilities(Plan *plan);
-bool rule_pairs(Plan *plan);
-bool rule_enumerate(Plan *plan);
-bool rule_coupled_chains(Plan *plan);
-bool rule_chain(Plan *plan);
-bool rule_assign(Plan *plan);
-bool rule_reassign(Plan *plan);
-bool rule_expect(Plan *plan);
+#define RULE(name) bool name(Plan *plan);
+#include "compiler/plan/rules.h"
+#undef RULE
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);

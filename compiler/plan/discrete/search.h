@@ -5,7 +5,6 @@
 
 #include "compiler/plan/state.h"
 
-bool rule_search(Plan *plan);
 /* If params are to be searched and the plan's driver does not try moves, has it run once for each. */
 void search_wrap_driver(Plan *plan);
 
