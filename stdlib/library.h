@@ -4,7 +4,8 @@
 
 #include "runtime/support/context.h"
 
-extern const Source library_sources[];
-extern const int library_source_count;
+/* Those that every model sees, and those that it must import. */
+extern const Source prelude_sources[], module_sources[];
+extern const int prelude_source_count, module_source_count;
 
 #endif

@@ -14,7 +14,7 @@ bool value_is_callable(const Value *value) {
            value->kind == VALUE_COMPOSITION;
 }
 
-Formals formals_joined(Checker *checker, Formals a, Formals b) {
+static Formals formals_joined(Checker *checker, Formals a, Formals b) {
     a.capacity = a.count; /* so that the list is copied, not shared */
     for (long i = 0; i < b.count; i++)
         PUSH(checker->context, a, b.items[i]);

@@ -139,6 +139,7 @@ typedef struct Units {
     Cursor cursor;
     bool broken; /* there were syntax errors */
     LIST(Module *) library;
+    long prelude;       /* how many of those, from the first, need no import */
     LIST(Unit *) files; /* the model first */
     Table declared;     /* the Dim or DataVariable of each statement that has one */
     Table settings;     /* the Expr that `--set` puts in place of a statement's value */
@@ -213,8 +214,8 @@ void walk_names(Checker *checker, const Binding *binding, void (*visit)(Checker 
 
 /* load.c */
 void units_load(Context *context, Units *units, const char *path);
-/* The name under which a library module must be imported, or NULL if every file sees it. */
-const char *module_import_name(const Module *module);
+/* The name by which a module of the library is imported. */
+const char *module_name(Context *context, const Module *module);
 
 /* inspect.c */
 /* Notes a name, if it is at the cursor. `binding` is NULL if it is unknown. */
@@ -321,7 +322,6 @@ void bind_dims(Checker *checker, Scope *scope, const Head *formal, Actual actual
 Axes bind_formals(Checker *checker, Scope *scope, Formals formals, const Actual *actuals);
 /* The body of a definition or an entry, in the scope of its formals. */
 const Value *expand_body(Checker *checker, Scope *scope, const Statement *definition, Axes mapped);
-Formals formals_joined(Checker *checker, Formals a, Formals b);
 
 /* net.c */
 const Value *apply_chain(Checker *checker, Actuals actuals, int variant);
@@ -372,8 +372,6 @@ Node *held_out_cells(Checker *checker, Axes axes, Axes others);
 
 /* type.c */
 Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target);
-/* The trailing axes that a value of the type spans. */
-int support_rank(Support support);
 int type_syntax_rank(const TypeSyntax *syntax);
 void type_check_axes(Checker *checker, Support support, Axes axes, Location location);
 const char *describe_type(Checker *checker, Type type);

@@ -2,29 +2,22 @@
  * ahead and every cycle of uses steps back. */
 #include "compiler/check/checker.h"
 
-typedef LIST(Variable *) Group;
-
 static Nodes latent_uses(Checker *checker, const Variable *variable) {
-    Nodes parts = variable->law ? ir_postorder(checker->graph, 1, &variable->law->logpdf) : (Nodes){0},
+    Nodes parts = variable->law ? variable_uses(checker->graph, variable->law->logpdf) : (Nodes){0},
           uses = {0};
     for (long i = 0; i < parts.count; i++) {
         const Variable *used = node_variable(parts.items[i]);
-        if (used && used->role == ROLE_LATENT && used->law)
+        if (used->role == ROLE_LATENT && used->law)
             PUSH(checker->context, uses, parts.items[i]);
     }
     return uses;
 }
 
-static bool has(Group group, const Variable *variable) {
-    for (long i = 0; i < group.count; i++)
-        if (group.items[i] == variable)
-            return true;
-    return false;
-}
+static bool has(Variables group, const Variable *variable) { return variables_find(group, variable) >= 0; }
 
 /* The latents that a prior rests on, at any remove. */
-static Group ancestors(Checker *checker, const Variable *variable) {
-    Group found = {0};
+static Variables ancestors(Checker *checker, const Variable *variable) {
+    Variables found = {0};
     for (long next = -1; next < found.count; next++) {
         Nodes uses = latent_uses(checker, next < 0 ? variable : found.items[next]);
         for (long u = 0; u < uses.count; u++)
@@ -49,11 +42,11 @@ static double least_lag(Checker *checker, const Variable *user, const Node *use,
 }
 
 /* Whether the members can be drawn in some order at each step, which is found by taking any that is ready. */
-static bool steps_along(Checker *checker, Group group, const Dim *dim) {
+static bool steps_along(Checker *checker, Variables group, const Dim *dim) {
     for (long i = 0; i < group.count; i++)
         if (!axis_over(group.items[i], dim))
             return false;
-    Group drawn = {0};
+    Variables drawn = {0};
     for (long i = 0; i < group.count * group.count; i++) {
         Variable *member = group.items[i % group.count];
         Nodes uses = has(drawn, member) ? (Nodes){0} : latent_uses(checker, member);
@@ -69,7 +62,7 @@ static bool steps_along(Checker *checker, Group group, const Dim *dim) {
 }
 
 void couple_latent(Checker *checker, Variable *variable) {
-    Group earlier = variable->coupled ? (Group){0} : ancestors(checker, variable), group = {0};
+    Variables earlier = variable->coupled ? (Variables){0} : ancestors(checker, variable), group = {0};
     for (long i = 0; i < earlier.count; i++)
         if (has(ancestors(checker, earlier.items[i]), variable))
             PUSH(checker->context, group, earlier.items[i]);

@@ -11,10 +11,10 @@ static void place_variable(Ordering *ordering, Variable *variable, int depth);
 static void place_needs(Ordering *ordering, const Variable *variable, Node *root, int depth) {
     if (!root || !(root->uses & (USES_PARAM | USES_LATENT)))
         return;
-    Nodes parts = ir_postorder(ordering->checker->graph, 1, &root);
+    Nodes parts = variable_uses(ordering->checker->graph, root);
     for (long i = 0; i < parts.count; i++) {
         Variable *used = (Variable *)node_variable(parts.items[i]);
-        if (used && used != variable && used->role != ROLE_FORMAL &&
+        if (used != variable && used->role != ROLE_FORMAL &&
             !couple_steps_back(ordering->checker, variable, parts.items[i]))
             place_variable(ordering, used, depth + 1);
     }

@@ -177,15 +177,7 @@ static Entry on_event(Checker *checker, const char *name, const Value *value, Ax
     return (Entry){name, value_rename(checker, value, axes)->node, axes};
 }
 
-static void record_parts(Checker *checker, Law *law, const Opened *opened, Actual point) {
-    Formals formals = opened->dist->formals.items[0];
-    for (long i = 0; i < formals.count; i++) {
-        const Binding *formal = scope_own(opened->scope, formals.items[i].name.text);
-        if (formal->value->kind != VALUE_ARRAY)
-            continue;
-        Entry placed = on_event(checker, formal->name, formal->value, law->event);
-        PUSH(checker->context, law->arguments, (Argument){placed.name, placed.node, placed.axes});
-    }
+static void record_entries(Checker *checker, Law *law, const Opened *opened, Actual point) {
     for (long i = 0; i < opened->dist->body.count; i++) {
         const Statement *entry = opened->dist->body.items[i];
         if (entry == opened->logpdf)
@@ -251,7 +243,7 @@ Law *law_create(Checker *checker, const Target *target, Actual distribution, boo
         reject_extra_axis(checker, target, distribution, density->axes.at[0]->dim);
     law->logpdf = density->node;
     *gap = density->gap;
-    record_parts(checker, law, &opened, point);
+    record_entries(checker, law, &opened, point);
 
     checker->now.event = NULL;
     checker->graph->here = outer;

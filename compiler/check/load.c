@@ -79,14 +79,14 @@ static long import_file(Context *context, Units *units, const Unit *importer, co
     return units->files.count - 1;
 }
 
-const char *module_import_name(const Module *module) {
-    return strcmp(module->source->path, "stdlib/nets.tacit") == 0 ? "nets" : NULL;
+const char *module_name(Context *context, const Module *module) {
+    const char *file = strrchr(module->source->path, '/') + 1;
+    return context_format(context, "%.*s", (int)strcspn(file, "."), file);
 }
 
-static long import_module(Context *context, const Expr *name) {
-    const char *path = context_format(context, "stdlib/%s.tacit", name->text);
-    for (int i = 0; i < library_source_count; i++)
-        if (strcmp(library_sources[i].path, path) == 0)
+static long import_module(Context *context, const Units *units, const Expr *name) {
+    for (long i = 0; i < units->library.count; i++)
+        if (strcmp(module_name(context, units->library.items[i]), name->text) == 0)
             return i;
     refuse(context, name->location, context_format(context, "the library has no module `%s`", name->text),
            context_format(context, "for a file of your own, write `import \"%s.tacit\"`", name->text));
@@ -97,7 +97,7 @@ static void follow_imports(Context *context, Units *units, Unit *unit) {
         const Statement *statement = unit->module->statements.items[i];
         bool imports_module = statement->kind == STATEMENT_IMPORT && statement->value->kind == EXPR_NAME;
         if (imports_module) {
-            long place = import_module(context, statement->value);
+            long place = import_module(context, units, statement->value);
             PUSH(context, unit->modules, place);
         } else if (statement->kind == STATEMENT_IMPORT) {
             long place = import_file(context, units, unit, statement->value);
@@ -106,15 +106,21 @@ static void follow_imports(Context *context, Units *units, Unit *unit) {
     }
 }
 
+static void load_library(Context *context, Units *units, const Source *sources, int count) {
+    for (int i = 0; i < count; i++) {
+        Module *module = syntax_parse(context, &sources[i]);
+        INVARIANT(context, !module->broken);
+        PUSH(context, units->library, module);
+    }
+}
+
 void units_load(Context *context, Units *units, const char *path) {
+    load_library(context, units, prelude_sources, prelude_source_count);
+    units->prelude = units->library.count;
+    load_library(context, units, module_sources, module_source_count);
     add_file(context, units, path, path + strlen(beside(context, path, "")), NOWHERE);
     for (long i = 0; i < units->files.count; i++) {
         units->broken |= units->files.items[i]->module->broken;
         follow_imports(context, units, units->files.items[i]);
-    }
-    for (int i = 0; i < library_source_count; i++) {
-        Module *module = syntax_parse(context, &library_sources[i]);
-        INVARIANT(context, !module->broken);
-        PUSH(context, units->library, module);
     }
 }

@@ -6,6 +6,21 @@ static unsigned role_uses(Role role) {
     return role == ROLE_PARAM ? USES_PARAM : role == ROLE_LATENT ? USES_LATENT : USES_FORMAL;
 }
 
+long variables_find(Variables variables, const Variable *variable) {
+    for (long i = 0; i < variables.count; i++)
+        if (variables.items[i] == variable)
+            return i;
+    return -1;
+}
+
+Nodes variable_uses(Graph *graph, Node *node) {
+    Nodes all = ir_postorder(graph, 1, &node), uses = {0};
+    for (long i = 0; i < all.count; i++)
+        if (all.items[i]->op == OP_VARIABLE)
+            PUSH(graph->context, uses, all.items[i]);
+    return uses;
+}
+
 Node *variable_node(Graph *graph, const Variable *variable) {
     Node *indices[MAX_AXES];
     for (int i = 0; i < variable->axes.count; i++)

@@ -11,6 +11,7 @@
 #include "runtime/support/variate.h"
 
 typedef struct Variable Variable;
+typedef LIST(Variable *) Variables;
 
 typedef struct {
     Support support;
@@ -18,18 +19,19 @@ typedef struct {
     Dim *levels;      /* of a position */
 } Type;
 
+/* The trailing axes that one value spans. */
+static inline int support_rank(Support support) {
+    return support == SUPPORT_SIMPLEX || support == SUPPORT_ORDERED          ? 1
+           : support == SUPPORT_COVARIANCE || support == SUPPORT_CORRELATION ? 2
+                                                                             : 0;
+}
+
 /* An entry of a `dist`, over the law's plates and `axes`. Its formal, if any, is the law's `point`. */
 typedef struct {
     const char *name;
     Node *node;
     Axes axes; /* an axis over an event's dimension is that event axis the first time, and new after that */
 } Entry;
-
-typedef struct {
-    const char *name;
-    Node *node;
-    Axes axes; /* as in an entry */
-} Argument;
 
 /* A distribution with its arguments, independent at each position of `plates`. */
 typedef struct {
@@ -39,7 +41,6 @@ typedef struct {
     Variable *point; /* a formal over `event` that stands for the value */
     Node *logpdf;    /* of `point`, over the plates; renormalised if a `param`'s type cuts it */
     LIST(Entry) entries;
-    LIST(Argument) arguments;
     const char *text; /* as written */
     Location location;
 } Law;
@@ -115,8 +116,8 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const Dataset *dataset;
-    LIST(Variable *) variables; /* params and latents, each after those that its prior uses */
-    LIST(Factor *) factors;     /* in the order written */
+    Variables variables;    /* params and latents, each after those that its prior uses */
+    LIST(Factor *) factors; /* in the order written */
     LIST(Output *) outputs;
     /* Set by the caller: the values of the fit that this one continues or starts from. */
     const struct FittedValue *earlier;
@@ -127,6 +128,10 @@ static inline const Variable *node_variable(const Node *node) {
     return node->op == OP_VARIABLE ? node->payload : NULL;
 }
 
+/* The variable's place in the list, or -1. */
+long variables_find(Variables variables, const Variable *variable);
+/* The OP_VARIABLE nodes under `node`, those in an index before the one that they index. */
+Nodes variable_uses(Graph *graph, Node *node);
 /* A variable, other than a function, at each position of its own axes. */
 Node *variable_node(Graph *graph, const Variable *variable);
 /* `node` with every use of `variable`, other than a function, replaced by `value`, which is over

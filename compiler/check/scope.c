@@ -67,7 +67,7 @@ Binding *scope_require(Checker *checker, const Scope *scope, Name name) {
     for (long i = 0; i < units->library.count; i++)
         if (scope_own(checker->modules[i], name.text))
             REJECT(checker, name.location,
-                   FORMAT("add `import %s`", module_import_name(units->library.items[i])),
+                   FORMAT("add `import %s`", module_name(checker->context, units->library.items[i])),
                    "`%s` is not defined", name.text);
     Spelling spelling = {.word = name.text};
     for (; scope; scope = scope->outer)
@@ -209,7 +209,7 @@ static Scope *open_library(Checker *checker, const Units *units) {
     builtins_define(checker, library);
     checker->modules = NEW(checker->context, Scope *, units->library.count);
     for (long i = 0; i < units->library.count; i++) {
-        Scope *scope = module_import_name(units->library.items[i]) ? scope_open(checker, library) : library;
+        Scope *scope = i < units->prelude ? library : scope_open(checker, library);
         declare_module(checker, scope, scope, units->library.items[i]);
         checker->modules[i] = scope;
     }

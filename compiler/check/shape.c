@@ -14,18 +14,19 @@ Value *value_array(Checker *checker, Node *node, Axes axes) {
     return value_new(checker, (Value){.node = node, .gap = ir_const(checker->graph, 0), .axes = axes});
 }
 
-Value *value_position(Checker *checker, Axis *axis) {
-    Value *value = value_array(checker, ir_iota(checker->graph, axis), NO_AXES);
-    value->levels = axis_dim(axis);
+static Value *position_in(Checker *checker, Dim *dim, Node *place) {
+    Value *value = value_array(checker, place, NO_AXES);
+    value->levels = dim;
     value->inside = true;
     return value;
 }
 
+Value *value_position(Checker *checker, Axis *axis) {
+    return position_in(checker, axis_dim(axis), ir_iota(checker->graph, axis));
+}
+
 Value *value_fixed_position(Checker *checker, Dim *dim, long place) {
-    Value *value = value_array(checker, ir_const(checker->graph, (double)place), NO_AXES);
-    value->levels = dim;
-    value->inside = true;
-    return value;
+    return position_in(checker, dim, ir_const(checker->graph, (double)place));
 }
 
 Value *value_at(Checker *checker, const Value *value, Axes from, Node *const *indices) {

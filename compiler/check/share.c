@@ -31,9 +31,9 @@ static bool has_weights(Checker *checker, Node *node) {
 
 static Axes latent_axes(Checker *checker, Node *node) {
     Axes axes = NO_AXES;
-    Nodes parts = node->uses & USES_LATENT ? ir_postorder(checker->graph, 1, &node) : (Nodes){0};
+    Nodes parts = node->uses & USES_LATENT ? variable_uses(checker->graph, node) : (Nodes){0};
     for (long i = 0; i < parts.count; i++)
-        if (node_variable(parts.items[i]) && node_variable(parts.items[i])->role == ROLE_LATENT)
+        if (node_variable(parts.items[i])->role == ROLE_LATENT)
             axes = axes_union(checker->graph, axes, axes_common(parts.items[i]->axes, node->axes));
     return axes;
 }

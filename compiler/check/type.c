@@ -25,12 +25,6 @@ static Support named_support(const char *name) {
     return SUPPORT_POSITION;
 }
 
-int support_rank(Support support) {
-    return support == SUPPORT_SIMPLEX || support == SUPPORT_ORDERED          ? 1
-           : support == SUPPORT_COVARIANCE || support == SUPPORT_CORRELATION ? 2
-                                                                             : 0;
-}
-
 int type_syntax_rank(const TypeSyntax *syntax) { return support_rank(named_support(syntax->name.text)); }
 
 const char *describe_type(Checker *checker, Type type) {

@@ -7,21 +7,6 @@ Members members_of(Graph *graph, Variables variables) {
     return (Members){.graph = graph, .variables = variables};
 }
 
-long variables_find(Variables variables, const Variable *variable) {
-    for (long i = 0; i < variables.count; i++)
-        if (variables.items[i] == variable)
-            return i;
-    return -1;
-}
-
-Nodes variable_uses(Graph *graph, Node *node) {
-    Nodes all = ir_postorder(graph, 1, &node), uses = {0};
-    for (long i = 0; i < all.count; i++)
-        if (all.items[i]->op == OP_VARIABLE)
-            PUSH(graph->context, uses, all.items[i]);
-    return uses;
-}
-
 static bool is_member(const Members *members, const Node *node) {
     return variables_find(members->variables, node_variable(node)) >= 0;
 }

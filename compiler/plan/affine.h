@@ -4,8 +4,6 @@
 
 #include "compiler/check/model.h"
 
-typedef LIST(Variable *) Variables;
-
 typedef struct {
     Graph *graph;
     Variables variables;
@@ -15,10 +13,6 @@ typedef struct {
 
 Members members_of(Graph *graph, Variables variables);
 bool members_involve(Members *members, Node *node);
-/* The variable's place in the list, or -1. */
-long variables_find(Variables variables, const Variable *variable);
-/* The OP_VARIABLE nodes under `node`, those in an index before the one that they index. */
-Nodes variable_uses(Graph *graph, Node *node);
 
 /* The sum over `summed` of `coefficient` times `use`. Only `use` involves a member, and its indices do not.
  */

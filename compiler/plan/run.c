@@ -8,11 +8,8 @@
 #include "compiler/plan/sampled/noise.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/ranks/pages.h"
-#include "runtime/support/text.h"
 
 #include <math.h>
-
-enum { MOST_NAMED = 4 };
 
 /* A quantity whose moments are wanted. They are all computed together, so that they share their work. */
 typedef struct {
@@ -312,56 +309,6 @@ static void add_standard_errors(Run *run, const double *summit, const double *st
     }
 }
 
-static void warn_of_floors(const Run *run, const Block *block) {
-    const Coordinates *coordinates = run->plan->coordinates;
-    Context *context = run->plan->context;
-    Support support = block->transform.support;
-    if (block->variable->role != ROLE_PARAM || block->resolution > 0 ||
-        (block->confined && block->variable->type.low->number > 0) ||
-        (support != SUPPORT_POSITIVE && support != SUPPORT_COVARIANCE))
-        return;
-    Axes layout = axes_union(run->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
-    Text names = {0};
-    long count = 0;
-    for (long cell = 0; cell < coordinates->problems * block->size; cell++) {
-        long i = block->first + cell % block->size, declared = 0;
-        if (run->points[cell / block->size * coordinates->size + i] > coordinates->lower[i] + 1e-6 ||
-            count++ >= MOST_NAMED)
-            continue;
-        for (int a = 0; a < layout.count; a++)
-            declared += cell / axes_stride(layout, layout.at[a]) % layout.at[a]->extent *
-                        axes_stride(block->variable->axes, layout.at[a]);
-        text_append(context, &names, "%s%s", count > 1 ? ", " : "",
-                    describe_cell(context, block->variable->name, block->variable->axes, declared));
-    }
-    if (count > MOST_NAMED)
-        text_append(context, &names, " and %ld more", count - MOST_NAMED);
-    if (count)
-        context_report(context, SEVERITY_WARNING, block->variable->location,
-                       "%s would fall to 0, and %s held at a floor relative to the data", text_string(&names),
-                       count > 1 ? "are" : "is");
-}
-
-/* A kernel's amplitude that has all but vanished, for every kernel of a single problem. */
-static void warn_if_all_noise(const Run *run) {
-    const Coordinates *coordinates = run->plan->coordinates;
-    const Block *vanished = NULL;
-    for (long b = 0; b < coordinates->blocks.count && coordinates->problems == 1; b++) {
-        const Block *block = coordinates->blocks.items[b];
-        for (long i = 0; block->amplitude && i < block->size; i++) {
-            if (run->points[block->first + i] > -3.5 * block->degree)
-                return;
-            vanished = block;
-        }
-    }
-    if (vanished)
-        context_report(
-            run->plan->context, SEVERITY_WARNING, vanished->variable->location,
-            "noise explains nearly everything, as `%s` is close to 0; the data may hold no signal, or "
-            "more --restarts or another start may find it",
-            vanished->variable->name);
-}
-
 static void count_cells(const Plan *plan, Result *result) {
     Graph *graph = plan->graph;
     for (long i = 0; i < plan->model->factors.count; i++) {
@@ -449,9 +396,7 @@ Result *plan_run(Plan *plan, const Control *control) {
     const double *steps = error_steps(plan, &summit);
     request_all(&run);
     answer_requests(&run, control->kept_by_all);
-    for (long b = 0; b < coordinates->blocks.count; b++)
-        warn_of_floors(&run, coordinates->blocks.items[b]);
-    warn_if_all_noise(&run);
+    warn_of_estimates(plan, run.points);
     if (steps)
         add_standard_errors(&run, summit.point, steps);
     return result;

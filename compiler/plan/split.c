@@ -78,9 +78,7 @@ static bool split_term(Plan *plan, Term *term, Axis *problem) {
 /* Whether a variable's own definition, apart from any law, stays inside one problem. */
 static bool stays_inside(Plan *plan, const Variable *variable, const Dim *dim) {
     int slot = slot_over(variable, dim);
-    if (slot < 0 ||
-        (variable->type.support >= SUPPORT_SIMPLEX && variable->type.support <= SUPPORT_CORRELATION &&
-         slot >= variable->axes.count - (variable->type.support >= SUPPORT_COVARIANCE ? 2 : 1)))
+    if (slot < 0 || slot >= variable->axes.count - support_rank(variable->type.support))
         return false;
     Node *position = ir_iota(plan->graph, variable->axes.at[slot]);
     const Process *process = variable->process;

@@ -26,7 +26,7 @@ LETTER  [A-Za-z_]|{LATIN}|{WIDE}
 \n          return NEWLINE;
 #[^\r\n]*   {
     Location place = {yyextra->module->source, yyextra->offset - yyleng, yyextra->offset};
-    PUSH(yyextra->context, yyextra->module->comments, (Comment){place, yytext[1] == '#'});
+    PUSH(yyextra->context, yyextra->module->comments, place);
 }
 
 ([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?  return NUMBER;

@@ -114,15 +114,10 @@ struct Statement {
 };
 
 typedef struct {
-    Location location; /* from its `#` to the end of the line */
-    bool documents;    /* `##`: it describes the statement that follows */
-} Comment;
-
-typedef struct {
     const Source *source;
     Statements statements;
-    LIST(Comment) comments;
-    bool broken; /* errors were reported, and the statements that held them are left out */
+    LIST(Location) comments; /* each from its `#` to the end of the line */
+    bool broken;             /* errors were reported, and the statements that held them are left out */
 } Module;
 
 /* A failure is reported at `wanted_at`. */

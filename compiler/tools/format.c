@@ -19,7 +19,7 @@ static Tokens tokens_of(Context *context, const Source *source) {
         int before = parser.last.kind;
         Token token = parse_token(&parser);
         for (; comments < parser.module->comments.count; comments++) {
-            Location place = parser.module->comments.items[comments].location;
+            Location place = parser.module->comments.items[comments];
             if (place.begin >= token.location.begin)
                 break;
             while (source->text[place.end - 1] == ' ' || source->text[place.end - 1] == '\t')

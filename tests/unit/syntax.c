@@ -39,8 +39,7 @@ TEST(text_is_utf8_with_any_line_ending) {
 TEST(comments_keep_their_places) {
     const Module *module = parse("## The size.\ndim N # rows\n");
     assert_int_equal(module->comments.count, 2);
-    assert_true(module->comments.items[0].documents && !module->comments.items[1].documents);
-    assert_int_equal(module->comments.items[1].location.begin, 19);
+    assert_int_equal(module->comments.items[1].begin, 19);
 }
 
 TEST(operators_bind_as_documented) {

@@ -84,7 +84,7 @@ typedef struct {
     LIST(GaussianSource *) sources;
     LIST(Piece) pieces;
     LIST(Rows *) rows;
-    long row_count, largest_block;
+    long row_count;
     int *block;      /* for each row, the one that stands for all that it covaries with */
     Table positions; /* of each call of a function that is kept: its site among that source's unknowns */
     Axis *unknown;

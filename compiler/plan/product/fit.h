@@ -63,9 +63,10 @@ bool fit_move(Fit *fit, double height);
 /* A kernel's spectrum at `count` frequencies up to the highest, as a copy of finite length shows it. */
 const double *fit_spectrum(Fit *fit, long series, long *count);
 
-/* Minus the weights' log prior and entropy, for one row and for all of them. */
-double fit_row_cost(const Fit *fit, const State *state, long row);
+/* Minus the weights' log prior and entropy. */
 double fit_weight_cost(const Fit *fit);
+/* A pass over the table, which sets the bound and says whether that is finite. */
+bool fit_pass(Fit *fit, bool by_row);
 /* The step of the rows, from a pass by row. It ends with one by column, or by row if there are no paths yet.
  */
 void fit_step_rows(Fit *fit);

@@ -32,7 +32,7 @@ static bool factor_part(const Fit *fit, const double *matrix, const long *chosen
     return !count || dense_cholesky(count, factor, count);
 }
 
-double fit_row_cost(const Fit *fit, const State *state, long row) {
+static double row_cost(const Fit *fit, const State *state, long row) {
     const double *mean = state_mean(state, row), *covariance = state_covariance(state, row);
     double factor[MOST_SERIES * MOST_SERIES], cost = 0;
     long random[MOST_SERIES] = {0};
@@ -55,7 +55,7 @@ double fit_row_cost(const Fit *fit, const State *state, long row) {
 double fit_weight_cost(const Fit *fit) {
     double cost = 0;
     for (long row = 0; row < fit->state.rows; row++)
-        cost += fit_row_cost(fit, &fit->state, row);
+        cost += row_cost(fit, &fit->state, row);
     return cost;
 }
 
@@ -216,12 +216,13 @@ static void retreat(Fit *fit, const double *shares, double shared) {
     priors_evaluate(&fit->priors, state, &fit->values);
 }
 
-static void check(Fit *fit) {
-    if (fit->state.count > fit->state.fixed)
-        cells_by_column(fit->cells, &fit->state, &fit->scores, &fit->columns);
-    else
+bool fit_pass(Fit *fit, bool by_row) {
+    if (by_row)
         cells_by_row(fit->cells, &fit->state, &fit->scores, &fit->rows);
+    else
+        cells_by_column(fit->cells, &fit->state, &fit->scores, &fit->columns);
     fit->bound = fit->scores.total - fit->state.path_cost - fit_weight_cost(fit);
+    return isfinite(fit->bound);
 }
 
 /* Shifting a path by a regressor leaves each predictor's mean as it was, but not its variance. */
@@ -244,8 +245,8 @@ static void weigh_shifts(Fit *fit) {
 static double judge_rows(Fit *fit, double *shares) {
     double lost = 0;
     for (long row = 0; row < fit->state.rows; row++) {
-        double gain = fit->scores.row[row] - fit_row_cost(fit, &fit->state, row) - fit->earlier.row[row] +
-                      fit_row_cost(fit, &fit->before, row);
+        double gain = fit->scores.row[row] - row_cost(fit, &fit->state, row) - fit->earlier.row[row] +
+                      row_cost(fit, &fit->before, row);
         bool fell = !(gain > -1e-3);
         shares[row] = fell ? (gain > -1e4 ? 0.4 : 0.1) : 1;
         lost += fell ? (isfinite(gain) ? -gain : INFINITY) : 0;
@@ -260,7 +261,7 @@ void fit_step_rows(Fit *fit) {
     memcpy(fit->earlier.row, fit->scores.row, (size_t)state->rows * sizeof(double));
     propose(fit);
     for (int attempt = 1;; attempt++) {
-        check(fit);
+        fit_pass(fit, state->count == state->fixed);
         double lost = judge_rows(fit, shares), gain = fit->bound - before;
         if (attempt > MOST_RETREATS || (gain > -fit->tolerance && lost < 0.2 * fabs(gain) + fit->tolerance))
             break;

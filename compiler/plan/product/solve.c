@@ -328,11 +328,6 @@ double fit_solve(Fit *fit, const ColumnModel *model, const double *guess) {
     return height;
 }
 
-static double checked_by_row(Fit *fit) {
-    cells_by_row(fit->cells, &fit->state, &fit->scores, &fit->rows);
-    return fit->scores.total - fit->state.path_cost - fit_weight_cost(fit);
-}
-
 /* Brings the paths back to a share of their step. */
 static void retreat(Fit *fit, double share) {
     State *state = &fit->state;
@@ -358,18 +353,18 @@ void fit_step_paths(Fit *fit, bool with_moves) {
     state_copy_rows(fit->form, &fit->before, &fit->state);
     double height = fit_solve(fit, &fit->columns, NULL);
     bool moved = with_moves && isfinite(height) && fit_move(fit, height);
-    fit->bound = checked_by_row(fit);
+    fit_pass(fit, true);
     if (moved && !(fit->bound >= least)) {
         fit->trust /= 2;
         restore(fit);
         fit_solve(fit, &fit->columns, NULL);
         retreat(fit, 0.6);
-        fit->bound = checked_by_row(fit);
+        fit_pass(fit, true);
     }
     for (int attempt = 1; !(fit->bound >= least) && attempt <= MOST_RETREATS; attempt++) {
         if (attempt == MOST_RETREATS)
             restore(fit);
         retreat(fit, 0.4);
-        fit->bound = checked_by_row(fit);
+        fit_pass(fit, true);
     }
 }

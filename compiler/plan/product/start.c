@@ -105,19 +105,10 @@ static void start_lengths(Fit *fit, double columns) {
     }
 }
 
-static bool take_pass(Fit *fit, bool by_row) {
-    if (by_row)
-        cells_by_row(fit->cells, &fit->state, &fit->scores, &fit->rows);
-    else
-        cells_by_column(fit->cells, &fit->state, &fit->scores, &fit->columns);
-    fit->bound = fit->scores.total - fit->state.path_cost - fit_weight_cost(fit);
-    return isfinite(fit->bound);
-}
-
 static bool fit_rows_alone(Fit *fit) {
     State *state = &fit->state;
     state->count = state->fixed;
-    bool finite = take_pass(fit, true);
+    bool finite = fit_pass(fit, true);
     for (int step = 0; finite && step < MOST_PLAIN_STEPS; step++) {
         double before = fit->bound;
         fit_step_rows(fit);
@@ -200,7 +191,7 @@ static bool add_paths(Fit *fit, long count, const Residuals *residuals, double c
     for (long j = born, first = j * state->columns; j < state->count; j++, first += state->columns)
         path_precondition(fit_path(fit, j), pull + first, state->dual + first, state->series + first);
     fit_covariances(fit);
-    if (!take_pass(fit, true))
+    if (!fit_pass(fit, true))
         return false;
     fit_step_rows(fit);
     return isfinite(fit->bound);
@@ -211,10 +202,10 @@ static bool follow_loadings(Fit *fit) {
     fit_prepare(fit, false);
     fit_space_anchors(fit);
     fit_covariances(fit);
-    if (!take_pass(fit, true))
+    if (!fit_pass(fit, true))
         return false;
     fit_drop_paths(fit);
-    for (int step = 0; take_pass(fit, false) && step < MOST_PATH_STEPS; step++) {
+    for (int step = 0; fit_pass(fit, false) && step < MOST_PATH_STEPS; step++) {
         double before = fit->bound;
         fit_step_paths(fit, false);
         if (fit->bound - before < 1) {
