@@ -15,7 +15,7 @@ libtacit_a_SOURCES += $(jit_sources)
 BUILT_SOURCES += compiler/jit/stamp.h
 CLEANFILES += compiler/jit/stamp.h
 generator_sources = $(jit_sources) compiler/lower/loops.c compiler/lower/loops.h compiler/ir/ir.h \
-    compiler/gpu/grid.c compiler/gpu/grid.h
+    compiler/ir/operations.h compiler/gpu/grid.c compiler/gpu/grid.h
 compiler/jit/stamp.h: $(generator_sources)
 	$(AM_V_GEN)$(MKDIR_P) compiler/jit && \
 	echo "#define GENERATOR_STAMP \"$(VERSION) `cd $(srcdir) && cat $(generator_sources) | cksum`\"" > $@
