@@ -3,50 +3,31 @@
 A block is run if it is fenced as `sh` or `python`, or is indented and starts with `tacit`.
 """
 
-import os
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from harness import MODELS, PROGRAM, ROOT, load_fit, run, write_table
-
-PAGES = sorted(ROOT.glob("docs/tutorials/*.md"))
-BLOCK = re.compile(
-    r"^```(\w*)\n(.*?)^```$|(?<=\n\n)(    tacit [^\n]*\n(?:    [^\n]*\n)*)", re.MULTILINE | re.DOTALL
-)
-INTERPRETERS = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+from harness import MODELS, ROOT, load_fit, run, write_table
+from pages import INTERPRETERS, blocks, blocks_in, run_block
 
 
-def steps(page: Path) -> list[tuple[str, str]]:
-    """The language and text of each block to run."""
-    found = BLOCK.findall(page.read_text(encoding="utf-8"))
-    blocks = [("sh", indented) if indented else (language, text) for language, text, indented in found]
-    return [(language, text) for language, text in blocks if language in INTERPRETERS]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_commands_run(page: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+@pytest.mark.parametrize("name", sorted(page.stem for page in ROOT.glob("docs/tutorials/*.md")))
+def test_the_commands_run(name: str) -> None:
     for folder in "models", "examples":
         Path(folder).symlink_to(ROOT / folder)
-    monkeypatch.setenv("PATH", str(PROGRAM.parent), prepend=os.pathsep)
-    assert any("tacit " in text for _, text in steps(page))
-    for language, text in steps(page):
-        command = [*INTERPRETERS[language], text]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=600)
-        assert done.returncode == 0, f"{text}\n{done.stderr}"
+    steps = [(fence, text) for fence, text in blocks(f"docs/tutorials/{name}.md") if fence in INTERPRETERS]
+    assert any("tacit " in text for _, text in steps)
+    for language, text in steps:
+        run_block(INTERPRETERS[language], text)
 
 
 @pytest.mark.parametrize(
     ("language", "command"),
-    [("python", [sys.executable, "-c"]), ("r", ["Rscript", "-e"]), ("matlab", ["octave-cli", "--eval"])],
+    [("python", INTERPRETERS["python"]), ("r", ["Rscript", "-e"]), ("matlab", ["octave-cli", "--eval"])],
 )
-def test_a_fit_opens_elsewhere(language: str, command: list[str], monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_fit_opens_elsewhere(language: str, command: list[str]) -> None:
     if not shutil.which(command[0]):
         pytest.skip(f"needs {command[0]}")
-    monkeypatch.setenv("PATH", str(PROGRAM.parent), prepend=os.pathsep)
     run(
         "fit",
         MODELS / "gp_regression.tacit",
@@ -54,9 +35,7 @@ def test_a_fit_opens_elsewhere(language: str, command: list[str], monkeypatch: p
         "-o",
         "curve",
     )
-    blocks = BLOCK.findall((ROOT / "docs" / "command-line.md").read_text(encoding="utf-8"))
-    (snippet,) = (text for fence, text, _ in blocks if fence == language)
-    done = subprocess.run([*command, snippet], capture_output=True, encoding="utf-8", check=True, timeout=60)
+    (snippet,) = blocks_in("docs/command-line.md", language)
     fitted = load_fit(Path("curve"))
-    printed = [float(word) for word in done.stdout.split()]
+    printed = [float(word) for word in run_block(command, snippet).split()]
     assert printed == pytest.approx([fitted["curve.sd"][0], fitted.objective], rel=1e-5)
