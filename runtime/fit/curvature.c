@@ -4,12 +4,14 @@
 #include <string.h>
 
 enum { DENSE_LIMIT = 64, SHORTEST_MEMORY = 6, LONGEST_MEMORY = 30, MEMORY_CELLS = 1 << 18 };
+enum { SHORTEST_PIECE = 1 << 15, MOST_PIECES = 16 };
 /* What is left of a step's weight in the diagonal after the next, and the most that one coordinate's entry
  * may differ from the overall one. */
 static const double FADING = 0.92, WIDEST_RATIO = 1e6;
 
 Curvature curvature_create(Context *context, long size) {
-    Curvature curvature = {.size = size};
+    Curvature curvature = {.size = size, .pieces = (int)MAX(1, MIN(size / SHORTEST_PIECE, MOST_PIECES))};
+    curvature.threads = MIN(context->threads, curvature.pieces);
     if (size <= DENSE_LIMIT) {
         curvature.inverse = NEW(context, double, size *size);
         curvature.work = NEW(context, double, size);
@@ -48,6 +50,22 @@ static void add_multiple(long size, double factor, const double *restrict from, 
         to[i] += factor * from[i];
 }
 
+/* Work on `count` coordinates from `first`, which may give a share of a sum. */
+typedef double (*PieceWork)(const void *state, long first, long count);
+
+static double sum_pieces(const Curvature *curvature, PieceWork work, const void *state) {
+    long size = curvature->size, pieces = curvature->pieces;
+    if (pieces == 1)
+        return work(state, 0, size);
+    double shares[MOST_PIECES], sum = 0;
+#pragma omp parallel for num_threads(curvature->threads)
+    for (long p = 0; p < pieces; p++)
+        shares[p] = work(state, size * p / pieces, size * (p + 1) / pieces - size * p / pieces);
+    for (long p = 0; p < pieces; p++)
+        sum += shares[p];
+    return sum;
+}
+
 /* With s the step, y the change and w = H y:  H += (1 + y'w / s'y) s s' / s'y - (s w' + w s') / s'y. */
 static void update_matrix(Curvature *curvature, const double *step, const double *change, double product) {
     long size = curvature->size;
@@ -62,25 +80,37 @@ static void update_matrix(Curvature *curvature, const double *step, const double
             inverse[i * size + j] += step[i] * work[j] + work[i] * step[j];
 }
 
+typedef struct {
+    Curvature *curvature;
+    const double *step, *change;
+    double weight, step_floor, change_floor;
+} Lesson;
+
+static double learn_piece(const void *state, long first, long count) {
+    Lesson lesson = *(const Lesson *)state;
+    const double *step = lesson.step, *change = lesson.change;
+    double *diagonal = lesson.curvature->diagonal, *steps = lesson.curvature->step_squares,
+           *changes = lesson.curvature->change_squares, bend = 0;
+#pragma omp simd reduction(+ : bend)
+    for (long i = first; i < first + count; i++) {
+        steps[i] = FADING * steps[i] + lesson.weight * step[i] * step[i] + lesson.step_floor;
+        changes[i] = FADING * changes[i] + lesson.weight * change[i] * change[i] + lesson.change_floor;
+        diagonal[i] = sqrt(steps[i] / changes[i]);
+        bend += diagonal[i] * change[i] * change[i];
+    }
+    return bend;
+}
+
 /* Among many coordinates, curvatures differ by orders of magnitude, which a few kept steps cannot mend. Each
  * entry is the ratio of the sizes of that coordinate's recent steps and of its gradient's changes. */
 static void update_diagonal(Curvature *curvature, const double *step, const double *change, double product) {
     long size = curvature->size;
-    double *diagonal = curvature->diagonal, *steps = curvature->step_squares,
-           *changes = curvature->change_squares;
-    double step_floor =
+    Lesson lesson = {curvature, step, change, .weight = 1 / product};
+    lesson.step_floor =
         inner_product(size, step, step) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
-    double change_floor =
+    lesson.change_floor =
         inner_product(size, change, change) / product / (double)size / WIDEST_RATIO / WIDEST_RATIO;
-    double weight = 1 / product, bend = 0;
-#pragma omp simd reduction(+ : bend)
-    for (long i = 0; i < size; i++) {
-        steps[i] = FADING * steps[i] + weight * step[i] * step[i] + step_floor;
-        changes[i] = FADING * changes[i] + weight * change[i] * change[i] + change_floor;
-        diagonal[i] = sqrt(steps[i] / changes[i]);
-        bend += diagonal[i] * change[i] * change[i];
-    }
-    curvature->scale = product / bend;
+    curvature->scale = product / sum_pieces(curvature, learn_piece, &lesson);
 }
 
 void curvature_update(Curvature *curvature, const double *step, const double *change) {
@@ -114,24 +144,43 @@ void curvature_detach(Curvature *curvature, long coordinate) {
     row[coordinate] = curvature->scale;
 }
 
+/* Adds a multiple of one vector to the direction, and takes its product with the next while it is in cache.
+ * Either may be NULL. */
+typedef struct {
+    double *direction;
+    double factor;
+    const double *added, *next;
+} Pass;
+
+static double pass_piece(const void *state, long first, long count) {
+    const Pass *pass = state;
+    if (pass->added)
+        add_multiple(count, pass->factor, pass->added + first, pass->direction + first);
+    return pass->next ? inner_product(count, pass->next + first, pass->direction + first) : 0;
+}
+
 /* Nocedal's two loops, from the newest step to the oldest and back. */
 static void apply_steps(Curvature *curvature, double *direction) {
     long size = curvature->size, oldest = MAX(0, curvature->updates - curvature->memory);
     double *weights = curvature->work;
+    Pass pass = {.direction = direction};
     for (long k = curvature->updates - 1; k >= oldest; k--) {
         long slot = k % curvature->memory;
-        weights[slot] =
-            inner_product(size, curvature->steps + slot * size, direction) / curvature->products[slot];
-        add_multiple(size, -weights[slot], curvature->changes + slot * size, direction);
+        pass.next = curvature->steps + slot * size;
+        weights[slot] = sum_pieces(curvature, pass_piece, &pass) / curvature->products[slot];
+        pass = (Pass){direction, -weights[slot], curvature->changes + slot * size, NULL};
     }
+    sum_pieces(curvature, pass_piece, &pass);
     for (long i = 0; i < size; i++)
         direction[i] *= curvature->scale * curvature->diagonal[i];
+    pass.added = NULL;
     for (long k = oldest; k < curvature->updates; k++) {
         long slot = k % curvature->memory;
-        double back =
-            inner_product(size, curvature->changes + slot * size, direction) / curvature->products[slot];
-        add_multiple(size, weights[slot] - back, curvature->steps + slot * size, direction);
+        pass.next = curvature->changes + slot * size;
+        double back = sum_pieces(curvature, pass_piece, &pass) / curvature->products[slot];
+        pass = (Pass){direction, weights[slot] - back, curvature->steps + slot * size, NULL};
     }
+    sum_pieces(curvature, pass_piece, &pass);
 }
 
 void curvature_apply(Curvature *curvature, const double *gradient, double *direction) {

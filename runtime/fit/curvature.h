@@ -9,9 +9,10 @@
 
 typedef struct {
     long size;
-    long updates;    /* since the last reset */
-    double scale;    /* H along directions that no step has explored */
-    double *inverse; /* [size, size]; NULL if only steps are kept */
+    int pieces, threads; /* long vectors are cut into pieces, whose number rests on the size alone */
+    long updates;        /* since the last reset */
+    double scale;        /* H along directions that no step has explored */
+    double *inverse;     /* [size, size]; NULL if only steps are kept */
     double *work;
     int memory;              /* steps kept, in a ring */
     double *steps, *changes; /* [memory, size] */
