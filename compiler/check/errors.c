@@ -82,8 +82,9 @@ void checker_finish(Checker *checker) {
     checker->graph->here = NOWHERE;
     if (!checker->failed)
         return;
-    qsort(context->messages.items + checker->first_message,
-          (size_t)(context->messages.count - checker->first_message), sizeof(Message), compare_places);
+    if (context->messages.count) /* running out of memory leaves none */
+        qsort(context->messages.items + checker->first_message,
+              (size_t)(context->messages.count - checker->first_message), sizeof(Message), compare_places);
     context_abandon(context, STATUS_INPUT);
 }
 
