@@ -97,7 +97,7 @@ static void list_names(Reader *reader, matvar_t *variable, const char *name, int
         unsigned count = reader->matio.Mat_VarGetNumberOfFields(variable);
         for (unsigned i = 0; i < count; i++) /* a search by name reads them all */
             require_sound(reader, fields && fields[i]);
-        for (unsigned i = 0; i < count; i++)
+        for (unsigned i = 0; fields && i < count; i++)
             list_names(reader, reader->matio.Mat_VarGetStructFieldByName(variable, fields[i], 0),
                        context_format(context, "%s.%s", name, fields[i]), depth + 1);
     } else {
@@ -151,10 +151,9 @@ static Element element_of(const Reader *reader, const matvar_t *variable, long *
 static const void *spread_sparse(const Reader *reader, const matvar_t *variable, long bytes) {
     const mat_sparse_t *sparse = variable->data;
     size_t rows = variable->dims[0], columns = variable->dims[1];
-    require_sound(reader, variable->rank == 2 && sparse->jc && sparse->njc == columns + 1);
-    require_sound(reader, !sparse->jc[columns] || (sparse->ir && sparse->data));
+    require_sound(reader, variable->rank == 2 && sparse->njc == columns + 1);
     char *cells = context_alloc(reader->file->context, element_count(reader, variable), (size_t)bytes);
-    for (size_t column = 0; column < columns; column++)
+    for (size_t column = 0; sparse->jc && sparse->ir && sparse->data && column < columns; column++)
         for (size_t i = sparse->jc[column]; i < sparse->jc[column + 1]; i++) {
             require_sound(reader, i < sparse->nir && i < sparse->ndata && sparse->ir[i] < rows);
             memcpy(cells + (column * rows + sparse->ir[i]) * bytes, (const char *)sparse->data + i * bytes,
