@@ -14,13 +14,17 @@ enum { LINE = 16, WORD = 64 }; /* floats in a cache line, and bits in a word */
 
 INLINE Floats splat(float value) { return value - (Floats){0}; }
 
+/* The last vector of a row may pass the end of the array, as a context allows. */
+TARGET __attribute__((no_sanitize_address)) static inline Floats load(const float *from) {
+    return *(const Floats *)from;
+}
+
 /* Sets tile[d] to feature d of WIDTH points, and returns their squared norms. */
 INLINE Floats transpose(const Points *points, const int *listed, Floats *tile) {
     long features = points->features;
     for (long first = 0; first < features; first += WIDTH) {
         Floats block[WIDTH], zipped[WIDTH];
-        UNROLLED for (int i = 0; i < WIDTH; i++) block[i] =
-            *(const Floats *)(points->rows + listed[i] * features + first);
+        UNROLLED for (int i = 0; i < WIDTH; i++) block[i] = load(points->rows + listed[i] * features + first);
         UNROLLED for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
             UNROLLED for (long i = 0; i < WIDTH / 2; i++) {
                 zipped[2 * i] = __builtin_shufflevector(block[i], block[i + WIDTH / 2], ZIP_LOW);
