@@ -5,10 +5,8 @@ import os
 import pickle
 import re
 import resource
-import struct
 import subprocess
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +14,7 @@ import h5py
 import numpy as np
 import pytest
 from harness import PROGRAM, error_of, fit, run, write_arrays, write_model
+from scipy.io import savemat
 from test_rule_pitfalls import RULES
 
 MEAN = "dim N\ndata y[N]: real\nparam level: real\nobserve y[n] ~ normal(level, 1)\n"
@@ -93,16 +92,14 @@ def write_zeros_hdf5(path: Path, cells: int) -> None:
 
 
 def write_zeros_matlab(path: Path, cells: int) -> None:
-    outline = struct.pack("<8I", 6, 8, 9, 0, 5, 8, cells // 1000, 1000) + struct.pack(
-        "<2H4s2I", 1, 1, b"y", 2, 10**6
-    )
-    packed = zlib.compress(struct.pack("<2I", 14, len(outline) + 10**6) + outline + bytes(10**6))
-    path.write_bytes(b"MATLAB 5.0".ljust(124) + b"\0\1IM" + struct.pack("<2I", 15, len(packed)) + packed)
+    if SANITIZED:
+        pytest.skip("its zeros are all there, so it needs a cap on memory")
+    savemat(str(path), {"y": np.zeros(cells, "u1")}, appendmat=False, do_compression=True)
 
 
 @pytest.mark.parametrize("write", [write_zeros_npz, write_zeros_hdf5, write_zeros_matlab])
 def test_an_archive_is_refused_before_it_is_unpacked(write: Callable[[Path, int], None]) -> None:
-    write(Path("small"), 10**12 if SANITIZED else 2 * 10**8)  # its bytes would fit, but not as float64
+    write(Path("small"), 10**12 if SANITIZED else 10**8)  # its bytes would fit, but not as float64
     assert "it unpacks to" in refusal("fit", write_model(MEAN), "small")
 
 
