@@ -1,5 +1,5 @@
 /* matio trusts the sizes in a MATLAB file: it allocates what they ask for, and reads zeros past the end. So
- * files of versions 5 to 7 are walked first. They are nested elements, each with a type and a length. */
+ * files are walked first. Versions 5 to 7 are nested elements, each with a type and a length. */
 #include "runtime/io/file.h"
 
 #include <string.h>
@@ -204,21 +204,41 @@ static void check_variable(Walker *walker, long start) {
     check_matrix(walker, tag.end, 0);
 }
 
+/* In version 4, each variable is five numbers, a name and its cells. */
+static void check_version_4(const Walker *walker) {
+    static const int widths[10] = {8, 4, 4, 2, 2, 1}; /* by the tens of the type */
+    const DataFile *file = walker->file;
+    for (long at = 0; at < file->bytes;) {
+        uint32_t head[5]; /* the type, rows, columns, whether it is complex, and the name's length */
+        data_file_read(file, at, head, sizeof head);
+        /* A type is a small number, so the other order shows. Only a little-endian one can be 0. */
+        bool swapped = head[0] ? head[0] > UINT16_MAX : __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
+        for (int i = 0; swapped && i < COUNT_OF(head); i++)
+            head[i] = __builtin_bswap32(head[i]);
+        double bytes = (double)head[1] * head[2] * widths[head[0] / 10 % 10] * (head[3] ? 2 : 1) + head[4];
+        at += sizeof head;
+        require(walker, bytes <= (double)(file->bytes - at));
+        at += (long)bytes;
+    }
+}
+
 static void end_inflating(void *zlib) { inflateEnd(zlib); }
 
 void matlab_check(const DataFile *file, const char *wanted) {
     char start[4];
     data_file_read(file, 0, start, sizeof start);
-    if (matlab_begins_version_4(start))
+    Walker *walker = NEW(file->context, Walker, 1);
+    walker->file = file;
+    walker->wanted = wanted;
+    if (matlab_begins_version_4(start)) {
+        check_version_4(walker);
         return;
+    }
     uint16_t ending[2];
     data_file_read(file, HEADER_BYTES - sizeof ending, ending, sizeof ending);
     bool swapped = ending[1] != ('M' << 8 | 'I');
     if ((swapped ? __builtin_bswap16(ending[0]) : ending[0]) == HDF5_VERSION)
         return;
-    Walker *walker = NEW(file->context, Walker, 1);
-    walker->file = file;
-    walker->wanted = wanted;
     walker->swapped = swapped;
     if (inflateInit(&walker->zlib) != Z_OK)
         data_file_refuse(file, wanted, "memory has run out");
