@@ -50,8 +50,10 @@ static void read_model(TacitJob *job, Bytes text) {
 }
 
 static void read_file(TacitJob *job, Bytes contents) {
-    write_file("input", contents);
-    succeeds(tacit_show(job, "input", NULL));
+    char path[64]; /* of this target alone, as several may run at once */
+    (void)snprintf(path, sizeof path, "%s.input", getenv("FUZZ_TARGET"));
+    write_file(path, contents);
+    succeeds(tacit_show(job, path, NULL));
 }
 
 /* The first line is the header, whose magic and length are supplied, and the rest is the array. */
