@@ -68,13 +68,17 @@ def sampled_evidence(log: Callable[[Array], Array], covariance: Array) -> float:
     """log E exp(sum log(f)) for a normal f of mean zero, by importance sampling around the mode."""
     squares, vectors = np.linalg.eigh(covariance)
     root = vectors[:, squares > 1e-9] * np.sqrt(squares[squares > 1e-9])
-    mode, step = np.zeros(root.shape[1]), 0.3
+    mode, precision = np.zeros(root.shape[1]), 4 * np.eye(root.shape[1])
     if not len(mode):
         return float(log(np.zeros(len(root))).sum())
-    for _ in range(10):
-        below, at, above = log(root @ mode + step * np.array([[-1], [0], [1]]))
-        precision = np.eye(len(mode)) + root.T * np.maximum((2 * at - below - above) / step**2, 0.1) @ root
-        mode += 0.6 * np.linalg.solve(precision, root.T @ (above - below) / (2 * step) - mode)
+    points, masses = np.polynomial.hermite_e.hermegauss(15)
+    masses /= masses.sum()
+    for _ in range(12):  # slopes and bends are averaged over the proposal, which smooths any kink
+        sd = np.sqrt((root * np.linalg.solve(precision, root.T).T).sum(1)) + 1e-3
+        values = log(root @ mode + np.outer(points, sd))
+        slope, bend = masses * points @ values / sd, masses * (1 - points**2) @ values / sd**2
+        precision = (precision + np.eye(len(mode)) + root.T * np.maximum(bend, 0.1) @ root) / 2
+        mode += 0.6 * np.linalg.solve(precision, root.T @ slope - mode)
     spread = np.linalg.cholesky(1.2 * np.linalg.inv(precision))
     noise = np.random.default_rng(0).normal(size=(1000, len(mode)))
     draws = mode + noise @ spread.T
