@@ -1,6 +1,7 @@
 /* The limit on memory: where it comes from, and that every context counts against it. */
 #include "runtime/support/memory.h"
-#include "runtime/support/context.h"
+#include "compiler/ir/scratch.h"
+#include "compiler/lower/evaluate.h"
 
 #include <ftw.h>
 #include <math.h>
@@ -62,8 +63,35 @@ static void contexts_share_the_limit(void **state) {
     memory_return(taken);
 }
 
+static void sum_squares(void *argument) {
+    Graph *graph = argument;
+    Axis *axis = axis_new(graph, "i", 3000, NULL);
+    Node *squares = evaluate_node(graph, ir_square(graph, ir_iota(graph, axis)));
+    assert_true(evaluate_number(graph, ir_sum(graph, squares, AXES(axis))) == 2999.0 * 3000 * 5999 / 6);
+}
+
+static void refuse(void *graph) { context_fail(((Graph *)graph)->context, STATUS_NUMERICAL, NOWHERE, "no"); }
+
+static void refuse_in_scratch(void *graph) { graph_scratch(graph, refuse, graph); }
+
+static void scratch_work_leaves_nothing_but_its_failure(void **state) {
+    (void)state;
+    Context *context = context_create(1);
+    Graph *graph = graph_create(context);
+    Node *two = ir_const(graph, 2);
+    double left = memory_left();
+    for (int i = 0; i < 3; i++)
+        graph_scratch(graph, sum_squares, graph);
+    assert_true(memory_left() == left);
+    assert_int_equal(context_attempt(context, refuse_in_scratch, graph), STATUS_NUMERICAL);
+    assert_string_equal(context->messages.items[0].text, "no");
+    assert_ptr_equal(ir_const(graph, 2), two);
+    context_destroy(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_tightest_group_above_the_process_counts),
-                                       cmocka_unit_test(contexts_share_the_limit)};
+                                       cmocka_unit_test(contexts_share_the_limit),
+                                       cmocka_unit_test(scratch_work_leaves_nothing_but_its_failure)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
