@@ -96,6 +96,8 @@ typedef struct {
     bool transcendental;
     const char *sleef_accuracy; /* NULL unless its code is a call to SLEEF */
     double (*scalar)(double a, double b, double c);
+    /* The same for many cells, whose three operands are `steps` apart. */
+    void (*strided)(long count, const double *const *in, const long *steps, double *out);
     /* The derivative of `node` with respect to one operand, or NULL. */
     Node *(*slope)(Graph *graph, Node *node, int operand);
 } MapOp;

@@ -67,6 +67,10 @@ static Node *tetragamma(Graph *g, Node *a) {
         (void)b, (void)c;                                                                                    \
         return value;                                                                                        \
     }                                                                                                        \
+    static void name##_strided(long count, const double *const *in, const long *steps, double *out) {        \
+        for (long i = 0; i < count; i++)                                                                     \
+            out[i] = name##_value(in[0][i * steps[0]], in[1][i * steps[1]], in[2][i * steps[2]]);            \
+    }                                                                                                        \
     static Node *name##_slope(Graph *g, Node *y, int second) {                                               \
         Node *a = y->operands[0], *b = y->operands[y->count - 1];                                            \
         (void)g, (void)a, (void)b, (void)second;                                                             \
@@ -79,7 +83,7 @@ static Node *tetragamma(Graph *g, Node *a) {
 #define COSTLY true, NULL
 #define SLEEF(accuracy) true, accuracy
 #define MAP(op, name, arity, model_name, code, ...)                                                          \
-    [op] = {#name, arity, model_name, code, name##_value, name##_slope},
+    [op] = {#name, arity, model_name, code, name##_value, name##_strided, name##_slope},
 
 const MapOp map_table[OP_COUNT] = {
 #include "compiler/ir/operations.h"

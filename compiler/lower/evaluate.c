@@ -19,9 +19,10 @@ static bool repays_compiling(Graph *graph, Function function) {
         const Node *node = order.items[n];
         if (!node->count)
             continue;
-        saved += (double)MAX(axes_size(node->axes),
-                             node->op == OP_GATHER ? 0 : axes_size(node->operands[0]->axes));
-        saved -= COMPILING_A_NODE;
+        long cells = axes_size(node->axes);
+        for (int i = node->op == OP_GATHER; i < (node->op == OP_SCATTER ? node->count : 1); i++)
+            cells = MAX(cells, axes_size(node->operands[i]->axes));
+        saved += (double)cells - COMPILING_A_NODE;
     }
     return saved > 0;
 }

@@ -149,6 +149,17 @@ static void long_chains_compile(void **state) {
     assert_compiles(bench, 1, &y);
 }
 
+/* The pieces that the interpreter's threads take begin and end inside its runs. */
+static void large_maps_and_gathers_match(void **state) {
+    Bench *bench = *state;
+    Graph *graph = bench->graph;
+    Axis *a = bench_axis(bench, 5), *b = bench_axis(bench, 31), *c = bench_axis(bench, 1009);
+    Node *x = bench_input(bench, AXES(a, c), -1, 1), *index = bench_table(bench, AXES(b, c), -1, 1011);
+    Node *outputs[] = {ir_sub(graph, x, bench_input(bench, AXES(b), -1, 1)),
+                       ir_gather(graph, x, AXES(c), &index)};
+    assert_compiles(bench, COUNT_OF(outputs), outputs);
+}
+
 static void ask_for_workspace(void *program) { program_workspace(program, 1); }
 
 static void too_much_memory_is_refused(void **state) {
@@ -176,6 +187,7 @@ int main(void) {
         BENCH_TEST(logsumexp_survives_huge_products),
         BENCH_TEST(lanes_keep_to_themselves),
         BENCH_TEST(long_chains_compile),
+        BENCH_TEST(large_maps_and_gathers_match),
         BENCH_TEST(too_much_memory_is_refused),
     };
     return cmocka_run_group_tests(tests, without_cache, NULL);
