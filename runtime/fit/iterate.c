@@ -227,13 +227,21 @@ static void run_wave(Race *race, long first_problem, long problems, int first_st
     }
 }
 
+/* A run is dropped only for a rival from an earlier wave, so where one run fills the threads, the first goes
+ * alone. */
+static int wave_width(const Race *race, int start) {
+    if (race->iteration->heavy && start < FIRST_WAVE)
+        return start ? 2 * FIRST_WAVE - 1 : 1;
+    return MAX(FIRST_WAVE, MIN(start, WIDEST_WAVE));
+}
+
 /* After an interruption only first starts are taken, so that every problem has a value. */
 static void race_problems(Race *race, long first, long count) {
     for (int start = 0; start < race->starts;) {
         bool interrupted = is_interrupted(race);
         if (interrupted && start)
             break;
-        int width = interrupted ? 1 : MIN(race->starts - start, MAX(FIRST_WAVE, MIN(start, WIDEST_WAVE)));
+        int width = interrupted ? 1 : MIN(race->starts - start, wave_width(race, start));
         run_wave(race, first, count, start, width);
         start += width;
     }

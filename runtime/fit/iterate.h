@@ -18,6 +18,7 @@ typedef struct {
     const SweepMap *map;
     const SweepMap *sample; /* the same on part of the data, for the starts; or NULL */
     long problems;
+    bool heavy;            /* one pass of a start keeps the threads busy */
     int starts;            /* unless the control gives a number */
     const char *collapses; /* [size]: the bounds at which the objective would go on rising without limit */
     void *self;

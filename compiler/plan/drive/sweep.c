@@ -281,6 +281,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
                            .sample = sample ? &sample->map : NULL,
                            .problems = plan->coordinates->problems,
                            .starts = default_starts(plan, sample ? sample : sweeper->whole),
+                           .heavy = (sample ? sample : sweeper->whole)->flops > WORTH_THREADS,
                            .collapses = find_collapses(plan),
                            .self = sweeper,
                            .start = start_point,
