@@ -67,7 +67,8 @@ static const double *fill_gaps(Checker *checker, const DataVariable *variable, V
 static bool has_gaps(Context *context, const Array *array) {
     Share own = ranks_share(context->ranks, array_size(array));
     long missing = 0;
-#pragma omp simd reduction(+ : missing)
+#pragma omp parallel for simd num_threads(context->threads) if (parallel : own.end - own.first >= LONG_LOOP) \
+    reduction(+ : missing)
     for (long i = own.first; i < own.end; i++)
         missing += array->data[i] != array->data[i];
     return ranks_most(context, missing) > 0;

@@ -30,11 +30,12 @@ long spread_extent(const Graph *graph, const void *values) {
 bool spread_is_finite(const Graph *graph, const double *values, long size) {
     const Portions *portions = record_of(graph, values);
     if (!portions || !portions->count)
-        return all_finite(values, size);
+        return all_finite(values, size, graph->context->threads);
     Share own = plate_own(graph->context->ranks, portions->count);
     long step = portions->item_bytes / (long)sizeof *values;
     for (long row = 0; row < size; row += step * portions->count)
-        if (!all_finite(values + row + own.first * step, (own.end - own.first) * step))
+        if (!all_finite(values + row + own.first * step, (own.end - own.first) * step,
+                        graph->context->threads))
             return false;
     return true;
 }

@@ -324,11 +324,25 @@ static void gather_spread(const Workspace *workspace, long group) {
             split_portions(writers.items[i], workspace->slots[writers.items[i]->target.buffer->slot]));
 }
 
+/* Most of the time of clearing a large array is the system's, in providing its pages. */
+static void touch_pages(const Workspace *workspace, const Buffer *buffer) {
+    enum { PAGE = 4096, MANY_BYTES = 1 << 23 };
+    long bytes = buffer->size * cell_size(buffer);
+    if (bytes < MANY_BYTES)
+        return;
+    char *cells = (char *)workspace->slots[buffer->slot];
+#pragma omp parallel for num_threads(workspace->worker_count)
+    for (long at = 0; at < bytes; at += PAGE)
+        cells[at] = 0;
+}
+
 static void run_tiled(const Workspace *workspace, const Group *group) {
     Statement *const *statements = workspace->schedule->statements.items + group->first;
     for (int i = 0; i < group->count; i++)
-        if (statements[i]->kernel.accumulates && statements[i]->target.buffer->home != HOME_TILE)
+        if (statements[i]->kernel.accumulates && statements[i]->target.buffer->home != HOME_TILE) {
+            touch_pages(workspace, statements[i]->target.buffer);
             clear(statements[i], workspace->slots[statements[i]->target.buffer->slot]);
+        }
     (keeps_parts(workspace, group) ? run_own_chunks : run_chunks)(workspace, group);
     for (int i = 0; i < group->count; i++)
         if (statements[i]->mirror[0])

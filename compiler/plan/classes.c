@@ -1,6 +1,7 @@
 #include "compiler/plan/classes.h"
 
 #include "compiler/lower/evaluate.h"
+#include "runtime/support/array.h"
 
 #include <limits.h>
 #include <string.h>
@@ -50,6 +51,7 @@ int numbering_find(const Numbering *numbering, int group, double value) {
 Node *integer_array(Graph *graph, Axes axes, const int *values) {
     long size = axes_size(axes);
     double *numbers = NEW(graph->context, double, size);
+#pragma omp parallel for num_threads(graph->context->threads) if (size >= LONG_LOOP)
     for (long i = 0; i < size; i++)
         numbers[i] = values[i];
     return ir_array(graph, axes, numbers);

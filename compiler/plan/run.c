@@ -181,7 +181,7 @@ static void request_prediction(Run *run, const Factor *factor) {
 static double *finite_values(Run *run, const Request *request, Node *value, Node *expression) {
     const double *values = evaluate_array(run->graph, value, request->axes);
     long size = axes_size(request->axes);
-    for (long i = all_finite(values, size) ? size : 0; i < size; i++)
+    for (long i = all_finite(values, size, run->graph->context->threads) ? size : 0; i < size; i++)
         if (!isfinite(values[i]))
             blame_non_finite(run->plan, expression, expression == request->mean,
                              describe_cell(run->graph->context, request->value.name, request->axes, i));

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { GLANCE = 1024, BLOCK = 512, WORTH_THREADS = 1 << 18 };
+enum { GLANCE = 1024, BLOCK = 512, WORTH_THREADS = 1 << 17 };
 
 /* Any origin and scale give the same answers, so a glance at the points is enough. */
 static void choose_frame(Context *context, Points *points) {
@@ -75,11 +75,13 @@ Points points_sample(Context *context, const Points *points, long count, int clu
                      .feature_step = 1};
     points_split(context, &sample, clusters);
     Share own = points_own(&sample);
-    for (long i = 0; i < own.end; i++) {
-        long point = points_stratum(points->count, count, i, random);
-        if (i >= own.first)
-            points_read(points, point, values + i * points->features);
-    }
+    long *chosen = NEW(context, long, own.end);
+    for (long i = 0; i < own.end; i++)
+        chosen[i] = points_stratum(points->count, count, i, random);
+#pragma omp parallel for num_threads(context->threads) if (count * points->features > WORTH_THREADS)
+    for (long i = own.first; i < own.end; i++)
+        points_read(points, chosen[i], values + i * points->features);
+    context_release(context, chosen);
     if (sample.plate) { /* no rank can glance at all of it */
         sample.origin = points->origin;
         sample.scale = points->scale;

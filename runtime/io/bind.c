@@ -206,6 +206,13 @@ static void join_axis(const Binder *binder, long index, int axis) {
     view_pick(context, &binder->joined[index], axis, order, dim->size);
 }
 
+static long count_factors(const Binder *binder, const Dim *dim) {
+    long factors = 0;
+    for (long i = 0; i < binder->count; i++)
+        factors += binder->supplies[i].variable->levels == dim;
+    return factors;
+}
+
 static void make_dim(const Binder *binder, Dim *dim) {
     Context *context = binder->context;
     Table distinct = {0};
@@ -214,6 +221,12 @@ static void make_dim(const Binder *binder, Dim *dim) {
         if (binder->supplies[i].variable->levels != dim)
             continue;
         Coding coding = values_code(context, binder->supplies[i].variable, &binder->joined[i]);
+        if (count_factors(binder, dim) == 1) {
+            set_values(binder, i, coding.codes);
+            dim->labels = coding.labels.items;
+            dim->size = coding.labels.count;
+            return;
+        }
         long *positions = NEW(context, long, coding.labels.count);
         for (long j = 0; j < coding.labels.count; j++) {
             const char *label = coding.labels.items[j];
@@ -265,12 +278,9 @@ static void code_into_settled(const Binder *binder, long index) {
             positions[i] = label_index_find(context, &known, coding.labels.items[i]);
         stranger = positions[i] < 0 || positions[i] >= dim->size ? i : stranger;
     }
-    long factors = 0;
-    for (long i = 0; i < binder->count; i++)
-        factors += binder->supplies[i].variable->levels == dim;
     if (stranger < 0) {
         set_positions(binder, index, &coding, positions);
-    } else if (!dim->labels && coding.labels.count == dim->size && factors == 1 &&
+    } else if (!dim->labels && coding.labels.count == dim->size && count_factors(binder, dim) == 1 &&
                !has_data_over(binder, dim, false)) {
         dim->labels = coding.labels.items;
         set_values(binder, index, coding.codes);

@@ -1,6 +1,7 @@
 /* A bound dataset: its masks, the origins of its cells, and its saved form. */
 #include "runtime/io/bind.h"
 #include "runtime/io/npz.h"
+#include "runtime/io/store.h"
 #include "runtime/io/values.h"
 
 #include <math.h>
@@ -120,18 +121,28 @@ static const char *dates_key(Context *context, const DataVariable *variable) {
     return context_format(context, "%s.dates", variable->name);
 }
 
-const float *dataset_floats(const DataVariable *variable) {
+/* The store that the values came from, if its cells are narrower and they are still all of it, in its order.
+ */
+static const Store *narrow_origin(const DataVariable *variable) {
     const Origin *origin = variable->origin;
-    bool same = origin && origin->numbers == variable->values.data &&
-                origin->view.store->element == ELEMENT_FLOAT32 && view_is_whole(&origin->view);
-    return same ? origin->view.store->cells : NULL;
+    bool same = origin && origin->numbers == variable->values.data && view_is_whole(&origin->view);
+    const Store *store = same ? origin->view.store : NULL;
+    return store && store->element != ELEMENT_TEXT &&
+                   store_element_bytes(store->element) < (long)sizeof(double)
+               ? store
+               : NULL;
+}
+
+const float *dataset_floats(const DataVariable *variable) {
+    const Store *store = narrow_origin(variable);
+    return store && store->element == ELEMENT_FLOAT32 ? store->cells : NULL;
 }
 
 static void save_variable(Context *context, NpzWriter *writer, const DataVariable *variable) {
     if (variable->dates)
         npz_add_integers(writer, dates_key(context, variable), &(Array){.data = &(double){1}});
-    if (dataset_floats(variable))
-        npz_add_floats(writer, variable->name, &variable->values, dataset_floats(variable));
+    if (narrow_origin(variable))
+        npz_add_store(writer, variable->name, &variable->values, narrow_origin(variable));
     else
         npz_add_reals(writer, variable->name, &variable->values);
 }

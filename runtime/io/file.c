@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CHUNK = 1 << 16, BACKGROUND_BYTES = 1 << 20 };
+enum { CHUNK = 1 << 16, BACKGROUND_BYTES = 1 << 20, PIECE = 1 << 23, ENDS_TOO_SOON = 1 << 16 };
 
 /* A file is known by its first bytes, whatever its name. A row with no reader explains a refusal. */
 static const struct {
@@ -96,13 +96,25 @@ DataFile *data_file_create(Context *context, const char *path) {
     return file;
 }
 
+/* Returns 0, or an errno, or ENDS_TOO_SOON. */
+static int read_piece(int descriptor, long offset, char *into, long bytes) {
+    for (long done = 0, got; done < bytes; done += got)
+        if ((got = pread(descriptor, into + done, (size_t)(bytes - done), offset + done)) <= 0)
+            return got ? errno : ENDS_TOO_SOON;
+    return 0;
+}
+
 void data_file_read(const DataFile *file, long offset, void *into, long bytes) {
-    for (long done = 0; done < bytes;) {
-        long got = pread(file->descriptor, (char *)into + done, (size_t)(bytes - done), offset + done);
-        if (got <= 0)
-            data_file_refuse(file, NULL, got ? strerror(errno) : "it ends too soon");
-        done += got;
+    int fault = 0;
+#pragma omp parallel for schedule(dynamic) num_threads(file->context->threads) if (bytes > 2L * PIECE)       \
+    reduction(max : fault)
+    for (long first = 0; first < bytes; first += PIECE) {
+        int own =
+            read_piece(file->descriptor, offset + first, (char *)into + first, MIN(PIECE, bytes - first));
+        fault = MAX(fault, own);
     }
+    if (fault)
+        data_file_refuse(file, NULL, fault == ENDS_TOO_SOON ? "it ends too soon" : strerror(fault));
 }
 
 static void *hash_file(void *argument) {

@@ -51,7 +51,8 @@ json_t *document_set_strings(Context *context, json_t *object, const char *key, 
                              long count) {
     json_t *array = document_set(context, object, key, "[]");
     for (long i = 0; i < count; i++)
-        document_append(context, array, "s", strings[i]);
+        if (json_array_append_new(array, json_string(strings[i])) != 0) /* the slow way says why */
+            document_append(context, array, "s", strings[i]);
     return array;
 }
 

@@ -26,7 +26,7 @@ const char *objective_kind_name(ObjectiveKind kind) {
 /* A product with zero is NaN unless the number is finite, and a sum of those needs no branch. */
 static void require_finite(Context *context, const Value *value, const char *part, const double *numbers,
                            long count) {
-    if (!numbers || all_finite(numbers, count))
+    if (!numbers || all_finite(numbers, count, context->threads))
         return;
     long offset = 0;
     while (isfinite(numbers[offset]))
@@ -60,7 +60,7 @@ FitRecord *fit_record_create(Context *context, const char *command) {
 
 static void add_value(Context *context, FitRecord *record, Value value, const char *kind) {
     /* Every saved array is finite, so standard errors are kept only if all of them exist. */
-    if (value.error && !all_finite(value.error, array_size(&value.estimate)))
+    if (value.error && !all_finite(value.error, array_size(&value.estimate), 1))
         value.error = NULL;
     json_t *entry =
         document_append(context, json_object_get(record->info, "values"), "{ss ss s[] ss* ss* ss*}", "name",

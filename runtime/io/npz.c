@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/npy.h"
+#include "runtime/io/store.h"
 #include "runtime/io/zip_output.h"
 #include "runtime/ranks/pages.h"
 
@@ -214,8 +215,11 @@ void npz_add_reals(NpzWriter *writer, const char *name, const Array *array) {
     add_member(writer, name, "f8", array, array->data, sizeof(double));
 }
 
-void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, const float *cells) {
-    add_member(writer, name, "f4", shape, cells, sizeof *cells);
+void npz_add_store(NpzWriter *writer, const char *name, const Array *shape, const Store *store) {
+    long bytes = store_element_bytes(store->element);
+    add_member(writer, name,
+               context_format(writer->context, "%c%ld", store_element_kind(store->element), bytes), shape,
+               store->cells, bytes);
 }
 
 void npz_add_integers(NpzWriter *writer, const char *name, const Array *array) {
@@ -251,7 +255,7 @@ void npz_finish_all(int count, NpzWriter *const *writers) {
     int large = 0;
     for (int i = 0; i < count; i++)
         large += writers[i]->bytes > WORTH_A_THREAD;
-#pragma omp parallel for num_threads(writers[0]->context->threads) if (large > 1)
+#pragma omp parallel for num_threads(MAX(1, MIN(writers[0]->context->threads, 2 * large)))
     for (int i = 0; i < count; i++)
         if (!zip_close(writers[i]->archive->zip))
             writers[i]->archive->zip = NULL;

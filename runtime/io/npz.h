@@ -4,6 +4,7 @@
 #ifndef TACIT_IO_NPZ_H
 #define TACIT_IO_NPZ_H
 
+#include "runtime/io/view.h"
 #include "runtime/support/array.h"
 #include "runtime/support/context.h"
 
@@ -14,8 +15,9 @@ NpzWriter *npz_create(Context *context, const char *path);
 void npz_add_reals(NpzWriter *writer, const char *name, const Array *array);
 /* As int64; the values are whole numbers. */
 void npz_add_integers(NpzWriter *writer, const char *name, const Array *array);
+/* The first cells of a store of numbers, in their own type, which are not copied either. */
+void npz_add_store(NpzWriter *writer, const char *name, const Array *shape, const Store *store);
 /* As a vector of unicode strings, from UTF-8. */
-void npz_add_floats(NpzWriter *writer, const char *name, const Array *shape, const float *cells);
 void npz_add_strings(NpzWriter *writer, const char *name, const char *const *strings, long count);
 /* The archive's comment, which is left out if it is over the 64 KB that the format allows. */
 void npz_set_comment(NpzWriter *writer, const char *comment);

@@ -66,12 +66,16 @@ static const struct {
     {'f', 4, ELEMENT_FLOAT32}, {'f', 8, ELEMENT_FLOAT64}, {'f', sizeof(long double), ELEMENT_LONG_DOUBLE},
 };
 
-long store_element_bytes(Element element) {
+static int type_of(Element element) {
     int i = 0;
     while (types[i].element != element)
         i++;
-    return types[i].bytes;
+    return i;
 }
+
+long store_element_bytes(Element element) { return types[type_of(element)].bytes; }
+
+char store_element_kind(Element element) { return types[type_of(element)].kind; }
 
 Element store_element(char kind, long bytes) {
     for (int i = 0; i < COUNT_OF(types); i++)

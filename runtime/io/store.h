@@ -29,6 +29,7 @@ long store_size(const Store *store);
 Element store_element(char kind, long bytes);
 /* Of an element other than text. */
 long store_element_bytes(Element element);
+char store_element_kind(Element element);
 
 /* One store for the elements of a struct array or a cell array, which may be empty. Single values make a
  * vector. Arrays of one shape are stacked on a new first axis, and those that differ in one axis are laid end

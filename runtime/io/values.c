@@ -7,10 +7,11 @@
 
 #include <float.h>
 #include <lapacke.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK = 4096, PARALLEL_CELLS = 1 << 21 };
+enum { BLOCK = 4096 };
 
 static const double TOLERANCE = 1e-5; /* relative; files round their numbers */
 
@@ -41,38 +42,78 @@ static void warn_of_merge(Context *context, const View *view, long first, long s
         ->fix = "to keep them apart, begin each with a letter";
 }
 
-Coding values_code(Context *context, const DataVariable *factor, const View *view) {
-    const Store *store = view->store;
-    long size = view_size(view);
-    long width = store->text ? 0 : store_element_bytes(store->element);
-    Coding coding = {.codes = NEW(context, double, size)};
-    Table spellings = {0}; /* so that a label is spelled once, and not once a row */
-    Table distinct = {0};
+typedef struct {
+    Context *context;
+    const View *view;
+    Coding coding;
+    Table spellings; /* so that a label is spelled once, and not once a row */
+    Table distinct;
+    bool warned;
+} Coder;
 
-    long spelled = 0;
-    bool warned = !store->text;
-    for (long i = 0; i < size; i++) {
-        long cell = view_cell(view, i);
-        const char *bytes = store->text ? store_text(store, cell) : (const char *)store->cells + cell * width;
-        long spelling = table_add(context, &spellings, bytes, store->text ? strlen(bytes) : (size_t)width);
-        if (spelling == spelled) {
-            const char *label = store_label(context, store, cell);
-            long code = table_add(context, &distinct, label, strlen(label));
-            spellings.entries.items[spelled++].value = COPY(context, long, &code, 1);
-            if (code >= coding.labels.count) {
-                PUSH(context, coding.labels, label);
-                PUSH(context, coding.first_cells, i);
-            } else if (!warned && coding.first_cells.items && strchr(label, '.')) {
-                warn_of_merge(context, view, coding.first_cells.items[code], i);
-                warned = true;
-            }
-        }
-        coding.codes[i] = (double)*(const long *)spellings.entries.items[spelling].value;
+static long add_label(Coder *coder, const char *label, long offset) {
+    PUSH(coder->context, coder->coding.labels, label);
+    PUSH(coder->context, coder->coding.first_cells, offset);
+    return coder->coding.labels.count - 1;
+}
+
+static long code_by_spelling(Coder *coder, long offset) {
+    Context *context = coder->context;
+    const Store *store = coder->view->store;
+    long cell = view_cell(coder->view, offset), width = store->text ? 0 : store_element_bytes(store->element);
+    const char *bytes = store->text ? store_text(store, cell) : (const char *)store->cells + cell * width;
+    void **known =
+        table_value(context, &coder->spellings, bytes, store->text ? strlen(bytes) : (size_t)width);
+    if (*known)
+        return *(const long *)*known;
+    const char *label = store_label(context, store, cell);
+    long code = table_add(context, &coder->distinct, label, strlen(label));
+    *known = COPY(context, long, &code, 1);
+    if (code >= coder->coding.labels.count) {
+        add_label(coder, label, offset);
+    } else if (!coder->warned && coder->coding.first_cells.items && strchr(label, '.')) {
+        warn_of_merge(context, coder->view, coder->coding.first_cells.items[code], offset);
+        coder->warned = true;
     }
-    table_release(context, &spellings);
-    table_release(context, &distinct);
-    require_labels(context, factor, view, &coding);
-    return coding;
+    return code;
+}
+
+/* Whole numbers that are not far above their count, as most identifiers are, index a table directly. Returns
+ * false, having coded nothing, for any others. */
+static bool code_small_numbers(Coder *coder, long size) {
+    Context *context = coder->context;
+    const View *view = coder->view;
+    const double *numbers = view_numbers(context, view, NOWHERE).data;
+    double limit = fmin(4.0 * (double)size + BLOCK, INT_MAX);
+    long most = 0, i = 0;
+    for (; i < size && !signbit(numbers[i]) && numbers[i] < limit && (double)(long)numbers[i] == numbers[i];
+         i++)
+        most = MAX(most, (long)numbers[i]);
+    bool small = i == size;
+    long *seen = small ? NEW(context, long, most + 1) : NULL; /* the code, plus one */
+    for (i = 0; small && i < size; i++) {
+        long *own = &seen[(long)numbers[i]];
+        if (!*own)
+            *own = 1 + add_label(coder, store_label(context, view->store, view_cell(view, i)), i);
+        coder->coding.codes[i] = (double)(*own - 1);
+    }
+    context_release(context, seen);
+    if (numbers != view->store->cells)
+        context_release(context, numbers);
+    return small;
+}
+
+Coding values_code(Context *context, const DataVariable *factor, const View *view) {
+    long size = view_size(view);
+    Coder coder = {context, view, {.codes = NEW(context, double, size)}, .warned = !view->store->text};
+    if (!view->store->text && code_small_numbers(&coder, size))
+        return coder.coding;
+    for (long i = 0; i < size; i++)
+        coder.coding.codes[i] = (double)code_by_spelling(&coder, i);
+    table_release(context, &coder.spellings);
+    table_release(context, &coder.distinct);
+    require_labels(context, factor, view, &coder.coding);
+    return coder.coding;
 }
 
 typedef struct {
@@ -116,10 +157,15 @@ static long count_faults(const Range *range, const double *values, long count) {
 #pragma omp simd reduction(+ : outside)
     for (long i = 0; i < count; i++)
         outside += ((values[i] < low) | (values[i] > high)) ? 1.0 : 0.0;
-    long fractions = 0;
-    for (long i = 0; range->whole && i < count; i++)
-        fractions += floor(values[i]) < values[i] && values[i] >= low && values[i] <= high;
-    return (long)outside + fractions;
+    if (!range->whole)
+        return (long)outside;
+    /* Whole ranges begin at 0. Adding 2^52 rounds, and from there on every number is whole. */
+#pragma omp simd reduction(+ : outside)
+    for (long i = 0; i < count; i++) {
+        double value = values[i], rounded = (value + 0x1p52) - 0x1p52;
+        outside += ((rounded != value) & (value >= low) & (value <= high) & (value < 0x1p52)) ? 1.0 : 0.0;
+    }
+    return (long)outside;
 }
 
 static bool check_range(Context *context, const DataVariable *variable) {
@@ -128,7 +174,7 @@ static bool check_range(Context *context, const DataVariable *variable) {
     long size = array_size(&variable->values);
     Share own = ranks_share(context->ranks, size);
     long faults = 0;
-#pragma omp parallel for num_threads(context->threads) if (size > PARALLEL_CELLS) reduction(+ : faults)
+#pragma omp parallel for num_threads(context->threads) if (size >= LONG_LOOP) reduction(+ : faults)
     for (long start = own.first; start < own.end; start += BLOCK)
         faults += count_faults(&range, values + start, MIN(BLOCK, own.end - start));
     if (!ranks_most(context, faults))

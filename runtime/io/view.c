@@ -107,12 +107,15 @@ static double from_half(uint16_t bits) {
     return bits >> 15 ? -size : size;
 }
 
-/* Returns how many were converted before one that is no number. */
-static long convert(const Store *store, const long *cells, long count, double *numbers) {
+/* The listed cells; or if there is no list, those from `first` on, of a store without text. Returns how many
+ * were converted before one that is no number. */
+static long convert(const Store *store, const long *cells, long first, long count, double *numbers) {
 #define CONVERT(element, type, function)                                                                     \
     case element:                                                                                            \
-        for (long i = 0; i < count; i++)                                                                     \
+        for (long i = 0; cells && i < count; i++)                                                            \
             numbers[i] = (double)function(((const type *)store->cells)[cells[i]]);                           \
+        for (long i = 0; !cells && i < count; i++)                                                           \
+            numbers[i] = (double)function(((const type *)store->cells)[first + i]);                          \
         break
     switch (store->element) {
         CONVERT(ELEMENT_INT8, int8_t, +);
@@ -144,7 +147,7 @@ const char *store_label(Context *context, const Store *store, long cell) {
     if (store->element == ELEMENT_UINT64)
         return context_format(context, "%" PRIu64, ((const uint64_t *)store->cells)[cell]);
     double number = NAN;
-    convert(store, &cell, 1, &number);
+    convert(store, &cell, 0, 1, &number);
     return isnan(number) ? "" : cell_spell(context, number, store->element == ELEMENT_FLOAT32);
 }
 
@@ -237,13 +240,15 @@ Array view_numbers(Context *context, const View *view, Location location) {
     long size = view_size(view);
     long first_text = size;
     bool large = size > (view->store->text ? PARALLEL_TEXTS : PARALLEL_CELLS);
+    bool listed = view->store->element == ELEMENT_TEXT || !view_is_whole(view);
     double *numbers = pages_on_disk(context, size, sizeof *numbers);
 #pragma omp parallel for num_threads(context->threads) if (large) reduction(min : first_text)
     for (long first = 0; first < size; first += BLOCK) {
         long cells[BLOCK];
         long count = MIN(BLOCK, size - first);
-        list_cells(view, first, count, cells);
-        long converted = convert(view->store, cells, count, numbers + first);
+        if (listed)
+            list_cells(view, first, count, cells);
+        long converted = convert(view->store, listed ? cells : NULL, first, count, numbers + first);
         if (converted < count)
             first_text = MIN(first_text, first + converted);
     }

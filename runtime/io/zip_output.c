@@ -7,20 +7,36 @@ enum { RUN_BYTES = 1 << 18 };
 typedef struct {
     zip_source_t *file;
     zip_uint64_t held;
-    char run[RUN_BYTES];
+    int filling; /* which run; the other may be on its way to the file */
+    bool failed;
+    char runs[2][RUN_BYTES];
 } Output;
 
-static bool flush(Output *output) {
-    zip_uint64_t held = output->held;
-    output->held = 0;
-    return !held || zip_source_write(output->file, output->run, held) == (zip_int64_t)held;
+static bool await_writing(const Output *output) {
+#pragma omp taskwait
+    return !output->failed;
 }
+
+/* Inside a parallel region, an idle thread writes this run while libzip checksums the next. */
+static bool send(Output *output) {
+    if (!await_writing(output))
+        return false;
+    const char *run = output->runs[output->filling];
+    zip_uint64_t held = output->held;
+    output->filling = !output->filling;
+    output->held = 0;
+#pragma omp task if (held == RUN_BYTES)
+    output->failed = held && zip_source_write(output->file, run, held) != (zip_int64_t)held;
+    return true;
+}
+
+static bool flush(Output *output) { return send(output) && await_writing(output); }
 
 static zip_int64_t hold(Output *output, const char *bytes, zip_uint64_t length) {
     for (zip_uint64_t done = 0, part; done < length; done += part) {
         part = MIN(length - done, RUN_BYTES - output->held);
-        memcpy(output->run + output->held, bytes + done, part);
-        if ((output->held += part) == RUN_BYTES && !flush(output))
+        memcpy(output->runs[output->filling] + output->held, bytes + done, part);
+        if ((output->held += part) == RUN_BYTES && !send(output))
             return -1;
     }
     return (zip_int64_t)length;
@@ -46,9 +62,14 @@ static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_sourc
     case ZIP_SOURCE_COMMIT_WRITE:
         return flush(output) ? zip_source_commit_write(file) : -1;
     case ZIP_SOURCE_ERROR:
+        await_writing(output);
         return zip_error_to_data(zip_source_error(file), data, length);
     case ZIP_SOURCE_FREE: /* which also removes what was written and not committed */
+        await_writing(output);
         zip_source_free(file);
+        return 0;
+    case ZIP_SOURCE_ROLLBACK_WRITE:
+        await_writing(output);
         return 0;
     default: /* the old file is never read */
         return 0;

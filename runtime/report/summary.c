@@ -174,7 +174,8 @@ static void add_quartiles(Columns *columns, const Value *value) {
     const double *numbers = value->estimate.data;
     long size = array_size(&value->estimate), count = MIN(size, SAMPLE_SIZE);
     double least = numbers[0], most = numbers[0], *sample = COPY(context, double, numbers, count);
-#pragma omp simd reduction(min : least) reduction(max : most)
+#pragma omp parallel for simd num_threads(context->threads) if (parallel : size >= LONG_LOOP)                \
+    reduction(min : least) reduction(max : most)
     for (long i = 0; i < size; i++) {
         least = MIN(least, numbers[i]);
         most = MAX(most, numbers[i]);

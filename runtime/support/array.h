@@ -19,9 +19,12 @@ static inline long array_size(const Array *array) {
     return size;
 }
 
-static inline bool all_finite(const double *numbers, long count) {
+/* Cells that repay waking the threads for the lightest of loops. */
+enum { LONG_LOOP = 1 << 18 };
+
+static inline bool all_finite(const double *numbers, long count, int threads) {
     double sum = 0;
-#pragma omp simd reduction(+ : sum)
+#pragma omp parallel for simd num_threads(threads) if (parallel : count >= LONG_LOOP) reduction(+ : sum)
     for (long i = 0; i < count; i++)
         sum += numbers[i] * 0;
     return sum == 0;

@@ -282,3 +282,47 @@ def test_sizes_that_a_matlab_file_does_not_hold_are_refused() -> None:
     damaged[-20] ^= 1
     Path("a.mat").write_bytes(damaged)
     assert "damaged" in error_of("check", echo_model(1), "a.mat")
+
+
+@pytest.mark.parametrize("kind", ["u1", "i2", "f2", "?"])
+def test_a_fit_keeps_narrow_data_narrow(kind: str) -> None:
+    x = (np.arange(12).reshape(4, 3) % 5).astype(kind)
+    model = write_model("""
+        dim A, B
+        data x[A, B]: count
+        param rate: positive
+        observe x[a, b] ~ poisson(rate)
+    """)
+    got = fit(model, write_arrays(x=x))
+    with np.load(got.path / "data.npz") as saved:
+        assert saved["x"].itemsize == x.itemsize
+        assert_array_equal(saved["x"], x)
+    scored = run_json("score", got.path, write_arrays(x=np.zeros((1, 3))), "--along=A")
+    assert scored["value"] == pytest.approx(-3 * x.astype(float).mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize("labels", [[7, 0, 7, 3], [7.0, 0.0, 7.0, 3.0], [7, -1, 7, 2**60], [7, 0.5, 7, 3]])
+def test_numbers_as_labels_come_in_order_of_appearance(labels: list[float]) -> None:
+    model = write_model("""
+        dim Row, Group
+        data group[Row]: Group
+        output place[i in Row] = sum(if group[i] == g then g else 0 for g in Group)
+    """)
+    got = fit(model, write_arrays(group=np.array(labels)))
+    assert_array_equal(got["place"], [0, 1, 0, 2])
+    names = json.loads((got.path / "labels.json").read_text())["Group"]
+    assert list(map(float, names)) == [labels[0], labels[1], labels[3]]
+
+
+def test_threads_read_compute_and_write_a_large_table_whole() -> None:
+    x = np.random.default_rng(0).normal(size=(3, 800_001))
+    np.save("x.npy", x)
+    model = write_model("""
+        dim A, B
+        data x[A, B]: real
+        output turned[b in B, a in A] = x[a, b]
+    """)
+    got = fit(model, "x=x.npy", "--threads=3")
+    assert_array_equal(got["turned"], x.T)
+    with np.load(got.path / "data.npz") as saved:
+        assert_array_equal(saved["x"], x)

@@ -13,7 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK_CELLS = 1 << 18, LONG_VECTOR = 4, MOST_ENTRIES_PER_ROW = 16 };
+enum { BLOCK_CELLS = 1 << 18, LONG_VECTOR = 4, MOST_ENTRIES_PER_ROW = 16, WORTH_THREADS = 1 << 16 };
 
 /* An array over some of the plates and over `own`, which makes entries of the vector. */
 typedef struct {
@@ -266,14 +266,18 @@ static double *read_vectors(const Reader *reader, const long *listed, long count
         const Evidence *source = &reader->sources.items[s];
         long *at = offsets_of(reader, source->value, listed, count);
         long *marks = offsets_of(reader, source->present, listed, count);
-        for (long entry = 0; entry < axes_size(source->own); entry++) {
+        long entries = axes_size(source->own);
+#pragma omp parallel for num_threads(context->threads) if (entries * count >= WORTH_THREADS)
+        for (long entry = 0; entry < entries; entry++) {
             const double *values = column_of(reader, source->value, source->own, entry);
             const double *present = column_of(reader, source->present, source->own, entry);
+            double *column = to + entry * count;
             for (long i = 0; i < count; i++)
-                *to++ = present[marks[i]] != 0 ? values[at[i]] : NAN;
-            for (double *cell = to - count; source->even != OP_CONST && cell < to; cell++)
-                *cell = map_table[source->even].scalar(*cell, 0, 0);
+                column[i] = present[marks[i]] != 0 ? values[at[i]] : NAN;
+            for (long i = 0; source->even != OP_CONST && i < count; i++)
+                column[i] = map_table[source->even].scalar(column[i], 0, 0);
         }
+        to += entries * count;
         context_release(context, at);
         context_release(context, marks);
     }
@@ -282,14 +286,15 @@ static double *read_vectors(const Reader *reader, const long *listed, long count
 
 /* Sets the mean of a column's finite entries, and returns their variance, or 0 if it is only rounding. */
 static double column_moments(const double *column, long count, double *mean) {
-    double seen = 0, squares = 0;
+    double seen = 0, squares = 0, centre = 0;
     for (long i = 0; i < count; i++) {
         if (!isfinite(column[i]))
             continue;
-        double step = column[i] - *mean;
-        *mean += step / ++seen;
-        squares += step * (column[i] - *mean);
+        double step = column[i] - centre;
+        centre += step / ++seen;
+        squares += step * (column[i] - centre);
     }
+    *mean = centre;
     return squares > 1e-26 * seen * *mean * *mean ? squares / seen : 0;
 }
 
@@ -297,11 +302,14 @@ static void choose_scales(Reader *reader, const double *vectors, long count) {
     Context *context = reader->seeder->plan->context;
     reader->means = NEW(context, double, reader->features);
     double *scales = reader->scales = NEW(context, double, reader->features);
+#pragma omp parallel for num_threads(context->threads) if (reader->features * count >= WORTH_THREADS)
+    for (long d = 0; d < reader->features; d++)
+        scales[d] = column_moments(vectors + d * count, count, &reader->means[d]);
     for (long s = 0, first = 0; s < reader->sources.count; s++) {
         long entries = axes_size(reader->sources.items[s].own);
         double pool = 0;
         for (long d = first; d < first + entries; d++)
-            pool += scales[d] = column_moments(vectors + d * count, count, &reader->means[d]);
+            pool += scales[d];
         for (long d = first; d < first + entries; d++) {
             double variance = reader->sources.items[s].pooled ? pool / (double)entries : scales[d];
             scales[d] = variance > 0 ? 1 / sqrt(variance) : 0;
@@ -311,6 +319,8 @@ static void choose_scales(Reader *reader, const double *vectors, long count) {
 }
 
 static double *standardised(const Reader *reader, double *vectors, long count) {
+    int threads = reader->seeder->plan->context->threads;
+#pragma omp parallel for num_threads(threads) if (reader->features * count >= WORTH_THREADS)
     for (long d = 0; d < reader->features; d++)
         for (double *cell = vectors + d * count; cell < vectors + (d + 1) * count; cell++)
             *cell = isfinite(*cell) ? (*cell - reader->means[d]) * reader->scales[d] : 0;

@@ -92,12 +92,14 @@ static void solve_row(Fit *fit, long row, const double *ridges) {
 }
 
 static void solve_rows(Fit *fit) {
+    enum { ROWS_FOR_THREADS = 256 };
     const State *state = &fit->state;
     double ridges[MOST_SERIES] = {0};
     for (long row = 0; row < state->rows; row++)
         for (long j = 0; j < state->count; j++)
             ridges[j] +=
                 1e-9 * fit->rows.curvature[(row * state->room + j) * state->room + j] / (double)state->rows;
+#pragma omp parallel for num_threads(fit->context->threads) if (state->rows >= ROWS_FOR_THREADS)
     for (long row = 0; row < state->rows; row++)
         solve_row(fit, row, ridges);
 }

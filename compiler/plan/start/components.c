@@ -1,6 +1,7 @@
 #include "compiler/plan/start/components.h"
 
 #include "compiler/lower/evaluate.h"
+#include "runtime/support/array.h"
 #include "runtime/support/random.h"
 
 #include <cblas.h>
@@ -25,6 +26,19 @@ static void multiply(Matrix a, bool transpose_a, Matrix b, Matrix product) {
                 product.columns);
 }
 
+/* The same, with the threads sharing out bands of the product, which depend on its size alone. */
+static void multiply_in_bands(const Context *context, Matrix a, bool transpose_a, Matrix b, Matrix product) {
+    enum { BANDS = 16, NARROWEST = 64 };
+    int band = (long)a.rows * a.columns < LONG_LOOP ? product.rows : MAX(NARROWEST, product.rows / BANDS + 1);
+#pragma omp parallel for num_threads(context->threads) if (band < product.rows)
+    for (long first = 0; first < product.rows; first += band) {
+        Matrix part = {a.rows, a.columns, a.data + first * (transpose_a ? 1 : a.columns)};
+        multiply(part, transpose_a, b,
+                 (Matrix){(int)MIN(band, product.rows - first), product.columns,
+                          product.data + first * product.columns});
+    }
+}
+
 /* Overwrites a tall matrix with its left singular vectors. */
 static void decompose(Context *context, Matrix a, double *values, Matrix right) {
     double *spare = NEW(context, double, a.columns);
@@ -40,8 +54,8 @@ static Matrix leading_directions(Context *context, Matrix x, int count, double *
     for (long i = 0; i < (long)x.columns * count; i++)
         basis.data[i] = random_normal(&random);
     for (int step = 0; step < (count == x.columns ? 2 : POWER_STEPS); step++) {
-        multiply(x, false, basis, image);
-        multiply(x, true, image, basis);
+        multiply_in_bands(context, x, false, basis, image);
+        multiply_in_bands(context, x, true, image, basis);
         decompose(context, basis, eigenvalues, right);
     }
     return basis;

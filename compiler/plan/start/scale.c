@@ -114,15 +114,13 @@ static Node *log_measure(const Scaler *scaler, const Node *use, Axes axes, Measu
         over = axes_union(graph, over, index->axes);
     }
     Axes fresh = axes_clone(graph, into);
-    Node *deviation = measure.data;
-    if (measure.centred)
-        deviation = ir_sub(
-            graph, deviation,
-            ir_gather(graph, mean_by_element(scaler, deviation, fresh, indices, over), fresh, indices));
+    Node *mean = measure.centred ? mean_by_element(scaler, measure.data, fresh, indices, over) : NULL;
+    Node *deviation =
+        mean ? ir_sub(graph, measure.data, ir_gather(graph, mean, fresh, indices)) : measure.data;
     Node *square = mean_by_element(scaler, ir_square(graph, deviation), fresh, indices, over);
-    if (measure.centred) { /* what rounding leaves of a constant is not a spread */
-        Node *whole = mean_by_element(scaler, ir_square(graph, measure.data), fresh, indices, over);
-        square = ir_where(graph, ir_binary(graph, OP_LESS, ir_scale(graph, 1e-26, whole), square), square);
+    if (mean) { /* what rounding leaves of a constant is not a spread */
+        Node *rounding = ir_scale(graph, 1e-26, ir_square(graph, mean));
+        square = ir_where(graph, ir_binary(graph, OP_LESS, rounding, square), square);
     }
     return ir_relabel(graph, ir_scale(graph, 0.5 * measure.power, ir_log(graph, square)), fresh, into);
 }
