@@ -181,8 +181,11 @@ void context_defer(Context *context, void (*cleanup)(void *), void *resource) {
 char *context_vformat(Context *context, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
-    long length = vsnprintf(NULL, 0, format, again);
+    char brief[128]; /* most texts fit, and are then formatted only once */
+    long length = vsnprintf(brief, sizeof brief, format, again);
     va_end(again);
+    if (length >= 0 && length < (long)sizeof brief)
+        return COPY(context, char, brief, length + 1);
     char *text = NEW(context, char, length + 1);
     (void)vsnprintf(text, (size_t)length + 1, format, arguments);
     return text;
