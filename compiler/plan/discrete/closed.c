@@ -30,7 +30,7 @@ typedef struct {
     Node *current, *random; /* values */
 } Solver;
 
-Axes closed_axes(const Plan *plan, const Variable *variable) {
+static Axes closed_axes(const Plan *plan, const Variable *variable) {
     Axes axes = variable->axes;
     int slot = plan_problem_slot(plan, variable);
     if (slot >= 0)

@@ -8,11 +8,9 @@
 #include "compiler/plan/drive/sweep.h"
 #include "runtime/support/random.h"
 
-/* Values are over `closed_axes`. */
+/* A value is over its variable's axes, with the plan's own in place of the one over separate problems. */
 typedef LIST(Definition) Definitions;
 
-/* A variable's axes, with the plan's own in place of the one that runs over separate problems. */
-Axes closed_axes(const Plan *plan, const Variable *variable);
 /* `node` reading the values as from stored arrays, so that their work is shared. */
 Node *closed_bind(Plan *plan, Node *node, Definitions values);
 /* Uniform between -1 and 1. */

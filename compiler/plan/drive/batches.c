@@ -45,7 +45,8 @@ const Dim *batches_dim(const Plan *plan) {
     return best;
 }
 
-Positions batches_population(const Plan *plan, const Dim *dim) {
+/* The positions that the goal counts. */
+static Positions batches_population(const Plan *plan, const Dim *dim) {
     const double *mask = dataset_only_mask(plan->model->dataset) == dim ? dim->held_out : NULL;
     Positions positions = {0};
     bool scoring = plan->goal == GOAL_SCORE && plan->alone,

@@ -28,8 +28,6 @@ typedef struct {
 
 /* The dimension along which the plan's terms can be split, or NULL. */
 const Dim *batches_dim(const Plan *plan);
-/* The positions that the goal counts. */
-Positions batches_population(const Plan *plan, const Dim *dim);
 /* With `validate`, a tenth of the positions is kept out of training. */
 Batches *batches_create(Plan *plan, const Dim *dim, bool validate);
 const char *batches_describe(const Batches *batches);

@@ -115,7 +115,7 @@ Link smoothing_link(const Smoothing *smoothing, Node *copy, Node *input, Node *r
     return (Link){row, ir_where(graph, linked, distance), linked};
 }
 
-Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem) {
+static Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem) {
     Graph *graph = smoothing->graph;
     Node *indices[] = {ir_const(graph, series), row, problem};
     Axes axes = axes_union(graph, AXES(smoothing->series, smoothing->row), plan_problems(smoothing->plan));

@@ -46,7 +46,6 @@ Nodes smoothing_transition(Graph *graph, const Reading *reading, Node *distance,
                            StateShape *shape);
 Link smoothing_link(const Smoothing *smoothing, Node *copy, Node *input, Node *row);
 int stops_compare(const void *left, const void *right);
-Node *smoothing_series(const Smoothing *smoothing, int series, Node *row, Node *problem);
 Moments smoothing_integrate(Plan *plan, const Record *record, Moments given, Axes axes);
 
 #endif
