@@ -132,6 +132,8 @@ static Binding *expect_latent(Checker *checker, const Binding *binding) {
 void elaborate_guide(Checker *checker, Binding *binding) {
     Location location = binding->statement->head.name.location;
     Variable *variable = expect_latent(checker, binding)->variable;
+    if (checker->declarations->simulating) /* it reads the data that are yet to be drawn */
+        return;
     if (!variable->law)
         REJECT(checker, location, "choose a method with `infer`", "a random function cannot have a guide");
     if (variable->guide)
