@@ -84,14 +84,19 @@ static const Dim *read_dim(const Loader *loader, const json_t *name) {
     return dim;
 }
 
-/* An array beside the estimate, with its shape and, if `levels` is given, that one axis more. */
-static Array read_companion(const Loader *loader, const Value *value, const char *suffix, const Dim *levels) {
+/* An array beside the estimate, with its shape. If `levels` is given it may have an axis more, over those.
+ * Levels with no name, as in `categorical([0.3, 0.7])`, are known only from that axis. */
+static Array read_companion(const Loader *loader, const Value *value, const char *suffix,
+                            const Dim **levels) {
     const char *name = context_format(loader->context, "%s.%s", value->name, suffix);
     Array array = npz_read_numbers(loader->archive, name);
     int rank = value->estimate.rank;
+    if (levels && !*levels && array.data && array.rank == rank + 1)
+        *levels = COPY(loader->context, Dim, &(Dim){.size = array.shape[rank]}, 1);
+    const Dim *last = levels ? *levels : NULL;
     expect(loader,
            !array.data ||
-               (array.rank == rank + (levels != NULL) && (!levels || array.shape[rank] == levels->size) &&
+               (array.rank == rank + (last != NULL) && (!last || array.shape[rank] == last->size) &&
                 memcmp(array.shape, value->estimate.shape, (size_t)rank * sizeof(long)) == 0),
            name, "has the wrong shape");
     return array;
@@ -116,6 +121,7 @@ static Value read_value(const Loader *loader, const json_t *entry) {
         expect(loader, !value.dims[i] || value.dims[i]->size == value.estimate.shape[i], value.name,
                "has the wrong shape");
     }
+    value.probability = read_companion(loader, &value, "prob", &value.levels);
     bool sound = true;
     for (long i = 0, size = array_size(&value.estimate); i < size; i++) {
         double number = value.estimate.data[i];
@@ -124,7 +130,6 @@ static Value read_value(const Loader *loader, const json_t *entry) {
     expect(loader, sound, value.name, "has an impossible value");
     value.sd = read_companion(loader, &value, "sd", NULL).data;
     value.error = read_companion(loader, &value, "se", NULL).data;
-    value.probability = read_companion(loader, &value, "prob", value.levels);
     return value;
 }
 

@@ -23,7 +23,6 @@ const char *objective_kind_name(ObjectiveKind kind) {
     return names[kind];
 }
 
-/* A product with zero is NaN unless the number is finite, and a sum of those needs no branch. */
 static void require_finite(Context *context, const Value *value, const char *part, const double *numbers,
                            long count) {
     if (!numbers || all_finite(numbers, count, context->threads))
