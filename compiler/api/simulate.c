@@ -51,7 +51,7 @@ static Outcome draw_values(Study *study, Values fitted, const Control *control) 
     Dim *draws =
         options->draws ? COPY(context, Dim, (&(Dim){.name = "draw", .size = options->draws}), 1) : NULL;
     uint64_t seed = control->seed + (study->label ? XXH3_64bits(study->label, strlen(study->label)) : 0);
-    Simulation simulation = simulate_model(model, draws, seed, options->posterior);
+    Simulation simulation = simulate_model(model, draws, seed, options->posterior ? control : NULL);
     Result *result = NEW(context, Result, 1);
     for (long i = 0; i < simulation.values.count; i++)
         PUSH(context, result->values, simulation.values.items[i]);
@@ -209,12 +209,6 @@ static void answer(TacitJob *job, const Study *study, Values values, const Datas
 static Study *study_of_fit(TacitJob *job, const FitRecord *fit) {
     Context *context = job->context;
     const Options *options = &job->options;
-    if (options->posterior && strcmp(document_string(json_object_get(fit->info, "objective"), "kind"),
-                                     objective_kind_name(OBJECTIVE_ELBO)) == 0)
-        context_fail(context, STATUS_INPUT, NOWHERE,
-                     "--posterior needs an exact posterior, and that of %s is an approximation; the fit "
-                     "itself has the mean and sd of each cell",
-                     job->subject);
     Study *study = saved_study(context, options, fit, job->subject);
     if (options->data.count)
         saved_extend(study, fit);

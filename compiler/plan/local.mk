@@ -1,6 +1,7 @@
 libtacit_a_SOURCES += \
     compiler/plan/affine.c compiler/plan/affine.h \
     compiler/plan/classes.c compiler/plan/classes.h \
+    compiler/plan/draws.c compiler/plan/draws.h \
     compiler/plan/faults.c compiler/plan/faults.h \
     compiler/plan/plan.c compiler/plan/plan.h \
     compiler/plan/process.c compiler/plan/process.h \

@@ -1,6 +1,7 @@
 /* Running a plan: the optimisation, and then every estimate, posterior and warning. */
 #include "compiler/ir/spread.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
@@ -357,6 +358,30 @@ static Summit drive(Plan *plan, const Control *control) {
     return summit;
 }
 
+static double *mixed_points(const Plan *plan, const Summit *summit) {
+    const Coordinates *coordinates = plan->coordinates;
+    double *points = COPY(plan->context, double, summit->point, coordinates->problems * coordinates->size);
+    for (long p = 0; p < coordinates->problems; p++)
+        coordinates_mix(coordinates, p, points + p * coordinates->size, 1);
+    return points;
+}
+
+void plan_draw(Plan *plan, const Control *control, Draws *draws) {
+    Summit summit = drive(plan, control);
+    Nodes nodes = draws->nodes;
+    for (long i = 0; i < nodes.count; i++)
+        nodes.items[i] = plan_expand(plan, nodes.items[i]);
+    for (const Record *record = plan->records.items; record < plan->records.items + plan->records.count;
+         record++) {
+        if (!record->draw)
+            continue;
+        record->draw(plan, record, draws);
+        for (long i = 0; i < nodes.count; i++)
+            nodes.items[i] = plan_expand_from(plan, nodes.items[i], record->definitions);
+    }
+    coordinates_bind_all(plan, nodes.count, nodes.items, mixed_points(plan, &summit), NULL);
+}
+
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
@@ -368,13 +393,7 @@ Result *plan_run(Plan *plan, const Control *control) {
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
                        .history = summit.history};
     result->by_problem.estimate.data = summit.value;
-    Run run = {plan,
-               plan->graph,
-               result,
-               COPY(plan->context, double, summit.point, coordinates->problems * coordinates->size),
-               {0}};
-    for (long p = 0; p < coordinates->problems; p++)
-        coordinates_mix(coordinates, p, run.points + p * coordinates->size, 1);
+    Run run = {plan, plan->graph, result, mixed_points(plan, &summit), {0}};
     for (long p = 0; p < coordinates->problems; p++) {
         result->objective += summit.value[p];
         if (isfinite(summit.value[p]))

@@ -66,7 +66,7 @@ void plan_define(Plan *plan, const Variable *variable, Node *value) {
     }
 }
 
-static Node *plan_expand_from(Plan *plan, Node *node, long first) {
+Node *plan_expand_from(Plan *plan, Node *node, long first) {
     for (long i = first; i < plan->definitions.count; i++)
         node = definition_apply(plan->graph, node, plan->definitions.items[i]);
     return node;
@@ -74,8 +74,9 @@ static Node *plan_expand_from(Plan *plan, Node *node, long first) {
 
 Node *plan_expand(Plan *plan, Node *node) { return plan_expand_from(plan, node, 0); }
 
-void plan_record(Plan *plan, Integrate integrate, void *state) {
-    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count});
+Record *plan_record(Plan *plan, Integrate integrate, void *state) {
+    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, NULL});
+    return &plan->records.items[plan->records.count - 1];
 }
 
 Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices) {

@@ -36,6 +36,7 @@ typedef struct {
 } Moments;
 
 typedef struct Record Record;
+struct Draws;
 
 /* The same quantity's moments once a record's latents are integrated over their posterior. The quantity
  * is over `axes`, which nothing else uses. */
@@ -45,6 +46,7 @@ struct Record {
     Integrate integrate;
     void *state;
     long definitions; /* how many there were when it was made */
+    void (*draw)(Plan *plan, const Record *record, struct Draws *draws); /* see draws.h; or NULL */
 };
 
 /* What stands in place of a variable. */
@@ -140,15 +142,16 @@ Decision *plan_decision(Plan *plan, const Variable *variable);
 void plan_decide(Plan *plan, const Variable *variable, bool exact, const char *rule);
 void plan_refuse(Plan *plan, const Variable *variable, const char *rule, const char *reason);
 
-void plan_record(Plan *plan, Integrate integrate, void *state);
+Record *plan_record(Plan *plan, Integrate integrate, void *state);
 
 /* A new latent, which is not pending. */
 Variable *plan_new_latent(Plan *plan, const Variable *like, Axes axes);
 /* Defines a variable in terms of others, in every term and for every later query. */
 void plan_define(Plan *plan, const Variable *variable, Node *value);
 Node *definition_apply(Graph *graph, Node *node, Definition definition);
-/* `node` with the definitions so far applied. */
+/* `node` with the definitions so far applied, or those from `first` on. */
 Node *plan_expand(Plan *plan, Node *node);
+Node *plan_expand_from(Plan *plan, Node *node, long first);
 
 /* A term with each axes.at[i] set to indices[i]; the caller gives it its new plates. */
 Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices);

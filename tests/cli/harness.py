@@ -146,5 +146,12 @@ def predict(fitted: Fit, *arguments: object) -> Fit:
     return load_fit(path)
 
 
+def simulate(source: Path, *arguments: object, **settings: object) -> dict[str, Array]:
+    path = fresh_path("drawn", ".npz")
+    run("simulate", source, *arguments, *set_flags(settings), "-o", path)
+    with np.load(path) as archive:
+        return dict(archive)
+
+
 def score(fitted: Fit, *arguments: object) -> float:
     return float(run_json("score", fitted.path, *arguments)["value"])

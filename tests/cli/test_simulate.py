@@ -10,10 +10,10 @@ from harness import (
     Array,
     error_of,
     fit,
-    fresh_path,
     parse_csv,
     run,
     set_flags,
+    simulate,
     write_arrays,
     write_model,
     write_table,
@@ -22,13 +22,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 DRAWS = 4000
-
-
-def simulate(source: Path, *arguments: object, **settings: object) -> dict[str, Array]:
-    path = fresh_path("drawn", ".npz")
-    run("simulate", source, *arguments, *set_flags(settings), "-o", path)
-    with np.load(path) as archive:
-        return dict(archive)
 
 
 def distance(sample: Array, oracle: Any) -> float:
@@ -249,16 +242,12 @@ def test_posterior_draws_have_the_moments_of_the_fit(model: str) -> None:
         assert np.abs(scores.mean(0)).max() < 0.3 and np.abs(scores.std(0) - 1).max() < 0.22, name
 
 
-def test_the_posterior_of_a_mixture_and_those_that_are_refused() -> None:
+def test_the_posterior_of_a_mixture() -> None:
     x = np.random.default_rng(1).normal(size=(60, 1)) + np.resize([0, 3], (60, 1))
     fitted = fit("gaussian_mixture", write_arrays(x=x), K=2)
     drawn = simulate(fitted.path, "--posterior", "--draws", DRAWS)
     assert_allclose(drawn["cluster"].mean(0), fitted["cluster.prob"][:, 1], atol=0.03)
     assert_allclose(drawn["x"].mean(0), fitted["cluster.prob"] @ fitted["center"], atol=0.15)
-    for name, message in ("chain", "not a chain"), ("sites", "an approximation"):
-        assert message in error_of(
-            "simulate", MODELS.parent / "tests/fits" / name, "--posterior", "-o", "a.npz"
-        )
     assert "needs a fit" in error_of("simulate", write_model(LINE), "--posterior", "-o", "a.npz", status=2)
 
 

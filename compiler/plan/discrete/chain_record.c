@@ -3,6 +3,7 @@
 #include "compiler/plan/discrete/chain.h"
 
 #include "compiler/plan/discrete/local.h"
+#include "compiler/plan/draws.h"
 
 typedef struct {
     Chain chain;
@@ -111,6 +112,19 @@ static Moments integrate_paths(Plan *plan, const Record *record, Moments given, 
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 
+/* Each draw is a chain of its own, as its tables may rest on other latents. */
+static void draw_chain(Plan *plan, const Record *record, Draws *draws) {
+    Graph *graph = plan->graph;
+    Posterior posterior = *(Posterior *)record->state;
+    const Chain *chain = &posterior.chain;
+    Node *stream = draws_noise(draws, axes_minus(chain->plates, AXES(chain->trellis.time)), random_uniform);
+    Axis *one = axis_new(graph, "path", 1, NULL);
+    posterior.paths =
+        ir_sum(graph, trellis_draws(graph, &chain->trellis, one, ir_scale(graph, 0x1p53, stream)), AXES(one));
+    for (long i = 0; i < draws->nodes.count; i++)
+        draws->nodes.items[i] = ir_rewrite(graph, draws->nodes.items[i], USES_LATENT, read_path, &posterior);
+}
+
 void chain_record(Plan *plan, const Chain *chain) {
     Graph *graph = plan->graph;
     Posterior *posterior = NEW(plan->context, Posterior, 1);
@@ -123,5 +137,5 @@ void chain_record(Plan *plan, const Chain *chain) {
     chain_unmerge(graph, chain, &each);
     each = trellis_of(graph, each);
     posterior->pairs = ir_relabel(graph, trellis_counts(graph, &each), AXES(each.kinds), AXES(each.time));
-    plan_record(plan, integrate_paths, posterior);
+    plan_record(plan, integrate_paths, posterior)->draw = draw_chain;
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/drive/sweep.h"
 #include "runtime/support/random.h"
 
@@ -326,12 +327,7 @@ static Node *joint_cases(Plan *plan, const Posterior *posterior, Axis *cases, bo
         for (long p = 0, digits = c; p < positions; p++, digits /= levels)
             values[c * positions + p] = every ? (double)(digits % levels) : random_uniform(&random);
     Node *array = ir_array(graph, layout, values);
-    if (every)
-        return array;
-    Node *below =
-        ir_binary(graph, OP_LESS, ir_cumsum(graph, posterior->probability, posterior->level), array);
-    return ir_binary(graph, OP_MIN, ir_sum(graph, below, AXES(posterior->level)),
-                     ir_const(graph, (double)levels - 1));
+    return every ? array : level_at_quantile(graph, posterior->probability, posterior->level, array);
 }
 
 /* Moments of anything, by going through whole cases where its form gives no shorter way. */
@@ -364,9 +360,19 @@ static Moments integrate_levels(Plan *plan, const Record *record, Moments given,
     return (Moments){moments.mean, ir_add(graph, moments.variance, within)};
 }
 
+static void draw_levels(Plan *plan, const Record *record, Draws *draws) {
+    const Posterior *posterior = record->state;
+    Node *levels = level_at_quantile(plan->graph, posterior->probability, posterior->level,
+                                     draws_noise(draws, posterior->plates, random_uniform));
+    levels = ir_relabel(plan->graph, levels, posterior->plates, posterior->variable->axes);
+    for (long i = 0; i < draws->nodes.count; i++)
+        draws->nodes.items[i] =
+            variable_read(plan->graph, draws->nodes.items[i], posterior->variable, levels);
+}
+
 void local_record(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *probability) {
     Posterior posterior = {variable, plates, level, local_unmarked(plan, probability)};
-    plan_record(plan, integrate_levels, COPY(plan->context, Posterior, &posterior, 1));
+    plan_record(plan, integrate_levels, COPY(plan->context, Posterior, &posterior, 1))->draw = draw_levels;
 }
 
 typedef struct {

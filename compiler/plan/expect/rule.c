@@ -2,6 +2,7 @@
  * they enter quadratic in the other normal latents. Those are then eliminated exactly, which gives a
  * collapsed bound. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/expect/start.h"
 #include "compiler/plan/expect/update.h"
 #include "compiler/plan/saved.h"
@@ -218,6 +219,20 @@ static Moments integrate_family(Plan *plan, const Record *record, Moments given,
     return (Moments){mean, ir_add(graph, spread, mean_of(family, given.variance, axes))};
 }
 
+static void draw_family(Plan *plan, const Record *record, Draws *draws) {
+    Graph *graph = plan->graph;
+    const Family *family = record->state;
+    for (long i = 0; i < family->marginals.count; i++) {
+        const Marginal *marginal = &family->marginals.items[i];
+        Axes axes = marginal->variable->axes;
+        Node *slab = ir_add(
+            graph, marginal->mean,
+            ir_mul(graph, ir_sqrt(graph, marginal->variance), draws_noise(draws, axes, random_normal)));
+        Node *on = ir_binary(graph, OP_LESS_EQUAL, draws_noise(draws, axes, random_uniform), marginal->on);
+        draws_define(draws, marginal->variable, ir_where(graph, on, slab));
+    }
+}
+
 /* Until it is realised, a marginal has stand-ins that serve to try the expectations. */
 static Family *family_of(Plan *plan, Variables chosen) {
     Graph *graph = plan->graph;
@@ -267,6 +282,6 @@ bool rule_expect(Plan *plan) {
     }
     /* The posteriors are independent, and moments are closed more often with the weights integrated first. */
     rule_gaussian(plan);
-    plan_record(plan, integrate_family, family);
+    plan_record(plan, integrate_family, family)->draw = draw_family;
     return true;
 }

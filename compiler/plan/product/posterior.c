@@ -4,6 +4,7 @@
  * normal. Anything else, such as a difference between two times, is averaged over draws. */
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/product/fit.h"
 #include "compiler/plan/saved.h"
@@ -256,6 +257,18 @@ static Moments integrate_product(Plan *plan, const Record *record, Moments given
     return moments;
 }
 
+/* One of each mirrored pair is kept. */
+static void draw_product(Plan *plan, const Record *record, Draws *draws) {
+    Graph *graph = plan->graph;
+    Posterior posterior = *(Posterior *)record->state;
+    posterior.draw = axis_new(graph, "draw", 2 * draws->axis->extent, NULL);
+    Node *even = ir_scale(graph, 2, ir_iota(graph, draws->axis));
+    Node *weights = ir_gather(graph, draw_weights(&posterior, &draws->random), AXES(posterior.draw), &even);
+    Node *paths = ir_gather(graph, draw_paths(&posterior, &draws->random), AXES(posterior.draw), &even);
+    for (long i = 0; i < draws->nodes.count; i++)
+        draws->nodes.items[i] = filled(&posterior, draws->nodes.items[i], weights, paths);
+}
+
 static const double *at_summit(const Fit *fit, Node *node, Axes order) {
     Plan *plan = fit->form->plan;
     return evaluate_array(plan->graph, coordinates_bind(plan, node, fit->state.point, NULL), order);
@@ -364,6 +377,6 @@ double fit_finish(Fit *fit) {
     if (form->level_slot >= 0)
         plan_save(form->plan, form->function, "size", ir_array(graph, AXES(form->level), fit_sizes(fit)),
                   AXES(form->level));
-    plan_record(form->plan, integrate_product, posterior);
+    plan_record(form->plan, integrate_product, posterior)->draw = draw_product;
     return cells_evaluate(fit->cells, &fit->state) - fit->state.path_cost - fit_weight_cost(fit);
 }

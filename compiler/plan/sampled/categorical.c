@@ -2,6 +2,7 @@
  * logits is the covariance of its log probability with the terms that read it. */
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/sampled/latent.h"
 
 #include <math.h>
@@ -165,10 +166,8 @@ void categorical_build(Sampler *sampler, Latent *latent) {
 
     Node *noise = noise_add(plan, variable, variable->axes, 1);
     Node *uniform = ir_scale(graph, 0.5, ir_unary(graph, OP_ERFC, ir_scale(graph, -M_SQRT1_2, noise)));
-    Node *below =
-        ir_cumsum(graph, ir_broadcast(graph, ir_unary(graph, OP_STOP, probability), AXES(level)), level);
-    latent->value = ir_sum(graph, ir_binary(graph, OP_LESS, below, uniform), AXES(level));
-    latent->value = ir_binary(graph, OP_MIN, latent->value, ir_const(graph, (double)level->extent - 1));
+    Node *fixed = ir_broadcast(graph, ir_unary(graph, OP_STOP, probability), AXES(level));
+    latent->value = level_at_quantile(graph, fixed, level, uniform);
     latent->log_probability = ir_gather(graph, log, AXES(level), &latent->value);
     latent->family = guide ? "sampled from its guide" : "sampled, mean-field";
     plan->sampling->guided |= guide != NULL;

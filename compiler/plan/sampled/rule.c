@@ -1,5 +1,6 @@
 /* The rule that takes whatever latents are left, by reparameterised variational inference (latent.h). */
 #include "compiler/plan/discrete/local.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/sampled/latent.h"
 #include "compiler/plan/saved.h"
@@ -96,6 +97,15 @@ static Moments integrate_by_draws(Plan *plan, const Record *record, Moments give
     Node *spread = ir_add(graph, ir_square(graph, ir_sub(graph, value, mean)),
                           noise_bind(plan, given.variance, draw, DRAWS_SPREAD));
     return (Moments){mean, ir_scale(graph, 1 / (double)draws, ir_sum(graph, spread, AXES(draw)))};
+}
+
+static void draw_latents(Plan *plan, const Record *record, Draws *draws) {
+    for (long i = 0; i < draws->nodes.count; i++)
+        draws->nodes.items[i] = sampler_resolve(record->state, draws->nodes.items[i]);
+    for (long i = 0; i < plan->sampling->noises.count; i++) {
+        const Variable *noise = plan->sampling->noises.items[i].variable;
+        draws_define(draws, noise, draws_noise(draws, noise->axes, random_normal));
+    }
 }
 
 static bool accepts_all(Plan *plan) {
@@ -220,7 +230,7 @@ bool rule_sampled(Plan *plan) {
                                     sampler_find(sampler, latent->inducing->weights)->family, family);
         plan_decide(plan, taken.items[i], false, family);
     }
-    plan_record(plan, integrate_by_draws, sampler);
+    plan_record(plan, integrate_by_draws, sampler)->draw = draw_latents;
     if (plan->kind == OBJECTIVE_LOG_LIKELIHOOD || plan->kind == OBJECTIVE_LOG_POSTERIOR)
         plan->kind = OBJECTIVE_ELBO;
     return true;

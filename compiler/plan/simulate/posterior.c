@@ -1,21 +1,56 @@
 #include "compiler/plan/simulate/posterior.h"
 
+#include "compiler/ir/scratch.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/state.h"
+#include "compiler/plan/draws.h"
+#include "compiler/plan/sites/sites.h"
 
-struct Posterior {
-    Sampler *sampler;
-    const Model *model;
-    Plan *plan;
-    Variable **symbols; /* for each factor's data, or NULL; none unless the latents are Gaussian */
-};
+#include <float.h>
+#include <string.h>
 
-static _Noreturn void refuse(Context *context, const Variable *variable) {
-    context_report(
-        context, SEVERITY_ERROR, variable->location,
-        "`%s` cannot be drawn from its posterior; that needs Gaussian latents and observations, or one "
-        "discrete latent that is not a chain",
-        variable->name)
+static long count_sites(const Plan *plan) { return plan->sites ? plan->sites->terms.count : 0; }
+
+/* A rule may rewrite a latent's prior in place, and the next plan needs it as it was. */
+static void restore_laws(const Posterior *posterior) {
+    for (long i = 0; i < posterior->model->variables.count; i++)
+        posterior->model->variables.items[i]->law = posterior->laws[i];
+}
+
+Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *control, Nodes quantities) {
+    Graph *graph = model->graph;
+    Context *context = graph->context;
+    long messages = context->messages.count;
+    Posterior posterior = {sampler, model, .laws = NEW(context, Law *, model->variables.count)};
+    for (long i = 0; i < model->variables.count; i++)
+        posterior.laws[i] = model->variables.items[i]->law;
+    Plan *plan = posterior.fitted = plan_model(COPY(context, Model, model, 1), GOAL_BASE, control);
+    Draws draws = {graph, sampler->draw, sampler_stream(sampler), {0}};
+    for (long i = 0; i < quantities.count; i++)
+        PUSH(context, draws.nodes, quantities.items[i]);
+    for (long i = 0; i < count_sites(plan); i++) {
+        PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].precision));
+        PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].centre));
+    }
+    plan_draw(plan, control, &draws);
+    context->messages.count = messages; /* the fit has given these warnings already */
+    restore_laws(&posterior);
+    for (long i = 0; i < draws.nodes.count; i++) {
+        Node *drawn = draws.nodes.items[i]->uses ? NULL : evaluate_node(graph, draws.nodes.items[i]);
+        if (i >= quantities.count) {
+            PUSH(context, posterior.site_values, drawn);
+            continue;
+        }
+        const Variable *variable = node_variable(quantities.items[i]);
+        if (drawn && variable && !variable->process)
+            PUSH(context, posterior.known, (Definition){variable, drawn});
+        quantities.items[i] = drawn;
+    }
+    return COPY(context, Posterior, &posterior, 1);
+}
+
+static _Noreturn void refuse(Context *context, const Variable *variable, const char *cause) {
+    context_report(context, SEVERITY_ERROR, variable->location,
+                   "`%s` cannot be drawn from its posterior, as %s", variable->name, cause)
         ->fix = "leave out --posterior; the fit itself has the posterior of each cell";
     context_abandon(context, STATUS_INPUT);
 }
@@ -26,89 +61,184 @@ static bool is_gaussian(Graph *graph, const Factor *factor) {
            (law_entry(factor->law, "normal_mean") || law_is_normal(graph, factor->law, &mean, &sd));
 }
 
-/* A copy of the model in which the data that tell of latents are symbols. */
-static Model *with_symbols(Posterior *posterior, const Variable *latent) {
+/* A copy of the model in which the Gaussian data that tell of the members are symbols. */
+static Model *with_symbols(Posterior *posterior, Members *members) {
     Graph *graph = posterior->model->graph;
     Context *context = graph->context;
     Model *model = COPY(context, Model, posterior->model, 1);
     model->factors.items = COPY(context, Factor *, model->factors.items, model->factors.count);
-    posterior->symbols = NEW(context, Variable *, model->factors.count);
     for (long i = 0; i < model->factors.count; i++) {
         Factor *factor = model->factors.items[i] = COPY(context, Factor, model->factors.items[i], 1);
-        if (!((factor->law ? factor->law->logpdf : factor->value)->uses & USES_LATENT))
+        bool has_site = false;
+        for (long j = 0; j < count_sites(posterior->fitted); j++)
+            has_site |= posterior->fitted->sites->terms.items[j].factor == posterior->model->factors.items[i];
+        if (has_site || !members_involve(members, factor->law ? factor->law->logpdf : factor->value))
             continue;
         if (!is_gaussian(graph, factor))
-            refuse(context, latent);
-        Variable symbol = {
+            refuse(context, members->variables.items[0],
+                   context_format(context, "it is integrated out of `%s`, which is not a normal observation",
+                                  factor->name));
+        Variable *symbol = NEW(context, Variable, 1);
+        *symbol = (Variable){
             .name = factor->name, .location = factor->location, .role = ROLE_PARAM, .axes = factor->axes};
-        posterior->symbols[i] = COPY(context, Variable, &symbol, 1);
-        factor->value = variable_node(graph, posterior->symbols[i]);
+        PUSH(context, posterior->evidence, (Evidence){symbol, i, .given = factor->value});
+        factor->value = variable_node(graph, symbol);
     }
     return model;
 }
 
-Posterior *posterior_create(Sampler *sampler, const Model *model) {
-    Context *context = model->graph->context;
-    Posterior *posterior = COPY(context, Posterior, (&(Posterior){.sampler = sampler, .model = model}), 1);
-    const Variable *latent = NULL;
-    for (long i = 0; i < model->variables.count; i++) {
-        const Variable *variable = model->variables.items[i];
-        if (variable->held)
+/* The second stage takes the other latents as known numbers, which tell nothing of the members. */
+static void set_drawn_aside(Plan *plan, Members *members) {
+    for (long i = 0; i < plan->pending.count; i++) {
+        const Variable *other = plan->pending.items[i];
+        if (variables_find(members->variables, other) >= 0)
             continue;
-        if (variable->role != ROLE_LATENT ||
-            (latent && (variable_is_choice(latent) || variable_is_choice(variable))))
-            refuse(context, variable);
-        latent = variable;
+        if (other->process || (other->law && members_involve(members, other->law->logpdf)))
+            refuse(plan->context, members->variables.items[0],
+                   context_format(plan->context,
+                                  other->process ? "it is integrated out given the sampled function `%s`"
+                                                 : "it is integrated out of the prior of `%s`",
+                                  other->name));
     }
-    if (!latent)
-        return NULL;
-    bool discrete = variable_is_choice(latent);
-    Plan *plan = posterior->plan =
-        plan_begin(discrete ? COPY(context, Model, model, 1) : with_symbols(posterior, latent), GOAL_BASE,
-                   &(Control){0});
-    while (discrete ? rule_group_rows(plan) || rule_gaps(plan) || rule_enumerate(plan)
-                    : rule_markov(plan) || rule_gaussian(plan))
+    Variables left = members->variables;
+    plan->pending =
+        (Variables){COPY(plan->context, Variable *, left.items, left.count), left.count, left.count};
+}
+
+static bool same_shape(Axes a, Axes b) {
+    bool same = a.count == b.count;
+    for (int i = 0; same && i < a.count; i++)
+        same = a.at[i]->extent == b.at[i]->extent;
+    return same;
+}
+
+/* A site is an observation of its predictor, at the value that the first stage settled on. */
+static void add_sites(Posterior *posterior, Plan *plan) {
+    Graph *graph = plan->graph;
+    const Variable *first = plan->pending.items[0];
+    Draws draws = {graph, posterior->sampler->draw, sampler_stream(posterior->sampler), {0}};
+    bool alike = rule_sites(plan) && count_sites(plan) == count_sites(posterior->fitted);
+    for (long i = 0; i < count_sites(posterior->fitted); i++) {
+        Axes fitted = posterior->fitted->sites->terms.items[i].centre->axes;
+        if (!alike || !same_shape(fitted, plan->sites->terms.items[i].centre->axes))
+            refuse(plan->context, first, "its sites are laid out otherwise once its scales are drawn");
+        const Site *site = &plan->sites->terms.items[i];
+        Axes axes = site->centre->axes;
+        Node *precision = ir_relabel(graph, posterior->site_values.items[2 * i], fitted, axes);
+        Node *centre = ir_relabel(graph, posterior->site_values.items[2 * i + 1], fitted, axes);
+        Node *noise = ir_div(graph, draws_noise(&draws, axes, random_normal),
+                             ir_sqrt(graph, ir_binary(graph, OP_MAX, precision, ir_const(graph, DBL_MIN))));
+        PUSH(plan->context, posterior->evidence,
+             (Evidence){site->centre, -1, site->predictor, noise, .given = centre});
+        PUSH(plan->context, posterior->evidence,
+             (Evidence){site->precision, -1, .given = precision, .drawn = precision});
+    }
+}
+
+static Plan *begin_rest(const Posterior *posterior) {
+    Graph *graph = posterior->model->graph;
+    Plan *plan = plan_begin(COPY(graph->context, Model, posterior->model, 1), GOAL_BASE, &(Control){0});
+    Members members = members_of(graph, posterior->left);
+    set_drawn_aside(plan, &members);
+    return plan;
+}
+
+static Plan *eliminate_rest(const Posterior *posterior, Plan *plan) {
+    while (rule_markov(plan) || rule_inducing(plan) || rule_gaussian(plan))
         continue;
     if (plan->pending.count)
-        refuse(context, plan->pending.items[0]);
-    return posterior;
+        refuse(plan->context, posterior->left.items[0],
+               context_format(plan->context, "it is not jointly Gaussian with `%s`",
+                              posterior->left.items[posterior->left.count - 1]->name));
+    return plan;
 }
 
-bool posterior_is_gaussian(const Posterior *posterior) { return posterior->symbols; }
-
-static Node *mean_of(const Posterior *posterior, Node *quantity) {
-    return plan_expand(posterior->plan, plan_moments(posterior->plan, quantity, quantity->axes).mean);
+/* A choice that is left as a symbol couples everything that it could pick. As data it keeps the system
+ * sparse. */
+static bool has_choices(const Posterior *posterior) {
+    for (long i = 0; i < posterior->known.count; i++)
+        if (variable_is_choice(posterior->known.items[i].variable))
+            return !posterior->fitted->sites;
+    return false;
 }
 
-Node *posterior_shift(const Posterior *posterior, Node *quantity, Node *const *drawn) {
-    Graph *graph = posterior->sampler->graph;
-    Node *given = mean_of(posterior, quantity), *simulated = given;
-    for (long i = 0; i < posterior->model->factors.count; i++)
-        if (posterior->symbols[i]) {
-            given =
-                variable_bind(graph, given, posterior->symbols[i], posterior->model->factors.items[i]->value);
-            simulated = variable_bind_openly(graph, simulated, posterior->symbols[i], drawn[i]);
-        }
-    return ir_sub(graph, given, simulated);
+void posterior_plan_rest(Posterior *posterior, Variables left) {
+    Members members = members_of(posterior->model->graph, left);
+    posterior->left = left;
+    posterior->model = with_symbols(posterior, &members);
+    if (has_choices(posterior))
+        return;
+    Plan *plan = begin_rest(posterior);
+    if (count_sites(posterior->fitted))
+        add_sites(posterior, plan);
+    posterior->gaussian = eliminate_rest(posterior, plan);
 }
 
-Node *posterior_choose(const Posterior *posterior, const Variable *latent) {
-    Sampler *sampler = posterior->sampler;
-    Graph *graph = sampler->graph;
-    long levels = latent->type.levels ? latent->type.levels->size : 2, cells = axes_size(latent->axes);
-    Axis *level = axis_new(graph, "level", levels, NULL);
-    Node *is_level = ir_binary(graph, OP_EQUAL, variable_node(graph, latent), ir_iota(graph, level));
-    const double *probabilities =
-        evaluate_array(graph, mean_of(posterior, is_level), axes_union(graph, latent->axes, AXES(level)));
-    Axes axes = axes_union(graph, AXES(sampler->draw), latent->axes);
-    double *positions = NEW(graph->context, double, axes_size(axes));
-    Random random = sampler_stream(sampler);
-    for (long i = 0, size = axes_size(axes); i < size; i++) {
-        const double *own = probabilities + i % cells * levels;
-        long position = 0;
-        for (double rest = random_uniform(&random); position + 1 < levels && rest > own[position]; position++)
-            rest -= own[position];
-        positions[i] = (double)position;
+/* The values at one draw, or at all if that is NULL. */
+static Node *in_draw(const Posterior *posterior, Node *values, Node *draw) {
+    Graph *graph = posterior->model->graph;
+    return draw ? evaluate_node(graph, ir_at1(graph, values, posterior->sampler->draw, draw)) : values;
+}
+
+static Node *shift_of(const Posterior *posterior, Plan *plan, Node *quantity, Node *draw) {
+    Graph *graph = plan->graph;
+    Node *given = plan_expand(plan, plan_moments(plan, quantity, quantity->axes).mean), *simulated = given;
+    for (long i = 0; i < posterior->evidence.count; i++) {
+        const Evidence *evidence = &posterior->evidence.items[i];
+        given = variable_bind_openly(graph, given, evidence->symbol, evidence->given);
+        simulated = variable_bind_openly(graph, simulated, evidence->symbol,
+                                         in_draw(posterior, evidence->drawn, draw));
     }
-    return ir_array(graph, axes, positions);
+    Node *shift = ir_sub(graph, given, simulated);
+    for (long i = 0; i < posterior->known.count; i++)
+        shift = variable_bind_openly(graph, shift, posterior->known.items[i].variable,
+                                     posterior->known.items[i].value);
+    return shift;
+}
+
+typedef struct {
+    const Posterior *posterior;
+    Nodes quantities;
+    double **shifts; /* for each quantity, over the draws and its axes */
+    long draw;
+} Shifter;
+
+static void shift_one_draw(void *argument) {
+    const Shifter *shifter = argument;
+    const Posterior *posterior = shifter->posterior;
+    Plan *plan = begin_rest(posterior);
+    Node *draw = ir_const(plan->graph, (double)shifter->draw);
+    for (long i = 0; i < posterior->known.count; i++)
+        plan_define(plan, posterior->known.items[i].variable,
+                    in_draw(posterior, posterior->known.items[i].value, draw));
+    eliminate_rest(posterior, plan);
+    for (long i = 0; i < shifter->quantities.count; i++) {
+        Node *quantity = shifter->quantities.items[i];
+        long size = axes_size(quantity->axes);
+        memcpy(shifter->shifts[i] + shifter->draw * size,
+               evaluate_array(plan->graph, shift_of(posterior, plan, quantity, draw), quantity->axes),
+               (size_t)size * sizeof(double));
+    }
+}
+
+static void shift_draw_by_draw(const Posterior *posterior, Nodes quantities) {
+    Graph *graph = posterior->model->graph;
+    Axis *draws = posterior->sampler->draw;
+    Shifter shifter = {posterior, quantities, NEW(graph->context, double *, quantities.count), 0};
+    for (long i = 0; i < quantities.count; i++)
+        shifter.shifts[i] = NEW(graph->context, double, draws->extent *axes_size(quantities.items[i]->axes));
+    for (; shifter.draw < draws->extent; shifter.draw++) {
+        graph_scratch(graph, shift_one_draw, &shifter);
+        restore_laws(posterior);
+    }
+    for (long i = 0; i < quantities.count; i++)
+        quantities.items[i] =
+            ir_array(graph, axes_union(graph, AXES(draws), quantities.items[i]->axes), shifter.shifts[i]);
+}
+
+void posterior_shift(const Posterior *posterior, Nodes quantities) {
+    if (!posterior->gaussian)
+        shift_draw_by_draw(posterior, quantities);
+    for (long i = 0; posterior->gaussian && i < quantities.count; i++)
+        quantities.items[i] = shift_of(posterior, posterior->gaussian, quantities.items[i], NULL);
 }

@@ -343,51 +343,104 @@ static Recipe *prepare_observations(Simulator *simulator) {
 }
 
 /* The planner's calls have their mean in them, and ours do not. */
-static void shift_unknown(Simulator *simulator, Unknown *unknown, const Posterior *posterior,
-                          Node *const *drawn) {
-    Graph *graph = simulator->graph;
-    const Variable *variable = unknown->variable;
-    if (unknown->value)
-        unknown->value =
-            evaluate_node(graph, ir_add(graph, unknown->value,
-                                        posterior_shift(posterior, variable_node(graph, variable), drawn)));
-    for (long i = 0; i < unknown->calls.count; i++) {
-        Node *call = unknown->calls.items[i], **result = &unknown->results.items[i];
-        Node *departure = ir_sub(graph, call, process_at(graph, variable->process->mean, call));
-        *result = evaluate_node(graph, ir_add(graph, *result, posterior_shift(posterior, departure, drawn)));
-    }
+static Node *remove_mean(Graph *graph, Node *node, void *state) {
+    const Unknown *unknown = unknown_of(state, node);
+    const Process *process = unknown ? unknown->variable->process : NULL;
+    return process ? ir_sub(graph, node, process_at(graph, process->mean, node)) : node;
 }
 
-/* Draws every unknown from its prior, and then moves the latents to their posterior. */
-static void condition(Simulator *simulator, const Recipe *recipes) {
+/* Adds an array, or each call of a function, as the planner writes them. */
+static void add_quantities(Simulator *simulator, const Unknown *unknown, Nodes *quantities) {
     Graph *graph = simulator->graph;
-    const Model *model = simulator->model;
-    const Posterior *posterior = posterior_create(&simulator->sampler, model);
+    if (!unknown->fixed && unknown->recipe.law)
+        PUSH(graph->context, *quantities, variable_node(graph, unknown->variable));
+    for (long i = 0; i < unknown->calls.count; i++)
+        PUSH(graph->context, *quantities,
+             ir_rewrite(graph, unknown->calls.items[i], USES_LATENT, remove_mean, simulator));
+}
+
+/* Settles the unknowns that the fit's records can draw, and lists the others in `left`. */
+static Posterior *draw_recorded(Simulator *simulator, const Control *control, Variables *left) {
+    Context *context = simulator->graph->context;
+    long count = simulator->model->variables.count, *first = NEW(context, long, count + 1);
+    Nodes drawn = {0};
+    for (long i = 0; i < count; i++) {
+        add_quantities(simulator, &simulator->unknowns[i], &drawn);
+        first[i + 1] = drawn.count;
+    }
+    if (!drawn.count)
+        return NULL;
+    Posterior *posterior = posterior_draw(&simulator->sampler, simulator->model, control, drawn);
+    for (long i = 0; i < count; i++) {
+        Unknown *unknown = &simulator->unknowns[i];
+        Nodes own = {drawn.items + first[i], first[i + 1] - first[i], first[i + 1] - first[i]};
+        unknown->settled = own.count > 0;
+        for (long j = 0; j < own.count; j++)
+            unknown->settled &= own.items[j] != NULL;
+        if (unknown->settled && unknown->calls.count)
+            unknown->results = own;
+        else if (unknown->settled)
+            unknown->value = own.items[0];
+        else if (own.count)
+            PUSH(context, *left, simulator->model->variables.items[i]);
+    }
+    return posterior;
+}
+
+static Node *draw_evidence(Simulator *simulator, const Evidence *evidence, const Recipe *recipes) {
+    Graph *graph = simulator->graph;
+    if (evidence->predictor)
+        return ir_add(graph, resolve(simulator, evidence->predictor, NULL), evidence->noise);
+    Recipe recipe = recipes[evidence->factor]; /* which is drawn from again afterwards */
+    recipe.parts.items = COPY(graph->context, Node *, recipe.parts.items, recipe.parts.count);
+    return ir_where(graph, simulator->model->factors.items[evidence->factor]->where,
+                    *draw_laws(simulator, 1, &recipe));
+}
+
+static void shift_unknowns(Simulator *simulator, const Posterior *posterior) {
+    Graph *graph = simulator->graph;
+    Nodes shifts = {0};
+    LIST(Node **) places = {0};
+    for (long i = 0; i < simulator->model->variables.count; i++) {
+        Unknown *unknown = &simulator->unknowns[i];
+        if (variables_find(posterior->left, unknown->variable) >= 0)
+            add_quantities(simulator, unknown, &shifts);
+        for (long j = 0; places.count < shifts.count; j++)
+            PUSH(graph->context, places, unknown->calls.count ? &unknown->results.items[j] : &unknown->value);
+    }
+    posterior_shift(posterior, shifts);
+    for (long i = 0; i < shifts.count; i++)
+        *places.items[i] = evaluate_node(graph, ir_add(graph, *places.items[i], shifts.items[i]));
+}
+
+/* The latents that are left are drawn from their prior, and then moved to their posterior. */
+static void condition(Simulator *simulator, const Recipe *recipes, const Control *control) {
+    Variables left = {0};
+    Posterior *posterior = draw_recorded(simulator, control, &left);
     if (!posterior)
         return;
-    Unknown *end = simulator->unknowns + model->variables.count;
+    if (left.count)
+        posterior_plan_rest(posterior, left);
+    Evidence *evidence = posterior->evidence.items;
+    for (long i = 0; i < posterior->evidence.count; i++)
+        if (evidence[i].predictor)
+            evidence[i].predictor = prepare(simulator, evidence[i].predictor);
+    Unknown *end = simulator->unknowns + simulator->model->variables.count;
     for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++)
         settle(simulator, unknown);
-    Node **drawn = NEW(graph->context, Node *, model->factors.count);
-    for (long i = 0; posterior_is_gaussian(posterior) && i < model->factors.count; i++) {
-        Recipe recipe = recipes[i]; /* which is drawn from again afterwards */
-        recipe.parts.items = COPY(graph->context, Node *, recipe.parts.items, recipe.parts.count);
-        if (recipe.law)
-            drawn[i] = evaluate_node(
-                graph, ir_where(graph, model->factors.items[i]->where, *draw_laws(simulator, 1, &recipe)));
-    }
+    for (long i = 0; i < posterior->evidence.count; i++)
+        if (!evidence[i].drawn)
+            evidence[i].drawn =
+                evaluate_node(simulator->graph, draw_evidence(simulator, &evidence[i], recipes));
+    if (left.count)
+        shift_unknowns(simulator, posterior);
     simulator->simulation.values.count = 0;
-    for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++) {
-        if (!unknown->fixed && posterior_is_gaussian(posterior))
-            shift_unknown(simulator, unknown, posterior, drawn);
-        else if (!unknown->fixed)
-            unknown->value = posterior_choose(posterior, unknown->variable);
+    for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++)
         if (unknown->value)
             add_array(simulator, unknown);
-    }
 }
 
-Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, bool conditioned) {
+Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const Control *inference) {
     Graph *graph = model->graph;
     Simulator simulator = {{graph, axis_new(graph, "draw", draws ? draws->size : 1, draws), seed, 0},
                            graph,
@@ -406,8 +459,8 @@ Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, bool co
     for (long i = 0; i < model->outputs.count; i++)
         if (ir_is(evaluate_node(graph, model->outputs.items[i]->present), 1))
             outputs[i] = prepare(&simulator, model->outputs.items[i]->value);
-    if (conditioned)
-        condition(&simulator, recipes);
+    if (inference)
+        condition(&simulator, recipes, inference);
     for (Unknown *unknown = simulator.unknowns; unknown < end; unknown++) {
         settle(&simulator, unknown);
         if (unknown->shown)

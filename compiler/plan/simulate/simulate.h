@@ -12,7 +12,8 @@ typedef struct {
 } Simulation;
 
 /* A param that is not held is drawn from its prior; without one it takes its start, and is marked as held.
- * `draws` is NULL for one draw with no axis. With `conditioned`, latents are drawn given the fitted data. */
-Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, bool conditioned);
+ * `draws` is NULL for one draw with no axis. With `inference`, latents are inferred under that control and
+ * drawn given the fitted data. */
+Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const Control *inference);
 
 #endif

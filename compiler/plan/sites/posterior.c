@@ -1,5 +1,6 @@
 /* The posterior under sites and quadrature: a mixture over the nodes, which lie along one more axis. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/draws.h"
 #include "compiler/plan/sites/sites.h"
 
 #include <math.h>
@@ -93,6 +94,25 @@ static Moments integrate_mixture(Plan *plan, const Record *record, Moments given
     return (Moments){mean, ir_sum(graph, ir_mul(graph, weight, spread), AXES(mixture->axis))};
 }
 
+static void draw_node(Plan *plan, const Record *record, Draws *draws) {
+    Graph *graph = plan->graph;
+    const Mixture *mixture = record->state;
+    Node *chosen =
+        mixture->axis
+            ? evaluate_node(graph, level_at_quantile(graph, mixture->weight, mixture->axis,
+                                                     draws_noise(draws, plan_problems(plan), random_uniform)))
+            : NULL;
+    for (long i = 0; i < mixture->values.count; i++) {
+        Definition each = mixture->values.items[i];
+        int slot = plan_problem_slot(plan, each.variable);
+        Node *own = chosen && slot >= 0
+                        ? ir_relabel(graph, chosen, plan_problems(plan), AXES(each.variable->axes.at[slot]))
+                        : chosen;
+        draws_define(draws, each.variable,
+                     own ? ir_gather(graph, each.value, AXES(mixture->axis), &own) : each.value);
+    }
+}
+
 void sites_record(Plan *plan, const Grid *grids) {
     Graph *graph = plan->graph;
     const Sites *sites = plan->sites;
@@ -118,7 +138,7 @@ void sites_record(Plan *plan, const Grid *grids) {
         value = evaluate_node(graph, transform_value(graph, &block->transform, value));
         PUSH(plan->context, mixture->values, (Definition){block->variable, value});
     }
-    plan_record(plan, integrate_mixture, mixture);
+    plan_record(plan, integrate_mixture, mixture)->draw = draw_node;
 
     Node *total = ir_add(graph, plan->total, sites->expected), *zero = ir_const(graph, 0);
     for (long i = 0; i < sites->terms.count; i++) {

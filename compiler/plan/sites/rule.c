@@ -135,6 +135,16 @@ static bool sort_latents(Plan *plan, Variables *members, Variables *scales) {
     }
 }
 
+double sites_count_scales(const Plan *plan) {
+    Plan trial = *plan;
+    trial.explanation = (Explanation){0}; /* its refusals are not the plan's */
+    Variables members, scales = {0};
+    double size = sort_latents(&trial, &members, &scales) ? 0 : INFINITY;
+    for (long i = 0; i < scales.count; i++)
+        size += own_size(plan, scales.items[i]);
+    return size;
+}
+
 /* An entry of the prior, if it is known already; else `otherwise`. */
 static Node *known_entry(Plan *plan, const Variable *variable, const char *name, Node *otherwise) {
     const Entry *entry = law_entry(variable->law, name);
@@ -197,7 +207,9 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor) {
                  site_variable(plan, "predictor mean", axes, term->location),
                  site_variable(plan, "predictor variance", axes, term->location),
                  own,
-                 sites->cells};
+                 sites->cells,
+                 predictor,
+                 term->factor};
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 

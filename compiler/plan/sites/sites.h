@@ -25,6 +25,8 @@ typedef struct {
     Variable *precision, *centre, *mean, *variance;
     Axes own;
     long first;
+    Node *predictor;
+    const Factor *factor; /* that the term came from, or NULL */
 } Site;
 
 typedef struct Sites {
@@ -35,6 +37,9 @@ typedef struct Sites {
     LIST(long) scale_coordinates;
     LIST(double) scale_widths; /* of their priors, about */
 } Sites;
+
+/* How many values of one problem would be scales; INFINITY if the rule does not apply. */
+double sites_count_scales(const Plan *plan);
 
 /* The compiled bound. Points are coordinates that are not yet mixed. */
 typedef struct Bound Bound;
