@@ -2,7 +2,7 @@
  */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/classes.h"
-#include "compiler/plan/state.h"
+#include "compiler/plan/sites/sites.h"
 
 /* Long-form rows are padded to the largest problem's, so the problems must not be too unequal. */
 enum { MOST_PADDING = 16 };
@@ -91,6 +91,8 @@ static bool stays_inside(Plan *plan, const Variable *variable, const Dim *dim) {
 }
 
 static bool split_along(Plan *plan, const Axis *candidate) {
+    if (!candidate->dim || !candidate->dim->name)
+        return false;
     for (long i = 0; i < plan->model->variables.count; i++) {
         const Variable *variable = plan->model->variables.items[i];
         if (!(variable->held && plan->free.count) && !stays_inside(plan, variable, candidate->dim))
@@ -107,6 +109,33 @@ static bool split_along(Plan *plan, const Axis *candidate) {
     return true;
 }
 
+/* Quadrature has no joint posterior over several problems. */
+static bool outputs_stay_inside(const Plan *plan) {
+    for (long i = 0; i < plan->model->outputs.count; i++) {
+        const Output *output = plan->model->outputs.items[i];
+        Node *position = NULL;
+        if (!one_position(plan->graph, output->value, plan->problem->dim, &position) ||
+            (position && axes_minus(position->axes, output->axes).count))
+            return false;
+    }
+    return true;
+}
+
+/* With no params, the one gain of separate problems is that each has fewer scales to integrate over. */
+static void split_for_quadrature(Plan *plan) {
+    if (sites_count_scales(plan) <= MOST_ON_LATTICE)
+        return;
+    Axes axes = plan->pending.items[0]->axes;
+    for (int i = 0; i < axes.count; i++) {
+        Plan split = *plan;
+        if (split_along(&split, axes.at[i]) && sites_count_scales(&split) <= MOST_SCALES &&
+            outputs_stay_inside(&split)) {
+            *plan = split;
+            return;
+        }
+    }
+}
+
 void plan_split(Plan *plan) {
     if (plan->alone) /* negatives are drawn for the whole objective at once */
         return;
@@ -114,7 +143,9 @@ void plan_split(Plan *plan) {
     for (long i = 0; !first && i < plan->model->variables.count; i++)
         if (plan->model->variables.items[i]->role == ROLE_PARAM)
             first = plan->model->variables.items[i];
+    if (!first && plan->pending.count)
+        split_for_quadrature(plan);
     for (int i = 0; first && i < first->axes.count; i++)
-        if (first->axes.at[i]->dim && first->axes.at[i]->dim->name && split_along(plan, first->axes.at[i]))
+        if (split_along(plan, first->axes.at[i]))
             return;
 }

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import Array, fit, write_arrays, write_model, write_table
+from harness import Array, fit, predict, write_arrays, write_model, write_table
+from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 EFFECTS = np.array([12.0, -4, 3, 25, 7, 1])
@@ -159,3 +160,16 @@ def test_relabelled_modes_count_toward_the_evidence_but_are_not_averaged() -> No
     assert got.objective == pytest.approx(one_order + np.log(6), abs=0.01)
     assert np.sort(got["centre"]) == pytest.approx(special.softmax(each, 1) @ grid, abs=0.01)
     assert "only in the order" in str(got.info["warnings"])
+
+
+def test_replicates_with_no_params_are_separate_problems() -> None:
+    text = "dim R, N\ndata c[R, N]: count\nlatent rate[R] ~ gamma(2, 1)\nobserve c[r, n] ~ poisson(rate[r])\n"
+    counts = np.random.default_rng(0).poisson(2, (30, 4))
+    data, shape = write_arrays(c=counts), 2 + counts.sum(1)
+    fitted = fit(write_model(text), data)
+    assert "one problem for each R; rate by quadrature" in fitted.info["plan"]
+    assert_allclose(fitted["rate"], shape / 5, rtol=1e-3)
+    assert_allclose(fitted["rate.sd"], np.sqrt(shape) / 5, rtol=5e-3)
+    assert_allclose(predict(fitted, write_arrays(c=counts[:2]))["rate"], shape[:2] / 5, rtol=1e-3)
+    pooled = fit(write_model(text + "output total = sum(rate)\n"), data)
+    assert_allclose(pooled["total"], shape.sum() / 5, rtol=0.02)
