@@ -27,9 +27,7 @@ static Array read_numbers(const Decoder *decoder, const char *name, const char *
     View view = argument_read(decoder->context, decoder->files, name, source).view;
     for (int rank = 1; rank < view.rank && !view_squeeze(&view, rank);)
         rank++;
-    Array array = view_numbers(decoder->context, &view, NOWHERE);
-    if (!array.data)
-        context_abandon(decoder->context, STATUS_INPUT);
+    Array array = view_require_numbers(decoder->context, &view);
     if (!array.rank)
         context_fail(decoder->context, STATUS_INPUT, NOWHERE, "%s is one number, not a series", source);
     for (long i = 0, size = array_size(&array); i < size; i++)

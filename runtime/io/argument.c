@@ -202,8 +202,5 @@ Array data_read_array(Context *context, DataFiles *files, const Dataset *dataset
     if (!fits)
         context_fail(context, STATUS_INPUT, NOWHERE, "%s is %s, but %s is %s", variable->name,
                      view_describe_shape(context, &wanted), source, view_describe_shape(context, view));
-    Array array = view_numbers(context, view, NOWHERE);
-    if (!array.data)
-        context_abandon(context, STATUS_INPUT);
-    return array;
+    return view_require_numbers(context, view);
 }

@@ -212,10 +212,7 @@ static const Store *read_vector(Reader *reader, const char *key) {
 
 static double *numbers_of(const Reader *reader, const Store *store) {
     View view = view_of(store);
-    double *numbers = view_numbers(reader->file->context, &view, NOWHERE).data;
-    if (!numbers)
-        context_abandon(reader->file->context, STATUS_INPUT);
-    return numbers;
+    return view_require_numbers(reader->file->context, &view).data;
 }
 
 static const Store *read_clock(Reader *reader, const char *key) {

@@ -157,10 +157,7 @@ Array npz_read_numbers(NpzReader *reader, const char *name) {
     View view;
     if (!find_exactly(reader, name, &view))
         return (Array){0};
-    Array array = view_numbers(reader->file->context, &view, NOWHERE);
-    if (!array.data)
-        context_abandon(reader->file->context, STATUS_INPUT);
-    return array;
+    return view_require_numbers(reader->file->context, &view);
 }
 
 const char **npz_read_strings(NpzReader *reader, const char *name, long *count) {

@@ -84,9 +84,7 @@ static View view_of_counts(Context *context, const char *name, const long *shape
 
 static void count_spikes(Context *context, Supply *supply, double width, Grouping units, Grouping trials) {
     const View *view = &supply->view;
-    const double *times = view_numbers(context, view, NOWHERE).data;
-    if (!times)
-        context_abandon(context, STATUS_INPUT);
+    const double *times = view_require_numbers(context, view).data;
     Span *spans = find_spans(context, view, times, width, trials);
     double total = 0;
     for (long i = 0; i < trials.count; i++)
@@ -215,9 +213,7 @@ static void widen_bins(Context *context, Supply *supply, double width, int time_
         context_fail(context, STATUS_INPUT, NOWHERE,
                      "%s is already in %ld bins, so --bin needs the whole number of them to add up, not %g",
                      supply->source, samples, width);
-    const double *fine = view_numbers(context, &view, NOWHERE).data;
-    if (!fine)
-        context_abandon(context, STATUS_INPUT);
+    const double *fine = view_require_numbers(context, &view).data;
     Runs runs = view.store->runs ? *view.store->runs : (Runs){0};
     long *ends = NEW(context, long, samples / (long)width),
          *owners = NEW(context, long, samples / (long)width), bins = 0;

@@ -258,6 +258,13 @@ Array view_numbers(Context *context, const View *view, Location location) {
     return array;
 }
 
+Array view_require_numbers(Context *context, const View *view) {
+    Array array = view_numbers(context, view, NOWHERE);
+    if (!array.data)
+        context_abandon(context, STATUS_INPUT);
+    return array;
+}
+
 const char *view_describe_cell(Context *context, const View *view, long offset) {
     const Store *store = view->store;
     long place[MAX_RANK];

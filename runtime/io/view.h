@@ -82,6 +82,8 @@ bool view_squeeze(View *view, int rank);
 /* The cells as float64, which may be the store's own memory. Text that is no number is reported, and
  * `data` is then NULL. Cells that are all dates become days since 1970, with a note. */
 Array view_numbers(Context *context, const View *view, Location location);
+/* The same, where such text ends the attempt. */
+Array view_require_numbers(Context *context, const View *view);
 /* Whether the numbers that `view_numbers` gives are dates. */
 bool view_holds_dates(const View *view);
 /* The place in the store of the cell at a row-major offset. */
