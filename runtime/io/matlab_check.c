@@ -216,6 +216,8 @@ static void check_version_4(const Walker *walker) {
         for (int i = 0; swapped && i < COUNT_OF(head); i++)
             head[i] = __builtin_bswap32(head[i]);
         double bytes = (double)head[1] * head[2] * widths[head[0] / 10 % 10] * (head[3] ? 2 : 1) + head[4];
+        bool sparse = head[0] % 10 == 2; /* a row for each entry: its place, and its value */
+        require(walker, !sparse || head[2] == 3 || head[2] == 4);
         at += sizeof head;
         require(walker, bytes <= (double)(file->bytes - at));
         at += (long)bytes;

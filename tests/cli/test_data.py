@@ -142,8 +142,9 @@ def test_matlab_4_and_7_3() -> None:
     assert_read(CUBE[0], "old.mat")
     Path("cut.mat").write_bytes(Path("old.mat").read_bytes()[:-8])
     assert "cut short" in error_of("check", echo_model(2), "cut.mat")
-    Path("name.mat").write_bytes(np.array([0, 1, 1, 0, 2**31 - 1], "<i4").tobytes() + bytes(10))
-    assert error_of("show", "name.mat").endswith("cut short\n")  # before matio allocates for the name
+    for head in [0, 1, 1, 0, 2**31 - 1], [2, 2**30, 0, 0, 10]:  # a long name, and many sparse entries
+        Path("vast.mat").write_bytes(np.array(head, "<i4").tobytes() + bytes(10))
+        assert error_of("show", "vast.mat").endswith("cut short\n")  # before matio allocates for them
     scipy.io.savemat(
         "mixed.mat", {"u": "text", "v": [1j], "w": scipy.sparse.eye(3), "x": CUBE[0]}, format="4"
     )
