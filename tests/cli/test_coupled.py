@@ -77,3 +77,21 @@ observe v[t] ~ normal(b[t] - a[t], 1)
     )
     assert fitted.objective == pytest.approx(logsumexp(cells.sum(1)))
     assert_allclose(fitted["b.prob"], np.tensordot(softmax(cells.sum(1)), np.eye(3)[b], 1), atol=1e-9)
+
+
+def test_a_switch_that_separates_few_draws_does_not_stall_the_fit() -> None:
+    """The data have no switches, so `b` is free to make a step that only the first draws agree with."""
+    model = write_model("""
+        dim T
+        data u[T]: real
+        param a: real
+        param b: real
+        param noise: positive
+        latent s[t in T] ~ bernoulli(sigmoid(if t > 0 then b * x[t - 1] else 0))
+        latent x[t in T] ~ normal(if t > 0 then a * x[t - 1] + 2 * s[t] - 1 else 0, 0.5)
+        observe u[t] ~ normal(x[t], noise)
+    """)
+    u = np.random.default_rng(0).normal(0, 1.3, 400)
+    got = fit(model, write_arrays(u=u), "--steps=2000", "--threads=1")
+    assert got.info["converged"]
+    assert abs(got["b"]) < 100

@@ -11,7 +11,7 @@
 #include <omp.h>
 #include <string.h>
 
-enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, DEFAULT_STEPS = 10000, MOST_DRAWS = 4096 };
+enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, DEFAULT_STEPS = 10000, MOST_DRAWS = 4096, EARLY_ROUNDS = 3 };
 enum { CURVATURE_PAIRS = 4, FIRST_APPROACH = 8, APPROACH_ROUND = 40, MOST_APPROACH_STEPS = 1500 };
 /* In nats: what a round must gain, and what more draws must gain for still more to be tried. */
 static const double ROUND_GAIN = 0.01, DRAWS_GAIN = 0.05;
@@ -36,6 +36,8 @@ typedef struct {
     LIST(long) moving; /* the coordinates that climb */
     bool means_only;
     double enough; /* the gain of a round that is the last */
+    double *early; /* [EARLY_ROUNDS, size]: where the first rounds on these draws ended; or NULL */
+    int rounds;    /* that are in `early` */
 } Fixed;
 
 long fixed_draws_needed(const Sampling *sampling) {
@@ -200,6 +202,9 @@ static double climb_rounds(Fixed *fixed, const Control *control, History *histor
         if (climb->state == CLIMB_FAILED)
             return -INFINITY;
         *gain += rise;
+        long size = fixed->estimator->size;
+        if (fixed->early && fixed->rounds < EARLY_ROUNDS)
+            memcpy(fixed->early + size * fixed->rounds++, fixed->anchor, (size_t)size * sizeof(double));
         PUSH(fixed->trainer->plan->context, history->trace,
              (TracePoint){history->iterations, omp_get_wtime() - fixed->began, climb->value});
         if (control->progress)
@@ -268,9 +273,29 @@ static double fresh_value(const Fixed *fixed) {
     return total / (double)runs;
 }
 
-double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history) {
+static double fixed_value(const Fixed *fixed, const double *point) {
+    double total = 0;
+    for (long s = 0; s < fixed->sets; s++)
+        total += run_set(fixed, s, point);
+    return isnan(total) ? -INFINITY : total / (double)fixed->sets;
+}
+
+/* A long climb can exploit few draws, as by making a step of a sigmoid that separates them, and end where
+ * more draws only let it creep. Those then go on from an early round, if they find it clearly better. */
+static void retreat(Fixed *fixed) {
+    long size = fixed->estimator->size;
+    double best = fixed->rounds ? fixed_value(fixed, fixed->anchor) + EXPLOITED_GAIN : 0;
+    for (const double *point = fixed->early; fixed->rounds; fixed->rounds--, point += size) {
+        double value = fixed_value(fixed, point);
+        if (value > best)
+            memcpy(fixed->anchor, point, (size_t)size * sizeof *point);
+        best = fmax(best, value);
+    }
+}
+
+static double ascend(Fixed *fixed, const Control *control, bool refine, History *history) {
+    Trainer *trainer = fixed->trainer;
     Estimator *estimator = trainer->estimator;
-    Fixed fixed = fixed_create(trainer, point, false, ROUND_GAIN);
     long each = estimator->draw->extent, numbers = 0;
     for (long i = 0; i < estimator->noises.count; i++)
         numbers += axes_size(estimator->noises.items[i].input->axes);
@@ -279,15 +304,25 @@ double fixed_ascend(Trainer *trainer, const Control *control, bool refine, doubl
              fmin(MOST_WORK / program_cost(estimator->program).flops, MOST_NUMBERS / (double)numbers));
     for (long sets = (fixed_draws_needed(trainer->plan->sampling) + each - 1) / each;; sets *= 4) {
         double gain = 0;
-        bool first = fixed.sets == 0;
-        fix_draws(&fixed, sets);
-        double value = climb_rounds(&fixed, control, history, &gain);
+        bool first = fixed->sets == 0;
+        fix_draws(fixed, sets);
+        retreat(fixed);
+        double value = climb_rounds(fixed, control, history, &gain);
         if (!refine || !isfinite(value) || history->reason ||
             (control->steps && history->iterations >= control->steps) || (!first && gain < DRAWS_GAIN))
             return value;
         if (4 * (double)sets > most_sets) {
-            trainer->exploited = value - fresh_value(&fixed) > EXPLOITED_GAIN;
+            trainer->exploited = value - fresh_value(fixed) > EXPLOITED_GAIN;
             return value;
         }
     }
+}
+
+double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history) {
+    Context *context = trainer->plan->context;
+    Fixed fixed = fixed_create(trainer, point, false, ROUND_GAIN);
+    fixed.early = refine ? NEW(context, double, EARLY_ROUNDS * trainer->estimator->size) : NULL;
+    double value = ascend(&fixed, control, refine, history);
+    context_release(context, fixed.early);
+    return value;
 }
