@@ -269,7 +269,8 @@ static bool make_finite(Plan *plan, Variable *function) {
     }
     /* New data get the method that the fit had. */
     long distinct = latent || asked || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
-    bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing");
+    bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing") &&
+                   !plan_saved_shape(plan, function, "q_mean"); /* those are the sampled rule's points */
     if (!latent && !asked && !resumed &&
         (distinct <= MOST_EXACT || !enter_quadratically(plan, gaussians_left(plan, (Variables){0}))))
         return false;
