@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import MODELS, ROOT, Array, Fit, error_of, fit, run, simulate, write_arrays, write_model
+from harness import MODELS, ROOT, Array, Fit, error_of, fit, predict, run, simulate, write_arrays, write_model
 from numpy.testing import assert_allclose
 from rule_examples import EXAMPLES
 
@@ -115,6 +115,19 @@ def test_functions_are_drawn_given_the_clusters_that_pick_them() -> None:
     y = np.outer([2, 2, 2, -2, -2], [1, 0.8, 0.5]) + np.random.default_rng(0).normal(0, 0.5, (5, 3))
     fitted = fit(model, write_arrays(t=np.arange(3.0), Y=y))
     assert assert_moments(fitted, simulate(fitted.path, "--posterior", "--draws", 200), 200) == 2
+
+
+@pytest.mark.parametrize("method", ["", "infer f by inducing(16)\n"])
+def test_a_function_is_drawn_beside_a_sampled_one_that_sets_the_noise(method: str) -> None:
+    model = write_model(
+        "dim N\ndata t[N]: real\ndata y[N]: real\nlatent f ~ gp(rbf())\n"
+        "latent s ~ gp(rbf(0.1, 3), mean=-1)\nobserve y[n] ~ normal(f(t[n]), exp(s(t[n])))\n"
+        "output curve[n in N] = f(t[n])\n" + method
+    )
+    fitted = fit(model, write_arrays(**EXAMPLES["gaussian"].data(20)))
+    assert assert_moments(fitted, simulate(fitted.path, "--posterior", "--draws", 400), 400) == 1
+    plan = predict(fitted, write_arrays(t=[1.0])).info["plan"]
+    assert ("through" in plan) == ("through" in fitted.info["plan"])
 
 
 def test_a_latent_that_cannot_be_drawn_is_named_with_the_cause() -> None:

@@ -16,6 +16,18 @@ static void restore_laws(const Posterior *posterior) {
         posterior->model->variables.items[i]->law = posterior->laws[i];
 }
 
+static Nodes observed_calls(const Model *model) {
+    Nodes calls = {0};
+    for (long i = 0; i < model->factors.count; i++) {
+        const Law *law = model->factors.items[i]->law;
+        Nodes uses = law ? variable_uses(model->graph, law->logpdf) : (Nodes){0};
+        for (long u = 0; u < uses.count; u++)
+            if (node_variable(uses.items[u])->process)
+                PUSH(model->graph->context, calls, uses.items[u]);
+    }
+    return calls;
+}
+
 Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *control, Nodes quantities) {
     Graph *graph = model->graph;
     Context *context = graph->context;
@@ -31,20 +43,29 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
         PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].precision));
         PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].centre));
     }
+    Nodes calls = plan->sampling ? observed_calls(model) : (Nodes){0};
+    for (long i = 0; i < calls.count; i++)
+        PUSH(context, draws.nodes, calls.items[i]);
     plan_draw(plan, control, &draws);
     context->messages.count = messages; /* the fit has given these warnings already */
     restore_laws(&posterior);
-    for (long i = 0; i < draws.nodes.count; i++) {
-        Node *drawn = draws.nodes.items[i]->uses ? NULL : evaluate_node(graph, draws.nodes.items[i]);
-        if (i >= quantities.count) {
-            PUSH(context, posterior.site_values, drawn);
-            continue;
-        }
+
+    Node **drawn = draws.nodes.items;
+    for (long i = 0; i < draws.nodes.count; i++)
+        drawn[i] = drawn[i]->uses ? NULL : evaluate_node(graph, drawn[i]);
+    for (long i = 0; i < quantities.count; i++, drawn++) {
         const Variable *variable = node_variable(quantities.items[i]);
-        if (drawn && variable && !variable->process)
-            PUSH(context, posterior.known, (Definition){variable, drawn});
-        quantities.items[i] = drawn;
+        if (*drawn && variable && !variable->process)
+            PUSH(context, posterior.known, (Definition){variable, *drawn});
+        quantities.items[i] = *drawn;
     }
+    for (long i = 0; i < 2 * count_sites(plan); i++, drawn++)
+        PUSH(context, posterior.site_values, *drawn);
+    for (long i = 0; i < calls.count; i++, drawn++)
+        if (*drawn) {
+            PUSH(context, posterior.calls, calls.items[i]);
+            PUSH(context, posterior.call_values, *drawn);
+        }
     return COPY(context, Posterior, &posterior, 1);
 }
 
@@ -61,10 +82,34 @@ static bool is_gaussian(Graph *graph, const Factor *factor) {
            (law_entry(factor->law, "normal_mean") || law_is_normal(graph, factor->law, &mean, &sd));
 }
 
-/* A copy of the model in which the Gaussian data that tell of the members are symbols. */
+static Node *add_symbol(Posterior *posterior, const char *name, Axes axes, Evidence evidence) {
+    Graph *graph = posterior->model->graph;
+    evidence.symbol = NEW(graph->context, Variable, 1);
+    *evidence.symbol = (Variable){.name = name, .location = graph->here, .role = ROLE_PARAM, .axes = axes};
+    PUSH(graph->context, posterior->evidence, evidence);
+    return variable_node(graph, evidence.symbol);
+}
+
+static Law *law_replacing(Graph *graph, const Law *old, Nodes from, Node *const *to) {
+    Law *law = COPY(graph->context, Law, old, 1);
+    law->logpdf = ir_replace(graph, law->logpdf, (int)from.count, from.items, to);
+    law->entries.items = COPY(graph->context, Entry, law->entries.items, law->entries.count);
+    for (Entry *entry = law->entries.items; entry < law->entries.items + law->entries.count; entry++)
+        entry->node = ir_replace(graph, entry->node, (int)from.count, from.items, to);
+    return law;
+}
+
+/* A copy of the model in which the Gaussian data that tell of the members are symbols, and so are the calls
+ * that have been drawn. */
 static Model *with_symbols(Posterior *posterior, Members *members) {
     Graph *graph = posterior->model->graph;
     Context *context = graph->context;
+    Node **stand_ins = NEW(context, Node *, posterior->calls.count);
+    for (long i = 0; i < posterior->calls.count; i++) {
+        Node *call = posterior->calls.items[i], *value = posterior->call_values.items[i];
+        stand_ins[i] = add_symbol(posterior, node_variable(call)->name, call->axes,
+                                  (Evidence){.factor = -1, .given = value, .drawn = value});
+    }
     Model *model = COPY(context, Model, posterior->model, 1);
     model->factors.items = COPY(context, Factor *, model->factors.items, model->factors.count);
     for (long i = 0; i < model->factors.count; i++) {
@@ -78,27 +123,35 @@ static Model *with_symbols(Posterior *posterior, Members *members) {
             refuse(context, members->variables.items[0],
                    context_format(context, "it is integrated out of `%s`, which is not a normal observation",
                                   factor->name));
-        Variable *symbol = NEW(context, Variable, 1);
-        *symbol = (Variable){
-            .name = factor->name, .location = factor->location, .role = ROLE_PARAM, .axes = factor->axes};
-        PUSH(context, posterior->evidence, (Evidence){symbol, i, .given = factor->value});
-        factor->value = variable_node(graph, symbol);
+        graph->here = factor->location;
+        factor->value = add_symbol(posterior, factor->name, factor->axes,
+                                   (Evidence){.factor = i, .given = factor->value});
+        factor->law = law_replacing(graph, factor->law, posterior->calls, stand_ins);
     }
     return model;
+}
+
+static bool prior_involves(Members *members, const Variable *variable) {
+    const Process *process = variable->process;
+    return process ? members_involve(members, process->mean) || members_involve(members, process->covariance)
+                   : members_involve(members, variable->law->logpdf);
 }
 
 /* The second stage takes the other latents as known numbers, which tell nothing of the members. */
 static void set_drawn_aside(Plan *plan, Members *members) {
     for (long i = 0; i < plan->pending.count; i++) {
-        const Variable *other = plan->pending.items[i];
-        if (variables_find(members->variables, other) >= 0)
+        Variable *other = plan->pending.items[i];
+        if (variables_find(members->variables, other) >= 0 || (!other->law && !other->process))
             continue;
-        if (other->process || (other->law && members_involve(members, other->law->logpdf)))
+        if (prior_involves(members, other))
             refuse(plan->context, members->variables.items[0],
-                   context_format(plan->context,
-                                  other->process ? "it is integrated out given the sampled function `%s`"
-                                                 : "it is integrated out of the prior of `%s`",
-                                  other->name));
+                   context_format(plan->context, "it is integrated out of the prior of `%s`", other->name));
+        Members function = members_of(plan->graph, (Variables){&other, 1, 1});
+        for (long j = 0; other->process && j < members->variables.count; j++)
+            if (prior_involves(&function, members->variables.items[j]))
+                refuse(
+                    plan->context, members->variables.items[j],
+                    context_format(plan->context, "its prior calls the sampled function `%s`", other->name));
     }
     Variables left = members->variables;
     plan->pending =
@@ -185,7 +238,8 @@ static Node *shift_of(const Posterior *posterior, Plan *plan, Node *quantity, No
     Node *given = plan_expand(plan, plan_moments(plan, quantity, quantity->axes).mean), *simulated = given;
     for (long i = 0; i < posterior->evidence.count; i++) {
         const Evidence *evidence = &posterior->evidence.items[i];
-        given = variable_bind_openly(graph, given, evidence->symbol, evidence->given);
+        given =
+            variable_bind_openly(graph, given, evidence->symbol, in_draw(posterior, evidence->given, draw));
         simulated = variable_bind_openly(graph, simulated, evidence->symbol,
                                          in_draw(posterior, evidence->drawn, draw));
     }

@@ -12,10 +12,11 @@
 #include "compiler/plan/simulate/formula.h"
 #include "compiler/plan/state.h"
 
-/* Gaussian data that tell of the latents which the first stage leaves. */
+/* Gaussian data that tell of the latents which the first stage leaves. Any other symbol of the second stage
+ * is drawn as it is given. */
 typedef struct {
     Variable *symbol;
-    long factor;             /* whose observation they are; -1 for sites */
+    long factor;             /* whose observation they are; else -1 */
     Node *predictor, *noise; /* of sites: y' is their sum */
     Node *given, *drawn;     /* y, and y' as the caller draws it */
 } Evidence;
@@ -25,9 +26,10 @@ typedef struct Posterior {
     const Model *model; /* its data become symbols for the second stage */
     Law **laws;         /* of its variables */
     Plan *fitted;
-    Plan *gaussian;         /* NULL if each draw needs its own */
-    Nodes site_values;      /* each site's precisions and then its centres, in each draw */
-    LIST(Definition) known; /* the arrays of the first stage */
+    Plan *gaussian;           /* NULL if each draw needs its own */
+    Nodes site_values;        /* each site's precisions and then its centres, in each draw */
+    LIST(Definition) known;   /* the arrays of the first stage */
+    Nodes calls, call_values; /* the observations' calls of the functions of the first stage */
     Variables left;
     LIST(Evidence) evidence;
 } Posterior;
