@@ -319,8 +319,8 @@ static void choose_scales(Reader *reader, const double *vectors, long count) {
 }
 
 static double *standardised(const Reader *reader, double *vectors, long count) {
-    int threads = reader->seeder->plan->context->threads;
-#pragma omp parallel for num_threads(threads) if (reader->features * count >= WORTH_THREADS)
+#pragma omp parallel for num_threads(reader->seeder->plan->context->threads) if (reader->features * count >= \
+                                                                                     WORTH_THREADS)
     for (long d = 0; d < reader->features; d++)
         for (double *cell = vectors + d * count; cell < vectors + (d + 1) * count; cell++)
             *cell = isfinite(*cell) ? (*cell - reader->means[d]) * reader->scales[d] : 0;
