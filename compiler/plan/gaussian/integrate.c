@@ -7,6 +7,7 @@
 #include "compiler/plan/state.h"
 
 enum { MOST_JOINT_VALUES = 2000 };
+static const double SAME_QUANTITY = 1e-9; /* the mean square of a difference, relative to the variances */
 
 typedef struct {
     Plan *plan;
@@ -36,8 +37,21 @@ static Moments linear_moments(const Integrator *integrator, Node *node, Axes mor
                               axes_union(integrator->plan->graph, integrator->axes, more));
 }
 
-/* The values along `joint` at each point of the rule. */
-static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joint, const Quadrature *rule) {
+/* For each value, the first that is the same quantity. */
+static Node *first_twin(Graph *graph, Moments each, Node *of_sum, Axis *joint, Axis *other) {
+    Node *mean = ir_relabel(graph, each.mean, AXES(joint), AXES(other));
+    Node *variance = ir_add(graph, each.variance, ir_relabel(graph, each.variance, AXES(joint), AXES(other)));
+    Node *of_difference = ir_sub(graph, ir_scale(graph, 2, variance), of_sum);
+    Node *distance = ir_add(graph, of_difference, ir_square(graph, ir_sub(graph, each.mean, mean)));
+    Node *same = ir_binary(graph, OP_LESS_EQUAL, distance, ir_scale(graph, SAME_QUANTITY, variance));
+    Node *twin = ir_select(graph, same, ir_iota(graph, other), ir_iota(graph, joint));
+    return ir_neg(graph, ir_reduce(graph, OP_MAXIMUM, ir_neg(graph, twin), AXES(other)));
+}
+
+/* The values along `joint` at each point of the rule. With `ties`, a quantity that is there twice has the
+ * same bits both times, as `u[i] == max(u)` needs. */
+static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joint, const Quadrature *rule,
+                          bool ties) {
     Graph *graph = integrator->plan->graph;
     Moments each = linear_moments(integrator, stacked, AXES(joint));
     Node *variance = ir_binary(graph, OP_MAX, each.variance, ir_const(graph, 1e-280));
@@ -46,7 +60,8 @@ static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joi
     Axis *other = axis_clone(graph, joint);
     Node *pair = ir_add(graph, stacked, ir_rename(graph, stacked, AXES(joint), AXES(other)));
     Node *apart = ir_add(graph, variance, ir_relabel(graph, variance, AXES(joint), AXES(other)));
-    Node *covariance = ir_sub(graph, linear_moments(integrator, pair, AXES(joint, other)).variance, apart);
+    Node *of_sum = linear_moments(integrator, pair, AXES(joint, other)).variance;
+    Node *covariance = ir_sub(graph, of_sum, apart);
     /* Close values make the matrix singular, and the subtraction leaves rounding of the largest variance. */
     Node *ridge = ir_add(graph, ir_scale(graph, 1 + 1e-6, variance),
                          ir_scale(graph, 1e-11, ir_reduce(graph, OP_MAXIMUM, variance, AXES(joint))));
@@ -54,7 +69,22 @@ static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joi
                            ridge, ir_scale(graph, 0.5, covariance));
     Node *point = ir_relabel(graph, rule->point, AXES(joint), AXES(other));
     Node *root = ir_cholesky(graph, covariance, joint, other);
-    return ir_add(graph, each.mean, ir_sum(graph, ir_mul(graph, root, point), AXES(other)));
+    Node *values = ir_add(graph, each.mean, ir_sum(graph, ir_mul(graph, root, point), AXES(other)));
+    if (!ties)
+        return values;
+    Node *twin = first_twin(graph, each, of_sum, joint, other);
+    return ir_gather(graph, ir_relabel(graph, values, AXES(joint), AXES(other)), AXES(other), &twin);
+}
+
+static bool compares_latents(const Integrator *integrator, Node *node) {
+    Nodes all = ir_postorder(integrator->plan->graph, 1, &node);
+    for (long n = 0; n < all.count; n++) {
+        Node *part = all.items[n];
+        if ((part->op == OP_EQUAL || part->op == OP_LESS || part->op == OP_LESS_EQUAL) &&
+            members_involve(integrator->members, part))
+            return true;
+    }
+    return false;
 }
 
 static long count_values(const Integrator *integrator, Nodes parts) {
@@ -116,7 +146,8 @@ static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
         places[i] = ir_shift(graph, (double)total, classes_node(graph, &flat));
     }
     Quadrature rule = integrator->rule(graph, joint);
-    Node *values = joint_values(integrator, stacked, joint, &rule);
+    Node *values = joint_values(integrator, stacked, joint, &rule,
+                                parts.count > 1 && compares_latents(integrator, node));
     for (long i = 0; i < parts.count; i++)
         places[i] = ir_gather(graph, values, AXES(joint), &places[i]);
     node = ir_replace(graph, node, (int)parts.count, parts.items, places);
