@@ -66,7 +66,25 @@ static Node *one_plus_exponential(const Node *node) {
     return matches ? node->operands[1]->operands[0] : NULL;
 }
 
+/* The log of erfc(x) for large x, but for a constant. */
+static Node *log_erfc_tail(Graph *graph, Node *x) {
+    Node *square = ir_square(graph, x), *small = ir_div(graph, ir_const(graph, 1), square);
+    Node *series = ir_mul(graph, small, ir_shift(graph, 5.0 / 8, ir_scale(graph, -37.0 / 24, small)));
+    series = ir_mul(graph, small, ir_shift(graph, -0.5, series));
+    return ir_sub(graph, ir_sub(graph, series, square), ir_log(graph, x));
+}
+
+/* erfc itself underflows soon after the limit. */
+static Node *log_erfc(Graph *graph, Node *x) {
+    Node *limit = ir_const(graph, 25), *far = ir_binary(graph, OP_LESS, limit, x);
+    Node *near = plain(graph, OP_LOG, ir_unary(graph, OP_ERFC, ir_select(graph, far, limit, x)), NULL, NULL);
+    Node *beyond = log_erfc_tail(graph, ir_select(graph, far, x, limit));
+    return ir_add(graph, near, ir_where(graph, far, ir_sub(graph, beyond, log_erfc_tail(graph, limit))));
+}
+
 static Node *simplify_log(Graph *graph, Node *a) {
+    if (has_constant(a, OP_MUL) && a->operands[0]->number > 0 && a->operands[1]->op == OP_ERFC)
+        return ir_shift(graph, log(a->operands[0]->number), log_erfc(graph, a->operands[1]->operands[0]));
     if (a->op == OP_EXP)
         return a->operands[0];
     if (sigmoid_argument(a))
