@@ -141,6 +141,10 @@ static const Routine inverse_routine = {"inverse", matrix_workspace, run_inverse
                                         inverse_adjoint};
 static const Routine logdet_routine = {"logdet", matrix_workspace, run_logdet, matrix_flops, logdet_adjoint};
 
+bool ir_inverts(const Node *node) {
+    return node->routine == &inverse_routine || node->routine == &logdet_routine;
+}
+
 static Node *call(Graph *graph, const Routine *routine, Node *a, Axes axes, Axes made) {
     INVARIANT(graph->context, axes.at[0] != axes.at[1] && axes.at[0]->extent == axes.at[1]->extent);
     return ir_call(graph, routine, NULL, 1, &a, axes, made);

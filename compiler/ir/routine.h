@@ -75,6 +75,8 @@ extern const Routine cholesky_routine, lower_inverse_routine;
 Node *ir_inverse(Graph *graph, Node *a, Axis *row, Axis *column);
 /* The log of the determinant's absolute value. */
 Node *ir_logdet(Graph *graph, Node *a, Axis *row, Axis *column);
+/* Whether the node is an inverse or a log determinant, which a singular matrix lacks. */
+bool ir_inverts(const Node *node);
 
 /* Along one axis. */
 /* Pieces end to end along `into`, piece i running over along.at[i]. The axes must be distinct. */

@@ -153,7 +153,9 @@ static Node *needed_of(Graph *graph, const Node *node, int operand, Node *needed
 
 static const char *cause_of(Graph *graph, Node *node, long cell) {
     if (node->op == OP_CALL)
-        return "a covariance is singular or not positive definite";
+        return ir_scan_time(node) ? "the recurrence overflows, or has no value"
+               : ir_inverts(node) ? "a matrix is singular"
+                                  : "a covariance is singular or not positive definite";
     if (!op_is_map(node->op))
         return "a sum overflows";
     if (node->op == OP_SELECT)

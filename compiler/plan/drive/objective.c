@@ -4,6 +4,7 @@
 #include "compiler/lower/evaluate.h"
 
 #include "compiler/plan/drive/condense.h"
+#include "runtime/support/random.h"
 
 #include <lapacke.h>
 #include <math.h>
@@ -11,6 +12,8 @@
 
 /* Problems and starts go side by side in the lanes where each is too small to fill them itself. */
 enum { LARGEST_ARRAY_IN_LANES = 6000, LARGEST_MATRIX_IN_LANES = 64 };
+enum { SCATTERED_STARTS = 64 };
+static const double WIDEST_SCATTER = 4;
 /* Flops for one evaluation of every problem. */
 static const double CHEAP = 3e7, WORTH_THREADS = 3e8, COSTLY = 3e10;
 
@@ -81,6 +84,21 @@ Objective *objective_build(Plan *plan, Node *total) {
 static void start_point(void *self, long problem, int start, double *point) {
     const Objective *objective = self;
     coordinates_start(objective->plan->coordinates, objective->seed, problem, start, point);
+}
+
+/* Further out with each start, wherever no start was given. */
+static void scattered_point(void *self, long problem, int start, double *point) {
+    const Objective *objective = self;
+    const Coordinates *coordinates = objective->plan->coordinates;
+    start_point(self, problem, start, point);
+    Random random = {.seed = objective->seed, .stream = (uint64_t)start, .position = 1UL << 40};
+    double spread = WIDEST_SCATTER * (start + 1) / SCATTERED_STARTS;
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long k = block->first; !block->given && k < block->first + block->size; k++)
+            point[k] = fmin(fmax(point[k] + spread * random_normal(&random), coordinates->lower[k]),
+                            coordinates->upper[k]);
+    }
 }
 
 static void evaluate_points(void *self, int which, const double *problem, const double *point, double *value,
@@ -160,6 +178,13 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     landscape.one_by_one = objective->flops > WORTH_THREADS;
     objective->seed = control->seed;
     hire_workers(objective, landscape.workers, inside ? context->threads : 1);
+    Summit summit = maximise(context, &landscape, control);
+    if (landscape.problems > 1 || isfinite(summit.value[0]) || summit.history.reason > STOP_STEPS ||
+        control->restarts || objective->flops > CHEAP)
+        return summit;
+    /* The params bound the data's support, or a recurrence runs away, at all of the usual starts. */
+    landscape.start = scattered_point;
+    landscape.starts = SCATTERED_STARTS;
     return maximise(context, &landscape, control);
 }
 

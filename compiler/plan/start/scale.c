@@ -189,6 +189,9 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
         evidence->live = scaler->live;
         read_input(scaler, use);
     }
+    Block *block = coordinates_block(scaler->plan->coordinates, variable);
+    if (block)
+        block->symmetric |= block->transform.support == SUPPORT_REAL && size.even;
     if (evidence->typical || variable->role == ROLE_FORMAL)
         return;
     bool length = size.argument && size.count && support_of(scaler, variable) == SUPPORT_POSITIVE;
@@ -207,12 +210,10 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
             evidence->log_sum[i] += logs[i];
             evidence->count[i]++;
         }
-    Block *block = coordinates_block(scaler->plan->coordinates, variable);
     if (!block)
         return;
     block->degree = size.degree > 1.5 ? 2 : 1;
-    block->symmetric |=
-        block->transform.support == SUPPORT_REAL && (size.even || (size.symmetric && !block->located));
+    block->symmetric |= block->transform.support == SUPPORT_REAL && size.symmetric && !block->located;
     block->bends |= scaler->nonlinear;
     for (int i = 0; i < use->count; i++)
         block->symmetric |= use->operands[i]->uses & USES_LATENT;
@@ -337,7 +338,7 @@ static void need_product(Scaler *scaler, Node *node, Size size) {
     }
     size.symmetric |= open.count > 1;
     for (const Power *factor = open.items; factor < open.items + open.count; factor++) {
-        size.even = factor->node->op == OP_VARIABLE && factor->power % 2 == 0;
+        size.even = factor->node->op == OP_VARIABLE && (factor->power % 2 == 0 || factor->power < 0);
         need(scaler, factor->node, raised(size, 1 / (double)(open.count * factor->power)));
     }
 }
@@ -363,8 +364,8 @@ static void need(Scaler *scaler, Node *node, Size size) {
         size.even = node->operands[0]->op == OP_VARIABLE;
         break;
     case OP_CALL:
-        if (node->bound.count == 2 &&
-            node == ir_cholesky(scaler->graph, node->operands[0], node->bound.at[0], node->bound.at[1])) {
+        size.even = ir_inverts(node) && node->operands[0]->op == OP_VARIABLE;
+        if (node->routine == &cholesky_routine) {
             size = raised(size, 2);
             size.factor *= (double)node->bound.at[0]->extent;
         }
@@ -469,6 +470,24 @@ static Node *known_sd(Graph *graph, const Variable *variable, NormalPrior prior)
     return spread->uses ? NULL : variable->process || prior.event ? ir_sqrt(graph, spread) : spread;
 }
 
+/* The middle of a positive latent's prior is as large as the latent. */
+static void read_positive_prior(Scaler *scaler, const Variable *variable, Node *typical) {
+    Graph *graph = scaler->graph;
+    const Entry *middle = law_entry(variable->law, "median");
+    if (!middle && !(middle = law_entry(variable->law, "mean")))
+        return;
+    Node *node = plan_expand(scaler->plan, middle->node);
+    const Variable *logged = node->op == OP_EXP ? node_variable(node->operands[0]) : NULL;
+    Block *block = logged ? coordinates_block(scaler->plan->coordinates, logged) : NULL;
+    if (!block) {
+        read_expression(scaler, node, ir_const(graph, 1), size_of(typical, false));
+    } else if (block->transform.support == SUPPORT_REAL && !logged->start && !logged->initial) {
+        Node *logs = ir_sum(graph, ir_log(graph, typical), typical->axes);
+        block->transform.offset =
+            ir_const(graph, evaluate_number(graph, logs) / (double)axes_size(typical->axes));
+    }
+}
+
 void scale_params(Plan *plan, Terms terms, Variables departures) {
     Graph *graph = plan->graph;
     Scaler scaler = {.plan = plan, .graph = graph, .departures = members_of(graph, departures)};
@@ -483,6 +502,9 @@ void scale_params(Plan *plan, Terms terms, Variables departures) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         const Variable *variable = plan->pending.items[i];
         const Evidence *evidence = evidence_of(&scaler, variable);
+        if (variable->law && variable->type.support == SUPPORT_POSITIVE && evidence->typical &&
+            !plan->problem)
+            read_positive_prior(&scaler, variable, evidence->typical);
         if (!plan_normal_prior(plan, variable, &prior))
             continue;
         Size size = size_of(evidence->typical ? evidence->typical : ir_const(graph, 1), false);
