@@ -85,6 +85,14 @@ typedef struct Scope {
 
 typedef enum { STATE_WAITING, STATE_ACTIVE, STATE_DONE, STATE_FAILED } State;
 
+/* A `let` in a recurrence: what stands for it, and its right side. */
+typedef struct {
+    Binding *binding;
+    const Variable *self;
+    Value *body;
+} Let;
+typedef LIST(Let) Lets;
+
 struct Binding {
     const char *name;
     Location location;
@@ -99,7 +107,9 @@ struct Binding {
     Axes unindexed;     /* and the axes that its head leaves unnamed */
     State process_state;
     Factor *factor;
-    bool recurs; /* it was used while it was active */
+    bool recurs;  /* it was used while it was active */
+    bool open;    /* its value rests on a `let` that is still active */
+    Lets members; /* the open ones that it needed */
     bool walked;
 };
 
@@ -294,6 +304,8 @@ Value *join_pieces(Checker *checker, Axis *axis, const Value **pieces, const lon
 
 /* index.c */
 const Value *evaluate_index(Checker *checker, const Scope *scope, const Expr *expr);
+/* Warns if the order of the dimension's labels is an accident. It may be NULL. */
+void rely_on_order(Checker *checker, Dim *dim, Location location);
 const Value *label_position(Checker *checker, Actual label, Dim *dim);
 
 /* range.c */
@@ -306,6 +318,14 @@ Range range_of(Checker *checker, Node *node, Dim *dim);
 bool range_is_whole(Checker *checker, Node *node, Dim *dim);
 /* Bounds on how far `index` lies before the position along `axis`. */
 Range range_of_lag(Checker *checker, Node *index, Axis *axis);
+
+/* recur.c */
+/* The axis along which every use of `variable` in `body` is earlier; NULL if it is never used. */
+Axis *recurrence_axis(Checker *checker, const Variable *variable, Node *body, bool fixed_lag);
+/* Whether the statement at hand may use a `let` that is active or open. */
+bool recurrence_joins(Checker *checker, const Binding *used);
+/* The value of a `let` whose right side is `body`, in which `self` stands for it. */
+const Value *recurrence_finish(Checker *checker, Binding *binding, const Variable *self, Value *body);
 
 /* couple.c */
 /* Sets `coupled` and `time` for the latent and those that it is in a cycle with, if they make one chain. */

@@ -1,5 +1,7 @@
 /* The first step: settings, dimensions, constants, options, and what the model asks of its data. */
 #include "compiler/check/checker.h"
+#include "compiler/lower/evaluate.h"
+#include "runtime/io/cell.h"
 
 #include <string.h>
 
@@ -17,15 +19,20 @@ static const Expr *current_value(Checker *checker, const Binding *binding) {
     return set ? set : binding->statement->value;
 }
 
-static void label_dim(Checker *checker, Dim *dim, Actuals labels) {
+/* From a list of strings, or of numbers. */
+static void label_dim(Checker *checker, Dim *dim, Actual list) {
+    const Value *value = list.value;
+    const double *numbers =
+        value->kind == VALUE_ARRAY ? evaluate_array(checker->graph, value->node, value->axes) : NULL;
     Table seen = {0};
-    dim->size = labels.count;
-    dim->labels = NEW(checker->context, const char *, labels.count);
-    for (long i = 0; i < labels.count; i++) {
-        const char *label = dim->labels[i] = labels.items[i].value->text;
+    dim->size = numbers ? axes_size(value->axes) : value->parts.count;
+    dim->labels = NEW(checker->context, const char *, dim->size);
+    for (long i = 0; i < dim->size; i++) {
+        const char *label = dim->labels[i] =
+            numbers ? cell_spell(checker->context, numbers[i], false) : value->parts.items[i].value->text;
         if (table_add(checker->context, &seen, label, strlen(label)) != i)
-            REJECT(checker, labels.items[i].location, "give each position its own label",
-                   "the label \"%s\" appears twice", label);
+            REJECT(checker, numbers ? list.location : value->parts.items[i].location,
+                   "give each position its own label", "the label \"%s\" appears twice", label);
     }
 }
 
@@ -36,8 +43,10 @@ static Dim *declare_dim(Checker *checker, const Binding *binding) {
     if (!size)
         return dim;
     Actual actual = evaluate_actual(checker, binding->scope, size);
-    if (actual.value->kind == VALUE_LABELS && actual.value->parts.count)
-        label_dim(checker, dim, actual.value->parts);
+    const Value *value = actual.value;
+    if (value->kind == VALUE_ARRAY ? value->axes.count == 1 && node_is_constant(checker, value->node)
+                                   : value->kind == VALUE_LABELS && value->parts.count)
+        label_dim(checker, dim, actual);
     else
         dim->size = expect_size(checker, actual);
     return dim;

@@ -145,6 +145,8 @@ static const Value *apply_binary(Checker *checker, ExprKind kind, Actual left, A
     if (kind == EXPR_UNEQUAL)
         return apply_not(checker, apply_equal(checker, left, right));
     const Value *a = expect_array(checker, left), *b = expect_array(checker, right);
+    if (!a->levels != !b->levels) /* a position as a number; `i < j` only picks one of each pair */
+        rely_on_order(checker, a->levels ? a->levels : b->levels, a->levels ? left.location : right.location);
     if (kind == EXPR_MODULO) {
         const Value *times = apply_map(checker, OP_FLOOR, apply_map(checker, OP_DIV, a, b), NULL);
         return apply_map(checker, OP_SUB, a, apply_map(checker, OP_MUL, times, b));

@@ -53,11 +53,13 @@ static void apply_where(Checker *checker, Factor *factor, const Target *target, 
 }
 
 static void check_labels(Checker *checker, const Value *observed, const Law *law, const char *name) {
-    const Dim *levels = observed->inside ? observed->levels : NULL;
+    Dim *levels = observed->inside ? observed->levels : NULL;
     if (levels && !(law->type.levels && dim_fits(levels, law->type.levels)))
         REJECT(checker, law->location, "use `categorical`, with a weight for each label",
                "`%s` holds labels of %s, but this distribution is over `%s`", name,
                describe_dim(checker, levels), describe_type(checker, law->type));
+    if (levels && !law->type.levels->name)
+        rely_on_order(checker, levels, law->location);
 }
 
 static const Value *observed_value(Checker *checker, const Binding *binding) {

@@ -1,5 +1,6 @@
 /* Indexing: each index must be a position in its axis's dimension, and provably inside it. */
 #include "compiler/check/checker.h"
+#include "runtime/io/cell.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,6 +15,19 @@ const Value *label_position(Checker *checker, Actual label, Dim *dim) {
         REJECT(checker, label.location, spelling_fix(checker, &spelling, NULL), "%s has no label \"%s\"",
                describe_dim(checker, dim), spelling.word);
     return value_fixed_position(checker, dim, place);
+}
+
+void rely_on_order(Checker *checker, Dim *dim, Location location) {
+    if (!dim || !dim->out_of_order)
+        return;
+    dim->out_of_order = false; /* one warning is enough */
+    if (!location.source || location.source->library)
+        location = checker->graph->here;
+    context_report(checker->context, SEVERITY_WARNING, location,
+                   "this rests on the order of `%s`, whose labels are in order of first appearance: %s",
+                   dim->name, cell_quote_list(checker->context, dim->labels, dim->size))
+        ->fix = FORMAT("list them in order, as in `dim %s = [...]`%s", dim->name,
+                       dim->from_data ? ", or sort the rows" : "");
 }
 
 static void check_inside(Checker *checker, Actual index, Dim *dim) {

@@ -101,7 +101,8 @@ static _Noreturn void reject_cycle(Checker *checker, const Binding *binding, Loc
     if (user == binding)
         REJECT(checker, location, "only an indexed `let` or `latent` may use itself, at earlier positions",
                "`%s` is defined in terms of itself", binding->name);
-    const char *through = user->needed_by == binding ? "" : FORMAT(", through `%s`", user->needed_by->name);
+    const char *through =
+        !user->needed_by || user->needed_by == binding ? "" : FORMAT(", through `%s`", user->needed_by->name);
     REJECT(checker, location, "define one of them without the other", "`%s` and `%s` need each other%s",
            user->name, binding->name, through);
 }
@@ -110,8 +111,9 @@ const Value *scope_value(Checker *checker, const Scope *scope, Name name) {
     Binding *binding = scope_require(checker, scope, name);
     if (!binding_settle(checker, binding))
         context_abandon(checker->context, STATUS_INPUT);
-    if (binding->state == STATE_ACTIVE &&
-        (!binding->value || (binding->statement->kind != STATEMENT_LATENT && checker->now.active != binding)))
+    if ((binding->state == STATE_ACTIVE || binding->open) &&
+        (!binding->value ||
+         (binding->statement->kind != STATEMENT_LATENT && !recurrence_joins(checker, binding))))
         reject_cycle(checker, binding, name.location);
     binding->recurs |= binding->state == STATE_ACTIVE;
     if (!binding->value)

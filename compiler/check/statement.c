@@ -1,6 +1,5 @@
 /* The statements that define a name: unknowns, named expressions and definitions. */
 #include "compiler/check/checker.h"
-#include "compiler/ir/routine.h"
 
 #include <math.h>
 #include <string.h>
@@ -104,29 +103,6 @@ static const Value *define_param(Checker *checker, Binding *binding) {
     return variable_value(checker, param_create(checker, binding, &target));
 }
 
-/* The axis along which every use of `variable` in `body` is earlier; NULL if it is never used. */
-static Axis *recurrence_axis(Checker *checker, const Variable *variable, Node *body, bool fixed_lag) {
-    Nodes parts = ir_postorder(checker->graph, 1, &body);
-    Axes candidates = variable->axes;
-    bool used = false;
-    for (long i = 0; i < parts.count; i++) {
-        if (node_variable(parts.items[i]) != variable)
-            continue;
-        used = true;
-        for (int j = 0; j < variable->axes.count; j++) {
-            Range lag = range_of_lag(checker, parts.items[i]->operands[j], variable->axes.at[j]);
-            if (lag.low < 1 || (fixed_lag && lag.low != lag.high))
-                candidates = axes_minus(candidates, AXES(variable->axes.at[j]));
-        }
-        if (!candidates.count)
-            REJECT(checker, parts.items[i]->location,
-                   FORMAT("step back along one axis, as in `%s[t - 1]`", variable->name),
-                   "`%s` may use itself only at %s", variable->name,
-                   fixed_lag ? "a fixed number of positions earlier" : "earlier positions");
-    }
-    return used ? candidates.at[0] : NULL;
-}
-
 /* While its law was unfinished, a chain's earlier values were taken to be positions in what they indexed. */
 static void check_chain_levels(Checker *checker, const Variable *variable, const Dim *indexed) {
     Type type = variable->law->type;
@@ -161,18 +137,6 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
     return variable_value(checker, variable);
 }
 
-static void close_recurrence(Checker *checker, const Variable *self, Value *body, Location location) {
-    Axis *time = recurrence_axis(checker, self, body->node, true);
-    if (!time)
-        return;
-    if (body->axes.count > self->axes.count)
-        REJECT(checker, location, "name every axis on the left", "the recurrence `%s` gives %s at each step",
-               self->name,
-               describe_shape(checker, shape_part(body->axes, self->axes.count, body->axes.count)));
-    body->node = ir_scan(checker->graph, body->node, self, self->axes, time);
-    body->gap = gap_onward(checker, gap_any(checker, body->gap, axes_minus(self->axes, AXES(time))), time);
-}
-
 /* A bare dimension on the left takes the right side's axis over it; the rest follow. */
 static Value *gain_axes(Checker *checker, const Target *target, const Value *right) {
     Value *value = value_place(checker, right, shape_match(right->axes, target->unindexed));
@@ -186,14 +150,13 @@ static const Value *define_let(Checker *checker, Binding *binding) {
     if (target.axes.count)
         binding->value = variable_value(checker, self);
     Actual right = evaluate_actual(checker, target.scope, binding->statement->value);
-    if (right.value->kind != VALUE_ARRAY && binding->statement->kind == STATEMENT_LET && !binding->recurs)
+    if (right.value->kind != VALUE_ARRAY && binding->statement->kind == STATEMENT_LET && !binding->recurs &&
+        !binding->open)
         return target.axes.count
                    ? value_new(checker, (Value){VALUE_FAMILY, .axes = target.axes, .binding = binding})
                    : right.value;
-    Value *value = gain_axes(checker, &target, expect_array(checker, right));
-    if (binding->recurs)
-        close_recurrence(checker, self, value, right.location);
-    return value;
+    return recurrence_finish(checker, binding, self,
+                             gain_axes(checker, &target, expect_array(checker, right)));
 }
 
 static void check_formals(Checker *checker, Formals formals) {

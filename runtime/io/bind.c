@@ -150,7 +150,8 @@ static void set_values(const Binder *binder, long index, double *data) {
 
 static void set_positions(const Binder *binder, long index, const Coding *coding, const long *positions) {
     for (long i = view_size(&binder->joined[index]) - 1; i >= 0; i--)
-        coding->codes[i] = (double)positions[(long)coding->codes[i]];
+        if (!isnan(coding->codes[i]))
+            coding->codes[i] = (double)positions[(long)coding->codes[i]];
     set_values(binder, index, coding->codes);
 }
 
@@ -213,18 +214,35 @@ static long count_factors(const Binder *binder, const Dim *dim) {
     return factors;
 }
 
+/* Numbers or dates that do not run one way; or words, if they are outcomes. */
+static bool is_out_of_order(const Dim *dim, bool outcomes) {
+    bool rises = false, falls = false;
+    double previous = NAN, number;
+    for (long i = 0; i < dim->size; i++) {
+        if (!cell_number(dim->labels[i], '.', &number) && !cell_date(dim->labels[i], true, &number))
+            return outcomes;
+        rises |= number > previous;
+        falls |= number < previous;
+        previous = number;
+    }
+    return falls && (rises || outcomes);
+}
+
 static void make_dim(const Binder *binder, Dim *dim) {
     Context *context = binder->context;
     Table distinct = {0};
     LIST(const char *) labels = {0};
+    bool outcomes = false;
     for (long i = 0; i < binder->count; i++) {
         if (binder->supplies[i].variable->levels != dim)
             continue;
+        outcomes |= binder->supplies[i].variable->observed;
         Coding coding = values_code(context, binder->supplies[i].variable, &binder->joined[i]);
         if (count_factors(binder, dim) == 1) {
             set_values(binder, i, coding.codes);
             dim->labels = coding.labels.items;
             dim->size = coding.labels.count;
+            dim->out_of_order = is_out_of_order(dim, outcomes);
             return;
         }
         long *positions = NEW(context, long, coding.labels.count);
@@ -239,6 +257,7 @@ static void make_dim(const Binder *binder, Dim *dim) {
     table_release(context, &distinct);
     dim->labels = labels.items;
     dim->size = labels.count;
+    dim->out_of_order = is_out_of_order(dim, outcomes);
 }
 
 static void make_dims(const Binder *binder) {
@@ -263,6 +282,21 @@ static bool has_data_over(const Binder *binder, const Dim *dim, bool observed) {
     return false;
 }
 
+/* Takes a factor's labels in order of first appearance, unless they number the positions from 1. */
+static void adopt_labels(const Binder *binder, long index, const Coding *coding, long *positions) {
+    const DataVariable *factor = binder->supplies[index].variable;
+    Dim *dim = factor->levels;
+    bool from_one = true;
+    for (long i = 0; i < dim->size; i++)
+        from_one &= positions[i] >= 1 && positions[i] <= dim->size && *coding->labels.items[i] != '0';
+    dim->labels = NEW(binder->context, const char *, dim->size);
+    for (long i = 0; i < dim->size; i++) {
+        positions[i] = from_one ? positions[i] - 1 : i;
+        dim->labels[positions[i]] = coding->labels.items[i];
+    }
+    dim->out_of_order = is_out_of_order(dim, factor->observed);
+}
+
 /* A factor of a dimension that is already settled uses its labels. If it has none, the factor holds positions
  * from 0, or else exactly as many labels as there are positions. */
 static void code_into_settled(const Binder *binder, long index) {
@@ -278,19 +312,16 @@ static void code_into_settled(const Binder *binder, long index) {
             positions[i] = label_index_find(context, &known, coding.labels.items[i]);
         stranger = positions[i] < 0 || positions[i] >= dim->size ? i : stranger;
     }
-    if (stranger < 0) {
-        set_positions(binder, index, &coding, positions);
-    } else if (!dim->labels && coding.labels.count == dim->size && count_factors(binder, dim) == 1 &&
-               !has_data_over(binder, dim, false)) {
-        dim->labels = coding.labels.items;
-        set_values(binder, index, coding.codes);
-    } else {
+    if (stranger >= 0 && !dim->labels && coding.labels.count == dim->size &&
+        count_factors(binder, dim) == 1 && !has_data_over(binder, dim, false))
+        adopt_labels(binder, index, &coding, positions);
+    else if (stranger >= 0)
         context_fail(context, STATUS_INPUT, factor->location, "%s: %s is not in %s, which has %s",
                      view_describe_cell(context, &binder->joined[index], coding.first_cells.items[stranger]),
                      cell_quote(context, coding.labels.items[stranger]), dim->name,
                      dim->labels ? cell_quote_list(context, dim->labels, dim->size)
                                  : context_format(context, "the positions 0 to %ld", dim->size - 1));
-    }
+    set_positions(binder, index, &coding, positions);
 }
 
 /* The marks of the rows whose label is marked. */
@@ -302,7 +333,7 @@ static double *mark_rows(Context *context, const DataVariable *factor, const dou
                      factor->name);
     double *rows = NEW(context, double, factor->values.shape[0]);
     for (long i = 0; i < factor->values.shape[0]; i++)
-        rows[i] = marks[(long)factor->values.data[i]];
+        rows[i] = isnan(factor->values.data[i]) ? 0 : marks[(long)factor->values.data[i]];
     return rows;
 }
 

@@ -28,6 +28,7 @@ typedef struct Dim {
     bool from_data;      /* declared without a size */
     long size;           /* or SIZE_UNKNOWN */
     const char **labels; /* or NULL */
+    bool out_of_order;   /* a factor gave the labels, in an order that is surely an accident of its rows */
     /* 1 at each position that is held out or new, else 0; NULL where there are none. A cell is held
      * out if it lies over every dimension that has this mask, and each of them marks it. */
     const double *held_out;

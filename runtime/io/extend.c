@@ -179,7 +179,8 @@ static void merge_fresh(const Extender *extender, const DataVariable *variable, 
         places[axis] = growth_of(extender, variable->dims[axis])->places;
     const long *levels = variable->levels ? growth_of(extender, variable->levels)->places : NULL;
     for (long i = 0; i < array_size(&fresh->values); i++) {
-        double value = levels ? (double)levels[(long)fresh->values.data[i]] : fresh->values.data[i];
+        double value = fresh->values.data[i];
+        value = levels && !isnan(value) ? (double)levels[(long)value] : value;
         long target = move_cell(&fresh->values, all, places, i);
         long fitted = move_cell(&fresh->values, &variable->values, places, i);
         if (fitted < 0 && target >= 0)

@@ -135,7 +135,7 @@ bool recording_read_spikes(Context *context, const DataRequest *request, const c
     if (keys)
         context_fail(context, STATUS_USAGE, NOWHERE,
                      "%s: --bin takes FILE:TIMES,UNITS or FILE:TIMES,UNITS,TRIALS", source);
-    *supply = (Supply){supply->variable, columns[0].file, source, columns[0].view, false, false};
+    *supply = (Supply){supply->variable, columns[0].file, source, .view = columns[0].view};
     Grouping units = group_by_label(context, &columns[1].view, "unit");
     count_spikes(context, supply, request->bin, units,
                  count > 2 ? group_by_label(context, &columns[2].view, "trial") : (Grouping){.count = 1});
@@ -279,7 +279,7 @@ static Supply *find_lacking(Supply *supplies, long count, const Dim *dim, bool f
 
 static void provide(Context *context, Supply *lacking, const Supply *from, const Store *store,
                     const char *what) {
-    *lacking = (Supply){lacking->variable, from->file, store->name, view_of(store), false, false};
+    *lacking = (Supply){lacking->variable, from->file, store->name, .view = view_of(store)};
     context_report(context, SEVERITY_NOTE, NOWHERE, "`%s` is the %s of each position of %s",
                    lacking->variable->name, what, from->source);
 }

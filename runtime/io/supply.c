@@ -156,6 +156,31 @@ void supply_drop_key_column(Context *context, const Dataset *dataset, Supply *su
         view_pick(context, view, columns, kept.items, kept.count);
 }
 
+/* Names of rows would not both repeat and turn up in the next column. */
+static bool first_column_holds_values(Context *context, const Store *table) {
+    LabelIndex first = {0};
+    bool repeats = false, shared = false;
+    for (long row = 0; row < table->shape[0]; row++)
+        repeats |= label_index_add(context, &first, store_text(table, row * table->stride[0])) != row;
+    for (long row = 0; row < table->shape[0] && repeats && !shared; row++) {
+        const char *next = store_text(table, row * table->stride[0] + table->stride[1]);
+        shared = !cell_is_missing(next) && label_index_find(context, &first, next) >= 0;
+    }
+    return shared;
+}
+
+/* A whole table of a factor's labels is text in its first column too. */
+static void restore_first_column(Context *context, Supply *supply) {
+    const Store *table = supply->file->table;
+    if (!supply->whole_table || !table->leading_labels || !supply->variable->levels ||
+        supply->variable->rank != 2 || view_size(&supply->view) != table->shape[0] * (table->shape[1] - 1) ||
+        supply->view.rank != 2 || !first_column_holds_values(context, table))
+        return;
+    int columns = supply->view.axes[1].axis == 1;
+    supply->view.axes[columns] = view_of(table).axes[1];
+    supply->first_is_data = true;
+}
+
 static void settle_variable(void *state) {
     Search *search = state;
     Context *context = search->context;
@@ -163,6 +188,7 @@ static void settle_variable(void *state) {
     const DataVariable *variable = supply->variable;
     if (!supply->file)
         return;
+    restore_first_column(context, supply);
     supply_drop_key_column(context, search->dataset, supply);
     recording_arrange(context, search->request, search->supplies, search->dataset->variables.count, supply);
     if (view_squeeze(&supply->view, variable->rank))
@@ -260,7 +286,7 @@ static bool find_label_vector(Context *context, const Dataset *dataset, const Su
     long index = find_key_column(context, dataset, file, dim);
     if (index >= 0 && !to_join && (file->table || variable_called(dataset, file->names.items[index]) >= 0))
         index = -1;
-    if (index < 0 && file->table && file->table->leading_labels)
+    if (index < 0 && file->table && file->table->leading_labels && !supply->first_is_data)
         index = 0;
     if (index < 0 || (file->table && supply->view.store != file->table))
         return false;

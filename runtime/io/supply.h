@@ -10,6 +10,7 @@ typedef struct {
     const char *source; /* FILE or FILE:KEY, for messages */
     View view;          /* with the variable's rank */
     bool whole_table;   /* no columns were named */
+    bool first_is_data; /* the table's first column is text, but does not label its rows */
     bool binned;
 } Supply;
 

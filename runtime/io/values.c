@@ -16,14 +16,21 @@ enum { BLOCK = 4096 };
 static const double TOLERANCE = 1e-5; /* relative; files round their numbers */
 
 /* "nan" and "null" are also names, of a gene or a treatment, so they count only among numbers. */
-static void require_labels(Context *context, const DataVariable *factor, const View *view,
-                           const Coding *coding) {
+static void remove_missing(Context *context, const DataVariable *factor, const View *view, Coding *coding) {
     bool numeric = true;
     for (long i = 0; i < coding->labels.count && numeric; i++)
         numeric = cell_is_missing(coding->labels.items[i]) || cell_looks_numeric(coding->labels.items[i]);
+    long kept = 0;
+    double *codes = NEW(context, double, coding->labels.count);
     for (long i = 0; i < coding->labels.count; i++) {
         const char *label = coding->labels.items[i];
-        if (!cell_is_missing(label) || !(numeric || !*label || strchr(label, 'N')))
+        codes[i] = NAN;
+        if (!cell_is_missing(label) || !(numeric || !*label || strchr(label, 'N'))) {
+            coding->labels.items[kept] = label;
+            coding->first_cells.items[kept] = coding->first_cells.items[i];
+            codes[i] = (double)kept++;
+        }
+        if (!isnan(codes[i]) || (factor->observed && (kept || i + 1 < coding->labels.count)))
             continue;
         context_report(context, SEVERITY_ERROR, factor->location, "%s: the label of %s is missing%s%s",
                        view_describe_cell(context, view, coding->first_cells.items[i]), factor->name,
@@ -31,6 +38,10 @@ static void require_labels(Context *context, const DataVariable *factor, const V
             ->fix = "give the row a label that does not mean \"missing\", or remove the row";
         context_abandon(context, STATUS_INPUT);
     }
+    for (long i = kept < coding->labels.count ? view_size(view) : 0; i-- > 0;)
+        coding->codes[i] = codes[(long)coding->codes[i]];
+    coding->labels.count = coding->first_cells.count = kept;
+    context_release(context, codes);
 }
 
 static void warn_of_merge(Context *context, const View *view, long first, long second) {
@@ -112,7 +123,7 @@ Coding values_code(Context *context, const DataVariable *factor, const View *vie
         coder.coding.codes[i] = (double)code_by_spelling(&coder, i);
     table_release(context, &coder.spellings);
     table_release(context, &coder.distinct);
-    require_labels(context, factor, view, &coder.coding);
+    remove_missing(context, factor, view, &coder.coding);
     return coder.coding;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     LIST(long) first_cells;
 } Coding;
 
-/* A missing label is a failure. */
+/* A missing label is NaN in an observed factor that has others, and else a failure. */
 Coding values_code(Context *context, const DataVariable *factor, const View *view);
 /* Reports the first value that the type does not allow, and returns whether there was none. */
 bool values_check(Context *context, const DataVariable *variable);
