@@ -23,6 +23,7 @@ typedef struct Axis {
     bool lanes;            /* LANES separate problems side by side */
     bool sampled;          /* a sum over it may be estimated from a few positions, drawn uniformly */
     bool opaque;           /* only the routines that make and take it know the order along it */
+    bool halved; /* routines give each half of it to the same threads every time, and so should loops */
 } Axis;
 
 /* A few distinct axes, passed by value. */

@@ -145,11 +145,14 @@ static Design design_of(const Convolution *convolution, long size) {
     signal.skipped = 0;
     long rows = axes_size(convolution->sequences) * framing_rows(&result);
     long channels = axes_size(convolution->channels), outputs = axes_size(convolution->outputs);
-    return (Design){
-        signal,
-        {size, taps, 1, size, 0, 1, false},
-        result,
-        {PRODUCT_PLAIN, {size, rows, channels}, {size, channels, outputs}, {size, rows, outputs}}};
+    long halved = convolution->sequences.count && convolution->sequences.at[0]->extent % 2 == 0;
+    return (Design){signal,
+                    {size, taps, 1, size, 0, 1, false},
+                    result,
+                    {PRODUCT_PLAIN,
+                     {size, rows, channels, halved},
+                     {size, channels, outputs, false},
+                     {size, rows, outputs, halved}}};
 }
 
 long spectrum_block_size(const Convolution *convolution) {
@@ -179,6 +182,7 @@ static const Analysis *analysis_of(Graph *graph, Framing framing, SpectrumShape 
     const double *roots = spectral_roots(graph->context, framing.size);
     Axis *storage = axis_new(graph, "spectrum", spectrum_cells(shape), NULL);
     storage->opaque = true;
+    storage->halved = shape.halved;
     for (int i = 0; i < 2; i++)
         pair[i] = (Analysis){{framing, shape, roots, i == 1}, channel_count, storage, &pair[1 - i]};
     return pair;
@@ -196,13 +200,12 @@ Node *spectrum_convolve(Graph *graph, const Convolution *convolution, long block
     Context *context = graph->context;
     Design design = design_of(convolution, block_size);
     Axes channels = convolution->channels, outputs = convolution->outputs, sequences = convolution->sequences;
-    long key[] = {convolution->signal->id,
-                  block_size,
-                  convolution->dilation,
-                  convolution->tap->extent,
-                  design.product.left.rows,
-                  design.product.left.channels,
-                  channels.count};
+    if (design.product.left.halved)
+        sequences.at[0]->halved = true;
+    long key[] = {convolution->signal->id,    block_size,
+                  convolution->dilation,      convolution->tap->extent,
+                  design.product.left.rows,   design.product.left.channels,
+                  design.product.left.halved, channels.count};
     void **of_signal = table_value(context, shared, key, sizeof key);
     if (!*of_signal)
         *of_signal = (void *)analysis_of(graph, design.signal, design.product.left, channels.count);

@@ -71,11 +71,18 @@ static Value add_spread(const Nest *nest, Value address, LLVMValueRef spread) {
     return address;
 }
 
+static LLVMValueRef block_start(const Nest *nest, int loop) {
+    LLVMValueRef start = nest->cursors[loop].start;
+    return nest->kernel->loops[loop].halved
+               ? LLVMBuildNSWAdd(nest->builder, start, nest->arguments->value, "")
+               : start;
+}
+
 static Value advance(const Nest *nest, const Instruction *instruction, int copy) {
     Value address = *value_of(nest, instruction->operands[0], copy);
     Quantity stride = instruction->quantity;
     int loop = instruction->loop, along = loop == NONE ? 1 : kernel_copy_along(nest->kernel, copy, loop);
-    LLVMValueRef position = loop == NONE ? emit_integer(nest->writer, 0) : nest->cursors[loop].start;
+    LLVMValueRef position = loop == NONE ? emit_integer(nest->writer, 0) : block_start(nest, loop);
     if (loop != NONE && loop == nest->kernel->lane) {
         position = nest->lane_starts[along];
         if (stride.constant == 1)
@@ -109,7 +116,7 @@ static LLVMValueRef position_value(const Nest *nest, int loop, int copy) {
     const Writer *writer = nest->writer;
     int along = kernel_copy_along(nest->kernel, copy, loop);
     if (loop != nest->kernel->lane)
-        return LLVMBuildSIToFP(nest->builder, plus(nest, nest->cursors[loop].start, along), writer->real, "");
+        return LLVMBuildSIToFP(nest->builder, plus(nest, block_start(nest, loop), along), writer->real, "");
     LLVMValueRef first = LLVMBuildSIToFP(nest->builder, nest->lane_starts[along], writer->real, "");
     return emit_map(writer, OP_ADD, (LLVMValueRef[3]){first, emit_ramp(writer->real, writer->lanes, 0, 1)});
 }

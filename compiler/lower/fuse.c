@@ -161,6 +161,9 @@ Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, b
     if (statement_is_call(statement) && (!statement->keeps_lane || axes_has(node->made, lane)))
         lane = NULL;
     statement->lane = lane;
+    for (int i = statement->loops.count - 2; i >= 0; i--)
+        if (statement->loops.at[i]->halved)
+            statement->halved = statement->loops.at[i];
     return statement;
 }
 

@@ -15,7 +15,8 @@ enum {
     LARGE_READ = 1 << 14,
     SHORT_TILE = 32,
     LONG_TILE = 1024,
-    CHUNK_FLOPS = 1 << 19, /* enough to repay waking a thread */
+    CHUNK_FLOPS = 1 << 19,  /* enough to repay waking a thread */
+    HALVED_FLOPS = 1 << 17, /* enough where one thread would fetch half of the work from another's cache */
     MAX_CHUNKS = 64,
     MERGE_COST = 64, /* a chunk does at least this much work for each cell of its partial results */
     PLATE_MERGE_COST = 32
@@ -234,6 +235,34 @@ static void cut_plate(Group *group, long chunks) {
     group->chunks = chunks;
 }
 
+/* Whether the statement can run on one half of the axis when its group has written only that half. */
+static bool keeps_to_its_half(const Statement *statement, const Axis *axis) {
+    const Node *node = statement->node;
+    if (statement_is_call(statement))
+        return false;
+    for (long i = 0; i < statement->reads.count; i++) {
+        const Read *read = &statement->reads.items[i];
+        const Statement *writer = read->buffer->writer;
+        if (writer && writer->group == statement->group && writer->halved &&
+            read->halved != axes_find(writer->target.layout, axis))
+            return false;
+    }
+    if (!statement->halved) /* each half computes it anew */
+        return stays_in_tile(statement);
+    return statement->halved == axis &&
+           (!statement->keeps_lane || (axes_has(statement->target.layout, axis) &&
+                                       !(statement_is_scatter(statement) && axes_has(node->made, axis))));
+}
+
+static Axis *axis_to_halve(const Schedule *schedule, const Group *group) {
+    Statement *const *statements = schedule->statements.items + group->first;
+    Axis *axis = statements[group->count - 1]->halved;
+    for (int i = 0; axis && i < group->count; i++)
+        if (!keeps_to_its_half(statements[i], axis))
+            return NULL;
+    return axis;
+}
+
 static void cut_group(Schedule *schedule, Group *group) {
     long extent = group->lane->extent;
     Demand demand = measure(schedule, group);
@@ -241,14 +270,21 @@ static void cut_group(Schedule *schedule, Group *group) {
     chunks = MAX(MIN(chunks, MAX_CHUNKS), 1);
     long plate = plate_chunks(extent);
     group->plate = plate && demand.flops >= PLATE_MERGE_COST * demand.partial * (double)plate;
-    if (chunks < 2 && !group->plate && (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
+    Axis *halved = group->plate || demand.flops < HALVED_FLOPS ? NULL : axis_to_halve(schedule, group);
+    long halves = halved ? 2 : 1;
+    if (chunks < 2 && !group->plate && !halved &&
+        (demand.held + demand.reread) * (double)extent <= TILE_CELLS)
         return;
+    demand.held /= (double)halves;
+    demand.reread /= (double)halves;
+    chunks = MAX(chunks / (double)halves, 1);
     long tile = choose_tile(demand, extent, chunks, schedule_lanes(schedule));
     if (tile >= extent)
         return;
+    group->halved = halved;
     group->tile = tile;
     group->tiles = round_up(extent, tile) / tile;
-    group->chunks = MIN((long)chunks, group->tiles);
+    group->chunks = MIN((long)chunks, group->tiles) * halves;
     if (group->chunks > 2) /* a count that few threads can share evenly */
         group->chunks -= group->chunks % (group->chunks > 8 ? 4 : 2);
     group->threads = group->chunks;

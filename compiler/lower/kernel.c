@@ -37,6 +37,7 @@ typedef struct {
     Statement *statement;
     Kernel *kernel;
     long extents[MAX_AXES];
+    int halved; /* the loop over the statement's halved axis, or NONE */
     Table instructions, values, arguments;
     long scope_count;
 } Builder;
@@ -235,8 +236,12 @@ static const Place *note_read(Builder *builder, const Node *node, bool in_step) 
     bool aligned = in_step && statement->lane && axes_has(node->axes, statement->lane);
     const Place *place = place_read(builder->schedule, statement, node, aligned);
     long cells = axes_size(place->layout);
-    Read read = {place->buffer, aligned, aligned ? cells / statement->lane->extent : 0, cells,
-                 cells < axes_size(statement->loops)};
+    Read read = {place->buffer,
+                 aligned,
+                 aligned ? cells / statement->lane->extent : 0,
+                 cells,
+                 cells < axes_size(statement->loops),
+                 NONE};
     PUSH(builder->context, statement->reads, read);
     return place;
 }
@@ -313,6 +318,10 @@ static int lower_slide(Builder *builder, const Place *place, const Scope *scope)
 static int lower_load(Builder *builder, const Node *node, const Scope *scope) {
     const Position *lane = position_along(scope, builder->statement->lane);
     const Place *place = note_read(builder, node, is_loop(lane, builder->kernel->lane));
+    Read *read = &builder->statement->reads.items[builder->statement->reads.count - 1];
+    for (int i = 0; i < place->layout.count && builder->halved != NONE; i++)
+        if (is_loop(position_along(scope, place->layout.at[i]), builder->halved))
+            read->halved = i;
     int slide = lower_slide(builder, place, scope);
     if (slide != NONE)
         return slide;
@@ -411,10 +420,15 @@ static Scope open_loops(Builder *builder) {
     kernel->outer_count = outer.count;
     kernel->lane = axes_find(scope.axes, statement->lane);
     kernel->tiled = statement_is_tiled(statement);
+    builder->halved = axes_find(scope.axes, statement->halved);
+    bool by_halves = kernel->tiled && statement->group->halved && statement->halved;
+    if (by_halves)
+        argument(builder, DO_POSITION, (KernelArgument){statement->halved->extent / 2});
     for (int i = 0; i < scope.axes.count; i++) {
         builder->extents[i] = scope.axes.at[i]->extent;
         long extent = i == kernel->lane && kernel->tiled ? 0 : builder->extents[i];
-        kernel->loops[i] = (Loop){quantity(builder, extent, false), 1, NONE};
+        bool halved = by_halves && i == builder->halved;
+        kernel->loops[i] = (Loop){quantity(builder, halved ? extent / 2 : extent, false), 1, NONE, halved};
         scope.at[i].value = NONE;
         scope.at[i].steps[i] = 1;
     }
@@ -472,7 +486,8 @@ static void find_symmetry(Builder *builder, const Scope *scope) {
         return;
     for (int row = builder->kernel->outer_count - 2; row >= 0; row--) {
         int column = row + 1;
-        if (builder->extents[row] == builder->extents[column] &&
+        if (builder->extents[row] == builder->extents[column] && !builder->kernel->loops[row].halved &&
+            !builder->kernel->loops[column].halved &&
             is_symmetric(builder, statement->node->operands[0], scope, row, column)) {
             statement->mirror[0] = scope->axes.at[row];
             statement->mirror[1] = scope->axes.at[column];

@@ -56,6 +56,8 @@ static void print_loop(Context *context, Text *text, const Kernel *kernel, int i
         print_quantity(context, text, loop->extent);
     if (i == kernel->lane)
         text_append(context, text, " by %svectors of %d", kernel->ragged ? "ragged " : "", kernel->lanes);
+    if (loop->halved)
+        text_append(context, text, " from $0");
     if (loop->jam > 1)
         text_append(context, text, " jam %d", loop->jam);
     if (loop->limit != NONE)

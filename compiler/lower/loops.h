@@ -28,8 +28,9 @@ typedef struct {
 
 typedef struct {
     Quantity extent;
-    int jam;   /* iterations that run side by side, in registers */
-    int limit; /* an outer loop past whose position this one need not go, or NONE */
+    int jam;     /* iterations that run side by side, in registers */
+    int limit;   /* an outer loop past whose position this one need not go, or NONE */
+    bool halved; /* its positions begin at argument 0, and `extent` is half of its axis */
 } Loop;
 
 typedef enum {

@@ -174,6 +174,8 @@ static const char *print_schedule(const Schedule *schedule, const char *kernels)
             text_append(context, &text, " along %s of %ld", group->lane->name, group->lane->extent);
         if (group->tile)
             text_append(context, &text, ", tiles of %ld, %ld chunks", group->tile, group->chunks);
+        if (group->halved)
+            text_append(context, &text, " in halves of %s", group->halved->name);
         text_append(context, &text, "\n");
         for (int j = 0; j < group->count; j++) {
             const Statement *statement = schedule->statements.items[group->first + j];

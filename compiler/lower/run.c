@@ -5,12 +5,13 @@
 
 #include <math.h>
 #include <omp.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* All that a statement needs at each run, kept small. */
 typedef struct {
     KernelCode code;
-    const KernelArgument *arguments;
+    const KernelArgument *arguments[2]; /* for each half */
     Call *call;
     const Statement *special; /* set if the target must be cleared first or mirrored after */
 } Step;
@@ -19,6 +20,7 @@ typedef struct {
     double **slots;
     double *scratch;
     Step *steps;
+    atomic_long *taken; /* how many chunks of its own stretch have been begun; on a cache line of its own */
 } Worker;
 
 struct Workspace {
@@ -43,19 +45,28 @@ double schedule_bytes(const Schedule *schedule, int workers) {
     return ((double)schedule->arena_cells + (double)schedule->scratch_cells * workers) * sizeof(double);
 }
 
+static Step step_for_kernel(Context *context, const Statement *statement, KernelCode code) {
+    KernelArgument *second = statement->arguments.items, *first = second;
+    if (statement->group->halved && statement->halved) {
+        first = COPY(context, KernelArgument, second, statement->arguments.count);
+        first->integer = 0;
+    }
+    return (Step){code, {first, second}, NULL, NULL};
+}
+
 static Worker prepare_worker(const Workspace *workspace, const KernelCode *code, int index, int threads) {
     const Schedule *schedule = workspace->schedule;
     Context *context = schedule->context;
     Worker worker = {COPY(context, double *, (void *)workspace->slots, schedule->buffers.count),
                      NEW(context, double, schedule->scratch_cells),
-                     NEW(context, Step, schedule->statements.count)};
+                     NEW(context, Step, schedule->statements.count), NEW(context, atomic_long, LANES)};
     for (long i = 0; i < schedule->statements.count; i++) {
         const Statement *statement = schedule->statements.items[i];
         const Buffer *target = statement->target.buffer;
         if (target->home == HOME_TILE)
             worker.slots[target->slot] = worker.scratch + target->offset;
         if (!statement_is_call(statement))
-            worker.steps[i] = (Step){code[statement->code], statement->arguments.items, NULL, NULL};
+            worker.steps[i] = step_for_kernel(context, statement, code[statement->code]);
         else if (index == 0 || index < statement->group->threads)
             worker.steps[i].call = call_prepare(schedule, statement, threads);
         bool whole = !statement_is_tiled(statement) || target->home == HOME_TILE;
@@ -199,7 +210,7 @@ static void mirror(const Statement *statement, void *cells) {
     statement->target.buffer->single ? mirror_float(statement, cells) : mirror_double(statement, cells);
 }
 
-static void run_steps(const Worker *worker, const Group *group, long begin, long end) {
+static void run_steps(const Worker *worker, const Group *group, long half, long begin, long end) {
     double *const *slots = worker->slots;
     for (const Step *step = worker->steps + group->first, *last = step + group->count; step < last; step++) {
         const Statement *special = step->special;
@@ -208,16 +219,19 @@ static void run_steps(const Worker *worker, const Group *group, long begin, long
         if (step->call)
             call_run(step->call, slots, begin, end);
         else
-            step->code(slots, step->arguments, begin, end);
+            step->code(slots, step->arguments[half], begin, end);
         if (special && special->mirror[0])
             mirror(special, slots[special->target.buffer->slot]);
     }
 }
 
+static long halves_of(const Group *group) { return group->halved ? 2 : 1; }
+
+/* Along the lane axis, of a chunk as it is counted within its half. */
 static long chunk_start(const Group *group, long chunk) {
     if (group->plate)
         return plate_chunk_start(group->lane->extent, chunk);
-    return MIN(group->tiles * chunk / group->chunks * group->tile, group->lane->extent);
+    return MIN(group->tiles * chunk / (group->chunks / halves_of(group)) * group->tile, group->lane->extent);
 }
 
 static void run_chunk(const Workspace *workspace, const Worker *worker, const Group *group, long chunk) {
@@ -228,9 +242,9 @@ static void run_chunk(const Workspace *workspace, const Worker *worker, const Gr
             worker->slots[statements[i]->target.buffer->slot] = part;
             clear(statements[i], part);
         }
-    for (long at = chunk_start(group, chunk), end = chunk_start(group, chunk + 1); at < end;
-         at += group->tile)
-        run_steps(worker, group, at, MIN(at + group->tile, end));
+    long halves = halves_of(group), end = chunk_start(group, chunk / halves + 1);
+    for (long at = chunk_start(group, chunk / halves); at < end; at += group->tile)
+        run_steps(worker, group, chunk % halves, at, MIN(at + group->tile, end));
 }
 
 /* The first chunk accumulates straight into the results, and the others are added in turn. */
@@ -253,7 +267,7 @@ static void run_chunks(const Workspace *workspace, const Group *group) {
         }
         return;
     }
-#pragma omp parallel for ordered schedule(dynamic) num_threads(threads)
+#pragma omp parallel for ordered schedule(static, 1) num_threads(threads)
     for (long chunk = 0; chunk < group->chunks; chunk++) {
         const Worker *worker = &workspace->workers[omp_get_thread_num()];
         run_chunk(workspace, worker, group, chunk);
@@ -296,16 +310,31 @@ static void add_own_chunks(void *state) {
     }
 }
 
+/* A thread begins with the same stretch of every group, which its cache may hold, and then helps the others.
+ */
+static void take_chunks(const Relay *relay, int thread, int threads) {
+    const Workspace *workspace = relay->workspace;
+    const Worker *worker = &workspace->workers[thread];
+    long count = relay->own.end - relay->own.first, halves = halves_of(relay->group), each = count / halves;
+    for (int i = 0; i < threads; i++) {
+        int owner = (thread + i) % threads;
+        Share stretch = share_evenly(count, owner, threads);
+        for (long next; (next = stretch.first + (*workspace->workers[owner].taken)++) < stretch.end;) {
+            long chunk = next % each * halves + next / each;
+            run_chunk(workspace, worker, relay->group, relay->own.first + chunk);
+            copy_parts(relay, worker->slots, workspace->parts + (1 + chunk) * relay->bytes, true);
+        }
+    }
+}
+
 /* The totals pass from rank to rank, so that chunks are added in the same order as in one process. */
 static void run_own_chunks(const Workspace *workspace, const Group *group) {
     Relay relay = {workspace, group, own_chunks(workspace, group), chunk_bytes(workspace->schedule, group)};
-#pragma omp parallel for schedule(dynamic) num_threads(MIN(workspace->worker_count, group->threads))
-    for (long chunk = relay.own.first; chunk < relay.own.end; chunk++) {
-        const Worker *worker = &workspace->workers[omp_get_thread_num()];
-        run_chunk(workspace, worker, group, chunk);
-        copy_parts(&relay, worker->slots, workspace->parts + (1 + chunk - relay.own.first) * relay.bytes,
-                   true);
-    }
+    int threads = (int)MIN(workspace->worker_count, group->threads);
+    for (int i = 0; i < threads; i++)
+        *workspace->workers[i].taken = 0;
+#pragma omp parallel num_threads(threads)
+    take_chunks(&relay, omp_get_thread_num(), threads);
     if (!relay.bytes)
         return;
     if (is_split(workspace, group))
@@ -372,7 +401,7 @@ void program_run(Workspace *workspace, const double *const *inputs, double *cons
         if (group->tile)
             run_tiled(workspace, group);
         else
-            run_steps(workspace->workers, group, 0, 0);
+            run_steps(workspace->workers, group, 0, 0, 0);
     }
     gather_spread(workspace, schedule->groups.count);
 }

@@ -2,7 +2,10 @@
  *
  * Each stored node is a statement. Statements with the same lane axis form a group, which may run tile by
  * tile along that axis; a run of tiles is a chunk, the unit of work for a thread. Tiles and chunks depend
- * on sizes alone, and chunks are combined in order, so threads never change a result. */
+ * on sizes alone, and chunks are combined in order, so threads never change a result.
+ *
+ * Cores may share no cache, so a thread should read what it wrote. Where routines share out the halves of an
+ * axis, groups do the same, and memory is reused only for the same half. */
 #ifndef TACIT_LOWER_SCHEDULE_H
 #define TACIT_LOWER_SCHEDULE_H
 
@@ -35,14 +38,16 @@ typedef struct {
     long rows;    /* cells for each such position */
     long cells;   /* in all */
     bool reused;  /* the statement reads each cell several times */
+    int halved;   /* which axis of its layout keeps step with the statement's halved axis, or NONE */
 } Read;
 
 typedef struct Statement {
     const Node *node;
     bool copies; /* it only copies the node from where that is held */
     Place target;
-    Axes loops; /* canonical, without those of extent 1 */
-    Axis *lane; /* NULL for a scalar, or a call whose longest axis is not a batch axis */
+    Axes loops;   /* canonical, without those of extent 1 */
+    Axis *lane;   /* NULL for a scalar, or a call whose longest axis is not a batch axis */
+    Axis *halved; /* the first of its other loops that is over such an axis, or NULL */
     bool keeps_lane;
     LIST(Read) reads;
     double flops;
@@ -64,6 +69,7 @@ typedef struct Group {
     long tile;        /* 0 if each statement runs whole */
     long tiles, chunks;
     bool plate;         /* its chunks are those of runtime/ranks/plate.h, and each begins a new tile */
+    Axis *halved;       /* if set, chunks take the halves of this axis in turn */
     long threads;       /* that it repays, which are at most its chunks */
     Statements repeats; /* those that compute again what an earlier group did */
     Table reads;        /* the slots that it reads, apart from those */

@@ -29,6 +29,8 @@ typedef struct {
 /* For each frequency, a matrix. Each row has its real parts, then its imaginary parts. */
 typedef struct {
     long frequencies, rows, channels;
+    long halved; /* if so, all frequencies of the first half of the rows come first, and threads keep to a
+                    half */
 } SpectrumShape;
 
 /* Some axes of an array, counted row-major as if they were one. */
@@ -99,10 +101,19 @@ static inline long framing_rows(const Framing *framing) {
 static inline long spectrum_width(SpectrumShape shape) {
     return (shape.channels + CHANNEL_UNIT - 1) / CHANNEL_UNIT * CHANNEL_UNIT;
 }
+static inline long spectrum_halves(SpectrumShape shape) { return shape.halved ? 2 : 1; }
+static inline long spectrum_height(SpectrumShape shape) { return shape.rows / spectrum_halves(shape); }
 /* Each matrix is followed by zeros, lest all of them share cache sets. */
 static inline long spectrum_plane(SpectrumShape shape) {
-    return shape.rows * 2 * spectrum_width(shape) + CHANNEL_UNIT;
+    return spectrum_height(shape) * 2 * spectrum_width(shape) + CHANNEL_UNIT;
 }
-static inline long spectrum_cells(SpectrumShape shape) { return shape.frequencies * spectrum_plane(shape); }
+static inline long spectrum_planes(SpectrumShape shape) { return spectrum_halves(shape) * shape.frequencies; }
+static inline long spectrum_cells(SpectrumShape shape) {
+    return spectrum_planes(shape) * spectrum_plane(shape);
+}
+/* Where a matrix begins. A spectrum that is not halved serves either half. */
+static inline long spectrum_matrix(SpectrumShape shape, long half, long frequency) {
+    return (half * shape.halved * shape.frequencies + frequency) * spectrum_plane(shape);
+}
 
 #endif

@@ -160,8 +160,9 @@ TARGET static void NAME(transform_sequence)(const Transform *transform, const Ce
     long advance = blocks * framing->hop * dilation;
     Rows rows = {.count = MIN(WIDTH, transform->shape.channels - channel), .step = signal->step};
     long start = transform->transposed ? MAX(begin - (span - 1) / advance, 0) : begin;
-    Cell *row =
-        spectrum + (sequence * framing_rows(framing) + start * (blocks * dilation / 2)) * 2 * width + channel;
+    long top = sequence * framing_rows(framing), height = spectrum_height(transform->shape);
+    Cell *row = spectrum + spectrum_matrix(transform->shape, top / height, 0) +
+                (top % height + start * (blocks * dilation / 2)) * 2 * width + channel;
     for (long i = 0; i < rows.count; i++)
         rows.at[i] = (Cell *)signal->cells + box_offset(&signal->sequences, sequence) +
                      box_offset(&signal->channels, channel + i);
@@ -190,9 +191,8 @@ TARGET static void NAME(transform_sequence)(const Transform *transform, const Ce
     }
 }
 
-static void NAME(clear_padding)(SpectrumShape shape, Cell *spectrum) {
-    for (long n = 1; n <= shape.frequencies; n++)
-        memset(spectrum + n * spectrum_plane(shape) - CHANNEL_UNIT, 0, CHANNEL_UNIT * sizeof(Cell));
+static void NAME(clear_padding)(SpectrumShape shape, Cell *matrix) {
+    memset(matrix + spectrum_plane(shape) - CHANNEL_UNIT, 0, CHANNEL_UNIT * sizeof(Cell));
 }
 
 static void NAME(transform)(const Transform *transform, const Signal *signal, void *spectrum, int threads) {
@@ -204,21 +204,27 @@ static void NAME(transform)(const Transform *transform, const Signal *signal, vo
          lines = shape.rows / framing_rows(&transform->framing) * vectors;
     long strips = transform->framing.blocks / framing_strip_blocks(&transform->framing);
     long parts = MIN(strips, lines % threads && lines < 4L * threads ? threads : 1);
-#pragma omp parallel for schedule(static) num_threads(threads) if (spectrum_cells(shape) > PARALLEL_CELLS)
-    for (long task = 0; task < lines * parts; task++) {
-        long line = task / parts, part = task % parts;
-        NAME(transform_sequence)(transform, roots, signal, spectrum, line / vectors, line % vectors * WIDTH,
-                                 strips * part / parts, strips * (part + 1) / parts);
+#pragma omp parallel num_threads(threads) if (spectrum_cells(shape) > PARALLEL_CELLS)
+    {
+#pragma omp for schedule(static) nowait
+        for (long n = 0; n < (transform->transposed ? 0 : spectrum_planes(shape)); n++)
+            NAME(clear_padding)(shape, (Cell *)spectrum + n * spectrum_plane(shape));
+#pragma omp for schedule(static) nowait
+        for (long task = 0; task < lines * parts; task++) {
+            long line = task / parts, part = task % parts;
+            NAME(transform_sequence)(transform, roots, signal, spectrum, line / vectors,
+                                     line % vectors * WIDTH, strips * part / parts,
+                                     strips * (part + 1) / parts);
+        }
     }
-    if (!transform->transposed)
-        NAME(clear_padding)(shape, spectrum);
 }
 
-/* `count` rows of one vector of the product's columns. The left matrix may be `conjugated` and transposed. */
+/* `count` rows of one vector of the product's columns. The left matrix may be `conjugated` and transposed,
+ * and only then may the product be `added` to the result. */
 INLINE void NAME(multiply_rows)(const SpectralProduct *product, const Cell *left, const Cell *right,
-                                long right_width, Cell *result, int count, bool conjugated) {
+                                long right_width, Cell *result, int count, bool conjugated, bool added) {
     long left_width = spectrum_width(product->left), width = spectrum_width(product->result);
-    long depth = conjugated ? product->left.rows : product->left.channels;
+    long depth = conjugated ? spectrum_height(product->left) : product->left.channels;
     Complex sums[PRODUCT_ROWS] = {0};
     for (long k = 0; k < depth; k++, right += 2 * right_width, left += conjugated ? 2 * left_width : 1) {
         Complex b = {*(const Vector *)right, *(const Vector *)(right + right_width)};
@@ -231,24 +237,26 @@ INLINE void NAME(multiply_rows)(const SpectralProduct *product, const Cell *left
         }
     }
     UNROLLED for (int i = 0; i < count; i++, result += 2 * width) {
+        if (conjugated && added)
+            sums[i] = NAME(plus)(sums[i], (Complex){*(Vector *)result, *(Vector *)(result + width)});
         *(Vector *)result = sums[i].re;
         *(Vector *)(result + width) = sums[i].im;
     }
 }
 
 INLINE void NAME(multiply_column)(const SpectralProduct *product, const Cell *left, const Cell *right,
-                                  long right_width, Cell *result, bool conjugated) {
+                                  long right_width, Cell *result, bool conjugated, bool added) {
     long step = conjugated ? 1 : 2 * spectrum_width(product->left), width = spectrum_width(product->result);
-    for (long row = 0, rows = product->result.rows; row < rows;) {
+    for (long row = 0, rows = spectrum_height(product->result); row < rows;) {
         const Cell *from = left + row * step;
         Cell *to = result + row * 2 * width;
         int count = rows - row >= PRODUCT_ROWS ? PRODUCT_ROWS : rows - row >= 2 ? 2 : 1;
         if (count == PRODUCT_ROWS)
-            NAME(multiply_rows)(product, from, right, right_width, to, PRODUCT_ROWS, conjugated);
+            NAME(multiply_rows)(product, from, right, right_width, to, PRODUCT_ROWS, conjugated, added);
         else if (count == 2)
-            NAME(multiply_rows)(product, from, right, right_width, to, 2, conjugated);
+            NAME(multiply_rows)(product, from, right, right_width, to, 2, conjugated, added);
         else
-            NAME(multiply_rows)(product, from, right, right_width, to, 1, conjugated);
+            NAME(multiply_rows)(product, from, right, right_width, to, 1, conjugated, added);
         row += count;
     }
 }
@@ -270,31 +278,42 @@ TARGET static void NAME(adjoint_column)(SpectrumShape shape, const Cell *matrix,
 }
 
 TARGET static void NAME(multiply_matrices)(const SpectralProduct *product, const Cell *left,
-                                           const Cell *right, Cell *result) {
+                                           const Cell *right, Cell *result, bool added) {
     long width = spectrum_width(product->right);
     Complex column[width];
     for (long first = 0; first < spectrum_width(product->result); first += WIDTH) {
         if (product->kind == PRODUCT_LEFT_ADJOINT) {
-            NAME(multiply_column)(product, left, right + first, width, result + first, true);
+            NAME(multiply_column)(product, left, right + first, width, result + first, true, added);
             continue;
         }
         bool plain = product->kind == PRODUCT_PLAIN;
         if (!plain)
             NAME(adjoint_column)(product->right, right, first, column);
         NAME(multiply_column)(product, left, plain ? right + first : (const Cell *)column,
-                              plain ? width : WIDTH, result + first, false);
+                              plain ? width : WIDTH, result + first, false, false);
     }
+    NAME(clear_padding)(product->result, result);
 }
 
+/* A sum over halved rows takes two rounds. In each, a thread keeps to its half of the rows, and between them
+ * the threads swap frequencies. */
 static void NAME(multiply)(const SpectralProduct *product, const void *left, const void *right, void *result,
                            int threads) {
     bool large = spectrum_cells(product->left) + spectrum_cells(product->right) > PARALLEL_CELLS;
-#pragma omp parallel for schedule(static) num_threads(threads) if (large)
-    for (long n = 0; n < product->result.frequencies; n++)
-        NAME(multiply_matrices)(product, (const Cell *)left + n * spectrum_plane(product->left),
-                                (const Cell *)right + n * spectrum_plane(product->right),
-                                (Cell *)result + n * spectrum_plane(product->result));
-    NAME(clear_padding)(product->result, result);
+    long size = product->result.frequencies, tasks = spectrum_planes(product->result);
+#pragma omp parallel num_threads(threads) if (large)
+    for (long round = 0; round < spectrum_planes(product->left) / tasks; round++) {
+        if (round) {
+#pragma omp barrier
+        }
+#pragma omp for schedule(static) nowait
+        for (long task = 0; task < tasks; task++) {
+            long half = 2 * task / tasks, n = (task + round * size / 2) % size;
+            NAME(multiply_matrices)(product, (const Cell *)left + spectrum_matrix(product->left, half, n),
+                                    (const Cell *)right + spectrum_matrix(product->right, half, n),
+                                    (Cell *)result + spectrum_matrix(product->result, half, n), round > 0);
+        }
+    }
 }
 
 static const SpectralEngine NAME(engine) = {NAME(transform), NAME(multiply), WIDTH, NAME(into_lanes),

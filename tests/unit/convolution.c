@@ -94,6 +94,18 @@ static void awkward_sizes_match(void **state) {
     }
 }
 
+static void an_even_count_of_windows_runs_by_halves(void **state) {
+    for (long windows = 2; windows <= 6; windows += 4) {
+        Bench *bench = *state;
+        bench->inputs.count = bench->values.count = 0;
+        Sizes sizes = {1203, 50, 2, 7, 13, windows};
+        Function function = check_gated_pair(bench, sizes, GUARD_BY_WINDOW, 1);
+        Program *program = assert_compiles_in(bench, function.output_count, function.outputs,
+                                              windows > 2 ? PRECISION_MIXED : PRECISION_DOUBLE);
+        assert_listing(bench, program, DEVICE_CPU, "in halves");
+    }
+}
+
 /* Whatever the costs would choose, with two axes of channels. */
 static void any_block_size_matches(void **state) {
     Bench *bench = *state;
@@ -183,7 +195,7 @@ static void zero_weights_that_are_known_give_zero(void **state) {
 /* A transform, a product with the adjoint, and the way back, on the engine for each width of vector. */
 static void narrow_engines_agree(void **state) {
     Bench *bench = *state;
-    SpectrumShape shape = {32, 19, 19};
+    SpectrumShape shape = {32, 19, 19, false};
     Transform transform = {{32, 27, 1, 32, 0, 1, false}, shape, spectral_roots(bench->context, 32), false};
     long count = 19L * 19 * 27;
     double *samples = bench_uniform(bench, count, -1, 1), *expected = NULL;
@@ -214,6 +226,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(every_wording_is_transformed),
         BENCH_TEST(awkward_sizes_match),
+        BENCH_TEST(an_even_count_of_windows_runs_by_halves),
         BENCH_TEST(any_block_size_matches),
         BENCH_TEST(second_derivatives_match),
         BENCH_TEST(few_taps_stay_direct_and_go_by_vectors),

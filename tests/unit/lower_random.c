@@ -101,6 +101,7 @@ static void choose_axes(Fuzz *fuzz) {
         while (cells * extent > CELL_LIMIT);
         bool lanes = i == 0 && below(fuzz, 5) == 0;
         fuzz->axes[i] = lanes ? bench_lanes(&fuzz->bench) : bench_axis(&fuzz->bench, extent);
+        fuzz->axes[i]->halved = fuzz->axes[i]->extent % 2 == 0 && fuzz->bench.random.seed % 7 < 4;
         cells *= fuzz->axes[i]->extent;
     }
 }
