@@ -171,6 +171,7 @@ CASES = {
         (100, 8, 3),
         """latent c[R, K] ~ gamma(2, 1)
         output m[r in R, n in N] = sum(c[r, k] * exp(-k * t[n] / 6) for k in K)
+        output total = sum(c)  # so that the replicates are not separate problems
         observe y[r, n] ~ poisson(3 * m[r, n])""",
         "c m y",
         kind="count",

@@ -143,6 +143,7 @@ data w[D, K]: real
 data y[D, N]: real
 latent x[K, N] ~ student_t(1e6, 0, 1)
 observe y[d, n] ~ normal(sum(w[d, k] * x[k, n] for k in K), 0.5)
+output total = sum(x)  # so that the columns are not separate problems
 """
     fitted = sampled(text, w=w, y=y)
     assert "full-rank along K" in fitted.info["plan"]
