@@ -4,6 +4,8 @@
 #include "compiler/plan/classes.h"
 #include "compiler/plan/sites/sites.h"
 
+#include <math.h>
+
 /* Long-form rows are padded to the largest problem's, so the problems must not be too unequal. */
 enum { MOST_PADDING = 16 };
 
@@ -121,6 +123,14 @@ static bool outputs_stay_inside(const Plan *plan) {
     return true;
 }
 
+/* Every problem keeps its own nodes, so sampling serves better where they would be very many. */
+static bool nodes_are_affordable(const Plan *plan) {
+    const double on_each_axis = 7, most = 1e6;
+    double scales = sites_count_scales(plan);
+    return scales <= MOST_SCALES &&
+           (double)plan->problem->extent * pow(on_each_axis, fmin(scales, MOST_ON_LATTICE + 1)) <= most;
+}
+
 /* With no params, the one gain of separate problems is that each has fewer scales to integrate over. */
 static void split_for_quadrature(Plan *plan) {
     if (sites_count_scales(plan) <= MOST_ON_LATTICE)
@@ -128,8 +138,7 @@ static void split_for_quadrature(Plan *plan) {
     Axes axes = plan->pending.items[0]->axes;
     for (int i = 0; i < axes.count; i++) {
         Plan split = *plan;
-        if (split_along(&split, axes.at[i]) && sites_count_scales(&split) <= MOST_SCALES &&
-            outputs_stay_inside(&split)) {
+        if (split_along(&split, axes.at[i]) && nodes_are_affordable(&split) && outputs_stay_inside(&split)) {
             *plan = split;
             return;
         }
