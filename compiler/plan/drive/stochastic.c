@@ -118,7 +118,8 @@ static Recipe choose_recipe(const Trainer *trainer) {
     return recipe;
 }
 
-/* Adam after L-BFGS has only the posterior's shape to learn, so it skips its first rate. */
+/* Adam after L-BFGS has mostly the posterior's shape to learn, so a large fit skips its first rate. Others
+ * keep it for what only draws reveal, such as the rotation that separates independent sources. */
 static double adam_after(const Trainer *trainer, Ascent *ascent, const Control *control, double *point,
                          History *history) {
     Context *context = trainer->plan->context;
@@ -127,9 +128,11 @@ static double adam_after(const Trainer *trainer, Ascent *ascent, const Control *
     Control rest = *control;
     rest.steps = control->steps ? MAX(control->steps - history->iterations, 1) : 0;
     rest.seconds = control->seconds > 0 ? fmax(control->seconds - seconds, 1e-9) : 0;
-    ascent->recipe.rate /= 3;
-    ascent->recipe.stalls--;
-    ascent->recipe.gain += values > MANY_VALUES ? SHAPE_GAIN * values : 0;
+    if (values > MANY_VALUES) {
+        ascent->recipe.rate /= 3;
+        ascent->recipe.stalls--;
+        ascent->recipe.gain += SHAPE_GAIN * values;
+    }
     History later;
     double value = adam_ascend(context, ascent, &rest, point, &later);
     for (TracePoint *at = later.trace.items; at < later.trace.items + later.trace.count; at++) {
