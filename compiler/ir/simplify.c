@@ -141,6 +141,8 @@ static Node *simplify_sub(Graph *graph, Node *a, Node *b) {
         return ir_neg(graph, b);
     if (a == b)
         return ir_const(graph, 0);
+    if (ir_is(a, 1) && has_constant(b, OP_MUL) && ir_is(b->operands[0], 0.5) && b->operands[1]->op == OP_ERFC)
+        return ir_scale(graph, 0.5, ir_unary(graph, OP_ERFC, ir_neg(graph, b->operands[1]->operands[0])));
     Node *logit = ir_is(a, 1) ? sigmoid_argument(b) : NULL;
     return logit ? ir_sigmoid(graph, ir_neg(graph, logit)) : NULL;
 }
