@@ -127,7 +127,8 @@ static void solve_design(const Design *design, const Affine *affine, Axes rows, 
         add_mixing(design, matrices);
 }
 
-static void locate(Design *design, const Affine *affine, Axes rows) {
+/* With `pole`, the expression must keep away from 0, so its params add to its data what would cancel them. */
+static void locate(Design *design, const Affine *affine, Axes rows, bool pole) {
     Plan *plan = design->plan;
     Graph *graph = design->graph;
     design->first = NEW(plan->context, long, affine->parts.count);
@@ -154,7 +155,7 @@ static void locate(Design *design, const Affine *affine, Axes rows) {
     double *solution = COPY(plan->context, double, evaluate_array(graph, right, layout), axes_size(layout));
     solve_design(design, affine, rows, batch, solution);
     for (long i = 0; i < axes_size(layout); i++)
-        solution[i] = isfinite(solution[i]) ? solution[i] : 0;
+        solution[i] = !isfinite(solution[i]) ? 0 : pole ? -solution[i] : solution[i];
 
     for (long v = 0; v < design->unknowns.count; v++) {
         Block *block = coordinates_block(plan->coordinates, design->unknowns.items[v]);
@@ -190,18 +191,18 @@ static Rank rank_of(const Affine *affine) {
 }
 
 /* Locates the params of the first largest affine expression of that rank under `node`, if there is one. */
-static bool locate_within(Design *design, Members *members, Node *node, Rank rank, Table *seen) {
+static bool locate_within(Design *design, Members *members, Node *node, Rank rank, bool pole, Table *seen) {
     Affine affine;
     if (!members_involve(members, node) || ir_noted(seen, node))
         return false;
     *ir_note(design->graph, seen, node) = node;
     if (affine_of(members, node, &affine) && is_data(&affine)) {
         if (rank_of(&affine) == rank)
-            locate(design, &affine, node->axes);
+            locate(design, &affine, node->axes, pole);
         return rank_of(&affine) == rank;
     }
     for (int i = 0; i < node->count; i++)
-        if (locate_within(design, members, node->operands[i], rank, seen))
+        if (locate_within(design, members, node->operands[i], rank, node->op == OP_DIV && i == 1, seen))
             return true;
     return false;
 }
@@ -234,7 +235,7 @@ void locate_params(Plan *plan, Terms terms, Variables departures) {
             Members members = members_of(graph, unlocated(plan, &node, large));
             Design design = {.plan = plan, .graph = graph, .term = term};
             Rank rank = RANK_SHIFTED;
-            while (rank < RANK_COUNT && !locate_within(&design, &members, node, rank, &(Table){0}))
+            while (rank < RANK_COUNT && !locate_within(&design, &members, node, rank, false, &(Table){0}))
                 rank++;
             large += rank == RANK_COUNT;
         }

@@ -321,6 +321,12 @@ static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
     return true;
 }
 
+/* An unknown, or the difference of two of its cells, as in a distance between fitted points. */
+static bool is_bare(const Node *node) {
+    return node->op == OP_VARIABLE || (node->op == OP_SUB && node_variable(node->operands[0]) &&
+                                       node_variable(node->operands[0]) == node_variable(node->operands[1]));
+}
+
 static void need_product(Scaler *scaler, Node *node, Size size) {
     Monomial monomial = monomial_of(scaler->graph, node);
     double coefficient = fabs(monomial.coefficient);
@@ -338,7 +344,7 @@ static void need_product(Scaler *scaler, Node *node, Size size) {
     }
     size.symmetric |= open.count > 1;
     for (const Power *factor = open.items; factor < open.items + open.count; factor++) {
-        size.even = factor->node->op == OP_VARIABLE && (factor->power % 2 == 0 || factor->power < 0);
+        size.even = is_bare(factor->node) && (factor->power % 2 == 0 || factor->power < 0);
         need(scaler, factor->node, raised(size, 1 / (double)(open.count * factor->power)));
     }
 }
@@ -361,7 +367,7 @@ static void need(Scaler *scaler, Node *node, Size size) {
         size = raised(size, 2);
         break;
     case OP_ABS:
-        size.even = node->operands[0]->op == OP_VARIABLE;
+        size.even = is_bare(node->operands[0]);
         break;
     case OP_CALL:
         size.even = ir_inverts(node) && node->operands[0]->op == OP_VARIABLE;
