@@ -154,6 +154,7 @@ static const Value *apply_matrix(Checker *checker, Actuals actuals, int routine)
 static const Value *apply_along(Checker *checker, Actuals actuals, int sorts) {
     const Value *a = first_array(checker, actuals, 1);
     Axis *axis = a->axes.at[a->axes.count - 1];
+    rely_on_order(checker, sorts ? NULL : axis_dim(axis), NOWHERE);
     return derived(checker, (sorts ? ir_sort : ir_cumsum)(checker->graph, a->node, axis), a->axes,
                    sorts ? gap_any(checker, a->gap, AXES(axis)) : gap_onward(checker, a->gap, axis));
 }

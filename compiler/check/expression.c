@@ -1,5 +1,6 @@
 /* Expressions: operators, conditions, lists and generators. */
 #include "compiler/check/checker.h"
+#include "runtime/io/cell.h"
 
 #include <string.h>
 
@@ -98,6 +99,22 @@ static const Value *apply_not(Checker *checker, const Value *value) {
     return apply_map(checker, OP_EQUAL, value, number_value(checker, 0));
 }
 
+/* A factor holds positions, so `sex[i] == 1` asks for the second label, whichever that is. */
+static void warn_of_numeric_label(Checker *checker, Actual factor, Actual number) {
+    const Dim *dim = factor.value->levels;
+    const Node *own = factor.value->node, *other = number.value->node;
+    if (!dim || !dim->labels || number.value->levels || other->op != OP_CONST ||
+        (own->op != OP_ARRAY && own->op != OP_GATHER) || factor.location.source->library)
+        return;
+    const char *label = cell_spell(checker->context, other->number, false);
+    for (long place = 0; place < dim->size; place++)
+        if (!strcmp(dim->labels[place], label) && (double)place != other->number)
+            context_report(checker->context, SEVERITY_WARNING, number.location,
+                           "this is position %s of `%s`, counted from 0, and not its label \"%s\"", label,
+                           dim->name, label)
+                ->fix = FORMAT("write \"%s\" in quotes for the label", label);
+}
+
 /* Strings equal strings, and the positions that they label. */
 static const Value *apply_equal(Checker *checker, Actual a, Actual b) {
     if (a.value->kind == VALUE_STRING && b.value->kind == VALUE_STRING)
@@ -106,8 +123,10 @@ static const Value *apply_equal(Checker *checker, Actual a, Actual b) {
         a.value = label_position(checker, a, b.value->levels);
     else if (b.value->kind == VALUE_STRING && a.value->levels)
         b.value = label_position(checker, b, a.value->levels);
-    const Value *left = expect_array(checker, a);
-    return apply_map(checker, OP_EQUAL, left, expect_array(checker, b));
+    const Value *left = expect_array(checker, a), *right = expect_array(checker, b);
+    warn_of_numeric_label(checker, a, b);
+    warn_of_numeric_label(checker, b, a);
+    return apply_map(checker, OP_EQUAL, left, right);
 }
 
 static bool is_kernel(const Value *value) {

@@ -123,9 +123,14 @@ void gap_forbid(Checker *checker, Node *gap, Node *needed, bool excuse_new, Loca
     const Gaps *gaps = &checker->gaps.items[checker->gaps.count - 1];
     while (gaps->first > code)
         gaps--;
-    REJECT(checker, location, "fill it in or remove its row; only a value that is observed may be missing",
-           "this needs a value of `%s` that is missing: %s", gaps->variable->name,
-           dataset_describe_cell(checker->context, gaps->variable, (long)(code - gaps->first)));
+    REJECT(
+        checker, location,
+        gaps->variable->observed
+            ? "only the left of `~` may be missing; to forecast or impute what is also on the right, make it "
+              "a `latent` and observe that with a little noise"
+            : "fill it in or remove its row; only a value that is observed may be missing",
+        "this needs a value of `%s` that is missing: %s", gaps->variable->name,
+        dataset_describe_cell(checker->context, gaps->variable, (long)(code - gaps->first)));
 }
 
 static Node *marked_along(Checker *checker, const Dim *dim, Axes axes) {

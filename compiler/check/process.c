@@ -96,6 +96,7 @@ const Value *call_function(Checker *checker, Actual callee, Actuals actuals) {
         REJECT(checker, NOWHERE, FORMAT("join several into a vector, as in `%s([a, b])`", binding->name),
                "a random function takes one input, without a name");
     const Value *input = expect_array(checker, actuals.items[0]);
+    rely_on_order(checker, input->levels, actuals.items[0].location);
     if (input->axes.count > 1)
         reject_many_inputs(checker, binding, actuals.items[0]);
     settle_process(checker, binding, actuals.items[0]);

@@ -5,6 +5,8 @@
 #include "compiler/check/checker.h"
 #include "compiler/ir/routine.h"
 
+enum { MOST_LAGS = 64 };
+
 Axis *recurrence_axis(Checker *checker, const Variable *variable, Node *body, bool fixed_lag) {
     Nodes parts = ir_postorder(checker->graph, 1, &body);
     Axes candidates = variable->axes;
@@ -54,10 +56,40 @@ static void require_named_axes(Checker *checker, Let member) {
                describe_shape(checker, shape_part(axes, named, axes.count)));
 }
 
-static void close_scan(Checker *checker, const Variable *self, Value *body) {
+static bool runs_over_lags(Graph *graph, const Variable *self, Node *summand, const Axis *axis) {
+    Nodes uses = variable_uses(graph, summand);
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; node_variable(uses.items[u]) == self && i < uses.items[u]->count; i++) {
+            Axes axes = uses.items[u]->operands[i]->axes;
+            if (axes_has(axes, axis) && axes_has(axes, self->axes.at[i]))
+                return true;
+        }
+    return false;
+}
+
+/* Each term of a short sum over lags, as in `sum(w[j] * x[t - 1 - j] for j in 7)`, has a fixed lag. */
+static Node *write_out_lags(Graph *graph, Node *node, void *state) {
+    for (int i = 0; node->op == OP_SUM && i < node->bound.count; i++) {
+        Axis *lag = node->bound.at[i];
+        if (lag->extent > MOST_LAGS || !runs_over_lags(graph, state, node->operands[0], lag))
+            continue;
+        Node *each = ir_sum(graph, node->operands[0], axes_minus(node->bound, AXES(lag)));
+        Node *total = ir_const(graph, 0);
+        for (long j = 0; j < lag->extent; j++)
+            total = ir_add(graph, total, ir_at1(graph, each, lag, ir_const(graph, (double)j)));
+        return total;
+    }
+    return node;
+}
+
+static void close_scan(Checker *checker, Let let) {
+    const Variable *self = let.self;
+    Value *body = let.body;
+    body->node = ir_rewrite(checker->graph, body->node, USES_FORMAL, write_out_lags, (void *)self);
     Axis *time = recurrence_axis(checker, self, body->node, true);
     if (!time)
         return;
+    require_named_axes(checker, let);
     body->node = ir_scan(checker->graph, body->node, self, self->axes, time);
     body->gap = gap_onward(checker, gap_any(checker, body->gap, axes_minus(self->axes, AXES(time))), time);
 }
@@ -128,7 +160,7 @@ static void close_group(Checker *checker, Lets members) {
         stack->node = m ? ir_select(graph, own, piece->node, stack->node) : piece->node;
         stack->gap = gap_either(checker, stack->gap, piece->gap);
     }
-    close_scan(checker, group.stack, stack);
+    close_scan(checker, (Let){members.items[0].binding, group.stack, stack});
     for (long m = 0; m < members.count; m++) {
         Let member = members.items[m];
         Node *own = ir_gather(graph, stack->node, AXES(which), (Node *[]){ir_const(graph, (double)m)});
@@ -166,11 +198,9 @@ const Value *recurrence_finish(Checker *checker, Binding *binding, const Variabl
         return binding->recurs ? binding->value : body;
     }
     Lets members = settle_members(checker, own);
-    if (members.count > 1) {
+    if (members.count > 1)
         close_group(checker, members);
-    } else if (binding->recurs && recurrence_axis(checker, self, body->node, true)) {
-        require_named_axes(checker, own);
-        close_scan(checker, self, body);
-    }
+    else if (binding->recurs)
+        close_scan(checker, own);
     return body;
 }

@@ -84,6 +84,8 @@ Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *synta
 
 void type_check_axes(Checker *checker, Support support, Axes axes, Location location) {
     int rank = support_rank(support);
+    if (support == SUPPORT_ORDERED && axes.count)
+        rely_on_order(checker, axis_dim(axes.at[axes.count - 1]), location);
     if (axes.count >= rank &&
         (rank < 2 || dim_same(axes.at[axes.count - 1]->dim, axes.at[axes.count - 2]->dim)))
         return;

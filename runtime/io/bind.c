@@ -214,18 +214,17 @@ static long count_factors(const Binder *binder, const Dim *dim) {
     return factors;
 }
 
-/* Numbers or dates that do not run one way; or words, if they are outcomes. */
+/* Numbers or dates that do not rise; or words, if they are outcomes. */
 static bool is_out_of_order(const Dim *dim, bool outcomes) {
-    bool rises = false, falls = false;
+    bool falls = false;
     double previous = NAN, number;
     for (long i = 0; i < dim->size; i++) {
         if (!cell_number(dim->labels[i], '.', &number) && !cell_date(dim->labels[i], true, &number))
             return outcomes;
-        rises |= number > previous;
         falls |= number < previous;
         previous = number;
     }
-    return falls && (rises || outcomes);
+    return falls;
 }
 
 static void make_dim(const Binder *binder, Dim *dim) {

@@ -172,3 +172,64 @@ def test_the_priors_of_positive_latents_start_from_the_data() -> None:
         "latent e[N] ~ exponential(1 / t)\nobserve y[i] ~ normal(m + e[i], s)"
     )
     assert float(fit(model, write_table(y=y))["t"]) == pytest.approx(150, rel=0.35)
+
+
+def test_a_number_beside_a_factor_is_not_taken_for_its_label_in_silence() -> None:
+    head = "dim N, Sex\ndata sex[N]: Sex\noutput men = "
+    flipped, plain = write_table(sex=[1, 0, 0, 0]), write_table(sex=[0, 1, 0, 0])
+    assert 'not its label "1"' in run("check", write_model(head + "sum(sex == 1)"), flipped).stderr
+    assert "the order of `Sex`" in run("check", write_model(head + "sum(2 * sex)"), flipped).stderr
+    assert run("check", write_model(head + 'sum(sex == "1")'), flipped).stderr == ""
+    assert run("check", write_model(head + "sum(sex == 1)"), plain).stderr == ""
+
+
+def test_a_recurrence_may_sum_over_its_lags() -> None:
+    w, x = np.array([0.2, 0.5, 0.4]), np.ones(20)
+    for t in range(3, 20):
+        x[t] = np.sqrt(1 + w @ x[t - 3 : t][::-1])
+    model = write_model(
+        "dim T\ndim Lag = 3\ndata y[T]: real\nparam w[Lag]: real\nobserve y[t] ~ normal(x[t], 1)\n"
+        "output x[t in T] = if t < 3 then 1 else sqrt(1 + sum(w[j] * x[t - 1 - j] for j in Lag))"
+    )
+    assert_allclose(fit(model, write_table(y=x), w=w)["x"], x)
+
+
+def test_a_probit_is_finite_in_both_tails() -> None:
+    x = np.array([-50, -10, 0, 10, 50])
+    model = write_model("dim N\ndata x[N]: real\ndata y[N]: binary\nobserve y[i] ~ bernoulli(cdf(normal(0, 1), x[i]))")
+    assert fit(model, write_table(x=x, y=[1, 1, 0, 0, 0])).objective == pytest.approx(
+        stats.norm.logcdf(-np.abs(x)).sum()
+    )
+
+
+def test_a_divisor_starts_away_from_zero() -> None:
+    random = np.random.default_rng(0)
+    x = random.uniform(20, 80, 100)
+    y = random.normal(200 * x / (30 + x))
+    model = write_model(
+        "dim N\ndata x[N]: real\ndata y[N]: real\nparam a: real\nparam b: real\nparam s: positive\n"
+        "observe y[i] ~ normal(a * x[i] / (b + x[i]), s)"
+    )
+    best = optimize.least_squares(lambda p: p[0] * x / (p[1] + x) - y, [200, 30]).x
+    fitted = fit(model, write_table(x=x, y=y))
+    assert_allclose([fitted["a"], fitted["b"]], best, rtol=1e-4)
+
+
+def test_fitted_points_start_apart() -> None:
+    random = np.random.default_rng(0)
+    points = random.normal(size=(15, 2))
+    model = write_model(
+        "dim N\ndim Q = 2\ndata d[N, N]: real\nparam z[N, Q]: real\nparam s: positive\n"
+        "observe d[i, j] ~ normal(sqrt(sum((z[i] - z[j])^2)), s) where i < j"
+    )
+    distances = random.normal(np.linalg.norm(points[:, None] - points, axis=2), 0.1)
+    assert float(fit(model, write_arrays(d=distances))["s"]) < 0.11
+
+
+def test_counts_of_several_kinds_and_overdispersed_shares() -> None:
+    y = np.random.default_rng(0).multinomial(12, [0.2, 0.3, 0.5], 30)
+    head, data = "dim N, K\ndata y[N, K]: count\n", write_arrays(y=y)
+    fitted = fit(write_model(head + "param p[K]: simplex\nobserve y[i] ~ multinomial(sum(y[i]), p)"), data)
+    assert fitted.objective == pytest.approx(stats.multinomial.logpmf(y, 12, y.mean(0) / 12).sum())
+    fitted = fit(write_model(head + "observe y[i, k] ~ beta_binomial(12, 2, 3)"), data)
+    assert fitted.objective == pytest.approx(stats.betabinom.logpmf(y, 12, 2, 3).sum())
