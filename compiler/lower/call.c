@@ -1,6 +1,7 @@
 #include "compiler/lower/call.h"
 
 #include "compiler/ir/routine.h"
+#include "runtime/support/team.h"
 
 typedef struct {
     int slot;
@@ -12,6 +13,7 @@ struct Call {
     View *views; /* the operands, then the result */
     Binding *bindings;
     int lane; /* the batch axis that is tiled, or NONE */
+    int threads;
 };
 
 static void bind_view(Call *call, int i, const Statement *statement, const Place *place, Axes core) {
@@ -37,7 +39,8 @@ Call *call_prepare(const Schedule *schedule, const Statement *statement, int thr
         bind_view(call, i, statement, place_read(schedule, statement, node->operands[i], true), node->bound);
     bind_view(call, node->count, statement, &statement->target, node->made);
     call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
-    call->frame.threads = statement_is_tiled(statement) && statement->group->threads > 1 ? 1 : threads;
+    call->frame.threads = call->threads =
+        statement_is_tiled(statement) && statement->group->threads > 1 ? 1 : threads;
     for (int i = 0; i < batch.count; i++)
         call->frame.batch[i] = i == call->lane ? statement->group->tile : batch.at[i]->extent;
     if (node->routine->workspace)
@@ -55,5 +58,6 @@ void call_run(Call *call, double *const *slots, long begin, long end) {
     call->frame.result.data = call->views[node->count].data;
     if (call->lane != NONE)
         call->frame.batch[call->lane] = end - begin;
+    call->frame.threads = team_size(call->threads);
     node->routine->run(&call->frame);
 }

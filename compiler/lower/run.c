@@ -2,6 +2,7 @@
 
 #include "compiler/lower/call.h"
 #include "runtime/ranks/pages.h"
+#include "runtime/support/team.h"
 
 #include <math.h>
 #include <omp.h>
@@ -258,8 +259,12 @@ static void merge_chunk(const Workspace *workspace, const Worker *worker, const 
         }
 }
 
+static int threads_for(const Workspace *workspace, const Group *group) {
+    return team_size((int)MIN(workspace->worker_count, group->threads));
+}
+
 static void run_chunks(const Workspace *workspace, const Group *group) {
-    int threads = (int)MIN(workspace->worker_count, group->threads);
+    int threads = threads_for(workspace, group);
     if (threads == 1) {
         for (long chunk = 0; chunk < group->chunks; chunk++) {
             run_chunk(workspace, workspace->workers, group, chunk);
@@ -330,7 +335,7 @@ static void take_chunks(const Relay *relay, int thread, int threads) {
 /* The totals pass from rank to rank, so that chunks are added in the same order as in one process. */
 static void run_own_chunks(const Workspace *workspace, const Group *group) {
     Relay relay = {workspace, group, own_chunks(workspace, group), chunk_bytes(workspace->schedule, group)};
-    int threads = (int)MIN(workspace->worker_count, group->threads);
+    int threads = threads_for(workspace, group);
     for (int i = 0; i < threads; i++)
         *workspace->workers[i].taken = 0;
 #pragma omp parallel num_threads(threads)
@@ -402,6 +407,8 @@ void program_run(Workspace *workspace, const double *const *inputs, double *cons
             run_tiled(workspace, group);
         else
             run_steps(workspace->workers, group, 0, 0, 0);
+        if (group->threads > 1 && workspace->worker_count > 1)
+            team_review(workspace->worker_count);
     }
     gather_spread(workspace, schedule->groups.count);
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/fit/curvature.h"
 #include "runtime/fit/trace.h"
+#include "runtime/support/team.h"
 
 #include <math.h>
 #include <omp.h>
@@ -45,8 +46,8 @@ static void update(Adam *adam, double length) {
     double shrink = clipping(adam, length), count = (double)++adam->updates;
     double rate = adam->rate * MIN(1, count / WARM_UP) / (1 - pow(MOMENTUM, count));
     double unbias = 1 / (1 - pow(MEMORY, count)), share = MAX(1 - AVERAGING, 9 / (count + 10));
-#pragma omp parallel for simd num_threads(adam->context->threads) if (parallel : ascent                      \
-                                                                          -> size > WORTH_THREADS)
+#pragma omp parallel for simd num_threads(team_size(adam->context->threads)) if (parallel : ascent -> size > \
+                                                                                     WORTH_THREADS)
     for (long i = 0; i < ascent->size; i++) {
         double slope = shrink * adam->gradient[i];
         /* The small terms keep an idle coordinate's moments out of the slow subnormal range. */
@@ -69,7 +70,7 @@ static void roll_back(Adam *adam) {
 static double gradient_length(const Adam *adam) {
     long size = adam->ascent->size, part = MAX(size / MOST_PARTS + 1, WORTH_THREADS / 4);
     double squares[MOST_PARTS] = {0}, sum = 0;
-#pragma omp parallel for num_threads(size > WORTH_THREADS ? adam->context->threads : 1)
+#pragma omp parallel for num_threads(size > WORTH_THREADS ? team_size(adam->context->threads) : 1)
     for (long first = 0; first < size; first += part)
         squares[first / part] =
             inner_product(MIN(part, size - first), adam->gradient + first, adam->gradient + first);

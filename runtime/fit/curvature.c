@@ -1,5 +1,7 @@
 #include "runtime/fit/curvature.h"
 
+#include "runtime/support/team.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -58,7 +60,7 @@ static double sum_pieces(const Curvature *curvature, PieceWork work, const void 
     if (pieces == 1)
         return work(state, 0, size);
     double shares[MOST_PIECES], sum = 0;
-#pragma omp parallel for num_threads(curvature->threads)
+#pragma omp parallel for num_threads(team_size(curvature->threads))
     for (long p = 0; p < pieces; p++)
         shares[p] = work(state, size * p / pieces, size * (p + 1) / pieces - size * p / pieces);
     for (long p = 0; p < pieces; p++)

@@ -18,8 +18,7 @@ static double limit;
 static int most_threads = INT_MAX;
 static atomic_size_t claimed;
 
-/* The number at some place in a file's first line. Infinite if there is none, as in a limit of "max". */
-static double read_number(const char *path, int place) {
+double system_file_number(const char *path, int place) {
     char line[256] = "", *end = line;
     FILE *file = fopen(path, "re");
     if (file) {
@@ -38,7 +37,7 @@ static double tightest_above(const char *root, const char *controller, char *gro
         char path[2 * PATH_MAX];
         *end = 0;
         (void)snprintf(path, sizeof path, "%s%s%s/%s", root, controller, group, name);
-        bytes = fmin(bytes, read_number(path, 0));
+        bytes = fmin(bytes, system_file_number(path, 0));
     }
     return bytes;
 }
@@ -66,7 +65,7 @@ static double unmapped_under(int resource, int place) {
     struct rlimit cap;
     if (getrlimit(resource, &cap) != 0 || cap.rlim_cur == RLIM_INFINITY)
         return INFINITY;
-    double pages = read_number("/proc/self/statm", place);
+    double pages = system_file_number("/proc/self/statm", place);
     return (double)cap.rlim_cur - (isfinite(pages) ? pages * (double)sysconf(_SC_PAGESIZE) : 0);
 }
 

@@ -24,4 +24,7 @@ void memory_return(size_t bytes);
  * controllers mounted at `root`. Infinite if there is none. */
 double memory_group_limit(const char *membership, const char *root);
 
+/* The number at some place in a file's first line. Infinite if there is none, as in a limit of "max". */
+double system_file_number(const char *path, int place);
+
 #endif

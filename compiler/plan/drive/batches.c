@@ -5,6 +5,7 @@
 #include "compiler/plan/drive/stream.h"
 #include "compiler/plan/sampled/contrast.h"
 #include "compiler/plan/sampled/noise.h"
+#include "runtime/support/team.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -245,7 +246,8 @@ static void draw_negatives(const Filling *filling, Random *random) {
             while (end < filling->eligible && batches->eligible[end] < (w + 1) * windows->kept->extent)
                 end++;
             long own = batches->same_window || end - begin == filling->eligible ? 0 : end - begin;
-#pragma omp parallel for num_threads(tiles *negatives > WORTH_THREADS ? batches->plan->context->threads : 1)
+#pragma omp parallel for num_threads(                                                                        \
+        tiles *negatives > WORTH_THREADS ? team_size(batches->plan->context->threads) : 1)
             for (long tile = w * tiles; tile < (w + 1) * tiles; tile++) {
                 Random own_draws = {random->seed, random->stream,
                                     random->position + (uint64_t)(tile * negatives)};
