@@ -103,11 +103,41 @@ KERNEL void add_logdet(const Class *class, const Element *panel, Element *logdet
     *logdet -= (element_log(mantissas) + exponents * M_LN2) * (2.0 * class->member_count);
 }
 
-TARGET static void factorise(Work work, const double *entry_values, double *factor_values) {
+/* Where a pattern has many classes, threads share out stretches of them, and take those that are small and
+ * wait for no other. One thread then takes the rest, in the stretches that have any. */
+enum { SHORTEST_STRETCH = 1024, MOST_STRETCHES = 64 };
+
+typedef struct {
+    const Class *begin, *end;
+} Stretch;
+
+KERNEL int stretch_count(const Pattern *pattern) {
+    return MAX(MIN(pattern->class_count / SHORTEST_STRETCH, MOST_STRETCHES), 1);
+}
+
+KERNEL Stretch stretch_of(const Pattern *pattern, long number) {
+    long count = stretch_count(pattern);
+    return (Stretch){pattern->classes + pattern->class_count * number / count,
+                     pattern->classes + pattern->class_count * (number + 1) / count};
+}
+
+KERNEL bool is_small_leaf(const Class *class) { return !class->child_count && !IS_LARGE(class); }
+
+typedef enum { TAKE_ALL, TAKE_APART, TAKE_REST } Take;
+
+KERNEL bool is_taken(Take take, bool apart) { return take == TAKE_ALL || apart == (take == TAKE_APART); }
+
+/* Adds to `total` the log determinant of what it takes, and returns whether it left any. */
+TARGET static bool factorise_stretch(Work work, Stretch stretch, Take take, const Element *entries,
+                                     Element *factor, Element *total) {
     const Pattern *pattern = work.pattern;
-    const Element *entries = (const Element *)entry_values;
-    Element *factor = (Element *)factor_values, logdet = ZERO;
-    for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
+    Element logdet = *total;
+    bool left = false;
+    for (const Class *class = stretch.begin; class < stretch.end; ++class) {
+        if (!is_taken(take, is_small_leaf(class))) {
+            left = true;
+            continue;
+        }
         Element *panel = factor + class->panel;
         if (class->child_count)
             assemble(work, class, entries, factor);
@@ -125,7 +155,30 @@ TARGET static void factorise(Work work, const double *entry_values, double *fact
             add_update(work, class, factor, 1, pattern->identity + class->pivots,
                        (Element *)work.scratch + class->block, class_size(class));
     }
-    factor[0] = logdet;
+    *total = logdet;
+    return left;
+}
+
+TARGET static void factorise(Work work, const double *entry_values, double *factor_values) {
+    const Element *entries = (const Element *)entry_values;
+    Element *factor = (Element *)factor_values;
+    int count = stretch_count(work.pattern);
+    factor[0] = ZERO;
+    if (count == 1) {
+        factorise_stretch(work, stretch_of(work.pattern, 0), TAKE_ALL, entries, factor, factor);
+        return;
+    }
+    Element logdets[MOST_STRETCHES] = {0};
+    bool left[MOST_STRETCHES];
+#pragma omp parallel for schedule(static) num_threads(work.threads)
+    for (int i = 0; i < count; i++)
+        left[i] =
+            factorise_stretch(work, stretch_of(work.pattern, i), TAKE_APART, entries, factor, &logdets[i]);
+    for (int i = 0; i < count; i++) {
+        factor[0] += logdets[i];
+        if (left[i])
+            factorise_stretch(work, stretch_of(work.pattern, i), TAKE_REST, entries, factor, factor);
+    }
 }
 
 /* Sums the inverse on a class's boundary from its parents' fronts, and mirrors it if asked to. */
@@ -216,15 +269,50 @@ KERNEL Columns all_columns(Work work, const Class *class, long sides, const doub
     return (Columns){DOUBLES(vectors), work.pattern->unknowns, sides, class->members, class->member_count};
 }
 
+/* A leaf goes forward apart only if it has no boundary to add to. Returns whether it left any class. */
+TARGET static bool sweep_stretch(Work work, Stretch stretch, Take take, const Element *factor, long sides,
+                                 double *vectors, bool forward) {
+    bool left = false;
+    for (long i = 0; i < stretch.end - stretch.begin; i++) {
+        const Class *class = forward ? stretch.begin + i : stretch.end - 1 - i;
+        Columns columns = all_columns(work, class, sides, vectors);
+        bool apart = take != TAKE_ALL && !class->child_count && !(forward && class->boundary) &&
+                     !(WITH_LARGE_FRONTS && large_sweep_pays(class, columns));
+        if (is_taken(take, apart))
+            sweep(class, factor, columns, forward, work.scratch);
+        else
+            left = true;
+    }
+    return left;
+}
+
+TARGET static void sweep_by_stretches(Work work, const Element *factor, long sides, double *vectors) {
+    int count = stretch_count(work.pattern);
+    bool left[MOST_STRETCHES];
+#pragma omp parallel for schedule(static) num_threads(work.threads)
+    for (int i = 0; i < count; i++)
+        left[i] = sweep_stretch(work, stretch_of(work.pattern, i), TAKE_APART, factor, sides, vectors, true);
+    for (int i = 0; i < count; i++)
+        if (left[i])
+            sweep_stretch(work, stretch_of(work.pattern, i), TAKE_REST, factor, sides, vectors, true);
+    for (int i = count - 1; i >= 0; i--)
+        if (left[i])
+            sweep_stretch(work, stretch_of(work.pattern, i), TAKE_REST, factor, sides, vectors, false);
+#pragma omp parallel for schedule(static) num_threads(work.threads)
+    for (int i = 0; i < count; i++)
+        sweep_stretch(work, stretch_of(work.pattern, i), TAKE_APART, factor, sides, vectors, false);
+}
+
 TARGET static void solve(Work work, const double *factor_values, long sides, double *vectors) {
-    const Class *classes = work.pattern->classes;
     const Element *factor = (const Element *)factor_values, failure = factor[0] * 0.0;
-    for (int i = 0; i < work.pattern->class_count; i++)
-        sweep(&classes[i], factor, all_columns(work, &classes[i], sides, vectors), true, work.scratch);
-    for (int i = work.pattern->class_count - 1; i >= 0; i--)
-        sweep(&classes[i], factor, all_columns(work, &classes[i], sides, vectors), false, work.scratch);
-    for (long i = 0, count = sides * work.pattern->unknowns; i < count; i++)
-        ((Element *)vectors)[i] += failure;
+    if (stretch_count(work.pattern) > 1)
+        sweep_by_stretches(work, factor, sides, vectors);
+    else
+        for (int forward = 1; forward >= 0; forward--)
+            sweep_stretch(work, stretch_of(work.pattern, 0), TAKE_ALL, factor, sides, vectors, forward);
+    if (!WITH_LARGE_FRONTS || isnan(*factor_values * 0.0)) /* one system that has not failed needs no pass */
+        for (long i = 0, count = sides * work.pattern->unknowns; i < count; i++)
+            ((Element *)vectors)[i] += failure;
 }
 
 KERNEL void add_member_outer(const Class *class, const int *unknowns, const Element *a, const Element *b,

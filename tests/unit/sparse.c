@@ -19,6 +19,9 @@ static const Shape LARGE_SHAPES[] = {{1, 1, 150, 0, 1, false, 0},   {1, 3, 90, 6
                                      {3, 2, 45, 80, 0.05, true, 0}, {140, 1, 4, 4, 0, true, 0},
                                      {1, 200, 2, 0, 1, false, 1},   {2, 90, 2, 3, 0.9, true, 3}};
 
+/* Enough distinct fronts to be shared out: leaves with and without a boundary, and their parents. */
+static const Shape MANY_FRONTS = {800, 3, 1, 1, 0.08, false, 0};
+
 /* A batch of systems, each with the same number of right sides. */
 typedef struct {
     System system;
@@ -158,6 +161,15 @@ static void large_systems_match_lapack(void **state) {
     check_against_lapack(7, (Shape){1, 120, 1, 2, 1, false, 2}, LANES, 1);
 }
 
+static void many_fronts_match_lapack(void **state) {
+    (void)state;
+    Problem problem = make_problem(0, MANY_FRONTS, 1, 2, 3);
+    assert_true(pattern_cost(problem.system.pattern).distinct_fronts > 2048);
+    Results results = run_all(&problem);
+    check_system(&problem, &results, 0);
+    context_destroy(problem.graph->context);
+}
+
 static void gradients_match_differences(void **state) {
     (void)state;
     for (int i = 0; i < 2 * COUNT_OF(SMALL_SHAPES); i++) {
@@ -191,6 +203,8 @@ static void threads_give_the_same_bits(void **state) {
         long systems, sides;
     } cases[] = {{{1, 2, 420, 40, 0.2, false, 0}, 1, 70},
                  {SMALL_SHAPES[3], 203, 1},
+                 {MANY_FRONTS, 1, 1},
+                 {MANY_FRONTS, LANES, 2},
                  {{150, 2, 12, 30, 0.1, false, 0}, 1, 1}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Problem alone = make_problem(i, cases[i].shape, cases[i].systems, cases[i].sides, 1);
@@ -386,6 +400,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_systems_match_lapack),
         cmocka_unit_test(large_systems_match_lapack),
+        cmocka_unit_test(many_fronts_match_lapack),
         cmocka_unit_test(gradients_match_differences),
         cmocka_unit_test(threads_give_the_same_bits),
         cmocka_unit_test(bits_do_not_depend_on_the_lane),
