@@ -8,8 +8,8 @@
 #include <omp.h>
 
 enum { STRIKES = 2, THREADS_IN_SPELL = 16 }; /* more threads take longer to look up */
-static const double SPELL = 0.03, FIRST_REST = 0.25, LONGEST_REST = 8; /* seconds */
-static const double SPARED_CORES = 0.3; /* what a team may lose and keep its size */
+static const double SPELL = 0.04, FIRST_REST = 0.25, LONGEST_REST = 8; /* seconds */
+static const double SPARED_CORES = 0.4; /* what a team may lose and keep its size */
 
 static _Thread_local Team own_team;
 
