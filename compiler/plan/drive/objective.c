@@ -22,6 +22,7 @@ typedef struct Worker {
     const double **inputs;
     double **outputs;
     double *problem, *point; /* copies, which generated code may read past the end of */
+    double *scaled;          /* the optimiser's point, in coordinates */
 } Worker;
 
 static bool fits_lanes(const Plan *plan, Node *total) {
@@ -84,6 +85,8 @@ Objective *objective_build(Plan *plan, Node *total) {
 static void start_point(void *self, long problem, int start, double *point) {
     const Objective *objective = self;
     coordinates_start(objective->plan->coordinates, objective->seed, problem, start, point);
+    for (long i = 0; i < objective->plan->coordinates->size; i++)
+        point[i] /= objective->units[i];
 }
 
 /* Further out with each start, wherever no start was given. */
@@ -119,6 +122,38 @@ static void evaluate_points(void *self, int which, const double *problem, const 
         coordinates_mix_gradient(coordinates, (long)problem[lane], gradient + lane, lanes);
 }
 
+static void evaluate_in_units(void *self, int which, const double *problem, const double *point,
+                              double *value, double *gradient) {
+    const Objective *objective = self;
+    long size = objective->plan->coordinates->size, lanes = objective->lanes;
+    double *scaled = objective->workers[which].scaled;
+    for (long i = 0; i < size; i++)
+        for (long k = i * lanes; k < (i + 1) * lanes; k++)
+            scaled[k] = point[k] * objective->units[i];
+    evaluate_points(self, which, problem, scaled, value, gradient);
+    for (long i = 0; i < size; i++)
+        for (long k = i * lanes; k < (i + 1) * lanes; k++)
+            gradient[k] *= objective->units[i];
+}
+
+/* The log of a variance is climbed as that of its sd, so that both wordings take the same steps. */
+static void choose_units(Objective *objective, Landscape *landscape) {
+    Context *context = objective->plan->context;
+    const Coordinates *coordinates = objective->plan->coordinates;
+    double *lower = NEW(context, double, coordinates->size), *upper = NEW(context, double, coordinates->size);
+    objective->units = NEW(context, double, coordinates->size);
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = block->first; i < block->first + block->size; i++) {
+            objective->units[i] = block->transform.support == SUPPORT_POSITIVE ? block->degree : 1;
+            lower[i] = coordinates->lower[i] / objective->units[i];
+            upper[i] = coordinates->upper[i] / objective->units[i];
+        }
+    }
+    landscape->lower = lower;
+    landscape->upper = upper;
+}
+
 static void hire_workers(Objective *objective, int count, int threads) {
     bool split = program_splits(objective->program);
     Context *context = objective->plan->context;
@@ -132,6 +167,7 @@ static void hire_workers(Objective *objective, int count, int threads) {
         worker->outputs = NEW(context, double *, MAX(coordinates->blocks.count + 1, LANES));
         worker->inputs[0] = worker->problem = NEW(context, double, LANES);
         worker->point = NEW(context, double, coordinates->size * objective->lanes);
+        worker->scaled = NEW(context, double, coordinates->size * objective->lanes);
         for (long b = 0; b < coordinates->blocks.count; b++)
             worker->inputs[b + 1] = worker->point + coordinates->blocks.items[b]->first * objective->lanes;
     }
@@ -163,11 +199,10 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     Landscape landscape = {.size = coordinates->size,
                            .problems = coordinates->problems,
                            .lanes = objective->lanes,
-                           .lower = coordinates->lower,
-                           .upper = coordinates->upper,
                            .self = objective,
                            .start = start_point,
-                           .evaluate = evaluate_points};
+                           .evaluate = evaluate_in_units};
+    choose_units(objective, &landscape);
     landscape.starts = control->restarts ? control->restarts : default_starts(objective);
     long batches = (landscape.problems * landscape.starts + landscape.lanes - 1) / landscape.lanes;
     /* Threads go to separate runs, unless one evaluation is large enough to keep them all busy. */
@@ -179,13 +214,16 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     objective->seed = control->seed;
     hire_workers(objective, landscape.workers, inside ? context->threads : 1);
     Summit summit = maximise(context, &landscape, control);
-    if (landscape.problems > 1 || isfinite(summit.value[0]) || summit.history.reason > STOP_STEPS ||
-        control->restarts || objective->flops > CHEAP)
-        return summit;
-    /* The params bound the data's support, or a recurrence runs away, at all of the usual starts. */
-    landscape.start = scattered_point;
-    landscape.starts = SCATTERED_STARTS;
-    return maximise(context, &landscape, control);
+    if (landscape.problems == 1 && !isfinite(summit.value[0]) && summit.history.reason <= STOP_STEPS &&
+        !control->restarts && objective->flops <= CHEAP) {
+        /* The params bound the data's support, or a recurrence runs away, at all of the usual starts. */
+        landscape.start = scattered_point;
+        landscape.starts = SCATTERED_STARTS;
+        summit = maximise(context, &landscape, control);
+    }
+    for (long i = 0; i < coordinates->problems * coordinates->size; i++)
+        summit.point[i] *= objective->units[i % coordinates->size];
+    return summit;
 }
 
 /* Rows of the Hessian by forward differences of the gradient; the last row is the gradient itself. */

@@ -15,6 +15,7 @@ typedef struct Objective {
     int lanes;
     double flops; /* for one problem */
     struct Worker *workers;
+    double *units; /* of the optimiser, in each coordinate */
     uint64_t seed;
 } Objective;
 
