@@ -2,6 +2,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/discrete/mstep.h"
 #include "compiler/plan/discrete/search.h"
+#include "compiler/plan/discrete/summed.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/process.h"
@@ -190,6 +191,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     convert_log_scales(plan);
     plan_widen(plan);
     plan_split(plan);
+    lift_mixtures(plan);
     for (long i = 0; i < plan->terms.count; i++)
         PUSH(context, plan->original, plan->terms.items[i]);
     for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++)

@@ -99,8 +99,9 @@ static void scattered_point(void *self, long problem, int start, double *point) 
     for (long b = 0; b < coordinates->blocks.count; b++) {
         const Block *block = coordinates->blocks.items[b];
         for (long k = block->first; !block->given && k < block->first + block->size; k++)
-            point[k] = fmin(fmax(point[k] + spread * random_normal(&random), coordinates->lower[k]),
-                            coordinates->upper[k]);
+            point[k] = fmin(
+                fmax(point[k] + spread * random_normal(&random), coordinates->lower[k] / objective->units[k]),
+                coordinates->upper[k] / objective->units[k]);
     }
 }
 

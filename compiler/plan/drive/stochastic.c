@@ -19,6 +19,8 @@ enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000, MANY_VALUES = 10000 };
  * evaluations of extra starts and of the final pass. */
 static const double FIXED_WORK = 2e7, FIXED_WORK_FOR_FEW = 2e8, CHEAP_STEP = 5e4, CHEAP_START = 3e6,
                     FINAL_WORK = 2e9;
+/* Params have no sds to measure their steps by, so with many of them L-BFGS takes about a thousand. */
+static const double MOST_FIXED_PARAMS = 200, FIXED_WORK_FOR_MANY_PARAMS = 3e5;
 static const double FINAL_ERROR = 0.01; /* nats */
 static const double SHAPE_GAIN = 3e-3;  /* nats for each of many values */
 static const double DEFAULT_RATE = 3e-3;
@@ -365,6 +367,15 @@ static bool has_local_coordinates(const Trainer *trainer) {
     return false;
 }
 
+static long count_params(const Plan *plan) {
+    long count = 0;
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        count += block->variable->role == ROLE_PARAM ? block->size : 0;
+    }
+    return count;
+}
+
 /* Returns the draws in one estimate. */
 static long choose_method(Trainer *trainer, bool sampled) {
     const Plan *plan = trainer->plan;
@@ -374,6 +385,7 @@ static long choose_method(Trainer *trainer, bool sampled) {
     bool light = sampling->values <= FEW_VALUES
                      ? fixed_work < FIXED_WORK_FOR_FEW
                      : sampling->values <= MOST_FIXED_VALUES && fixed_work < FIXED_WORK;
+    light &= fixed_work < FIXED_WORK_FOR_MANY_PARAMS || (double)count_params(plan) <= MOST_FIXED_PARAMS;
     bool asked = plan->training.batch || plan->training.window;
     trainer->fixed = light && !sampling->choices.count && !sampling->guided && !trainer->training && !asked &&
                      plan->training.rate == 0;

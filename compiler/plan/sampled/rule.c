@@ -1,5 +1,6 @@
 /* The rule that takes whatever latents are left, by reparameterised variational inference (latent.h). */
 #include "compiler/plan/discrete/local.h"
+#include "compiler/plan/discrete/summed.h"
 #include "compiler/plan/draws.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/sampled/latent.h"
@@ -217,7 +218,7 @@ bool rule_sampled(Plan *plan) {
     if (plan->sweeps)
         sweep_remove_probes(plan);
     for (long t = 0; t < plan->terms.count; t++) /* a sampled bound has no M-steps */
-        plan->terms.items[t].log = local_unmarked(plan, plan->terms.items[t].log);
+        plan->terms.items[t].log = without_logs(plan->graph, local_unmarked(plan, plan->terms.items[t].log));
     plan->sampling = NEW(plan->context, Sampling, 1);
     build_draws(sampler);
     resolve_terms(sampler);
