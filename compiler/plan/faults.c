@@ -219,7 +219,7 @@ static void warn_of_floors(const Plan *plan, const double *points, const Block *
         (block->confined && block->variable->type.low->number > 0) ||
         (support != SUPPORT_POSITIVE && support != SUPPORT_COVARIANCE))
         return;
-    Axes layout = axes_union(plan->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
+    Axes layout = coordinates_layout(plan->graph, block);
     Text names = {0};
     long count = 0;
     for (long cell = 0; cell < coordinates->problems * block->size; cell++) {

@@ -4,6 +4,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/engine_avx2.c runtime/linalg/engine_avx512.c \
 	runtime/linalg/engine_portable.c runtime/linalg/engine_scalar.c \
 	runtime/linalg/fourier.c runtime/linalg/fourier.h \
+    runtime/linalg/periodogram.c runtime/linalg/periodogram.h \
 	runtime/linalg/fronts.h runtime/linalg/lanes.h \
 	runtime/linalg/large.c runtime/linalg/large.h \
 	runtime/linalg/pattern.c runtime/linalg/pattern.h \

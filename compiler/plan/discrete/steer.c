@@ -34,7 +34,7 @@ static bool is_observed_through(Plan *plan, const Variable *variable) {
 }
 
 static Node *given_value(Plan *plan, const Block *block) {
-    Axes layout = axes_union(plan->graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
+    Axes layout = coordinates_layout(plan->graph, block);
     return transform_value(plan->graph, &block->transform, ir_array(plan->graph, layout, block->given));
 }
 

@@ -24,7 +24,7 @@ Block *coordinates_block(const Coordinates *coordinates, const Variable *variabl
     return NULL;
 }
 
-static Axes block_layout(Graph *graph, const Block *block) {
+Axes coordinates_layout(Graph *graph, const Block *block) {
     return axes_union(graph, block->problem ? AXES(block->problem) : NO_AXES, block->own);
 }
 
@@ -103,7 +103,7 @@ static void set_bounds(Plan *plan, const Block *block) {
 static void set_start(Plan *plan, Block *block, Node *start) {
     Node *coordinates = start ? transform_coordinates(plan->graph, &block->transform, start) : NULL;
     if (coordinates && !coordinates->uses)
-        block->given = evaluate_array(plan->graph, coordinates, block_layout(plan->graph, block));
+        block->given = evaluate_array(plan->graph, coordinates, coordinates_layout(plan->graph, block));
     set_bounds(plan, block);
 }
 
@@ -173,9 +173,13 @@ static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
 }
 
 static Node *silenced(Graph *graph, Node *node, void *state) {
-    (void)state;
     const Variable *variable = node_variable(node);
-    return variable && variable->weight ? ir_const(graph, variable->type.support != SUPPORT_REAL) : node;
+    if (!variable || !variable->weight)
+        return node;
+    const Block *block = coordinates_block(state, variable);
+    if (variable->type.support != SUPPORT_REAL || !block || block->transform.offset->uses)
+        return ir_const(graph, variable->type.support != SUPPORT_REAL);
+    return ir_at(graph, block->transform.offset, variable->axes, node->operands);
 }
 
 /* An entry of the law of some observed counts, if those are large; else NULL. */
@@ -223,7 +227,7 @@ static Terms terms_to_read(Plan *plan, long *logs) {
         PUSH(plan->context, terms, rest.items[i]);
     for (long i = 0; i < terms.count;
          i++) /* nets keep their own starts, and the data never pass through them */
-        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, NULL);
+        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, plan->coordinates);
     return terms;
 }
 
@@ -236,11 +240,78 @@ static bool is_loose_scale(Plan *plan, const Variable *variable) {
            type.high->number >= fmax(LOOSE_BOUND, LOOSE_BOUND * type.low->number);
 }
 
+static bool is_real_weight(const Variable *variable) {
+    return variable->weight && variable->type.support == SUPPORT_REAL;
+}
+
+/* A weight's own start is of its coordinates. One from `--init` is of its value, whose offset may use
+ * earlier weights. */
+static void start_weight(Plan *plan, Block *block, Node *start) {
+    Graph *graph = plan->graph;
+    start = block->variable->initial ? transform_coordinates(graph, &block->transform, start) : start;
+    for (long b = plan->coordinates->blocks.count - 1; b >= 0 && start->uses; b--) {
+        const Block *other = plan->coordinates->blocks.items[b];
+        if (!other->given)
+            continue;
+        Node *given = ir_array(graph, coordinates_layout(graph, other), other->given);
+        start =
+            variable_read(graph, start, other->variable, transform_value(graph, &other->transform, given));
+    }
+    block->given = evaluate_array(graph, start, coordinates_layout(graph, block));
+    set_bounds(plan, block);
+}
+
+static void start_block(Plan *plan, Block *block, Node *start) {
+    Graph *graph = plan->graph;
+    if (is_real_weight(block->variable) && start)
+        start_weight(plan, block, start);
+    else
+        set_start(plan, block, start);
+    Node *peaks = block->periods ? transform_coordinates(graph, &block->transform, block->periods) : NULL;
+    if (peaks && !peaks->uses)
+        block->peaks = evaluate_array(
+            graph, peaks, axes_union(graph, AXES(plan->coordinates->peak), coordinates_layout(graph, block)));
+}
+
+/* Real params are located with each period at its first start, and each positive param at a given one. */
+static Terms at_known_starts(Plan *plan, Terms terms, Node *const *starts) {
+    Graph *graph = plan->graph;
+    terms.items = COPY(plan->context, Term, terms.items, terms.capacity = terms.count);
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        Block *block = plan->coordinates->blocks.items[b];
+        Node *first = block->periods
+                          ? ir_at1(graph, block->periods, plan->coordinates->peak, ir_const(graph, 0))
+                      : block->transform.support == SUPPORT_POSITIVE ? starts[b]
+                                                                     : NULL;
+        if (!first)
+            continue;
+        for (long t = 0; t < terms.count; t++)
+            terms.items[t].log =
+                definition_apply(graph, terms.items[t].log, (Definition){block->variable, first});
+        block->located = block->transform.support == SUPPORT_REAL;
+    }
+    return terms;
+}
+
+/* A layer's weights come before its bias, whose offset may use them. */
+static void order_weights(Variables free) {
+    for (long i = 1; i < free.count; i++) {
+        Variable *variable = free.items[i];
+        for (long j = i; j && is_real_weight(variable) && is_real_weight(free.items[j - 1]) &&
+                         free.items[j - 1]->axes.count < variable->axes.count;
+             j--) {
+            free.items[j] = free.items[j - 1];
+            free.items[j - 1] = variable;
+        }
+    }
+}
+
 Coordinates *coordinates_choose(Plan *plan) {
     Graph *graph = plan->graph;
     Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
     coordinates->problems = plan->problem ? plan->problem->extent : 1;
     coordinates->reach = plan->free.count ? scale_reach(plan) : REACH;
+    order_weights(plan->free);
     Node **starts = NEW(plan->context, Node *, plan->free.count);
     for (long i = 0; i < plan->free.count; i++) {
         Variable *variable = plan->free.items[i];
@@ -267,6 +338,8 @@ Coordinates *coordinates_choose(Plan *plan) {
     if (!plan->free.count)
         return coordinates;
 
+    find_periods(plan);
+    scale_weights(plan);
     long logs;
     Terms terms = terms_to_read(plan, &logs);
     Variables departures = {0};
@@ -278,7 +351,7 @@ Coordinates *coordinates_choose(Plan *plan) {
         depart(plan, terms, variable, NULL);
         PUSH(plan->context, departures, variable);
     }
-    locate_params(plan, terms, departures);
+    locate_params(plan, at_known_starts(plan, terms, starts), departures);
     terms = (Terms){terms.items + logs, terms.count - logs, terms.count - logs};
     for (long i = 0; i < coordinates->blocks.count; i++) {
         Block *block = coordinates->blocks.items[i];
@@ -291,11 +364,13 @@ Coordinates *coordinates_choose(Plan *plan) {
     scale_params(plan, terms, departures);
     start_loadings(plan, terms, departures);
     for (long i = 0; i < coordinates->blocks.count; i++)
-        set_start(plan, coordinates->blocks.items[i], starts[i]);
+        start_block(plan, coordinates->blocks.items[i], starts[i]);
     return coordinates;
 }
 
-static bool is_free_length(const Block *block) { return block->resolution > 0 && !block->given; }
+static bool is_free_length(const Block *block) {
+    return block->resolution > 0 && !block->given && !block->peaks;
+}
 
 static int count_lengths(const Coordinates *coordinates, bool *finely_sampled) {
     int lengths = 0;
@@ -308,12 +383,15 @@ static int count_lengths(const Coordinates *coordinates, bool *finely_sampled) {
     return lengths;
 }
 
+/* A period's other starts come straight after the first, and one more leaves it at its typical size. */
+static int period_starts(const Coordinates *coordinates) { return coordinates->peak ? PERIOD_STARTS : 0; }
+
 /* All lengths short; then, if the inputs are dense, all near their spacing; then each in turn long. Levels of
  * a hierarchy compete for the same variation, so moving their lengths together finds far fewer optima. */
 int coordinates_designed_starts(const Coordinates *coordinates) {
     bool finely_sampled;
     int lengths = count_lengths(coordinates, &finely_sampled);
-    return 1 + finely_sampled + lengths;
+    return 1 + period_starts(coordinates) + finely_sampled + lengths;
 }
 
 static double length_start(const Block *block, int stage, bool own_turn, Random *random) {
@@ -327,7 +405,8 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
                        double *point) {
     bool finely_sampled, all_given = true;
     int lengths = count_lengths(coordinates, &finely_sampled), length = 0;
-    int stage = finely_sampled && start == 1 ? -1 : start - (finely_sampled && start);
+    int turn = MAX(start - period_starts(coordinates), 0), peak = turn ? 0 : start;
+    int stage = finely_sampled && turn == 1 ? -1 : turn - (finely_sampled && turn);
     bool designed = stage <= lengths;
     for (long b = 0; b < coordinates->blocks.count; b++)
         all_given &= coordinates->blocks.items[b]->given != NULL;
@@ -339,12 +418,20 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
         double common = random_normal(&random);
         for (long i = 0; i < block->size; i++) {
             double *u = &point[block->first + i], jitter = designed ? 0 : random_normal(&random);
+            double period = block->peaks && designed && peak < PERIOD_STARTS
+                                ? block->peaks[(peak * coordinates->problems + problem) * block->size + i]
+                                : NAN;
+            if (isfinite(period)) {
+                *u = period;
+                continue;
+            }
             if (block->given && !isnan(block->given[problem * block->size + i]))
                 *u = block->given[problem * block->size + i] + (all_given ? 0.5 * jitter : 0);
             else if (block->suggested && designed)
                 *u = block->suggested[i];
             else if (block->resolution > 0)
-                *u = block->power * length_start(block, stage, stage == length, designed ? NULL : &random);
+                *u = block->power *
+                     length_start(block, stage, stage && stage == length, designed ? NULL : &random);
             else if (support == SUPPORT_POSITIVE)
                 *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
             else
@@ -411,7 +498,7 @@ static Node *block_value(Graph *graph, Binder *binder, const Block *block) {
         memcpy(own + row * block->size, binder->points + row * binder->coordinates->size + block->first,
                (size_t)block->size * sizeof *own);
     Axes layout =
-        binder->extra ? axes_union(graph, AXES(binder->extra), block->own) : block_layout(graph, block);
+        binder->extra ? axes_union(graph, AXES(binder->extra), block->own) : coordinates_layout(graph, block);
     Node *value = transform_value(graph, &block->transform, ir_array(graph, layout, own));
     value = ir_rewrite(graph, value, USES_VARIABLE, bind_use, binder);
     return value->uses ? value : evaluate_node(graph, value);

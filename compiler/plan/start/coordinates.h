@@ -7,6 +7,8 @@
 #include "compiler/plan/start/transform.h"
 #include "compiler/plan/state.h"
 
+enum { PERIOD_STARTS = 3 };
+
 /* One free unknown's coordinates. */
 typedef struct {
     Variable *variable;
@@ -25,6 +27,8 @@ typedef struct {
     const double
         *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */
     const double *suggested; /* [size]: coordinates from the data, for the designed starts; or NULL */
+    Node *periods;       /* for a period or a frequency, its values from the data, over `peak` too; or NULL */
+    const double *peaks; /* [PERIOD_STARTS, problems, size]: their coordinates; or NULL */
 } Block;
 
 /* Coordinates whose predictors are correlated are mixed: u[at] = matrix * x[at], for the optimiser's x. */
@@ -40,11 +44,14 @@ typedef struct Coordinates {
     LIST(Mixing) mixings;
     double *lower, *upper;
     double reach; /* of the log of an sd, either way */
+    Axis *peak;   /* over the starts of periods, if there are any; else NULL */
 } Coordinates;
 
 /* Works from the terms as the model wrote them. */
 Coordinates *coordinates_choose(Plan *plan);
 Block *coordinates_block(const Coordinates *coordinates, const Variable *variable);
+/* The order of a block's coordinates, over all the problems. */
+Axes coordinates_layout(Graph *graph, const Block *block);
 /* Adds an unknown whose transform is set, and that starts at `start` (data), or at 0 if that is NULL. */
 Block *coordinates_add(Plan *plan, Variable *variable, Transform transform, Node *start);
 
@@ -69,6 +76,8 @@ Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *proble
 
 /* The stages of `coordinates_choose`. In `terms`, each real param and normal latent stands for its own
  * departure from its centre, and `departures` lists those. */
+void find_periods(Plan *plan);
+void scale_weights(Plan *plan);
 void locate_params(Plan *plan, Terms terms, Variables departures);
 void scale_params(Plan *plan, Terms terms, Variables departures);
 void start_loadings(Plan *plan, Terms terms, Variables departures);

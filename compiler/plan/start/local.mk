@@ -3,4 +3,5 @@ libtacit_a_SOURCES += \
     compiler/plan/start/coordinates.c compiler/plan/start/coordinates.h \
     compiler/plan/start/positive.c compiler/plan/start/positive.h \
     compiler/plan/start/locate.c compiler/plan/start/scale.c \
+    compiler/plan/start/periods.c compiler/plan/start/weights.c \
     compiler/plan/start/transform.c compiler/plan/start/transform.h

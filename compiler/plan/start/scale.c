@@ -11,7 +11,7 @@
 #include <math.h>
 
 enum { MOST_MEASURES = 12 };
-static const double LARGEST_JITTER = 1e-3;
+static const double LARGEST_JITTER = 1e-3, FAR_ABOVE = 10;
 
 /* The root mean square of some data, or their sd, to a power. */
 typedef struct {
@@ -43,6 +43,7 @@ typedef struct {
     Members departures;
     Table evidence, visited;
     Node *live;
+    Nodes logged;             /* floored sums under logs, which are read after the rest */
     double resolution;        /* while a kernel or a function's input is being read */
     bool in_input, nonlinear; /* what is being read is in a function's input; in a nonlinear argument */
 } Scaler;
@@ -327,21 +328,49 @@ static bool is_bare(const Node *node) {
                                        node_variable(node->operands[0]) == node_variable(node->operands[1]));
 }
 
+/* The constant in a sum such as `1 + s`, which may be only a floor under a much larger scale; else 0. */
+static double floor_of(const Scaler *scaler, const Node *node) {
+    for (int i = 0; node->op == OP_ADD && i < node->count; i++) {
+        const Variable *variable = node_variable(node->operands[!i]);
+        if (node->operands[i]->op == OP_CONST && node->operands[i]->number > LARGEST_JITTER && variable &&
+            support_of(scaler, variable) == SUPPORT_POSITIVE)
+            return node->operands[i]->number;
+    }
+    return 0;
+}
+
+/* Whether the data give a size that is far above a floor. */
+static bool dwarfs(const Scaler *scaler, Size size, double floor) {
+    double log_size = log(size.factor);
+    for (int i = 0; i < size.count; i++)
+        log_size += evaluate_number(scaler->graph, log_measure(scaler, NULL, NO_AXES, size.measures[i]));
+    return size.count && isfinite(log_size) && log_size > log(FAR_ABOVE * floor);
+}
+
 static void need_product(Scaler *scaler, Node *node, Size size) {
     Monomial monomial = monomial_of(scaler->graph, node);
     double coefficient = fabs(monomial.coefficient);
     size.factor /=
         coefficient > 0.1 && coefficient < 10 ? 1 : coefficient; /* such as 1/2 or pi, not a unit */
     LIST(Power) open = {0};
+    Power floored = {0};
     for (long i = 0; i < monomial.factors.count; i++) {
         Power factor = monomial.factors.items[i];
         Size known;
         size.symmetric |= factor.node->op == OP_VARIABLE && (factor.node->uses & USES_LATENT);
-        if (settle(scaler, factor.node, size.residual, &known))
+        if (!floored.node && floor_of(scaler, factor.node))
+            floored = factor;
+        else if (settle(scaler, factor.node, size.residual, &known))
             size = times(size, &known, -factor.power);
         else
             PUSH(scaler->graph->context, open, factor);
     }
+    Size known;
+    if (floored.node && !open.count &&
+        dwarfs(scaler, raised(size, 1.0 / floored.power), floor_of(scaler, floored.node)))
+        PUSH(scaler->graph->context, open, floored);
+    else if (floored.node && settle(scaler, floored.node, false, &known))
+        size = times(size, &known, -floored.power);
     size.symmetric |= open.count > 1;
     for (const Power *factor = open.items; factor < open.items + open.count; factor++) {
         size.even = is_bare(factor->node) && (factor->power % 2 == 0 || factor->power < 0);
@@ -383,8 +412,10 @@ static void need(Scaler *scaler, Node *node, Size size) {
     case OP_LOG:
     case OP_LGAMMA:
         /* The argument of a log may have any units, so only what it says of itself counts. */
-        if (!settle(scaler, node->operands[0], false, &known) && node->operands[0]->op != OP_VARIABLE &&
-            node->operands[0]->op != OP_MUL)
+        if (floor_of(scaler, node->operands[0]))
+            PUSH(scaler->graph->context, scaler->logged, node->operands[0]);
+        else if (!settle(scaler, node->operands[0], false, &known) && node->operands[0]->op != OP_VARIABLE &&
+                 node->operands[0]->op != OP_MUL)
             need(scaler, node->operands[0], (Size){.factor = 1, .degree = 1});
         return;
     default:
@@ -404,6 +435,8 @@ static void read_expression(Scaler *scaler, Node *node, Node *live, Size size) {
     scaler->live = live;
     scaler->visited = (Table){0};
     need(scaler, node, size);
+    while (scaler->logged.count)
+        settle(scaler, scaler->logged.items[--scaler->logged.count], false, &size);
     for (long i = 0; i < scaler->plan->model->variables.count; i++)
         settle_variable(scaler, scaler->plan->model->variables.items[i]);
     for (long i = 0; i < scaler->plan->free.count; i++)
