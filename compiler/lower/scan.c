@@ -6,6 +6,7 @@
 
 #include "compiler/ir/affine.h"
 #include "compiler/ir/passes.h"
+#include "compiler/lower/loops.h"
 
 static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward);
 
@@ -323,6 +324,9 @@ static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, A
     find_recurrent(&hollower, body);
     if (!ir_noted(&hollower.recurrent, body))
         return body;
+    Axis *outermost = hollower.batch.count ? axes_canonical(hollower.batch).at[0] : NULL;
+    if (outermost && outermost->extent % (2L * SINGLE_LANES) == 0) /* each half fills whole vectors */
+        outermost->halved = true;
     scan->across = axes_minus(others, hollower.batch);
     scan->bound = core_axes(scan);
     scan->body = hollowed(&hollower, body);

@@ -222,7 +222,7 @@ void scan_run(const Frame *frame) {
             run_cells(frame, runner->walkers, first);
         return;
     }
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
+#pragma omp parallel for schedule(static) num_threads(threads)
     for (long first = 0; first < cells; first += runner->width)
         run_cells(frame, &runner->walkers[omp_get_thread_num()], first);
 }
