@@ -126,7 +126,8 @@ def test_other_cycles_of_lets_are_refused(lets: str, fault: str) -> None:
 def test_a_recurrence_over_labelled_compartments() -> None:
     y = np.random.default_rng(0).poisson(epidemic(24)["I"])
     model = write_model(
-        EPIDEMIC + 'dim C = ["S", "I"]\nlet x[t in T, c in C] = if t == 0 then (if c == "S" then 762 else 1)\n'
+        EPIDEMIC
+        + 'dim C = ["S", "I"]\nlet x[t in T, c in C] = if t == 0 then (if c == "S" then 762 else 1)\n'
         'else x[t - 1, c] + (2 * c - 1) * b * x[t - 1, "S"] * x[t - 1, "I"] / 763 - c * g * x[t - 1, "I"]\n'
         'observe y[t] ~ poisson(x[t, "I"])'
     )
@@ -196,7 +197,9 @@ def test_a_recurrence_may_sum_over_its_lags() -> None:
 
 def test_a_probit_is_finite_in_both_tails() -> None:
     x = np.array([-50, -10, 0, 10, 50])
-    model = write_model("dim N\ndata x[N]: real\ndata y[N]: binary\nobserve y[i] ~ bernoulli(cdf(normal(0, 1), x[i]))")
+    model = write_model(
+        "dim N\ndata x[N]: real\ndata y[N]: binary\nobserve y[i] ~ bernoulli(cdf(normal(0, 1), x[i]))"
+    )
     assert fit(model, write_table(x=x, y=[1, 1, 0, 0, 0])).objective == pytest.approx(
         stats.norm.logcdf(-np.abs(x)).sum()
     )
@@ -233,3 +236,15 @@ def test_counts_of_several_kinds_and_overdispersed_shares() -> None:
     assert fitted.objective == pytest.approx(stats.multinomial.logpmf(y, 12, y.mean(0) / 12).sum())
     fitted = fit(write_model(head + "observe y[i, k] ~ beta_binomial(12, 2, 3)"), data)
     assert fitted.objective == pytest.approx(stats.betabinom.logpmf(y, 12, 2, 3).sum())
+
+
+@pytest.mark.parametrize("period", [2.1, 7.3])
+def test_the_period_of_a_sine_is_found(period: float) -> None:
+    random = np.random.default_rng(0)
+    t = random.uniform(0, 100, 200)
+    model = write_model(
+        "dim N\ndata t[N]: real\ndata y[N]: real\nparam a: real\nparam period: positive\nparam phase: real\n"
+        "param s: positive\nobserve y[i] ~ normal(a * sin(2 * pi * t[i] / period + phase), s)"
+    )
+    fitted = fit(model, write_table(t=t, y=random.normal(3 * np.sin(2 * np.pi * t / period + 1))))
+    assert float(fitted["period"]) == pytest.approx(period, rel=0.01)

@@ -7,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROWS_TO_SAMPLE = 1000 };
+enum { ROWS_TO_SAMPLE = 1000, FIRST_WAVE_START = 8 };
+static const double WAVE_STEP = 0.3; /* in units of the frequency at which a typical phase is about 1 */
 /* An sd or a length stays within 1e5 to 1e8 times its typical size, and a weight above 1e-13. */
 static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 /* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
@@ -401,6 +402,17 @@ static double length_start(const Block *block, int stage, bool own_turn, Random 
     return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 0.7) : brief;
 }
 
+/* A sine fits only near its own frequency, so later starts step through them, a fraction of a cycle apart. */
+static double wave_start(const Block *block, int start) {
+    double value = pow(WAVE_STEP * (start - FIRST_WAVE_START + 1), -block->wave);
+    return block->transform.support == SUPPORT_POSITIVE ? log(value) : value;
+}
+
+bool block_is_free_wave(const Block *block) {
+    Support support = block->transform.support;
+    return block->wave && !block->given && (support == SUPPORT_POSITIVE || support == SUPPORT_REAL);
+}
+
 void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start,
                        double *point) {
     bool finely_sampled, all_given = true;
@@ -427,6 +439,8 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
             }
             if (block->given && !isnan(block->given[problem * block->size + i]))
                 *u = block->given[problem * block->size + i] + (all_given ? 0.5 * jitter : 0);
+            else if (block_is_free_wave(block) && start >= FIRST_WAVE_START)
+                *u = wave_start(block, start);
             else if (block->suggested && designed)
                 *u = block->suggested[i];
             else if (block->resolution > 0)
