@@ -243,8 +243,9 @@ def test_the_period_of_a_sine_is_found(period: float) -> None:
     random = np.random.default_rng(0)
     t = random.uniform(0, 100, 200)
     model = write_model(
-        "dim N\ndata t[N]: real\ndata y[N]: real\nparam a: real\nparam period: positive\nparam phase: real\n"
-        "param s: positive\nobserve y[i] ~ normal(a * sin(2 * pi * t[i] / period + phase), s)"
+        "dim N\ndata t[N]: real\ndata y[N]: real\nparam a: positive\nparam period: positive\n"
+        "param phase: real\nparam s: positive\n"
+        "observe y[i] ~ normal(a * sin(2 * pi * t[i] / period + phase), s)"
     )
     fitted = fit(model, write_table(t=t, y=random.normal(3 * np.sin(2 * np.pi * t / period + 1))))
     assert float(fitted["period"]) == pytest.approx(period, rel=0.01)

@@ -12,7 +12,7 @@
 
 /* Problems and starts go side by side in the lanes where each is too small to fill them itself. */
 enum { LARGEST_ARRAY_IN_LANES = 6000, LARGEST_MATRIX_IN_LANES = 64 };
-enum { SCATTERED_STARTS = 64, WAVE_STARTS = 256 };
+enum { SCATTERED_STARTS = 64, PHASE_STARTS = 32 };
 static const double WIDEST_SCATTER = 4;
 /* Flops for one evaluation of every problem. */
 static const double CHEAP = 3e7, WORTH_THREADS = 3e8, COSTLY = 3e10;
@@ -177,18 +177,17 @@ static void hire_workers(Objective *objective, int count, int threads) {
 /* The designed starts, and random ones too where they cost little. */
 static int default_starts(const Objective *objective) {
     const Coordinates *coordinates = objective->plan->coordinates;
-    bool all_given = true, symmetric = false, waves = false;
+    bool all_given = true, symmetric = false;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         all_given &= coordinates->blocks.items[b]->given != NULL;
-        waves |= block_is_free_wave(coordinates->blocks.items[b]);
         symmetric |= coordinates->blocks.items[b]->symmetric && !coordinates->blocks.items[b]->suggested;
     }
     int designed = MIN(coordinates_designed_starts(coordinates), LANES);
     double flops = objective->flops * (double)coordinates->problems;
     if (all_given)
         return 1;
-    if (waves && flops < CHEAP / (2 * LANES))
-        return (int)fmin(CHEAP / flops, WAVE_STARTS);
+    if (coordinates->peak && flops * PHASE_STARTS < CHEAP / 10)
+        return PHASE_STARTS;
     if (coordinates->problems > LANES || flops > CHEAP)
         return flops > COSTLY * (double)coordinates->problems ? MIN(designed, 2)
                                                               : MAX(designed, symmetric + 1);

@@ -7,8 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROWS_TO_SAMPLE = 1000, FIRST_WAVE_START = 8 };
-static const double WAVE_STEP = 0.3; /* in units of the frequency at which a typical phase is about 1 */
+enum { ROWS_TO_SAMPLE = 1000 };
 /* An sd or a length stays within 1e5 to 1e8 times its typical size, and a weight above 1e-13. */
 static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 /* A kernel's typical length is twice its inputs' sd. These are logs of fractions of that. */
@@ -402,17 +401,6 @@ static double length_start(const Block *block, int stage, bool own_turn, Random 
     return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 0.7) : brief;
 }
 
-/* A sine fits only near its own frequency, so later starts step through them, a fraction of a cycle apart. */
-static double wave_start(const Block *block, int start) {
-    double value = pow(WAVE_STEP * (start - FIRST_WAVE_START + 1), -block->wave);
-    return block->transform.support == SUPPORT_POSITIVE ? log(value) : value;
-}
-
-bool block_is_free_wave(const Block *block) {
-    Support support = block->transform.support;
-    return block->wave && !block->given && (support == SUPPORT_POSITIVE || support == SUPPORT_REAL);
-}
-
 void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start,
                        double *point) {
     bool finely_sampled, all_given = true;
@@ -420,6 +408,8 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
     int turn = MAX(start - period_starts(coordinates), 0), peak = turn ? 0 : start;
     int stage = finely_sampled && turn == 1 ? -1 : turn - (finely_sampled && turn);
     bool designed = stage <= lengths;
+    /* A wave that starts against the data's phase dies away, so most random starts keep its first period. */
+    bool rephased = coordinates->peak && !designed && start % 4 != 3;
     for (long b = 0; b < coordinates->blocks.count; b++)
         all_given &= coordinates->blocks.items[b]->given != NULL;
     Random random = {.seed = seed, .stream = (uint64_t)start};
@@ -430,7 +420,7 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
         double common = random_normal(&random);
         for (long i = 0; i < block->size; i++) {
             double *u = &point[block->first + i], jitter = designed ? 0 : random_normal(&random);
-            double period = block->peaks && designed && peak < PERIOD_STARTS
+            double period = block->peaks && (designed ? peak < PERIOD_STARTS : rephased)
                                 ? block->peaks[(peak * coordinates->problems + problem) * block->size + i]
                                 : NAN;
             if (isfinite(period)) {
@@ -439,13 +429,13 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
             }
             if (block->given && !isnan(block->given[problem * block->size + i]))
                 *u = block->given[problem * block->size + i] + (all_given ? 0.5 * jitter : 0);
-            else if (block_is_free_wave(block) && start >= FIRST_WAVE_START)
-                *u = wave_start(block, start);
             else if (block->suggested && designed)
                 *u = block->suggested[i];
             else if (block->resolution > 0)
                 *u = block->power *
                      length_start(block, stage, stage && stage == length, designed ? NULL : &random);
+            else if (rephased && block->bends && support == SUPPORT_REAL)
+                *u = M_PI * (2 * random_uniform(&random) - 1);
             else if (support == SUPPORT_POSITIVE)
                 *u = block->degree * (SHARE + (designed ? 0 : 0.7 * common - 0.3 + 0.2 * jitter));
             else

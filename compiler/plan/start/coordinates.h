@@ -19,7 +19,6 @@ typedef struct {
     double degree;     /* 2 for a variance, 1 for an sd or a length */
     double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
     double power;      /* of a length that it is: -2 for a relevance */
-    double wave;       /* 1 for the period of a sine of data, and -1 for its frequency; else 0 */
     bool amplitude;    /* it scales a kernel */
     bool located;      /* its offset is a least-squares estimate */
     bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */
@@ -58,8 +57,6 @@ Block *coordinates_add(Plan *plan, Variable *variable, Transform transform, Node
 
 /* How many starts differ by design; later ones are random. */
 int coordinates_designed_starts(const Coordinates *coordinates);
-/* Whether random starts step through its frequencies, so that many are worth having. */
-bool block_is_free_wave(const Block *block);
 void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start, double *point);
 /* Applies the mixings to a point, or their transposes to a gradient, in place. Entries are `stride` apart. */
 void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride);

@@ -46,7 +46,6 @@ typedef struct {
     Nodes logged;             /* floored sums under logs, which are read after the rest */
     double resolution;        /* while a kernel or a function's input is being read */
     bool in_input, nonlinear; /* what is being read is in a function's input; in a nonlinear argument */
-    bool in_wave;
 } Scaler;
 
 static const Size UNIT = {.factor = 1, .degree = 2};
@@ -226,8 +225,6 @@ static void note_size(Scaler *scaler, Node *use, Size size) {
         block->resolution = resolution;
         block->power = length_power(&size);
     }
-    if (scaler->in_wave && size.count && !resolution && block->size == 1)
-        block->wave = copysign(1, length_power(&size));
     block->amplitude |= !size.argument && scaler->resolution && block->transform.support == SUPPORT_POSITIVE;
 }
 
@@ -386,7 +383,7 @@ static void need(Scaler *scaler, Node *node, Size size) {
         return;
     *ir_note(scaler->graph, &scaler->visited, node) = node;
     Size known;
-    bool outer = scaler->nonlinear, in_wave = scaler->in_wave;
+    bool outer = scaler->nonlinear;
     switch (node->op) {
     case OP_VARIABLE:
         note_size(scaler, node, size);
@@ -425,14 +422,12 @@ static void need(Scaler *scaler, Node *node, Size size) {
         if (map_table[node->op].transcendental && node->count == 1) {
             size = (Size){.factor = 1, .degree = 1, .argument = true};
             scaler->nonlinear = true;
-            scaler->in_wave = node->op == OP_SIN || node->op == OP_COS;
             size.residual = members_involve(&scaler->departures, node) && node->op == OP_EXP;
         }
     }
     for (int i = node->op == OP_SELECT; i < node->count; i++)
         need(scaler, node->operands[i], size);
     scaler->nonlinear = outer;
-    scaler->in_wave = in_wave;
 }
 
 /* Reads one expression. The sizes that it gives are then settled. */
