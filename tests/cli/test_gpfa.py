@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from dense import draw, matern32
 from harness import MODELS, Array, Fit, error_of, fit, predict, run, score, write_arrays, write_model
+from rule_examples import EXAMPLES
 from scipy import linalg, special, stats
 
 BAYESIAN = (MODELS / "bayesian_gpfa.tacit").read_text()
@@ -315,3 +316,12 @@ def test_a_value_that_is_not_finite_is_traced_to_its_line() -> None:
     text = reworded(("offset[n] + sum", "offset[n] + log(time[t]) + sum"))
     data = write_arrays(Y=recording()[0], time=np.arange(600.0) - 1)
     assert ":20:" in error_of("fit", write_model(text), data, "-o", "out")
+
+
+def test_a_param_that_all_rows_share_reaches_its_optimum() -> None:
+    example = EXAMPLES["product"]
+    source, data = write_model(example.model), write_arrays(**example.data(example.rows))
+    free = fit(source, data)
+    held = [fit(source, data, noise=factor * free["noise"]) for factor in (0.9, 1, 1.1)]
+    assert max(other.objective for other in held) < free.objective + 0.05
+    np.testing.assert_allclose(free["w.sd"], held[1]["w.sd"], rtol=0.03)

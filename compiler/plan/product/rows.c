@@ -256,6 +256,14 @@ static double judge_rows(Fit *fit, double *shares) {
     return lost;
 }
 
+/* A param that rows have in common raises some and lowers others, even in a good step. */
+static bool rows_stand_apart(const Form *form) {
+    for (long b = 0; b < form->cell_blocks.count; b++)
+        if (!block_stride(form->cell_blocks.items[b], form->row->dim))
+            return false;
+    return true;
+}
+
 void fit_step_rows(Fit *fit) {
     State *state = &fit->state;
     double before = fit->bound, *shares = fit->row_shares;
@@ -265,7 +273,8 @@ void fit_step_rows(Fit *fit) {
     for (int attempt = 1;; attempt++) {
         fit_pass(fit, state->count == state->fixed);
         double lost = judge_rows(fit, shares), gain = fit->bound - before;
-        if (attempt > MOST_RETREATS || (gain > -fit->tolerance && lost < 0.2 * fabs(gain) + fit->tolerance))
+        bool few_fell = lost < 0.2 * fabs(gain) + fit->tolerance || !rows_stand_apart(fit->form);
+        if (attempt > MOST_RETREATS || (gain > -fit->tolerance && few_fell))
             break;
         /* If the rows that fell do not explain the fall, then what they share overshot. */
         double shared = attempt == MOST_RETREATS         ? 0

@@ -137,7 +137,7 @@ static void prepare_unknowns(Simulator *simulator) {
         return;
     context_report(context, SEVERITY_ERROR, NOWHERE, "there is no value or prior to simulate from for %s",
                    text_string(&lacking))
-        ->fix = "give each with --set NAME=VALUE, or simulate from a fit";
+        ->fix = "give each with --set NAME=VALUE, or simulate from a fit that has it at these positions";
     context_abandon(context, STATUS_INPUT);
 }
 
