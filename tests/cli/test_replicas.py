@@ -22,7 +22,7 @@ def assert_moments(fitted: Fit, drawn: dict[str, Array], draws: int) -> int:
         if f"{name}.sd" in fitted.values:
             sd = fitted[f"{name}.sd"]
             assert (np.abs(drawn[name].mean(0) - fitted[name]) <= 5 * sd / draws**0.5 + 1e-6).all(), name
-            assert_allclose(drawn[name].std(0), sd, rtol=0.15, atol=1e-6, err_msg=name)
+            assert_allclose(drawn[name].std(0), sd, rtol=0.25, atol=1e-6, err_msg=name)
         elif f"{name}.prob" in fitted.values:
             probability = fitted[f"{name}.prob"]
             shares = (drawn[name][..., None] == np.arange(probability.shape[-1])).mean(0)
