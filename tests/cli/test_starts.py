@@ -131,10 +131,26 @@ def test_each_separate_problem_finds_its_own_period() -> None:
     assert fit(model, write_arrays(year=YEAR, star=star, y=y))["period"] == pytest.approx(periods, rel=0.02)
 
 
+def test_a_discrete_param_may_enter_a_wave() -> None:
+    model = write_model(
+        """dim N
+        data year[N]: real
+        data y[N]: real
+        param late: binary
+        param rate: positive = 0.01
+        observe y[i] ~ normal(sin(rate * (year[i] - 1900) + 2 * late), 0.1)"""
+    )
+    y = np.sin(0.01 * (YEAR - 1900) + 2) + 0.1 * NOISE
+    free = write_model(model.read_text().replace(" = 0.01", ""))
+    data = write_arrays(year=YEAR, y=y)
+    assert fit(free, data).objective == pytest.approx(fit(model, data).objective, abs=0.02)
+
+
 def test_a_net_trains_alike_in_any_large_units() -> None:
     table = np.column_stack([np.sin(k * NOISE) for k in (0.5, 1, 1.5)]) + 0.1 * EFFECT[:, None]
     near, far = (
-        fit("vae", write_arrays(Y=size * (table + shift)), "--steps=100") for size, shift in [(1e2, 0), (1e4, 10)]
+        fit("vae", write_arrays(Y=size * (table + shift)), "--steps=100")
+        for size, shift in [(1e2, 0), (1e4, 10)]
     )
     assert far["noise"] == pytest.approx(100 * near["noise"], rel=0.02)
     assert far["noise"] < 1e4 * table.std(0).mean()

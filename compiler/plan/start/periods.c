@@ -64,13 +64,15 @@ static bool find_wave(const Tuner *tuner, Node *argument, Wave *wave) {
         return false;
     wave->row = along.at[along.count - 1];
     Nodes uses = variable_uses(graph, argument);
-    for (long u = 0; u < uses.count; u++)
-        if (node_variable(uses.items[u])->weight)
+    for (long u = 0; u < uses.count; u++) {
+        const Variable *param = node_variable(uses.items[u]);
+        if (param->weight || !coordinates_block(tuner->plan->coordinates, param))
             return false;
+    }
     for (long u = 0; u < uses.count; u++) {
         const Variable *param = node_variable(uses.items[u]);
         wave->block = coordinates_block(tuner->plan->coordinates, param);
-        if (!wave->block || param->start || param->start_law || param->initial || wave->block->periods ||
+        if (param->start || param->start_law || param->initial || wave->block->periods ||
             wave->block->size > MOST_PEAKS)
             continue;
         wave->phase = phase_at(tuner, argument, wave->row, param, 1);
