@@ -3,6 +3,7 @@
 #include "compiler/ir/routine.h"
 #include "compiler/jit/jit.h"
 #include "compiler/lower/run.h"
+#include "runtime/support/memory.h"
 
 #include <string.h>
 
@@ -206,7 +207,7 @@ static Workspace *workspace_for(Program *program, int threads, const Split *spli
                      program_cost(program).flops, MOST_FLOPS);
     if (offload_of(program))
         return workspace_on_card(schedule->context, remote_create(program->offload, threads));
-    double limit = context_memory_limit() * (split ? ranks_count(schedule->context->ranks) : 1);
+    double limit = memory_limit() * (split ? ranks_count(schedule->context->ranks) : 1);
     while (threads > 1 && schedule_bytes(schedule, schedule_workers(schedule, threads)) > limit)
         threads /= 2;
     if (schedule_bytes(schedule, 1) > limit)

@@ -6,6 +6,7 @@
 #include "runtime/io/labels.h"
 #include "runtime/io/supply.h"
 #include "runtime/io/values.h"
+#include "runtime/support/memory.h"
 
 #include <math.h>
 #include <string.h>
@@ -515,7 +516,7 @@ static void leave_missing(Context *context, DataVariable *variable) {
     double cells = 1;
     for (int axis = 0; axis < variable->rank; axis++)
         cells *= (double)(variable->values.shape[axis] = known_size(context, variable->dims[axis]));
-    if (cells * sizeof(double) > context_memory_limit() / 4)
+    if (cells * sizeof(double) > memory_limit() / 4)
         context_fail(context, STATUS_INPUT, variable->location,
                      "%s would have %.3g cells, which do not fit in memory", variable->name, cells);
     variable->values.rank = variable->rank;

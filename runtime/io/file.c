@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/store.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/support/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -66,7 +67,7 @@ static void close_file(void *file) { close(((DataFile *)file)->descriptor); }
 static void drain_pipe(DataFile *file) {
     int copy = memfd_create("data", MFD_CLOEXEC);
     char chunk[CHUNK];
-    long limit = (long)(context_memory_limit() / 4);
+    long limit = (long)(memory_limit() / 4);
     long got;
     while ((got = read(file->descriptor, chunk, sizeof chunk)) > 0 && file->bytes < limit &&
            write(copy, chunk, (size_t)got) == got)

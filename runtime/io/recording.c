@@ -4,6 +4,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/store.h"
 #include "runtime/io/values.h"
+#include "runtime/support/memory.h"
 
 #include <float.h>
 #include <math.h>
@@ -89,7 +90,7 @@ static void count_spikes(Context *context, Supply *supply, double width, Groupin
     double total = 0;
     for (long i = 0; i < trials.count; i++)
         total += spans[i].last - spans[i].first + 1;
-    if (total * (double)(units.count + 2) * sizeof(double) > context_memory_limit() / 4)
+    if (total * (double)(units.count + 2) * sizeof(double) > memory_limit() / 4)
         context_fail(
             context, STATUS_INPUT, NOWHERE,
             "--bin %g cuts %s into %.3g bins of %ld units, which do not fit in memory; give the width in "

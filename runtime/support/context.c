@@ -63,8 +63,6 @@ void context_destroy(Context *context) {
     free(context);
 }
 
-double context_memory_limit(void) { return memory_limit(); }
-
 static _Noreturn void refuse_bytes(Context *context, double bytes) {
     context_fail(context, STATUS_INPUT, NOWHERE,
                  "out of memory: an array of %.3g GB is needed, and %.3g GB are left of the %.3g GB that can "

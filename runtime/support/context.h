@@ -94,8 +94,6 @@ void *context_map(Context *context, size_t bytes, size_t used);
 void context_release(Context *context, const void *memory);
 /* Calls `cleanup(resource)` when the context is destroyed, latest first. */
 void context_defer(Context *context, void (*cleanup)(void *), void *resource);
-/* The bytes that this process may use. */
-double context_memory_limit(void);
 
 char *context_format(Context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 char *context_vformat(Context *context, const char *format, va_list arguments) PRINTF_LIKE(2, 0);

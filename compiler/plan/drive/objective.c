@@ -4,6 +4,7 @@
 #include "compiler/lower/evaluate.h"
 
 #include "compiler/plan/drive/condense.h"
+#include "runtime/support/memory.h"
 #include "runtime/support/random.h"
 
 #include <lapacke.h>
@@ -211,7 +212,7 @@ Summit objective_maximise(Objective *objective, const Control *control) {
     /* Threads go to separate runs, unless one evaluation is large enough to keep them all busy. */
     landscape.split = program_splits(objective->program);
     bool inside = landscape.split || batches == 1 || objective->flops > WORTH_THREADS ||
-                  program_cost(objective->program).bytes * context->threads > context_memory_limit() / 8;
+                  program_cost(objective->program).bytes * context->threads > memory_limit() / 8;
     landscape.workers = inside ? 1 : (int)MIN(context->threads, batches);
     landscape.one_by_one = objective->flops > WORTH_THREADS;
     objective->seed = control->seed;

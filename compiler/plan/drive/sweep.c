@@ -4,6 +4,7 @@
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/drive/stages.h"
 #include "runtime/fit/iterate.h"
+#include "runtime/support/memory.h"
 #include "runtime/support/random.h"
 
 #include <math.h>
@@ -181,7 +182,7 @@ static void prepare(Stages *stages, long runs, double cell_tolerance) {
     int threads = plan->context->threads;
     stages->map.split = program_splits(stages->passes.items[0].program);
     bool inside = stages->map.split || runs == 1 || stages->flops > WORTH_THREADS ||
-                  stages->bytes * threads > context_memory_limit() / 8;
+                  stages->bytes * threads > memory_limit() / 8;
     stages_hire(stages, inside ? 1 : (int)MIN(threads, runs), inside ? threads : 1);
     double cells = 0;
     for (long i = 0; i < plan->model->factors.count; i++)

@@ -4,6 +4,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/gaussian/system.h"
 #include "compiler/plan/process.h"
+#include "runtime/support/memory.h"
 
 #include <math.h>
 
@@ -184,7 +185,7 @@ static Pairs pairs_of(const System *system, const Rows *left, const Rows *right)
     for (long i = 0; i < left->axis->extent; i++)
         count += start[block[left->offset + i] + 2];
     count = left == right ? (count + left->axis->extent) / 2 : count;
-    if ((double)count * BYTES_PER_PAIR > context_memory_limit() || count > INT32_MAX / 4)
+    if ((double)count * BYTES_PER_PAIR > memory_limit() || count > INT32_MAX / 4)
         context_fail(
             context, STATUS_INPUT, system->graph->here,
             "exact inference here needs a covariance of %.3g entries, about %.0f GB; use fewer distinct "

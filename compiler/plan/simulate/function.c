@@ -6,6 +6,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/process.h"
 #include "compiler/plan/simulate/recursion.h"
+#include "runtime/support/memory.h"
 
 #include <cblas.h>
 #include <float.h>
@@ -177,8 +178,7 @@ static void factorise(Drawer *drawer, Curve curve) {
     Context *context = drawer->context;
     const Variable *function = drawer->function;
     long band = drawer->band = find_band(drawer, curve), size = curve.count * (band + 1);
-    if ((double)size * (double)band > MOST_FLOPS ||
-        (double)size * sizeof(double) > context_memory_limit() / 2)
+    if ((double)size * (double)band > MOST_FLOPS || (double)size * sizeof(double) > memory_limit() / 2)
         context_fail(
             context, STATUS_INPUT, function->location,
             "`%s` has %ld distinct inputs, each correlated with %ld others, which is too many to simulate; "
