@@ -6,6 +6,7 @@
 
 #include "runtime/io/library.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <omp.h>
 #include <time.h>
@@ -15,6 +16,7 @@ static const double EAGER_SECONDS = 2e-3, LONGEST_NAP = 5e-3;
 
 /* Open MPI's handles are the addresses of its globals. */
 #define SYMBOLS(X)                                                                                           \
+    X(MPI_Initialized)                                                                                       \
     X(MPI_Init_thread)                                                                                       \
     X(MPI_Finalize)                                                                                          \
     X(MPI_Comm_rank)                                                                                         \
@@ -46,12 +48,15 @@ static int piece(size_t bytes) { return (int)MIN(bytes, LARGEST_MESSAGE); }
 
 const char *transport_open(int *rank, int *count) {
     static const char *const names[] = {SYMBOLS(LIBRARY_NAME) NULL};
-    if (mpi.MPI_Init_thread)
-        return "this process has used MPI already";
+    if (!dlopen(MPI_LIBRARY, RTLD_LAZY | RTLD_GLOBAL)) /* for the components that it loads in turn */
+        return dlerror();
     const char *fault = library_try(MPI_LIBRARY, names, &mpi);
     if (fault)
         return fault;
-    int level;
+    int used, level;
+    mpi.MPI_Initialized(&used);
+    if (used)
+        return "this process has used MPI already";
     mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
     mpi.MPI_Comm_rank(WORLD, &own_rank);
     mpi.MPI_Comm_size(WORLD, count);
