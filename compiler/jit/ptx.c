@@ -77,7 +77,9 @@ static void link_maths(Module *module, const Writer *writer, const char *path) {
     if (LLVMCreateMemoryBufferWithContentsOfFile(path, &file, &module->error))
         return;
     bool failed = LLVMGetBitcodeModuleInContext2(writer->llvm, file, &maths);
-    if (!failed) {
+    if (failed) { /* only a module that was read takes the buffer */
+        LLVMDisposeMemoryBuffer(file);
+    } else {
         LLVMSetTarget(maths, TRIPLE);
         LLVMSetDataLayout(maths, LLVMGetDataLayoutStr(writer->module));
         for (LLVMValueRef function = LLVMGetFirstFunction(maths); function;
