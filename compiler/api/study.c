@@ -149,14 +149,26 @@ static void warn_of_unseen_params(const Study *study, const Model *model) {
     }
 }
 
-/* The channels of an observed matrix lie along its shorter axis, and along one that has params of its own. */
+/* Channels lie along the shorter axis of a table, and along one that has params of its own. */
+static bool has_channels(const Model *model, const Dim *dim, long cells) {
+    return dim->size < cells / dim->size || has_continuous_param(model, dim);
+}
+
+static bool groups_rows(const DataVariable *factor, const DataVariable *column) {
+    return factor != column && factor->levels && factor->values.data && factor->rank == 1 &&
+           factor->dims[0] == column->dims[0];
+}
+
 static void warn_of_idle_channels(const Study *study, const Model *model) {
-    for (long i = 0; i < study->dataset->variables.count; i++) {
-        const DataVariable *data = study->dataset->variables.items[i];
+    DataVariable *const *all = study->dataset->variables.items;
+    for (long i = 0, count = study->dataset->variables.count; i < count; i++) {
+        const DataVariable *data = all[i];
         for (int axis = 0; data->observed && data->rank == 2 && axis < 2; axis++)
-            if (data->dims[axis]->size < data->dims[1 - axis]->size ||
-                has_continuous_param(model, data->dims[axis]))
+            if (has_channels(model, data->dims[axis], data->dims[0]->size * data->dims[1]->size))
                 channels_warn(study->context, data, axis);
+        for (long j = 0; data->observed && data->rank == 1 && j < count; j++)
+            if (groups_rows(all[j], data) && has_channels(model, all[j]->levels, data->dims[0]->size))
+                channels_warn_long(study->context, data, all[j]);
     }
 }
 

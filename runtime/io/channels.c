@@ -12,6 +12,7 @@ enum { FEWEST_CELLS = 16, GLANCE = 64, MOST_NAMED = 4 };
 typedef struct {
     uint64_t hash;
     double low, high;
+    long cells;
 } Digest;
 
 static inline void digest_add(Digest *digest, double value) {
@@ -21,14 +22,20 @@ static inline void digest_add(Digest *digest, double value) {
     digest->hash = mixed ^ mixed >> 32;
     digest->low = value < digest->low ? value : digest->low;
     digest->high = value > digest->high ? value : digest->high;
+    digest->cells++;
+}
+
+static Digest *new_digests(Context *context, long count) {
+    Digest *digests = NEW(context, Digest, count);
+    for (long i = 0; i < count; i++)
+        digests[i] = (Digest){1, INFINITY, -INFINITY, 0};
+    return digests;
 }
 
 /* Of the first `cells` of each channel, read in the order of memory. */
 static Digest *take_digests(Context *context, const Array *matrix, int axis, long cells) {
     long count = matrix->shape[axis], rows = axis ? cells : count, columns = axis ? count : cells;
-    Digest *digests = NEW(context, Digest, count);
-    for (long i = 0; i < count; i++)
-        digests[i] = (Digest){1, INFINITY, -INFINITY};
+    Digest *digests = new_digests(context, count);
     for (long row = 0; row < rows; row++)
         for (long column = 0; column < columns; column++)
             digest_add(&digests[axis ? column : row], matrix->data[row * matrix->shape[1] + column]);
@@ -48,12 +55,13 @@ static const char *name_of(Context *context, const Dim *dim, long position) {
     return dim->labels ? dim->labels[position] : context_format(context, "%ld", position);
 }
 
-static Findings find(Context *context, const DataVariable *matrix, int axis, long cells) {
-    const Dim *dim = matrix->dims[axis];
-    const Digest *digests = take_digests(context, &matrix->values, axis, cells);
+/* Releases the digests. */
+static Findings find(Context *context, const Dim *dim, const Digest *digests) {
     Findings found = {0};
     Table firsts = {0};
     for (const Digest *own = digests; own < digests + dim->size; own++) {
+        if (own->cells < FEWEST_CELLS)
+            continue;
         bool constant = !(own->low < own->high);
         void **first = constant ? NULL : table_value(context, &firsts, &own->hash, sizeof own->hash);
         if (first && !*first) {
@@ -74,23 +82,37 @@ static Findings find(Context *context, const DataVariable *matrix, int axis, lon
     return found;
 }
 
-static void report(Context *context, const DataVariable *matrix, int axis, Finding finding,
-                   const char *fault) {
+static void report(Context *context, const char *name, const Dim *dim, Finding finding, const char *fault) {
     if (finding.count > MOST_NAMED)
         text_append(context, &finding.names, " and %ld more", finding.count - MOST_NAMED);
     if (finding.count)
-        context_report(context, SEVERITY_WARNING, NOWHERE, "`%s` %s at %s = %s; the fit keeps %s",
-                       matrix->name, fault, matrix->dims[axis]->name, text_string(&finding.names),
-                       finding.count > 1 ? "them" : "it");
+        context_report(context, SEVERITY_WARNING, NOWHERE, "`%s` %s at %s = %s; the fit keeps %s", name,
+                       fault, dim->name, text_string(&finding.names), finding.count > 1 ? "them" : "it");
+}
+
+static void warn(Context *context, const char *name, const Dim *dim, Findings found) {
+    report(context, name, dim, found.constant, "never varies");
+    report(context, name, dim, found.repeated, "is a copy");
 }
 
 void channels_warn(Context *context, const DataVariable *matrix, int axis) {
+    const Dim *dim = matrix->dims[axis];
     long cells = matrix->values.shape[1 - axis];
-    if (cells < FEWEST_CELLS || !matrix->dims[axis]->name)
+    if (cells < FEWEST_CELLS || !dim->name)
         return;
-    Findings found = find(context, matrix, axis, MIN(cells, GLANCE));
+    Findings found = find(context, dim, take_digests(context, &matrix->values, axis, MIN(cells, GLANCE)));
     if (cells > GLANCE && (found.constant.count || found.repeated.count))
-        found = find(context, matrix, axis, cells);
-    report(context, matrix, axis, found.constant, "never varies");
-    report(context, matrix, axis, found.repeated, "is a copy");
+        found = find(context, dim, take_digests(context, &matrix->values, axis, cells));
+    warn(context, matrix->name, dim, found);
+}
+
+void channels_warn_long(Context *context, const DataVariable *column, const DataVariable *factor) {
+    const Dim *dim = factor->levels;
+    if (!dim->name)
+        return;
+    Digest *digests = new_digests(context, dim->size);
+    for (long row = 0; row < column->values.shape[0]; row++)
+        if (!isnan(factor->values.data[row]))
+            digest_add(&digests[(long)factor->values.data[row]], column->values.data[row]);
+    warn(context, column->name, dim, find(context, dim, digests));
 }

@@ -7,5 +7,7 @@
 /* Warns of them by name. The channels of a matrix lie along `axis`; missing cells do not count as variation.
  */
 void channels_warn(Context *context, const DataVariable *matrix, int axis);
+/* The same in long form, where a factor over the same rows says which channel each belongs to. */
+void channels_warn_long(Context *context, const DataVariable *column, const DataVariable *factor);
 
 #endif

@@ -137,3 +137,17 @@ def test_a_discrete_latent_for_each_of_many_rows_beside_sites() -> None:
     rate = np.exp(0.5 + 0.3 * x + got["level"][site] + np.outer(points, got["level.sd"][site]))
     want = np.where(y > 0, 1, weights @ expit(np.log(0.7 / 0.3) - rate) / weights.sum())
     assert_allclose(got["present"], want, atol=1e-6)
+
+
+def test_a_constant_level_and_a_twin_are_named() -> None:
+    model = write_model("""dim Cell, Probe
+        data y[Cell]: real
+        data probe[Cell]: Probe
+        param level[Probe]: real
+        observe y[c] ~ normal(level[probe[c]], 1)""")
+    table = np.c_[TABLE[:, :2], np.full(len(TABLE), 5), TABLE[:, 0]]
+    probe = np.r_[np.tile(["a", "b", "flat", "twin"], len(table)), ["short"] * 15]
+    said = fit(model, write_arrays(y=np.r_[table.ravel(), np.ones(15)], probe=probe)).info["warnings"]
+    assert len(said) == 2
+    assert "`y` never varies at Probe = flat;" in said[0]
+    assert "`y` is a copy at Probe = twin (as at a);" in said[1]
