@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Array, fit, set_flags, write_arrays, write_model
+from harness import MODELS, Array, error_of, fit, set_flags, write_arrays, write_model
 from numpy.typing import ArrayLike
 
 RNG = np.random.default_rng(0)
@@ -165,3 +165,9 @@ def test_a_loosely_bounded_param_stops_at_its_bound() -> None:
         assert 1 <= got["s"] <= 100
         assert got["s"] == pytest.approx(bound)
         assert got.info["warnings"] == []
+
+
+def test_data_that_overflow_their_principal_components_are_refused() -> None:
+    y = NOISE.reshape(30, 10).copy()
+    y[:2, 0] = 1.7e308
+    assert "too large" in error_of("fit", MODELS / "bayesian_pca.tacit", write_arrays(Y=y), status=3)

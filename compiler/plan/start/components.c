@@ -42,8 +42,15 @@ static void multiply_in_bands(const Context *context, Matrix a, bool transpose_a
 /* Overwrites a tall matrix with its left singular vectors. */
 static void decompose(Context *context, Matrix a, double *values, Matrix right) {
     double *spare = NEW(context, double, a.columns);
-    INVARIANT(context, LAPACKE_dgesvd(LAPACK_ROW_MAJOR, 'O', 'S', a.rows, a.columns, a.data, a.columns,
-                                      values, NULL, a.columns, right.data, a.columns, spare) >= 0);
+    for (long i = 0; i < (long)a.rows * a.columns; i++)
+        if (!isfinite(a.data[i]))
+            context_fail(context, STATUS_NUMERICAL, NOWHERE,
+                         "the data are too large to have principal components; rescale them");
+    int status = LAPACKE_dgesvd(LAPACK_ROW_MAJOR, 'O', 'S', a.rows, a.columns, a.data, a.columns, values,
+                                NULL, a.columns, right.data, a.columns, spare);
+    if (status == LAPACK_WORK_MEMORY_ERROR || status == LAPACK_TRANSPOSE_MEMORY_ERROR)
+        context_fail(context, STATUS_INPUT, NOWHERE, "out of memory for the principal components");
+    INVARIANT(context, status >= 0);
 }
 
 /* The leading eigenvectors of x'x, by subspace iteration. */
