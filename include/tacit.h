@@ -1,7 +1,8 @@
 /* libtacit: compiles latent-variable models, fits them to data, and reads the saved fits.
  *
  * Create a job, give it options, run one command, read its output and messages, and destroy it. The library
- * neither prints nor exits. A job belongs to one thread at a time; separate jobs may run side by side. */
+ * neither prints nor exits. A job belongs to one thread at a time; separate jobs may run side by side,
+ * though those that read HDF5 or MATLAB 7.3 files then need an HDF5 that was built thread-safe. */
 #ifndef TACIT_H
 #define TACIT_H
 
@@ -29,7 +30,8 @@ void tacit_destroy(TacitJob *job);
 /* Under mpirun, joins the processes whose `words`, such as their arguments, are the same as these. All of
  * them must then give the job the same options and command. They share its work, one saves the result, and
  * all get its output and messages. MPI is started here and ended by `tacit_destroy`, so a process can join
- * once, and must not use MPI itself. Without a launcher this does nothing. */
+ * once, and must not use MPI itself. The job must then stay on this thread until it is destroyed.
+ * Without a launcher this does nothing. */
 TacitStatus tacit_join(TacitJob *job, const char *const *words, int count);
 /* This process's number among those that have joined, from 0, and how many they are. */
 int tacit_rank(const TacitJob *job);

@@ -31,7 +31,7 @@ static inline bool ranks_take(const Ranks *ranks, long task) {
 long ranks_most(Context *context, long value);
 void ranks_broadcast(Context *context, int from, void *memory, size_t bytes);
 /* Each rank in turn takes the memory as the one before left it and calls `add`. All get what the last leaves.
- */
+ * `add` must not fail, as the next rank is already waiting. */
 void ranks_relay(Context *context, void *memory, size_t bytes, void (*add)(void *), void *state);
 
 /* The items from `first` up to `end`. */
