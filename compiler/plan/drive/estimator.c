@@ -130,7 +130,7 @@ void estimator_prepare(Estimator *estimator) {
     estimator->packed = NEW(context, double, estimator->size);
     estimator->slopes = NEW(context, double, estimator->size);
     estimator->places = NEW(context, long, estimator->size);
-    for (long b = 0; b < coordinates->blocks.count; b++)
+    for (long b = 0; coordinates->problems > 1 && b < coordinates->blocks.count; b++)
         place_block(estimator, b);
     for (long i = 0; i < estimator->noises.count; i++)
         estimator->noises.items[i].values = &estimator->inputs[coordinates->blocks.count + i];

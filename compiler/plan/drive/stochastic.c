@@ -312,6 +312,10 @@ static void prepare(Trainer *trainer) {
     const Coordinates *coordinates = trainer->plan->coordinates;
     long size = trainer->estimator->size;
     estimator_prepare(trainer->estimator);
+    trainer->lower = coordinates->lower;
+    trainer->upper = coordinates->upper;
+    if (coordinates->problems == 1)
+        return;
     trainer->lower = NEW(context, double, size);
     trainer->upper = NEW(context, double, size);
     for (long k = 0; k < size; k++) {

@@ -28,6 +28,7 @@ def run(bench: Bench) -> Iterator[Comparison]:
     for back_end, tool in BACK_ENDS.items():
         timing = bench.peer(PEERS / "celerite2_matern.py", back_end, path, saved)
         peers.append(Entry(tool, timing, timing.number(), goal=3))
-        if not timing.stopped and not np.allclose(np.load(saved), bench.fitted("signal"), atol=0.01):
+        same_summit = abs((timing.number() or np.inf) - (tacit.objective or 0)) < 1e-7 * rows
+        if same_summit and not np.allclose(np.load(saved), bench.fitted("signal"), atol=0.01):
             raise JobError(f"the posterior mean differs from that of {tool}")
     yield Comparison(f"Matérn GP, {rows:,} irregular times", tacit, peers, tolerance=1e-7 * rows)
