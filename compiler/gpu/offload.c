@@ -174,7 +174,7 @@ static Launch merge_of(Offload *offload, const Statement *statement, long parts)
         {DO_ADVANCE, .count = 1, .operands = {4}, .loop = CELL, .varies = 1, .quantity = {1, NONE}}};
     Kernel kernel = {.loop_count = 2,
                      .outer_count = 1,
-                     .loops = {{{0, CELLS}, 1, NONE}, {{0, PARTS}, 1, NONE}},
+                     .loops = {{{0, CELLS}, 1, .limit = NONE}, {{0, PARTS}, 1, .limit = NONE}},
                      .lane = NONE,
                      .single = target->single,
                      .argument_count = COUNT_OF(arguments),

@@ -103,7 +103,7 @@ typedef struct {
     Node *(*slope)(Graph *graph, Node *node, int operand);
 } MapOp;
 
-extern const MapOp map_table[OP_COUNT];
+extern const MapOp map_table[];
 
 static inline bool op_is_map(Op op) { return op >= OP_STOP; }
 static inline bool op_is_reduction(Op op) { return op >= OP_SUM && op <= OP_MAXIMUM; }
