@@ -37,7 +37,7 @@ const Digits *digits_create(Context *context) {
             (uint64_t)(frexpl(exp10l(PRECISION - 1 - (LEAST_EXPONENT + i)), &scale->exponent) * 0x1p64L);
     }
     for (int i = 0; i < COUNT_OF(digits->triples); i++)
-        (void)snprintf(digits->triples[i], sizeof *digits->triples, "%03d", i);
+        (void)snprintf(digits->triples[i], sizeof *digits->triples, "%03u", (unsigned)i % 1000);
     return digits;
 }
 
