@@ -23,7 +23,6 @@ include runtime/ranks/local.mk
 include runtime/linalg/local.mk
 include runtime/fit/local.mk
 include runtime/cluster/local.mk
-include runtime/gpu/local.mk
 include runtime/io/local.mk
 include runtime/figure/local.mk
 include runtime/report/local.mk
@@ -32,7 +31,6 @@ include compiler/check/local.mk
 include compiler/ir/local.mk
 include compiler/plan/local.mk
 include compiler/lower/local.mk
-include compiler/gpu/local.mk
 include compiler/jit/local.mk
 include compiler/tools/local.mk
 include compiler/api/local.mk
@@ -41,7 +39,6 @@ include stdlib/local.mk
 include editor/local.mk
 include scripts/local.mk
 include tests/local.mk
-include tests/gpu/local.mk
 
 # The tarball has these folders whole, less what a build or a test leaves in them.
 SOURCE_FOLDERS = .ci compiler docs editor examples include models runtime scripts stdlib tests

@@ -102,14 +102,11 @@ static json_t *explanation_json(const Study *study, const Explanation *explanati
     return answer;
 }
 
-static void write_explanation(Context *context, const Explanation *explanation, const char *place,
-                              Text *text) {
+static void write_explanation(Context *context, const Explanation *explanation, Text *text) {
     summary_line(context, text, "Plan", "%s", explanation->line);
     summary_line(context, text, "Cost", "%s; about %.2g operations and %.3g MB for one evaluation",
                  layout_count(context, explanation->problems, "separate problem"), explanation->flops,
                  explanation->bytes / 1e6);
-    if (place)
-        summary_line(context, text, "Device", "each evaluation runs %s", place);
     Columns columns = {.context = context, .alignment = "lll"};
     for (long i = 0; i < explanation->decisions.count; i++) {
         const Decision *decision = &explanation->decisions.items[i];
@@ -140,7 +137,6 @@ static void explain(TacitJob *job) {
     Context *context = job->context;
     if (job->options.emit)
         require_stage(context, &job->options);
-    job->options.dry = true;
     Study *study = study_declare(context, &job->options, NULL, job->subject);
     if (has_data(study)) {
         study_bind(study);
@@ -159,13 +155,10 @@ static void explain(TacitJob *job) {
         return;
     }
     json_t *answer = explanation_json(study, plan_explain(plan));
-    const char *place = context->device == DEVICE_CPU ? NULL : plan_placement(plan);
-    if (place)
-        document_set(context, answer, "device", "s", place);
     if (job_answer_json(job, answer))
         return;
     summary_sizes(context, answer, &job->output);
-    write_explanation(context, plan_explain(plan), place, &job->output);
+    write_explanation(context, plan_explain(plan), &job->output);
 }
 
 TacitStatus tacit_explain(TacitJob *job, const char *model) { return job_run(job, explain, model); }

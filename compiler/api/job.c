@@ -1,7 +1,6 @@
 #include "compiler/api/job.h"
 
 #include "compiler/syntax/message.h"
-#include "runtime/gpu/card.h"
 #include "runtime/linalg/dense.h"
 #include "runtime/report/layout.h"
 
@@ -52,9 +51,6 @@ static void run_command(void *argument) {
     job->final_output = layout_printable(job->context, text_string(&job->output), true);
 }
 
-/* A card's fault turns its results to NaN, so it is the cause of whatever followed. */
-static void check_card(void *job) { card_check(((TacitJob *)job)->context); }
-
 /* A model may be elaborated more than once, so the same message is given only the first time. */
 static void render_messages(void *argument) {
     TacitJob *job = argument;
@@ -79,14 +75,8 @@ TacitStatus job_attempt(TacitJob *job, void (*command)(TacitJob *), const char *
     /* OpenBLAS's OpenMP build takes as many threads as its caller's default, which each thread has apart. */
     int usual_threads = omp_get_max_threads();
     omp_set_num_threads(1);
-    Status status = context_attempt(job->context, run_command, job);
+    Status status = job->status = context_attempt(job->context, run_command, job);
     omp_set_num_threads(usual_threads);
-
-    if (job->options.device != DEVICE_CPU && context_attempt(job->context, check_card, job) != STATUS_OK) {
-        status = STATUS_INPUT;
-        job->final_output = "";
-    }
-    job->status = status;
     if (context_attempt(job->context, render_messages, job) != STATUS_OK ||
         (status != STATUS_OK && !*job->final_messages))
         job->final_messages = "error: out of memory\n";

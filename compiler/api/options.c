@@ -12,8 +12,7 @@ typedef enum {
     OPTION_LIST,
     OPTION_WHOLE,
     OPTION_SECONDS,
-    OPTION_RATE,
-    OPTION_DEVICE
+    OPTION_RATE
 } OptionKind;
 
 typedef struct {
@@ -61,7 +60,6 @@ static const Option table[] = {
     {FIELD(along), OPTION_TEXT, true, 0, 0},
     {FIELD(seed), OPTION_WHOLE, true, 0, LONG_MAX},
     {FIELD(threads), OPTION_WHOLE, true, 1, 1024},
-    {FIELD(device), OPTION_DEVICE, false, 0, 0},
     {FIELD(restarts), OPTION_WHOLE, true, 1, 100000},
     {FIELD(steps), OPTION_WHOLE, true, 1, LONG_MAX},
     {FIELD(folds), OPTION_WHOLE, false, 2, 10000},
@@ -94,20 +92,6 @@ bool options_number(const char *text, double *number) {
     return end != text && *end == 0 && isfinite(*number);
 }
 
-const char *const device_names[] = {
-    [DEVICE_CPU] = "cpu", [DEVICE_GPU] = "gpu", [DEVICE_GPU_ALWAYS] = "gpu-always"};
-
-static bool read_device(const char *name, Device *device) {
-    for (int i = 0; i < COUNT_OF(device_names); i++)
-        if (strcmp(name, device_names[i]) == 0) {
-            *device = (Device)i;
-            return true;
-        }
-    return false;
-}
-
-bool options_given(const Options *options, const char *name) { return options->given & bit_of(find(name)); }
-
 /* Returns NULL, or else what the value should have been. */
 static const char *store(Context *context, Options *options, const Option *option, const char *value) {
     void *field = (char *)options + option->offset;
@@ -127,8 +111,6 @@ static const char *store(Context *context, Options *options, const Option *optio
         return options_number(value, field) && *(double *)field > 0 ? NULL : "a positive number of seconds";
     case OPTION_RATE:
         return options_number(value, field) && *(double *)field > 0 ? NULL : "a positive number";
-    case OPTION_DEVICE:
-        return read_device(value, field) ? NULL : "cpu, gpu or gpu-always";
     case OPTION_WHOLE:
         break;
     }

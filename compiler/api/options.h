@@ -16,8 +16,6 @@ typedef struct {
     double bin, time, rate;
     bool json, force, derivative, posterior;
     bool check, standalone;
-    Device device;
-    bool dry; /* the plan will not be run, so its device need not be here */
     /* Of a figure. */
     const char *kind, *x, *y, *colour, *panels, *title, *xlabel, *ylabel, *size;
     Strings with, beside;
@@ -26,9 +24,6 @@ typedef struct {
     unsigned long long given; /* a bit for each option that the caller set */
 } Options;
 
-extern const char *const device_names[];
-
-bool options_given(const Options *options, const char *name);
 /* Fails with STATUS_USAGE if there is no such option, or the value does not suit it. */
 void options_set(Context *context, Options *options, const char *name, const char *value);
 /* Applies a model's `option` statements, where the caller has not set the same option. */

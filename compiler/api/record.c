@@ -1,6 +1,5 @@
 /* What a study writes into a fit's directory. */
 #include "compiler/api/study.h"
-#include "runtime/gpu/card.h"
 
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
@@ -50,8 +49,6 @@ static void describe_options(const Study *study, json_t *info) {
     document_set(context, object, "batch", "I", (json_int_t)options->batch);
     document_set(context, object, "window", "I", (json_int_t)options->window);
     document_set(context, object, "rate", "f", options->rate);
-    if (options->device != DEVICE_CPU)
-        document_set(context, object, "device", "s", device_names[options->device]);
     if (options->bin > 0)
         document_set(context, object, "bin", "f", options->bin);
     document_set_strings(context, object, "take", options->take.items, options->take.count);
@@ -103,8 +100,6 @@ FitRecord *study_record_fit(const Study *study, const Result *result, const Scor
 void study_save(const Study *study, FitTarget target, const FitRecord *record, const Dataset *dataset,
                 const History *history) {
     const Declarations *declarations = study->declarations;
-    if (study->options.device != DEVICE_CPU)
-        card_check(study->context);
     fit_save(study->context, target,
              &(FitContents){.record = record,
                             .history = history,

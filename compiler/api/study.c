@@ -2,7 +2,6 @@
 
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
-#include "runtime/gpu/card.h"
 #include "runtime/io/channels.h"
 #include "runtime/io/subset.h"
 #include "runtime/linalg/dense.h"
@@ -28,9 +27,6 @@ Study *study_declare(Context *context, const Options *options, DataFiles *files,
     options_adopt(context, &study->options, study->declarations);
     if (study->options.threads)
         context->threads = dense_usable_threads(study->options.threads);
-    context->device = options->device;
-    if (options->device != DEVICE_CPU && !options->dry)
-        card_open(context);
     study->files = files ? files : data_files_create(context);
     return study;
 }

@@ -19,8 +19,6 @@ static Options options_of(TacitJob *job, const FitRecord *fit) {
                 context_format(job->context, "%ld", document_integer(fit->info, "seed")));
     const char *name;
     json_t *value, *saved = json_object_get(fit->info, "options");
-    if (json_object_get(saved, "device") && !options_given(&options, "device"))
-        options_set(job->context, &options, "device", document_string(saved, "device"));
     json_object_foreach(saved, name, value) {
         bool steers = json_number_value(value) > 0;
         for (int i = 0; i < COUNT_OF(ignored); i++)

@@ -48,7 +48,6 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_SIZE] = {"size", 0, "WxH", "in inches, such as 7x3.5"},
     [FLAG_SEED] = {"seed", 0, "N", "the random seed (default 0)"},
     [FLAG_THREADS] = {"threads", 0, "N", "threads to use (default: the cores allowed)"},
-    [FLAG_DEVICE] = {"device", 0, "NAME", "cpu (the default), gpu, or gpu-always"},
     [FLAG_RESTARTS] = {"restarts", 0, "N", "starts in all (default: the planner's choice)"},
     [FLAG_STEPS] = {"steps", 0, "N", "the most iterations for each start"},
     [FLAG_TIME] = {"time", 0, "SECONDS", "stop a fit after this long, and keep the best so far"},

@@ -41,7 +41,6 @@ typedef enum {
     FLAG_SIZE,
     FLAG_SEED,
     FLAG_THREADS,
-    FLAG_DEVICE,
     FLAG_RESTARTS,
     FLAG_STEPS,
     FLAG_TIME,
@@ -60,9 +59,8 @@ typedef enum {
 #define TAKES(flag) (1ULL << FLAG_##flag)
 #define TAKES_DATA (TAKES(SET) | TAKES(BIN) | TAKES(TAKE) | TAKES(HOLDOUT))
 #define TAKES_TRAINING (TAKES(NEGATIVES) | TAKES(RAMP) | TAKES(BATCH) | TAKES(WINDOW) | TAKES(RATE))
-#define TAKES_HARDWARE (TAKES(THREADS) | TAKES(DEVICE))
 #define TAKES_SEARCH                                                                                         \
-    (TAKES(SEED) | TAKES_HARDWARE | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME) | TAKES_TRAINING)
+    (TAKES(SEED) | TAKES(THREADS) | TAKES(RESTARTS) | TAKES(STEPS) | TAKES(TIME) | TAKES_TRAINING)
 #define TAKES_SAVING (TAKES(OUTPUT) | TAKES(FORCE))
 
 typedef struct {

@@ -10,7 +10,7 @@ const Command command_explain = {
     .purpose = "Say how a model would be fitted",
     .details = "For each unknown it gives the rule chosen, whether that is exact, and why others refused.\n"
                "Without DATA, the plan is for small stand-in data.\n",
-    .flags = TAKES_DATA | TAKES_TRAINING | TAKES(EMIT) | TAKES_HARDWARE | TAKES(JSON),
+    .flags = TAKES_DATA | TAKES_TRAINING | TAKES(EMIT) | TAKES(THREADS) | TAKES(JSON),
     .fewest = 1,
     .takes_data = true,
     .run = run,

@@ -13,7 +13,7 @@ const Command command_predict = {
                "\n"
                "Example: tacit predict curve x=later.csv:time -o forecast\n",
     .flags =
-        TAKES_SAVING | TAKES(BIN) | TAKES(TAKE) | TAKES(ALONG) | TAKES(SEED) | TAKES_HARDWARE | TAKES(JSON),
+        TAKES_SAVING | TAKES(BIN) | TAKES(TAKE) | TAKES(ALONG) | TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
     .fewest = 2,
     .takes_data = true,
     .run = run,

@@ -82,10 +82,3 @@ long axes_stride(Axes layout, const Axis *axis) {
             return stride;
     return 0;
 }
-
-bool axes_are_opaque(Axes axes) {
-    for (int i = 0; i < axes.count; i++)
-        if (axes.at[i]->opaque)
-            return true;
-    return false;
-}

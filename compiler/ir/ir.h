@@ -22,7 +22,6 @@ typedef struct Axis {
     const struct Dim *dim; /* the model's dimension that it runs over, or NULL */
     bool lanes;            /* LANES separate problems side by side */
     bool sampled;          /* a sum over it may be estimated from a few positions, drawn uniformly */
-    bool opaque;           /* only the routines that make and take it know the order along it */
     bool halved; /* routines give each half of it to the same threads every time, and so should loops */
 } Axis;
 
@@ -82,11 +81,10 @@ typedef struct Graph {
     Location here; /* given to new nodes */
     int axis_count;
     Table nodes;
-    Table arranged;  /* the canonical copies of large arrays */
-    Table values;    /* of the data nodes that have been evaluated */
-    Table code;      /* of the kernels that have been compiled, by their listings */
-    Table spread;    /* the arrays of spread.h */
-    Table residents; /* the copies of known arrays on the card */
+    Table arranged; /* the canonical copies of large arrays */
+    Table values;   /* of the data nodes that have been evaluated */
+    Table code;     /* of the kernels that have been compiled, by their listings */
+    Table spread;   /* the arrays of spread.h */
 } Graph;
 
 /* A row of operations.h. */
@@ -124,7 +122,6 @@ Axes axes_minus(Axes a, Axes b);
 Axes axes_common(Axes a, Axes b);
 Axes axes_canonical(Axes axes);
 Axes axes_clone(Graph *graph, Axes axes);
-bool axes_are_opaque(Axes axes);
 /* The number of cells; LONG_MAX if that overflows. */
 long axes_size(Axes axes);
 /* The step along `axis` in an array that is row-major over `layout`; 0 if it is not there. */

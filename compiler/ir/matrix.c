@@ -135,8 +135,8 @@ static Node *logdet_adjoint(Graph *graph, Node *node, int operand, Node *adjoint
 }
 
 const Routine cholesky_routine = {"cholesky", matrix_workspace, run_cholesky, matrix_flops, cholesky_adjoint};
-const Routine lower_inverse_routine = {"lower_inverse", matrix_workspace, run_lower_inverse, matrix_flops,
-                                       lower_inverse_adjoint};
+static const Routine lower_inverse_routine = {"lower_inverse", matrix_workspace, run_lower_inverse,
+                                              matrix_flops, lower_inverse_adjoint};
 static const Routine inverse_routine = {"inverse", matrix_workspace, run_inverse, matrix_flops,
                                         inverse_adjoint};
 static const Routine logdet_routine = {"logdet", matrix_workspace, run_logdet, matrix_flops, logdet_adjoint};

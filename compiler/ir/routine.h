@@ -64,14 +64,12 @@ static inline double *frame_at(const Frame *frame, const View *view, long cell) 
 /* Routines that come in pairs: the one that graphs call, then the same on arrays of float32. */
 extern const Routine concat_routines[2], scan_routines[2], transform_routines[2],
     spectral_product_routines[2];
-/* One more pair, which only a card runs. */
-extern const Routine fourier_routines[2];
 
 /* Dense matrices, with rows along `row` and columns along `column`, in the result too. */
 /* The lower factor of a symmetric matrix, zero above the diagonal. The adjoint is symmetric. */
+extern const Routine cholesky_routine;
 Node *ir_cholesky(Graph *graph, Node *a, Axis *row, Axis *column);
 Node *ir_lower_inverse(Graph *graph, Node *lower, Axis *row, Axis *column);
-extern const Routine cholesky_routine, lower_inverse_routine;
 Node *ir_inverse(Graph *graph, Node *a, Axis *row, Axis *column);
 /* The log of the determinant's absolute value. */
 Node *ir_logdet(Graph *graph, Node *a, Axis *row, Axis *column);

@@ -1,6 +1,7 @@
 #include "compiler/ir/spectrum.h"
 
 #include "compiler/ir/routine.h"
+#include "runtime/linalg/spectral.h"
 
 #include <math.h>
 #include <string.h>
@@ -8,6 +9,14 @@
 enum { FEWEST_TAPS = 8, WIDEST_VECTOR = 64 };
 /* For each point of a transform, in the flops that a matrix product does meanwhile. */
 static const double PASS_COST = 12, COPY_COST = 60;
+
+/* The signal's axes are its samples, then its channels, then its sequences. */
+typedef struct Analysis {
+    Transform transform;
+    int channel_count;
+    Axis *storage;
+    const struct Analysis *opposite;
+} Analysis;
 
 static const SpectralEngine *engine_of(const Node *node) {
     return spectral_engine_within(node->routine == transform_routines + 1 ||
@@ -181,7 +190,6 @@ static const Analysis *analysis_of(Graph *graph, Framing framing, SpectrumShape 
     Analysis *pair = NEW(graph->context, Analysis, 2);
     const double *roots = spectral_roots(graph->context, framing.size);
     Axis *storage = axis_new(graph, "spectrum", spectrum_cells(shape), NULL);
-    storage->opaque = true;
     storage->halved = shape.halved;
     for (int i = 0; i < 2; i++)
         pair[i] = (Analysis){{framing, shape, roots, i == 1}, channel_count, storage, &pair[1 - i]};

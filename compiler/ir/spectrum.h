@@ -6,7 +6,6 @@
 #define TACIT_IR_SPECTRUM_H
 
 #include "compiler/ir/ir.h"
-#include "runtime/linalg/spectral.h"
 
 /* The sum over `tap` and `channels` of the weights times the signal at position + dilation (last tap - tap).
  */
@@ -16,14 +15,6 @@ typedef struct {
     Axes channels, outputs, sequences;
     long dilation;
 } Convolution;
-
-/* The payload of a transform. The signal's axes are its samples, then its channels, then its sequences. */
-typedef struct Analysis {
-    Transform transform;
-    int channel_count;
-    Axis *storage;
-    const struct Analysis *opposite;
-} Analysis;
 
 /* The cheapest size of block, or 0 if the plain sum is cheaper still. It needs neither node, nor `sample`. */
 long spectrum_block_size(const Convolution *convolution);

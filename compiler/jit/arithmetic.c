@@ -78,10 +78,6 @@ static LLVMValueRef call_library(const Writer *writer, const char *name, int cou
 
 static LLVMValueRef call_scalar(const Writer *writer, const MapOp *map, LLVMValueRef *operands) {
     char name[NAME_ROOM];
-    if (writer->card) {
-        (void)snprintf(name, sizeof name, "__nv_%s%s", map->name, is_single(writer, operands[0]) ? "f" : "");
-        return call_library(writer, name, map->arity, operands);
-    }
     (void)snprintf(name, sizeof name, SCALAR_PREFIX "%s", map->name);
     LLVMValueRef arguments[] = {operands[0], operands[map->arity > 1], operands[map->arity - 1]};
     bool single = is_single(writer, operands[0]);

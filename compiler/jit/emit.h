@@ -19,7 +19,6 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMTypeRef real, single, integer, index, pointer; /* `index` is an integer of 32 bits */
     int lanes;                                         /* of the kernel being written */
-    bool card;                                         /* the code is for a card, and calls libdevice */
 } Writer;
 
 /* A module in an LLVM context of its own. */

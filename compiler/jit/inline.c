@@ -1,5 +1,5 @@
 /* Functions written out in place: the float32 exponential and its kin, since a call would empty every vector
- * register, and those that neither SLEEF nor libdevice has. */
+ * register, and those that SLEEF lacks. */
 #include "compiler/jit/emit.h"
 
 #include <math.h>

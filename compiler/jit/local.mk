@@ -5,9 +5,6 @@ jit_sources = \
     compiler/jit/emit.c compiler/jit/emit.h \
     compiler/jit/inline.c \
     compiler/jit/jit.c compiler/jit/jit.h \
-    compiler/jit/ptx.c compiler/jit/ptx.h \
-    compiler/jit/tally.c \
-    compiler/jit/threads.c compiler/jit/threads.h \
     compiler/jit/writer.c
 libtacit_a_SOURCES += $(jit_sources)
 
@@ -15,7 +12,7 @@ libtacit_a_SOURCES += $(jit_sources)
 BUILT_SOURCES += compiler/jit/stamp.h
 CLEANFILES += compiler/jit/stamp.h
 generator_sources = $(jit_sources) compiler/lower/loops.c compiler/lower/loops.h compiler/ir/ir.h \
-    compiler/ir/operations.h compiler/gpu/grid.c compiler/gpu/grid.h
+    compiler/ir/operations.h
 compiler/jit/stamp.h: $(generator_sources)
 	$(AM_V_GEN)$(MKDIR_P) compiler/jit && \
 	echo "#define GENERATOR_STAMP \"$(VERSION) `cd $(srcdir) && cat $(generator_sources) | cksum`\"" > $@

@@ -1,4 +1,4 @@
-/* What writing a kernel takes, for the processor and for a card alike. */
+/* A module being written, and the parts of a kernel that do not depend on its loops. */
 #include "compiler/jit/emit.h"
 
 #include <string.h>

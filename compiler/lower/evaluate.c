@@ -226,8 +226,6 @@ static bool worth_storing(const Hoister *hoister, const Node *node) {
     const Node *source = ir_noted(&hoister->largest_source, node);
     if (node->uses || !node->count || (!source && op_is_map(node->op)) || is_streamed(node))
         return false;
-    if (hoister->graph->context->device != DEVICE_CPU && axes_are_opaque(node->axes))
-        return false; /* a card has an order of its own, and works data out just once in any case */
     double allowed = op_is_map(node->op) || node->op == OP_GATHER ? SMALL_ARRAY : 64 * SMALL_ARRAY;
     return (double)axes_size(node->axes) <= MAX(allowed, source ? (double)axes_size(source->axes) : 0);
 }

@@ -12,11 +12,6 @@ enum {
     WEIGHT_LIMIT = 1 << 20
 };
 
-/* On a card, in operations: what a kernel costs to launch, or to compile if it runs only once, and a cell to
- * store and load. */
-static const double LAUNCH_COST = 2e7, STEADY_COST = 2e6, TRAFFIC_COST = 24;
-enum { SHARED_WEIGHT = 100, KERNEL_WEIGHT = 400 }; /* these bound a kernel's code and its arguments */
-
 static Axis *last_axis(Axes axes) { return axes.count ? axes.at[axes.count - 1] : NULL; }
 static bool is_fusible(const Node *node) { return op_is_map(node->op) || node->op == OP_GATHER; }
 
@@ -36,38 +31,9 @@ static bool is_view(const Node *gather) {
 /* Whether it is less work to compute a gather's source just where it is read. */
 static bool is_pushed(const Schedule *schedule, const Node *gather) {
     const Node *source = gather->operands[0];
-    if (schedule->card) /* where the source decides for itself */
-        return is_fusible(source);
     double cells = (double)axes_size(gather->axes) * (is_view(gather) ? 1 : GATHER_COST);
     return is_fusible(source) && fact_of(schedule, source)->users == 1 &&
            cells <= (double)axes_size(source->axes);
-}
-
-static bool has_affine_indices(const Node *node) {
-    bool affine = node->op == OP_GATHER;
-    for (int i = 1; affine && i < node->count; i++)
-        affine = ir_is_affine(node->operands[i]);
-    return affine;
-}
-
-/* A card's threads hoist nothing, but a statement saved is worth far more than on the processor. `uses` is
- * the number of cells that the node's users would compute. */
-static bool repays_launch(const Node *node, int weight, double uses, bool shared) {
-    double cells = (double)axes_size(node->axes);
-    if (!is_fusible(node) || has_affine_indices(node) || ir_is_affine(node))
-        return false;
-    return weight > (shared ? SHARED_WEIGHT : KERNEL_WEIGHT) ||
-           (weight - LOAD_COST) * (uses - cells) >
-               (node->uses ? LAUNCH_COST + TRAFFIC_COST * cells : STEADY_COST);
-}
-
-/* On a card, an operand that is heavy and has several users is taken to be stored, as it most likely will be.
- */
-static int operand_weight(const Schedule *schedule, const Node *operand) {
-    const Fact *fact = fact_of(schedule, operand);
-    double uses = (double)axes_size(operand->axes) * fact->users;
-    return schedule->card && repays_launch(operand, fact->weight, uses, fact->users > 1) ? LOAD_COST
-                                                                                         : fact->weight;
 }
 
 /* Operands with fewer axes are stored or hoisted, and cost little. */
@@ -83,7 +49,7 @@ static int weigh(const Schedule *schedule, const Node *node) {
         bool squared = i == 1 && operand == node->operands[0];
         if (gathers && i == 0 ? is_pushed(schedule, node)
                               : operand->axes.count == node->axes.count && !squared)
-            weight += operand_weight(schedule, operand);
+            weight += fact_of(schedule, operand)->weight;
     }
     return MIN(weight, WEIGHT_LIMIT);
 }
@@ -98,20 +64,14 @@ static bool may_be_symmetric(const Node *node, const Fact *fact) {
            axes_has(fact->owner->bound, lane);
 }
 
-static bool should_store(const Schedule *schedule, const Node *node, const Fact *fact) {
+static bool should_store(const Node *node, const Fact *fact) {
     if (fact->must_store || !(is_fusible(node) || node->count == 0))
         return true;
     if (node->count == 0 || ir_is_affine(node))
         return false;
-    if (fact->depth > DEPTH_LIMIT || (fact->shared && fact->maximised))
-        return true;
-    if (schedule->card)
-        return repays_launch(node, fact->weight,
-                             (double)fact->owner_cells * (fact->shared ? MAX(fact->users, 2) : 1),
-                             fact->shared);
     long cells = axes_size(node->axes);
     int limit = node->axes.count > 2 && cells > LARGE_NEST ? 2 * RECOMPUTE_LIMIT : RECOMPUTE_LIMIT;
-    if (fact->shared && fact->weight > limit)
+    if (fact->depth > DEPTH_LIMIT || (fact->shared && (fact->weight > limit || fact->maximised)))
         return true;
     bool mere_load = fact->weight <= LOAD_COST && (node->op == OP_GATHER || node->op == OP_STOP);
     if (node->axes.count == 0 || mere_load || fact->owner_cells <= cells || may_be_symmetric(node, fact))
@@ -194,8 +154,7 @@ static void claim_operands(Schedule *schedule, const Node *node, const Fact *use
         fact->maximised |= node->op == OP_MAXIMUM;
         Fact pushed = {.owner = operand, .shared = user->shared, .depth = user->depth};
         pushed.owner_cells = axes_size(operand->axes);
-        fact->shared |= source && schedule->card && fact->users > 1;
-        claim(fact, source && !schedule->card ? &pushed : user);
+        claim(fact, source ? &pushed : user);
     }
 }
 
@@ -246,7 +205,7 @@ void choose_statements(Schedule *schedule) {
         Fact *fact = fact_of(schedule, node);
         if (!fact->place.buffer && !fact->owner)
             continue; /* only an input rests on it */
-        if (!fact->place.buffer && should_store(schedule, node, fact))
+        if (!fact->place.buffer && should_store(node, fact))
             store(schedule, node, buffer_new(schedule, HOME_ARENA), node->axes);
         if (!fact->place.buffer)
             claim_operands(schedule, node, fact);

@@ -150,7 +150,7 @@ void form_groups(Schedule *schedule) {
     }
 }
 
-void find_lifetimes(Schedule *schedule) {
+static void find_lifetimes(Schedule *schedule) {
     for (int i = 0; i < schedule->statements.count; i++) {
         const Statement *statement = schedule->statements.items[i];
         statement->target.buffer->first = statement->target.buffer->last = i;

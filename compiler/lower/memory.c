@@ -162,20 +162,3 @@ void lay_out_memory(Schedule *schedule) {
     schedule->arena_cells = place_berths(&memory);
     schedule->scratch_cells = memory.scratch.peak;
 }
-
-void lay_out_whole(Schedule *schedule) {
-    Region arena = {0};
-    for (int later = 0; later < 2; later++) /* than the arrays that are live from the start */
-        for (long i = 0; i < schedule->statements.count; i++) {
-            const Statement *statement = schedule->statements.items[i];
-            Buffer *buffer = statement->target.buffer;
-            buffer->size = cells_from(&statement->target, 0);
-            if (buffer->home == HOME_ARENA && (buffer->first > 0) == later)
-                buffer->offset = reserve(schedule->context, &arena, buffer, buffer->first, buffer->last);
-            for (long j = 0; j < statement->reads.count; j++) {
-                Read read = statement->reads.items[j];
-                read.buffer->size = MAX(read.buffer->size, read.cells);
-            }
-        }
-    schedule->arena_cells = arena.peak;
-}

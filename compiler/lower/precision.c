@@ -12,7 +12,7 @@
 enum { LONG_TOTAL = 1024, HEAVY_ROUTINE = 8 /* flops for each cell of the result */ };
 
 static const Routine *const paired_routines[] = {concat_routines, scan_routines, transform_routines,
-                                                 spectral_product_routines, fourier_routines};
+                                                 spectral_product_routines};
 
 typedef struct {
     Schedule *schedule;

@@ -16,10 +16,6 @@ struct Program {
     Table listings; /* of the distinct kernels */
     LIST(const Kernel *) kernels;
     const KernelCode *code;
-    Function function; /* as it was given */
-    Precision precision;
-    bool placed;
-    Offload *offload; /* once it is placed, unless it stays on the processor */
 };
 
 /* Without inputs there is one answer. Separate problems come in their thousands. */
@@ -32,30 +28,12 @@ static double guess_runs(const Schedule *schedule) {
 
 void program_expect_runs(Program *program, double runs) { program->runs = runs; }
 
-void program_keep_on_processor(Program *program) { program->placed = true; }
-
-static Offload *offload_of(Program *program) {
-    const Schedule *schedule = &program->schedule;
-    if (!program->placed && schedule->context->device != DEVICE_CPU &&
-        offload_repays(schedule, program->runs))
-        program->offload = offload_create(schedule->graph, program->function, schedule->layouts,
-                                          program->precision, program->runs);
-    program->placed = true;
-    return program->offload;
-}
-
-const char *program_placement(Program *program) {
-    return offload_of(program) ? offload_describe(program->offload) : "on the CPU";
-}
-
 static Program *lower(Graph *graph, Function function, Precision precision, const Axes *layouts) {
     Context *context = graph->context;
     Program *program = NEW(context, Program, 1);
     Schedule *schedule = &program->schedule;
     function.inputs = COPY(context, Node *, (const void *)function.inputs, function.input_count);
     function.outputs = COPY(context, Node *, (const void *)function.outputs, function.output_count);
-    program->function = function;
-    program->precision = precision;
     *schedule = (Schedule){.graph = graph, .context = context, .function = function, .layouts = layouts};
     if (precision != PRECISION_DOUBLE)
         choose_precision(schedule, precision);
@@ -152,14 +130,17 @@ static const KernelCode *compile(Program *program) {
     return code;
 }
 
-void statement_print(Context *context, Text *text, const Statement *statement, const char *method) {
+static void print_statement(Context *context, Text *text, const Statement *statement) {
     static const char *const homes[] = {"input", "output", "known", "whole", "tile"};
     const Place *target = &statement->target;
     text_append(context, text, "  %s%s b%d[", homes[target->buffer->home],
                 target->buffer->single ? " float32" : "", target->buffer->slot);
     for (int i = 0; i < target->layout.count; i++)
         text_append(context, text, i ? ", %s" : "%s", target->layout.at[i]->name);
-    text_append(context, text, "] = %s(", method);
+    if (statement_is_call(statement))
+        text_append(context, text, "] = %s(", statement->node->routine->name);
+    else
+        text_append(context, text, "] = kernel %d(", statement->code);
     for (long i = 0; i < statement->reads.count; i++)
         text_append(context, text, i ? ", b%d" : "b%d", statement->reads.items[i].buffer->slot);
     text_append(context, text, "), %.3g flops\n", statement->flops);
@@ -178,21 +159,14 @@ static const char *print_schedule(const Schedule *schedule, const char *kernels)
         if (group->halved)
             text_append(context, &text, " in halves of %s", group->halved->name);
         text_append(context, &text, "\n");
-        for (int j = 0; j < group->count; j++) {
-            const Statement *statement = schedule->statements.items[group->first + j];
-            statement_print(context, &text, statement,
-                            statement_is_call(statement)
-                                ? statement->node->routine->name
-                                : context_format(context, "kernel %d", statement->code));
-        }
+        for (int j = 0; j < group->count; j++)
+            print_statement(context, &text, schedule->statements.items[group->first + j]);
     }
     text_append(context, &text, "\n%s", kernels);
     return text_string(&text);
 }
 
 const char *program_emit(Program *program, Emit what) {
-    if (offload_of(program))
-        return offload_emit(program->offload, what);
     Kernels kernels = list_kernels(program, false);
     if (what == EMIT_LOOPS)
         return print_schedule(&program->schedule, kernels.listing);
@@ -205,8 +179,6 @@ static Workspace *workspace_for(Program *program, int threads, const Split *spli
         context_fail(schedule->context, STATUS_INPUT, NOWHERE,
                      "one pass over this model takes %.2g operations, and the limit is %g",
                      program_cost(program).flops, MOST_FLOPS);
-    if (offload_of(program))
-        return workspace_on_card(schedule->context, remote_create(program->offload, threads));
     double limit = memory_limit() * (split ? ranks_count(schedule->context->ranks) : 1);
     while (threads > 1 && schedule_bytes(schedule, schedule_workers(schedule, threads)) > limit)
         threads /= 2;
@@ -226,13 +198,8 @@ Workspace *program_workspace(Program *program, int threads) {
     return workspace_for(program, threads, NULL);
 }
 
-/* A card runs a program whole. */
-static bool may_split(const Context *context) {
-    return ranks_count(context->ranks) > 1 && context->device == DEVICE_CPU;
-}
-
 bool program_splits(const Program *program) {
-    if (!may_split(program->schedule.context))
+    if (ranks_count(program->schedule.context->ranks) == 1)
         return false;
     Split split = split_schedule(&program->schedule, NULL);
     return 2 * split.flops > program_cost(program).flops &&
@@ -241,7 +208,7 @@ bool program_splits(const Program *program) {
 
 Workspace *program_workspace_split(Program *program, int threads, Axis **spread_outputs) {
     const Schedule *schedule = &program->schedule;
-    if (!may_split(schedule->context))
+    if (ranks_count(schedule->context->ranks) == 1)
         return program_workspace(program, threads);
     finish_kernels(program);
     Split split = split_schedule(schedule, spread_outputs);

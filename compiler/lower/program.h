@@ -1,5 +1,4 @@
-/* A function of the tensor IR, compiled for this processor, or for a card if the context allows one and that
- * repays.
+/* A function of the tensor IR, compiled for this processor.
  *
  * Its results never depend on the number of threads, and positions along a lane axis never affect each other.
  */
@@ -39,11 +38,6 @@ Program *program_lower_arranged(Graph *graph, Function function, const Axes *lay
 /* Replaces the guess at how often it will run, which sets how much time is spent compiling it. Call this
  * before code is asked for. */
 void program_expect_runs(Program *program, double runs);
-/* For a program that runs inside a routine. Call this too before code is asked for. */
-void program_keep_on_processor(Program *program);
-/* Where it runs when a card is allowed, as a phrase. */
-const char *program_placement(Program *program);
-/* On the processor. */
 ProgramCost program_cost(const Program *program);
 const char *program_emit(Program *program, Emit what);
 /* Generates or fetches the code if that is not yet done, and lays out the memory for one run at a time on

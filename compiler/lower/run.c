@@ -32,7 +32,6 @@ struct Workspace {
     double **slots;     /* as the workers', but never pointed at partial results */
     const Split *split; /* or NULL */
     char *parts;        /* a group's running totals, and then the partial results of each own chunk */
-    Remote *remote;     /* if set, all of it is on the card, and nothing above is used */
 };
 
 int schedule_workers(const Schedule *schedule, int threads) {
@@ -142,14 +141,8 @@ Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, in
     return workspace;
 }
 
-Workspace *workspace_on_card(Context *context, Remote *remote) {
-    return COPY(context, Workspace, &(Workspace){.remote = remote}, 1);
-}
-
 void program_release(Workspace *workspace) {
-    if (workspace && workspace->remote)
-        remote_release(workspace->remote);
-    if (!workspace || workspace->remote)
+    if (!workspace)
         return;
     Context *context = workspace->schedule->context;
     context_release(context, workspace->arena);
@@ -392,10 +385,6 @@ static void bind_arguments(double **slots, Function function, const double *cons
 }
 
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs) {
-    if (workspace->remote) {
-        remote_run(workspace->remote, inputs, outputs);
-        return;
-    }
     const Schedule *schedule = workspace->schedule;
     bind_arguments(workspace->slots, schedule->function, inputs, outputs);
     for (int i = 0; i < workspace->worker_count; i++)

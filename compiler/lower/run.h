@@ -2,7 +2,6 @@
 #ifndef TACIT_LOWER_RUN_H
 #define TACIT_LOWER_RUN_H
 
-#include "compiler/gpu/remote.h"
 #include "compiler/lower/program.h"
 #include "compiler/lower/split.h"
 
@@ -12,6 +11,5 @@ double schedule_bytes(const Schedule *schedule, int workers);
 /* `code` is indexed by each statement's `code`. `split` is NULL if this process is to run all of it. */
 Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads,
                             const Split *split);
-Workspace *workspace_on_card(Context *context, Remote *remote);
 
 #endif

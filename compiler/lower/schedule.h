@@ -93,7 +93,6 @@ typedef struct {
     Context *context;
     Function function;
     const Axes *layouts;    /* of the outputs; NULL if they are canonical */
-    bool card;              /* it is for a card, and has no groups */
     Table singles;          /* the nodes that are float32 */
     Fact **facts;           /* by node id */
     LIST(Buffer *) buffers; /* by slot: the inputs, the outputs, then the rest */
@@ -132,16 +131,11 @@ void form_groups(Schedule *schedule);
 void recompute_large_arrays(Schedule *schedule);
 void cut_tiles(Schedule *schedule);
 void lay_out_memory(Schedule *schedule);
-/* For a card, in the place of those four: every array is whole, and has no padding. */
-void find_lifetimes(Schedule *schedule);
-void lay_out_whole(Schedule *schedule);
 /* `registers` is the number of vectors of LANES that the processor holds. */
 void choose_jam(Statement *statement, double runs, int registers);
 
 Buffer *buffer_new(Schedule *schedule, Home home);
 Statement *statement_new(Schedule *schedule, const Node *node, Buffer *buffer, bool copies);
-/* `method` names the kernel or the routine. */
-void statement_print(Context *context, Text *text, const Statement *statement, const char *method);
 /* Where a statement finds a stored node, given whether it reads it aligned with its lane axis. */
 const Place *place_read(const Schedule *schedule, const Statement *reader, const Node *node, bool aligned);
 long place_stride(const Place *place, const Axis *axis);

@@ -74,7 +74,6 @@ static Program *step_program(const Node *node, const Runner *runner) {
                          runner->cell_size == sizeof(float) ? PRECISION_SINGLE : PRECISION_DOUBLE);
     double steps =
         (double)scan->time->extent * MAX((double)axes_size(call_batch_axes(node)) / (double)runner->width, 1);
-    program_keep_on_processor(program);
     program_expect_runs(program, steps * (node->uses ? USUAL_RUNS : 1) * LANES);
     return program;
 }

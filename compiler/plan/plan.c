@@ -223,10 +223,6 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
 
 const Explanation *plan_explain(const Plan *plan) { return &plan->explanation; }
 
-const char *plan_placement(Plan *plan) {
-    return plan->driver.program ? program_placement(plan->driver.program) : "on the CPU";
-}
-
 const char *plan_emit(Plan *plan, const char *what) {
     const Driver *driver = &plan->driver;
     if (!strcmp(what, "ir"))

@@ -32,8 +32,6 @@ typedef struct Plan Plan;
 /* The control gives the seed of starts that are drawn, and the shape of a minibatch. */
 Plan *plan_model(Model *model, Goal goal, const Control *control);
 const Explanation *plan_explain(const Plan *plan);
-/* Where an evaluation runs when a card is allowed, as a phrase. */
-const char *plan_placement(Plan *plan);
 /* `what` is "ir", "loops", "llvm" or "asm". */
 const char *plan_emit(Plan *plan, const char *what);
 /* Optimises the params that are not held, and works out the posteriors. Values cover whole dimensions. */

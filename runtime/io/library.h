@@ -10,10 +10,6 @@
 #define LIBRARY_NAME(symbol) LIBRARY_QUOTE(symbol),
 #define LIBRARY_QUOTE(symbol) #symbol
 
-/* The same for a library whose header is not at hand, from each function's name and parameters. */
-#define LIBRARY_FUNCTION(symbol, ...) int (*(symbol))(__VA_ARGS__);
-#define LIBRARY_FUNCTION_NAME(symbol, ...) #symbol,
-
 /* `names` ends with NULL. The library stays loaded. Returns NULL, or else what went wrong. */
 const char *library_try(const char *library, const char *const *names, void *pointers);
 /* The same, for a file that cannot be read without it. */

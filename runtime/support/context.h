@@ -62,14 +62,10 @@ typedef struct {
 #define NEW(context, type, count) ((type *)context_alloc(context, count, sizeof(type)))
 #define COPY(context, type, from, count) ((type *)context_copy(context, from, count, sizeof(type)))
 
-/* Where compiled code may run. The last sends a card even the work that is too small to gain by it. */
-typedef enum { DEVICE_CPU, DEVICE_GPU, DEVICE_GPU_ALWAYS } Device;
-
 typedef struct Context {
     LIST(Message) messages;
     int threads;         /* at least 1 */
     struct Ranks *ranks; /* that are in step with this process here; or NULL */
-    Device device;
     struct Block *blocks;
     struct Cleanup *cleanups;
     bool mapped; /* some of the cleanups are of `context_map` */

@@ -9,15 +9,13 @@ import traceback
 from pathlib import Path
 
 from . import table
-from .jobs import CARD_JOBS, JOBS
+from .jobs import JOBS
 from .measure import PEERS, ROOT, Bench
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
-    parser.add_argument(
-        "jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all; or gpu"
-    )
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")
     parser.add_argument("--tacit", type=Path, default=ROOT / "build/tacit", help="the program to time")
     parser.add_argument("--runs", type=int, default=3, help="runs of a quick command to take the median of")
     parser.add_argument("--limit", type=float, default=90, metavar="SECONDS", help="when to stop a peer")
@@ -56,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mgplvm", type=Path, metavar="DIR", help="a checkout of tachukao/mgplvm-pytorch")
     parser.add_argument("--c3po", type=Path, metavar="DIR", help="a checkout of samuelbray32/c3po")
     options = parser.parse_args()
-    if unknown := set(options.jobs) - set(JOBS + CARD_JOBS):
+    if unknown := set(options.jobs) - set(JOBS):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     if options.runs < 1 or options.limit <= 0:
         parser.error("--runs and --limit must be positive")
@@ -98,7 +96,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory(prefix="tacit-bench-") as scratch:
             rows, sound = run_job(name, Bench(options, Path(scratch)), peak)
         all_sound &= sound
-        if options.page and rows and name in JOBS:
+        if options.page and rows:
             table.rewrite(options.page, JOBS, name, rows, peak)
     print(f"\n{table.method(peak)}")
     return 0 if all_sound else 1

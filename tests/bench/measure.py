@@ -24,7 +24,6 @@ NOT_FOR_PEERS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 SEARCH_FLAGS = ("--steps", "--init", "--restarts")
 REPEAT_SECONDS = 4  # a command that has taken this long in all is not run again
 TIMED_OUT = 124
-GPU = "--device=gpu"
 
 Floats = NDArray[np.float64]
 
@@ -67,8 +66,7 @@ class Bench:
         source = model if isinstance(model, Path) else ROOT / f"models/{model}.tacit"
         command = [self.options.tacit, "fit", source, *arguments, "-o", self.scratch / "fit", "--force"]
         timing = self._median(command, dict(os.environ), warm)
-        # The peak that flops are compared with is the processor's.
-        return timing if GPU in arguments else replace(timing, flops=self._useful_flops(source, arguments))
+        return replace(timing, flops=self._useful_flops(source, arguments))
 
     def fitted(self, name: str) -> Floats:
         with np.load(self.scratch / "fit/values.npz") as values:

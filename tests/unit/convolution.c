@@ -102,7 +102,7 @@ static void an_even_count_of_windows_runs_by_halves(void **state) {
         Function function = check_gated_pair(bench, sizes, GUARD_BY_WINDOW, 1);
         Program *program = assert_compiles_in(bench, function.output_count, function.outputs,
                                               windows > 2 ? PRECISION_MIXED : PRECISION_DOUBLE);
-        assert_listing(bench, program, DEVICE_CPU, "in halves");
+        assert_non_null(strstr(program_emit(program, EMIT_LOOPS), "in halves"));
     }
 }
 
@@ -145,9 +145,10 @@ static void few_taps_stay_direct_and_go_by_vectors(void **state) {
     Bench *bench = *state;
     Function function = check_gated_pair(bench, (Sizes){331, 3, 2, 7, 13, 2}, GUARD_INSIDE, 1);
     assert_int_equal(bench_count_calls(bench, function, transform_routines), 0);
-    Program *program = assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED);
-    assert_listing(bench, program, DEVICE_CPU, "slide");
-    assert_true(bench->context->device != DEVICE_CPU || !strstr(program_emit(program, EMIT_LOOPS), "lookup"));
+    const char *listing = program_emit(
+        assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED), EMIT_LOOPS);
+    assert_non_null(strstr(listing, "slide"));
+    assert_null(strstr(listing, "lookup"));
 }
 
 static void a_guard_on_the_tap_and_time_apart_is_no_convolution(void **state) {

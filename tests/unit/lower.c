@@ -1,6 +1,12 @@
 /* The schedule: tiles, chunks, blocking and memory, at sizes where they come into play. */
 #include "tests/unit/lower_harness.h"
 
+static void assert_listing(Program *program, const char *part) {
+    const char *listing = program_emit(program, EMIT_LOOPS);
+    if (!strstr(listing, part))
+        fail_msg("no \"%s\" in\n%s", part, listing);
+}
+
 static Node *contract(Bench *bench, Node *a, Node *b, Axis *over) {
     return ir_sum(bench->graph, ir_mul(bench->graph, a, b), AXES(over));
 }
@@ -31,7 +37,7 @@ static void a_mixture_never_holds_points_by_clusters(void **state) {
         bench, ir_sum(bench->graph, ir_logsumexp(bench->graph, scores, AXES(cluster)), AXES(point)));
     Program *program = assert_compiles(bench, function.output_count, function.outputs);
     assert_true(program_cost(program).bytes < 8.0 * 19 * 20003 / 8);
-    assert_listing(bench, program, DEVICE_CPU, " jam ");
+    assert_listing(program, " jam ");
 }
 
 /* The adjoint of each point waits for a sum over all the points. */
@@ -63,7 +69,7 @@ static void symmetric_sums_are_halved(void **state) {
              *other = ir_rename(graph, x, AXES(row), AXES(column));
         Node *weights = bench_input(bench, AXES(bench_axis(bench, extent == 301 ? 3 : 11), point), 0, 1);
         Node *scatter = contract(bench, ir_mul(graph, x, other), weights, point);
-        assert_listing(bench, assert_compiles(bench, 1, &scatter), DEVICE_CPU, "up to");
+        assert_listing(assert_compiles(bench, 1, &scatter), "up to");
         Node *skewed = contract(bench, x, ir_square(graph, other), point);
         assert_null(strstr(program_emit(assert_compiles(bench, 1, &skewed), EMIT_LOOPS), "up to"));
     }
@@ -102,7 +108,7 @@ static void scatters_and_calls_run_in_chunks(void **state) {
     Node *outputs[] = {ir_scatter(graph, x, AXES(point), AXES(group), &of_point),
                        ir_scatter(graph, x, AXES(side), AXES(side), &of_side),
                        ir_exp(graph, ir_scatter(graph, ir_neg(graph, x), AXES(side), AXES(side), &of_side))};
-    assert_listing(bench, assert_compiles(bench, COUNT_OF(outputs), outputs), DEVICE_CPU, "chunks");
+    assert_listing(assert_compiles(bench, COUNT_OF(outputs), outputs), "chunks");
 }
 
 static void a_maximum_keeps_nan_from_any_place(void **state) {
@@ -170,8 +176,7 @@ static void too_much_memory_is_refused(void **state) {
     Node *total = ir_sum(graph, ir_exp(graph, whole), AXES(a, b));
     Program *program = program_lower(graph, bench_function(bench, 1, &total));
     assert_int_equal(context_attempt(bench->context, ask_for_workspace, program), STATUS_INPUT);
-    assert_non_null(strstr(bench->context->messages.items[0].text,
-                           bench->context->device == DEVICE_CPU ? "GB of working memory" : "--device gpu"));
+    assert_non_null(strstr(bench->context->messages.items[0].text, "GB of working memory"));
 }
 
 int main(void) {

@@ -23,7 +23,6 @@ typedef struct {
 
 static inline Bench bench_open(uint64_t seed) {
     Context *context = context_create(2);
-    context->device = getenv("TACIT_TEST_GPU") ? DEVICE_GPU_ALWAYS : DEVICE_CPU;
     return (Bench){.context = context, .graph = graph_create(context), .random = {.seed = seed}};
 }
 
@@ -149,13 +148,6 @@ static inline Program *assert_compiles_in(Bench *bench, int count, Node *const *
 
 static inline Program *assert_compiles(Bench *bench, int count, Node *const *outputs) {
     return assert_compiles_in(bench, count, outputs, PRECISION_DOUBLE);
-}
-
-/* A schedule has this part, if it is one for the kind of device named. */
-static inline void assert_listing(const Bench *bench, Program *program, Device device, const char *part) {
-    const char *listing = program_emit(program, EMIT_LOOPS);
-    if ((bench->context->device == DEVICE_CPU) == (device == DEVICE_CPU) && !strstr(listing, part))
-        fail_msg("no \"%s\" in\n%s", part, listing);
 }
 
 static inline int open_bench(void **state) {

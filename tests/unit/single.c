@@ -35,9 +35,10 @@ static void dense_layers_and_their_gradients_match(void **state) {
         in = out;
     }
     Function function = bench_with_gradient(bench, ir_sum(graph, ir_square(graph, x), x->axes));
-    Program *program = assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED);
-    assert_listing(bench, program, DEVICE_CPU, "tile float32");
-    assert_listing(bench, program, DEVICE_CPU, "vectors of 16");
+    const char *listing = program_emit(
+        assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED), EMIT_LOOPS);
+    assert_non_null(strstr(listing, "tile float32"));
+    assert_non_null(strstr(listing, "vectors of 16"));
 }
 
 static void indices_stay_exact_past_float32(void **state) {
@@ -95,8 +96,10 @@ static void routines_take_either_precision(void **state) {
     Node *pieces[] = {product(bench, row, event, -1, 1), bench_input(bench, AXES(other, event), -1, 1)};
     Node *joined = ir_concat(graph, pieces, AXES(row, other), both);
     Function function = bench_with_gradient(bench, ir_square(graph, ir_cumsum(graph, joined, both)));
-    assert_listing(bench, assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED),
-                   DEVICE_CPU, "concat32");
+    assert_non_null(strstr(
+        program_emit(assert_compiles_in(bench, function.output_count, function.outputs, PRECISION_MIXED),
+                     EMIT_LOOPS),
+        "concat32"));
 }
 
 static void a_branch_not_taken_poisons_no_weight(void **state) {

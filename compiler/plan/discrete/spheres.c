@@ -351,7 +351,6 @@ bool drive_by_lloyd(Plan *plan) {
                             .maximise = maximise_spheres,
                             .state = spheres,
                             .in_step = true};
-    program_keep_on_processor(plan->driver.program);
     double points = (double)axes_size(spheres->points), features = (double)axes_size(spheres->features);
     plan->explanation.flops = 2 * points * features * (double)spheres->level->extent;
     plan->explanation.bytes = points * (features + 2) * sizeof(float);

@@ -15,5 +15,3 @@ JOBS = [
     "c3po",
     "nets",
 ]
-# These run only when they are named.
-CARD_JOBS = ["gpu"]

@@ -1,7 +1,6 @@
 """KIND DATA STEPS WINDOWS LENGTH BURN_IN: as torch_nets.py, with each step compiled whole."""
 
 import sys
-import time
 from typing import Any
 
 import jax
@@ -9,9 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-TILE, WARM, SMOOTHING, SOURCES = 32, 10, 10, 20
-SMALL = [(4, 1), (4, 4), (4, 16)]
-FULL = [(10, 1), (20, 2), (64, 4), (64, 8), (128, 16)] * 2
+TILE, NEGATIVES, SMOOTHING, SOURCES = 32, 16, 10, 20
 
 
 class Layers:
@@ -34,20 +31,12 @@ class Layers:
             x = self.dense(f"{name} {depth}", jax.nn.leaky_relu(x) if depth else x, width)
         return x
 
-    def convolve(self, name: str, x: Any, taps: int, dilation: int, width: int) -> Any:
-        if taps <= 4:
-            return self.dense(name, jnp.concatenate(lags(x, taps, dilation), -1), width)
-        kernel, padding = self.weight(name, taps, x.shape[-1], width), [((taps - 1) * dilation, 0)]
-        return self.weight(f"{name} bias", width) + jax.lax.conv_general_dilated(
-            x, kernel, [1], padding, None, [dilation], ("NWC", "WIO", "NWC")
-        )
-
-    def wavenet(self, x: Any, size: int, layers: list[tuple[int, int]], channels: int) -> Any:
+    def wavenet(self, x: Any, size: int) -> Any:
         h, skipped = sum(lags(self.dense("project", x, size), SMOOTHING, 1)) / SMOOTHING, 0
-        for depth, (taps, dilation) in enumerate(layers):
-            gates = self.convolve(f"gates {depth}", h, taps, dilation, 2 * channels)
-            active = jnp.tanh(gates[..., :channels]) * jax.nn.sigmoid(gates[..., channels:])
-            onward, skip = jnp.split(self.dense(f"mix {depth}", active, 2 * size), 2, -1)
+        for dilation in (1, 4, 16):
+            gates = self.dense(f"gates {dilation}", jnp.concatenate(lags(h, 4, dilation), -1), 32)
+            active = jnp.tanh(gates[..., :16]) * jax.nn.sigmoid(gates[..., 16:])
+            onward, skip = jnp.split(self.dense(f"mix {dilation}", active, 2 * size), 2, -1)
             h, skipped = h + onward, skipped + skip
         return self.dense("out", jax.nn.relu(self.dense("head", jax.nn.relu(skipped), 4 * size)), size)
 
@@ -65,7 +54,7 @@ class Layers:
 
 
 def lags(x: Any, taps: int, dilation: int) -> list[Any]:
-    """Shifted copies for one matrix product, which for a few taps XLA runs faster than a convolution."""
+    """Shifted copies for one matrix product, which XLA runs faster than a dilated convolution."""
     padded = jnp.pad(x, ((0, 0), ((taps - 1) * dilation, 0), (0, 0)))
     return [padded[:, k * dilation : k * dilation + x.shape[1]] for k in range(taps)]
 
@@ -75,15 +64,11 @@ def spike_objective(layers: Layers, kind: str, rows: Any, burn_in: int, key: Any
     size, widths = (8, (64, 32)) if kind == "small" else (10, (128, 128, 64))
     z, gap = layers.mlp("encoder", rows[..., :-1], *widths, size), rows[..., -1]
     x = jnp.concatenate([z, jnp.log(gap)[..., None]], 2)
-    shape, channels, negatives = (FULL, 32, 128) if kind == "full" else (SMALL, 16, 16)
-    if kind == "gru":
-        context = layers.dense("read", layers.gru(x, 32), size)
-    else:
-        context = layers.wavenet(x, size, shape, channels)
+    context = layers.dense("read", layers.gru(x, 32), size) if kind == "gru" else layers.wavenet(x, size)
     count = (rows.shape[1] - burn_in) // TILE * TILE
     query = (context[:, -count - 1 : -1] @ layers.weight("rate", size, size)).reshape(-1, TILE, size)
     z, gap = z[:, -count:].reshape(query.shape), gap[:, -count:].reshape(-1, TILE)
-    others = z.reshape(-1, size)[jax.random.randint(key, (len(z), negatives), 0, gap.size)]
+    others = z.reshape(-1, size)[jax.random.randint(key, (len(z), NEGATIVES), 0, gap.size)]
     own, rest = (query * z).sum(2), query @ others.mT
     if kind == "gru":
         bias = layers.weight("rate bias", 1)
@@ -130,14 +115,9 @@ def main() -> None:
     rate = optax.linear_schedule(3e-3 / 50, 3e-3, 49)
     adam = optax.chain(optax.clip_by_global_norm(1), optax.adam(rate, b2=0.99))
     compiled, state = jax.jit(step), jax.jit(adam.init)(weights)
-    stamps = []
     for number in range(steps):
         weights, state = compiled(number, weights, state, rows)
-        if number in (WARM, steps - 1):
-            jax.block_until_ready(weights)
-            stamps.append(time.perf_counter())
-    mean = float(jax.jit(objective)(weights, rows[None], jax.random.key(steps)))
-    print((stamps[-1] - stamps[0]) / (steps - 1 - WARM), mean)
+    print(float(jax.jit(objective)(weights, rows[None], jax.random.key(steps))))
 
 
 if __name__ == "__main__":

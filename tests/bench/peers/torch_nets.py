@@ -1,12 +1,9 @@
 """KIND DATA STEPS WINDOWS LENGTH BURN_IN: trains one of the example nets, without validation or averaging.
-It runs on $TORCH_DEVICE, or the processor. Prints the seconds for a step, once warm, and the mean objective
-of all the rows."""
+Prints the mean objective of all the rows."""
 
 import itertools
 import math
-import os
 import sys
-import time
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-TILE, WARM = 32, 10
+TILE, NEGATIVES = 32, 16
 Module: Any = nn.Module
 
 
@@ -54,13 +51,11 @@ class Spikes(Module):  # type: ignore[misc]
             (data["mark"] - data["mark"].mean(0)) / data["mark"].std(0), dtype=torch.float32
         )
         size, widths = (8, [64, 32]) if kind == "small" else (10, [128, 128, 64])
-        self.kind, self.negatives = kind, 128 if kind == "full" else 16
+        self.kind = kind
         self.encoder, self.rate = mlp(self.rows.shape[1], *widths, size), nn.Linear(size, size, bias=False)
         self.bias = nn.Parameter(torch.zeros(()))
         if kind == "gru":
             self.gru, self.history = nn.GRU(size + 1, 32, batch_first=True), nn.Linear(32, size)
-        elif kind == "full":
-            self.history = Wavenet(size, [10, 20, 64, 64, 128] * 2, [1, 2, 4, 8, 16] * 2, 32)
         else:
             self.history = Wavenet(size, [4, 4, 4], [1, 4, 16], 16)
 
@@ -72,7 +67,7 @@ class Spikes(Module):  # type: ignore[misc]
         count = (at.shape[1] - burn_in) // TILE * TILE
         query = self.rate(context[:, -count - 1 : -1]).reshape(-1, TILE, z.shape[2])
         z, gap = z[:, -count:].reshape(query.shape), gap[:, -count:].reshape(-1, TILE)
-        others = z.flatten(0, 1)[torch.randint(gap.numel(), (len(z), self.negatives), device=z.device)]
+        others = z.flatten(0, 1)[torch.randint(gap.numel(), (len(z), NEGATIVES))]
         own, rest = (query * z).sum(2) + self.bias, query @ others.mT + self.bias
         if self.kind == "gru":
             return (own - 20 * gap * rest.exp().mean(2)).mean()
@@ -100,26 +95,17 @@ def main() -> None:
     torch.manual_seed(0)
     kind, data = sys.argv[1], dict(np.load(sys.argv[2]))
     steps, windows, length, burn_in = map(int, sys.argv[3:])
-    with torch.device(os.environ.get("TORCH_DEVICE", "cpu")) as device:
-        model = Autoencoder(data) if kind == "vae" else Spikes(kind, data)
-    torch.backends.cudnn.benchmark = True
+    model = Autoencoder(data) if kind == "vae" else Spikes(kind, data)
     adam = torch.optim.Adam(model.parameters(), 3e-3, (0.9, 0.99), fused=True)
-    rows, span = len(model.rows), torch.arange(burn_in + length, device=device)
-    stamps = []
+    rows, span = len(model.rows), torch.arange(burn_in + length)
     for step in range(steps):
         adam.param_groups[0]["lr"] = 3e-3 * min(1, (step + 1) / 50)
         adam.zero_grad()
-        loss = -model(torch.randint(rows - len(span) + 1, (windows, 1), device=device) + span, burn_in)
-        loss.backward()
+        (-model(torch.randint(rows - len(span) + 1, (windows, 1)) + span, burn_in)).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1)
         adam.step()
-        if step in (WARM, steps - 1):
-            loss.item()  # waits for a card
-            stamps.append(time.perf_counter())
-    torch.backends.cudnn.benchmark = False
     with torch.no_grad():
-        mean = float(model(torch.arange(rows, device=device)[None], 1))
-    print((stamps[-1] - stamps[0]) / (steps - 1 - WARM), mean)
+        print(float(model(torch.arange(rows)[None], 1)))
 
 
 if __name__ == "__main__":
