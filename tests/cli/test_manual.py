@@ -92,7 +92,7 @@ def test_each_change_to_a_model_is_accepted() -> None:
 
 
 def test_each_link_leads_somewhere() -> None:
-    for page in [ROOT / name for name in (*PAGES, "README.md", "docs/architecture.md", "docs/extending.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / file if file else page
