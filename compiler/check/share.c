@@ -4,16 +4,7 @@
  * for every use, and exponentially often through stacked layers. So what rests on weights is read in place,
  * except along the axes of the latents in it. */
 #include "compiler/check/checker.h"
-
-typedef struct {
-    Axes axes;
-    Node *indices[MAX_AXES];
-} Indexing;
-
-static void indexing_add(Indexing *indexing, Axis *axis, Node *index) {
-    indexing->indices[indexing->axes.count] = index;
-    indexing->axes.at[indexing->axes.count++] = axis;
-}
+#include "compiler/ir/indexing.h"
 
 static bool has_weights(Checker *checker, Node *node) {
     if (!(node->uses & USES_PARAM) || !checker->weights.entries.count)

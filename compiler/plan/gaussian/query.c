@@ -1,4 +1,5 @@
 /* The posterior of an affine function of a Gaussian system's sources; system.h has the formulas. */
+#include "compiler/ir/indexing.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/gaussian/system.h"
 
@@ -167,25 +168,15 @@ static Node *shared_index(const System *system, const Affine *affine, int b, Axe
                                                                                                     : NULL;
 }
 
-/* Where in the moments, which lie over the batch, each cell of the query is. */
-typedef struct {
-    Axes axes;
-    Node *indices[MAX_AXES];
-} Lookup;
-
-static void look_along(Lookup *lookup, Axis *axis, Node *index) {
-    lookup->indices[lookup->axes.count] = index;
-    lookup->axes.at[lookup->axes.count++] = axis;
-}
-
-/* Lays the query's cells out by the position of the batch that each reads. */
-static bool follow_batch(Graph *graph, Affine *affine, Node *index, Axis *batch, Lookup *lookup) {
+/* Lays the query's cells out by the position of the batch that each reads. `lookup` gets where in the
+ * moments, which lie over the batch, each cell is. */
+static bool follow_batch(Graph *graph, Affine *affine, Node *index, Axis *batch, Indexing *lookup) {
     Node *position = ir_iota(graph, batch);
     GroupSlots slots = {.row = position};
     if (index->op != OP_IOTA) {
         if (!slots_of(graph, index, batch, batch->extent, &slots))
             return false;
-        look_along(lookup, slots.axis, slots.slot);
+        indexing_add(lookup, slots.axis, slots.slot);
         for (Part *part = affine->parts.items; part < affine->parts.items + affine->parts.count; part++) {
             part->use = ir_replace(graph, part->use, 1, &index, &position);
             part->coefficient = ir_replace(graph, part->coefficient, 1, &index, &position);
@@ -193,7 +184,7 @@ static bool follow_batch(Graph *graph, Affine *affine, Node *index, Axis *batch,
     } else if (index->axes.at[0]->extent != batch->extent) {
         return false;
     }
-    look_along(lookup, batch, index);
+    indexing_add(lookup, batch, index);
     *affine = affine_at(graph, *affine, index->axes, &slots.row);
     return true;
 }
@@ -202,7 +193,7 @@ Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes)
     const System *system = record->state;
     Graph *graph = plan->graph;
     Node *constant = affine.constant;
-    Lookup lookup = {0};
+    Indexing lookup = {0};
     Axes summed = {0};
     affine.parts.items = COPY(graph->context, Part, affine.parts.items, affine.parts.count);
     affine.constant = ir_const(graph, 0);
