@@ -30,6 +30,7 @@ include compiler/syntax/local.mk
 include compiler/check/local.mk
 include compiler/ir/local.mk
 include compiler/plan/local.mk
+include compiler/simulate/local.mk
 include compiler/lower/local.mk
 include compiler/jit/local.mk
 include compiler/tools/local.mk

@@ -3,8 +3,8 @@
 #include "compiler/api/saved.h"
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
+#include "runtime/io/layout.h"
 #include "runtime/linalg/dense.h"
-#include "runtime/report/layout.h"
 #include "runtime/report/ridge.h"
 #include "runtime/report/summary.h"
 

@@ -1,8 +1,8 @@
 #include "compiler/api/job.h"
 
 #include "compiler/syntax/message.h"
+#include "runtime/io/layout.h"
 #include "runtime/linalg/dense.h"
-#include "runtime/report/layout.h"
 
 #include <errno.h>
 #include <omp.h>

@@ -1,7 +1,7 @@
 /* `new`: a model file to start from. */
 #include "compiler/api/examples.h"
 #include "compiler/api/job.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <errno.h>
 #include <fnmatch.h>

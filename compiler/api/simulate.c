@@ -1,11 +1,11 @@
 /* `simulate`: from a model's priors, or at a fit's params. */
-#include "compiler/plan/simulate/simulate.h"
+#include "compiler/simulate/simulate.h"
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
 #include "compiler/api/parts.h"
 #include "compiler/api/saved.h"
+#include "runtime/io/layout.h"
 #include "runtime/io/npz.h"
-#include "runtime/report/layout.h"
 #include "runtime/report/summary.h"
 #include "runtime/report/tidy.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/api/stack.h"
 
 #include "runtime/io/bind.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <string.h>
 

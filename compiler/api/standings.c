@@ -1,6 +1,6 @@
 #include "compiler/api/standings.h"
 
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 #include "runtime/report/summary.h"
 
 #include <math.h>

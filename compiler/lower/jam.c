@@ -73,15 +73,15 @@ typedef struct {
     int registers;
     double cycles;
     Kernel kernel; /* the best so far, with its cycles */
-} Search;
+} Jamming;
 
 /* Tries each jam of the loops from `loop` on, of which `left` more may be jammed. */
-static void search(Statement *statement, int loop, int left, Search *best) {
+static void search(Statement *statement, int loop, int left, Jamming *best) {
     Kernel *kernel = &statement->kernel;
     if (loop == kernel->outer_count || left == 0) {
         double cycles = estimate(statement, best->flops);
         if (cycles < best->cycles)
-            *best = (Search){best->flops, best->registers, cycles, *kernel};
+            *best = (Jamming){best->flops, best->registers, cycles, *kernel};
         return;
     }
     search(statement, loop + 1, left, best);
@@ -103,7 +103,7 @@ void choose_jam(Statement *statement, double runs, int registers) {
     kernel->hot = flops >= HOT_FLOPS;
     if (flops < JAM_FLOPS || statement_is_scatter(statement) || !can_jam(kernel))
         return;
-    Search best = {flops, registers, INFINITY, *kernel};
+    Jamming best = {flops, registers, INFINITY, *kernel};
     search(statement, 0, 2, &best);
     *kernel = best.kernel;
 }

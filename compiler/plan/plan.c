@@ -1,12 +1,12 @@
 /* From a model to a plan: its terms, then the rules in order until no latent is left. */
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/discrete/mstep.h"
-#include "compiler/plan/discrete/search.h"
-#include "compiler/plan/discrete/summed.h"
+#include "compiler/plan/analysis/process.h"
+#include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/eliminate/discrete/mstep.h"
+#include "compiler/plan/eliminate/discrete/subset.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/process.h"
-#include "compiler/plan/sampled/contrast.h"
+#include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/positive.h"
 #include "runtime/support/text.h"
@@ -24,8 +24,7 @@ static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfi
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_stochastically, drive_by_product, drive_by_sites,
-    drive_by_lloyd,       drive_by_sweeps,  drive_by_gradient,
+    drive_stochastically, drive_by_paths, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
 };
 
 static Term law_term(Plan *plan, const Law *law, Node *value, Location location) {
@@ -215,7 +214,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
                              term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
     for (int d = 0; !drivers[d](plan);)
         d++;
-    search_wrap_driver(plan);
+    subset_wrap_driver(plan);
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;

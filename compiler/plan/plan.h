@@ -3,7 +3,7 @@
 #define TACIT_PLAN_PLAN_H
 
 #include "compiler/check/model.h"
-#include "runtime/fit/result.h"
+#include "runtime/io/result.h"
 
 typedef enum {
     GOAL_FIT,     /* use the cells that are not held out */

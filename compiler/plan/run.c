@@ -1,12 +1,12 @@
 /* Running a plan: the optimisation, and then every estimate, posterior and warning. */
 #include "compiler/ir/spread.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/draws.h"
+#include "compiler/plan/analysis/process.h"
+#include "compiler/plan/drive/contrast.h"
+#include "compiler/plan/drive/noise.h"
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/process.h"
-#include "compiler/plan/sampled/contrast.h"
-#include "compiler/plan/sampled/noise.h"
+#include "compiler/plan/posterior/draws.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/ranks/pages.h"
 

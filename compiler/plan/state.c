@@ -1,6 +1,6 @@
 #include "compiler/plan/state.h"
 
-#include "compiler/plan/process.h"
+#include "compiler/plan/analysis/process.h"
 #include "compiler/plan/start/positive.h"
 
 #include <string.h>

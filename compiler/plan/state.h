@@ -6,7 +6,7 @@
 #define TACIT_PLAN_STATE_H
 
 #include "compiler/lower/program.h"
-#include "compiler/plan/affine.h"
+#include "compiler/plan/analysis/affine.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/quadrature.h"
 #include "runtime/fit/maximise.h"
@@ -96,7 +96,7 @@ struct Plan {
     Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
     struct Sites *sites;       /* or NULL */
-    struct Form *product;      /* or NULL */
+    struct Form *paths;        /* or NULL */
     struct Sampling *sampling; /* or NULL */
     Axis *nodes;               /* of quadrature, over which the last record mixes the others; or NULL */
     bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
@@ -104,9 +104,9 @@ struct Plan {
     int largest_matrix;
     Explanation explanation;
     struct Coordinates *coordinates;
-    struct Spheres *spheres; /* assignments that are left to Lloyd's algorithm, or NULL */
-    struct Sweeps *sweeps;   /* what rules have asked of the fixed-point driver, or NULL */
-    Node *total;             /* the sum of the terms, over the problems, once no latent is pending */
+    struct KMeans *kmeans; /* assignments that are left to Lloyd's algorithm, or NULL */
+    struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
+    Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
     Driver driver;
 };
 
@@ -120,7 +120,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);
-bool drive_by_product(Plan *plan);
+bool drive_by_paths(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);

@@ -1,6 +1,6 @@
 #include "compiler/tools/tex_notation.h"
 
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 #include "runtime/support/text.h"
 
 #include <ctype.h>

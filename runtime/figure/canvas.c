@@ -1,7 +1,7 @@
 #include "runtime/figure/canvas.h"
 
 #include "config.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <math.h>
 #include <plplot.h>

@@ -1,7 +1,7 @@
 /* Pairs of a variable's columns against each other: as dots, as paths or as densities. */
 #include "runtime/figure/sketch.h"
 #include "runtime/io/labels.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Kinds that put every cell in a bin, so that nothing is thinned: histograms, images and rasters. */
 #include "runtime/figure/sketch.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <math.h>
 

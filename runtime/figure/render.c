@@ -1,7 +1,7 @@
 /* Lays a chart out on a page: the grid of panels, their labels, the legend and the colour bar. */
 #include "runtime/figure/calendar.h"
 #include "runtime/figure/canvas.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "runtime/figure/sketch.h"
 
 #include "runtime/io/labels.h"
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 
 #include <math.h>
 

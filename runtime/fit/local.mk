@@ -7,11 +7,8 @@ libtacit_a_SOURCES += \
     runtime/fit/walk.c runtime/fit/walk.h \
     runtime/fit/maximise.c runtime/fit/maximise.h \
     runtime/fit/pool.c runtime/fit/pool.h \
-    runtime/fit/result.h \
     runtime/fit/trace.c runtime/fit/trace.h
 
 check_PROGRAMS += tests/unit/iterate
 check_PROGRAMS += tests/unit/maximise
 check_PROGRAMS += tests/unit/maximise_climb
-
-libtacit_a_SOURCES += runtime/fit/markov.c runtime/fit/markov.h

@@ -15,7 +15,7 @@ static void copy(const Walk *walk, double *to, const double *from) {
     memcpy(to, from, (size_t)walk->map->size * sizeof *to);
 }
 
-static void copy_stance(const Walk *walk, Stance *to, const Stance *from) {
+static void copy_iterate(const Walk *walk, Iterate *to, const Iterate *from) {
     copy(walk, to->point, from->point);
     copy(walk, to->next, from->next);
     to->value = from->value;
@@ -77,7 +77,7 @@ static void continue_climb(Walk *walk, double *point, long steps) {
 /* Evaluates the trial point, in readiness for a step. */
 static void try_point(Walk *walk, int step) {
     const SweepMap *map = walk->map;
-    Stance *trial = &walk->trial;
+    Iterate *trial = &walk->trial;
     if (step == map->stages) {
         trial->value = open_climb(walk, trial->point);
         return;
@@ -93,7 +93,7 @@ static void try_point(Walk *walk, int step) {
 }
 
 static void accept_trial(Walk *walk, int step) {
-    Stance left = walk->here;
+    Iterate left = walk->here;
     walk->here = walk->trial;
     walk->trial = left;
     if (walk->map->surrogate && walk->map->climbers && step == walk->map->stages - 1) {
@@ -112,7 +112,7 @@ static void stay(Walk *walk, int step) {
 static double rounding(double value) { return 64 * DBL_EPSILON * fabs(value); }
 
 static void take_stage(Walk *walk, int stage, int following) {
-    const Stance *here = &walk->here;
+    const Iterate *here = &walk->here;
     bool damped = walk->map->damped[stage];
     double fraction = damped ? walk->fractions[stage] : 1;
     for (int tries = 0; tries < (damped ? DAMPED_TRIES : EXACT_TRIES); tries++) {
@@ -156,7 +156,7 @@ static bool leap(Walk *walk, const double *second) {
         double step = walk->middle[i] - walk->origin[i], change = second[i] - walk->middle[i] - step;
         walk->trial.point[i] = within_bounds(map, i, walk->origin[i] + length * (2 * step + length * change));
     }
-    copy_stance(walk, &walk->kept, &walk->here);
+    copy_iterate(walk, &walk->kept, &walk->here);
     try_point(walk, 0);
     if (walk->trial.value > -INFINITY) {
         accept_trial(walk, 0);
@@ -167,7 +167,7 @@ static bool leap(Walk *walk, const double *second) {
             return true;
         }
     }
-    copy_stance(walk, &walk->here, &walk->kept);
+    copy_iterate(walk, &walk->here, &walk->kept);
     walk->reach = fmax(FIRST_REACH, length / REACH_GROWTH);
     return false;
 }

@@ -33,18 +33,18 @@ typedef struct {
     double *point;
     double *next; /* where the coming stage would move it */
     double value;
-} Stance;
+} Iterate;
 
 typedef struct {
     const SweepMap *map;
     int worker;
     long problem;
-    Stance here;
+    Iterate here;
     bool converged;
     long iterations, evaluations;
     double pace; /* the most that the latest rounds gained */
 
-    Stance trial, kept;
+    Iterate trial, kept;
     double *origin, *middle; /* the two points before a leap */
     double *fractions;       /* [stages]: how much of its step a damped stage took last */
     double *full, *gradient, *slopes;

@@ -4,8 +4,8 @@
 #ifndef TACIT_IO_FIT_RECORD_H
 #define TACIT_IO_FIT_RECORD_H
 
-#include "runtime/fit/result.h"
 #include "runtime/io/fit_json.h"
+#include "runtime/io/result.h"
 
 enum { FIT_FORMAT = 1 };
 

@@ -19,7 +19,7 @@ typedef struct {
     bool *named;            /* the variable has a NAME= argument */
     LIST(DataFile *) files; /* given with no name */
     long current;           /* the argument or variable of this attempt */
-} Search;
+} Suppliers;
 
 static long find_variable(const Dataset *dataset, const char *name,
                           int (*compare)(const char *, const char *)) {
@@ -46,62 +46,62 @@ static const char *variable_names(Context *context, const Dataset *dataset) {
     return dataset->variables.count ? text_string(&names) : "none";
 }
 
-static void read_named(Search *search, const char *name, const char *source) {
-    Context *context = search->context;
-    long index = variable_called(search->dataset, name);
+static void read_named(Suppliers *suppliers, const char *name, const char *source) {
+    Context *context = suppliers->context;
+    long index = variable_called(suppliers->dataset, name);
     if (index < 0)
         context_fail(context, STATUS_USAGE, NOWHERE, "%s=%s: the model has no data called %s; it has %s",
-                     name, source, cell_quote(context, name), variable_names(context, search->dataset));
-    DataVariable *variable = search->dataset->variables.items[index];
-    if (search->named[index])
+                     name, source, cell_quote(context, name), variable_names(context, suppliers->dataset));
+    DataVariable *variable = suppliers->dataset->variables.items[index];
+    if (suppliers->named[index])
         context_fail(context, STATUS_USAGE, NOWHERE, "%s is given twice", variable->name);
-    search->named[index] = true;
-    Supply *supply = &search->supplies[index];
-    if (search->request->bin > 0 && variable->rank == 2 &&
-        recording_read_spikes(context, search->request, source, supply))
+    suppliers->named[index] = true;
+    Supply *supply = &suppliers->supplies[index];
+    if (suppliers->request->bin > 0 && variable->rank == 2 &&
+        recording_read_spikes(context, suppliers->request, source, supply))
         return;
-    *supply = argument_read(context, search->request->files, variable->name, source);
+    *supply = argument_read(context, suppliers->request->files, variable->name, source);
     supply->variable = variable;
 }
 
 static void read_argument(void *state) {
-    Search *search = state;
-    Context *context = search->context;
-    const char *argument = search->request->arguments[search->current];
+    Suppliers *suppliers = state;
+    Context *context = suppliers->context;
+    const char *argument = suppliers->request->arguments[suppliers->current];
     int length = (int)strcspn(argument, "=/:");
     if (argument[length] == '=' && access(argument, F_OK)) {
-        read_named(search, context_format(context, "%.*s", length, argument), argument + length + 1);
+        read_named(suppliers, context_format(context, "%.*s", length, argument), argument + length + 1);
         return;
     }
     const char *end = argument_path_end(context, argument);
-    DataFile *file = data_files_open(context, search->request->files,
+    DataFile *file = data_files_open(context, suppliers->request->files,
                                      context_format(context, "%.*s", (int)(end - argument), argument));
     if (*end)
         context_fail(context, STATUS_USAGE, NOWHERE, "say which variable this is: NAME=%s", argument);
-    for (long i = 0; i < search->files.count; i++)
-        if (search->files.items[i] == file)
+    for (long i = 0; i < suppliers->files.count; i++)
+        if (suppliers->files.items[i] == file)
             return;
-    PUSH(context, search->files, file);
+    PUSH(context, suppliers->files, file);
 }
 
 /* Where the file has the variable, or -1. With both `y` and `Y` in the model, letter case decides. */
-static long find_in_file(const Search *search, const DataFile *file, const DataVariable *variable) {
-    long index = data_file_find(search->context, file, variable->name);
-    if (index < 0 && file->spike_times && search->request->bin > 0 && variable->rank == 2 &&
+static long find_in_file(const Suppliers *suppliers, const DataFile *file, const DataVariable *variable) {
+    long index = data_file_find(suppliers->context, file, variable->name);
+    if (index < 0 && file->spike_times && suppliers->request->bin > 0 && variable->rank == 2 &&
         variable->observed)
-        return data_file_find(search->context, file, file->spike_times);
+        return data_file_find(suppliers->context, file, file->spike_times);
     long owner =
-        index < 0 ? -1 : variable_called(search->dataset, data_file_leaf(file, file->names.items[index]));
-    return owner >= 0 && search->dataset->variables.items[owner] == variable ? index : -1;
+        index < 0 ? -1 : variable_called(suppliers->dataset, data_file_leaf(file, file->names.items[index]));
+    return owner >= 0 && suppliers->dataset->variables.items[owner] == variable ? index : -1;
 }
 
 /* A table of facts about each label has the factor's column only as its key, and lacks the other data
  * over the factor's rows. */
-static bool is_lookup_table(const Search *search, const DataFile *file, const DataVariable *factor) {
+static bool is_lookup_table(const Suppliers *suppliers, const DataFile *file, const DataVariable *factor) {
     bool over_labels = false;
-    for (long i = 0; factor->levels && factor->rank && i < search->dataset->variables.count; i++) {
-        const DataVariable *other = search->dataset->variables.items[i];
-        if (other == factor || !other->rank || find_in_file(search, file, other) < 0)
+    for (long i = 0; factor->levels && factor->rank && i < suppliers->dataset->variables.count; i++) {
+        const DataVariable *other = suppliers->dataset->variables.items[i];
+        if (other == factor || !other->rank || find_in_file(suppliers, file, other) < 0)
             continue;
         if (other->dims[0] == factor->dims[0])
             return false;
@@ -111,15 +111,15 @@ static bool is_lookup_table(const Search *search, const DataFile *file, const Da
 }
 
 static void find_unnamed(void *state) {
-    Search *search = state;
-    Context *context = search->context;
-    Supply *supply = &search->supplies[search->current];
+    Suppliers *suppliers = state;
+    Context *context = suppliers->context;
+    Supply *supply = &suppliers->supplies[suppliers->current];
     const DataVariable *variable = supply->variable;
     for (int lookup = 0; lookup < 2 && !supply->file; lookup++)
-        for (long i = 0; i < search->files.count; i++) {
-            DataFile *file = search->files.items[i];
-            long index = find_in_file(search, file, variable);
-            if (index < 0 || is_lookup_table(search, file, variable) != lookup)
+        for (long i = 0; i < suppliers->files.count; i++) {
+            DataFile *file = suppliers->files.items[i];
+            long index = find_in_file(suppliers, file, variable);
+            if (index < 0 || is_lookup_table(suppliers, file, variable) != lookup)
                 continue;
             if (supply->file)
                 context_fail(context, STATUS_INPUT, variable->location,
@@ -182,15 +182,16 @@ static void restore_first_column(Context *context, Supply *supply) {
 }
 
 static void settle_variable(void *state) {
-    Search *search = state;
-    Context *context = search->context;
-    Supply *supply = &search->supplies[search->current];
+    Suppliers *suppliers = state;
+    Context *context = suppliers->context;
+    Supply *supply = &suppliers->supplies[suppliers->current];
     const DataVariable *variable = supply->variable;
     if (!supply->file)
         return;
     restore_first_column(context, supply);
-    supply_drop_key_column(context, search->dataset, supply);
-    recording_arrange(context, search->request, search->supplies, search->dataset->variables.count, supply);
+    supply_drop_key_column(context, suppliers->dataset, supply);
+    recording_arrange(context, suppliers->request, suppliers->supplies, suppliers->dataset->variables.count,
+                      supply);
     if (view_squeeze(&supply->view, variable->rank))
         return;
     const char *fix = !supply->file->table
@@ -206,12 +207,12 @@ static void settle_variable(void *state) {
     context_abandon(context, STATUS_INPUT);
 }
 
-static void report_missing(const Search *search, const DataVariable *variable) {
-    Context *context = search->context;
+static void report_missing(const Suppliers *suppliers, const DataVariable *variable) {
+    Context *context = suppliers->context;
     Text found = {0};
-    for (long i = 0; i < search->files.count; i++)
-        text_append(context, &found, "; %s", data_file_contents(context, search->files.items[i]));
-    const char *path = search->files.count == 1 ? search->files.items[0]->path : "FILE";
+    for (long i = 0; i < suppliers->files.count; i++)
+        text_append(context, &found, "; %s", data_file_contents(context, suppliers->files.items[i]));
+    const char *path = suppliers->files.count == 1 ? suppliers->files.items[0]->path : "FILE";
     const char *fix =
         context_format(context, "write %s=%s:KEY for one array or column, or %s=%s for a whole table",
                        variable->name, path, variable->name, path);
@@ -221,61 +222,62 @@ static void report_missing(const Search *search, const DataVariable *variable) {
 }
 
 /* A file that supplies nothing is surely not the one meant. */
-static bool report_unused(const Search *search, const DataFile *file) {
-    for (long i = 0; i < search->dataset->variables.count; i++)
-        if (search->supplies[i].file == file)
+static bool report_unused(const Suppliers *suppliers, const DataFile *file) {
+    for (long i = 0; i < suppliers->dataset->variables.count; i++)
+        if (suppliers->supplies[i].file == file)
             return false;
-    Context *context = search->context;
+    Context *context = suppliers->context;
     context_report(context, SEVERITY_ERROR, NOWHERE, "%s supplies none of the model's data (%s); %s",
-                   file->path, variable_names(context, search->dataset), data_file_contents(context, file));
+                   file->path, variable_names(context, suppliers->dataset),
+                   data_file_contents(context, file));
     return true;
 }
 
-static void share_recordings(const Search *search) {
-    long count = search->dataset->variables.count;
+static void share_recordings(const Suppliers *suppliers) {
+    long count = suppliers->dataset->variables.count;
     bool binned = false;
-    for (const Supply *supply = search->supplies; supply < search->supplies + count; supply++) {
+    for (const Supply *supply = suppliers->supplies; supply < suppliers->supplies + count; supply++) {
         binned |= supply->binned;
         if (supply->file)
-            recording_share(search->context, search->supplies, count, supply);
+            recording_share(suppliers->context, suppliers->supplies, count, supply);
     }
-    if (search->request->bin > 0 && !binned)
-        context_fail(search->context, STATUS_USAGE, NOWHERE,
+    if (suppliers->request->bin > 0 && !binned)
+        context_fail(suppliers->context, STATUS_USAGE, NOWHERE,
                      "--bin has no spikes to count; give a matrix of the model as NAME=FILE:TIMES,UNITS");
 }
 
 /* Goes on past a fault, so that one run reports them all. */
-static void attempt_each(Search *search, long count, void (*step)(void *)) {
+static void attempt_each(Suppliers *suppliers, long count, void (*step)(void *)) {
     Status worst = STATUS_OK;
-    for (search->current = 0; search->current < count; search->current++) {
-        Status status = context_attempt(search->context, step, search);
+    for (suppliers->current = 0; suppliers->current < count; suppliers->current++) {
+        Status status = context_attempt(suppliers->context, step, suppliers);
         worst = MAX(worst, status);
     }
     if (worst)
-        context_abandon(search->context, worst);
+        context_abandon(suppliers->context, worst);
 }
 
 Supply *supplies_find(Context *context, const Dataset *dataset, const DataRequest *request, bool optional) {
     long count = dataset->variables.count;
-    Search search = {context, dataset, request, NEW(context, Supply, count), NEW(context, bool, count),
-                     {0},     0};
+    Suppliers suppliers = {context, dataset, request, NEW(context, Supply, count), NEW(context, bool, count),
+                           {0},     0};
     for (long i = 0; i < count; i++)
-        search.supplies[i].variable = dataset->variables.items[i];
-    attempt_each(&search, request->argument_count, read_argument);
-    attempt_each(&search, count, find_unnamed);
-    attempt_each(&search, count, settle_variable);
-    share_recordings(&search);
+        suppliers.supplies[i].variable = dataset->variables.items[i];
+    attempt_each(&suppliers, request->argument_count, read_argument);
+    attempt_each(&suppliers, count, find_unnamed);
+    attempt_each(&suppliers, count, settle_variable);
+    share_recordings(&suppliers);
     bool failed = false;
     for (long i = 0; i < count && !optional; i++)
-        if (!search.supplies[i].file) {
-            report_missing(&search, search.supplies[i].variable);
+        if (!suppliers.supplies[i].file) {
+            report_missing(&suppliers, suppliers.supplies[i].variable);
             failed = true;
         }
-    for (long i = 0; i < search.files.count && !failed; i++)
-        failed = report_unused(&search, search.files.items[i]);
+    for (long i = 0; i < suppliers.files.count && !failed; i++)
+        failed = report_unused(&suppliers, suppliers.files.items[i]);
     if (failed)
         context_abandon(context, STATUS_INPUT);
-    return search.supplies;
+    return suppliers.supplies;
 }
 
 /* The vector that labels an axis of the store, if there is one. */

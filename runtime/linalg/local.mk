@@ -6,10 +6,12 @@ libtacit_a_SOURCES += \
 	runtime/linalg/fourier.c runtime/linalg/fourier.h \
     runtime/linalg/periodogram.c runtime/linalg/periodogram.h \
 	runtime/linalg/fronts.h runtime/linalg/lanes.h \
+	runtime/linalg/hmm.c runtime/linalg/hmm.h \
 	runtime/linalg/large.c runtime/linalg/large.h \
 	runtime/linalg/pattern.c runtime/linalg/pattern.h \
 	runtime/linalg/probe.c runtime/linalg/probe.h \
 	runtime/linalg/small_template.h \
+	runtime/linalg/smoother.c runtime/linalg/smoother.h \
 	runtime/linalg/spectral.c runtime/linalg/spectral.h runtime/linalg/spectral_template.h \
 	runtime/linalg/sweeps.c runtime/linalg/sweeps.h \
 	runtime/linalg/tree.c runtime/linalg/tree.h \

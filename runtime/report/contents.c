@@ -1,8 +1,8 @@
 #include "runtime/report/contents.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/layout.h"
 #include "runtime/io/store.h"
-#include "runtime/report/layout.h"
 #include "runtime/support/table.h"
 
 #include <math.h>

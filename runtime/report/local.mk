@@ -11,8 +11,6 @@ libtacit_a_SOURCES += \
 	runtime/report/digits.c runtime/report/digits.h \
     runtime/report/gallery.c \
 	runtime/report/gallery.h \
-	runtime/report/layout.c \
-	runtime/report/layout.h \
 	runtime/report/page.c \
 	runtime/report/page.h \
 	runtime/report/ridge.c \

@@ -1,7 +1,7 @@
 #include "runtime/report/page.h"
 
+#include "runtime/io/layout.h"
 #include "runtime/report/gallery.h"
-#include "runtime/report/layout.h"
 #include "runtime/report/summary.h"
 #include "runtime/support/table.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/report/summary.h"
 
-#include "runtime/report/layout.h"
+#include "runtime/io/layout.h"
 #include "runtime/support/random.h"
 #include "runtime/support/table.h"
 

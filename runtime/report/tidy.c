@@ -1,8 +1,8 @@
 #include "runtime/report/tidy.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/layout.h"
 #include "runtime/report/digits.h"
-#include "runtime/report/layout.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TACIT_REPORT_TIDY_H
 #define TACIT_REPORT_TIDY_H
 
-#include "runtime/fit/result.h"
+#include "runtime/io/result.h"
 #include "runtime/support/text.h"
 
 /* Whether each of the value's axes is one of those of `rows`. */

@@ -2,9 +2,9 @@
 
 #include "compiler/ir/trim.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/contrast.h"
+#include "compiler/plan/drive/noise.h"
 #include "compiler/plan/drive/stream.h"
-#include "compiler/plan/sampled/contrast.h"
-#include "compiler/plan/sampled/noise.h"
 #include "runtime/support/team.h"
 #include "runtime/support/text.h"
 

@@ -5,7 +5,7 @@
 #define TACIT_PLAN_ESTIMATOR_H
 
 #include "compiler/plan/drive/batches.h"
-#include "compiler/plan/sampled/noise.h"
+#include "compiler/plan/drive/noise.h"
 
 typedef struct {
     Noise noise;

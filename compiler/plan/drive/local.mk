@@ -1,6 +1,13 @@
 libtacit_a_SOURCES += \
+    compiler/plan/drive/batches.c compiler/plan/drive/batches.h \
     compiler/plan/drive/condense.c compiler/plan/drive/condense.h \
-    compiler/plan/drive/objective.c compiler/plan/drive/objective.h
-libtacit_a_SOURCES += \
+    compiler/plan/drive/contrast.c compiler/plan/drive/contrast.h \
+    compiler/plan/drive/estimator.c compiler/plan/drive/estimator.h \
+    compiler/plan/drive/fixed.c \
+    compiler/plan/drive/noise.c compiler/plan/drive/noise.h \
+    compiler/plan/drive/objective.c compiler/plan/drive/objective.h \
     compiler/plan/drive/stages.c compiler/plan/drive/stages.h \
-    compiler/plan/drive/sweep.c compiler/plan/drive/sweep.h
+    compiler/plan/drive/stochastic.c compiler/plan/drive/stochastic.h \
+    compiler/plan/drive/stream.c compiler/plan/drive/stream.h \
+    compiler/plan/drive/sweep.c compiler/plan/drive/sweep.h \
+    compiler/plan/drive/windows.c compiler/plan/drive/windows.h

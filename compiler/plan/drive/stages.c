@@ -19,7 +19,7 @@ typedef struct {
     Plan *plan;
     Graph *graph;
     const Sweeps *sweeps;
-    Variables variables; /* the blocks', the probes, the rudders, then the stand-ins */
+    Variables variables; /* the blocks', the probes, the clamps, then the stand-ins */
     Nodes values;        /* of each, for one problem */
     Nodes settings;      /* what the blocks' and probes' values are replaced by */
     Node *total;
@@ -259,12 +259,12 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
     }
     for (long i = 0; i < sweeps->probes.count; i++)
         add_variable(&builder, sweeps->probes.items[i], input_for(&builder, sweeps->probes.items[i]));
-    for (long i = 0; i < sweeps->rudders.count; i++) {
-        const Variable *rudder = sweeps->rudders.items[i];
-        Node *value = steered ? ir_input(plan->graph, rudder->name, rudder->axes) : ir_const(plan->graph, 0);
+    for (long i = 0; i < sweeps->clamps.count; i++) {
+        const Variable *clamp = sweeps->clamps.items[i];
+        Node *value = steered ? ir_input(plan->graph, clamp->name, clamp->axes) : ir_const(plan->graph, 0);
         if (steered)
             PUSH(context, stages->inputs, value);
-        add_variable(&builder, rudder, value);
+        add_variable(&builder, clamp, value);
     }
     settle_values(&builder);
     if (stages->map.surrogate)
@@ -280,10 +280,10 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
     return stages;
 }
 
-double *stages_rudder(const Stages *stages, const Variable *rudder) {
+double *stages_clamp(const Stages *stages, const Variable *clamp) {
     const Plan *plan = stages->plan;
     return stages->hands
-        ->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->rudders, rudder)];
+        ->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->clamps, clamp)];
 }
 
 void stages_hire(Stages *stages, int workers, int threads) {

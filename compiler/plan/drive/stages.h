@@ -22,10 +22,10 @@ typedef struct {
     struct Hand *hands;
 } Stages;
 
-/* The rudders are inputs if it is `steered`, and else 0. */
+/* The clamps are inputs if it is `steered`, and else 0. */
 Stages *stages_build(Plan *plan, Node *total, bool steered);
-/* The first worker's input for a rudder, in its axes' canonical order. */
-double *stages_rudder(const Stages *stages, const Variable *rudder);
+/* The first worker's input for a clamp, in its axes' canonical order. */
+double *stages_clamp(const Stages *stages, const Variable *clamp);
 /* Generates the code, and sets the map's workers. */
 void stages_hire(Stages *stages, int workers, int threads);
 /* Releases what the workers hold. */

@@ -1,9 +1,9 @@
 #include "compiler/plan/drive/stochastic.h"
 
+#include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/stream.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/sampled/contrast.h"
 #include "runtime/fit/adam.h"
 #include "runtime/fit/pool.h"
 

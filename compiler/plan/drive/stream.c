@@ -3,8 +3,8 @@
 #include "compiler/ir/convolution.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/lower/program.h"
+#include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/windows.h"
-#include "compiler/plan/sampled/contrast.h"
 
 #include <math.h>
 #include <string.h>

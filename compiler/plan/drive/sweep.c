@@ -70,27 +70,27 @@ Variable *sweep_probe(Plan *plan, Axes axes) {
     return sweeps->probes.items[sweeps->probes.count - 1];
 }
 
-Variable *sweep_rudder(Plan *plan, Axes axes) {
+Variable *sweep_clamp(Plan *plan, Axes axes) {
     Sweeps *sweeps = plan_sweeps(plan);
-    PUSH(plan->context, sweeps->rudders, new_symbol(plan, "rudder", axes));
-    return sweeps->rudders.items[sweeps->rudders.count - 1];
+    PUSH(plan->context, sweeps->clamps, new_symbol(plan, "clamp", axes));
+    return sweeps->clamps.items[sweeps->clamps.count - 1];
 }
 
-Node *sweep_steered_rows(const Plan *plan, const Variable *rudder) {
-    return rudder->axes.count == 1 && rudder->axes.at[0] == plan->sweeps->rows ? plan->sweeps->sampled : NULL;
+Node *sweep_steered_rows(const Plan *plan, const Variable *clamp) {
+    return clamp->axes.count == 1 && clamp->axes.at[0] == plan->sweeps->rows ? plan->sweeps->sampled : NULL;
 }
 
-void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point) {
+void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long problem, double *point) {
     Sweeper *sweeper = plan->sweeps->sweeper;
     Stages *stages = sweeper->sample ? sweeper->sample : sweeper->whole;
     Walk *walk = sweeper->steered =
         sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
-    const Node *rows = sweep_steered_rows(plan, rudder);
-    size_t bytes = (size_t)axes_size(rows ? rows->axes : rudder->axes) * sizeof *values;
-    double *arranged = rudder->axes.count > 1
-                           ? ir_arrange(plan->context, values, rudder->axes, axes_canonical(rudder->axes))
+    const Node *rows = sweep_steered_rows(plan, clamp);
+    size_t bytes = (size_t)axes_size(rows ? rows->axes : clamp->axes) * sizeof *values;
+    double *arranged = clamp->axes.count > 1
+                           ? ir_arrange(plan->context, values, clamp->axes, axes_canonical(clamp->axes))
                            : NULL;
-    memcpy(stages_rudder(stages, rudder), arranged ? arranged : values, bytes);
+    memcpy(stages_clamp(stages, clamp), arranged ? arranged : values, bytes);
     walk_begin(walk, problem, point);
     /* Where a sweep is one closed step, its end is known without taking it. That will do for a large sample.
      */
@@ -100,21 +100,21 @@ void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long 
     for (int sweep = 0; sweep < sweeps && isfinite(walk->here.value) && !walk->converged; sweep++)
         walk_advance(walk);
     memcpy(point, foreseen ? walk->here.next : walk->here.point, (size_t)stages->map.size * sizeof *point);
-    memset(stages_rudder(stages, rudder), 0, bytes);
+    memset(stages_clamp(stages, clamp), 0, bytes);
     context_release(plan->context, arranged);
 }
 
 void sweep_remove_probes(Plan *plan) {
-    Variables probes = plan->sweeps->probes, rudders = plan->sweeps->rudders;
-    for (long i = 0; i < probes.count + rudders.count; i++) {
-        Definition zero = {i < probes.count ? probes.items[i] : rudders.items[i - probes.count],
+    Variables probes = plan->sweeps->probes, clamps = plan->sweeps->clamps;
+    for (long i = 0; i < probes.count + clamps.count; i++) {
+        Definition zero = {i < probes.count ? probes.items[i] : clamps.items[i - probes.count],
                            ir_const(plan->graph, 0)};
         plan_define(plan, zero.variable, zero.value);
         plan->total = definition_apply(plan->graph, plan->total, zero);
     }
 }
 
-/* Data are read at the sampled rows first, or any other indices would be applied to all the rows. A rudder
+/* Data are read at the sampled rows first, or any other indices would be applied to all the rows. A clamp
  * keeps the sample's values together at its front. */
 static Node *read_sample(Graph *graph, Node *node, void *state) {
     const Plan *plan = state;
@@ -123,7 +123,7 @@ static Node *read_sample(Graph *graph, Node *node, void *state) {
         Node *index = node->operands[i];
         if (index != plan->sweeps->sampled)
             continue;
-        if (variable && variables_find(plan->sweeps->rudders, variable) >= 0 &&
+        if (variable && variables_find(plan->sweeps->clamps, variable) >= 0 &&
             sweep_steered_rows(plan, variable))
             return ir_at1(graph, variable_node(graph, variable), variable->axes.at[0],
                           ir_iota(graph, index->axes.at[0]));

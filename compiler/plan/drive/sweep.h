@@ -57,7 +57,7 @@ typedef struct Sweeps {
     LIST(Update) updates;
     LIST(SweepHooks) hooks;
     LIST(Slope) slopes;
-    Variables probes, rudders;
+    Variables probes, clamps;
     Node *sampled; /* an array of the `rows` that starts run on; NULL if they run on all */
     struct Sweeper *sweeper;
 } Sweeps;
@@ -78,12 +78,12 @@ Variable *sweep_probe(Plan *plan, Axes axes);
 void sweep_remove_probes(Plan *plan);
 
 /* A variable that is 0 except in `sweep_steer`. It lies over no problems. */
-Variable *sweep_rudder(Plan *plan, Axes axes);
-/* The sampled rows, if the rudder lies over the rows alone and starts run on a sample of them; else NULL. */
-Node *sweep_steered_rows(const Plan *plan, const Variable *rudder);
-/* For a start hook: sweeps the point a few times with the rudder at `values`, which are row-major over its
+Variable *sweep_clamp(Plan *plan, Axes axes);
+/* The sampled rows, if the clamp lies over the rows alone and starts run on a sample of them; else NULL. */
+Node *sweep_steered_rows(const Plan *plan, const Variable *clamp);
+/* For a start hook: sweeps the point a few times with the clamp at `values`, which are row-major over its
  * axes, or one for each of its steered rows. */
-void sweep_steer(Plan *plan, const Variable *rudder, const double *values, long problem, double *point);
+void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long problem, double *point);
 
 /* It suits a plan that has coordinates, and an update or a hook. Either way it takes the probes out of the
  * total and of every later query. */

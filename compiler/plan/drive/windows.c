@@ -3,7 +3,7 @@
 #include "compiler/ir/affine.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/sampled/contrast.h"
+#include "compiler/plan/drive/contrast.h"
 
 /* The positions of a tile share their negatives, which makes the scores a matrix product. */
 enum { TILE = 32, LIGHT_CELLS = 1 << 18 };

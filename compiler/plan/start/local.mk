@@ -1,7 +1,12 @@
 libtacit_a_SOURCES += \
-    compiler/plan/start/components.c compiler/plan/start/components.h compiler/plan/start/loadings.c \
+    compiler/plan/start/components.c compiler/plan/start/components.h \
     compiler/plan/start/coordinates.c compiler/plan/start/coordinates.h \
+    compiler/plan/start/latents.c compiler/plan/start/latents.h \
+    compiler/plan/start/loadings.c \
+    compiler/plan/start/locate.c \
+    compiler/plan/start/periods.c \
     compiler/plan/start/positive.c compiler/plan/start/positive.h \
-    compiler/plan/start/locate.c compiler/plan/start/scale.c \
-    compiler/plan/start/periods.c compiler/plan/start/weights.c \
-    compiler/plan/start/transform.c compiler/plan/start/transform.h
+    compiler/plan/start/scale.c \
+    compiler/plan/start/seed.c compiler/plan/start/seed.h \
+    compiler/plan/start/transform.c compiler/plan/start/transform.h \
+    compiler/plan/start/weights.c

@@ -2,9 +2,9 @@
  * climb from afar finds, so a param that scales data inside a sine starts at the peaks of a periodogram. */
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/expect/start.h"
-#include "compiler/plan/process.h"
+#include "compiler/plan/analysis/process.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/latents.h"
 #include "runtime/linalg/periodogram.h"
 
 #include <math.h>

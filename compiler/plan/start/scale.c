@@ -4,8 +4,8 @@
 #include "compiler/ir/monomial.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/classes.h"
-#include "compiler/plan/process.h"
+#include "compiler/plan/analysis/classes.h"
+#include "compiler/plan/analysis/process.h"
 #include "compiler/plan/start/coordinates.h"
 
 #include <math.h>

@@ -1,0 +1,183 @@
+#include "compiler/plan/eliminate/discrete/steer.h"
+
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/eliminate/discrete/local.h"
+#include "compiler/plan/start/seed.h"
+
+#include <math.h>
+
+/* Finite, so that a seeded level that is impossible gives way to another. */
+static const double BARRED = -1e30;
+/* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a
+ * rate that is 0 there would take many steps to leave. */
+static const double RETREAT = 3;
+enum { UNSEEDED_EVERY = 3 };
+
+typedef struct {
+    const Variable *variable;
+    Variable *clamp; /* each position's seeded level plus 1, or 0 */
+    Axes plates;
+    Seeder *seeder;
+    Axis *level;
+    Node *table;
+} Steering;
+
+static bool is_observed_through(Plan *plan, const Variable *variable) {
+    Members members = members_of(plan->graph, (Variables){(Variable **)&variable, 1, 1});
+    for (long i = 0; i < plan->model->factors.count; i++) {
+        const Factor *factor = plan->model->factors.items[i];
+        if (members_involve(&members, factor->law ? factor->law->logpdf : factor->value))
+            return true;
+    }
+    return false;
+}
+
+static Node *given_value(Plan *plan, const Block *block) {
+    Axes layout = coordinates_layout(plan->graph, block);
+    return transform_value(plan->graph, &block->transform, ir_array(plan->graph, layout, block->given));
+}
+
+/* Whether values that the user gave already tell the levels apart, in an order that seeds would not know. */
+static bool levels_are_given(Plan *plan, const Dim *levels) {
+    Graph *graph = plan->graph;
+    for (long v = 0; v < plan->model->variables.count; v++) {
+        const Variable *variable = plan->model->variables.items[v];
+        const Block *block = coordinates_block(plan->coordinates, variable);
+        if (!(variable->held || (block && block->given)) || !is_observed_through(plan, variable))
+            continue;
+        Node *value =
+            variable->held ? ir_array(graph, variable->axes, variable->held) : given_value(plan, block);
+        for (int i = 0; i < variable->axes.count && !value->uses; i++) {
+            Node *first = ir_at1(graph, value, variable->axes.at[i], ir_const(graph, 0));
+            Node *equal =
+                ir_binary(graph, OP_LESS_EQUAL, ir_unary(graph, OP_ABS, ir_sub(graph, value, first)),
+                          ir_scale(graph, 1e-12, ir_unary(graph, OP_ABS, first)));
+            equal = ir_reduce(graph, OP_PRODUCT, equal, variable->axes);
+            if (variable->axes.at[i]->dim == levels && evaluate_number(graph, equal) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void keep_sound(const Coordinates *coordinates, const double *usual, double *point, bool keep_given) {
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = block->first; i < block->first + block->size; i++)
+            if ((keep_given && block->given) || !isfinite(point[i]))
+                point[i] = usual[i];
+            else if (point[i] <= coordinates->lower[i] + 1 || point[i] >= coordinates->upper[i] - 1)
+                point[i] = usual[i] + copysign(RETREAT, point[i]);
+    }
+}
+
+static void steer(Plan *plan, const Steering *steering, const double *labels, long problem, double *point,
+                  bool first) {
+    double *before = COPY(plan->context, double, point, plan->coordinates->size);
+    sweep_steer(plan, steering->clamp, labels, problem, point);
+    keep_sound(plan->coordinates, before, point, first);
+    context_release(plan->context, before);
+}
+
+static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
+    const Steering *steering = state;
+    const Dim *levels = steering->variable->type.levels;
+    Node *rows = sweep_steered_rows(plan, steering->clamp);
+    seeder_restrict(steering->seeder, rows);
+    /* Clusters may not match the levels of a binary or a count, which have meanings, or regressions that
+     * cross. */
+    bool doubtful = !levels || seeder_has_covariates(steering->seeder);
+    if ((levels && levels_are_given(plan, levels)) ||
+        (doubtful && start % UNSEEDED_EVERY == UNSEEDED_EVERY - 1))
+        return;
+    long size = axes_size(rows ? rows->axes : steering->clamp->axes), seeded = 0;
+    double *labels = NEW(plan->context, double, size);
+    seeder_assign(steering->seeder, seed, problem, start, labels);
+    for (long n = 0; n < size; n++)
+        seeded += ++labels[n] > 0;
+    if (seeded)
+        steer(plan, steering, labels, problem, point, true);
+    context_release(plan->context, labels);
+}
+
+static long first_empty_level(Context *context, const double *labels, long size, long levels) {
+    bool *used = NEW(context, bool, levels + 1);
+    for (long n = 0; n < size; n++)
+        used[(long)labels[n]] = true;
+    long level = 0;
+    while (level < levels && used[level])
+        level++;
+    return level;
+}
+
+static bool revive_level(Plan *plan, void *state, long problem, int attempt, double *point) {
+    const Steering *steering = state;
+    Graph *graph = plan->graph;
+    if (attempt || plan->problem)
+        return false;
+    double *mixed = COPY(plan->context, double, point, plan->coordinates->size);
+    coordinates_mix(plan->coordinates, problem, mixed, 1);
+    Node *nodes[] = {variable_node(graph, steering->variable),
+                     ir_reduce(graph, OP_MAXIMUM, steering->table, AXES(steering->level))};
+    for (int i = 0; i < COUNT_OF(nodes); i++)
+        nodes[i] = coordinates_bind(plan, plan_expand(plan, nodes[i]), mixed, NULL);
+    const double *levels = evaluate_array(graph, nodes[0], steering->variable->axes);
+    long size = axes_size(steering->plates);
+    long empty = first_empty_level(plan->context, levels, size, steering->level->extent);
+    if (empty == steering->level->extent)
+        return false;
+    Node *rows = sweep_steered_rows(plan, steering->clamp);
+    Axes positions = rows ? rows->axes : steering->plates;
+    if (rows) {
+        levels =
+            evaluate_array(graph, ir_gather(graph, nodes[0], steering->variable->axes, &rows), positions);
+        nodes[1] = ir_at(graph, nodes[1], steering->plates, &rows);
+    }
+    const double *fits = evaluate_array(graph, nodes[1], positions);
+    size = axes_size(positions);
+    double *labels = NEW(plan->context, double, size);
+    long worst = 0;
+    for (long i = 0; i < size; i++) {
+        labels[i] = levels[i] + 1;
+        worst = fits[i] < fits[worst] ? i : worst;
+    }
+    labels[worst] = (double)empty + 1;
+    steer(plan, steering, labels, problem, point, false);
+    context_release(plan->context, labels);
+    return true;
+}
+
+static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table,
+                     SweepHooks hooks) {
+    Graph *graph = plan->graph;
+    if (!plan->free.count)
+        return table;
+    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+        Block *block = plan->coordinates->blocks.items[b];
+        for (int i = 0; i < block->own.count; i++)
+            block->symmetric |=
+                level->dim && block->own.at[i]->dim == level->dim && block->transform.support == SUPPORT_REAL;
+    }
+    /* Seeds may swap the meanings of a binary's levels, so there must be a start without them. */
+    if (!variable->type.levels && !plan_sweeps(plan)->starts)
+        plan_sweeps(plan)->starts = UNSEEDED_EVERY + 1;
+    Axes positions = axes_minus(plates, plan_problems(plan));
+    Steering steering = {variable, sweep_clamp(plan, positions),
+                         plates,   seeder_create(plan, variable, plates, level->extent),
+                         level,    local_unmarked(plan, table)};
+    hooks.state = COPY(plan->context, Steering, &steering, 1);
+    sweep_hook(plan, hooks);
+    Node *clamp = variable_node(graph, steering.clamp);
+    Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, clamp, ir_shift(graph, 1, ir_iota(graph, level))));
+    return ir_add(graph, table, ir_where(graph, other, ir_where(graph, clamp, ir_const(graph, BARRED))));
+}
+
+Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+    return steered(plan, variable, plates, level, table, (SweepHooks){.start = seed_start});
+}
+
+Node *steer_assignments(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+    return steered(plan, variable, plates, level, table,
+                   (SweepHooks){.start = seed_start, .move = revive_level});
+}

@@ -1,0 +1,436 @@
+/* The entries of a Gaussian system, as IR. Entries that must be equal get one number, so each is computed
+ * once, and the factorisation finds the blocks that repeat. */
+#include "compiler/ir/monomial.h"
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/analysis/process.h"
+#include "compiler/plan/eliminate/gaussian/system.h"
+#include "runtime/support/memory.h"
+
+#include <math.h>
+
+/* A small system with many right sides is inverted, so that they can stream past it. */
+enum { LARGEST_INVERTED = 128, BYTES_PER_PAIR = 100 };
+
+typedef struct {
+    System *system;
+    Graph *graph;
+    Nodes values;
+    LIST(Axis *) axes;
+    int entry_count;
+    LIST(Triplet) triplets;
+    Placements right;
+    Node *at_zero; /* the products, with every unknown at 0 */
+} Assembly;
+
+static int add_entries(Assembly *assembly, Node *value, Axis *axis) {
+    PUSH(assembly->graph->context, assembly->values, value);
+    PUSH(assembly->graph->context, assembly->axes, axis);
+    assembly->entry_count += (int)axis->extent;
+    return assembly->entry_count - (int)axis->extent;
+}
+
+static void add_triplet(Assembly *assembly, long row, long column, int entry) {
+    PUSH(assembly->graph->context, assembly->triplets, (Triplet){(int)row, (int)column, entry});
+}
+
+typedef enum {
+    CELLS_LOWER,    /* the cells are symmetric, and each mirrored pair is there twice */
+    CELLS_MIRRORED, /* each cell adds to its mirror image too, also on the diagonal */
+} CellRule;
+
+static void add_cells(Assembly *assembly, Axes domain, Node *row, Node *column, Node *value, CellRule rule) {
+    Graph *graph = assembly->graph;
+    Node *zero = ir_const(graph, 0);
+    Node *live = ir_binary(graph, OP_LESS_EQUAL, zero, ir_binary(graph, OP_MIN, row, column));
+    if (rule == CELLS_LOWER)
+        live = ir_and(graph, live, ir_binary(graph, OP_LESS_EQUAL, column, row));
+    evaluate_hoist(graph, 1, &value);
+    Classes classes = classes_of(graph, domain, live, 1, &value);
+    if (!classes.live || value == zero)
+        return;
+    int first = add_entries(assembly, ir_gather(graph, value, domain, classes.representative), classes.axis);
+    const double *rows = evaluate_array(graph, row, domain), *columns = evaluate_array(graph, column, domain);
+    for (long i = 0, cells = axes_size(domain); i < cells; i++) {
+        int times = classes.of_cell[i] < 0 ? 0 : rule == CELLS_MIRRORED && rows[i] == columns[i] ? 2 : 1;
+        while (times--)
+            add_triplet(assembly, (long)rows[i], (long)columns[i], first + classes.of_cell[i]);
+    }
+}
+
+static Node *numbered_from(Graph *graph, long first, Axis *axis) {
+    return ir_shift(graph, (double)first, ir_iota(graph, axis));
+}
+
+static bool is_kept(const System *system, const Rows *rows, Part part) {
+    return !system_source(system, part.use)->folded && !(rows && rows->sites_of);
+}
+
+/* `value` where the mask is 1. The mask goes on the factors that share its axes, so the rest can leave a sum.
+ */
+static Node *masked(Graph *graph, Node *mask, Node *value) {
+    if (ir_is(mask, 1))
+        return value;
+    Monomial outside = monomial_of(graph, value), inside = monomial_take(graph, &outside, mask->axes);
+    Monomial data = {.coefficient = 1};
+    for (long i = 0; i < inside.factors.count; i++) {
+        Power factor = inside.factors.items[i];
+        bool finite = factor.node->op == OP_VARIABLE || (factor.node->op == OP_ARRAY && factor.power > 0);
+        monomial_times(graph, finite ? &outside : &data, factor.node, factor.power);
+    }
+    return ir_mul(graph, monomial_node(graph, outside), ir_where(graph, mask, monomial_node(graph, data)));
+}
+
+/* The term of -P between two parts. Rows that meet at the same unknowns are added up first. */
+static void add_precision(Assembly *assembly, const Product *product, Part left, Part right, CellRule rule) {
+    Graph *graph = assembly->graph;
+    Node *positions[] = {system_position(assembly->system, left.use),
+                         system_position(assembly->system, right.use)};
+    Axes fresh = axes_clone(graph, right.summed);
+    positions[1] = ir_rename(graph, positions[1], right.summed, fresh);
+    Node *value = ir_mul(graph, left.coefficient, ir_rename(graph, right.coefficient, right.summed, fresh));
+    value = masked(graph, product->mask,
+                   ir_mul(graph, ir_scale(graph, product->square ? 2 : 1, product->scale), value));
+
+    Axes steering = axes_union(graph, positions[0]->axes, positions[1]->axes);
+    Axes all = axes_union(graph, product->axes, axes_union(graph, left.summed, fresh));
+    value = ir_sum(graph, value, axes_minus(all, steering));
+    Axes rows = axes_common(product->axes, steering);
+    Classes meeting = classes_of(graph, rows, product->mask, 2, positions);
+    if (!meeting.live)
+        return;
+    if (meeting.axis->extent < axes_size(rows)) {
+        Node *class = classes_node(graph, &meeting);
+        value = meeting.axis->extent < meeting.live
+                    ? ir_scatter(graph, value, rows, AXES(meeting.axis), &class)
+                    : classes_compress(graph, &meeting, value);
+        steering = axes_union(graph, axes_minus(steering, rows), AXES(meeting.axis));
+        for (int i = 0; i < 2; i++)
+            positions[i] = classes_compress(graph, &meeting, positions[i]);
+    }
+    add_cells(assembly, axes_canonical(steering), positions[0], positions[1], value, rule);
+}
+
+static void add_linear(Assembly *assembly, const Product *product, const Affine *side, Node *other) {
+    Graph *graph = assembly->graph;
+    for (long i = 0; i < side->parts.count && !ir_is(other, 0); i++) {
+        Part part = side->parts.items[i];
+        Node *scale = ir_scale(graph, product->square ? -2 : -1, product->scale);
+        Node *value =
+            masked(graph, product->mask, ir_mul(graph, ir_mul(graph, scale, part.coefficient), other));
+        Node *position = system_position(assembly->system, part.use);
+        Axes all = axes_union(graph, product->axes, part.summed);
+        value = ir_sum(graph, value, axes_minus(all, position->axes));
+        PUSH(graph->context, assembly->right, (Placement){position->axes, position, value});
+    }
+}
+
+static Node *product_total(Graph *graph, const Product *product, Node *left, Node *right) {
+    return ir_sum(graph,
+                  masked(graph, product->mask, ir_mul(graph, product->scale, ir_mul(graph, left, right))),
+                  product->axes);
+}
+
+static void add_product(Assembly *assembly, const Product *product) {
+    Graph *graph = assembly->graph;
+    const Affine *left = &product->left, *right = &product->right;
+    for (long i = 0; i < left->parts.count; i++)
+        for (long j = product->square ? i : 0; j < right->parts.count; j++)
+            add_precision(assembly, product, left->parts.items[i], right->parts.items[j],
+                          product->square && i == j ? CELLS_LOWER : CELLS_MIRRORED);
+    add_linear(assembly, product, left, right->constant);
+    if (!product->square)
+        add_linear(assembly, product, right, left->constant);
+    assembly->at_zero =
+        ir_add(graph, assembly->at_zero, product_total(graph, product, left->constant, right->constant));
+}
+
+/* The noise, r and A of some rows. A row that is masked at only some positions of the batch stands alone
+ * there. */
+static void add_rows(Assembly *assembly, const Rows *rows) {
+    Graph *graph = assembly->graph;
+    System *system = assembly->system;
+    Node *place = numbered_from(graph, rows->first, rows->axis);
+    add_cells(assembly, AXES(rows->axis), place, place,
+              ir_select(graph, rows->mask, rows->variance, ir_const(graph, 1)), CELLS_LOWER);
+    Node *residual = ir_where(graph, rows->mask, ir_neg(graph, rows->form.constant));
+    PUSH(graph->context, assembly->right, (Placement){AXES(rows->axis), place, residual});
+    for (long i = 0; i < rows->form.parts.count; i++) {
+        Part part = rows->form.parts.items[i];
+        if (is_kept(system, rows, part))
+            add_cells(assembly, axes_union(graph, AXES(rows->axis), part.summed), place,
+                      system_position(system, part.use), ir_where(graph, rows->mask, part.coefficient),
+                      CELLS_MIRRORED);
+    }
+    /* exp(-e^2 / 2v) is a normal density times sqrt(2 pi v), and each row takes its 2 pi back. */
+    Node *normaliser =
+        ir_is(rows->variance, 0) ? ir_const(graph, -log(2 * M_PI)) : ir_log(graph, rows->variance);
+    normaliser =
+        ir_sum(graph, ir_where(graph, rows->mask, ir_scale(graph, 0.5, normaliser)), AXES(rows->axis));
+    system->constant = ir_add(graph, system->constant, normaliser);
+}
+
+/* Every row of `left` with every row of `right` in its block; within one set, each pair once. */
+typedef struct {
+    Axis *axis;
+    Node *left, *right;
+    const double *lefts, *rights;
+} Pairs;
+
+static Pairs pairs_of(const System *system, const Rows *left, const Rows *right) {
+    Context *context = system->context;
+    const int *block = system->block;
+    long *start = NEW(context, long, system->row_count + 2), count = 0;
+    for (long j = 0; j < right->axis->extent; j++)
+        start[block[right->offset + j] + 2]++;
+    for (long i = 0; i < left->axis->extent; i++)
+        count += start[block[left->offset + i] + 2];
+    count = left == right ? (count + left->axis->extent) / 2 : count;
+    if ((double)count * BYTES_PER_PAIR > memory_limit() || count > INT32_MAX / 4)
+        context_fail(
+            context, STATUS_INPUT, system->graph->here,
+            "exact inference here needs a covariance of %.3g entries, about %.0f GB; use fewer distinct "
+            "inputs, or approximate the function with `infer NAME by inducing(200)`",
+            (double)count, (double)count * BYTES_PER_PAIR / 1e9);
+    for (long b = 0; b < system->row_count; b++)
+        start[b + 2] += start[b + 1];
+    int *members = NEW(context, int, right->axis->extent);
+    for (int j = 0; j < right->axis->extent; j++)
+        members[start[block[right->offset + j] + 1]++] = j;
+
+    double *lefts = NEW(context, double, count), *rights = NEW(context, double, count);
+    for (long i = 0, at = 0; i < left->axis->extent; i++) {
+        int own = block[left->offset + i];
+        for (long k = start[own]; k < start[own + 1] && (left != right || members[k] <= i); k++, at++) {
+            lefts[at] = (double)i;
+            rights[at] = members[k];
+        }
+    }
+    context_release(context, start);
+    Axis *axis = axis_new(system->graph, "pair", count, NULL);
+    return (Pairs){axis, ir_array(system->graph, AXES(axis), lefts),
+                   ir_array(system->graph, AXES(axis), rights), lefts, rights};
+}
+
+static Node *paired_covariance(const System *system, const Rows *left, const Rows *right,
+                               const Pairs *pairs) {
+    Graph *graph = system->graph;
+    Node *sum = ir_const(graph, 0);
+    for (long i = 0; i < left->form.parts.count; i++)
+        for (long j = 0; j < right->form.parts.count; j++) {
+            Part a = left->form.parts.items[i], b = right->form.parts.items[j];
+            if (a.use->payload != b.use->payload || is_kept(system, left, a))
+                continue;
+            a = part_at(graph, a, AXES(left->axis), &pairs->left);
+            b = part_at(graph, part_refreshed(graph, b), AXES(right->axis), &pairs->right);
+            sum = ir_add(graph, sum, system_covariance(system, a, b));
+        }
+    Node *mask = ir_and(graph, ir_at1(graph, left->mask, left->axis, pairs->left),
+                        ir_at1(graph, right->mask, right->axis, pairs->right));
+    return ir_where(graph, mask, sum);
+}
+
+static void add_covariance(Assembly *assembly, const Rows *left, const Rows *right) {
+    Graph *graph = assembly->graph;
+    Pairs pairs = pairs_of(assembly->system, left, right);
+    if (!pairs.axis->extent)
+        return;
+    Node *values[] = {paired_covariance(assembly->system, left, right, &pairs), NULL, NULL, NULL};
+    int count = left->sites_of ? 4 : 1;
+    if (left->sites_of) {
+        values[1] = ir_at1(graph, left->shift, left->axis, pairs.left);
+        values[2] = ir_at1(graph, right->shift, right->axis, pairs.right);
+        values[3] = left == right ? ir_binary(graph, OP_EQUAL, pairs.left, pairs.right) : ir_const(graph, 0);
+    }
+    evaluate_hoist(graph, count, values);
+    Classes classes = classes_of(graph, AXES(pairs.axis), ir_const(graph, 1), count, values);
+    for (int i = 0; i < count; i++)
+        values[i] = classes_compress(graph, &classes, values[i]);
+
+    int plain = add_entries(assembly, values[0], classes.axis), across[2] = {0}, both = 0;
+    if (left->sites_of) {
+        Node *links[2];
+        for (int side = 0; side < 2; side++) {
+            links[side] = ir_sub(graph, ir_mul(graph, values[0], values[1 + side]), values[3]);
+            across[side] =
+                side && links[1] == links[0] ? across[0] : add_entries(assembly, links[side], classes.axis);
+        }
+        both =
+            add_entries(assembly, ir_mul(graph, values[1], ir_sub(graph, links[1], values[3])), classes.axis);
+    }
+    for (long p = 0; p < pairs.axis->extent; p++) {
+        long i = (long)pairs.lefts[p], j = (long)pairs.rights[p];
+        int class = classes.of_cell[p];
+        add_triplet(assembly, left->first + i, right->first + j, plain + class);
+        if (!left->sites_of)
+            continue;
+        add_triplet(assembly, left->first_site + i, right->first_site + j, both + class);
+        add_triplet(assembly, left->first_site + i, right->first + j, across[0] + class);
+        if (left != right || i != j)
+            add_triplet(assembly, left->first + i, right->first_site + j, across[1] + class);
+    }
+    context_release(graph->context, classes.of_cell);
+}
+
+static Node *shift_of(const System *system, const Rows *rows) {
+    Graph *graph = system->graph;
+    const Node *call = rows->form.parts.items[0].use;
+    Node *size = ir_scale(graph, (double)rows->sites_of->widest, process_kernel(graph, call, call));
+    size = ir_select(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), size), size, ir_const(graph, 1));
+    return ir_unary(graph, OP_STOP, ir_div(graph, ir_const(graph, 1), size));
+}
+
+static bool *add_priors(Assembly *assembly) {
+    System *system = assembly->system;
+    Graph *graph = assembly->graph;
+    bool *negative = NEW(system->context, bool, system->unknown->extent);
+    int minus_one = -1;
+    for (long s = 0; s < system->sources.count; s++) {
+        const GaussianSource *source = system->sources.items[s];
+        if (source->kind == SOURCE_FLAT)
+            system->constant = ir_shift(graph, 0.5 * log(2 * M_PI) * (double)source->count, system->constant);
+        for (long i = source->first; i < source->first + source->count; i++) {
+            negative[i] = true;
+            if (source->kind == SOURCE_WHITE && minus_one < 0)
+                minus_one = add_entries(assembly, ir_const(graph, -1), axis_new(graph, "prior", 1, NULL));
+            if (source->kind == SOURCE_WHITE)
+                add_triplet(assembly, i, i, minus_one);
+        }
+    }
+    return negative;
+}
+
+static Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
+    return ir_gather(graph, array, AXES(axis), &position);
+}
+
+/* v' inv(M) v as plain sums, which later rules can see into. */
+static Node *quadratic_by_inverse(Assembly *assembly) {
+    System *system = assembly->system;
+    Graph *graph = assembly->graph;
+    Axis *other = axis_clone(graph, system->unknown);
+    Node *identity = ir_binary(graph, OP_EQUAL, ir_iota(graph, system->unknown), ir_iota(graph, other));
+    Node *inverse = ir_sparse_solve(graph, &system->matrix, identity), *total = ir_const(graph, 0);
+    system->solution = total;
+    for (long i = 0; i < assembly->right.count; i++) {
+        Placement a = assembly->right.items[i];
+        Node *columns = at_position(graph, inverse, other, a.position);
+        system->solution =
+            ir_add(graph, system->solution, ir_sum(graph, ir_mul(graph, columns, a.value), a.over));
+        for (long j = 0; j <= i; j++) {
+            Placement b = assembly->right.items[j];
+            Axes fresh = axes_clone(graph, b.over);
+            Node *indices[MAX_AXES];
+            for (int k = 0; k < fresh.count; k++)
+                indices[k] = ir_iota(graph, fresh.at[k]);
+            Node *block =
+                at_position(graph, columns, system->unknown, ir_at(graph, b.position, b.over, indices));
+            Node *value = b.value->uses & USES_LATENT ? ir_at(graph, b.value, b.over, indices)
+                                                      : ir_gather(graph, b.value, b.over, indices);
+            Node *pulled = ir_sum(graph, ir_mul(graph, block, value), fresh);
+            total = ir_add(
+                graph, total,
+                ir_scale(graph, i == j ? 1 : 2, ir_sum(graph, ir_mul(graph, pulled, a.value), a.over)));
+        }
+    }
+    return total;
+}
+
+/* The same maximum from the residuals at the solution, which is exact where data far from 0 would make c and
+ * v' inv(M) v cancel. As it is a maximum, the solution needs no gradient. */
+static Node *peak_by_residuals(const System *system) {
+    Graph *graph = system->graph;
+    Node *solution = ir_unary(graph, OP_STOP, system->solution), *peak = ir_const(graph, 0);
+    for (long p = 0; p < system->pieces.count; p++) {
+        const Product *product = &system->pieces.items[p].product;
+        Node *residual = product->left.constant;
+        for (long i = 0; i < product->left.parts.count; i++) {
+            Part part = product->left.parts.items[i];
+            Node *value = at_position(graph, solution, system->unknown, system_position(system, part.use));
+            residual =
+                ir_add(graph, residual, ir_sum(graph, ir_mul(graph, part.coefficient, value), part.summed));
+        }
+        peak = ir_add(graph, peak, product_total(graph, product, residual, residual));
+    }
+    for (long s = 0; s < system->sources.count; s++) {
+        const GaussianSource *source = system->sources.items[s];
+        if (source->kind != SOURCE_WHITE)
+            continue;
+        Axis *own = axis_new(graph, source->variable->name, source->count, NULL);
+        Node *value = at_position(graph, solution, system->unknown, numbered_from(graph, source->first, own));
+        peak = ir_add(graph, peak, ir_scale(graph, -0.5, ir_sum(graph, ir_square(graph, value), AXES(own))));
+    }
+    return peak;
+}
+
+/* Whether a later rule may want to see that the result is quadratic in other Gaussian latents. */
+static bool holds_gaussians(Plan *plan, Node *node) {
+    Nodes uses = variable_uses(plan->graph, node);
+    NormalPrior prior;
+    for (long i = 0; i < uses.count; i++)
+        if (variables_find(plan->pending, node_variable(uses.items[i])) >= 0 &&
+            plan_normal_prior(plan, node_variable(uses.items[i]), &prior))
+            return true;
+    return false;
+}
+
+/* The products' part of c, less v' inv(M) v / 2. */
+static Node *peak_of(Assembly *assembly) {
+    System *system = assembly->system;
+    Graph *graph = assembly->graph;
+    Node *right = ir_const(graph, 0);
+    long size = system->unknown->extent, placed = 0;
+    for (long i = 0; i < assembly->right.count; i++) {
+        Placement part = assembly->right.items[i];
+        right = ir_add(graph, right,
+                       ir_scatter(graph, part.value, part.over, AXES(system->unknown), &part.position));
+        placed += axes_size(part.over);
+    }
+    const Node *entries = system->matrix.entries;
+    bool many = axes_size(axes_minus(system->batch, entries->axes)) > 4 * size;
+    bool latent = system->batch.count && ((entries->uses | right->uses) & USES_LATENT);
+    Node *quadratic;
+    if ((many || latent) && size <= LARGEST_INVERTED && placed <= LARGEST_INVERTED) {
+        quadratic = quadratic_by_inverse(assembly);
+    } else {
+        system->solution = ir_sparse_solve(graph, &system->matrix, right);
+        quadratic = ir_sparse_quadratic(graph, &system->matrix, right);
+    }
+    bool squares = !system->rows.count && !holds_gaussians(system->plan, right);
+    for (long i = 0; i < system->pieces.count; i++)
+        squares &= system->pieces.items[i].product.square;
+    return squares ? peak_by_residuals(system)
+                   : ir_add(graph, assembly->at_zero, ir_scale(graph, -0.5, quadratic));
+}
+
+Node *system_assemble(System *system) {
+    Graph *graph = system->graph;
+    Assembly assembly = {.system = system, .graph = graph, .at_zero = ir_const(graph, 0)};
+    for (long i = 0; i < system->pieces.count; i++)
+        if (!system->pieces.items[i].as_rows)
+            add_product(&assembly, &system->pieces.items[i].product);
+    for (long i = 0; i < system->rows.count; i++) {
+        Rows *rows = system->rows.items[i];
+        if (rows->sites_of)
+            rows->shift = shift_of(system, rows);
+        else
+            add_rows(&assembly, rows);
+        for (long j = 0; j <= i; j++)
+            if (system->rows.items[j]->sites_of == rows->sites_of)
+                add_covariance(&assembly, rows, system->rows.items[j]);
+    }
+    const bool *negative = add_priors(&assembly);
+    if (!system->unknown->extent)
+        return ir_add(graph, system->constant, assembly.at_zero);
+
+    const Pattern *pattern =
+        pattern_analyse(system->context, (int)system->unknown->extent, negative, assembly.entry_count,
+                        assembly.triplets.count, assembly.triplets.items);
+    context_release(system->context, assembly.triplets.items);
+    system->plan->largest_matrix = MAX(system->plan->largest_matrix, pattern_cost(pattern).largest_front);
+    Axis *entry = axis_new(graph, "entry", assembly.entry_count, NULL);
+    Node *entries =
+        concatenated(graph, assembly.values.count, assembly.values.items, assembly.axes.items, entry);
+    system->matrix = ir_sparse_matrix(graph, pattern, entries, entry, system->unknown);
+    Node *volume = ir_scale(graph, -0.5, ir_sparse_logdet(graph, &system->matrix));
+    return ir_add(graph, system->constant, ir_add(graph, peak_of(&assembly), volume));
+}

@@ -1,0 +1,7 @@
+libtacit_a_SOURCES += \
+    compiler/plan/eliminate/gaussian/assemble.c \
+    compiler/plan/eliminate/gaussian/integrate.c \
+    compiler/plan/eliminate/gaussian/layout.c \
+    compiler/plan/eliminate/gaussian/query.c \
+    compiler/plan/eliminate/gaussian/rule.c \
+    compiler/plan/eliminate/gaussian/system.c compiler/plan/eliminate/gaussian/system.h

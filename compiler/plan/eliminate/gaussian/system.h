@@ -1,0 +1,116 @@
+/* Exact Gaussian elimination, as one symmetric system.
+ *
+ * Every Gaussian latent is first written as its mean plus an independent source of mean zero. A source is
+ * then either folded into the covariance S of the rows that it enters, or kept as unknowns z. With
+ *
+ *     r - A z ~ normal(0, S)   and   the other terms summing to   c + b'z - z'P z / 2,
+ *
+ *     M = [S, A; A', -P],   v = [r; -b],   log p = c - v' inv(M) v / 2 - log|det M| / 2   (and powers of 2
+ * pi).
+ *
+ * A quantity whose covariances with the rows and coefficients on z make up q has posterior mean q' inv(M) v,
+ * and its variance falls by q' inv(M) q. Nesting, crossing and chains are all just sparsity in M.
+ *
+ * A function that is kept has an unknown and a row, z = f, for each distinct input, so its kernel matrix K
+ * is never inverted. As P and K may both be singular, each such row is added to its unknown with the weight
+ * 1 / (n K[i, i]). That changes neither formula, and makes every pivot's sign certain. */
+#ifndef TACIT_PLAN_GAUSSIAN_SYSTEM_H
+#define TACIT_PLAN_GAUSSIAN_SYSTEM_H
+
+#include "compiler/ir/sparse.h"
+#include "compiler/plan/analysis/classes.h"
+#include "compiler/plan/state.h"
+
+typedef enum {
+    SOURCE_WHITE,    /* standard normal values */
+    SOURCE_FUNCTION, /* a process of mean zero */
+    SOURCE_FLAT,     /* the latent itself, whose prior stays a term: a chain */
+} SourceKind;
+
+/* A copy of a source, one of its independent draws, enters a row. */
+typedef struct {
+    int copy, row;
+} Incidence;
+
+typedef struct {
+    Variable *variable;
+    SourceKind kind;
+    bool is_noise; /* of a multivariate normal term, so it must be folded */
+    bool folded;
+    int batch_slot[MAX_AXES]; /* for each of the system's batch axes, which of the variable's it is */
+    Numbering copies;         /* by `source_key` */
+    LIST(Incidence) incidences;
+    long first, count; /* of its unknowns z */
+    long widest;       /* the most rows that one copy enters */
+    /* Chains of one length are interleaved, step by step; the first of them counts the unknowns of all. */
+    int time_slot;
+    long step;
+} GaussianSource;
+
+/* Rows that say: `form` ~ normal(0, variance), where `mask` is 1. */
+typedef struct {
+    Axis *axis;
+    Affine form;
+    Node *variance, *mask;
+    long offset; /* of the first, among all rows */
+    long first;  /* of their places in M */
+    /* For the rows of a function that is kept, its source, and the place of each one's unknown. */
+    GaussianSource *sites_of;
+    long first_site;
+    Node *shift; /* the weight with which each is added to its unknown */
+} Rows;
+
+typedef struct {
+    Product product; /* its axes leave out the batch */
+    Node *variance;  /* set if it can be taken as rows */
+    Rows *rows;      /* set once it has been flattened */
+    bool as_rows;
+} Piece;
+
+/* `value` is added at `position`, unless that is negative, summed over `over`. */
+typedef struct {
+    Axes over;
+    Node *position, *value;
+} Placement;
+
+typedef LIST(Placement) Placements;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    Context *context;
+    Axes batch; /* plates along which the system falls into equal, independent ones */
+    Node *live; /* over the batch: 0 where nothing is observed, and another position's data stand in */
+    LIST(GaussianSource *) sources;
+    LIST(Piece) pieces;
+    LIST(Rows *) rows;
+    long row_count;
+    int *block;      /* for each row, the one that stands for all that it covaries with */
+    Table positions; /* of each call of a function that is kept: its site among that source's unknowns */
+    Axis *unknown;
+    Node *constant;
+    SparseMatrix matrix;
+    Node *solution;
+} System;
+
+GaussianSource *system_source(const System *system, const Node *use);
+bool source_is_batch_slot(const System *system, const GaussianSource *source, int slot);
+/* Which copy of its source a use reads, as one number. */
+Node *source_key(const System *system, const Node *use);
+/* The part with all of its indices data that no batch axis changes. */
+Part system_settled(const System *system, Part part);
+/* The covariance of two parts of one source, whose summed axes differ. */
+Node *system_covariance(const System *system, Part left, Part right);
+/* The place in M of the unknown that a part of a piece reads; negative where no live row reads it. */
+Node *system_position(const System *system, const Node *use);
+
+/* Decides what to fold, and numbers the rows and unknowns. */
+void system_lay_out(System *system);
+/* Builds M and v, and returns log p over the batch axes. */
+Node *system_assemble(System *system);
+Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes);
+
+/* Any number of pieces end to end. Piece i is over along[i]. */
+Node *concatenated(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into);
+
+#endif

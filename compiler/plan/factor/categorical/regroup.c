@@ -1,0 +1,101 @@
+#include "compiler/plan/factor/categorical/regroup.h"
+
+#include "runtime/support/random.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_MERGES = 6, MOST_SPLITS = 4 };
+/* A level with fewer expected members is empty. */
+static const double EMPTY = 0.5, LEAST_SHARE = 1e-12;
+
+static double *logit(Grouping grouping, long position, long level) {
+    long outer = position / grouping.stride, inner = position % grouping.stride;
+    return &grouping.logits[(outer * grouping.levels + level) * grouping.stride + inner];
+}
+
+void grouping_assign(Grouping grouping, const double *labels) {
+    for (long n = 0; n < grouping.positions; n++)
+        for (long k = 0; k < grouping.levels; k++)
+            *logit(grouping, n, k) = labels[n] < 0 || labels[n] == (double)k ? 0 : log(LEAST_SHARE);
+}
+
+/* [positions, levels] */
+static double *shares_of(Context *context, Grouping grouping) {
+    double *shares = NEW(context, double, grouping.positions *grouping.levels);
+    for (long n = 0; n < grouping.positions; n++) {
+        double *row = shares + n * grouping.levels, total = 0;
+        for (long k = 0; k < grouping.levels; k++)
+            total += row[k] = exp(*logit(grouping, n, k));
+        for (long k = 0; k < grouping.levels; k++)
+            row[k] /= total;
+    }
+    return shares;
+}
+
+typedef struct {
+    long from, to;
+    double promise;
+} Move;
+
+static int by_promise(const void *left, const void *right) {
+    const Move *a = left, *b = right;
+    if (a->promise != b->promise)
+        return a->promise < b->promise ? 1 : -1;
+    return a->from != b->from ? (int)(a->from - b->from) : (int)(a->to - b->to);
+}
+
+/* For each level that is in use, the one that its members would most readily join. */
+static long list_merges(Context *context, Grouping grouping, const double *shares, const double *sizes,
+                        Move *moves) {
+    long levels = grouping.levels, count = 0;
+    double *overlap = NEW(context, double, levels *levels);
+    for (const double *row = shares; row < shares + grouping.positions * levels; row += levels)
+        for (long a = 0; a < levels; a++)
+            for (long b = 0; b < levels && row[a] > 1e-3; b++)
+                overlap[a * levels + b] += row[a] * row[b];
+    for (long a = 0; a < levels; a++) {
+        Move best = {a, -1, -1};
+        for (long b = 0; b < levels && sizes[a] > EMPTY; b++)
+            if (b != a && sizes[b] >= sizes[a] && overlap[a * levels + b] / sizes[a] > best.promise)
+                best = (Move){a, b, overlap[a * levels + b] / sizes[a]};
+        if (best.to >= 0)
+            moves[count++] = best;
+    }
+    qsort(moves, (size_t)count, sizeof *moves, by_promise);
+    return MIN(count, MOST_MERGES);
+}
+
+static long list_splits(long levels, const double *sizes, Move *moves) {
+    long empty = 0, count = 0;
+    for (long k = 1; k < levels; k++)
+        empty = sizes[k] < sizes[empty] ? k : empty;
+    for (long k = 0; k < levels && sizes[empty] <= EMPTY; k++)
+        if (sizes[k] > 2)
+            moves[count++] = (Move){k, empty, sizes[k]};
+    qsort(moves, (size_t)count, sizeof *moves, by_promise);
+    return MIN(count, MOST_SPLITS);
+}
+
+bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attempt) {
+    long levels = grouping.levels;
+    double *shares = shares_of(context, grouping), *sizes = NEW(context, double, levels);
+    for (long i = 0; i < grouping.positions * levels; i++)
+        sizes[i % levels] += shares[i];
+    Move *moves = NEW(context, Move, 2 * levels);
+    long merges = list_merges(context, grouping, shares, sizes, moves);
+    bool exists = attempt < merges + list_splits(levels, sizes, moves + merges);
+    /* A random half differs little from the rest, but sweeps amplify any real difference between members. */
+    Random random = {.seed = seed, .stream = (uint64_t)attempt};
+    for (long n = 0; n < grouping.positions && exists; n++) {
+        double *row = shares + n * levels;
+        if (attempt < merges || random_uniform(&random) < 0.5) {
+            row[moves[attempt].to] += row[moves[attempt].from];
+            row[moves[attempt].from] = 0;
+        }
+        for (long k = 0; k < levels; k++)
+            *logit(grouping, n, k) = log(MAX(row[k], LEAST_SHARE));
+    }
+    context_release(context, shares);
+    return exists;
+}

@@ -1,0 +1,21 @@
+/* Moves between ways of grouping positions: merging two levels that overlap, and splitting one into an empty
+ * one. */
+#ifndef TACIT_PLAN_CATEGORICAL_REGROUP_H
+#define TACIT_PLAN_CATEGORICAL_REGROUP_H
+
+#include "runtime/support/context.h"
+
+#include <stdint.h>
+
+/* Each position's log responsibilities, up to a constant, in an array whose levels are `stride` apart. */
+typedef struct {
+    double *logits;
+    long positions, levels, stride;
+} Grouping;
+
+/* Puts each position in the level that `labels` gives it, or evenly in all of them for -1. */
+void grouping_assign(Grouping grouping, const double *labels);
+/* Makes the move numbered `attempt`, the most promising first; false if there is none. */
+bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attempt);
+
+#endif

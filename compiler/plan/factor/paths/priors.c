@@ -1,0 +1,190 @@
+#include "compiler/plan/factor/paths/priors.h"
+
+#include "compiler/lower/evaluate.h"
+#include "runtime/linalg/dense.h"
+
+#include <cblas.h>
+#include <math.h>
+#include <string.h>
+
+enum { BLOCK = 128 }; /* lags in one run; more than there can be levels */
+static const double NEGLIGIBLE = 1e-6, NUDGE = 1e-4;
+
+typedef struct PriorProgram {
+    Workspace *workspace;
+    const double **inputs;
+    double *point, *first_lag, *rest;
+    PriorValues other;
+} PriorProgram;
+
+/* The weights' means or variances, over all of the form's series. */
+static Node *over_series(const Form *form, Axis *series, bool variance) {
+    Graph *graph = form->plan->graph;
+    Node *all = ir_const(graph, 0), *positions[MAX_AXES];
+    for (long w = 0; w < form->weights.count; w++) {
+        const Weights *weights = &form->weights.items[w];
+        Node *own = !weights->variance ? ir_const(graph, 0)
+                    : variance
+                        ? ir_log(graph, ir_binary(graph, OP_MAX, weights->variance, ir_const(graph, 1e-200)))
+                        : weights->mean;
+        cell_positions(graph, weights->others, series, weights->first, positions);
+        Node *earlier =
+            ir_binary(graph, OP_LESS, ir_iota(graph, series), ir_const(graph, (double)weights->first));
+        all = ir_select(graph, earlier, all, ir_at(graph, own, weights->others, positions));
+    }
+    return all;
+}
+
+static PriorProgram *compile(const Form *form) {
+    Plan *plan = form->plan;
+    Graph *graph = plan->graph;
+    const Process *process = form->function->process;
+    int count = (int)plan->coordinates->blocks.count + 1;
+    PriorProgram *program = NEW(plan->context, PriorProgram, 1);
+    program->inputs = NEW(plan->context, const double *, count);
+    program->point = NEW(plan->context, double, plan->coordinates->size);
+    program->inputs[0] = program->first_lag = NEW(plan->context, double, LANES);
+    program->rest = NEW(plan->context, double, LANES);
+    Node **inputs = NEW(plan->context, Node *, count), **outputs = NEW(plan->context, Node *, 4);
+    inputs[0] = ir_input(graph, "first lag", NO_AXES);
+    for (int b = 1; b < count; b++) {
+        const Block *block = plan->coordinates->blocks.items[b - 1];
+        inputs[b] = ir_input(graph, block->variable->name, block->own);
+        program->inputs[b] = program->point + block->first;
+    }
+    Axis *lag = axis_new(graph, "lag", BLOCK, NULL);
+    Axis *series = axis_new(graph, "series", form->regressor_count + form->level->extent, NULL);
+    Node *apart = ir_scale(graph, form->timeline.step, ir_add(graph, inputs[0], ir_iota(graph, lag)));
+    outputs[0] = variable_bind(graph, variable_bind(graph, form->kernel, process->left, apart),
+                               process->right, ir_const(graph, 0));
+    outputs[1] = over_series(form, series, false);
+    outputs[2] = over_series(form, series, true);
+    outputs[3] = ir_add(graph, form->rest, ir_sum(graph, form->row_rest, AXES(form->row)));
+    for (int i = 0; i < 4; i++)
+        outputs[i] = coordinates_read(plan, outputs[i], inputs + 1, NULL);
+    evaluate_hoist(graph, 4, outputs);
+    for (int i = 0; i < 3; i++)
+        outputs[i] = ir_broadcast(graph, outputs[i], i ? AXES(series) : AXES(form->level, lag));
+    program->workspace = program_workspace(program_lower(graph, (Function){count, inputs, 4, outputs}), 1);
+    return program;
+}
+
+Priors priors_create(const Form *form) {
+    Priors priors = {form, 0, NEW(form->plan->context, long, form->plan->coordinates->size), compile(form),
+                     NEGLIGIBLE};
+    for (long b = 0; b < form->prior_blocks.count; b++)
+        for (long i = 0; i < form->prior_blocks.items[b]->size; i++)
+            priors.at[priors.count++] = form->prior_blocks.items[b]->first + i;
+    priors.program->other = priors_values(&priors);
+    return priors;
+}
+
+PriorValues priors_values(const Priors *priors) {
+    Context *context = priors->form->plan->context;
+    long series = priors->form->regressor_count + priors->form->level->extent;
+    return (PriorValues){NEW(context, double, series), NEW(context, double, series),
+                         .reach = NEW(context, long, priors->form->level->extent)};
+}
+
+static void move_to(const Priors *priors, const double *point) {
+    memcpy(priors->program->point, point, (size_t)priors->form->plan->coordinates->size * sizeof *point);
+}
+
+/* Adds one more block of lags, and returns it. */
+static const double *run_block(const Priors *priors, PriorValues *values) {
+    const PriorProgram *program = priors->program;
+    long levels = priors->form->level->extent, used = values->lags * levels;
+    room_extended(priors->form->plan->context, &values->kernels, used, used + BLOCK * levels);
+    *program->first_lag = (double)values->lags;
+    double *outputs[] = {values->kernels.at + used, values->mean, values->log_variance, program->rest};
+    program_run(program->workspace, program->inputs, outputs);
+    values->rest = *program->rest;
+    values->lags += BLOCK;
+    return outputs[0];
+}
+
+bool priors_evaluate(const Priors *priors, const State *state, PriorValues *values) {
+    const Timeline *timeline = &priors->form->timeline;
+    long longest = 0, limit = MAX(64 * timeline->time.count, 1 << 20);
+    bool finite = true;
+    move_to(priors, state->point);
+    /* A kernel may come back, so the search goes as far again as it has been found. */
+    for (values->lags = 0; values->lags < MIN(2 * longest + 1, timeline->span) && longest < limit;) {
+        long first = values->lags;
+        const double *block = run_block(priors, values);
+        for (long j = state->fixed; j < state->count; j++) {
+            long level = state->source[j] - state->fixed;
+            values->reach[level] = first ? values->reach[level] : 1;
+            for (long k = 0; k < MIN(BLOCK, timeline->span - first); k++) {
+                finite &= isfinite(block[level * BLOCK + k]) != 0;
+                if (fabs(block[level * BLOCK + k]) > priors->negligible * values->kernels.at[level * BLOCK])
+                    values->reach[level] = first + k + 1;
+            }
+            longest = MAX(longest, values->reach[level]);
+        }
+    }
+    for (long j = 0; j < state->count; j++)
+        finite &= isfinite(values->mean[state->source[j]] + values->log_variance[state->source[j]]) != 0;
+    return finite && longest < limit && isfinite(values->rest);
+}
+
+static void difference(long count, double *ahead, const double *behind) {
+    for (long i = 0; i < count; i++)
+        ahead[i] = (ahead[i] - behind[i]) / (2 * NUDGE);
+}
+
+double priors_slopes(const Priors *priors, const double *point, long which, long lags, PriorValues *slopes) {
+    PriorValues *behind = &priors->program->other;
+    long levels = priors->form->level->extent, at = priors->at[which];
+    move_to(priors, point);
+    behind->lags = 0;
+    run_block(priors, behind);
+    double centre = behind->rest;
+    for (int side = 0; side < 2; side++) {
+        PriorValues *values = side ? behind : slopes;
+        priors->program->point[at] = point[at] + (side ? -NUDGE : NUDGE);
+        for (values->lags = 0; values->lags < MAX(lags, 1);)
+            run_block(priors, values);
+    }
+    double bend = (2 * centre - slopes->rest - behind->rest) / (NUDGE * NUDGE);
+    difference(slopes->lags * levels, slopes->kernels.at, behind->kernels.at);
+    difference(priors->form->regressor_count + levels, slopes->mean, behind->mean);
+    difference(priors->form->regressor_count + levels, slopes->log_variance, behind->log_variance);
+    difference(1, &slopes->rest, &behind->rest);
+    return MAX(bend, 0);
+}
+
+double priors_kernel(const Priors *priors, const PriorValues *values, long level, long lags, double *kernel) {
+    double largest = 0;
+    for (long lag = 0; lag < lags; lag++) {
+        double value =
+            values->kernels.at[(lag / BLOCK * priors->form->level->extent + level) * BLOCK + lag % BLOCK];
+        largest = MAX(largest, fabs(value));
+        if (kernel)
+            kernel[lag] = value;
+    }
+    return largest;
+}
+
+void priors_step(const Priors *priors, const double *point, long size, double *information, double *gradient,
+                 double longest) {
+    const Coordinates *coordinates = priors->form->plan->coordinates;
+    for (long i = 0; i < size; i++) {
+        long at = i < priors->count ? priors->at[i] : -1;
+        bool blocked = at >= 0 && (gradient[i] < 0 ? point[at] <= coordinates->lower[at]
+                                                   : point[at] >= coordinates->upper[at]);
+        double *diagonal = &information[i * size + i];
+        *diagonal = blocked ? FROZEN : MAX(*diagonal, fabs(gradient[i]) / longest) * (1 + 1e-4) + 1e-12;
+    }
+    bool solved = size && dense_cholesky((int)size, information, (int)size);
+    for (int turn = 0; solved && turn < 2; turn++)
+        cblas_dtrsv(CblasRowMajor, CblasLower, turn ? CblasTrans : CblasNoTrans, CblasNonUnit, (int)size,
+                    information, (int)size, gradient, 1);
+    for (long i = 0; i < size; i++) {
+        gradient[i] = solved ? fmax(-longest, fmin(gradient[i], longest)) : 0;
+        long at = i < priors->count ? priors->at[i] : -1;
+        if (at >= 0)
+            gradient[i] = fmax(coordinates->lower[at] - point[at],
+                               fmin(gradient[i], coordinates->upper[at] - point[at]));
+    }
+}

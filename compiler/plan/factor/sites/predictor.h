@@ -1,0 +1,16 @@
+/* A scalar likelihood as a function of one predictor, and its expectation when that is normal. */
+#ifndef TACIT_PLAN_SITES_PREDICTOR_H
+#define TACIT_PLAN_SITES_PREDICTOR_H
+
+#include "compiler/plan/state.h"
+
+/* The expressions, outermost first, that have one value for each cell of the term, and that every member in
+ * it enters through. */
+Nodes term_gateways(Members *members, const Term *term);
+
+/* The expectation of `log` when each cell of `predictor`, which it uses cell by cell, is normal with that
+ * mean and `variance`. Polynomials up to degree two and exponentials are exact; the rest takes `points`
+ * Gauss-Hermite points. */
+Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance, long points);
+
+#endif

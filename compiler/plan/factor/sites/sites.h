@@ -1,0 +1,77 @@
+/* Gaussian latents under any scalar likelihood, and a few other latents by quadrature.
+ *
+ * A term l(f) whose predictor f is affine in Gaussian latents is replaced by a site, s(f) = -t (f - z)^2 / 2,
+ * so that later rules can integrate those latents out. If they give log Z, and q is the posterior under the
+ * sites, then the slopes of log Z in z and t give the mean m and variance v of each predictor, and
+ *
+ *     bound = log Z + sum of (E l(f) - E s(f)).
+ *
+ * The bound is highest where t = -2 d E l / dv and t (z - m) = d E l / dm. There its gradient in any other
+ * unknown is that of log Z with the sites held, plus that of E l with m and v held.
+ *
+ * The latents that are not Gaussian, or that set the spread of one, are the scales. They are coordinates of
+ * the optimiser until a mode is found. The evidence is then a weighted sum over nodes around it and any
+ * other, each with sites of its own. */
+#ifndef TACIT_PLAN_SITES_SITES_H
+#define TACIT_PLAN_SITES_SITES_H
+
+#include "compiler/plan/start/coordinates.h"
+
+/* The most coordinates that scales may have on a lattice, and in all. */
+enum { MOST_ON_LATTICE = 3, MOST_SCALES = 12 };
+
+/* The sites of one term. Its variables are over the problems, if any, and then `own`. */
+typedef struct {
+    Variable *precision, *centre, *mean, *variance;
+    Axes own;
+    long first;
+    Node *predictor;
+    const Factor *factor; /* that the term came from, or NULL */
+} Site;
+
+typedef struct Sites {
+    LIST(Site) terms;
+    long cells;     /* in one problem; the sites' values are that many precisions, then as many centres */
+    Node *expected; /* the sum of E l, over the problems */
+    Variables scales;
+    LIST(long) scale_coordinates;
+    LIST(double) scale_widths; /* of their priors, about */
+} Sites;
+
+/* How many values of one problem would be scales; INFINITY if the rule does not apply. */
+double sites_count_scales(const Plan *plan);
+
+/* The compiled bound. Points are coordinates that are not yet mixed. */
+typedef struct Bound Bound;
+
+/* Sets the function that the plan's driver shows, and the explanation's costs. */
+Bound *bound_build(Plan *plan);
+/* Sites from which to begin, each near the mode of its own cell. */
+void bound_start(Bound *bound, long problem, const double *point, double *sites);
+/* Moves the sites until a step changes the bound by less than `tolerance`, and returns it, with its gradient.
+ * It is -INFINITY where it cannot be computed. */
+double bound_settle(Bound *bound, long problem, const double *point, double *sites, double tolerance,
+                    double *gradient);
+/* Rows that span the inverse of minus the Hessian in the `count` coordinates `at`: each is one standard
+ * deviation long, or `longest` if that would be more than `flat`. Returns the log of their volume. */
+double bound_axes(Bound *bound, long problem, const double *point, const double *sites, long count,
+                  const long *at, double flat, double longest, double *rows);
+
+typedef struct {
+    double *point, *sites;
+    double log_volume, value;
+    bool relabelled; /* its peak is another's in a new order, and counts toward the evidence alone */
+} GridNode;
+
+typedef LIST(GridNode) Grid;
+
+/* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an
+ * estimate of a lattice's, in nats, or INFINITY if its tails are cut. */
+Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error);
+/* The log of the weighted sum. */
+double grid_total(Grid grid);
+
+/* Leaves the record that averages over each problem's nodes, and binds the total to their first. */
+void sites_record(Plan *plan, const Grid *grids);
+
+#endif

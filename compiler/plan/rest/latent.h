@@ -1,0 +1,84 @@
+/* The sampled rule's latents, each written as a function of variational coordinates and noise.
+ *
+ *     log p(y) >= E[ log p(y, x) - log q(x) ],   x = transform(mean + sd * (I + L) e),   e ~ normal(0, I),
+ *
+ * where L is strictly lower triangular in a full-rank family, and 0 in a mean-field one. */
+#ifndef TACIT_PLAN_REST_LATENT_H
+#define TACIT_PLAN_REST_LATENT_H
+
+#include "compiler/plan/drive/noise.h"
+
+/* A function's inducing points. */
+typedef struct {
+    Axis *point, *second;
+    Node *inputs;    /* over `second`, the process's input, and perhaps the function's axis of problems */
+    Node *whitening; /* the inverse of their kernel's Cholesky factor, over `point` and `second` */
+    Variable *weights;
+    Table residuals; /* the noise of each call */
+} Inducing;
+
+typedef struct {
+    Variable *variable;
+    Node *start, *width; /* data: a typical value, and the prior's sd or the like */
+    Node *value;         /* a draw, over the variable's axes; it may use other latents */
+    Node *resolved;      /* the same, of coordinates and noise alone */
+    bool resolving;
+    Node *log_probability; /* of a discrete draw */
+    Inducing *inducing;    /* of a function */
+    Axis *coupled;         /* the family is full-rank along this, its last axis */
+    bool joint;            /* it shares one full-rank family with others */
+    Node *gate;            /* it is drawn only where this is 1; or NULL */
+    const char *family;    /* in words */
+} Latent;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    LIST(Latent *) latents;
+} Sampler;
+
+static inline bool is_discrete(const Variable *variable) {
+    return variable->type.support == SUPPORT_BINARY || variable->type.support == SUPPORT_POSITION;
+}
+
+/* rule.c */
+Latent *sampler_add(Sampler *sampler, Variable *variable);
+Latent *sampler_find(const Sampler *sampler, const Variable *variable);
+/* `node` with every latent replaced by its draw. */
+Node *sampler_resolve(Sampler *sampler, Node *node);
+/* Adds the sum of `log` over `plates`, which are among the variable's axes. */
+void sampler_add_term(Sampler *sampler, const Variable *variable, Axes plates, Node *log);
+/* New real coordinates that are saved with the fit, and start from an earlier fit's if there is one. */
+Block *sampler_coordinates(Sampler *sampler, const Variable *owner, const char *part, Transform transform,
+                           Node *start);
+
+/* origin.c */
+/* The mean, else the median, else the mode; or NULL. */
+const Entry *law_middle(const Law *law);
+/* A typical value and an sd, or what stands in for them. Either may use the law's arguments. */
+void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width);
+/* `node` as data, with every unknown at its start. */
+Node *origin_evaluate(Sampler *sampler, Node *node);
+void origin_choose(Sampler *sampler, Latent *latent);
+/* `a` where it is finite, else `b`. */
+Node *finite_or(Graph *graph, Node *a, Node *b);
+
+/* family.c: sets each continuous latent's value, and adds its entropy to the terms. */
+void families_build(Sampler *sampler);
+
+/* inducing.c */
+void inducing_build(Sampler *sampler, Latent *function);
+/* One call's draw. It may use other latents. */
+Node *inducing_call(Sampler *sampler, const Latent *function, Node *call);
+
+/* categorical.c */
+/* Replaces each unbounded count by a pending latent with finitely many levels. Returns whether there was one.
+ */
+bool counts_truncate(Sampler *sampler);
+/* Writes a latent whose prior has an atom at 0 as a new binary latent times a continuous one. */
+void atom_split(Sampler *sampler, Latent *latent);
+void categorical_build(Sampler *sampler, Latent *latent);
+/* The terms that read each cell of a variable, summed. Where that cannot be told, it counts more of them. */
+Node *categorical_cost(Sampler *sampler, const Variable *variable);
+
+#endif

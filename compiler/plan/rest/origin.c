@@ -1,0 +1,113 @@
+/* Where the sampled rule's latents start. A prior fixes a latent's units, through constants or through
+ * params that start from the data, so each starts in the middle of its prior. The inputs of a
+ * function or a net start from principal components. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/analysis/process.h"
+#include "compiler/plan/faults.h"
+#include "compiler/plan/rest/latent.h"
+#include "compiler/plan/start/latents.h"
+
+#include <math.h>
+
+Node *finite_or(Graph *graph, Node *a, Node *b) {
+    return ir_select(graph, ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, a), ir_const(graph, INFINITY)),
+                     a, b);
+}
+
+static Node *support_centre(Plan *plan, const Variable *variable, Type type) {
+    Graph *graph = plan->graph;
+    Transform transform = transform_of_type(graph, type, variable->axes);
+    return transform_value(graph, &transform, ir_const(graph, 0));
+}
+
+/* The sd of the normal that has the density's curvature at `centre`. */
+static Node *curvature_width(Plan *plan, const Variable *variable, const Law *law, Node *centre) {
+    Graph *graph = plan->graph;
+    Node *point = ir_input(graph, "point", variable->axes), *one = ir_const(graph, 1);
+    Node *slope = variable_bind(graph, law->logpdf, law->point, point);
+    for (int order = 0; order < 2; order++)
+        ir_gradient(graph, ir_sum(graph, slope, order ? variable->axes : law->plates), one, 1, &point,
+                    &slope);
+    Node *curvature = ir_replace(graph, slope, 1, &point, &centre);
+    return finite_or(graph, ir_div(graph, one, ir_sqrt(graph, ir_neg(graph, curvature))), one);
+}
+
+const Entry *law_middle(const Law *law) {
+    static const char *const centres[] = {"mean", "median", "mode"};
+    const Entry *middle = NULL;
+    for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
+        middle = law_entry(law, centres[i]);
+    return middle;
+}
+
+void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width) {
+    Graph *graph = plan->graph;
+    if (!law_is_normal(graph, law, centre, width)) {
+        const Entry *middle = law_middle(law), *variance = law_entry(law, "variance");
+        *centre = middle ? middle->node : support_centre(plan, variable, law->type);
+        *width = variance                               ? ir_sqrt(graph, variance->node)
+                 : law->type.support == SUPPORT_REAL    ? curvature_width(plan, variable, law, *centre)
+                 : law->type.support == SUPPORT_ORDERED ? ir_const(graph, 1)
+                                                        : *centre;
+    }
+    *centre = plan_expand(plan, *centre);
+    *width = ir_unary(graph, OP_ABS, plan_expand(plan, *width));
+}
+
+/* A latent that an earlier rule took, or that has no start yet, is at the middle of its support. */
+static Node *at_start(Graph *graph, Node *node, void *state) {
+    Sampler *sampler = state;
+    const Variable *variable = node_variable(node);
+    if (!variable || variable->role == ROLE_FORMAL || coordinates_block(sampler->plan->coordinates, variable))
+        return node;
+    if (variable->process) {
+        Node *mean = plan_expand(sampler->plan, process_at(graph, variable->process->mean, node));
+        return ir_rewrite(graph, mean, USES_LATENT, at_start, sampler);
+    }
+    const Latent *latent = sampler_find(sampler, variable);
+    Node *start =
+        latent && latent->start
+            ? latent->start
+            : ir_rewrite(graph,
+                         plan_expand(sampler->plan, support_centre(sampler->plan, variable, variable->type)),
+                         USES_LATENT, at_start, sampler);
+    return ir_gather(graph, start, variable->axes, node->operands);
+}
+
+Node *origin_evaluate(Sampler *sampler, Node *node) {
+    node = ir_rewrite(sampler->graph, plan_expand(sampler->plan, node), USES_VARIABLE, at_start, sampler);
+    return evaluate_node(sampler->graph, with_params_at_start(sampler->plan, node));
+}
+
+/* Whether a random function or a net reads the latent, so that its prior's middle would be a poor start. */
+static bool is_input(Plan *plan, Variable *variable) {
+    Members members = members_of(plan->graph, (Variables){&variable, 1, 1});
+    for (long t = 0; t < plan->original.count; t++) {
+        Node *log = plan->original.items[t].log;
+        Nodes uses = members_involve(&members, log) ? variable_uses(plan->graph, log) : (Nodes){0};
+        for (long u = 0; u < uses.count; u++)
+            if (node_variable(uses.items[u])->weight ||
+                (node_variable(uses.items[u])->process && members_involve(&members, uses.items[u])))
+                return true;
+    }
+    return false;
+}
+
+void origin_choose(Sampler *sampler, Latent *latent) {
+    Graph *graph = sampler->graph;
+    const Variable *variable = latent->variable;
+    Node *centre = ir_const(graph, 0), *width = ir_const(graph, 1);
+    if (variable->law && !is_discrete(variable))
+        law_centre(sampler->plan, variable, variable->law, &centre, &width);
+    Node *start = finite_or(graph, centre, support_centre(sampler->plan, variable, variable->type));
+    latent->start = origin_evaluate(sampler, start);
+    latent->width = origin_evaluate(sampler, finite_or(graph, width, ir_const(graph, 1)));
+    if (variable->law && !variable->guide && is_input(sampler->plan, latent->variable) &&
+        law_is_normal(graph, variable->law, &centre, &width))
+        latent->start = latent_start(sampler->plan, variable).mean;
+    if (!variable->initial || sampler->plan->model->earlier_count)
+        return;
+    latent->start = ir_array(graph, variable->axes, variable->initial);
+    require_support(sampler->plan, variable->name, variable->type, latent->start, variable->axes,
+                    ir_const(graph, 1), variable->location);
+}

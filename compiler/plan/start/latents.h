@@ -1,0 +1,32 @@
+/* Where a factorised posterior starts, and which of its cells an earlier fit has settled. */
+#ifndef TACIT_PLAN_START_LATENTS_H
+#define TACIT_PLAN_START_LATENTS_H
+
+#include "compiler/plan/state.h"
+
+/* All are data over the latent's axes. */
+typedef struct {
+    Node *mean, *sd, *log_odds; /* of the slab */
+    Node *unit;                 /* the prior's sd */
+    Node *free;                 /* 0 at the cells that keep these values */
+} LatentStart;
+
+/* Whether a latent is 0 or else normal, as a law declares by giving the probability `slab`. */
+bool has_spike(const Variable *variable);
+/* Whether the model has this latent, leaves its method open, and gives it a scalar prior that is normal or
+ * spike-and-slab. */
+bool suits_family(Plan *plan, const Variable *variable);
+/* The pending latents with a normal prior, other than `chosen`. */
+Variables gaussians_left(Plan *plan, Variables chosen);
+
+LatentStart latent_start(Plan *plan, const Variable *variable);
+/* `node` with each free unknown at its first start. */
+Node *with_params_at_start(Plan *plan, Node *node);
+/* An expression's value when the fit begins. Latents outside the family take random values. */
+Node *value_at_start(Plan *plan, Node *node);
+
+/* `node` with each pending normal latent written as its prior mean plus itself, so that it shows every latent
+ * that it rests on. */
+Node *with_prior_means(Plan *plan, Node *node);
+
+#endif

@@ -1,0 +1,23 @@
+/* Draws from a law: by its `draw` entry, or else by its density. A chain is drawn one step at a time. */
+#ifndef TACIT_SIMULATE_LAW_H
+#define TACIT_SIMULATE_LAW_H
+
+#include "compiler/check/model.h"
+#include "compiler/simulate/formula.h"
+
+/* The expressions that a draw needs, copied so that the caller can put values in place of the model's
+ * unknowns. */
+typedef struct {
+    const Law *law;
+    const Variable *chain;           /* the variable being drawn, if its law uses its own past; or NULL */
+    LIST(const Variable *) variates; /* of the `draw` entry, each after those that it uses */
+    Nodes parts; /* each variate's two arguments and then the draw; or logpdf, low and high */
+    bool tabulated;
+} Recipe;
+
+Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain);
+/* For each recipe, an array over the sampler's axis and the law's, which is not finite where the law cannot
+ * be drawn from. Several are chains that use each other, and take each step in the order given. */
+Node **recipes_draw(Sampler *sampler, long count, const Recipe *recipes);
+
+#endif

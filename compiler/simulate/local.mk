@@ -1,0 +1,8 @@
+libtacit_a_SOURCES += \
+    compiler/simulate/formula.c compiler/simulate/formula.h \
+    compiler/simulate/function.c compiler/simulate/function.h \
+    compiler/simulate/law.c compiler/simulate/law.h \
+    compiler/simulate/posterior.c compiler/simulate/posterior.h \
+    compiler/simulate/recursion.c compiler/simulate/recursion.h \
+    compiler/simulate/simulate.c compiler/simulate/simulate.h \
+    compiler/simulate/tabulate.c compiler/simulate/tabulate.h

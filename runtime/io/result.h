@@ -1,0 +1,44 @@
+/* What a fit found. */
+#ifndef TACIT_IO_RESULT_H
+#define TACIT_IO_RESULT_H
+
+#include "runtime/fit/control.h"
+#include "runtime/io/dataset.h"
+
+typedef enum {
+    OBJECTIVE_LOG_LIKELIHOOD,
+    OBJECTIVE_LOG_POSTERIOR,
+    OBJECTIVE_ELBO,
+    OBJECTIVE_CONTRASTIVE,
+    OBJECTIVE_CUSTOM
+} ObjectiveKind;
+
+typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION, VALUE_STATE } ValueKind;
+
+typedef struct FittedValue {
+    const char *name;
+    ValueKind kind;
+    const Dim *dims[MAX_RANK]; /* NULL, or with a NULL name, for a nameless axis */
+    Array estimate;            /* a point estimate, a posterior mean or a likeliest position */
+    const Dim *levels;         /* set if the estimate is a position in this dimension */
+    const double *sd;          /* shaped like the estimate; or NULL */
+    const double *error;       /* a param's standard errors, NaN where there is none; or NULL */
+    Array probability;         /* of a discrete latent, its levels last; `data` may be NULL */
+    bool held;
+    const char *type_text, *prior_text; /* or NULL */
+    bool dates;                         /* the estimate is days since 1970 */
+} Value;
+
+typedef struct {
+    ObjectiveKind kind;
+    double objective;
+    Value by_problem; /* named "objective"; a scalar if there is one problem */
+    long points;      /* observed cells that the objective counts */
+    long missing;     /* cells integrated out */
+    double chance;    /* a contrastive objective's chance level, which is below 0; else 0 */
+    bool alone;       /* a score's objective is of the new cells alone, so it needs no base */
+    History history;
+    LIST(Value) values;
+} Result;
+
+#endif
