@@ -5,7 +5,8 @@ libtacit_a_SOURCES += \
     compiler/plan/rules.h \
     compiler/plan/run.c \
     compiler/plan/saved.c compiler/plan/saved.h \
-    compiler/plan/state.c compiler/plan/state.h
+    compiler/plan/state.c compiler/plan/state.h \
+    compiler/plan/terms.c compiler/plan/terms.h
 include compiler/plan/analysis/local.mk
 include compiler/plan/drive/local.mk
 include compiler/plan/eliminate/discrete/local.mk
