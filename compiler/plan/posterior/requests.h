@@ -1,0 +1,37 @@
+/* What a fit reports: the estimate of each param, and the moments of each latent, output and prediction. */
+#ifndef TACIT_PLAN_POSTERIOR_REQUESTS_H
+#define TACIT_PLAN_POSTERIOR_REQUESTS_H
+
+#include "compiler/plan/state.h"
+
+/* A quantity whose moments are wanted. They are all computed together, so that they share their work. */
+typedef struct {
+    Value value;
+    Axes axes;
+    Axis *level; /* of a discrete latent, whose mean is then its probabilities */
+    Node *mean, *sd;
+    Location location;
+    Node *nonzero; /* the probability of the slab, for a latent that has one */
+} Request;
+
+typedef struct {
+    Plan *plan;
+    Graph *graph;
+    LIST(Request) list;
+} Requests;
+
+/* A value of that shape, without its numbers. */
+Value value_over(const char *name, ValueKind kind, Axes axes);
+
+/* Everything that the plan's goal reports. */
+Requests requests_of(Plan *plan);
+/* The result is valid until the next request. */
+Request *request_moments(Requests *requests, Value value, Axes axes, Moments moments);
+/* The missing new cells of an observed variable, if it has any. */
+void request_prediction(Requests *requests, const Factor *factor);
+
+/* Adds a value to the result for each request, at the problems' mixed `points`. Unless `on_all`, the first
+ * rank goes on alone with them. */
+void requests_answer(const Requests *requests, double *points, bool on_all, Result *result);
+
+#endif
