@@ -1,0 +1,96 @@
+"""A quick part of tests/sweep, and checks that the sweep sees a fit that is wrong."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+from harness import MODELS, PROGRAM, ROOT
+
+# Every edit, and most rules.
+QUICK = [
+    "mixed_model.*",
+    "gp_regression.units.*",
+    "gp_regression.offset.*",
+    "poisson_mixed_model.large_counts",
+    "poisson_mixed_model.likelihood.*",
+    "eight_schools.gaps",
+    "sparse_gp_regression.shuffled",
+    "hierarchical_gp_clusters.gaps",
+    "factor_analysis.unequal.*",
+    "bayesian_pca.gaps",
+    "gaussian_mixture.units.*",
+    "kmeans.offset.*",
+    "poisson_hmm.gaps",
+    "bayesian_gpfa.shuffled",
+    "vae.shuffled",
+]
+
+
+def sweep(*arguments: object, program: Path = PROGRAM) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-B", "-m", "tests.sweep", *map(str, arguments)]
+    environment = os.environ | {"TACIT": str(program)}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
+    assert done.stderr == ""
+    return done
+
+
+def results(*arguments: object, program: Path = PROGRAM) -> dict[str, Any]:
+    path = Path("results.jsonl").resolve()
+    status = sweep(*arguments, "--limit=300", "--results", path, program=program).returncode
+    rows = {row["name"]: row for row in map(json.loads, path.read_text().splitlines())}
+    assert status == any(row["flags"] for row in rows.values())
+    return rows
+
+
+def faults(row: dict[str, Any]) -> set[str]:
+    return set(row["flags"]) - {"slow"}
+
+
+def spoiled(flags: str) -> Path:
+    """The program, with more flags for each fit that does not start from the truth."""
+    path = Path("spoiled").resolve()
+    path.write_text(
+        f'#!/bin/sh\ncase "$*" in fit*" default "*) set -- "$@" {flags};; esac\nexec "{PROGRAM}" "$@"\n'
+    )
+    path.chmod(0o755)
+    return path
+
+
+def test_every_model_is_a_base_with_variants() -> None:
+    names = sweep("--list").stdout.split()
+    models = {
+        path.stem for folder in (MODELS, ROOT / "tests/sweep/models") for path in folder.glob("*.tacit")
+    }
+    assert {name.partition(".")[0] for name in names if "." in name} == models
+    assert len(set(names)) == len(names) >= 500 + len(models)
+
+
+def test_defaults_do_as_well_as_the_truth() -> None:
+    rows = results(*QUICK)
+    assert len(rows) >= 40
+    assert [name for name, row in rows.items() if row["default"]["objective"] is None] == []
+    assert {name: row["flags"] for name, row in rows.items() if faults(row)} == {}
+    assert rows["mixed_model.gaps"]["keeps_rule"]
+    assert not rows["mixed_model.likelihood.student_t"]["keeps_rule"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("--set=length=1e4", {"lower", "recovery", "coverage"}), ("--set=length=-1", {"fails"})],
+)
+def test_a_wrong_fit_is_flagged_and_kept(flags: str, expected: set[str]) -> None:
+    kept = Path("kept").resolve()
+    assert faults(results("pooled_gp", "--keep", kept, program=spoiled(flags))["pooled_gp"]) == expected
+    again = subprocess.run(
+        ["sh", "-e", "commands"],
+        cwd=kept / "pooled_gp",
+        env=os.environ | {"TACIT": str(PROGRAM)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert again.stdout.count("converged") == 2

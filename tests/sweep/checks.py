@@ -1,0 +1,76 @@
+"""Decides what is wrong with a default fit."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .fits import Fit
+
+SLOWDOWN = 5
+QUICK = 2.0  # seconds, below which no fit is slow
+COVERAGE = 0.7
+# Words of a plan's line that name a rule. Exact elimination counts as one, whatever its form.
+RULES = {
+    "Kalman smoothing": "Kalman",
+    "inducing points": "inducing",
+    "elimination": "integrated out (?!by Kalman)",
+    "enumeration": "summed out(?! by forward)",
+    "chain": "forward-backward",
+    "hard assignment": "assigned|one position at a time",
+    "responsibilities": "responsibilities",
+    "factorised": "as independent|spike",
+    "paths": "as paths",
+    "sites": "sites",
+    "quadrature": "quadrature|importance",
+    "sampling": "sampled",
+    "training": "params by Adam",
+}
+NOISY = {"sampling", "training", "paths"}
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another fit of the same problem, whose objective is comparable once `shift` is added."""
+
+    name: str
+    fit: Fit
+    shift: float = 0
+
+
+def rules(plan: str) -> set[str]:
+    return {rule for rule, words in RULES.items() if re.search(words, plan)}
+
+
+def slack(fit: Fit) -> float:
+    """The nats by which two equally good fits may differ. A bound estimated from draws gets more."""
+    return 3 + 0.002 * fit.points if rules(fit.plan) & NOISY else 1
+
+
+def allowed_seconds(base: Fit, work: int) -> float:
+    return max(SLOWDOWN * work * base.seconds, QUICK)
+
+
+def against(default: Fit, rival: Rival) -> Iterator[tuple[str, str]]:
+    other = rival.fit
+    if default.objective is None or other.objective is None:
+        return
+    gap = other.objective + rival.shift - default.objective
+    if gap > max(slack(default), slack(other)):
+        yield "lower", f"ends {gap:,.1f} nats below {rival.name}"
+    if default.error is not None and other.error is not None and default.error > 1.3 * other.error + 0.05:
+        yield "recovery", f"has an error of {default.error:.3g} sds, and {rival.name} {other.error:.3g}"
+
+
+def flags(default: Fit, rivals: list[Rival], allowed: float) -> dict[str, str]:
+    """Each kind of fault that the default fit has, with the evidence."""
+    found: dict[str, str] = {}
+    if default.failure:
+        found["fails"] = default.failure
+    for rival in rivals:
+        found = dict(against(default, rival)) | found
+    if default.coverage is not None and default.coverage < COVERAGE:
+        found["coverage"] = f"covers {default.coverage:.2f} of the truth"
+    if default.timed_out or default.seconds > allowed:
+        verb = "is stopped at" if default.timed_out else "takes"
+        found["slow"] = f"{verb} {default.seconds:.1f} s, and is allowed {allowed:.1f}"
+    return found
