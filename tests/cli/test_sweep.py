@@ -10,9 +10,11 @@ from typing import Any
 import pytest
 from harness import MODELS, PROGRAM, ROOT
 
-# Every edit, and most rules.
+# Most edits and rules.
 QUICK = [
-    "mixed_model.*",
+    "mixed_model.[!rl]*",
+    "mixed_model.random_slope.seconds",
+    "mixed_model.likelihood.student_t",
     "gp_regression.units.*",
     "gp_regression.offset.*",
     "poisson_mixed_model.large_counts",

@@ -85,10 +85,11 @@ FUNCTIONS = [
     Base(
         "gp_regression",
         {"Obs": 300},
-        CURVE | {"x": arrivals(0.3), "level": 3},
+        CURVE | {"x": arrivals(0.3), "level": 8},
         units(y="level variance^2 noise", x="length"),
         intercept=("level",),
         origins={"x": ()},
+        positive=True,
     ),
     Base(
         "sparse_gp_regression",
@@ -98,7 +99,6 @@ FUNCTIONS = [
         intercept=("level",),
         origins={"x": ()},
         components=("length", "Feature"),
-        without=("tenfold",),
     ),
     Base(
         "gp_classifier",
@@ -107,7 +107,7 @@ FUNCTIONS = [
         units(x="length"),
         origins={"x": ()},
         components=("length", "Feature"),
-        without=("tenfold",),
+        power=2,
     ),
     Base(
         "spatial",
@@ -116,7 +116,7 @@ FUNCTIONS = [
         units(site="length"),
         intercept=("level",),
         origins={"site": ()},
-        without=("tenfold",),
+        power=2,
     ),
     Base(
         "own_parts",
@@ -125,7 +125,7 @@ FUNCTIONS = [
         units(y="intercept slope variance^2 noise"),
         intercept=("intercept",),
         origins={"x": ()},
-        without=("tenfold",),
+        power=2,
     ),
     Base(
         "pooled_gp",
@@ -165,7 +165,6 @@ FUNCTIONS = [
         units(time=GENE_LENGTHS),
         origins={"time": ()},
         derived=Derived("data expression[Gene, Obs]: real", "Y", unstandardized),
-        without=("covariate", "group", "second_observe"),
     ),
     Base(
         "hierarchical_gp_clusters",
@@ -181,7 +180,7 @@ REGRESSIONS = [
     Base("eight_schools", {"School": 30}, {"sigma": uniform(4, 10), "mu": 4, "tau": 8}),
     Base(
         "horseshoe",
-        {"N": 100, "P": 8},
+        {"N": 60, "P": 16},
         {
             "X": normal(),
             "intercept": 1,
@@ -214,6 +213,8 @@ REGRESSIONS = [
             "noise": 25,
         },
         units(Reaction="fixed spread^2 noise own"),
+        random_slope=("Days", "fixed", "spread", "own"),
+        positive=True,
         grows=("Group",),
     ),
     Base(
@@ -258,6 +259,7 @@ REGRESSIONS = [
             "dispersion": 4,
         },
         units(w="bw^-1"),
+        random_slope=("x", "fixed", "S", "u"),
         grows=("Group",),
     ),
     Base(
@@ -338,12 +340,12 @@ FACTORS = [
     Base(
         "poisson_gplvm",
         {"N": 40, "D": 8, "Q": 1},
-        {"baseline": normal(2, 0.3), "variance": 0.7, "length": 2},
+        {"baseline": normal(2.5, 0.3), "variance": 0.7, "length": 1.2},
         intercept=("baseline",),
     ),
     Base(
         "completion",
-        {"Obs": 1500, "User": 80, "Item": 100, "K": 3},
+        {"Obs": 600, "User": 80, "Item": 32, "K": 3},
         {
             "user": scattered(),
             "item": scattered(),
@@ -351,7 +353,7 @@ FACTORS = [
             "sd_a": 0.4,
             "sd_b": 0.5,
             "scale": [0.8, 0.6, OFF],
-            "noise": 0.4,
+            "noise": 0.25,
         },
         units(rating="mu sd_a sd_b scale noise a b v"),
         intercept=("mu",),
@@ -383,11 +385,12 @@ FACTORS = [
         units(Y="loading offset noise", X="B^-1"),
         intercept=("offset",),
     ),
-    Base("nmf", {"N": 40, "D": 15, "K": 3}, {"level": 8}),
+    Base("nmf", {"N": 40, "D": 15, "K": 3}, {"level": 8}, rate="level"),
     Base(
         "nmf_plain",
-        {"N": 50, "D": 20, "K": 3},
+        {"N": 200, "D": 60, "K": 3},
         {"weight": gamma(1, 1), "part": gamma(0.7, 8)},
+        rate="part",
         components=("part", "K"),
     ),
     Base(
@@ -434,6 +437,7 @@ SEQUENCES = [
         "poisson_hmm",
         {"Bin": 800, "Neuron": 8, "K": 4},
         CHAIN | {"rate": gamma(2, 3)},
+        rate="rate",
         components=("move", "K"),
         ordered=True,
     ),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from .model import Statement, parse_call
+from .model import Model, Statement, parse_call
 from .signals import law_of, signals
 from .simulate import as_param
 from .study import Arrays, Base, Sample
@@ -46,16 +46,34 @@ def to_latent(_: Base, sample: Sample, random: Generator) -> Samples:
         yield param.name, replace(sample, model=sample.model.swapping(param, latent))
 
 
+def with_channel_noise_known(model: Model) -> Model:
+    """Beside free values for each row, one channel's sd could go to 0, with an unbounded likelihood."""
+    laws = [law_of(observe) for observe in model.of("observe")]
+    sds = [law.arguments[1].partition("[")[0] for law in laws if law.function == "normal"]
+    for param in model.of("param"):
+        if param.name in sds and param.axes:
+            model = model.swapping(param, replace(param, kind="data"))
+    return model
+
+
+def optimised(model: Model, latent: Statement) -> Model:
+    """A discrete latent keeps its prior. A continuous one loses it, as the prior's scale would vanish."""
+    law = law_of(latent)
+    if law.function != "categorical":
+        return with_channel_noise_known(model.swapping(latent, as_param(latent)).without_unused())
+    if not latent.uses(latent.name):
+        return model.swapping(latent, replace(latent, kind="param", type="K"))
+    (axis,) = latent.axes
+    link = f"factor link[{axis}] = logpdf({law}, {latent.name}[{axis.split()[0]}])"
+    return model.swapping(latent, Statement("param", latent.name, latent.dims, "K")).adding(link)
+
+
 def to_param(_: Base, sample: Sample, random: Generator) -> Samples:
-    """A latent, picked by the seed, is optimised. It loses a continuous prior, whose scale would vanish."""
+    """One latent, picked by the seed, is optimised."""
     latents = [s for s in sample.model.of("latent") if s.name in sample.arrays]
     latents = [s for s in latents if law_of(s).function == "categorical" or not s.uses(s.name)]
     for place in random.permutation(len(latents))[:1]:
-        latent = latents[place]
-        param = as_param(latent)
-        if law_of(latent).function == "categorical":
-            param = replace(latent, kind="param", type="K")
-        yield latent.name, replace(sample, model=sample.model.swapping(latent, param).without_unused())
+        yield latents[place].name, replace(sample, model=optimised(sample.model, latents[place]))
 
 
 def param_priors(_: Base, sample: Sample, __: Generator) -> Samples:
@@ -114,7 +132,20 @@ def offset(base: Base, sample: Sample, _: Generator) -> Samples:
     for name, line in base.origins.items():
         far = np.round(FAR * np.std(arrays[name]))
         moved = {line[0]: arrays[line[0]] - far * arrays[line[1]].sum()} if line else {}
-        yield name, sample.updated({name: arrays[name] + far, **moved}, 0)
+        # An intercept that is a param cannot follow slopes that are integrated out, so the objective changes.
+        same = not line or sample.model[line[1]].kind == "param"
+        yield name, sample.updated({name: arrays[name] + far, **moved}, 0 if same else None)
+
+
+def random_slope(base: Base, sample: Sample, _: Generator) -> Samples:
+    """The covariate under a random slope is a calendar year, or is in seconds instead of days."""
+    if base.random_slope:
+        name, mean, covariance, effects = base.random_slope
+        for label, origin, unit in (("year", 2000, 1), ("seconds", 0, 86_400)):
+            arrays, change = sample.arrays, np.array([[1, -origin / unit], [0, 1 / unit]])
+            moved = {key: arrays[key] @ change.T for key in (mean, effects)}
+            moved |= {name: origin + unit * arrays[name], covariance: change @ arrays[covariance] @ change.T}
+            yield label, sample.updated(moved, 0)
 
 
 def reordered(sample: Sample, dim: str, order: Array) -> Sample:
@@ -140,4 +171,4 @@ def shuffled(base: Base, sample: Sample, random: Generator) -> Samples:
     yield "", sample
 
 
-EDITS = (to_latent, to_param, param_priors, output, gaps, units, offset, shuffled)
+EDITS = (to_latent, to_param, param_priors, output, gaps, units, offset, random_slope, shuffled)

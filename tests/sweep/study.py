@@ -32,13 +32,18 @@ class Base:
     intercept: tuple[str, ...] = ()  # unknowns that take up a constant added to the first predictor
     # Covariates with no origin. One that has slopes names its intercept and then them.
     origins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # A covariate whose slope varies by group; then the effects' mean, their covariance, and the effects.
+    random_slope: tuple[str, str, str, str] | None = None
+    rate: str = ""  # a value to which the mean of the counts is proportional
+    positive: bool = False  # the mean of real data is always above 0
     components: tuple[str, str] | None = None  # a value that gives the components' sizes, and their dimension
     grows: tuple[str, ...] = ()  # dimensions that grow along with the rows
+    power: int = 1  # a fit may take time in proportion to this power of the rows
     ordered: bool = False  # the rows are a sequence
     derived: Derived | None = None
     signal: tuple[str, str] | None = None  # a head and an expression to recover, in place of the mean
     steps: int = 0  # a cap on the training of a net. Such a base has no truth, and `values` gives its data
-    without: tuple[str, ...] = ()  # edits that leave the model with no best fit, by the start of their names
+    without: tuple[str, ...] = ()  # edits that make no sense here, by the start of their names
 
     @property
     def path(self) -> Path:

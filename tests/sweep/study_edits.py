@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from numpy.random import Generator
 
 from .model import Call, Model, Statement, parse_call
 from .signals import LIKELIHOODS, law_of, observed_dims
 from .study import Study
-from .values import Array, Shape, Value, fill, normal, scattered
+from .values import Array, Shape, Value, fill, normal, scattered, uniform
 
 Studies = Iterator[tuple[str, Study]]
+Likelihood = tuple[str, str, dict[str, float]]  # a law, the type of its data, and its new params
 
+LARGE = 1e9  # multiplies counts
 GROWTH = 10
 RATIO = 30  # of the largest component to the smallest
 OTHER_PRIORS = {
@@ -24,15 +27,14 @@ OTHER_PRIORS = {
     "dirichlet": "dirichlet(1)",
 }
 OTHER_KERNELS = {"matern32": "rbf", "rbf": "matern52"}
-# Each has the type of its data, and its new params.
-OTHER_LIKELIHOODS: dict[str, list[tuple[str, str, dict[str, float]]]] = {
-    "normal": [("student_t(4, {0}, {1})", "real", {})],
-    "student_t": [("normal({1}, {2})", "real", {})],
-    "hyperbolic_secant": [("normal({0}, {1})", "real", {})],
-    "multi_normal": [("normal({0}, sqrt(diag({1})))", "real", {})],
-    "poisson": [("neg_binomial({0}, new_dispersion)", "count", {"new_dispersion": 5})],
-    "neg_binomial": [("poisson({0})", "count", {})],
-    "bernoulli": [("binomial(5, {0})", "count", {})],
+OTHER_LIKELIHOODS: dict[str, Likelihood] = {
+    "normal": ("student_t(4, {0}, {1})", "real", {}),
+    "student_t": ("normal({1}, {2})", "real", {}),
+    "hyperbolic_secant": ("normal({0}, {1})", "real", {}),
+    "multi_normal": ("normal({0}, sqrt(diag({1})))", "real", {}),
+    "poisson": ("neg_binomial({0}, new_dispersion)", "count", {"new_dispersion": 5}),
+    "neg_binomial": ("poisson({0})", "count", {}),
+    "bernoulli": ("binomial(5, {0})", "count", {}),
 }
 
 
@@ -47,21 +49,31 @@ def first_observe(study: Study) -> Iterator[Statement]:
     yield from (s for s in study.model.of("observe")[:1] if law_of(s).function in LIKELIHOODS)
 
 
+def spelled_out(model: Model, text: str) -> str:
+    """The text, or the definition of the `let` or `output` that it reads at that one's own indices."""
+    for named in model.of("let", "output"):
+        if text == f"{named.name}[{', '.join(axis.split()[0] for axis in named.axes)}]":
+            return named.value
+    return text
+
+
 def with_term(model: Model, observe: Statement, term: str) -> Model:
     """Adds a term to the predictor, inside the link."""
     law = law_of(observe)
     place = LIKELIHOODS[law.function][0]
     centre = law.arguments[place]
-    link = parse_call(centre)
+    link = parse_call(spelled_out(model, centre))
     if link and link.function in ("exp", "sigmoid"):
         centre = f"{link.function}({link.arguments[0]} + {term})"
     elif law.function in ("poisson", "neg_binomial"):
         centre = f"({centre}) * exp({term})"
-    elif law.function == "bernoulli":
-        centre = f"sigmoid(logit({centre}) + {term})"
     else:
         centre = f"{centre} + {term}"
-    return model.with_law(observe, law.with_argument(place, centre))
+    model = model.with_law(observe, law.with_argument(place, centre))
+    for output in model.of("output"):
+        if link and output.value == str(link):  # the mean that the model saves gains the term too
+            model = model.swapping(output, replace(output, value=centre))
+    return model
 
 
 def row_index(study: Study, observe: Statement) -> str:
@@ -88,15 +100,22 @@ def prior(study: Study) -> Studies:
         yield "kernel", study.edited(Model.parse(text))
 
 
+def other_likelihoods(study: Study, law: Call) -> Iterator[Likelihood]:
+    yield OTHER_LIKELIHOODS[law.function]
+    if study.base.positive:
+        yield "log_normal(log({0}), new_noise)", "positive", {"new_noise": 0.1}
+    if study.base.rate:
+        yield "normal({0}, new_noise)", "real", {"new_noise": 1.5}
+
+
 def likelihood(study: Study) -> Studies:
     for observe in first_observe(study):
         law, observed = law_of(observe), study.model[observe.name]
-        for pattern, kind, params in OTHER_LIKELIHOODS[law.function]:
-            if observed.kind == "data":
-                other = reworded(pattern, law)
-                model = study.model.with_law(observe, other).swapping(observed, replace(observed, type=kind))
-                model = model.adding(*(f"param {name}: positive" for name in params)).without_unused()
-                yield other.function, study.edited(model, **params)
+        for pattern, kind, params in other_likelihoods(study, law) if observed.kind == "data" else ():
+            other = reworded(pattern, law)
+            model = study.model.with_law(observe, other).swapping(observed, replace(observed, type=kind))
+            model = model.adding(*(f"param {name}: positive" for name in params)).without_unused()
+            yield other.function, study.edited(model, **params)
 
 
 def second_observe(study: Study) -> Studies:
@@ -168,12 +187,39 @@ def unequal(study: Study) -> Studies:
 
 
 def large_counts(study: Study) -> Studies:
-    """Counts a million times as large."""
     for observe in first_observe(study):
         if study.model[observe.name].type == "count":
             for name in study.base.intercept:
-                raised = changed(study.values[name], lambda value: np.asarray(value + np.log(1e6)))
+                raised = changed(study.values[name], lambda value: np.asarray(value + np.log(LARGE)))
                 yield "", study.edited(study.model, **{name: raised})
+            if name := study.base.rate:
+                yield (
+                    "",
+                    study.edited(study.model, **{name: changed(study.values[name], lambda v: LARGE * v)}),
+                )
+
+
+def with_polynomial(study: Study, observe: Statement, low: float, high: float, degree: int) -> Study:
+    """Adds raw powers of a covariate between `low` and `high`. The intercept takes the constant term."""
+    shape = Polynomial([0, *[effect_size(study)] * degree], domain=[low, high])
+    constant, *slopes = map(float, shape.convert().coef)
+    values: dict[str, Value] = {f"trend{power}": slope for power, slope in enumerate(slopes, 1)}
+    when = f"when[{row_index(study, observe)}]"
+    terms = [f"{name} * {when}" + f"^{power}" * (power > 1) for power, name in enumerate(values, 1)]
+    model = with_term(study.model, observe, " + ".join(terms))
+    model = model.adding(f"data when[{study.base.rows}]: real", *(f"param {name}: real" for name in values))
+    values |= {
+        name: changed(study.values[name], lambda v: np.asarray(v + constant)) for name in study.base.intercept
+    }
+    return study.edited(model, when=uniform(low, high), **values)
+
+
+def trend(study: Study) -> Studies:
+    """A slope on five minutes of Unix seconds, and a cubic in the calendar year."""
+    for observe in first_observe(study):
+        if study.base.intercept:
+            yield "seconds", with_polynomial(study, observe, 1.7e9, 1.7e9 + 300, 1)
+            yield "years", with_polynomial(study, observe, 1960, 2000, 3)
 
 
 def tenfold(study: Study) -> Studies:
@@ -181,4 +227,4 @@ def tenfold(study: Study) -> Studies:
     yield "", replace(study, sizes={**study.sizes, **grown})
 
 
-EDITS = (prior, likelihood, second_observe, covariate, group, unequal, large_counts, tenfold)
+EDITS = (prior, likelihood, second_observe, covariate, trend, group, unequal, large_counts, tenfold)

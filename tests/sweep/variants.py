@@ -25,8 +25,8 @@ class Variant:
 
     @property
     def work(self) -> int:
-        """Its size, as a multiple of its base's."""
-        return study_edits.GROWTH if self.edit == "tenfold" else 1
+        """What its size alone adds to its cost, as a factor."""
+        return int(study_edits.GROWTH**self.base.power) if self.edit == "tenfold" else 1
 
 
 def ready(sample: Sample) -> Callable[[], Sample]:
