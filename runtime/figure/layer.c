@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_LEVELS = 10000, STEPS_TESTED = 5000, SHORT_VECTOR = 40 };
+enum { MOST_LEVELS = 10000, STEPS_TESTED = 5000, SHORT_VECTOR = 40, RECORDS = 2 * 8 };
 
 Layer layer_create(const Plottable *item) {
     const Value *value = &item->value;
@@ -76,16 +76,47 @@ static long position_of(const ViewAxis *axis, long index) {
     return axis->positions ? axis->positions[index] : index;
 }
 
+/* Marks where along an axis each of a few series is highest and lowest. More series than that share their
+ * records. */
+static void mark_extremes(const Layer *layer, int along, bool *marks) {
+    double reach[RECORDS];
+    long place[RECORDS] = {0}, first = 0;
+    for (int k = 0; k < RECORDS; k++)
+        reach[k] = -INFINITY;
+    for (Cursor series = {0}; layer_next(layer, ~AXIS(along), &series); first = (first + 2) % RECORDS) {
+        Cursor cursor = series;
+        for (cursor.started = false; layer_next(layer, AXIS(along), &cursor);) {
+            double value = field_at(layer, &layer->value, &cursor);
+            for (long k = first; k < first + 2 && isfinite(value); k++, value = -value)
+                if (value > reach[k]) {
+                    reach[k] = value;
+                    place[k] = cursor.index[along];
+                }
+        }
+    }
+    for (int k = 0; k < RECORDS; k++)
+        marks[place[k]] = true;
+}
+
 void layer_thin(Layer *layer, unsigned axes, long most) {
     long before = layer_cells(layer, ALL_AXES);
     for (long cells = before; cells > most && layer_cells(layer, axes) > 1;
          cells = layer_cells(layer, ALL_AXES)) {
-        ViewAxis *axis = &layer->axes[layer_longest(layer, axes)];
+        int along = layer_longest(layer, axes);
+        ViewAxis *axis = &layer->axes[along];
         long count = MAX(axis->size * most / cells, (axis->size + 1) / 2 > 64 ? 64 : (axis->size + 1) / 2);
-        long *positions = NEW(layer->context, long, count);
+        bool *marks = NEW(layer->context, bool, axis->size);
+        if (count > 2L * RECORDS) {
+            mark_extremes(layer, along, marks);
+            count -= RECORDS;
+        }
         for (long i = 0; i < count; i++)
-            positions[i] = position_of(axis, i * (axis->size - 1) / MAX(count - 1, 1));
-        *axis = (ViewAxis){.size = count, .positions = positions};
+            marks[i * (axis->size - 1) / MAX(count - 1, 1)] = true;
+        LIST(long) kept = {0};
+        for (long i = 0; i < axis->size; i++)
+            if (marks[i])
+                PUSH(layer->context, kept, position_of(axis, i));
+        *axis = (ViewAxis){.size = kept.count, .positions = kept.items};
     }
     if (layer_cells(layer, ALL_AXES) < before)
         context_report(layer->context, SEVERITY_NOTE, NOWHERE,

@@ -39,7 +39,8 @@ bool layer_next(const Layer *layer, unsigned axes, Cursor *cursor);
 int layer_longest(const Layer *layer, unsigned axes);
 /* The axis with that dimension's name or, failing that, of that number; or -1. */
 int layer_find_axis(const Layer *layer, const char *name);
-/* Keeps evenly spaced positions of the longest of `axes` until at most `most` cells are left. Says so. */
+/* Keeps evenly spaced positions of the longest of `axes`, and those of the extremes, until at most `most`
+ * cells are left. Says so. */
 void layer_thin(Layer *layer, unsigned axes, long most);
 /* Applies DIM=PART to an axis, or through a factor over one. False if the layer has neither. */
 bool layer_take(Layer *layer, const char *text);

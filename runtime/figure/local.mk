@@ -11,4 +11,5 @@ libtacit_a_SOURCES += \
 	runtime/figure/marks.c \
 	runtime/figure/render.c \
 	runtime/figure/series.c \
-	runtime/figure/sketch.c runtime/figure/sketch.h
+	runtime/figure/sketch.c runtime/figure/sketch.h \
+    runtime/figure/thin.c runtime/figure/thin.h

@@ -1,14 +1,16 @@
 /* A variable against one of its axes: lines under their bands, points or bars with their errors. */
 #include "runtime/figure/sketch.h"
+#include "runtime/figure/thin.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEW_POINTS = 25, FEW_LINES = 20 };
+enum { FEW_POINTS = 25, FEW_LINES = 20, FEWEST_STRETCHES = 16 };
 
 typedef struct {
     long panel, slot;
     Spots spots;
+    long thinned; /* the spots that have been, which come first */
 } Piece;
 
 typedef LIST(Piece) Pieces;
@@ -20,18 +22,49 @@ static int compare_spots(const void *first, const void *second) {
 
 static long colours_of(const Sketch *sketch) { return sketch->colour_facet.labels.count + 1; }
 
-/* A line ends with its series, at a gap, and where a clock starts again. Dots are never parted. */
+/* The cells of a line that are thinned together; 1 if there is room for all. */
+static long stretch_of(const Plot *plot) {
+    long cells = layer_cells(&plot->layer, ALL_AXES), length = plot->layer.axes[plot->along].size;
+    long kept = plot->layer.item->value.sd ? BAND_EXTREMES : LINE_EXTREMES;
+    if (plot->kind != PLOT_LINE || cells <= MOST_VERTICES)
+        return 1;
+    return MAX(MIN(1 + cells * kept / MOST_VERTICES, length / FEWEST_STRETCHES), 1);
+}
+
+/* A line that follows a clock is thinned as it grows, so that it is never held whole. */
+static void extend_line(Context *context, Piece *piece, Spot spot, long stretch) {
+    if (stretch > 1 && piece->spots.count - piece->thinned == stretch) {
+        spots_thin(&piece->spots, piece->thinned, stretch, false);
+        piece->thinned = piece->spots.count;
+    }
+    PUSH(context, piece->spots, spot);
+}
+
+static void end_line(Context *context, Piece *piece, long stretch) {
+    Spots *spots = &piece->spots;
+    qsort(spots->items, (size_t)spots->count, sizeof(Spot), compare_spots);
+    if (stretch == 1)
+        return;
+    spots_thin(spots, piece->thinned, stretch, true);
+    Spot *whole = spots->items;
+    *spots = (Spots){COPY(context, Spot, whole, spots->count), spots->count, spots->count};
+    context_release(context, whole);
+}
+
+/* A line ends with its series, at a gap that thinning does not hide, and where a clock starts again. Dots are
+ * never parted. */
 static Pieces gather(const Sketch *sketch, const Plot *plot) {
     Context *context = sketch->context;
     const Layer *layer = &plot->layer;
     const double *sd = layer->item->value.sd;
     bool joined = plot->kind == PLOT_LINE, clock = joined && field_rises(layer, &plot->x, plot->along);
-    long colours = colours_of(sketch), first = 0;
+    long colours = colours_of(sketch), first = 0, stretch = stretch_of(plot);
     long *open = NEW(context, long, sketch->panel_count *colours); /* the latest piece of each, from 1 */
     Pieces pieces = {0};
     for (Cursor series = {0}; layer_next(layer, ~AXIS(plot->along), &series);
          first = joined ? pieces.count : 0) {
         Cursor cursor = series;
+        long gap = 0;
         for (cursor.started = false; layer_next(layer, AXIS(plot->along), &cursor);) {
             long panel = sketch_panel(sketch, plot, &cursor), slot = sketch_colour(sketch, plot, &cursor);
             if (panel < 0)
@@ -41,23 +74,58 @@ static Pieces gather(const Sketch *sketch, const Plot *plot) {
                                     field_at(layer, &layer->value, &cursor));
             spot.spread = sd ? Z_95 * sd[field_offset(layer, &layer->value, &cursor)] : 0;
             if (!isfinite(spot.x + spot.y + spot.spread)) {
-                *latest = clock ? 0 : *latest;
+                *latest = clock && ++gap >= stretch ? 0 : *latest;
                 continue;
             }
+            gap = 0;
             const Spots *before = *latest > first ? &pieces.items[*latest - 1].spots : NULL;
             if (!before || (clock && spot.x < before->items[before->count - 1].x)) {
                 PUSH(context, pieces, (Piece){.panel = panel, .slot = slot});
                 *latest = pieces.count;
             }
-            PUSH(context, pieces.items[*latest - 1].spots, spot);
+            extend_line(context, &pieces.items[*latest - 1], spot, clock ? stretch : 1);
         }
+        for (long i = first; joined && i < pieces.count; i++)
+            end_line(context, &pieces.items[i], stretch);
     }
     return pieces;
 }
 
+/* Of lines too many to draw, keeps every so many of each panel and colour, and those that hold a panel's
+ * extremes. */
+static void thin_crowd(const Sketch *sketch, Pieces *pieces) {
+    struct Record {
+        const Piece *holder;
+        double reach;
+    } *records = NEW(sketch->context, struct Record, sketch->panel_count * BAND_EXTREMES);
+    long vertices = 0, kept = 0, *seen = NEW(sketch->context, long, sketch->panel_count *colours_of(sketch));
+    for (const Piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        vertices += piece->spots.count;
+        for (long i = 0; i < piece->spots.count * BAND_EXTREMES; i++) {
+            struct Record *record = &records[piece->panel * BAND_EXTREMES + i % BAND_EXTREMES];
+            double reach = spot_reach(&piece->spots.items[i / BAND_EXTREMES], (int)(i % BAND_EXTREMES));
+            if (!record->holder || reach > record->reach)
+                *record = (struct Record){piece, reach};
+        }
+    }
+    long step = MAX(vertices / MOST_VERTICES, 1);
+    for (const Piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
+        bool stays = seen[piece->panel * colours_of(sketch) + piece->slot]++ % step == 0;
+        for (int k = 0; k < BAND_EXTREMES; k++)
+            stays |= records[piece->panel * BAND_EXTREMES + k].holder == piece;
+        if (stays)
+            pieces->items[kept++] = *piece;
+    }
+    if (kept < pieces->count)
+        context_report(
+            sketch->context, SEVERITY_NOTE, NOWHERE,
+            "%ld of the %ld lines are drawn, with the highest and the lowest; --take chooses others", kept,
+            pieces->count);
+    pieces->count = kept;
+}
+
 static void add_line(Sketch *sketch, const Plot *plot, const Piece *piece, long crowd) {
     Spots spots = piece->spots;
-    qsort(spots.items, (size_t)spots.count, sizeof(Spot), compare_spots);
     bool many = crowd > FEW_LINES, uncertain = plot->layer.item->value.sd;
     double width = many || spots.count > 1000 ? 0.5 : plot->overlay || crowd > 5 ? 1 : 1.3;
     double opacity = sketch->request->mean && !plot->overlay ? 0.25
@@ -133,7 +201,7 @@ static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
     for (long bucket = 0; bucket < sketch->panel_count * colours; bucket++) {
         Piece mean = {.panel = bucket / colours};
         bool overlaid = plot->colour.slots && !plot->panels[0].title;
-        for (long i = 0; sums[bucket] && i < length; i += 1 + length / MOST_DOTS) {
+        for (long i = 0; sums[bucket] && i < length; i++) {
             const Spot *sum = &sums[bucket][i];
             if (sum->spread > 0)
                 PUSH(sketch->context, mean.spots,
@@ -141,7 +209,7 @@ static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
                             overlaid ? sketch->inks[bucket % colours] : INK_DARK});
         }
         if (mean.spots.count) {
-            qsort(mean.spots.items, (size_t)mean.spots.count, sizeof(Spot), compare_spots);
+            end_line(sketch->context, &mean, length > MOST_DOTS ? 1 + length * LINE_EXTREMES / MOST_DOTS : 1);
             PUSH(sketch->context, means, mean);
         }
     }
@@ -162,9 +230,15 @@ void series_draw(Sketch *sketch, Plot *plot) {
     if (!plot->overlay)
         open_panels(sketch, plot);
     Pieces means = sketch->request->mean && !plot->overlay ? gather_means(sketch, plot) : (Pieces){0};
-    layer_thin(&plot->layer, plot_free_axes(plot) | AXIS(plot->along),
-               plot->kind == PLOT_LINE ? MOST_VERTICES : MOST_DOTS);
+    if (plot->kind != PLOT_LINE)
+        layer_thin(&plot->layer, plot_free_axes(plot) | AXIS(plot->along), MOST_DOTS);
     Pieces pieces = gather(sketch, plot);
+    if (stretch_of(plot) > 1)
+        context_report(context, SEVERITY_NOTE, NOWHERE,
+                       "`%s` is thinned to the extremes of every %ld cells; --take draws a part in full",
+                       plot->layer.item->value.name, stretch_of(plot));
+    if (plot->kind == PLOT_LINE)
+        thin_crowd(sketch, &pieces);
     if (!pieces.count && !plot->overlay)
         context_fail(context, STATUS_INPUT, NOWHERE, "`%s` has no finite values to draw",
                      plot->layer.item->value.name);
