@@ -47,8 +47,12 @@ TacitStatus tacit_option(TacitJob *job, const char *name, const char *value);
 typedef void TacitProgress(void *listener, double fraction, long iteration, double objective, double chance,
                            const char *detail);
 void tacit_on_progress(TacitJob *job, TacitProgress *progress, void *listener);
-/* Once `*flag` is not 0, a fit stops and saves the best that it has found. */
+/* Once `*flag` is not 0, the command stops, as it does when the option "time" runs out. A fit saves the best
+ * that it has found; a command that has no result yet fails, and changes no file. */
 void tacit_stop_on(TacitJob *job, const volatile sig_atomic_t *flag);
+/* For another thread to ask while a command runs. NULL, unless the command is held up past its stop, as by a
+ * pipe or in another library, and has nothing to save. The process may then end, with this message. */
+const char *tacit_overdue(TacitJob *job);
 
 /* The commands. `model` is the path of a model's text, and `fit` that of a saved fit. */
 TacitStatus tacit_check(TacitJob *job, const char *model);

@@ -148,7 +148,7 @@ static void explain(TacitJob *job) {
     }
     Model *model = check_elaborate(context, study->declarations);
     assign_options(study, model);
-    Control control = job_control(job, &study->options);
+    Control control = job_control(job, context, &study->options, 1);
     Plan *plan = plan_model(model, GOAL_FIT, &control);
     if (job->options.emit) {
         text_append(context, &job->output, "%s", plan_emit(plan, job->options.emit));

@@ -33,25 +33,25 @@ static Outcome fit_and_score(Study *study, Values fitted, const Control *control
     fitting.kept_by_all = study->options.holdout.count > 0;
     Outcome outcome = {.result = study_fit(study, model, &fitting)};
     if (fitting.kept_by_all)
-        outcome.score = study_score(study, outcome.result->values.items, outcome.result->values.count);
+        outcome.scored = study_score_in_time(study, outcome.result, &outcome.score);
     return outcome;
 }
 
 static void fit(TacitJob *job) {
     Context *context = job->context;
+    context->deadline.saves = true;
     Study *study = study_declare(context, &job->options, NULL, job->subject);
+    deadline_limit(&context->deadline, job->began, study->options.time);
     const char *output = job->options.output ? job->options.output : default_output(context, job->subject);
     FitTarget target = study_target(study, output);
     if (job->options.by)
         study_add_column(study, job->options.by, rows_of(study));
     study_bind(study);
-    if (job_stopped(job))
-        context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before the fit began; nothing is saved");
+    context_poll(context);
     Outcome outcome = parts_run(job, study, NULL, fit_and_score);
     job_conclude(job, 0);
-    const FitRecord *record =
-        study_record_fit(study, outcome.result, study->options.holdout.count ? &outcome.score : NULL,
-                         omp_get_wtime() - job->started);
+    const FitRecord *record = study_record_fit(study, outcome.result, outcome.scored ? &outcome.score : NULL,
+                                               omp_get_wtime() - job->started);
     study_save(study, target, record, study->dataset, &outcome.result->history);
     if (job_answer_json(job, record->info))
         return;

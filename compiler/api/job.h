@@ -20,7 +20,9 @@ struct TacitJob {
     double started; /* by omp_get_wtime */
     TacitProgress *progress;
     void *listener;
-    const volatile sig_atomic_t *stop;
+    double began; /* the latest command */
+    long earlier_messages;
+    bool stopped;             /* by the deadline, with nothing to show */
     FILE *requests, *replies; /* of the language server */
     Ranks *ranks;             /* or NULL */
     int rank;
@@ -43,9 +45,13 @@ bool job_answer_json(TacitJob *job, const json_t *document);
 void job_require_vacant(const TacitJob *job);
 /* Writes the file of -o, whole or not at all. */
 void job_save(const TacitJob *job, Text bytes);
-/* How to run a fit: the options' limits, and the job's progress callback and stop flag. */
-Control job_control(TacitJob *job, const Options *options);
-static inline bool job_stopped(const TacitJob *job) { return job->stop && *job->stop; }
+/* The same in two steps: a name to write to, and the move from there. */
+const char *job_stage(const TacitJob *job);
+void job_commit(const TacitJob *job, const char *staged);
+/* How to run a fit in that context: the options' limits, and the job's progress callback. The time that is
+ * left is shared among `turns` fits, one after another, of which this is the first. */
+Control job_control(TacitJob *job, Context *context, const Options *options, long turns);
+static inline StopReason job_stopped(const TacitJob *job) { return deadline_reason(&job->context->deadline); }
 /* A copy that needs nothing from the message's own context. */
 Message job_copy_message(Context *context, Message message);
 /* "; did you mean `x`?", or else "; the choices are a, b", to end a message about an unknown name. */

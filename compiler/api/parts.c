@@ -20,6 +20,7 @@ typedef struct {
     Status status;
     bool has_result;
     Result result;
+    const char *plan;
     LIST(Message) messages;
 } Part;
 
@@ -29,11 +30,17 @@ struct Batch {
     const FitRecord *fit;
     Task *task;
     LIST(Part) parts;
+    Deadline deadline; /* as each part begins with it */
+    int abreast;       /* parts that run at once, over all the ranks */
     long finished;
     bool failed;
 };
 
 static const char *label_of(const Part *part) { return part->batch->whole->by->levels->labels[part->label]; }
+
+static bool has_failed(const Part *part) {
+    return part->status != STATUS_OK && part->status != STATUS_STOPPED;
+}
 
 static void run_task(void *argument) {
     Part *part = argument;
@@ -46,7 +53,8 @@ static void run_task(void *argument) {
     study->along = whole->along;
     study->label = label_of(part);
     dataset_subset(part->context, study->dataset, whole->dataset, whole->by->dims[0], part->rows);
-    Control control = job_control(batch->job, &options);
+    long waiting = batch->parts.items + batch->parts.count - part;
+    Control control = job_control(batch->job, part->context, &options, (waiting - 1) / batch->abreast + 1);
     control.progress = NULL;
     Positions fitted = {part->rows.items, part->fitted_rows, 0};
     part->own = batch->task(
@@ -63,8 +71,7 @@ static void keep_outcome(void *argument) {
     const Result *result = part->own.result;
     if (part->status != STATUS_OK || !result)
         return;
-    if (part == part->batch->parts.items)
-        whole->plan = context_format(context, "for each %s, %s", whole->by->name, part->study->plan);
+    part->plan = context_format(context, "for each %s, %s", whole->by->name, part->study->plan);
     part->result = *result;
     part->has_result = true;
     part->result.values.items = NEW(context, Value, result->values.count);
@@ -80,8 +87,15 @@ static void run_part(Part *part, int threads) {
     failed = batch->failed;
     if (failed || !ranks_take(batch->job->context->ranks, part - batch->parts.items))
         return;
+    part->status = STATUS_STOPPED;
+    if (deadline_cuts(&batch->deadline))
+        return;
     part->context = context_create(threads);
+    if (part->context)
+        part->context->deadline = batch->deadline;
     part->status = part->context ? context_attempt(part->context, run_task, part) : STATUS_INPUT;
+    if (part->context && part->context->deadline.cut)
+        part->status = STATUS_STOPPED;
     long finished;
 #pragma omp critical(tacit_files)
     {
@@ -89,7 +103,7 @@ static void run_part(Part *part, int threads) {
             part->status = STATUS_INPUT;
         finished = ++batch->finished;
     }
-    if (part->status != STATUS_OK) {
+    if (has_failed(part)) {
 #pragma omp atomic write
         batch->failed = true;
     }
@@ -102,6 +116,7 @@ static void run_part(Part *part, int threads) {
 static void carry_part(Parcel *parcel, Part *part) {
     CARRY(parcel, part->status);
     CARRY(parcel, part->own.score);
+    CARRY(parcel, part->own.scored);
     CARRY_LIST(parcel, part->messages);
     for (long i = 0; i < part->messages.count; i++)
         parcel_message(parcel, &part->messages.items[i]);
@@ -109,6 +124,7 @@ static void carry_part(Parcel *parcel, Part *part) {
     if (!part->has_result)
         return;
     CARRY(parcel, part->result);
+    part->plan = parcel_text(parcel, part->plan);
     stack_carry(parcel, &part->result.by_problem);
     CARRY_LIST(parcel, part->result.values);
     for (long i = 0; i < part->result.values.count; i++)
@@ -121,7 +137,7 @@ static void carry_parts(Parcel *parcel, void *state) {
     for (long i = 0; parcel->from && i < batch->parts.count; i++)
         if (parcel_has(parcel, i)) {
             carry_part(parcel, &batch->parts.items[i]);
-            batch->failed |= batch->parts.items[i].status != STATUS_OK;
+            batch->failed |= has_failed(&batch->parts.items[i]);
         }
 }
 
@@ -143,11 +159,64 @@ static void list_parts(Batch *batch) {
     }
 }
 
+/* The study becomes that of the parts' rows alone, whose labels keep their order. */
+static void cut_to_parts(Batch *batch) {
+    Study *whole = batch->whole;
+    Context *context = whole->context;
+    long count = whole->by->dims[0]->size, *owners = NEW(context, long, count);
+    for (long i = 0; i < batch->parts.count; i++) {
+        Part *part = &batch->parts.items[i];
+        for (long j = 0; j < part->rows.count; j++)
+            owners[part->rows.items[j]] = i + 1;
+        part->rows.count = 0;
+        part->label = i;
+    }
+    Positions rows = {0};
+    for (long row = 0; row < count; row++)
+        if (owners[row]) {
+            PUSH(context, batch->parts.items[owners[row] - 1].rows, rows.count);
+            PUSH(context, rows, row);
+        }
+    Options options = whole->options;
+    options.given = ~0ULL;
+    Study *cut = study_declare(context, &options, whole->files, whole->path);
+    study_add_column(cut, whole->by->name, whole->along);
+    dataset_subset(context, cut->dataset, whole->dataset, whole->by->dims[0], rows);
+    *whole = *cut;
+}
+
+/* Only a fit is of use without some of its parts. Returns why there are such, if there are. */
+static StopReason drop_unreached(Batch *batch) {
+    enum { MOST_NAMED = 5 };
+    Context *context = batch->job->context;
+    long count = batch->parts.count, kept = 0;
+    Text names = {0};
+    for (long i = 0; i < count; i++)
+        if (batch->parts.items[i].status != STATUS_STOPPED)
+            batch->parts.items[kept++] = batch->parts.items[i];
+        else if (i - kept < MOST_NAMED)
+            text_append(context, &names, "%s%s", i > kept ? ", " : "",
+                        cell_quote(context, label_of(&batch->parts.items[i])));
+    if (kept == count)
+        return STOP_CONVERGED;
+    if (!kept || !batch->deadline.saves)
+        context_abandon(context, STATUS_STOPPED);
+    context_report(
+        context, SEVERITY_WARNING, NOWHERE,
+        "the fit never reached %ld of the %ld labels of %s, and is saved without them or their rows: "
+        "%s%s; go on with --init DIR",
+        count - kept, count, batch->whole->by->name, text_string(&names),
+        count - kept > MOST_NAMED ? " and more" : "");
+    batch->parts.count = kept;
+    cut_to_parts(batch);
+    return job_stopped(batch->job) == STOP_TIME ? STOP_TIME : STOP_SIGNAL;
+}
+
 /* Each message once, with the first label that has it. After a failure, only that part's. */
 static void pass_on_messages(const Batch *batch) {
     Context *context = batch->job->context;
     const Part *first = batch->parts.items, *end = first + batch->parts.count;
-    while (batch->failed && first->status == STATUS_OK)
+    while (batch->failed && !has_failed(first))
         first++;
     typedef struct {
         Message message;
@@ -226,6 +295,7 @@ static void add_totals(Result *total, const Result *part) {
 static void stack_results(const Batch *batch, Outcome *outcome) {
     Context *context = batch->job->context;
     Stack stack = stack_for(batch);
+    batch->whole->plan = batch->parts.items->plan;
     Result *result = outcome->result = NEW(context, Result, 1);
     const Result *first = &batch->parts.items->result;
     Value *values = NEW(context, Value, batch->parts.count);
@@ -250,14 +320,17 @@ static void stack_results(const Batch *batch, Outcome *outcome) {
 
 Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task) {
     if (!study->by) {
-        Control control = job_control(job, &study->options);
+        Control control = job_control(job, job->context, &study->options, 1);
         return task(study, fit ? (Values){fit->values.items, fit->values.count, 0} : (Values){0}, &control);
     }
     Batch batch = {.job = job, .whole = study, .fit = fit, .task = task};
     list_parts(&batch);
     int threads = job->context->threads;
-    if (2 * batch.parts.count <= (long)threads * ranks_count(job->context->ranks) ||
-        threads == 1) { /* too few to share out, so each has every thread */
+    bool in_turn = 2 * batch.parts.count <= (long)threads * ranks_count(job->context->ranks) || threads == 1;
+    batch.abreast = (in_turn ? 1 : threads) * ranks_count(job->context->ranks);
+    batch.deadline = job->context->deadline;
+    context_shelter(job->context); /* it takes in the parts' results */
+    if (in_turn) {                 /* too few to share out, so each has every thread */
         for (long i = 0; i < batch.parts.count; i++)
             run_part(&batch.parts.items[i], threads);
     } else {
@@ -267,14 +340,19 @@ Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task)
     }
     parcels_exchange(job->context, carry_parts, &batch);
     ranks_leave_to(job->context, 0);
+    StopReason unreached = batch.failed ? STOP_CONVERGED : drop_unreached(&batch);
     pass_on_messages(&batch);
-    Outcome outcome = {0};
+    job->context->deadline.sheltered = batch.deadline.saves;
+    Outcome outcome = {.scored = true};
     for (const Part *part = batch.parts.items; part < batch.parts.items + batch.parts.count; part++) {
         outcome.score.kind = MAX(outcome.score.kind, part->own.score.kind);
+        outcome.scored &= part->own.scored;
         outcome.score.value += part->own.score.value;
         outcome.score.points += part->own.score.points;
     }
     if (batch.parts.items->has_result)
         stack_results(&batch, &outcome);
+    if (unreached)
+        outcome.result->history.reason = MAX(outcome.result->history.reason, unreached);
     return outcome;
 }

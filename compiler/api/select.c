@@ -14,6 +14,7 @@
 #include <omp.h>
 
 enum { ALL_DATA = -1 };
+static const double SCORE_GRACE = 1.7; /* seconds */
 
 typedef struct Contest Contest;
 
@@ -42,7 +43,10 @@ struct Contest {
     long folds; /* 1 without --folds */
     int threads;
     Trial *trials;
-    Trial *kept; /* the best trial so far, if it is to be saved; its context is still alive */
+    Trial *kept;          /* the best trial so far, if it is to be saved; its context is still alive */
+    Deadline deadline;    /* as each trial begins with it */
+    int abreast;          /* trials that this rank runs at once */
+    _Atomic long waiting; /* its trials that have not begun to search */
     long finished;
 };
 
@@ -119,18 +123,27 @@ static void examine(void *argument) {
     trial->context->messages.count = 0; /* the fit gives these warnings again */
 }
 
+/* With folds, the best candidate is fitted once more, to be saved. */
+static bool refits(const Contest *contest) { return contest->folds > 1 && contest->job->options.output; }
+
+static void score_trial(void *argument) {
+    Trial *trial = argument;
+    prepare_test(trial);
+    trial->score = study_score(trial->tester, trial->result->values.items, trial->result->values.count);
+}
+
 static void compete(void *argument) {
     Trial *trial = argument;
     prepare(trial);
-    Control control = job_control(trial->contest->job, &trial->study->options);
+    Contest *contest = trial->contest;
+    long turns = trial->fold == ALL_DATA ? 1 : --contest->waiting / contest->abreast + 1 + refits(contest);
+    Control control = job_control(contest->job, trial->context, &trial->study->options, turns);
     control.progress = NULL;
     const Result *result = trial->result = study_fit(trial->study, trial->model, &control);
     trial->train = result->objective;
     if (result->history.reason == STOP_SIGNAL || trial->fold == ALL_DATA)
         return;
-    prepare_test(trial);
-    trial->score = study_score(trial->tester, result->values.items, result->values.count);
-    trial->scored = true;
+    trial->scored = context_try(trial->context, SCORE_GRACE, score_trial, trial);
 }
 
 /* Copies a trial's messages out of its context. */
@@ -170,9 +183,15 @@ static Trial *keep_if_best(Contest *contest, Trial *trial) {
 static void run_trial(Trial *trial, void (*body)(void *), int threads) {
     Contest *contest = trial->contest;
     trial->context = context_create(threads);
+    if (trial->context)
+        trial->context->deadline = contest->deadline;
     if (trial->context && trial->fold == ALL_DATA) /* it is the only trial left, so it has every rank */
         trial->context->ranks = contest->job->context->ranks;
     trial->status = trial->context ? context_attempt(trial->context, body, trial) : STATUS_INPUT;
+    if (trial->context && (trial->status == STATUS_STOPPED || trial->context->deadline.cut)) {
+        trial->status = STATUS_STOPPED;
+        trial->context->messages.count = 0;
+    }
     if (trial->context && attempt_alone(contest->job->context, keep_messages, trial) != STATUS_OK)
         trial->status = STATUS_INPUT;
     Trial *spent;
@@ -192,15 +211,17 @@ static void run_trial(Trial *trial, void (*body)(void *), int threads) {
 /* Runs every `stride`th trial from `first` on; the last first, since a grid usually ends with its slowest. */
 static void run_trials(Contest *contest, void (*body)(void *), long first, long stride) {
     long count = (contest->candidates.count * contest->folds - first + stride - 1) / stride;
-    if (contest->threads == 1 ||
-        2 * count <= contest->threads) { /* too few to share out, so each has every thread */
-        for (long i = 0; i < count && !job_stopped(contest->job); i++)
+    bool in_turn = contest->threads == 1 || 2 * count <= contest->threads;
+    contest->abreast = in_turn ? 1 : contest->threads;
+    contest->waiting = count;
+    if (in_turn) { /* too few to share out, so each has every thread */
+        for (long i = 0; i < count && !deadline_cuts(&contest->deadline); i++)
             run_trial(&contest->trials[first + i * stride], body, contest->threads);
         return;
     }
 #pragma omp parallel for schedule(dynamic) num_threads(MIN(contest->threads, count))
     for (long i = count - 1; i >= 0; i--)
-        if (!job_stopped(contest->job))
+        if (!deadline_cuts(&contest->deadline))
             run_trial(&contest->trials[first + i * stride], body, 1);
 }
 
@@ -224,7 +245,7 @@ static void carry_trials(Parcel *parcel, void *state) {
  */
 static void settle(Trial *trial, bool lenient) {
     Context *context = trial->contest->job->context;
-    bool excused = lenient && trial->status == STATUS_NUMERICAL;
+    bool excused = lenient && (trial->status == STATUS_NUMERICAL || trial->status == STATUS_STOPPED);
     for (long i = 0; i < trial->messages.count; i++) {
         Message message = trial->messages.items[i];
         message.severity =
@@ -293,7 +314,7 @@ static Contest *arrange(TacitJob *job) {
 
 static void require_alike(Contest *contest) {
     run_trials(contest, examine, 0, contest->folds);
-    for (long i = 0; i < contest->candidates.count && !job_stopped(contest->job); i++) {
+    for (long i = 0; i < contest->candidates.count && !contest->deadline.cut; i++) {
         Trial *first = contest->trials, *trial = first + i * contest->folds;
         settle(trial, false);
         if (trial->signature != first->signature)
@@ -331,11 +352,18 @@ static void save_kept(void *argument) {
                &trial->result->history);
 }
 
-static void save_best(Contest *contest, long best) {
+/* Returns false if a stop came before the fit to all the data had a point. */
+static bool save_best(Contest *contest, long best) {
     if (contest->folds > 1) {
         Trial *whole = NEW(contest->job->context, Trial, 1);
         *whole = (Trial){.contest = contest, .candidate = &contest->candidates.items[best], .fold = ALL_DATA};
         run_trial(whole, compete, contest->threads);
+        if (whole->status == STATUS_STOPPED && ranks_count(contest->job->context->ranks) == 1) {
+            context_report(
+                contest->job->context, SEVERITY_WARNING, NOWHERE,
+                "stopped before the best candidate was fitted to all the data, so nothing is saved");
+            return false;
+        }
         settle(whole, false);
     }
     job_conclude(contest->job, contest->folds > 1 ? 0 : ranks_owner(contest->job->context->ranks, best));
@@ -343,35 +371,41 @@ static void save_best(Contest *contest, long best) {
     kept->status = context_attempt(kept->context, save_kept, kept);
     keep_messages(kept);
     settle(kept, false);
+    return true;
 }
 
 static void select_best(TacitJob *job) {
     Context *context = job->context;
+    context->deadline.saves = true;
     Contest *contest = arrange(job);
+    contest->deadline = context->deadline;
+    context_shelter(context); /* it takes in the trials' results */
     require_alike(contest);
     run_trials(contest, compete, ranks_own(context->ranks), ranks_count(context->ranks));
     parcels_exchange(context, carry_trials, contest);
-    bool stopped = ranks_most(context, job_stopped(job));
+    StopReason stopped = (StopReason)ranks_most(context, job_stopped(job));
+    const char *cause = stopped == STOP_TIME ? "ran out of time" : "interrupted";
+    bool unranked = false;
     long count = contest->candidates.count, best = -1;
     Standing *standings = NEW(context, Standing, count);
     for (long i = 0; i < count; i++) {
         standings[i] = standing_of(contest, i);
+        unranked |= isnan(standings[i].test);
         if (!isnan(standings[i].test) && (best < 0 || standings[i].test > standings[best].test))
             best = i;
     }
     if (best < 0 && stopped)
-        context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before any candidate was scored");
+        context_fail(context, STATUS_INPUT, NOWHERE, "%s before any candidate was scored", cause);
     if (best < 0)
         context_fail(context, STATUS_NUMERICAL, NOWHERE, "no candidate could be fitted and scored");
-    if (stopped)
+    if (stopped && unranked)
         context_report(context, SEVERITY_WARNING, NOWHERE,
-                       "interrupted: only the candidates that had finished are ranked");
-    if (job->options.output)
-        save_best(contest, best);
+                       "%s: only the candidates that had finished are ranked", cause);
+    bool saved = job->options.output && save_best(contest, best);
     if (job_answer_json(job, standings_json(context, standings, count, best)))
         return;
     standings_write(context, standings, count, best, &job->output);
-    if (job->options.output)
+    if (saved)
         text_append(context, &job->output, "\nSaved the best fit in %s.\n", job->options.output);
 }
 

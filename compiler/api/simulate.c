@@ -95,8 +95,10 @@ static void write_value(Context *context, NpzWriter *writer, const Value *value)
     npz_add_strings(writer, value->name, labels, size);
 }
 
-static void save_archive(Context *context, const char *path, Values values, const Dataset *dims) {
-    NpzWriter *writer = npz_create(context, path);
+static void save_archive(const TacitJob *job, Values values, const Dataset *dims) {
+    Context *context = job->context;
+    const char *staged = job_stage(job);
+    NpzWriter *writer = npz_create_as(context, staged, job->options.output);
     json_t *described = document_create(context, "{}");
     for (long i = 0; i < values.count; i++) {
         const Value *value = &values.items[i];
@@ -116,6 +118,7 @@ static void save_archive(Context *context, const char *path, Values values, cons
             npz_add_strings(writer, dim->name, dim->labels, dim->size);
     }
     npz_finish(writer);
+    job_commit(job, staged);
 }
 
 /* The rows are the cells of the largest observed variable or, with none, of the largest drawn one. */
@@ -232,7 +235,7 @@ static void simulate(TacitJob *job) {
     if (wants_table(options))
         values = save_table(job, values);
     else
-        save_archive(context, options->output, values, &outcome.dims);
+        save_archive(job, values, &outcome.dims);
     answer(job, study, values, &outcome.dims, fit != NULL);
 }
 

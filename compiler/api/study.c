@@ -203,6 +203,13 @@ static void require_savable(Context *context, const char *name, Location locatio
                      "a fit saves its own objective under this name; choose another");
 }
 
+/* A fit that lacks something was stopped, even if its search had converged. */
+static void record_stop(const Study *study, Result *result) {
+    if (result->incomplete && result->history.reason < STOP_TIME)
+        result->history.reason =
+            deadline_reason(&study->context->deadline) == STOP_TIME ? STOP_TIME : STOP_SIGNAL;
+}
+
 Result *study_fit(Study *study, Model *model, const Control *control) {
     static const char *const endings[] = {
         [STOP_STEPS] =
@@ -220,6 +227,7 @@ Result *study_fit(Study *study, Model *model, const Control *control) {
     Result *result = study_run(study, model, GOAL_FIT, control);
     if (result->history.reason != STOP_CONVERGED)
         context_report(study->context, SEVERITY_WARNING, NOWHERE, "%s", endings[result->history.reason]);
+    record_stop(study, result);
     return result;
 }
 
@@ -258,7 +266,9 @@ Score study_score(Study *study, const Value *values, long count) {
     Context *context = study->context;
     long messages = context->messages.count;
     const char *plan = study->plan;
-    Control control = {.seed = (uint64_t)study->options.seed, .training.negatives = study->options.negatives};
+    Control control = {.seed = (uint64_t)study->options.seed,
+                       .deadline = &context->deadline,
+                       .training.negatives = study->options.negatives};
     const Result *all = study_run(study, study_fitted_model(study, values, count), GOAL_SCORE, &control);
     const Result *base =
         all->alone ? &(Result){0}
@@ -272,6 +282,28 @@ Score study_score(Study *study, const Value *values, long count) {
         context_report(context, SEVERITY_WARNING, NOWHERE,
                        "no new or held-out cell is observed, so the score says nothing");
     return score;
+}
+
+typedef struct {
+    Study *study;
+    const Result *fit;
+    Score *score;
+} Scoring;
+
+static void score_fit(void *argument) {
+    const Scoring *scoring = argument;
+    *scoring->score = study_score(scoring->study, scoring->fit->values.items, scoring->fit->values.count);
+}
+
+bool study_score_in_time(Study *study, Result *fit, Score *score) {
+    const double grace = 1.7;
+    const char *plan = study->plan;
+    if (ranks_try(study->context, grace, score_fit, &(Scoring){study, fit, score}))
+        return true;
+    study->plan = plan;
+    result_leave_out(study->context, fit, "the held-out score");
+    record_stop(study, fit);
+    return false;
 }
 
 json_t *score_json(Context *context, Score score) {

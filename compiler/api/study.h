@@ -50,6 +50,8 @@ Result *study_fit(Study *study, Model *model, const Control *control);
 Model *study_fitted_model(Study *study, const Value *values, long count);
 /* The log density of the new or held-out cells, given the others and the fitted params. */
 Score study_score(Study *study, const Value *values, long count);
+/* The same for a fit just made, which a stop may leave without it. */
+bool study_score_in_time(Study *study, Result *fit, Score *score);
 json_t *score_json(Context *context, Score score);
 
 /* SHA-256, in hexadecimal. */

@@ -4,6 +4,7 @@
 #include "compiler/tools/format.h"
 #include "compiler/tools/lsp.h"
 #include "compiler/tools/tex.h"
+#include "runtime/io/durable.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -24,9 +25,8 @@ static bool replace_file(Context *context, const char *path, const char *text) {
     int file = mkstemp(draft);
     if (file < 0)
         return false;
-    bool whole = dprintf(file, "%s", text) == (int)strlen(text) && fchmod(file, old.st_mode & 07777) == 0 &&
-                 fsync(file) == 0;
-    if (close(file) == 0 && whole && rename(draft, real) == 0)
+    bool whole = dprintf(file, "%s", text) == (int)strlen(text) && fchmod(file, old.st_mode & 07777) == 0;
+    if (close(file) == 0 && whole && durable_rename(draft, real))
         return true;
     int error = errno;
     unlink(draft);

@@ -108,8 +108,6 @@ static void verify(TacitJob *job) {
     long messages = context->messages.count;
     Outcome outcome = parts_run(job, study, fit, fit_again);
     context->messages.count = messages; /* the fit has given these warnings already */
-    if (job_stopped(job))
-        context_fail(context, STATUS_INPUT, NOWHERE, "interrupted before the second run had finished");
     FitRecord *again = fit_record_create(context, "fit");
     fit_record_add_result(context, again, study->dataset, outcome.result);
     double before = document_number(json_object_get(fit->info, "objective"), "value"),

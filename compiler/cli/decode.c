@@ -1,7 +1,9 @@
 #include "compiler/cli/command.h"
+#include "compiler/cli/terminal.h"
 
 static TacitStatus run(TacitJob *job, const char *const *operands, int count) {
     (void)count;
+    terminal_watch(job);
     return tacit_decode(job, operands[0], operands[1], operands[2]);
 }
 
@@ -14,7 +16,7 @@ const Command command_decode = {
                "\n"
                "Example: tacit decode reach log_rate hand.npz:position --derivative --lags -6..10\n",
     .flags = TAKES(LAGS) | TAKES(DERIVATIVE) | TAKES(TIMES) | TAKES(CLOCK) | TAKES(FOLDS) | TAKES(ALONG) |
-             TAKES(THREADS) | TAKES(JSON),
+             TAKES(THREADS) | TAKES(TIME) | TAKES(JSON),
     .fewest = 3,
     .most = 3,
     .run = run,

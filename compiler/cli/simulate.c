@@ -1,6 +1,8 @@
 #include "compiler/cli/command.h"
+#include "compiler/cli/terminal.h"
 
 static TacitStatus run(TacitJob *job, const char *const *operands, int count) {
+    terminal_watch(job);
     return command_with_data(job, tacit_simulate, operands, count);
 }
 
@@ -14,7 +16,7 @@ const Command command_simulate = {
                "\n"
                "Example: tacit simulate curve --draws 100 -o replicas.npz\n",
     .flags = TAKES_SAVING | TAKES(SET) | TAKES(BIN) | TAKES(TAKE) | TAKES(ALONG) | TAKES(DRAWS) |
-             TAKES(POSTERIOR) | TAKES(SEED) | TAKES(THREADS) | TAKES(JSON),
+             TAKES(POSTERIOR) | TAKES(SEED) | TAKES(THREADS) | TAKES(TIME) | TAKES(JSON),
     .fewest = 1,
     .takes_data = true,
     .run = run,

@@ -1,9 +1,11 @@
 #include "compiler/cli/terminal.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,6 +16,8 @@ static volatile sig_atomic_t stopping;
 static atomic_llong first_signal_at;
 static long long drawn_at;
 static bool drawn, patient;
+static TacitJob *watched; /* or NULL */
+static pthread_mutex_t watching = PTHREAD_MUTEX_INITIALIZER;
 
 static long long milliseconds(void) {
     struct timespec now;
@@ -56,12 +60,40 @@ static void draw(void *listener, double fraction, long iteration, double objecti
                       BAR_WIDTH - filled, "", 100 * fraction, best);
 }
 
+static void *end_if_overdue(void *unused) {
+    (void)unused;
+    for (;;) {
+        nanosleep(&(struct timespec){.tv_nsec = REDRAW_MILLISECONDS * 1000000L}, NULL);
+        pthread_mutex_lock(&watching);
+        const char *message = watched ? tacit_overdue(watched) : NULL;
+        if (message) {
+            (void)dprintf(STDERR_FILENO, "%serror: %s\n", drawn ? "\r\033[K" : "", message);
+            _Exit(TACIT_BAD_INPUT);
+        }
+        pthread_mutex_unlock(&watching);
+    }
+}
+
+static void start_watchdog(TacitJob *job) {
+    enum { STACK_BYTES = 1 << 18 };
+    pthread_attr_t attributes;
+    pthread_t thread;
+    watched = job;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_create(&thread, &attributes, end_if_overdue, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
 void terminal_watch(TacitJob *job) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     patient = tacit_ranks(job) > 1;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     tacit_stop_on(job, &stopping);
+    if (!patient) /* ranks must leave together */
+        start_watchdog(job);
     drawn_at = milliseconds();
     if (isatty(STDERR_FILENO))
         tacit_on_progress(job, draw, NULL);
@@ -75,6 +107,9 @@ void terminal_silence(void) {
 }
 
 void terminal_clear(void) {
+    pthread_mutex_lock(&watching);
+    watched = NULL;
+    pthread_mutex_unlock(&watching);
     if (drawn)
         (void)fputs("\r\033[K", stderr);
 }

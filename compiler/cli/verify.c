@@ -16,7 +16,7 @@ const Command command_verify = {
         "1e-6 of itself, and an array by 1e-3 of its largest entry. Past that, the exit status is 1.\n"
         "\n"
         "Example: tacit verify curve\n",
-    .flags = TAKES(THREADS) | TAKES(JSON),
+    .flags = TAKES(THREADS) | TAKES(TIME) | TAKES(JSON),
     .fewest = 1,
     .most = 1,
     .run = run,

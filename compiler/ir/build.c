@@ -44,6 +44,7 @@ Node *node_intern(Graph *graph, Node shape) {
 
     long id = table_add(context, &graph->nodes, key, (size_t)length * sizeof *key);
     if (!graph->nodes.entries.items[id].value) {
+        context_poll(context);
         if (id > MAX_NODES)
             context_fail(context, STATUS_INPUT, graph->here, "the model expands to more than %d operations",
                          MAX_NODES);

@@ -215,8 +215,11 @@ static void run_call(Context *context, const Node *node, double *const *in, doub
     View *operands = NEW(context, View, node->count);
     for (int i = 0; i < node->count; i++)
         operands[i] = view_of(in[i], node->operands[i]->axes, node->bound, batch);
-    Frame frame = {
-        .node = node, .batch_rank = batch.count, .operands = operands, .threads = context->threads};
+    Frame frame = {.node = node,
+                   .batch_rank = batch.count,
+                   .operands = operands,
+                   .threads = context->threads,
+                   .deadline = &context->deadline};
     frame.result = view_of(out, node->axes, node->made, batch);
     for (int i = 0; i < batch.count; i++)
         frame.batch[i] = batch.at[i]->extent;
@@ -281,6 +284,7 @@ void ir_interpret(Graph *graph, Function function, const double *const *inputs, 
             given = function.inputs[i] == node ? inputs[i] : given;
         double *output = own_output(function, outputs, node);
         const double *value = given ? given : computed(graph, node, in, output);
+        context_poll(context);
         *table_value(context, &values, &node->id, sizeof node->id) = (void *)value;
         for (int i = 0; i < function.output_count; i++)
             if (function.outputs[i] == node && outputs[i] != output)

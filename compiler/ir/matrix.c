@@ -7,6 +7,7 @@
 
 /* Below this many flops, starting threads costs more than it saves. */
 static const double SHORT_RUN = 1e5;
+enum { POLLED_SIZE = 32 };
 
 typedef struct {
     int size;
@@ -40,6 +41,8 @@ static void run_cell(const Frame *frame, const Slot *slot, long cell, bool lower
     const double *from = frame_at(frame, operand, cell);
     double *to = frame_at(frame, result, cell), *matrix = slot->matrix;
     long size = slot->size;
+    if (size >= POLLED_SIZE && deadline_cuts(frame->deadline))
+        return;
     for (long i = 0; i < size; i++)
         for (long j = 0; j < (lower ? i + 1 : size); j++)
             matrix[i * size + j] = from[i * operand->core[0] + j * operand->core[1]];

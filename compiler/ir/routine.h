@@ -24,7 +24,8 @@ typedef struct {
     const View *operands;
     View result; /* every cell must be written */
     void *workspace;
-    int threads; /* the routine's to use, provided that the bits do not depend on it */
+    int threads;        /* the routine's to use, provided that the bits do not depend on it */
+    Deadline *deadline; /* which a long run polls, and then leaves its result unfinished; may be NULL */
 } Frame;
 
 typedef struct Routine {

@@ -24,11 +24,15 @@ static void destroy(void *context) { context_destroy(context); }
 
 void graph_scratch(Graph *graph, void (*body)(void *), void *argument) {
     Graph kept = *graph;
-    Scratch scratch = {graph, body, argument, context_create(kept.context->threads)};
+    Scratch scratch = {graph, body, argument, context_create_for(kept.context, kept.context->threads)};
     if (!scratch.context)
         context_abandon(kept.context, STATUS_INPUT);
     Status status = context_attempt(scratch.context, run_on_copy, &scratch);
     *graph = kept;
+    if (scratch.context->deadline.cut && !scratch.context->deadline.sheltered) {
+        kept.context->deadline.cut = true;
+        status = STATUS_STOPPED;
+    }
     if (status == STATUS_OK) {
         context_destroy(scratch.context);
         return;

@@ -151,9 +151,10 @@ typedef struct {
 static void run_share(const Share *share, int thread, long begin, long end) {
     const Workspace *workspace = share->frame->workspace;
     Slot *slot = &workspace->slots[thread];
-    Task task = {share->frame, workspace, slot, .work = {workspace->pattern, slot->scratch, share->threads}};
+    Task task = {share->frame, workspace, slot,
+                 .work = {workspace->pattern, slot->scratch, share->threads, share->frame->deadline}};
     slot->staged = NULL;
-    for (long i = begin; i < end; i++) {
+    for (long i = begin; i < end && !deadline_cuts(share->frame->deadline); i++) {
         long group = i / share->chunks, lane = group % share->groups * workspace->engine->width;
         task.system = group / share->groups * share->row + lane;
         task.lanes = (int)MIN(workspace->engine->width, share->row - lane);

@@ -147,7 +147,10 @@ static Modules build_modules(Context *context, Kernels kernels, Product product,
     threads = (int)MIN(MIN(threads, MAX(modules.count, 1)), 1 + weight / MODULE_WEIGHT);
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1)
     for (long i = 0; i < modules.count; i++)
-        build_module(modules.items[i], kernels, product);
+        if (!deadline_cuts(&context->deadline))
+            build_module(modules.items[i], kernels, product);
+    if (context->deadline.cut && !context->deadline.sheltered)
+        context_abandon(context, STATUS_STOPPED);
     return modules;
 }
 

@@ -27,7 +27,7 @@ static void bind_view(Call *call, int i, const Statement *statement, const Place
                                   moves ? call->views[i].batch[call->lane] * cell_size(place->buffer) : 0};
 }
 
-Call *call_prepare(const Schedule *schedule, const Statement *statement, int threads) {
+Call *call_prepare(const Schedule *schedule, const Statement *statement, int threads, Deadline *deadline) {
     Context *context = schedule->context;
     const Node *node = statement->node;
     Axes batch = call_batch_axes(node);
@@ -39,6 +39,7 @@ Call *call_prepare(const Schedule *schedule, const Statement *statement, int thr
         bind_view(call, i, statement, place_read(schedule, statement, node->operands[i], true), node->bound);
     bind_view(call, node->count, statement, &statement->target, node->made);
     call->frame = (Frame){node, batch.count, .operands = call->views, .result = call->views[node->count]};
+    call->frame.deadline = deadline;
     call->frame.threads = call->threads =
         statement_is_tiled(statement) && statement->group->threads > 1 ? 1 : threads;
     for (int i = 0; i < batch.count; i++)
@@ -50,7 +51,7 @@ Call *call_prepare(const Schedule *schedule, const Statement *statement, int thr
 
 void call_release(Context *context, const Call *call) { context_release(context, call->frame.workspace); }
 
-void call_run(Call *call, double *const *slots, long begin, long end) {
+bool call_run(Call *call, double *const *slots, long begin, long end) {
     const Node *node = call->frame.node;
     for (int i = 0; i <= node->count; i++)
         call->views[i].data =
@@ -60,4 +61,5 @@ void call_run(Call *call, double *const *slots, long begin, long end) {
         call->frame.batch[call->lane] = end - begin;
     call->frame.threads = team_size(call->threads);
     node->routine->run(&call->frame);
+    return !call->frame.deadline || !call->frame.deadline->cut || !deadline_cuts(call->frame.deadline);
 }

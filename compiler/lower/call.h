@@ -7,9 +7,10 @@
 typedef struct Call Call;
 
 /* For one thread's runs. The routine may use `threads` unless its group is shared out. */
-Call *call_prepare(const Schedule *schedule, const Statement *statement, int threads);
+Call *call_prepare(const Schedule *schedule, const Statement *statement, int threads, Deadline *deadline);
 void call_release(Context *context, const Call *call);
 /* `begin` and `end` are those of the tile, if the statement is tiled. */
-void call_run(Call *call, double *const *slots, long begin, long end);
+/* Returns false if the deadline cut it. */
+bool call_run(Call *call, double *const *slots, long begin, long end);
 
 #endif

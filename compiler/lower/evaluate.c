@@ -148,11 +148,12 @@ static Axes layout_for(const Node *root, Axes order) {
 void evaluate_spread(Graph *graph, int count, Node **nodes, const Axes *orders) {
     Context *context = graph->context;
     Nodes wanted = {0};
+    Table listed = {0};
     Axes *layouts = NULL;
     for (int i = 0; i < count; i++) {
         INVARIANT(context, !nodes[i]->uses);
-        if (!is_value(nodes[i]) && !ir_noted(&graph->values, nodes[i])) {
-            *ir_note(graph, &graph->values, nodes[i]) = nodes[i];
+        if (!is_value(nodes[i]) && !ir_noted(&graph->values, nodes[i]) && !ir_noted(&listed, nodes[i])) {
+            *ir_note(graph, &listed, nodes[i]) = nodes[i];
             layouts = layouts ? layouts : NEW(context, Axes, count);
             layouts[wanted.count] = orders ? orders[i] : nodes[i]->axes;
             PUSH(context, wanted, nodes[i]);

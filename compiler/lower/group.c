@@ -210,6 +210,9 @@ static Demand measure(const Schedule *schedule, const Group *group) {
     return demand;
 }
 
+/* A stop is noticed between tiles. */
+static const double MOST_TILE_FLOPS = 2e9;
+
 static long choose_tile(Demand demand, long extent, double chunks, long lanes) {
     double rows = MAX(demand.held + demand.reread, 1);
     double tile = MIN(TILE_CELLS / rows, LONG_TILE);
@@ -218,6 +221,7 @@ static long choose_tile(Demand demand, long extent, double chunks, long lanes) {
     if (demand.swept > CACHE_CELLS) /* or for fetching them again from far away */
         tile = MAX(tile, LONG_TILE / 4.0);
     tile = MIN(tile, (double)extent / MIN(chunks, 4));
+    tile = MIN(tile, MOST_TILE_FLOPS * (double)extent / MAX(demand.flops, 1));
     if (extent <= SHORT_TILE)
         return lanes;
     if (demand.held * SHORT_TILE > CACHE_CELLS)

@@ -38,8 +38,10 @@ static Program *lower(Graph *graph, Function function, Precision precision, cons
     if (precision != PRECISION_DOUBLE)
         choose_precision(schedule, precision);
     choose_statements(schedule);
-    for (long i = 0; i < schedule->statements.count; i++)
+    for (long i = 0; i < schedule->statements.count; i++) {
+        context_poll(context);
         build_kernel(schedule, schedule->statements.items[i]);
+    }
     form_groups(schedule);
     recompute_large_arrays(schedule);
     cut_tiles(schedule);
@@ -65,10 +67,7 @@ Program *program_lower_single(Graph *graph, Function function) {
 }
 
 ProgramCost program_cost(const Program *program) {
-    ProgramCost cost = {0, schedule_bytes(&program->schedule, 1)};
-    for (long i = 0; i < program->schedule.statements.count; i++)
-        cost.flops += program->schedule.statements.items[i]->flops;
-    return cost;
+    return (ProgramCost){schedule_flops(&program->schedule), schedule_bytes(&program->schedule, 1)};
 }
 
 /* Builds the kernels for the memory as it is laid out, and numbers the distinct ones. */
@@ -81,6 +80,7 @@ static void finish_kernels(Program *program) {
         Statement *statement = schedule->statements.items[i];
         if (statement_is_call(statement))
             continue;
+        context_poll(context);
         build_kernel(schedule, statement);
         choose_jam(statement, program->runs, jit_target()->registers);
         text.count = 0;

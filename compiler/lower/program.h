@@ -49,7 +49,10 @@ bool program_splits(const Program *program);
  * has. `spread_outputs` is NULL, or as in `split_schedule`. Without ranks it is an ordinary one. */
 Workspace *program_workspace_split(Program *program, int threads, Axis **spread_outputs);
 void program_release(Workspace *workspace);
-/* Neither allocates nor fails. The arrays come from `context_alloc`, or lie inside such an array. */
+/* Does not allocate, and fails only as `context_poll` does. The arrays come from `context_alloc`, or lie
+ * inside such an array. */
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs);
+/* For a search that can reject the point: a long run is cut even under a shelter, and its outputs are NaN. */
+void program_try(Workspace *workspace, const double *const *inputs, double *const *outputs);
 
 #endif

@@ -9,6 +9,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
+/* In flops. A shorter run is over before a stop could be missed. */
+static const double LONG_RUN = 1e7;
+
 /* All that a statement needs at each run, kept small. */
 typedef struct {
     KernelCode code;
@@ -32,6 +35,7 @@ struct Workspace {
     double **slots;     /* as the workers', but never pointed at partial results */
     const Split *split; /* or NULL */
     char *parts;        /* a group's running totals, and then the partial results of each own chunk */
+    Deadline *deadline; /* NULL if runs are short */
 };
 
 int schedule_workers(const Schedule *schedule, int threads) {
@@ -43,6 +47,13 @@ int schedule_workers(const Schedule *schedule, int threads) {
 
 double schedule_bytes(const Schedule *schedule, int workers) {
     return ((double)schedule->arena_cells + (double)schedule->scratch_cells * workers) * sizeof(double);
+}
+
+double schedule_flops(const Schedule *schedule) {
+    double flops = 0;
+    for (long i = 0; i < schedule->statements.count; i++)
+        flops += schedule->statements.items[i]->flops;
+    return flops;
 }
 
 static Step step_for_kernel(Context *context, const Statement *statement, KernelCode code) {
@@ -68,7 +79,7 @@ static Worker prepare_worker(const Workspace *workspace, const KernelCode *code,
         if (!statement_is_call(statement))
             worker.steps[i] = step_for_kernel(context, statement, code[statement->code]);
         else if (index == 0 || index < statement->group->threads)
-            worker.steps[i].call = call_prepare(schedule, statement, threads);
+            worker.steps[i].call = call_prepare(schedule, statement, threads, workspace->deadline);
         bool whole = !statement_is_tiled(statement) || target->home == HOME_TILE;
         if (whole && (statement_is_scatter(statement) || statement->mirror[0]))
             worker.steps[i].special = statement;
@@ -130,6 +141,7 @@ Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, in
                              NEW(context, Worker, count),
                              NEW(context, double *, schedule->buffers.count),
                              .split = split};
+    workspace->deadline = schedule_flops(schedule) >= LONG_RUN ? &context->deadline : NULL;
     prepare_parts(workspace);
     for (long i = 0; i < schedule->buffers.count; i++) {
         const Buffer *buffer = schedule->buffers.items[i];
@@ -204,16 +216,17 @@ static void mirror(const Statement *statement, void *cells) {
     statement->target.buffer->single ? mirror_float(statement, cells) : mirror_double(statement, cells);
 }
 
+/* A step may take positions from the one before, so none follows one that was cut. */
 static void run_steps(const Worker *worker, const Group *group, long half, long begin, long end) {
     double *const *slots = worker->slots;
     for (const Step *step = worker->steps + group->first, *last = step + group->count; step < last; step++) {
         const Statement *special = step->special;
         if (special && !special->mirror[0])
             clear(special, slots[special->target.buffer->slot]);
-        if (step->call)
-            call_run(step->call, slots, begin, end);
-        else
+        if (!step->call)
             step->code(slots, step->arguments[half], begin, end);
+        else if (!call_run(step->call, slots, begin, end))
+            return;
         if (special && special->mirror[0])
             mirror(special, slots[special->target.buffer->slot]);
     }
@@ -237,7 +250,8 @@ static void run_chunk(const Workspace *workspace, const Worker *worker, const Gr
             clear(statements[i], part);
         }
     long halves = halves_of(group), end = chunk_start(group, chunk / halves + 1);
-    for (long at = chunk_start(group, chunk / halves); at < end; at += group->tile)
+    for (long at = chunk_start(group, chunk / halves); at < end && !deadline_cuts(workspace->deadline);
+         at += group->tile)
         run_steps(worker, group, chunk % halves, at, MIN(at + group->tile, end));
 }
 
@@ -384,6 +398,22 @@ static void bind_arguments(double **slots, Function function, const double *cons
         slots[function.input_count + i] = outputs[i];
 }
 
+/* Ranks that split a run make all of its exchanges, and agree on whether it was cut. */
+static void conclude(const Workspace *workspace, double *const *outputs) {
+    Context *context = workspace->schedule->context;
+    Function function = workspace->schedule->function;
+    bool cut = context->deadline.cut && (context->deadline.trying || !context->deadline.sheltered);
+    context_poll(context);
+    if (workspace->split && ranks_most(context, cut))
+        cut = context->deadline.cut = true;
+    for (long i = 0; cut && i < workspace->schedule->buffers.count; i++) {
+        const Buffer *buffer = workspace->schedule->buffers.items[i];
+        long output = buffer->slot - function.input_count;
+        if (output >= 0 && output < function.output_count) /* all ones are a NaN of either width */
+            memset(outputs[output], -1, (size_t)(buffer->size * cell_size(buffer)));
+    }
+}
+
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs) {
     const Schedule *schedule = workspace->schedule;
     bind_arguments(workspace->slots, schedule->function, inputs, outputs);
@@ -394,10 +424,22 @@ void program_run(Workspace *workspace, const double *const *inputs, double *cons
         gather_spread(workspace, i);
         if (group->tile)
             run_tiled(workspace, group);
-        else
+        else if (!deadline_cuts(workspace->deadline))
             run_steps(workspace->workers, group, 0, 0, 0);
         if (group->threads > 1 && workspace->worker_count > 1)
             team_review(workspace->worker_count);
     }
     gather_spread(workspace, schedule->groups.count);
+    if (workspace->deadline)
+        conclude(workspace, outputs);
+}
+
+void program_try(Workspace *workspace, const double *const *inputs, double *const *outputs) {
+    Deadline *deadline = workspace->deadline;
+    bool tries = deadline && deadline->sheltered;
+    if (tries)
+        deadline->trying++;
+    program_run(workspace, inputs, outputs);
+    if (tries)
+        deadline->trying--;
 }

@@ -7,6 +7,7 @@
 
 /* The number of threads, of those offered, that some group can use. */
 int schedule_workers(const Schedule *schedule, int threads);
+double schedule_flops(const Schedule *schedule);
 double schedule_bytes(const Schedule *schedule, int workers);
 /* `code` is indexed by each statement's `code`. `split` is NULL if this process is to run all of it. */
 Workspace *workspace_create(const Schedule *schedule, const KernelCode *code, int threads,

@@ -197,7 +197,7 @@ static void run_cells(const Frame *frame, const Walker *walker, long first) {
          last = (length - 1) / runner->stretch;
     char *history = walker->memory + result->start + (backward ? runner->stretch * result->pitch : 0);
     memset(history, 0, (size_t)kept);
-    for (long stretch = 0; stretch <= last; stretch++) {
+    for (long stretch = 0; stretch <= last && !deadline_cuts(frame->deadline); stretch++) {
         long time = (backward ? last - stretch : stretch) * runner->stretch;
         Patch patch = {first, MIN(runner->width, frame_cells(frame) - first), time,
                        MIN(runner->stretch, length - time)};

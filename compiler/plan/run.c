@@ -60,6 +60,27 @@ static void add_standard_errors(const Requests *requests, Result *result, const 
     }
 }
 
+/* In seconds after a stop. The steps come before the posterior, and must leave it time. */
+static const double STEPS_GRACE = 0.3, ERRORS_GRACE = 1.7;
+
+typedef struct {
+    Plan *plan;
+    const Summit *summit;
+    Result *result;
+    const double *steps;
+    Requests requests;
+} Errors;
+
+static void find_error_steps(void *argument) {
+    Errors *errors = argument;
+    errors->steps = error_steps(errors->plan, errors->summit);
+}
+
+static void find_errors(void *argument) {
+    const Errors *errors = argument;
+    add_standard_errors(&errors->requests, errors->result, errors->summit->point, errors->steps);
+}
+
 static void count_cells(const Plan *plan, Result *result) {
     Graph *graph = plan->graph;
     for (long i = 0; i < plan->model->factors.count; i++) {
@@ -113,6 +134,9 @@ Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
     Summit summit = drive(plan, control);
+    if (plan->context->deadline.cut && !isfinite(*summit.value)) /* in its first evaluation */
+        context_abandon(plan->context, STATUS_STOPPED);
+    context_end_search(plan->context);
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,
                        .alone = plan->alone,
@@ -139,11 +163,14 @@ Result *plan_run(Plan *plan, const Control *control) {
     if (plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE)
         return result;
 
-    const double *steps = error_steps(plan, &summit);
-    Requests requests = requests_of(plan);
-    requests_answer(&requests, points, control->kept_by_all, result);
-    warn_of_estimates(plan, points);
-    if (steps)
-        add_standard_errors(&requests, result, summit.point, steps);
+    Errors errors = {plan, &summit, .result = result};
+    bool measured = summit.history.reason || ranks_try(plan->context, STEPS_GRACE, find_error_steps, &errors);
+    errors.requests = posterior_report(plan, points, control->kept_by_all, result);
+    if (!result->incomplete)
+        warn_of_estimates(plan, points);
+    if (measured && errors.steps)
+        measured = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, find_errors, &errors);
+    if (!measured && plan->driver.error_steps)
+        result_leave_out(plan->context, result, "standard errors");
     return result;
 }

@@ -4,7 +4,6 @@
 
 #include "runtime/support/context.h"
 
-#include <signal.h>
 #include <stdint.h>
 
 typedef struct {
@@ -26,10 +25,10 @@ typedef struct {
 
 typedef struct {
     uint64_t seed;
-    int restarts;                      /* counts every start; 0 leaves it to the planner */
-    long steps;                        /* for each start; 0 leaves it to the planner */
-    double seconds;                    /* 0 for no limit */
-    const volatile sig_atomic_t *stop; /* once it is not 0, keep the best so far; may be NULL */
+    int restarts;                                        /* counts every start; 0 leaves it to the planner */
+    long steps;                                          /* for each start; 0 leaves it to the planner */
+    double seconds;                                      /* for this search alone; 0 for no limit */
+    Deadline *deadline;                                  /* of the context that searches; may be NULL */
     void (*progress)(void *listener, Progress progress); /* on the calling thread; may be NULL */
     void *listener;
     Training training;
@@ -37,12 +36,11 @@ typedef struct {
     struct Ranks *ranks; /* that search apart, each from its own starts or on its own problems; or NULL */
 } Control;
 
-typedef enum { STOP_CONVERGED, STOP_STEPS, STOP_TIME, STOP_SIGNAL } StopReason;
-
-/* STOP_CONVERGED if there is no reason to stop. */
+/* STOP_CONVERGED if there is no reason to stop. From the first call on, nothing else ends the search. */
 static inline StopReason control_interruption(const Control *control, double seconds) {
-    if (control->stop && *control->stop)
-        return STOP_SIGNAL;
+    StopReason reason = control->deadline ? deadline_for_search(control->deadline) : STOP_CONVERGED;
+    if (reason)
+        return reason;
     return control->seconds > 0 && seconds >= control->seconds ? STOP_TIME : STOP_CONVERGED;
 }
 

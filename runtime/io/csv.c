@@ -75,6 +75,8 @@ static void end_row(Splitter *splitter) {
     splitter->row_number++;
 }
 
+enum { POLLED_ROWS = 256 };
+
 static void split(const DataFile *file, const char *at, Splitter *splitter) {
     const char stops[] = {splitter->delimiter, '"', '\r', '\n', 0};
     for (int i = 0; i < COUNT_OF(stops); i++)
@@ -90,6 +92,8 @@ static void split(const DataFile *file, const char *at, Splitter *splitter) {
                 "quotes, and double any inside it",
                 file->path, splitter->row_number);
         end_row(splitter);
+        if (splitter->row_number % POLLED_ROWS == 0)
+            context_poll(file->context);
         at += *at == '\r';
         at += *at == '\n';
     }

@@ -110,10 +110,14 @@ void data_file_read(const DataFile *file, long offset, void *into, long bytes) {
 #pragma omp parallel for schedule(dynamic) num_threads(file->context->threads) if (bytes > 2L * PIECE)       \
     reduction(max : fault)
     for (long first = 0; first < bytes; first += PIECE) {
+        if (deadline_cuts(&file->context->deadline))
+            continue;
         int own =
             read_piece(file->descriptor, offset + first, (char *)into + first, MIN(PIECE, bytes - first));
         fault = MAX(fault, own);
     }
+    if (file->context->deadline.cut)
+        context_poll(file->context);
     if (fault)
         data_file_refuse(file, NULL, fault == ENDS_TOO_SOON ? "it ends too soon" : strerror(fault));
 }

@@ -1,6 +1,7 @@
 #include "runtime/io/fit_save.h"
 
 #include "runtime/io/bind.h"
+#include "runtime/io/durable.h"
 #include "runtime/io/npz.h"
 #include "runtime/support/text.h"
 
@@ -239,13 +240,17 @@ static void replace_in_two_steps(Saver *saver) {
     }
 }
 
-/* An exchange leaves no moment without a fit, for a kill or another run to find. */
+/* An exchange leaves no moment without a fit, for a kill or another run to find. The new one is on the disk
+ * before it, and its name is before the old one is removed. */
 static void replace_old(Saver *saver) {
+    require(saver, durable_sync_tree(saver->staged));
     if (renameat2(AT_FDCWD, saver->staged, AT_FDCWD, saver->target.path, RENAME_EXCHANGE) == 0)
         saver->old = saver->staged;
     else
         replace_in_two_steps(saver);
-    if (keep_other_files(saver->context, saver->old, saver->target.path, true))
+    const char *path = saver->target.path;
+    if (keep_other_files(saver->context, saver->old, path, true) && durable_sync_folder(path) &&
+        durable_sync_name(path))
         saver->old = NULL;
 }
 
@@ -262,6 +267,7 @@ static void write_all(void *argument) {
         write_file(saver, i ? contents->imports[i - 1] : FIT_MODEL, contents->sources[i]->text,
                    (size_t)contents->sources[i]->length);
     write_document(saver, FIT_INFO, contents->record->info);
+    context_shelter(saver->context);
     if (is_occupied(saver->context, saver->target.path, saver->target.replace))
         replace_old(saver);
     else

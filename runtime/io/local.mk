@@ -5,6 +5,7 @@ libtacit_a_SOURCES += \
     runtime/io/channels.c runtime/io/channels.h \
     runtime/io/csv.c \
     runtime/io/dataset.c runtime/io/dataset.h \
+    runtime/io/durable.c runtime/io/durable.h \
     runtime/io/extend.c \
     runtime/io/file.c runtime/io/file.h \
     runtime/io/hdf5.c \

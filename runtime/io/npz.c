@@ -179,9 +179,11 @@ static _Noreturn void fail_to_write(const NpzWriter *writer, const char *reason)
     context_fail(writer->context, STATUS_INPUT, NOWHERE, "cannot write %s: %s", writer->path, reason);
 }
 
-NpzWriter *npz_create(Context *context, const char *path) {
+NpzWriter *npz_create(Context *context, const char *path) { return npz_create_as(context, path, path); }
+
+NpzWriter *npz_create_as(Context *context, const char *path, const char *name) {
     NpzWriter *writer = NEW(context, NpzWriter, 1);
-    *writer = (NpzWriter){context, path, new_archive(context), 0};
+    *writer = (NpzWriter){context, name, new_archive(context), 0};
     zip_error_t error;
     zip_error_init(&error);
     writer->archive->zip = zip_output_create(context, path, &error);

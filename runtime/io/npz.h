@@ -11,6 +11,8 @@
 typedef struct NpzWriter NpzWriter;
 
 NpzWriter *npz_create(Context *context, const char *path);
+/* For a file that will be moved: messages call it `name`. */
+NpzWriter *npz_create_as(Context *context, const char *path, const char *name);
 /* As float64. The values are not copied, and must stay as they are until `npz_finish`. */
 void npz_add_reals(NpzWriter *writer, const char *name, const Array *array);
 /* As int64; the values are whole numbers. */

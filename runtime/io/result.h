@@ -37,8 +37,17 @@ typedef struct {
     long missing;     /* cells integrated out */
     double chance;    /* a contrastive objective's chance level, which is below 0; else 0 */
     bool alone;       /* a score's objective is of the new cells alone, so it needs no base */
+    bool incomplete;  /* a stop has left something out */
     History history;
     LIST(Value) values;
 } Result;
+
+/* Records that a stop left no time for `what`. */
+static inline void result_leave_out(Context *context, Result *result, const char *what) {
+    result->incomplete = true;
+    context_report(context, SEVERITY_WARNING, NOWHERE,
+                   "the fit was stopped with no time for %s, and is saved without; go on with --init DIR",
+                   what);
+}
 
 #endif

@@ -244,6 +244,8 @@ Array view_numbers(Context *context, const View *view, Location location) {
     double *numbers = pages_on_disk(context, size, sizeof *numbers);
 #pragma omp parallel for num_threads(context->threads) if (large) reduction(min : first_text)
     for (long first = 0; first < size; first += BLOCK) {
+        if (large && deadline_cuts(&context->deadline))
+            continue;
         long cells[BLOCK];
         long count = MIN(BLOCK, size - first);
         if (listed)
@@ -252,6 +254,7 @@ Array view_numbers(Context *context, const View *view, Location location) {
         if (converted < count)
             first_text = MIN(first_text, first + converted);
     }
+    context_poll(context);
     array.data = first_text < size ? read_dates(context, view, location, numbers) : numbers;
     if (!array.data)
         report_text(context, view, first_text, location);

@@ -6,6 +6,7 @@ enum { RUN_BYTES = 1 << 18 };
 
 typedef struct {
     zip_source_t *file;
+    Deadline *deadline;
     zip_uint64_t held;
     int filling; /* which run; the other may be on its way to the file */
     bool failed;
@@ -19,7 +20,7 @@ static bool await_writing(const Output *output) {
 
 /* Inside a parallel region, an idle thread writes this run while libzip checksums the next. */
 static bool send(Output *output) {
-    if (!await_writing(output))
+    if (!await_writing(output) || deadline_cuts(output->deadline))
         return false;
     const char *run = output->runs[output->filling];
     zip_uint64_t held = output->held;
@@ -78,6 +79,7 @@ static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_sourc
 
 zip_t *zip_output_create(Context *context, const char *path, zip_error_t *error) {
     Output *output = NEW(context, Output, 1);
+    output->deadline = &context->deadline;
     output->file = zip_source_file_create(path, 0, -1, error);
     zip_source_t *source = output->file ? zip_source_function_create(serve, output, error) : NULL;
     zip_t *zip = source ? zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, error) : NULL;

@@ -12,6 +12,7 @@ typedef struct {
     const Pattern *pattern;
     double *scratch;
     int threads;
+    Deadline *deadline; /* once it cuts, the results are meaningless; may be NULL */
 } Work;
 
 typedef struct {

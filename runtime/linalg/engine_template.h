@@ -55,7 +55,7 @@ TARGET static void add_update(Work work, const Class *class, const Element *fact
     double scale = -copies * class->sign;
     if (IS_LARGE(class)) {
         Element *square = (Element *)work.scratch + work.pattern->blocks;
-        large_square(class, DOUBLES(panel), DOUBLES(square), work.threads);
+        large_square(class, DOUBLES(panel), DOUBLES(square), work);
         add_block(class->boundary, square, class->boundary, scale, map, front, size);
     } else
         SIZED(small_update, panel, scale, map, front, size);
@@ -138,6 +138,8 @@ TARGET static bool factorise_stretch(Work work, Stretch stretch, Take take, cons
             left = true;
             continue;
         }
+        if (IS_LARGE(class) && deadline_cuts(work.deadline))
+            break;
         Element *panel = factor + class->panel;
         if (class->child_count)
             assemble(work, class, entries, factor);
@@ -146,7 +148,7 @@ TARGET static bool factorise_stretch(Work work, Stretch stretch, Take take, cons
             add_entries(class, entries, panel, class->pivots);
         }
         if (IS_LARGE(class))
-            logdet += class->member_count * large_factorise(class, DOUBLES(panel), work.threads);
+            logdet += class->member_count * large_factorise(class, DOUBLES(panel), work);
         else {
             SIZED(small_factorise, panel);
             add_logdet(class, panel, &logdet);
@@ -237,9 +239,10 @@ TARGET static void logdet_gradient(Work work, const double *factor_values, doubl
                 *front = class->child_count ? blocks + class->block : spare;
         Element *slopes = class->child_count ? spare : spare + size * size;
         if (IS_LARGE(class)) {
+            if (deadline_cuts(work.deadline))
+                return;
             gather_boundary(work, class, front + class->pivots * (size + 1), false);
-            large_invert(class, DOUBLES(factor + class->panel), DOUBLES(front), DOUBLES(slopes),
-                         work.threads);
+            large_invert(class, DOUBLES(factor + class->panel), DOUBLES(front), DOUBLES(slopes), work);
         } else {
             gather_boundary(work, class, front + class->pivots * (size + 1), true);
             SIZED(small_invert, factor + class->panel, front, slopes);

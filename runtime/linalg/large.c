@@ -22,18 +22,19 @@ static int tile_size(const Class *class) {
 }
 
 /* Later tiles have the longer rows, so they are handed out first. */
-static void for_tiles(const Tiles *tiles, int begin, int end, int threads, TileStep step) {
+static void for_tiles(const Tiles *tiles, int begin, int end, Work work, TileStep step) {
     int count = (end - begin + tiles->tile - 1) / tiles->tile;
     double size = (double)class_size(tiles->class);
-    if (threads == 1 || count < 2 || size * size * tiles->class->pivots < 2e7) {
-        for (int first = begin; first < end; first += tiles->tile)
+    if (work.threads == 1 || count < 2 || size * size * tiles->class->pivots < 2e7) {
+        for (int first = begin; first < end && !deadline_cuts(work.deadline); first += tiles->tile)
             step(tiles, first, MIN(tiles->tile, end - first));
         return;
     }
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
+#pragma omp parallel for schedule(dynamic) num_threads(work.threads)
     for (int i = count - 1; i >= 0; i--) {
         int first = begin + i * tiles->tile;
-        step(tiles, first, MIN(tiles->tile, end - first));
+        if (!deadline_cuts(work.deadline))
+            step(tiles, first, MIN(tiles->tile, end - first));
     }
 }
 
@@ -82,7 +83,7 @@ static void invert_rows(const Tiles *tiles, int first, int count) {
                 panel_at(tiles, k, k), p, own, p);
 }
 
-double large_factorise(const Class *class, double *panel, int threads) {
+double large_factorise(const Class *class, double *panel, Work work) {
     int p = class->pivots, size = (int)class_size(class);
     Tiles tiles = {class, tile_size(class), .panel = panel};
     if (class->sign < 0)
@@ -93,15 +94,15 @@ double large_factorise(const Class *class, double *panel, int threads) {
         tiles.begin = k;
         tiles.width = MIN(tiles.tile, p - k);
         int next = k + tiles.width;
-        if (!dense_cholesky(tiles.width, panel_at(&tiles, k, k), p))
+        if (deadline_cuts(work.deadline) || !dense_cholesky(tiles.width, panel_at(&tiles, k, k), p))
             return NAN;
         for (int i = k; i < next; i++)
             logdet += 2 * log(*panel_at(&tiles, i, i));
-        for_tiles(&tiles, next, size, threads, divide_rows);
+        for_tiles(&tiles, next, size, work, divide_rows);
         dense_lower_inverse(tiles.width, panel_at(&tiles, k, k), p);
-        for_tiles(&tiles, 0, k, threads, finish_columns);
-        for_tiles(&tiles, next, size, threads, eliminate_rows);
-        for_tiles(&tiles, next, p, threads, invert_rows);
+        for_tiles(&tiles, 0, k, work, finish_columns);
+        for_tiles(&tiles, next, size, work, eliminate_rows);
+        for_tiles(&tiles, next, p, work, invert_rows);
     }
     return logdet;
 }
@@ -116,9 +117,9 @@ static void square_rows(const Tiles *tiles, int first, int count) {
     cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, count, p, 1, own, p, 0, target + first, b);
 }
 
-void large_square(const Class *class, const double *panel, double *square, int threads) {
+void large_square(const Class *class, const double *panel, double *square, Work work) {
     Tiles tiles = {class, 2 * tile_size(class), .panel = (double *)panel, .front = square};
-    for_tiles(&tiles, 0, class->boundary, threads, square_rows);
+    for_tiles(&tiles, 0, class->boundary, work, square_rows);
 }
 
 static void find_slopes(const Tiles *tiles, int first, int count) {
@@ -153,13 +154,13 @@ static void invert_pivots(const Tiles *tiles, int first, int count) {
                     tiles->slopes + first, p, tiles->front + (long)p * size, size, 1, target, size);
 }
 
-void large_invert(const Class *class, const double *panel, double *front, double *slopes, int threads) {
+void large_invert(const Class *class, const double *panel, double *front, double *slopes, Work work) {
     Tiles tiles = {class, tile_size(class), .panel = (double *)panel, .front = front, .slopes = slopes};
     if (class->boundary) {
-        for_tiles(&tiles, 0, class->boundary, threads, find_slopes);
-        for_tiles(&tiles, 0, class->pivots, threads, invert_boundary);
+        for_tiles(&tiles, 0, class->boundary, work, find_slopes);
+        for_tiles(&tiles, 0, class->pivots, work, invert_boundary);
     }
-    for_tiles(&tiles, 0, class->pivots, threads, invert_pivots);
+    for_tiles(&tiles, 0, class->pivots, work, invert_pivots);
 }
 
 /* Up to LARGE_COLUMNS of a class's vectors. */

@@ -31,11 +31,11 @@ static inline bool large_sweep_pays(const Class *class, Columns columns) {
 }
 
 /* Returns log |det F11|, or NaN. */
-double large_factorise(const Class *class, double *panel, int threads);
+double large_factorise(const Class *class, double *panel, Work work);
 /* The lower triangle of W W'. */
-void large_square(const Class *class, const double *panel, double *square, int threads);
+void large_square(const Class *class, const double *panel, double *square, Work work);
 /* Needs only the lower triangle of Z22. */
-void large_invert(const Class *class, const double *panel, double *front, double *slopes, int threads);
+void large_invert(const Class *class, const double *panel, double *front, double *slopes, Work work);
 void large_sweep(const Class *class, const double *panel, Columns columns, bool forward, double *scratch);
 void large_add_outer(const Class *class, Columns a, Columns b, double *gradient, double *scratch);
 

@@ -298,8 +298,10 @@ static void find_classes(Context *context, Pattern *pattern, const bool *negativ
                          .map = NEW(context, int, pattern->cost.largest_front)};
     pattern->classes = NEW(context, Class, pattern->tree.count);
     group_cells(&analysis, count, triplets);
-    for (int i = 0; i < pattern->tree.count; i++)
+    for (int i = 0; i < pattern->tree.count; i++) {
+        context_poll(context);
         classify(&analysis, i);
+    }
     list_members_and_parents(&analysis);
     table_release(context, &analysis.signatures);
     context_release(context, analysis.cell_start);

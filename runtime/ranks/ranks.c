@@ -18,6 +18,7 @@ static long muster(Context *context, int kind, long size, long value) {
     long slots[SLOTS] = {[WORKING] = 1, [CALL] = call, [NEGATED_CALL] = -call, [VALUE] = value};
     if (!ranks->excused)
         transport_maximum(slots, SLOTS);
+    ranks->deserted = slots[FINISHED] && !slots[CALLING_ROLL];
     if (ranks->excused || slots[CALLING_ROLL] || slots[FINISHED])
         excuse(context, ranks);
     if (slots[CALL] != -slots[NEGATED_CALL])
@@ -100,6 +101,44 @@ void ranks_elect(Context *context, double value, long order) {
     ranks_leave_to(context, best);
 }
 
+typedef struct {
+    Context *context;
+    void (*body)(void *);
+    void *argument;
+} Trial;
+
+/* A rank that left off because it had failed is heard at the roll call. */
+static void stop_if_deserted(void *argument) {
+    const Trial *trial = argument;
+    Context *context = trial->context;
+    Ranks *ranks = context->ranks;
+    Status status = context_attempt(context, trial->body, trial->argument);
+    context->ranks = ranks;
+    if (status != STATUS_OK && ranks && ranks->deserted && ranks->own == 0) {
+        ranks->deserted = ranks->excused = false;
+        status = STATUS_STOPPED;
+    }
+    if (status != STATUS_OK)
+        context_abandon(context, status);
+}
+
+bool ranks_try(Context *context, double grace, void (*body)(void *), void *argument) {
+    Ranks *ranks = context->ranks;
+    if (!context->deadline.sheltered) {
+        body(argument);
+        return true;
+    }
+    if (ranks && ranks->stranded)
+        return false;
+    if (context_try(context, grace, stop_if_deserted, &(Trial){context, body, argument}))
+        return true;
+    if (ranks_count(ranks) > 1) {
+        ranks_leave_to(context, 0);
+        ranks->stranded = true;
+    }
+    return false;
+}
+
 /* The value that a rank brings to a muster once it has stopped working says how fit it is to speak. */
 static void stand_by(long slots[SLOTS], int state, long claim) {
     for (int i = 0; i < SLOTS; i++)
@@ -122,6 +161,6 @@ int ranks_finish(Ranks *ranks, bool failed) {
     do
         stand_by(slots, FINISHED, claim);
     while (slots[WORKING] || slots[CALLING_ROLL]);
-    ranks->alone = ranks->excused = false;
+    ranks->alone = ranks->excused = ranks->deserted = ranks->stranded = false;
     return (int)((2L * ranks->count - slots[VALUE]) % ranks->count);
 }

@@ -16,6 +16,8 @@ typedef struct Ranks {
     int own, count;
     bool alone;           /* the others have left the rest of the command to this one */
     bool excused;         /* this one has left it to another */
+    bool deserted;        /* it did so because another had left off, and none went on alone */
+    bool stranded;        /* it is alone, with only its own share of what is split */
     int *firsts, *counts; /* scratch, for each rank */
 } Ranks;
 
@@ -59,6 +61,9 @@ Ranks *ranks_part(Context *context);
 void ranks_leave_to(Context *context, int rank);
 /* The same, for the rank with the highest value; of equal ones, that with the lowest order. */
 void ranks_elect(Context *context, double value, long order);
+/* As `context_try`. If any rank is cut, this returns false on the first, which goes on alone with only its
+ * own share of whatever is split, and so tries nothing more. */
+bool ranks_try(Context *context, double grace, void (*body)(void *), void *argument);
 /* For a rank that is alone: returns only if all the others are still alive, and none has failed. */
 void ranks_call_roll(Context *context, Ranks *ranks);
 /* Waits for every rank to end the command, and returns the one that speaks for all: the first that failed, or

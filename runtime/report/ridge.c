@@ -161,14 +161,15 @@ static void find_errors(Context *context, const Batch *batch) {
 #pragma omp for
         for (int fold = 0; fold < folds; fold++)
             for (long at = fold * batch->row_count / folds, end = (fold + 1) * batch->row_count / folds;
-                 at < end; at += BLOCK)
+                 at < end && !deadline_cuts(&context->deadline); at += BLOCK)
                 add_block(batch, batch->rows + at, (int)MIN(BLOCK, end - at),
                           moments_at(batch, batch->folds, fold), own);
 #pragma omp for schedule(dynamic)
         for (int pair = 0; pair < folds * folds; pair++) {
             int first = pair / folds, second = pair % folds;
             Solver solver = solver_at(batch, own);
-            if (first > second || !(solved = solved && train_without(batch, &solver, first, second)))
+            if (first > second || deadline_cuts(&context->deadline) ||
+                !(solved = solved && train_without(batch, &solver, first, second)))
                 continue;
             test_on(batch, &solver, first, second);
             if (first != second)
@@ -176,6 +177,7 @@ static void find_errors(Context *context, const Batch *batch) {
         }
     }
     context_release(context, memory);
+    context_poll(context);
     if (!solved)
         context_fail(context, STATUS_NUMERICAL, NOWHERE, "the features are too large to be squared");
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/support/memory.h"
 
+#include <omp.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,6 +44,13 @@ Context *context_create(int threads) {
     Context *context = calloc(1, sizeof *context);
     if (context)
         context->threads = MAX(threads, 1);
+    return context;
+}
+
+Context *context_create_for(const Context *whole, int threads) {
+    Context *context = context_create(threads);
+    if (context)
+        context->deadline = whole->deadline;
     return context;
 }
 
@@ -108,6 +116,8 @@ void *context_alloc(Context *context, long count, size_t size) {
     if (count < 0 || (wanted > SMALL_LIMIT && wanted > memory_limit()))
         refuse_bytes(context, wanted);
     size_t bytes = (size_t)count * size;
+    if (bytes > SMALL_LIMIT)
+        context_poll(context);
     char *memory = bytes > SMALL_LIMIT ? new_block(context, bytes, true) : carve(context, bytes);
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memory;
@@ -225,11 +235,61 @@ void context_abandon(Context *context, Status status) {
 Status context_attempt(Context *context, void (*body)(void *), void *argument) {
     jmp_buf handler;
     jmp_buf *outer = context->handler;
+    int outer_level = context->level;
     context->handler = &handler;
+    context->level = omp_get_level();
     if (setjmp(handler) == 0) {
         body(argument);
         context->status = STATUS_OK;
     }
     context->handler = outer;
+    context->level = outer_level;
     return context->status;
+}
+
+void context_poll(Context *context) {
+    if (deadline_cuts(&context->deadline) && !context->deadline.sheltered && context->handler &&
+        context->level == omp_get_level())
+        context_abandon(context, STATUS_STOPPED);
+}
+
+void context_shelter(Context *context) {
+    context_poll(context);
+    context->deadline.sheltered = true;
+}
+
+void context_end_search(Context *context) {
+    Deadline *deadline = &context->deadline;
+    context_poll(context);
+    if (!deadline->saves)
+        return;
+    deadline->sheltered = true;
+    deadline->saves = deadline->cut = false;
+    deadline->search_late = MAX(deadline_lateness(deadline), 0);
+}
+
+bool context_try(Context *context, double grace, void (*body)(void *), void *argument) {
+    Deadline *deadline = &context->deadline;
+    if (!deadline->sheltered) {
+        body(argument);
+        return true;
+    }
+    deadline->grace = deadline->search_late + grace;
+    if (deadline_lateness(deadline) >= deadline->grace)
+        return false;
+    long messages = context->messages.count;
+    bool saves = deadline->saves;
+    deadline->holds = true;
+    deadline->sheltered = deadline->saves = deadline->cut = false;
+    Status status = context_attempt(context, body, argument);
+    bool excusable = (status == STATUS_INPUT || status == STATUS_NUMERICAL) && deadline_reason(deadline);
+    bool cut = deadline->cut || status == STATUS_STOPPED || excusable;
+    deadline->sheltered = true;
+    deadline->saves = saves;
+    deadline->cut = false;
+    if (cut)
+        context->messages.count = MIN(messages, context->messages.count);
+    else if (status != STATUS_OK)
+        context_abandon(context, status);
+    return !cut;
 }

@@ -6,6 +6,8 @@
 #ifndef TACIT_SUPPORT_CONTEXT_H
 #define TACIT_SUPPORT_CONTEXT_H
 
+#include "runtime/support/deadline.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -16,8 +18,8 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* The first four are the program's exit statuses. */
-typedef enum { STATUS_OK, STATUS_INPUT, STATUS_USAGE, STATUS_NUMERICAL, STATUS_BUG } Status;
+/* The first four are the program's exit statuses. The last is the deadline's, and has no message. */
+typedef enum { STATUS_OK, STATUS_INPUT, STATUS_USAGE, STATUS_NUMERICAL, STATUS_BUG, STATUS_STOPPED } Status;
 
 typedef struct {
     const char *path;
@@ -72,11 +74,15 @@ typedef struct Context {
     char *spare;
     size_t spare_bytes;
     jmp_buf *handler;
+    int level; /* of parallel regions around the handler */
     Status status;
+    Deadline deadline;
 } Context;
 
 /* Returns NULL when memory has run out. */
 Context *context_create(int threads);
+/* For a piece of another context's work, with its deadline. */
+Context *context_create_for(const Context *whole, int threads);
 void context_destroy(Context *context);
 
 /* Zeroed memory. Requests of 64 bytes or more are aligned to 64, and 64 bytes past the end of any
@@ -103,6 +109,18 @@ _Noreturn void context_fail(Context *context, Status status, Location location, 
 /* Leaves the innermost `context_attempt`, the errors having been reported already. */
 _Noreturn void context_abandon(Context *context, Status status);
 Status context_attempt(Context *context, void (*body)(void *), void *argument);
+
+/* Fails with STATUS_STOPPED if the deadline cuts this work, unless that would leave a parallel region. Every
+ * large allocation polls, and so does every new node of a graph. */
+void context_poll(Context *context);
+/* Polls one last time, before work that must be finished. */
+void context_shelter(Context *context);
+/* After a search: polls, and shelters a fit that is to be saved. */
+void context_end_search(Context *context);
+/* Work that a sheltered fit can do without, which is cut `grace` seconds after the stop or after the search,
+ * whichever was later. Returns false, and drops its messages, if it was cut or failed after the stop. Without
+ * a shelter it just runs. */
+bool context_try(Context *context, double grace, void (*body)(void *), void *argument);
 
 /* A broken invariant is our fault, and reads differently from a user's mistake. */
 #define INVARIANT(context, condition)                                                                        \

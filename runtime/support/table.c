@@ -24,9 +24,11 @@ long table_find(const Table *table, const void *bytes, size_t length) {
 }
 
 static void enlarge(Context *context, Table *table) {
+    long count = MAX(4 * table->slot_count, 16);
+    int *slots = NEW(context, int, count); /* first, so that a stop leaves the table whole */
     context_release(context, table->slots);
-    table->slot_count = MAX(4 * table->slot_count, 16);
-    table->slots = NEW(context, int, table->slot_count);
+    table->slots = slots;
+    table->slot_count = count;
     for (int i = 0; i < table->entries.count; i++) {
         const TableEntry *entry = &table->entries.items[i];
         *slot_of(table, entry->bytes, entry->length, entry->hash) = i + 1;

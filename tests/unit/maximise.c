@@ -141,8 +141,9 @@ static void steps_are_limited(void **state) {
 static void an_interruption_still_leaves_a_fit(void **state) {
     Hills *hills = *state;
     const sig_atomic_t stop = 1;
+    Deadline deadline = {.flag = &stop};
     for (StopReason reason = STOP_TIME; reason <= STOP_SIGNAL; reason++) {
-        hills->control = reason == STOP_TIME ? (Control){.seconds = 1e-12} : (Control){.stop = &stop};
+        hills->control = reason == STOP_TIME ? (Control){.seconds = 1e-12} : (Control){.deadline = &deadline};
         Summit summit = search(hills);
         assert_int_equal(summit.history.reason, reason);
         assert_int_equal(summit.history.evaluations, MANY);

@@ -347,7 +347,8 @@ static void a_nearly_singular_kernel_keeps_its_accuracy(void **state) {
                                                  system.triplets.count, system.triplets.items);
         double *factor = NEW(system.context, double, engine_factor_size(pattern));
         scalar_engine.factorise(
-            (Work){pattern, NEW(system.context, double, engine_front_scratch(pattern)), 1}, kernel, factor);
+            (Work){pattern, NEW(system.context, double, engine_front_scratch(pattern)), 1, NULL}, kernel,
+            factor);
         assert_close(1, factor, &logdet, 1e-6);
         context_destroy(system.context);
     }
@@ -369,8 +370,8 @@ static void check_engine(const Engine *engine, uint64_t seed, Shape shape) {
     double *solution = dense_solve(&system, dense, right), *expected = dense_logdet_gradient(&system, dense);
     add_dense_outer(&system, 1, solution, solution, expected);
 
-    Work work = {system.pattern, NEW(system.context, double, engine_front_scratch(system.pattern) * width),
-                 1};
+    Work work = {system.pattern, NEW(system.context, double, engine_front_scratch(system.pattern) * width), 1,
+                 NULL};
     double *factor = NEW(system.context, double, engine_factor_size(system.pattern) * width);
     double *gradient = NEW(system.context, double, system.entries *width);
     double *vector = spread(&system, right, system.unknowns, engine->width);

@@ -119,7 +119,7 @@ static void evaluate_points(void *self, int which, const double *problem, const 
     worker->outputs[0] = value;
     for (long b = 0; b < coordinates->blocks.count; b++)
         worker->outputs[b + 1] = gradient + coordinates->blocks.items[b]->first * lanes;
-    program_run(worker->workspace, worker->inputs, worker->outputs);
+    (objective->expendable ? program_try : program_run)(worker->workspace, worker->inputs, worker->outputs);
     for (long lane = 0; coordinates->mixings.count && lane < lanes; lane++)
         coordinates_mix_gradient(coordinates, (long)problem[lane], gradient + lane, lanes);
 }
@@ -274,6 +274,7 @@ double *objective_error_steps(Objective *objective, const double *point) {
 static Summit maximise_total(void *state, const Control *control) {
     Objective *objective = state;
     Plan *plan = objective->plan;
+    objective->expendable = plan->coordinates->problems == 1 && !plan->sweeps;
     if (plan->coordinates->size)
         return objective_maximise(objective, control);
     Summit summit = {.value = (double *)evaluate_array(plan->graph, plan->total, plan_problems(plan))};

@@ -17,6 +17,7 @@ typedef struct Objective {
     struct Worker *workers;
     double *units; /* of the optimiser, in each coordinate */
     uint64_t seed;
+    bool expendable; /* the best point keeps its value if a stop cuts an evaluation */
 } Objective;
 
 #define FLAT_STEP 1e6

@@ -75,27 +75,35 @@ static void request_output(Requests *requests, const Output *output) {
         made->sd = NULL;
 }
 
-Requests requests_of(Plan *plan) {
-    Requests requests = {plan, plan->graph, {0}};
+/* The variables, the outputs, the factors and then what rules keep. Returns false past the last. */
+static bool request_item(Requests *requests, long item, bool cheap) {
+    const Plan *plan = requests->plan;
     const Model *model = plan->model;
-    for (long i = 0; i < model->variables.count; i++) {
-        const Variable *variable = model->variables.items[i];
+    if (item < model->variables.count) {
+        const Variable *variable = model->variables.items[item];
         plan->graph->here = variable->location;
-        if (variable->role == ROLE_PARAM || variable->law)
-            request_variable(&requests, variable);
-    }
-    for (long i = 0; i < model->outputs.count; i++) {
-        plan->graph->here = model->outputs.items[i]->location;
-        request_output(&requests, model->outputs.items[i]);
-    }
-    for (long i = 0; i < model->factors.count && plan->goal == GOAL_PREDICT; i++) {
-        plan->graph->here = model->factors.items[i]->location;
-        request_prediction(&requests, model->factors.items[i]);
-    }
-    for (long i = 0; i < plan->saved.count; i++) {
-        const SavedState *state = &plan->saved.items[i];
-        request_moments(&requests, value_over(state->name, VALUE_STATE, state->axes), state->axes,
+        if (variable->role == ROLE_PARAM || (variable->law && !cheap))
+            request_variable(requests, variable);
+    } else if ((item -= model->variables.count) < model->outputs.count) {
+        plan->graph->here = model->outputs.items[item]->location;
+        if (!cheap)
+            request_output(requests, model->outputs.items[item]);
+    } else if ((item -= model->outputs.count) < model->factors.count) {
+        plan->graph->here = model->factors.items[item]->location;
+        if (plan->goal == GOAL_PREDICT && !cheap)
+            request_prediction(requests, model->factors.items[item]);
+    } else if ((item -= model->factors.count) < plan->saved.count) {
+        const SavedState *state = &plan->saved.items[item];
+        request_moments(requests, value_over(state->name, VALUE_STATE, state->axes), state->axes,
                         (Moments){state->value, NULL});
+    } else {
+        return false;
     }
-    return requests;
+    return true;
+}
+
+void requests_list(Requests *requests, bool cheap) {
+    requests->list.count = requests->whole;
+    for (; request_item(requests, requests->next, cheap); requests->next++)
+        requests->whole = requests->list.count;
 }

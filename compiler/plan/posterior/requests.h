@@ -18,13 +18,19 @@ typedef struct {
     Plan *plan;
     Graph *graph;
     LIST(Request) list;
+    long next, whole; /* the item that is being listed, and how many requests came before it */
 } Requests;
 
 /* A value of that shape, without its numbers. */
 Value value_over(const char *name, ValueKind kind, Axes axes);
 
-/* Everything that the plan's goal reports. */
-Requests requests_of(Plan *plan);
+/* Answers everything that the plan's goal reports. After a stop it answers what it can, and marks the result
+ * as incomplete; else the result's values are in the order of the requests. */
+Requests posterior_report(Plan *plan, double *points, bool on_all, Result *result);
+
+/* Lists the requests, from where a stop may have ended an earlier call. With `cheap`, only those of params
+ * and of what rules keep. */
+void requests_list(Requests *requests, bool cheap);
 /* The result is valid until the next request. */
 Request *request_moments(Requests *requests, Value value, Axes axes, Moments moments);
 /* The missing new cells of an observed variable, if it has any. */
