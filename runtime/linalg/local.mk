@@ -3,6 +3,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/engine.c runtime/linalg/engine.h runtime/linalg/engine_template.h \
 	runtime/linalg/engine_avx2.c runtime/linalg/engine_avx512.c \
 	runtime/linalg/engine_portable.c runtime/linalg/engine_scalar.c \
+	runtime/linalg/envelope.c runtime/linalg/envelope.h \
 	runtime/linalg/fourier.c runtime/linalg/fourier.h \
     runtime/linalg/periodogram.c runtime/linalg/periodogram.h \
 	runtime/linalg/fronts.h runtime/linalg/lanes.h \

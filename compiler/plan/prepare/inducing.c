@@ -189,7 +189,7 @@ static Node *inducing_inputs(Plan *plan, Variable *function, const Process *proc
         for (int i = 0; i < axes.count; i++)
             moving->axes.at[i]->dim = NULL;
         Transform transform = {SUPPORT_REAL, moving->axes, ir_relabel(graph, inputs, axes, moving->axes),
-                               ir_relabel(graph, start.spread, axes, moving->axes)};
+                               ir_relabel(graph, start.spread, axes, moving->axes), NULL};
         coordinates_add(plan, moving, transform, NULL);
         inputs = ir_rename(graph, variable_node(graph, moving), moving->axes, axes);
     }

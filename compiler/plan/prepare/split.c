@@ -36,6 +36,23 @@ static bool one_position(Graph *graph, Node *node, const Dim *dim, Node **positi
     return true;
 }
 
+/* An observed scalar law follows its term onto new plates, as starts are read from its entries. */
+static void move_law(Plan *plan, Term *term, Node *position, Axis *problem, Node *row) {
+    Graph *graph = plan->graph;
+    if (!term->factor || !term->law || term->law->event.count)
+        return;
+    Law *law = COPY(plan->context, Law, term->law, 1);
+    law->plates = term->plates;
+    law->entries.items = COPY(plan->context, Entry, law->entries.items, law->entries.count);
+    Node *own = ir_iota(graph, problem);
+    for (long i = 0; i <= law->entries.count; i++) {
+        Node **node = i < law->entries.count ? &law->entries.items[i].node : &law->logpdf;
+        *node = position->op == OP_IOTA ? *node : ir_replace(graph, *node, 1, &position, &own);
+        *node = ir_at(graph, *node, position->axes, &row);
+    }
+    term->law = law;
+}
+
 bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
     Graph *graph = plan->graph;
     Axis *row = position->axes.at[0];
@@ -49,6 +66,7 @@ bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
     *term = term_at(graph, *term, AXES(row), &slots.row);
     term->mask = evaluate_node(graph, ir_and(graph, term->mask, slots.used));
     term->plates = axes_union(graph, axes_minus(term->plates, AXES(row)), AXES(problem, slots.axis));
+    move_law(plan, term, position, problem, slots.row);
     return true;
 }
 
@@ -74,6 +92,7 @@ static bool split_term(Plan *plan, Term *term, Axis *problem) {
         return !term->noise && plan_regroup(plan, term, position, problem);
     *term = term_at(plan->graph, *term, position->axes, &own);
     term->plates.at[axes_find(term->plates, position->axes.at[0])] = problem;
+    move_law(plan, term, position, problem, own);
     return true;
 }
 

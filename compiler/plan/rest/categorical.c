@@ -143,7 +143,7 @@ static Node *free_logits(Sampler *sampler, const Variable *variable, Axis *level
         start = ir_binary(graph, OP_MAX, finite_or(graph, table, zero), ir_const(graph, LEAST_FIRST_LOGIT));
     }
     Transform transform = {SUPPORT_REAL, axes_union(graph, variable->axes, AXES(level)), zero,
-                           ir_const(graph, 2)};
+                           ir_const(graph, 2), NULL};
     const Block *block = sampler_coordinates(sampler, variable, "q_logits", transform, start);
     return ir_add(graph, barrier, variable_node(graph, block->variable));
 }

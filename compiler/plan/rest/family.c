@@ -211,7 +211,7 @@ static Node *coordinate_units(Graph *graph, const Latent *latent, const Transfor
 
 static const Block *sd_coordinates(Sampler *sampler, const Variable *variable, Node *unit) {
     Graph *graph = sampler->graph;
-    Transform transform = {SUPPORT_POSITIVE, variable->axes, ir_const(graph, 0), unit};
+    Transform transform = {SUPPORT_POSITIVE, variable->axes, ir_const(graph, 0), unit, NULL};
     const Block *block =
         sampler_coordinates(sampler, variable, "q_sd", transform, ir_scale(graph, FIRST_SD, unit));
     for (long i = 0; i < block->size; i++) /* a vague prior's sd may be far above the posterior's */
@@ -234,7 +234,7 @@ static void build_normal(Sampler *sampler, Latent *latent, Standard standard) {
     Node *unit = coordinate_units(graph, latent, &transform);
     Spread spread = {.warm = plan_saved(plan, variable, "q_mean", variable->axes) != NULL};
     spread.mean = sampler_coordinates(sampler, variable, "q_mean",
-                                      (Transform){SUPPORT_REAL, variable->axes, centre, unit}, centre);
+                                      (Transform){SUPPORT_REAL, variable->axes, centre, unit, NULL}, centre);
     spread.sd = sd_coordinates(sampler, variable, unit);
     PUSH(plan->context, plan->sampling->spreads, spread);
 

@@ -42,7 +42,7 @@ static void place_inputs(Sampler *sampler, Latent *latent) {
     int slot = plan_problem_slot(plan, function);
     Transform transform = {SUPPORT_REAL,
                            axes_union(graph, slot < 0 ? NO_AXES : AXES(function->axes.at[slot]), axes),
-                           inducing->inputs, start.spread};
+                           inducing->inputs, start.spread, NULL};
     inducing->inputs =
         variable_node(graph, sampler_coordinates(sampler, function, "inducing", transform, NULL)->variable);
 }

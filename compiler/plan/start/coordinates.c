@@ -2,6 +2,9 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/start/centre.h"
+#include "compiler/plan/start/mixing.h"
+#include "compiler/plan/start/positive.h"
 #include "runtime/support/random.h"
 
 #include <math.h>
@@ -14,7 +17,7 @@ static const double REACH = 11.5, LONG_REACH = 18.4, WEIGHT_REACH = 30;
 static const double SHORT_LENGTH = -1.65, LONG_LENGTH = 1.65;
 /* The log of the share of the data's sd that each source of variation starts with. */
 static const double SHARE = -0.55;
-static const double LARGE_COUNT = 5, LOOSE_BOUND = 50;
+static const double LOOSE_BOUND = 50;
 static const double INSIDE = 1e-9; /* of a bound, so that rounding cannot cross it */
 
 Block *coordinates_block(const Coordinates *coordinates, const Variable *variable) {
@@ -158,79 +161,6 @@ static Node *given_start(Plan *plan, const Variable *variable) {
     return start;
 }
 
-Node *without_departures(Graph *graph, Node *node, Variables departures) {
-    for (long i = 0; i < departures.count; i++)
-        node = definition_apply(graph, node, (Definition){departures.items[i], ir_const(graph, 0)});
-    return node;
-}
-
-static void depart(Plan *plan, Terms terms, Variable *variable, Node *centre) {
-    Graph *graph = plan->graph;
-    Definition definition = plan_departure(plan, variable, centre);
-    for (long i = 0; i < terms.count; i++)
-        if (terms.items[i].prior_of != variable || variable->role == ROLE_PARAM)
-            terms.items[i].log = definition_apply(graph, terms.items[i].log, definition);
-}
-
-static Node *silenced(Graph *graph, Node *node, void *state) {
-    const Variable *variable = node_variable(node);
-    if (!variable || !variable->weight)
-        return node;
-    const Block *block = coordinates_block(state, variable);
-    if (variable->type.support != SUPPORT_REAL || !block || block->transform.offset->uses)
-        return ir_const(graph, variable->type.support != SUPPORT_REAL);
-    return ir_at(graph, block->transform.offset, variable->axes, node->operands);
-}
-
-/* An entry of the law of some observed counts, if those are large; else NULL. */
-static Node *entry_of_large_counts(Plan *plan, const Term *term, const char *name) {
-    Graph *graph = plan->graph;
-    bool counts = term->factor && term->law && term->law->type.support == SUPPORT_COUNT;
-    const Entry *entry = counts ? law_entry(term->law, name) : NULL;
-    if (!entry || term->law->plates.count != term->plates.count ||
-        axes_minus(entry->node->axes, term->law->plates).count)
-        return NULL;
-    Node *excess = ir_where(graph, term->mask, ir_shift(graph, -LARGE_COUNT, term->value));
-    if (evaluate_number(graph, ir_sum(graph, excess, excess->axes)) <= 0)
-        return NULL;
-    /* Separate problems have given one of the law's plates a new name. */
-    return ir_rename(graph, plan_expand(plan, entry->node), axes_minus(term->law->plates, term->plates),
-                     axes_minus(term->plates, term->law->plates));
-}
-
-/* The terms that starts are read from. A density misleads about the params of large counts, so two quantities
- * of about 1 come before it: their mean over the counts, and their variance at a mean of 1. The first `*logs`
- * terms are the logs of the former, which serve only to locate params. */
-static Terms terms_to_read(Plan *plan, long *logs) {
-    Graph *graph = plan->graph;
-    Terms terms = {0}, rest = {0};
-    for (long i = 0; i < plan->original.count; i++) {
-        Term term = plan->original.items[i], extra = {term.plates, .mask = term.mask};
-        Node *mean = entry_of_large_counts(plan, &term, "mean");
-        Node *variance = mean ? entry_of_large_counts(plan, &term, "variance") : NULL;
-        if (mean) {
-            extra.log = ir_div(graph, mean, ir_shift(graph, 0.5, term.value));
-            PUSH(plan->context, rest, extra);
-            extra.log = ir_log(graph, extra.log);
-            PUSH(plan->context, terms, extra);
-        }
-        if (variance) {
-            extra.log = ir_replace(graph, variance, 1, &mean, (Node *[]){ir_const(graph, 1)});
-            PUSH(plan->context, rest, extra);
-        }
-        if (term.covariance) /* a multivariate normal is taken as a residual */
-            term.log = ir_sub(graph, term.value, term.mean);
-        PUSH(plan->context, rest, term);
-    }
-    *logs = terms.count;
-    for (long i = 0; i < rest.count; i++)
-        PUSH(plan->context, terms, rest.items[i]);
-    for (long i = 0; i < terms.count;
-         i++) /* nets keep their own starts, and the data never pass through them */
-        terms.items[i].log = ir_rewrite(graph, terms.items[i].log, USES_PARAM, silenced, plan->coordinates);
-    return terms;
-}
-
 /* Bounds that span orders of magnitude say nothing of a scale's size, so their middle is a poor start. Such a
  * param is moved as a positive one, and only held within them. */
 static bool is_loose_scale(Plan *plan, const Variable *variable) {
@@ -261,8 +191,9 @@ static void start_weight(Plan *plan, Block *block, Node *start) {
     set_bounds(plan, block);
 }
 
-static void start_block(Plan *plan, Block *block, Node *start) {
+static void start_block(Plan *plan, Block *block) {
     Graph *graph = plan->graph;
+    Node *start = block->start;
     if (is_real_weight(block->variable) && start)
         start_weight(plan, block, start);
     else
@@ -271,26 +202,7 @@ static void start_block(Plan *plan, Block *block, Node *start) {
     if (peaks && !peaks->uses)
         block->peaks = evaluate_array(
             graph, peaks, axes_union(graph, AXES(plan->coordinates->peak), coordinates_layout(graph, block)));
-}
-
-/* Real params are located with each period at its first start, and each positive param at a given one. */
-static Terms at_known_starts(Plan *plan, Terms terms, Node *const *starts) {
-    Graph *graph = plan->graph;
-    terms.items = COPY(plan->context, Term, terms.items, terms.capacity = terms.count);
-    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
-        Block *block = plan->coordinates->blocks.items[b];
-        Node *first = block->periods
-                          ? ir_at1(graph, block->periods, plan->coordinates->peak, ir_const(graph, 0))
-                      : block->transform.support == SUPPORT_POSITIVE ? starts[b]
-                                                                     : NULL;
-        if (!first)
-            continue;
-        for (long t = 0; t < terms.count; t++)
-            terms.items[t].log =
-                definition_apply(graph, terms.items[t].log, (Definition){block->variable, first});
-        block->located = block->transform.support == SUPPORT_REAL;
-    }
-    return terms;
+    centre_transform(graph, block);
 }
 
 /* A layer's weights come before its bias, whose offset may use them. */
@@ -306,65 +218,73 @@ static void order_weights(Variables free) {
     }
 }
 
-Coordinates *coordinates_choose(Plan *plan) {
+static void add_param(Plan *plan, Variable *variable) {
     Graph *graph = plan->graph;
-    Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
-    coordinates->problems = plan->problem ? plan->problem->extent : 1;
-    coordinates->reach = plan->free.count ? scale_reach(plan) : REACH;
-    order_weights(plan->free);
-    Node **starts = NEW(plan->context, Node *, plan->free.count);
-    for (long i = 0; i < plan->free.count; i++) {
-        Variable *variable = plan->free.items[i];
-        Type type = variable->type;
-        if (type.support == SUPPORT_COUNT)
-            context_fail(plan->context, STATUS_INPUT, variable->location,
-                         "`%s` takes whole numbers, so it cannot be optimised; hold it with --set",
-                         variable->name);
-        Block *block =
-            new_block(plan, variable,
-                      (Transform){type.support, variable->axes, ir_const(graph, 0), ir_const(graph, 1)});
-        starts[i] = given_start(plan, variable);
-        if (is_loose_scale(plan, variable)) {
-            block->transform.support = SUPPORT_POSITIVE;
-            block->confined = true;
-        } else if (type.support == SUPPORT_INTERVAL) {
-            block->transform.offset = plan_expand(plan, type.low);
-            block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
-        } else if (type.support == SUPPORT_REAL && starts[i]) {
-            block->transform.offset = variable->weight ? block->transform.offset : starts[i];
-            block->located = true;
-        }
+    Type type = variable->type;
+    if (type.support == SUPPORT_COUNT)
+        context_fail(plan->context, STATUS_INPUT, variable->location,
+                     "`%s` takes whole numbers, so it cannot be optimised; hold it with --set",
+                     variable->name);
+    Block *block =
+        new_block(plan, variable,
+                  (Transform){type.support, variable->axes, ir_const(graph, 0), ir_const(graph, 1), NULL});
+    block->start = given_start(plan, variable);
+    if (is_loose_scale(plan, variable)) {
+        block->transform.support = SUPPORT_POSITIVE;
+        block->confined = true;
+    } else if (type.support == SUPPORT_INTERVAL) {
+        block->transform.offset = plan_expand(plan, type.low);
+        block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
+    } else if (type.support == SUPPORT_REAL && !block->start && must_be_positive(plan, variable)) {
+        block->transform.support = SUPPORT_POSITIVE;
     }
-    if (!plan->free.count)
-        return coordinates;
+}
 
-    find_periods(plan);
-    scale_weights(plan);
-    long logs;
-    Terms terms = terms_to_read(plan, &logs);
-    Variables departures = {0};
-    for (long i = plan->pending.count - 1; i >= 0; i--) {
-        Variable *variable = plan->pending.items[i];
-        NormalPrior prior;
-        if (!plan_normal_prior(plan, variable, &prior))
+static void locate_blocks(Plan *plan, Reading *reading) {
+    const Coordinates *coordinates = plan->coordinates;
+    for (long i = 0; i < coordinates->blocks.count; i++) {
+        Block *block = coordinates->blocks.items[i];
+        if (block->transform.support != SUPPORT_REAL || !block->start)
             continue;
-        depart(plan, terms, variable, NULL);
-        PUSH(plan->context, departures, variable);
+        block->transform.offset = block->variable->weight ? block->transform.offset : block->start;
+        block->located = true;
     }
-    locate_params(plan, at_known_starts(plan, terms, starts), departures);
-    terms = (Terms){terms.items + logs, terms.count - logs, terms.count - logs};
+    locate_params(plan, reading);
     for (long i = 0; i < coordinates->blocks.count; i++) {
         Block *block = coordinates->blocks.items[i];
         Support support = block->transform.support;
-        if (block->variable->weight || (support != SUPPORT_REAL && support != SUPPORT_ORDERED))
+        if (block->variable->weight)
             continue;
-        depart(plan, terms, block->variable, block->transform.offset);
-        PUSH(plan->context, departures, block->variable);
+        if (support == SUPPORT_REAL || support == SUPPORT_ORDERED) {
+            reading_depart(plan, reading, block->variable, block->transform.offset);
+        } else if (block->located) {
+            reading_define(plan->graph, reading, (Definition){block->variable, block->transform.scale});
+            block->suggested = NEW(plan->context, double, block->size);
+        }
     }
-    scale_params(plan, terms, departures);
-    start_loadings(plan, terms, departures);
+}
+
+Coordinates *coordinates_choose(Plan *plan) {
+    Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
+    coordinates->problems = plan->problem ? plan->problem->extent : 1;
+    coordinates->reach = plan->free.count ? scale_reach(plan) : REACH;
+    if (!plan->free.count)
+        return coordinates;
+    order_weights(plan->free);
+    for (long i = 0; i < plan->free.count; i++)
+        add_param(plan, plan->free.items[i]);
+    find_periods(plan);
+    scale_weights(plan);
+    Reading reading = reading_of(plan);
+    centre_predictors(plan, &reading);
+    locate_blocks(plan, &reading);
+    Terms terms = reading_for_sizes(plan->graph, &reading);
+    scale_params(plan, terms, reading.departures);
+    find_equal_parts(plan, reading.terms);
+    mixings_finish(plan, reading.terms, reading.departures);
+    start_loadings(plan, terms, reading.departures);
     for (long i = 0; i < coordinates->blocks.count; i++)
-        start_block(plan, coordinates->blocks.items[i], starts[i]);
+        start_block(plan, coordinates->blocks.items[i]);
     return coordinates;
 }
 
@@ -401,6 +321,13 @@ static double length_start(const Block *block, int stage, bool own_turn, Random 
     return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 0.7) : brief;
 }
 
+/* A wide triangle of entries near 1 is all but singular. */
+static double jitter_size(const Block *block) {
+    Axes axes = block->transform.axes;
+    bool matrix = support_rank(block->transform.support) == 2;
+    return matrix ? fmin(1, 2 / sqrt((double)axes.at[axes.count - 1]->extent)) : 1;
+}
+
 void coordinates_start(const Coordinates *coordinates, uint64_t seed, long problem, int start,
                        double *point) {
     bool finely_sampled, all_given = true;
@@ -417,9 +344,9 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
         const Block *block = coordinates->blocks.items[b];
         Support support = block->transform.support;
         length += is_free_length(block);
-        double common = random_normal(&random);
+        double common = random_normal(&random), size = jitter_size(block);
         for (long i = 0; i < block->size; i++) {
-            double *u = &point[block->first + i], jitter = designed ? 0 : random_normal(&random);
+            double *u = &point[block->first + i], jitter = designed ? 0 : size * random_normal(&random);
             double period = block->peaks && (designed ? peak < PERIOD_STARTS : rephased)
                                 ? block->peaks[(peak * coordinates->problems + problem) * block->size + i]
                                 : NAN;
@@ -443,45 +370,7 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
                      : support == SUPPORT_COVARIANCE ? 0.2 * jitter
                                                      : 0.5 * jitter;
             if (block->symmetric && !block->given && !(block->suggested && designed))
-                *u += 0.5 * random_normal(&random);
-        }
-    }
-}
-
-void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride) {
-    for (long m = 0; m < coordinates->mixings.count; m++) {
-        const Mixing *mixing = &coordinates->mixings.items[m];
-        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
-        for (long i = 0; i < mixing->count; i++) {
-            double sum = 0;
-            for (long j = i; j < mixing->count; j++)
-                sum += matrix[i * mixing->count + j] * point[mixing->at[j] * stride];
-            point[mixing->at[i] * stride] = sum;
-        }
-    }
-}
-
-void coordinates_unmix(const Coordinates *coordinates, long problem, double *point) {
-    for (long m = 0; m < coordinates->mixings.count; m++) {
-        const Mixing *mixing = &coordinates->mixings.items[m];
-        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
-        for (long i = mixing->count - 1; i >= 0; i--) {
-            for (long j = i + 1; j < mixing->count; j++)
-                point[mixing->at[i]] -= matrix[i * mixing->count + j] * point[mixing->at[j]];
-            point[mixing->at[i]] /= matrix[i * mixing->count + i];
-        }
-    }
-}
-
-void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride) {
-    for (long m = 0; m < coordinates->mixings.count; m++) {
-        const Mixing *mixing = &coordinates->mixings.items[m];
-        const double *matrix = mixing->matrices + problem * mixing->count * mixing->count;
-        for (long j = mixing->count - 1; j >= 0; j--) {
-            double sum = 0;
-            for (long i = 0; i <= j; i++)
-                sum += matrix[i * mixing->count + j] * gradient[mixing->at[i] * stride];
-            gradient[mixing->at[j] * stride] = sum;
+                *u += 0.5 * size * random_normal(&random);
         }
     }
 }

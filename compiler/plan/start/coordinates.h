@@ -6,6 +6,7 @@
 
 #include "compiler/plan/start/transform.h"
 #include "compiler/plan/state.h"
+#include "runtime/linalg/envelope.h"
 
 enum { PERIOD_STARTS = 3 };
 
@@ -20,10 +21,13 @@ typedef struct {
     double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
     double power;      /* of a length that it is: -2 for a relevance */
     bool amplitude;    /* it scales a kernel */
-    bool located;      /* its offset is a least-squares estimate */
+    bool located;      /* its offset, or if it is positive its scale, is a least-squares estimate */
     bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */
     bool confined;     /* it is moved as a positive value, within its variable's interval */
-    bool symmetric;    /* it multiplies another unknown, or is picked by one, so 0 is a saddle */
+    bool symmetric; /* it multiplies another unknown, is picked by one or has like parts, so 0 is a saddle */
+    Node *start;    /* that the model or the user gave, over its variable's axes; or NULL */
+    Node *shift;    /* what its coordinates add to its value, or to the log of that (centre.h); or NULL */
+    bool shifts_log;
     const double
         *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */
     const double *suggested; /* [size]: coordinates from the data, for the designed starts; or NULL */
@@ -31,11 +35,13 @@ typedef struct {
     const double *peaks; /* [PERIOD_STARTS, problems, size]: their coordinates; or NULL */
 } Block;
 
-/* Coordinates whose predictors are correlated are mixed: u[at] = matrix * x[at], for the optimiser's x. */
+/* Coordinates whose predictors are correlated are mixed: x[at] = T u[at], for the optimiser's x (mixing.h).
+ */
 typedef struct {
     long count;
     long *at;
-    double *matrices; /* [problems, count, count], upper triangular */
+    Envelope envelope;
+    double *triangles; /* the transpose of T, for each problem */
 } Mixing;
 
 typedef struct Coordinates {
@@ -78,10 +84,10 @@ Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *proble
  * departure from its centre, and `departures` lists those. */
 void find_periods(Plan *plan);
 void scale_weights(Plan *plan);
-void locate_params(Plan *plan, Terms terms, Variables departures);
+struct Reading;
+void locate_params(Plan *plan, struct Reading *reading);
 void scale_params(Plan *plan, Terms terms, Variables departures);
+void find_equal_parts(Plan *plan, Terms terms);
 void start_loadings(Plan *plan, Terms terms, Variables departures);
-/* `node` with every departure at 0. */
-Node *without_departures(Graph *graph, Node *node, Variables departures);
 
 #endif

@@ -3,6 +3,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/start/components.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/reading.h"
 
 /* The use of a real param that a coefficient is a multiple of, or NULL. */
 static Node *param_in(Plan *plan, Node *coefficient) {

@@ -1,29 +1,39 @@
-/* Starts for real params, by least squares. Wherever they enter an expression affinely, with the latents at
- * their prior means, they start where that expression is smallest: a residual, as a rule. The same normal
- * equations give a mixing that makes correlated predictors as easy to fit as independent ones. */
+/* Starts for params, by least squares, with the latents at their prior means. An observation's mean is fitted
+ * to its values if some link makes it linear (link.h), and then its sd to what is left. Wherever else real
+ * params enter an expression affinely, they start where that is smallest: a residual, as a rule. The same
+ * normal equations give the mixings (mixing.h). */
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/link.h"
+#include "compiler/plan/start/mixing.h"
+#include "compiler/plan/start/reading.h"
 
 #include <math.h>
-
-enum { LARGEST_JOINT = 400 };
-static const double DEPENDENT = 1e-13, WELL_CONDITIONED = 0.5;
 
 typedef struct {
     Plan *plan;
     Graph *graph;
-    const Term *term;
-    Variables unknowns;
-    long *first; /* of each unknown's coefficients */
-    long size;
-    Axis *row, *column;
-} Design;
+    bool mixes; /* it records mixings */
+} Locator;
 
-static Node *place_of(const Design *design, const Node *use) {
-    Graph *graph = design->graph;
-    long which = variables_find(design->unknowns, node_variable(use));
-    const Block *block = coordinates_block(design->plan->coordinates, design->unknowns.items[which]);
-    Node *place = ir_const(graph, (double)design->first[which]);
+/* An affine form's regression, whose columns are its unknowns' coordinates end to end. */
+typedef struct {
+    Variables unknowns;
+    long *first; /* of each unknown's columns */
+    Design design;
+    Regression regression;
+} Fit;
+
+/* Which params are still to be located. Small ones go before large, which they are often multiplied by. */
+typedef enum { STAGE_POSITIVE, STAGE_ALL, STAGE_SMALL, STAGE_LARGE, STAGE_COUNT } Stage;
+
+static Block *block_of(const Locator *locator, const Variable *variable) {
+    return coordinates_block(locator->plan->coordinates, variable);
+}
+
+static Node *column_of(const Locator *locator, const Fit *fit, const Node *use) {
+    Graph *graph = locator->graph;
+    const Block *block = block_of(locator, node_variable(use));
+    Node *place = ir_const(graph, (double)fit->first[variables_find(fit->unknowns, block->variable)]);
     for (int i = 0; i < use->count; i++)
         place = ir_add(
             graph, place,
@@ -31,152 +41,276 @@ static Node *place_of(const Design *design, const Node *use) {
     return place;
 }
 
-static Node *accumulated(const Design *design, Node *value, Axes over, Axes into, Node *const *places) {
-    Graph *graph = design->graph;
-    over = axes_minus(over, design->plan->problem ? AXES(design->plan->problem) : NO_AXES);
-    return ir_scatter(graph, ir_where(graph, design->term->mask, value), over, into, places);
-}
-
-/* Overwrites the normal matrix with the inverse of its correlation form's upper Cholesky factor, and `right`
- * with the solution. A column that the others determine is left out. Returns the smallest pivot. */
-static double solve_normal(long n, double *matrix, double *right, double *work) {
-    double *scale = work, *lower = work + n, least = 1;
-    for (long i = 0; i < n; i++)
-        scale[i] = matrix[i * n + i] > 0 ? 1 / sqrt(matrix[i * n + i]) : 0;
-    for (long j = 0; j < n; j++) {
-        double pivot = matrix[j * n + j] * scale[j] * scale[j];
-        for (long k = 0; k < j; k++)
-            pivot -= lower[j * n + k] * lower[j * n + k];
-        bool kept = pivot > DEPENDENT;
-        for (long k = 0; k < j && !kept; k++)
-            lower[j * n + k] = 0;
-        scale[j] *= kept;
-        least = kept ? MIN(least, pivot) : least;
-        lower[j * n + j] = kept ? sqrt(pivot) : 1;
-        for (long i = j + 1; i < n; i++) {
-            double sum = matrix[i * n + j] * scale[i] * scale[j];
-            for (long k = 0; k < j; k++)
-                sum -= lower[i * n + k] * lower[j * n + k];
-            lower[i * n + j] = sum / lower[j * n + j];
-        }
-    }
-    for (long i = 0; i < n; i++) /* row i of inv(L)' by forward substitution */
-        for (long j = 0; j < n; j++) {
-            double sum = i == j;
-            for (long k = i; k < j; k++)
-                sum -= lower[j * n + k] * matrix[i * n + k];
-            matrix[i * n + j] = sum / lower[j * n + j];
-        }
-    for (long j = 0; j < n; j++) {
-        lower[j] = 0;
-        for (long i = 0; i <= j; i++)
-            lower[j] += matrix[i * n + j] * scale[i] * right[i];
-    }
-    for (long i = 0; i < n; i++) {
-        right[i] = 0;
-        for (long j = i; j < n; j++)
-            right[i] += scale[i] * matrix[i * n + j] * lower[j];
-    }
-    return least;
-}
-
-static void add_mixing(const Design *design, double *matrices) {
-    Context *context = design->plan->context;
-    Mixing mixing = {design->size, NEW(context, long, design->size), matrices};
-    for (long v = 0; v < design->unknowns.count; v++) {
-        const Block *block = coordinates_block(design->plan->coordinates, design->unknowns.items[v]);
-        for (long i = 0; i < block->size; i++)
-            mixing.at[design->first[v] + i] = block->first + i;
-    }
-    PUSH(context, design->plan->coordinates->mixings, mixing);
-}
-
-/* Solves in place. A large design is taken as diagonal. */
-static void solve_design(const Design *design, const Affine *affine, Axes rows, Axes batch,
-                         double *solution) {
-    Graph *graph = design->graph;
-    long n = design->size, problems = axes_size(batch);
-    bool joint = n <= LARGEST_JOINT && problems * n * n <= 1L << 24;
-    Axes into = joint ? AXES(design->row, design->column) : AXES(design->row);
-    Node *normal = ir_const(graph, 0);
-    for (long i = 0; i < affine->parts.count; i++)
-        for (long j = joint ? 0 : i; j <= i; j++) {
-            Part a = affine->parts.items[i], b = joint ? part_refreshed(graph, affine->parts.items[j]) : a;
-            Node *places[] = {place_of(design, a.use), place_of(design, b.use)};
-            Node *value = ir_mul(graph, a.coefficient, b.coefficient);
-            value = accumulated(design, value, axes_union(graph, rows, axes_union(graph, a.summed, b.summed)),
-                                into, places);
-            normal = ir_add(graph, normal, value);
-            if (j < i)
-                normal =
-                    ir_add(graph, normal, ir_relabel(graph, value, into, AXES(design->column, design->row)));
-        }
-    Axes layout = axes_union(graph, batch, into);
-    double *matrices = COPY(graph->context, double, evaluate_array(graph, normal, layout), axes_size(layout));
-    if (!joint) {
-        for (long i = 0; i < problems * n; i++)
-            solution[i] = matrices[i] > 0 ? solution[i] / matrices[i] / (double)affine->parts.count : 0;
-        return;
-    }
-    double *work = NEW(graph->context, double, n + n * n), least = 1;
-    for (long p = 0; p < problems; p++) {
-        double pivot = solve_normal(n, matrices + p * n * n, solution + p * n, work);
-        least = MIN(least, pivot);
-    }
-    if (least < WELL_CONDITIONED)
-        add_mixing(design, matrices);
-}
-
-/* With `pole`, the expression must keep away from 0, so its params add to its data what would cancel them. */
-static void locate(Design *design, const Affine *affine, Axes rows, bool pole) {
-    Plan *plan = design->plan;
-    Graph *graph = design->graph;
-    design->first = NEW(plan->context, long, affine->parts.count);
-    for (long i = 0; i < affine->parts.count; i++) {
-        Variable *variable = (Variable *)node_variable(affine->parts.items[i].use);
-        if (variables_find(design->unknowns, variable) >= 0)
-            continue;
-        design->first[design->unknowns.count] = design->size;
-        design->size += coordinates_block(plan->coordinates, variable)->size;
-        PUSH(plan->context, design->unknowns, variable);
-    }
-    design->row = axis_new(graph, "coefficient", design->size, NULL);
-    design->column = axis_clone(graph, design->row);
-    Axes batch = plan_problems(plan), layout = axes_union(graph, batch, AXES(design->row));
-    rows = axes_union(graph, rows, design->term->mask->axes);
-    Node *right = ir_const(graph, 0);
+/* It is not yet solved. */
+static Fit fit_of(const Locator *locator, const Affine *affine, Axes rows, Node *weight) {
+    Graph *graph = locator->graph;
+    Axes problems = plan_problems(locator->plan);
+    Fit fit = {.first = NEW(graph->context, long, affine->parts.count),
+               .design = {graph, .rows = axes_minus(axes_union(graph, rows, weight->axes), problems),
+                          .problems = problems, .weight = weight}};
     for (long i = 0; i < affine->parts.count; i++) {
         Part part = affine->parts.items[i];
-        Node *place = place_of(design, part.use), *value = ir_mul(graph, part.coefficient, affine->constant);
-        right = ir_sub(
-            graph, right,
-            accumulated(design, value, axes_union(graph, rows, part.summed), AXES(design->row), &place));
+        Block *block = block_of(locator, node_variable(part.use));
+        if (variables_find(fit.unknowns, block->variable) < 0) {
+            fit.first[fit.unknowns.count] = fit.design.size;
+            fit.design.size += block->size;
+            PUSH(graph->context, fit.unknowns, block->variable);
+        }
+        PUSH(graph->context, fit.design.regressors,
+             (Regressor){part.coefficient, column_of(locator, &fit, part.use), part.summed});
     }
-    double *solution = COPY(plan->context, double, evaluate_array(graph, right, layout), axes_size(layout));
-    solve_design(design, affine, rows, batch, solution);
-    for (long i = 0; i < axes_size(layout); i++)
-        solution[i] = !isfinite(solution[i]) ? 0 : pole ? -solution[i] : solution[i];
+    return fit;
+}
 
-    for (long v = 0; v < design->unknowns.count; v++) {
-        Block *block = coordinates_block(plan->coordinates, design->unknowns.items[v]);
-        Node *indices[] = {place_of(design, variable_node(graph, block->variable)),
-                           block->problem ? ir_iota(graph, block->problem) : NULL};
-        Node *offset = ir_gather(graph, ir_array(graph, layout, solution),
-                                 axes_union(graph, AXES(design->row), batch), indices);
-        block->transform.offset = evaluate_node(graph, offset);
+static Node *estimate_of(const Locator *locator, const Fit *fit, const Variable *variable) {
+    Graph *graph = locator->graph;
+    const Block *block = block_of(locator, variable);
+    Axes layout =
+        axes_union(graph, fit->design.problems, AXES(axis_new(graph, "column", fit->design.size, NULL)));
+    Node *indices[2] = {block->problem ? ir_iota(graph, block->problem) : NULL};
+    indices[layout.count - 1] = column_of(locator, fit, variable_node(graph, variable));
+    return evaluate_node(
+        graph, ir_gather(graph, ir_array(graph, layout, fit->regression.solution), layout, indices));
+}
+
+static Node *at_estimates(const Locator *locator, const Fit *fit, Node *node) {
+    for (long v = 0; v < fit->unknowns.count; v++)
+        node = variable_read(locator->graph, node, fit->unknowns.items[v],
+                             estimate_of(locator, fit, fit->unknowns.items[v]));
+    return node;
+}
+
+/* For each problem. */
+static Node *weighted_mean(const Locator *locator, Node *value, Node *weight) {
+    Graph *graph = locator->graph;
+    Axes rows = axes_minus(axes_union(graph, value->axes, weight->axes), plan_problems(locator->plan));
+    Node *total = ir_sum(graph, ir_where(graph, weight, ir_mul(graph, weight, value)), rows);
+    return evaluate_node(graph, ir_where(graph, total, ir_div(graph, total, ir_sum(graph, weight, rows))));
+}
+
+static bool has_known_prior(const Locator *locator, const Variable *variable, NormalPrior *prior) {
+    return plan_normal_prior(locator->plan, variable, prior) && !prior->event && !prior->mean->uses &&
+           !prior->spread->uses;
+}
+
+/* Where the data barely tell two params apart, their priors do. The noise is that of the fit so far. */
+static void add_priors(const Locator *locator, Fit *fit, Node *predictor, Node *aim) {
+    Graph *graph = locator->graph;
+    Design *design = &fit->design;
+    long problems = axes_size(design->problems);
+    double *means = NULL, *precisions = NULL;
+    const double *noise = NULL;
+    for (long v = 0; v < fit->unknowns.count; v++) {
+        NormalPrior prior;
+        const Block *block = block_of(locator, fit->unknowns.items[v]);
+        if (!has_known_prior(locator, block->variable, &prior))
+            continue;
+        if (!noise) {
+            Node *square = ir_square(graph, ir_sub(graph, at_estimates(locator, fit, predictor), aim));
+            Node *mean = weighted_mean(locator, ir_mul(graph, design->weight, square),
+                                       ir_not(graph, ir_not(graph, design->weight)));
+            noise = evaluate_array(graph, ir_select(graph, mean, mean, ir_const(graph, 1)), design->problems);
+            design->prior_mean = means = NEW(graph->context, double, problems * design->size);
+            design->prior_precision = precisions = NEW(graph->context, double, problems * design->size);
+        }
+        const double *centres = evaluate_array(graph, prior.mean, coordinates_layout(graph, block));
+        const double *sds = evaluate_array(graph, prior.spread, coordinates_layout(graph, block));
+        for (long i = 0; i < problems * block->size; i++) {
+            long at = i / block->size * design->size + fit->first[v] + i % block->size;
+            means[at] = centres[i];
+            precisions[at] = noise[i / block->size] / (sds[i] * sds[i]);
+        }
+    }
+    if (noise)
+        fit->regression = design_solve(design);
+}
+
+/* Brings `predictor`, whose constant is given, as near as it can come to `aim`. */
+static void solve(const Locator *locator, Fit *fit, Node *predictor, Node *constant, Node *aim) {
+    const double collinear = 1e-2;
+    fit->design.target = ir_sub(locator->graph, aim, constant);
+    fit->design.prior_mean = fit->design.prior_precision = NULL;
+    fit->regression = design_solve(&fit->design);
+    if (fit->regression.least_pivot < collinear)
+        add_priors(locator, fit, predictor, aim);
+}
+
+static void adopt(const Locator *locator, const Fit *fit) {
+    for (long v = 0; v < fit->unknowns.count; v++) {
+        Block *block = block_of(locator, fit->unknowns.items[v]);
+        block->transform.offset = estimate_of(locator, fit, block->variable);
         block->located = true;
+    }
+    if (locator->mixes)
+        mixing_add(locator->plan, fit->unknowns, &fit->regression);
+}
+
+static bool is_wanted(const Block *block, Stage stage) {
+    bool small = block->size <= LARGEST_DENSE_DESIGN;
+    if (block->located || block->variable->weight)
+        return false;
+    if (block->transform.support == SUPPORT_POSITIVE)
+        return stage == STAGE_POSITIVE && small && !block->confined && !block->start && !block->periods;
+    return block->transform.support == SUPPORT_REAL && (small || stage != STAGE_SMALL);
+}
+
+/* The params of a stage. Other real ones are put in at their offsets, and so are positive ones once located.
+ */
+static Members unlocated(const Locator *locator, Node **node, Stage stage) {
+    const Coordinates *coordinates = locator->plan->coordinates;
+    Variables found = {0};
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        Block *block = coordinates->blocks.items[b];
+        bool real = block->transform.support == SUPPORT_REAL;
+        if (is_wanted(block, stage))
+            PUSH(locator->graph->context, found, block->variable);
+        else if (real || block->located)
+            *node = definition_apply(
+                locator->graph, *node,
+                (Definition){block->variable, real ? block->transform.offset : block->transform.scale});
+    }
+    return members_of(locator->graph, found);
+}
+
+/* Small and large params are taken together only where they can be solved together. */
+static bool suits_stage(const Fit *fit, Stage stage) {
+    return stage != STAGE_ALL || (fit->unknowns.count > 1 && fit->design.size > LARGEST_DENSE_DESIGN);
+}
+
+static bool holds_everywhere(Graph *graph, Node *condition, Node *mask) {
+    Node *broken = ir_where(graph, mask, ir_not(graph, condition));
+    return evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, broken, broken->axes)) == 0;
+}
+
+static Node *is_finite(Graph *graph, Node *value) {
+    return ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, value), ir_const(graph, INFINITY));
+}
+
+/* A line through positive values may still cross 0, and is then drawn toward their mean until it does not. */
+static void solve_linearised(const Locator *locator, Fit *fit, const Linearised *line, Node *mask) {
+    static const double shares[] = {0.3, 0.65, 1};
+    Graph *graph = locator->graph;
+    solve(locator, fit, line->predictor, line->affine.constant, line->target);
+    if (!line->one_sided)
+        return;
+    Node *mean = weighted_mean(locator, line->target, fit->design.weight);
+    for (int i = 0; i < COUNT_OF(shares); i++) {
+        Node *side =
+            ir_mul(graph, ir_unary(graph, OP_SIGN, mean), at_estimates(locator, fit, line->predictor));
+        if (holds_everywhere(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), side), mask))
+            return;
+        solve(locator, fit, line->predictor, line->affine.constant,
+              ir_add(graph, ir_scale(graph, 1 - shares[i], line->target), ir_scale(graph, shares[i], mean)));
     }
 }
 
-static bool is_data(const Affine *affine) {
-    bool data = !affine->constant->uses && affine->parts.count;
-    for (long i = 0; i < affine->parts.count; i++) {
-        const Part *part = &affine->parts.items[i];
-        data &= !part->coefficient->uses;
-        for (int k = 0; k < part->use->count; k++)
-            data &= !part->use->operands[k]->uses;
+static bool is_size(const Locator *locator, const Linearised *line, const Variable *variable) {
+    return block_of(locator, variable)->transform.support == SUPPORT_POSITIVE ||
+           variables_find(line->logged, variable) >= 0;
+}
+
+/* Sets the positive params and the amplitudes, if all their estimates are sound. The rest are then fitted
+ * again, for a mixing of their own. */
+static bool adopt_sizes(const Locator *locator, const Fit *fit, const Linearised *line) {
+    Graph *graph = locator->graph;
+    Node **sizes = NEW(graph->context, Node *, fit->unknowns.count), *one = ir_const(graph, 1);
+    for (long v = 0; v < fit->unknowns.count; v++) {
+        const Variable *variable = fit->unknowns.items[v];
+        if (!is_size(locator, line, variable))
+            continue;
+        sizes[v] = estimate_of(locator, fit, variable);
+        if (variables_find(line->logged, variable) >= 0)
+            sizes[v] = evaluate_node(graph, ir_exp(graph, sizes[v]));
+        if (!holds_everywhere(graph, is_finite(graph, ir_log(graph, sizes[v])), one))
+            return false;
     }
-    return data;
+    for (long v = 0; v < fit->unknowns.count; v++) {
+        Block *block = block_of(locator, fit->unknowns.items[v]);
+        if (!sizes[v])
+            continue;
+        block->located = true;
+        block->transform.scale = sizes[v];
+        if (block->transform.support != SUPPORT_REAL)
+            continue;
+        Node *sign = ir_rename(graph, line->sign ? line->sign : one, fit->design.problems,
+                               block->problem ? AXES(block->problem) : NO_AXES);
+        block->transform.offset = evaluate_node(graph, ir_mul(graph, sign, sizes[v]));
+    }
+    return true;
+}
+
+/* Small counts and binaries say little one by one, and 0 is as good a start for their log or logit. */
+static bool is_worth_fitting(const Response *response, const Linearised *line) {
+    if (response->support == SUPPORT_BINARY)
+        return !line->logistic;
+    return response->support != SUPPORT_COUNT || response->large_counts ||
+           !(line->exponential || line->logistic);
+}
+
+/* Fits `node` to the response's value, or to a target of like meaning. Only real values have noise that does
+ * not grow with them, and so weights. */
+static bool locate_response(const Locator *locator, const Response *response, Node *node, Stage stage) {
+    Graph *graph = locator->graph;
+    Members members = unlocated(locator, &node, stage);
+    bool real = response->support == SUPPORT_REAL;
+    Linearised line;
+    if (!linearise(&members, node, response->value, response->mask, plan_problems(locator->plan), !real,
+                   &line) ||
+        !is_worth_fitting(response, &line))
+        return false;
+    Node *weight = response->mask;
+    if (line.target != response->value) {
+        Node *square = real ? ir_square(graph, line.slope) : ir_const(graph, 1);
+        Node *sound = ir_and(graph, is_finite(graph, line.target), is_finite(graph, square));
+        weight = ir_where(graph, ir_and(graph, weight, sound), square);
+    }
+    Fit fit =
+        fit_of(locator, &line.affine, axes_union(graph, line.predictor->axes, line.target->axes), weight);
+    bool sizes = false;
+    for (long v = 0; v < fit.unknowns.count; v++)
+        sizes |= is_size(locator, &line, fit.unknowns.items[v]);
+    if (sizes != (stage == STAGE_POSITIVE) || !suits_stage(&fit, stage) ||
+        (sizes && fit.unknowns.count + line.logged.count < 2))
+        return false;
+    solve_linearised(locator, &fit, &line, response->mask);
+    if (sizes)
+        return adopt_sizes(locator, &fit, &line);
+    if (stage == STAGE_ALL && !fit.regression.factors)
+        return false;
+    adopt(locator, &fit);
+    return true;
+}
+
+static bool locate_in_stages(const Locator *locator, const Response *response, Node *node) {
+    bool any = false;
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        any |= locate_response(locator, response, node, stage);
+    return any;
+}
+
+static bool has_unlocated_real(const Locator *locator, Node *node) {
+    Members members = unlocated(locator, &node, STAGE_LARGE);
+    return members_involve(&members, node);
+}
+
+static void locate_moments(const Locator *locator, Response *response, Variables departures) {
+    Graph *graph = locator->graph;
+    Node *middle = without_departures(graph, response->middle, departures);
+    Response moved = *response;
+    if (response->support == SUPPORT_COUNT || response->support == SUPPORT_BINARY)
+        moved.value = ir_scale(graph, response->support == SUPPORT_BINARY ? 0.5 : 1,
+                               ir_shift(graph, 0.5, response->value));
+    response->located = locate_in_stages(locator, &moved, middle);
+    Node *variance = response->variance ? without_departures(graph, response->variance, departures) : NULL;
+    if (!variance || response->support != SUPPORT_REAL || !has_unlocated_real(locator, variance))
+        return;
+    unlocated(locator, &middle, STAGE_SMALL);
+    if (middle->uses)
+        middle = weighted_mean(locator, response->value, response->mask);
+    moved.support = SUPPORT_POSITIVE;
+    moved.value =
+        weighted_mean(locator, ir_square(graph, ir_sub(graph, response->value, middle)), moved.mask);
+    locate_in_stages(locator, &moved, variance);
 }
 
 /* An expression with no constant puts its params at 0, which wipes out whatever they multiply. So those come
@@ -190,54 +324,113 @@ static Rank rank_of(const Affine *affine) {
     return !ir_is(affine->constant, 0) ? RANK_SHIFTED : bare ? RANK_BARE : RANK_WEIGHTED;
 }
 
-/* Locates the params of the first largest affine expression of that rank under `node`, if there is one. */
-static bool locate_within(Design *design, Members *members, Node *node, Rank rank, bool pole, Table *seen) {
-    Affine affine;
-    if (!members_involve(members, node) || ir_noted(seen, node))
-        return false;
-    *ir_note(design->graph, seen, node) = node;
-    if (affine_of(members, node, &affine) && is_data(&affine)) {
-        if (rank_of(&affine) == rank)
-            locate(design, &affine, node->axes, pole);
-        return rank_of(&affine) == rank;
-    }
-    for (int i = 0; i < node->count; i++)
-        if (locate_within(design, members, node->operands[i], rank, node->op == OP_DIV && i == 1, seen))
-            return true;
-    return false;
+/* Where an expression should start. Under a log, a root or a power, or as a divisor, it keeps away from 0:
+ * its params add to its data what would cancel them. */
+static Node *aim_of(Graph *graph, const Affine *affine, const Node *user, int operand) {
+    Op op = user ? user->op : OP_ADD;
+    bool positive = op == OP_LOG || op == OP_SQRT || op == OP_LGAMMA || op == OP_POW;
+    if (rank_of(affine) != RANK_SHIFTED)
+        return ir_const(graph, positive);
+    bool pole = op == OP_DIV ? operand == 1 : positive && operand == 0;
+    return ir_scale(graph, pole ? 2 : 0, affine->constant);
 }
 
-/* The params still to be located, small ones before large. The rest are put in at their offsets. */
-static Variables unlocated(Plan *plan, Node **node, bool large) {
-    Variables found = {0};
+typedef struct {
+    const Locator *locator;
+    const Term *term;
+    Members members;
+    Stage stage;
+    Rank rank;
+    Table seen;
+} Seeker;
+
+/* Locates the params of the first largest affine expression of that rank under `node`, if there is one. */
+static bool locate_within(Seeker *seeker, Node *node, const Node *user, int operand) {
+    const Locator *locator = seeker->locator;
+    Affine affine;
+    if (!members_involve(&seeker->members, node) || ir_noted(&seeker->seen, node))
+        return false;
+    *ir_note(locator->graph, &seeker->seen, node) = node;
+    if (!affine_of(&seeker->members, node, &affine) || !affine_is_data(&affine)) {
+        for (int i = 0; i < node->count; i++)
+            if (locate_within(seeker, node->operands[i], node, i))
+                return true;
+        return false;
+    }
+    Fit fit = fit_of(locator, &affine, node->axes, seeker->term->mask);
+    if (rank_of(&affine) != seeker->rank || !suits_stage(&fit, seeker->stage))
+        return false;
+    solve(locator, &fit, node, affine.constant, aim_of(locator->graph, &affine, user, operand));
+    if (seeker->stage == STAGE_ALL && !fit.regression.factors)
+        return false;
+    adopt(locator, &fit);
+    return true;
+}
+
+static void locate_term(const Locator *locator, const Term *term, Variables departures) {
+    Node *centred = without_departures(locator->graph, term->log, departures);
+    for (Stage stage = STAGE_ALL; stage < STAGE_COUNT;) {
+        Node *node = centred;
+        Seeker seeker = {locator, term, unlocated(locator, &node, stage), .stage = stage};
+        for (; seeker.rank < RANK_COUNT && !locate_within(&seeker, node, NULL, 0); seeker.rank++)
+            seeker.seen = (Table){0};
+        stage += seeker.rank == RANK_COUNT;
+    }
+}
+
+static void locate_all(const Locator *locator, Reading *reading) {
+    for (long i = 0; i < reading->responses.count; i++)
+        locate_moments(locator, &reading->responses.items[i], reading->departures);
+    for (const Term *term = reading->terms.items; term < reading->terms.items + reading->terms.count; term++)
+        if (!term->prior_of || (term->prior_of->role != ROLE_LATENT && term->prior_of->axes.count <= 1))
+            locate_term(locator, term, reading->departures); /* a matrix at its prior mean is at a saddle */
+}
+
+/* Each period is at its first start, and each positive param at a given one. */
+static Reading at_known_starts(Plan *plan, const Reading *reading) {
+    Reading known = reading_copy(plan->context, reading);
     for (long b = 0; b < plan->coordinates->blocks.count; b++) {
         Block *block = plan->coordinates->blocks.items[b];
-        if (block->transform.support != SUPPORT_REAL)
+        Node *first = block->periods ? ir_at1(plan->graph, block->periods, plan->coordinates->peak,
+                                              ir_const(plan->graph, 0))
+                      : block->transform.support == SUPPORT_POSITIVE ? block->start
+                                                                     : NULL;
+        if (!first)
             continue;
-        if (!block->located && (large || block->size <= LARGEST_JOINT))
-            PUSH(plan->context, found, block->variable);
-        else
-            *node =
-                definition_apply(plan->graph, *node, (Definition){block->variable, block->transform.offset});
+        reading_define(plan->graph, &known, (Definition){block->variable, first});
+        block->located = block->transform.support == SUPPORT_REAL;
     }
-    return found;
+    return known;
 }
 
-void locate_params(Plan *plan, Terms terms, Variables departures) {
-    Graph *graph = plan->graph;
-    for (long t = 0; t < terms.count; t++) {
-        const Term *term = &terms.items[t];
-        if (term->prior_of && (term->prior_of->role == ROLE_LATENT || term->prior_of->axes.count > 1))
-            continue; /* a matrix at its prior mean would be at a saddle */
-        Node *centred = without_departures(graph, term->log, departures);
-        for (int large = 0; large < 2;) {
-            Node *node = centred;
-            Members members = members_of(graph, unlocated(plan, &node, large));
-            Design design = {.plan = plan, .graph = graph, .term = term};
-            Rank rank = RANK_SHIFTED;
-            while (rank < RANK_COUNT && !locate_within(&design, &members, node, rank, false, &(Table){0}))
-                rank++;
-            large += rank == RANK_COUNT;
-        }
+/* Params that were given starts are as correlated as any, so their mixings come from a trial without those.
+ */
+static bool mix_without_starts(const Locator *locator, Reading *reading) {
+    const Coordinates *coordinates = locator->plan->coordinates;
+    Block *before = NEW(locator->graph->context, Block, coordinates->blocks.count);
+    bool any = false;
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        Block *block = coordinates->blocks.items[b];
+        before[b] = *block;
+        bool given = block->located && block->start && !block->periods && !block->variable->weight;
+        block->located &= !given;
+        any |= given;
     }
+    if (any)
+        locate_all(locator, reading);
+    for (long b = 0; b < coordinates->blocks.count; b++)
+        *coordinates->blocks.items[b] = before[b];
+    return any;
+}
+
+void locate_params(Plan *plan, Reading *reading) {
+    Locator locator = {plan, plan->graph, .mixes = true};
+    Reading known = at_known_starts(plan, reading);
+    bool tried = mix_without_starts(&locator, &known);
+    for (long i = 0; i < known.responses.count; i++)
+        reading->responses.items[i].located = known.responses.items[i].located;
+    locator.mixes = !tried;
+    locate_all(&locator, &known);
+    for (long i = 0; i < known.responses.count; i++)
+        reading->responses.items[i].located |= known.responses.items[i].located;
 }

@@ -88,3 +88,34 @@ void convert_log_scales(Plan *plan) {
         else
             convert_divisors(plan, term->log);
 }
+
+static bool reads_every_cell(const Node *use) {
+    const Variable *variable = node_variable(use);
+    bool every = use->axes.count == use->count;
+    for (int i = 0; i < use->count; i++)
+        every &= use->operands[i]->op == OP_IOTA &&
+                 use->operands[i]->made.at[0]->extent == variable->axes.at[i]->extent;
+    return every;
+}
+
+/* A branch that unknowns choose may be guarding against the very case. */
+static bool is_under_log(Graph *graph, Node *node, const Variable *variable, Table *seen) {
+    if (!(node->uses & USES_PARAM) || ir_noted(seen, node) ||
+        (node->op == OP_SELECT && node->operands[0]->uses))
+        return false;
+    *ir_note(graph, seen, node) = node;
+    if ((node->op == OP_LOG || node->op == OP_SQRT) && node_variable(node->operands[0]) == variable)
+        return reads_every_cell(node->operands[0]);
+    for (int i = 0; i < node->count; i++)
+        if (is_under_log(graph, node->operands[i], variable, seen))
+            return true;
+    return false;
+}
+
+bool must_be_positive(Plan *plan, const Variable *variable) {
+    Table seen = {0};
+    for (long t = 0; t < plan->original.count && !variable->weight; t++)
+        if (is_under_log(plan->graph, plan->original.items[t].log, variable, &seen))
+            return true;
+    return false;
+}

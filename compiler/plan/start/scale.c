@@ -7,6 +7,7 @@
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/reading.h"
 
 #include <math.h>
 
@@ -316,6 +317,9 @@ static bool settle(Scaler *scaler, Node *node, bool in_residual, Size *size) {
                support != SUPPORT_COVARIANCE;
     } else if (map_table[node->op].transcendental && node->count == 1) {
         need(scaler, node, UNIT);
+        Node *centre = without_departures(scaler->graph, node, scaler->departures.variables);
+        if (node->op == OP_EXP && !centre->uses && !ir_is(centre, 1))
+            *size = size_of(centre, false);
     } else {
         return false;
     }
@@ -451,12 +455,31 @@ static Size squared_size(Graph *graph, Size size, const Axis *event, Axis *secon
     return times(size, &other, 1);
 }
 
+static Node *without_exponent(Graph *graph, Node *node, void *exponent) {
+    (void)graph;
+    return node->op == OP_POW && node->operands[1] == exponent ? node->operands[0] : node;
+}
+
+/* In `K^h + x^h` the two bases are alike, whatever the exponent. */
+static Node *without_shared_exponents(Graph *graph, Node *log) {
+    Nodes all = ir_postorder(graph, 1, &log);
+    for (long n = 0; n < all.count; n++) {
+        const Node *sum = all.items[n];
+        if (sum->op != OP_ADD || !sum->uses)
+            continue;
+        const Node *a = sum->operands[0], *b = sum->operands[1];
+        if (a->op == OP_POW && b->op == OP_POW && a->operands[1] == b->operands[1] && a->operands[1]->uses)
+            log = ir_rewrite(graph, log, USES_VARIABLE, without_exponent, a->operands[1]);
+    }
+    return log;
+}
+
 static void read_term(Scaler *scaler, const Term *term) {
     Size size;
     scaler->live = term->mask;
     scaler->visited = (Table){0};
     if (!term->covariance) {
-        read_expression(scaler, term->log, term->mask, UNIT);
+        read_expression(scaler, without_shared_exponents(scaler->graph, term->log), term->mask, UNIT);
     } else if (settle(scaler, term->log, false, &size)) {
         read_expression(scaler, term->covariance, term->mask,
                         squared_size(scaler->graph, size, term->event, term->second));

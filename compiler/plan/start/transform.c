@@ -21,20 +21,28 @@ static Node *row_scale(Graph *graph, const Transform *transform) {
     return ir_sqrt(graph, ir_at1(graph, transform->scale, last_axis(transform), row));
 }
 
+/* The product of two matrices, the second perhaps transposed. */
+static Node *matrix_product(Graph *graph, const Transform *transform, Node *a, Node *b, bool transposed) {
+    Axis *row = row_axis(transform), *column = last_axis(transform), *inner = axis_clone(graph, column);
+    a = ir_relabel(graph, a, AXES(column), AXES(inner));
+    b = transposed ? ir_relabel(graph, b, AXES(row, column), AXES(column, inner))
+                   : ir_relabel(graph, b, AXES(row), AXES(inner));
+    return ir_sum(graph, ir_mul(graph, a, b), AXES(inner));
+}
+
 /* L L' for the lower triangle L of the coordinates. A covariance's diagonal is logged; a correlation's is 1,
  * and its rows are then normalised. */
 static Node *matrix_value(Graph *graph, const Transform *transform, Node *u) {
-    Axis *row = row_axis(transform), *column = last_axis(transform), *inner = axis_clone(graph, column);
+    Axis *column = last_axis(transform);
     bool correlation = transform->support == SUPPORT_CORRELATION;
     Node *root = ir_select(graph, compare_places(graph, transform, OP_EQUAL),
                            correlation ? ir_const(graph, 1) : ir_exp(graph, u),
                            ir_where(graph, compare_places(graph, transform, OP_LESS), u));
+    root = transform->basis ? matrix_product(graph, transform, transform->basis, root, false) : root;
     root = correlation
                ? ir_div(graph, root, ir_sqrt(graph, ir_sum(graph, ir_square(graph, root), AXES(column))))
                : ir_mul(graph, root, row_scale(graph, transform));
-    Node *product = ir_mul(graph, ir_relabel(graph, root, AXES(column), AXES(inner)),
-                           ir_relabel(graph, root, AXES(row, column), AXES(column, inner)));
-    return ir_sum(graph, product, AXES(inner));
+    return matrix_product(graph, transform, root, root, true);
 }
 
 static Node *matrix_coordinates(Graph *graph, const Transform *transform, Node *value) {
@@ -44,13 +52,19 @@ static Node *matrix_coordinates(Graph *graph, const Transform *transform, Node *
                   transform->support == SUPPORT_CORRELATION
                       ? ir_gather(graph, root, AXES(last_axis(transform)), &row)
                       : row_scale(graph, transform));
+    if (transform->basis) {
+        Node *inverse = ir_inverse(graph, transform->basis, row_axis(transform), last_axis(transform));
+        root = matrix_product(graph, transform, inverse, root, false);
+        root = ir_cholesky(graph, matrix_product(graph, transform, root, root, true), row_axis(transform),
+                           last_axis(transform));
+    }
     return ir_select(graph, compare_places(graph, transform, OP_EQUAL), ir_log(graph, root), root);
 }
 
 Transform transform_of_type(Graph *graph, Type type, Axes axes) {
     if (type.support == SUPPORT_INTERVAL)
-        return (Transform){type.support, axes, type.low, ir_sub(graph, type.high, type.low)};
-    return (Transform){type.support, axes, ir_const(graph, 0), ir_const(graph, 1)};
+        return (Transform){type.support, axes, type.low, ir_sub(graph, type.high, type.low), NULL};
+    return (Transform){type.support, axes, ir_const(graph, 0), ir_const(graph, 1), NULL};
 }
 
 Node *transform_value(Graph *graph, const Transform *transform, Node *u) {

@@ -10,6 +10,7 @@ typedef struct {
     Support support;
     Axes axes;
     Node *offset, *scale; /* an interval's are its lower end and its width */
+    Node *basis;          /* a matrix that multiplies a covariance's root, before its scale does; or NULL */
 } Transform;
 
 /* With no offset and a scale of 1, but for an interval's. */

@@ -68,6 +68,8 @@ static Transform closed_transform(Plan *plan, const Block *block) {
     transform.axes = closed_axes(plan, block->variable);
     transform.offset = ir_rename(plan->graph, transform.offset, block->variable->axes, transform.axes);
     transform.scale = ir_rename(plan->graph, transform.scale, block->variable->axes, transform.axes);
+    if (transform.basis)
+        transform.basis = ir_rename(plan->graph, transform.basis, block->variable->axes, transform.axes);
     return transform;
 }
 
@@ -254,7 +256,8 @@ static Node *conjugate_maximum(const Solver *solver, double power) {
                          ir_gather(graph, ir_sub(graph, far.measure, near.measure), group, corner));
     Node *total = ir_add(graph, near.slope, ir_mul(graph, count, near.measure));
     if (group.count == 2) {
-        Node *diagonal = ir_sqrt(graph, ir_sum(graph, near.measure, AXES(group.at[1])));
+        Node *diagonal =
+            ir_sqrt(graph, ir_at1(graph, near.measure, group.at[1], ir_iota(graph, group.at[0])));
         unit = ir_mul(graph, diagonal, ir_relabel(graph, diagonal, AXES(group.at[0]), AXES(group.at[1])));
     }
     if (!agree(solver, test.slope, ir_sub(graph, total, ir_mul(graph, count, test.measure)), unit))
@@ -343,7 +346,7 @@ bool closed_jointly(Plan *plan, Node *function, long count, Update *updates, Def
     Solver solver = {plan,
                      graph,
                      trial,
-                     {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 1)},
+                     {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 1), NULL},
                      .input = ir_input(graph, "joint", axes),
                      .current = stack.current};
     Definitions unknowns = {0};

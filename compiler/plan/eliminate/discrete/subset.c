@@ -55,7 +55,7 @@ bool rule_subset(Plan *plan) {
         Variable *code = plan_new_latent(plan, variable, variable->axes);
         Node *zero = ir_const(graph, 0), *given = seed_given(plan, variable);
         Node *start = given ? ir_binary(graph, OP_MAX, given, zero) : zero; /* a new position is NaN */
-        Transform plain = {SUPPORT_REAL, variable->axes, zero, ir_const(graph, 1)};
+        Transform plain = {SUPPORT_REAL, variable->axes, zero, ir_const(graph, 1), NULL};
         Searched param = {coordinates_add(plan, code, plain, start), level->extent};
         PUSH(plan->context, search->params, param);
         search->moves += param.block->size * (param.levels - 1);

@@ -148,7 +148,8 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
     Responsibilities *state = NEW(plan->context, Responsibilities, 1);
     *state = (Responsibilities){
         coordinates_add(plan, shares,
-                        (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), ir_const(graph, 1)}, start),
+                        (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), ir_const(graph, 1), NULL},
+                        start),
         level, seeder_create(plan, variable, plates, level->extent), hold};
     plan_sweeps(plan)->starts = start ? 1 : STARTS;
     if (!start)

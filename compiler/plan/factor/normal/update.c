@@ -125,8 +125,8 @@ static Node *column_scales(Plan *plan, const Marginal *marginal) {
     Axes axes = column_axes(plan, marginal);
     Node *one = ir_const(graph, 1);
     return variable_node(
-        graph,
-        new_coordinates(plan, variable, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one}, NULL));
+        graph, new_coordinates(plan, variable,
+                               (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one, NULL}, NULL));
 }
 
 /* A rotation (Cayley's) times a symmetric shear. The bound is far flatter along the first, so each has its
@@ -137,7 +137,7 @@ static Node *column_mixing(Plan *plan, const Marginal *marginal) {
     if (!row || row->extent > MOST_MIXED || marginal_has_spike(marginal))
         return NULL;
     Axes axes = axes_union(graph, column_axes(plan, marginal), AXES(column));
-    Transform transform = {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 0.5)};
+    Transform transform = {SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 0.5), NULL};
     Node *free = variable_node(graph, new_coordinates(plan, marginal->variable, transform, NULL));
     Node *i = ir_iota(graph, row), *j = ir_iota(graph, column), *identity = ir_binary(graph, OP_EQUAL, i, j);
     Node *mirrored = ir_relabel(graph, free, AXES(row, column), AXES(column, row));
@@ -200,10 +200,11 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     bool expanded = conjugate && plan->goal == GOAL_FIT && column_axes(plan, marginal).count < axes.count;
     Factors factors = {.scale = expanded ? column_scales(plan, marginal) : one,
                        .mixing = expanded ? column_mixing(plan, marginal) : NULL};
-    Node *mean = free_part(plan, variable, start.free, (Transform){SUPPORT_REAL, axes, zero, start.unit},
-                           start.mean, &factors.mean);
-    Node *sd = free_part(plan, variable, start.free, (Transform){SUPPORT_POSITIVE, axes, zero, start.sd},
-                         start.sd, &factors.sd);
+    Node *mean =
+        free_part(plan, variable, start.free, (Transform){SUPPORT_REAL, axes, zero, start.unit, NULL},
+                  start.mean, &factors.mean);
+    Node *sd = free_part(plan, variable, start.free,
+                         (Transform){SUPPORT_POSITIVE, axes, zero, start.sd, NULL}, start.sd, &factors.sd);
     if (factors.mixing)
         mean = applied(graph, factors.mixing, mean, AXES(marginal->along, marginal->beside));
     marginal->mean = ir_mul(graph, factors.scale, mean);
@@ -214,8 +215,8 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     marginal->variance = ir_square(graph, sd);
     if (marginal_has_spike(marginal))
         marginal->on = ir_sigmoid(graph, free_part(plan, variable, start.free,
-                                                   (Transform){SUPPORT_REAL, axes, zero, one}, start.log_odds,
-                                                   &factors.log_odds));
+                                                   (Transform){SUPPORT_REAL, axes, zero, one, NULL},
+                                                   start.log_odds, &factors.log_odds));
     if (has_spike(variable)) {
         plan_save(plan, variable, "slab", marginal->mean, axes);
         plan_save(plan, variable, "slab_sd", sd, axes);

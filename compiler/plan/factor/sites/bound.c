@@ -134,15 +134,28 @@ static void aim_sites(const Bound *bound, double *sites) {
     }
 }
 
-/* Short Newton steps for each cell alone, under a wide prior. They start off 0, which is a dip in any
- * likelihood of a square or a size. */
+/* Where the predictors start, and then how near each is to an edge. */
+static void read_origins(const Bound *bound, long problem, double *pairs) {
+    const Sites *all = bound->sites;
+    for (const Site *site = all->terms.items; site < all->terms.items + all->terms.count; site++) {
+        long size = axes_size(site->own);
+        memcpy(pairs + site->first, site->origin + problem * size, (size_t)size * sizeof *pairs);
+        memcpy(pairs + all->cells + site->first, site->nearness + problem * size,
+               (size_t)size * sizeof *pairs);
+    }
+}
+
+/* Short Newton steps for each cell alone, under a wide prior. They start off its origin, as 0 is a dip in any
+ * likelihood of a square or a size. A predictor whose range has an edge is just held at its origin. */
 void bound_start(Bound *bound, long problem, const double *point, double *sites) {
-    const double prior = 0.1, longest = 1.5, variance = 0.5, off_centre = 0.1;
+    const double prior = 0.1, longest = 1.5, variance = 0.5, off_centre = 0.1, sds_to_edge = 10;
     long cells = bound->sites->cells;
     const double *slopes = bound->expected.slopes;
+    const double *origin = bound->trial, *nearness = origin + cells;
+    read_origins(bound, problem, bound->trial);
     move_to(bound, problem, point);
     for (long i = 0; i < cells; i++) {
-        bound->moments[i] = off_centre;
+        bound->moments[i] = origin[i] + off_centre;
         bound->moments[cells + i] = variance;
     }
     for (int step = 0, far = cells > 0; far && step < MOST_START_STEPS; step++) {
@@ -150,11 +163,16 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
         aim_sites(bound, sites);
         far = false;
         for (long i = 0; i < cells; i++) {
-            double move = (slopes[i] - prior * bound->moments[i]) / (sites[i] + prior);
-            far |= fabs(move) > longest;
+            double move = (slopes[i] - prior * (bound->moments[i] - origin[i])) / (sites[i] + prior);
+            far |= fabs(move) > longest && nearness[i] == 0;
             bound->moments[i] += fmax(-longest, fmin(move, longest));
         }
     }
+    for (long i = 0; i < cells; i++)
+        if (nearness[i] > 0) {
+            sites[i] = pow(sds_to_edge * nearness[i], 2);
+            sites[cells + i] = origin[i];
+        }
 }
 
 static double evaluate_bound(Bound *bound, const double *sites) {

@@ -1,9 +1,13 @@
 #include "compiler/plan/factor/sites/predictor.h"
 
+#include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/quadrature.h"
 
-enum { MOST_UNROLLED = 4 }; /* so few points are computed side by side, in one loop over the cells */
+#include <math.h>
+
+enum { MOST_UNROLLED = 4 };          /* so few points are computed side by side, in one loop over the cells */
+static const double FURTHEST = 0.95; /* that a point goes, as a share of the way from the mean to an edge */
 
 /* Going down from the term, a node is a gateway if no other path to a member is open when it is reached. */
 Nodes term_gateways(Members *members, const Term *term) {
@@ -35,6 +39,7 @@ typedef struct {
     Members members;
     Node *mean, *variance;
     Quadrature rule;
+    Nodes edges; /* of the predictor's range: each as one over the signed distance to it */
 } Averager;
 
 /* The slope in the predictor of an expression that is affine in it; else NULL. */
@@ -78,9 +83,54 @@ static Node *closed_form(Averager *averager, Node *node) {
                               : ir_exp(graph, ir_add(graph, node->operands[0], ir_scale(graph, 0.5, spread)));
 }
 
+/* An affine factor of what must be positive cannot change its sign. */
+static void add_edges(Averager *averager, Node *positive) {
+    Graph *graph = averager->graph;
+    Monomial product = monomial_of(graph, positive);
+    for (const Power *factor = product.factors.items; factor < product.factors.items + product.factors.count;
+         factor++) {
+        Node *slope = factor->power % 2 ? slope_of(averager, factor->node) : NULL;
+        Node *edge = slope ? ir_div(graph, ir_neg(graph, slope), factor->node) : NULL;
+        bool known = !edge || ir_is(edge, 0);
+        for (long i = 0; i < averager->edges.count; i++)
+            known |= averager->edges.items[i] == edge;
+        if (!known)
+            PUSH(graph->context, averager->edges, edge);
+    }
+}
+
+/* Only edges with one value for each cell count, and none in a branch that the predictor chooses. */
+static void find_edges(Averager *averager, Node *node, Table *seen) {
+    if (!members_involve(&averager->members, node) || ir_noted(seen, node) || node->bound.count)
+        return;
+    *ir_note(averager->graph, seen, node) = node;
+    Node *first = node->count ? node->operands[0] : NULL;
+    if (!first || (node->op == OP_SELECT && members_involve(&averager->members, first)))
+        return;
+    bool root = node->op == OP_POW && !ir_is(node->operands[1], floor(node->operands[1]->number));
+    if (node->op == OP_LOG || node->op == OP_SQRT || root)
+        add_edges(averager, first);
+    else if (node->op == OP_LOG1P)
+        add_edges(averager, ir_shift(averager->graph, 1, first));
+    for (int i = 0; i < node->count; i++)
+        find_edges(averager, node->operands[i], seen);
+}
+
+static Averager averager_of(Graph *graph, Node *log, Variable *predictor) {
+    Variables alone = {0};
+    PUSH(graph->context, alone, predictor);
+    Averager averager = {graph, members_of(graph, alone), .mean = variable_node(graph, predictor)};
+    find_edges(&averager, log, &(Table){0});
+    return averager;
+}
+
 static Node *at_point(const Averager *averager, Node *node, Node *point) {
     Graph *graph = averager->graph;
-    point = ir_add(graph, averager->mean, ir_mul(graph, ir_sqrt(graph, averager->variance), point));
+    Node *step = ir_mul(graph, ir_sqrt(graph, averager->variance), point), *excess = ir_const(graph, 1);
+    for (long i = 0; i < averager->edges.count; i++)
+        excess = ir_binary(graph, OP_MAX, excess,
+                           ir_mul(graph, ir_scale(graph, 1 / FURTHEST, averager->edges.items[i]), step));
+    point = ir_add(graph, averager->mean, ir_div(graph, step, excess));
     return ir_replace(graph, node, 1, &averager->mean, &point);
 }
 
@@ -109,7 +159,16 @@ static Node *averaged(Averager *averager, Node *node) {
 }
 
 Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance, long points) {
-    Averager averager = {graph, members_of(graph, (Variables){&predictor, 1, 1}),
-                         variable_node(graph, predictor), variance, quadrature_hermite(graph, points)};
+    Averager averager = averager_of(graph, log, predictor);
+    averager.variance = variance;
+    averager.rule = quadrature_hermite(graph, points);
     return averaged(&averager, log);
+}
+
+Node *predictor_nearness(Graph *graph, Node *log, Variable *predictor) {
+    Averager averager = averager_of(graph, log, predictor);
+    Node *nearness = ir_const(graph, 0);
+    for (long i = 0; i < averager.edges.count; i++)
+        nearness = ir_binary(graph, OP_MAX, nearness, ir_unary(graph, OP_ABS, averager.edges.items[i]));
+    return nearness;
 }

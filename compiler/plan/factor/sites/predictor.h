@@ -10,7 +10,9 @@ Nodes term_gateways(Members *members, const Term *term);
 
 /* The expectation of `log` when each cell of `predictor`, which it uses cell by cell, is normal with that
  * mean and `variance`. Polynomials up to degree two and exponentials are exact; the rest takes `points`
- * Gauss-Hermite points. */
+ * Gauss-Hermite points, which stop short of where a log or a root would have no value. */
 Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance, long points);
+/* One over the distance from the predictor to the nearest such edge; 0 if there is none. */
+Node *predictor_nearness(Graph *graph, Node *log, Variable *predictor);
 
 #endif

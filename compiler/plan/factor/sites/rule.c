@@ -3,6 +3,8 @@
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/factor/sites/sites.h"
+#include "compiler/plan/start/latents.h"
+#include "compiler/plan/start/reading.h"
 
 #include <math.h>
 
@@ -157,7 +159,7 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     Graph *graph = plan->graph;
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1), *value = variable_node(graph, variable);
     Type type = variable->type;
-    Transform transform = {type.support, variable->axes, zero, one};
+    Transform transform = {type.support, variable->axes, zero, one, NULL};
     Node *centre = known_entry(plan, variable, "median", known_entry(plan, variable, "mean", NULL));
     double width = LOG_WIDTH;
     graph->here = variable->location;
@@ -197,7 +199,28 @@ static Variable *site_variable(Plan *plan, const char *name, Axes axes, Location
     return COPY(plan->context, Variable, &variable, 1);
 }
 
-static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor) {
+/* A predictor starts with the latents at their prior means, unless it is a residual, whose mode is 0.
+ * `nearness` is in terms of the site's mean. Neither is known if it rests on scales. */
+static void start_site(Plan *plan, Site *site, const Term *term, Node *nearness, Variables gaussians) {
+    Graph *graph = plan->graph;
+    Axes axes = site->mean->axes;
+    Node *zero = ir_const(graph, 0), *origin = zero;
+    if (!ir_is(nearness, 0) || (term->law && term->law->type.support != SUPPORT_REAL))
+        origin = with_params_at_start(
+            plan, without_departures(graph, with_prior_means(plan, site->predictor), gaussians));
+    nearness = with_params_at_start(plan, variable_read(graph, nearness, site->mean, origin));
+    nearness = ir_reduce(graph, OP_MAXIMUM, nearness, axes_minus(nearness->axes, axes));
+    Node *parts[] = {origin, nearness};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        Node *finite =
+            ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, parts[i]), ir_const(graph, INFINITY));
+        parts[i] = parts[i]->uses ? zero : ir_where(graph, finite, parts[i]);
+    }
+    site->origin = evaluate_array(graph, parts[0], axes);
+    site->nearness = evaluate_array(graph, parts[1], axes);
+}
+
+static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Variables gaussians) {
     Graph *graph = plan->graph;
     Axes problems = plan_problems(plan), own = axes_minus(predictor->axes, problems);
     Axes axes = axes_union(graph, problems, own);
@@ -209,14 +232,14 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor) {
                  own,
                  sites->cells,
                  predictor,
-                 term->factor};
+                 .factor = term->factor};
+    Node *mean = variable_node(graph, site.mean), *log = ir_replace(graph, term->log, 1, &predictor, &mean);
+    start_site(plan, &site, term, predictor_nearness(graph, log, site.mean), gaussians);
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 
-    Node *mean = variable_node(graph, site.mean);
     Term expected = *term;
-    expected.log = expected_log(graph, ir_replace(graph, term->log, 1, &predictor, &mean), site.mean,
-                                variable_node(graph, site.variance),
+    expected.log = expected_log(graph, log, site.mean, variable_node(graph, site.variance),
                                 axes_size(term->plates) > MANY_CELLS ? POINTS_FOR_MANY : POINTS);
     sites->expected = ir_add(graph, sites->expected, term_total(graph, &expected, problems));
 
@@ -241,7 +264,7 @@ bool rule_sites(Plan *plan) {
         if (is_prior_of(term, gaussians) || is_gaussian_in(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
-        add_site(plan, sites, term, predictor_of(&members, term));
+        add_site(plan, sites, term, predictor_of(&members, term), gaussians);
     }
     if (!sites->terms.count && !scales.count)
         return false;

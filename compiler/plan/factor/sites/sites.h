@@ -27,6 +27,9 @@ typedef struct {
     long first;
     Node *predictor;
     const Factor *factor; /* that the term came from, or NULL */
+    /* [problems, own]: where each predictor starts, and one over its distance to an edge of its range or 0.
+     */
+    const double *origin, *nearness;
 } Site;
 
 typedef struct Sites {
