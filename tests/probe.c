@@ -116,7 +116,7 @@ static void examine(void *argument) {
     Plan *plan = probe->plan =
         plan_model(check_elaborate(probe->context, study->declarations), GOAL_FIT, &(Control){0});
     choose_point(probe);
-    if (plan->sampling || plan->paths || plan->sites || plan->spheres ||
+    if (plan->sampling || plan->paths || plan->sites || plan->kmeans ||
         of_inputs(probe, plan->total)->uses & USES_VARIABLE)
         return;
     Node *condensed = condense_sums(plan->graph, plan->total);
