@@ -2,7 +2,6 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/start/coordinates.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -210,59 +209,3 @@ void blame_data(Plan *plan) {
 }
 
 enum { MOST_NAMED = 4 };
-
-static void warn_of_floors(const Plan *plan, const double *points, const Block *block) {
-    const Coordinates *coordinates = plan->coordinates;
-    Context *context = plan->context;
-    Support support = block->transform.support;
-    if (block->variable->role != ROLE_PARAM || block->resolution > 0 ||
-        (block->confined && block->variable->type.low->number > 0) ||
-        (support != SUPPORT_POSITIVE && support != SUPPORT_COVARIANCE))
-        return;
-    Axes layout = coordinates_layout(plan->graph, block);
-    Text names = {0};
-    long count = 0;
-    for (long cell = 0; cell < coordinates->problems * block->size; cell++) {
-        long i = block->first + cell % block->size, declared = 0;
-        if (points[cell / block->size * coordinates->size + i] > coordinates->lower[i] + 1e-6 ||
-            count++ >= MOST_NAMED)
-            continue;
-        for (int a = 0; a < layout.count; a++)
-            declared += cell / axes_stride(layout, layout.at[a]) % layout.at[a]->extent *
-                        axes_stride(block->variable->axes, layout.at[a]);
-        text_append(context, &names, "%s%s", count > 1 ? ", " : "",
-                    describe_cell(context, block->variable->name, block->variable->axes, declared));
-    }
-    if (count > MOST_NAMED)
-        text_append(context, &names, " and %ld more", count - MOST_NAMED);
-    if (count)
-        context_report(context, SEVERITY_WARNING, block->variable->location,
-                       "%s would fall to 0, and %s held at a floor relative to the data", text_string(&names),
-                       count > 1 ? "are" : "is");
-}
-
-/* A kernel's amplitude that has all but vanished, for every kernel of a single problem. */
-static void warn_if_all_noise(const Plan *plan, const double *points) {
-    const Coordinates *coordinates = plan->coordinates;
-    const Block *vanished = NULL;
-    for (long b = 0; b < coordinates->blocks.count && coordinates->problems == 1; b++) {
-        const Block *block = coordinates->blocks.items[b];
-        for (long i = 0; block->amplitude && i < block->size; i++) {
-            if (points[block->first + i] > -3.5 * block->degree)
-                return;
-            vanished = block;
-        }
-    }
-    if (vanished)
-        context_report(
-            plan->context, SEVERITY_WARNING, vanished->variable->location,
-            "noise explains nearly everything, as `%s` is close to 0; the data may hold no signal, or "
-            "more --restarts or another start may find it",
-            vanished->variable->name);
-}
-
-void warn_of_estimates(const Plan *plan, const double *points) {
-    for (long b = 0; b < plan->coordinates->blocks.count; b++)
-        warn_of_floors(plan, points, plan->coordinates->blocks.items[b]);
-    warn_if_all_noise(plan, points);
-}

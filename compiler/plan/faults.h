@@ -18,7 +18,5 @@ void require_support(Plan *plan, const char *name, Type type, Node *value, Axes 
 _Noreturn void blame_non_finite(Plan *plan, Node *node, bool certain, const char *what);
 /* Fails if a term computes a value that is not finite from data alone. */
 void blame_data(Plan *plan);
-/* Warns of the scales that have fallen to nothing at each problem's point, whose coordinates are mixed. */
-void warn_of_estimates(const Plan *plan, const double *points);
 
 #endif

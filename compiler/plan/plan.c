@@ -2,7 +2,6 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
-#include "compiler/plan/eliminate/discrete/subset.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/start/coordinates.h"
@@ -152,7 +151,6 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
                              term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
     for (int d = 0; !drivers[d](plan);)
         d++;
-    subset_wrap_driver(plan);
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;

@@ -3,83 +3,16 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/noise.h"
-#include "compiler/plan/drive/objective.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/posterior/draws.h"
-#include "compiler/plan/posterior/requests.h"
-#include "runtime/fit/curvature.h"
+#include "compiler/plan/posterior/errors.h"
+#include "runtime/io/layout.h"
+#include "runtime/ranks/ranks.h"
 
 #include <math.h>
 
-/* NULL unless one problem, of params alone, has converged. */
-static const double *error_steps(const Plan *plan, const Summit *summit) {
-    const Coordinates *coordinates = plan->coordinates;
-    bool exact = plan->driver.error_steps && coordinates->size && !plan->problem &&
-                 summit->history.reason == STOP_CONVERGED;
-    for (long b = 0; b < coordinates->blocks.count; b++)
-        exact &= coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
-    return exact ? plan->driver.error_steps(plan->driver.state, summit->point) : NULL;
-}
-
-/* The delta method. A value that moves along a flat axis of the objective has no standard error. */
-static void add_standard_errors(const Requests *requests, Result *result, const double *summit,
-                                const double *steps) {
-    const double nudge = 1e-5;
-    Plan *plan = requests->plan;
-    long size = plan->coordinates->size;
-    double *points = NEW(plan->context, double, 2 * size * size);
-    double *lengths = NEW(plan->context, double, size);
-    for (long k = 0; k < 2 * size; k++) {
-        const double *step = steps + k / 2 * size;
-        lengths[k / 2] = sqrt(inner_product(size, step, step));
-        for (long i = 0; i < size; i++)
-            points[k * size + i] = summit[i] + (k % 2 ? -nudge : nudge) * step[i] / lengths[k / 2];
-        coordinates_mix(plan->coordinates, 0, points + k * size, 1);
-    }
-    Axis *nudged = axis_new(plan->graph, "nudged", 2 * size, NULL);
-    for (long v = 0; v < result->values.count; v++) {
-        Value *value = &result->values.items[v];
-        const Request *request = &requests->list.items[v];
-        if (value->kind != VALUE_PARAM || value->held || value->levels)
-            continue;
-        const double *moved =
-            evaluate_array(plan->graph, coordinates_bind(plan, request->mean, points, nudged),
-                           axes_union(plan->graph, request->axes, AXES(nudged)));
-        double *errors = NEW(plan->context, double, array_size(&value->estimate));
-        for (long i = 0; i < array_size(&value->estimate); i++, moved += 2 * size) {
-            double variance = 0, along_flat = 0, along_all = 0;
-            for (long k = 0; k < size; k++) {
-                double slope = (moved[2 * k] - moved[2 * k + 1]) / (2 * nudge);
-                *(lengths[k] > FLAT_STEP / 2 ? &along_flat : &variance) +=
-                    pow(lengths[k] > FLAT_STEP / 2 ? slope : slope * lengths[k], 2);
-                along_all += slope * slope;
-            }
-            errors[i] = along_flat > 1e-4 * along_all ? NAN : sqrt(variance);
-        }
-        value->error = errors;
-    }
-}
-
-/* In seconds after a stop. The steps come before the posterior, and must leave it time. */
-static const double STEPS_GRACE = 0.3, ERRORS_GRACE = 1.7;
-
-typedef struct {
-    Plan *plan;
-    const Summit *summit;
-    Result *result;
-    const double *steps;
-    Requests requests;
-} Errors;
-
-static void find_error_steps(void *argument) {
-    Errors *errors = argument;
-    errors->steps = error_steps(errors->plan, errors->summit);
-}
-
-static void find_errors(void *argument) {
-    const Errors *errors = argument;
-    add_standard_errors(&errors->requests, errors->result, errors->summit->point, errors->steps);
-}
+/* In seconds after a stop. The survey comes before the posterior, and must leave it time. */
+static const double SURVEY_GRACE = 0.3, ERRORS_GRACE = 1.7;
 
 static void count_cells(const Plan *plan, Result *result) {
     Graph *graph = plan->graph;
@@ -130,6 +63,33 @@ void plan_draw(Plan *plan, const Control *control, Draws *draws) {
     coordinates_bind_all(plan, nodes.count, nodes.items, mixed_points(plan, &summit), NULL);
 }
 
+/* Names the problems that an interrupted search left in some state. */
+static void warn_of_endings(const Plan *plan, const Summit *summit, Ending ending, const char *when,
+                            const char *state) {
+    enum { MOST_NAMED = 20 };
+    Context *context = plan->context;
+    Text names = {0};
+    long count = 0, runs = 0, problems = plan->problem && summit->endings ? plan->problem->extent : 0;
+    for (long p = 0; p < problems; p++) {
+        if (summit->endings[p] != ending)
+            continue;
+        long first = p;
+        while (p + 1 < problems && summit->endings[p + 1] == ending)
+            p++;
+        if (runs++ == MOST_NAMED)
+            text_append(context, &names, " and others");
+        else if (runs <= MOST_NAMED)
+            text_append(context, &names, "%s%s%s%s", count ? ", " : "",
+                        layout_label(context, plan->problem->dim, first), p > first ? " to " : "",
+                        p > first ? layout_label(context, plan->problem->dim, p) : "");
+        count += p - first + 1;
+    }
+    if (count)
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "the fit %s %ld of its %ld problems, whose params are %s: %s %s", when, count,
+                       problems, state, plan->problem->dim->name, text_string(&names));
+}
+
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
@@ -163,14 +123,14 @@ Result *plan_run(Plan *plan, const Control *control) {
     if (plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE)
         return result;
 
-    Errors errors = {plan, &summit, .result = result};
-    bool measured = summit.history.reason || ranks_try(plan->context, STEPS_GRACE, find_error_steps, &errors);
-    errors.requests = posterior_report(plan, points, control->kept_by_all, result);
-    if (!result->incomplete)
-        warn_of_estimates(plan, points);
-    if (measured && errors.steps)
-        measured = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, find_errors, &errors);
-    if (!measured && plan->driver.error_steps)
+    warn_of_endings(plan, &summit, ENDED_UNREACHED, "was cut short before it reached", "still at the start");
+    warn_of_endings(plan, &summit, ENDED_BEGUN, "was cut short in", "not converged");
+    Estimates estimates = {plan, &summit, points, result, .survey = NULL};
+    bool surveyed =
+        summit.history.reason || ranks_try(plan->context, SURVEY_GRACE, estimates_survey, &estimates);
+    estimates.requests = posterior_report(plan, points, control->kept_by_all, result);
+    bool judged = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, estimates_judge, &estimates);
+    if (plan->inspection && (!surveyed || (estimates.survey && !judged)))
         result_leave_out(plan->context, result, "standard errors");
     return result;
 }

@@ -9,7 +9,7 @@
 #include "compiler/plan/analysis/affine.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/quadrature.h"
-#include "runtime/fit/maximise.h"
+#include "runtime/fit/search.h"
 
 /* The sum over `plates` of `log`, where `mask` is 1. */
 typedef struct {
@@ -62,6 +62,12 @@ typedef struct {
     Axes axes;
 } SavedState;
 
+/* One kind of move away from a summit (runtime/fit/search.h), made on the calling thread. */
+typedef struct {
+    bool (*make)(Plan *plan, void *state, Move *move, double *point);
+    void *state;
+} Mover;
+
 /* How the total is maximised. */
 typedef struct {
     const char *description;
@@ -69,8 +75,6 @@ typedef struct {
     Program *program;
     /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
     Summit (*maximise)(void *state, const Control *control);
-    /* Steps for standard errors, as `objective_error_steps` gives them; may be NULL. */
-    double *(*error_steps)(void *state, const double *point);
     void *state;
     /* Computes the heavy parts of some data in its own way, before they are evaluated; may be NULL. */
     void (*precompute)(void *state, int count, Node **nodes);
@@ -107,7 +111,9 @@ struct Plan {
     struct KMeans *kmeans; /* assignments that are left to Lloyd's algorithm, or NULL */
     struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
     Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
+    LIST(Mover) movers;
     Driver driver;
+    const Method *inspection; /* of the summit, once there has been one; or NULL */
 };
 
 /* The model's terms, before any rule. */

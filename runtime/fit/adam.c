@@ -1,20 +1,19 @@
 #include "runtime/fit/adam.h"
 
 #include "runtime/fit/curvature.h"
-#include "runtime/fit/trace.h"
 #include "runtime/support/team.h"
 
 #include <math.h>
-#include <omp.h>
 #include <string.h>
 
-enum { WARM_UP = 50, PACE_EVERY = 10, DEFAULT_STEPS = 100000 };
+enum { WARM_UP = 50, PACE_EVERY = 10 };
 enum { FAULTS_IN_A_ROW = 3, MOST_ROLLBACKS = 12, WORTH_THREADS = 1 << 15, MOST_PARTS = 32 };
 static const double MOMENTUM = 0.9, MEMORY = 0.99, AVERAGING = 0.99, USUAL_CLIP = 5;
 
 typedef struct {
     Context *context;
     const Ascent *ascent;
+    Run *run;
     double *point, *average, *best, *gradient, *mean, *square, *multiples;
     double rate, usual_length;
     long updates;            /* since the moments were last cleared */
@@ -33,7 +32,7 @@ static void restart_from_best(Adam *adam) {
 }
 
 static double clipping(Adam *adam, double length) {
-    double limit = adam->ascent->recipe.clip;
+    double limit = adam->ascent->schedule.clip;
     if (limit == 0)
         limit = adam->updates && adam->usual_length > 0 ? USUAL_CLIP * adam->usual_length : length;
     double kept = MIN(length, limit);
@@ -45,6 +44,7 @@ static void update(Adam *adam, double length) {
     const Ascent *ascent = adam->ascent;
     double shrink = clipping(adam, length), count = (double)++adam->updates;
     double rate = adam->rate * MIN(1, count / WARM_UP) / (1 - pow(MOMENTUM, count));
+    const double *lower = adam->run->lower, *upper = adam->run->upper;
     double unbias = 1 / (1 - pow(MEMORY, count)), share = MAX(1 - AVERAGING, 9 / (count + 10));
 #pragma omp parallel for simd num_threads(team_size(adam->context->threads)) if (parallel : ascent -> size > \
                                                                                      WORTH_THREADS)
@@ -54,8 +54,8 @@ static void update(Adam *adam, double length) {
         double mean = adam->mean[i] = MOMENTUM * adam->mean[i] + (1 - MOMENTUM) * slope + 1e-200;
         double square = adam->square[i] = MEMORY * adam->square[i] + (1 - MEMORY) * slope * slope + 1e-200;
         double moved = adam->point[i] + rate * adam->multiples[i] * mean / (sqrt(square * unbias) + 1e-8);
-        moved = MAX(moved, ascent->lower[i]);
-        adam->point[i] = moved = MIN(moved, ascent->upper[i]);
+        moved = MAX(moved, lower[i]);
+        adam->point[i] = moved = MIN(moved, upper[i]);
         adam->average[i] += share * (moved - adam->average[i]);
     }
 }
@@ -93,20 +93,20 @@ static void take_step(Adam *adam, long step) {
     }
 }
 
-static long stall_length(const Recipe *recipe, long steps) {
-    return MAX(recipe->patience, (long)(recipe->stretch * (double)steps));
+static long stall_length(const Schedule *schedule, long steps) {
+    return MAX(schedule->patience, (long)(schedule->stretch * (double)steps));
 }
 
 static void judge(Adam *adam, long steps) {
     const Ascent *ascent = adam->ascent;
-    const Recipe *recipe = &ascent->recipe;
+    const Schedule *schedule = &ascent->schedule;
     double value = ascent->judge(ascent->self, adam->average);
     if (isfinite(value) && value > adam->best_value) {
         adam->best_value = value;
         memcpy(adam->best, adam->average, (size_t)ascent->size * sizeof(double));
     }
-    bool stalled = steps >= recipe->least_steps && steps - adam->marked_at >= stall_length(recipe, steps);
-    if (adam->best_value > adam->mark + recipe->gain) {
+    bool stalled = steps >= schedule->least_steps && steps - adam->marked_at >= stall_length(schedule, steps);
+    if (adam->best_value > adam->mark + schedule->gain) {
         adam->mark = adam->best_value;
         adam->marked_at = steps;
     } else if (stalled) {
@@ -118,46 +118,45 @@ static void judge(Adam *adam, long steps) {
     }
 }
 
-static void report(const Adam *adam, const Control *control, long steps, long limit, double seconds) {
-    const Recipe *recipe = &adam->ascent->recipe;
-    double remaining = (recipe->stalls - adam->stalls) * (double)stall_length(recipe, steps);
-    double expected = (double)MAX(adam->marked_at, recipe->least_steps - recipe->patience) + remaining;
-    Progress progress = {(double)steps / fmin(expected, (double)limit), steps,
-                         adam->best_value * adam->ascent->shown, adam->ascent->chance, NULL};
-    if (control->seconds > 0)
-        progress.fraction = fmax(progress.fraction, seconds / control->seconds);
-    control->progress(control->listener, progress);
+static double fraction_done(const Adam *adam, long steps) {
+    const Schedule *schedule = &adam->ascent->schedule;
+    double remaining = (schedule->stalls - adam->stalls) * (double)stall_length(schedule, steps);
+    return (double)steps /
+           ((double)MAX(adam->marked_at, schedule->least_steps - schedule->patience) + remaining);
 }
 
-double adam_ascend(Context *context, const Ascent *ascent, const Control *control, double *point,
-                   History *history) {
-    double began = omp_get_wtime();
-    Adam adam = {context, ascent, .best = point, .rate = ascent->recipe.rate};
+static void take_steps(Adam *adam) {
+    Run *run = adam->run;
+    const Ascent *ascent = adam->ascent;
+    long steps = 0;
+    for (bool goes_on = true; goes_on; steps += goes_on) {
+        if (steps) {
+            take_step(adam, steps - 1);
+            run->iterations++;
+            run->evaluations++;
+        }
+        if (steps % ascent->schedule.interval == 0)
+            judge(adam, steps);
+        run->value = adam->best_value * ascent->shown;
+        run->shown.fraction = fraction_done(adam, steps);
+        run->steps = adam->rollbacks > MOST_ROLLBACKS ? run->iterations : run->steps;
+        goes_on = run_goes_on(run, adam->stalls == ascent->schedule.stalls);
+    }
+    if (steps % ascent->schedule.interval) /* it was cut short */
+        judge(adam, steps);
+    run->value = adam->best_value * ascent->shown;
+    run_goes_on(run, true);
+}
+
+void adam_ascend(Context *context, const Ascent *ascent, Run *run) {
+    Adam adam = {context, ascent, run, .best = run->point, .rate = ascent->schedule.rate};
     double **vectors[] = {&adam.point, &adam.average, &adam.gradient,
                           &adam.mean,  &adam.square,  &adam.multiples};
     for (int i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = NEW(context, double, ascent->size);
     adam.best_value = adam.mark = -INFINITY;
     restart_from_best(&adam);
-    judge(&adam, 0);
-    *history = (History){.starts = 1};
-    long limit = control->steps ? control->steps : DEFAULT_STEPS;
-    for (long steps = 0;; take_step(&adam, steps++)) {
-        double seconds = omp_get_wtime() - began;
-        history->reason = control_interruption(control, seconds);
-        if (!history->reason && (steps == limit || adam.rollbacks > MOST_ROLLBACKS))
-            history->reason = STOP_STEPS;
-        bool due = steps % ascent->recipe.interval == 0 || history->reason;
-        if (due && steps)
-            judge(&adam, steps);
-        if (due && isfinite(adam.best_value))
-            PUSH(context, history->trace, (TracePoint){steps, seconds, adam.best_value * ascent->shown});
-        history->iterations = history->evaluations = steps;
-        if (history->reason || adam.stalls == ascent->recipe.stalls)
-            break;
-        if (control->progress)
-            report(&adam, control, steps, limit, seconds);
-    }
+    take_steps(&adam);
     if (adam.rollbacks && isfinite(adam.best_value))
         context_report(
             context, SEVERITY_WARNING, NOWHERE,
@@ -165,5 +164,4 @@ double adam_ascend(Context *context, const Ascent *ascent, const Control *contro
             "rate; a smaller --rate may avoid this");
     for (int i = 0; i < COUNT_OF(vectors); i++)
         context_release(context, *vectors[i]);
-    return adam.best_value;
 }

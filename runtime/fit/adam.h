@@ -7,7 +7,7 @@
 #ifndef TACIT_FIT_ADAM_H
 #define TACIT_FIT_ADAM_H
 
-#include "runtime/fit/control.h"
+#include "runtime/fit/method.h"
 
 typedef struct {
     double rate;
@@ -18,13 +18,12 @@ typedef struct {
     double stretch;   /* a stall also lasts this share of the steps so far */
     long least_steps; /* before a stall can count, so that a plateau at the start is crossed */
     int stalls;
-} Recipe;
+} Schedule;
 
 typedef struct {
     long size;
-    const double *lower, *upper;
-    Recipe recipe;
-    double chance, shown; /* for progress and the trace, which give verdicts times `shown` */
+    Schedule schedule;
+    double shown; /* the run's value is the verdict times this */
     void *self;
     /* Returns a noisy value, and writes its gradient. Steps count from 0. */
     double (*estimate)(void *self, long step, const double *point, double *gradient);
@@ -35,8 +34,8 @@ typedef struct {
     bool (*harden)(void *self);
 } Ascent;
 
-/* Moves `point` to the best average, and returns the verdict on it; that is -INFINITY if none was finite. */
-double adam_ascend(Context *context, const Ascent *ascent, const Control *control, double *point,
-                   History *history);
+/* Takes a run to its end, from however many iterations it has had. Its point is then the best average, and
+ * its value is -INFINITY if no verdict was finite. */
+void adam_ascend(Context *context, const Ascent *ascent, Run *run);
 
 #endif

@@ -19,14 +19,6 @@ void pool_counts(Parcel *parcel, History *history) {
     history->failed_starts = before.failed_starts + sent.failed_starts;
 }
 
-static void carry_counts(Parcel *parcel, void *history) { pool_counts(parcel, history); }
-
-void pool_starts(Context *context, const Control *control, double value, int start, History *counts) {
-    context->ranks = control->ranks;
-    parcels_exchange(context, carry_counts, counts);
-    ranks_elect(context, value, start);
-}
-
 void pool_problems(Context *context, const Control *control, void (*carry)(Parcel *, void *), void *state) {
     context->ranks = control->ranks;
     parcels_exchange(context, carry, state);

@@ -1,5 +1,6 @@
 #include "runtime/fit/trace.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { SHORTEST_TRACE = 4, LONGEST_TRACE = 1024, POINTS_IN_ALL = 1 << 17 };
@@ -15,15 +16,17 @@ Trace *trace_create(Context *context, long count, long problems) {
     return traces;
 }
 
+void trace_clear(Trace *trace) {
+    trace->count = 0;
+    trace->stride = 1;
+}
+
+void trace_redefine(Trace *trace) { trace->last.objective = -INFINITY; }
+
 void trace_record(Trace *trace, TracePoint point) {
-    if (point.iteration == 0) {
-        trace->count = 0;
-        trace->stride = 1;
-    } else {
-        point.objective = MAX(point.objective, trace->last.objective);
-    }
+    point.objective = trace->count ? MAX(point.objective, trace->last.objective) : point.objective;
     trace->last = point;
-    if (point.iteration != trace->count * trace->stride)
+    if (trace->count && point.iteration < trace->points[trace->count - 1].iteration + trace->stride)
         return;
     if (trace->count == trace->capacity) {
         trace->count /= 2;
@@ -40,9 +43,14 @@ void trace_copy(Trace *to, const Trace *from) {
     to->points = points;
 }
 
-/* The latest entry at or before an iteration. */
+/* The latest entry at or before an iteration, or else the first. */
 static TracePoint point_at(const Trace *trace, long iteration) {
-    return iteration >= trace->last.iteration ? trace->last : trace->points[iteration / trace->stride];
+    if (iteration >= trace->last.iteration)
+        return trace->last;
+    long k = MIN(iteration / trace->stride, trace->count - 1);
+    while (k && trace->points[k].iteration > iteration)
+        k--;
+    return trace->points[k];
 }
 
 static TracePoint sum_at(const Trace *traces, long count, long iteration) {
@@ -64,7 +72,7 @@ void trace_sum(Context *context, const Trace *traces, long count, History *histo
     if (!longest)
         return;
     history->iterations = longest->last.iteration;
-    for (long iteration = 0; iteration < history->iterations; iteration += longest->stride)
-        PUSH(context, history->trace, sum_at(traces, count, iteration));
+    for (long k = 0; k < longest->count && longest->points[k].iteration < history->iterations; k++)
+        PUSH(context, history->trace, sum_at(traces, count, longest->points[k].iteration));
     PUSH(context, history->trace, sum_at(traces, count, history->iterations));
 }

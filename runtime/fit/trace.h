@@ -6,7 +6,7 @@
 #include "runtime/fit/control.h"
 
 typedef struct {
-    TracePoint *points; /* entry k is iteration k * stride */
+    TracePoint *points; /* at least `stride` iterations apart */
     long count, capacity;
     long stride; /* a power of two */
     TracePoint last;
@@ -14,8 +14,11 @@ typedef struct {
 
 /* `count` empty traces, each the shorter the more `problems` there are. */
 Trace *trace_create(Context *context, long count, long problems);
-/* Iterations come in order, and may repeat; iteration 0 starts afresh. The record never falls. */
+void trace_clear(Trace *trace);
+/* Iterations come in order, and may repeat. The record never falls, unless it is told that the objective has
+ * been redefined. */
 void trace_record(Trace *trace, TracePoint point);
+void trace_redefine(Trace *trace);
 /* Both were created for the same number of problems. */
 void trace_copy(Trace *to, const Trace *from);
 /* Fills in the history's trace and iterations from the sum of `count` traces. One that has ended counts with

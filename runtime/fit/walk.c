@@ -5,11 +5,19 @@
 #include <math.h>
 #include <string.h>
 
-enum { STEPS_ON_OBJECTIVE = 4, STEPS_ON_SURROGATE = 8, DAMPED_TRIES = 10, EXACT_TRIES = 2 };
+enum {
+    USUAL_STEPS = 10000,
+    STEPS_ON_OBJECTIVE = 4,
+    STEPS_ON_SURROGATE = 8,
+    DAMPED_TRIES = 10,
+    EXACT_TRIES = 2
+};
 static const double FIRST_REACH = 2, REACH_GROWTH = 3;
 
 /* A sweep that gains this share of the tolerance ends the walk at once; else it takes two idle rounds. */
 static const double IDLE_SHARE = 0.003;
+/* A walk is expected to gain no more than so many rounds would at its present pace. */
+static const double PATIENCE = 20;
 
 static void copy(const Walk *walk, double *to, const double *from) {
     memcpy(to, from, (size_t)walk->map->size * sizeof *to);
@@ -29,17 +37,16 @@ Walk *walk_create(Context *context, const SweepMap *map, int worker) {
                           &walk->full,       &walk->gradient,  &walk->slopes};
     for (int i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = NEW(context, double, map->size);
-    double *lower = NEW(context, double, map->climbers), *upper = NEW(context, double, map->climbers);
-    for (long i = 0; i < map->climbers; i++) {
-        lower[i] = map->lower[map->climbing[i]];
-        upper[i] = map->upper[map->climbing[i]];
-    }
-    walk->climb = climb_create(context, map->climbers, lower, upper);
+    walk->lower = map->lower;
+    walk->upper = map->upper;
+    walk->climb_lower = NEW(context, double, map->climbers);
+    walk->climb_upper = NEW(context, double, map->climbers);
+    walk->climb = climb_create(context, map->climbers, walk->climb_lower, walk->climb_upper);
     return walk;
 }
 
-static double within_bounds(const SweepMap *map, long i, double coordinate) {
-    return fmin(map->upper[i], fmax(map->lower[i], coordinate));
+static double within_bounds(const Walk *walk, long i, double coordinate) {
+    return fmin(walk->upper[i], fmax(walk->lower[i], coordinate));
 }
 
 /* The climb on the objective itself comes after the stages, and is numbered like one more of them. */
@@ -86,7 +93,7 @@ static void try_point(Walk *walk, int step) {
     trial->value = map->stage(map->self, walk->worker, walk->problem, step, trial->point, trial->next);
     trial->value = isfinite(trial->value) ? trial->value : -INFINITY;
     for (long i = 0; i < map->size; i++) {
-        double bounded = isnan(trial->next[i]) ? NAN : within_bounds(map, i, trial->next[i]);
+        double bounded = isnan(trial->next[i]) ? NAN : within_bounds(walk, i, trial->next[i]);
         trial->next[i] = isfinite(bounded) ? bounded : trial->point[i];
     }
     walk->evaluations++;
@@ -154,7 +161,8 @@ static bool leap(Walk *walk, const double *second) {
         return false;
     for (long i = 0; i < map->size; i++) {
         double step = walk->middle[i] - walk->origin[i], change = second[i] - walk->middle[i] - step;
-        walk->trial.point[i] = within_bounds(map, i, walk->origin[i] + length * (2 * step + length * change));
+        walk->trial.point[i] =
+            within_bounds(walk, i, walk->origin[i] + length * (2 * step + length * change));
     }
     copy_iterate(walk, &walk->kept, &walk->here);
     try_point(walk, 0);
@@ -229,7 +237,11 @@ void walk_begin(Walk *walk, long problem, const double *start) {
     for (int stage = 0; stage < map->stages; stage++)
         walk->fractions[stage] = 1;
     for (long i = 0; i < map->size; i++)
-        walk->here.point[i] = within_bounds(map, i, start[i]);
+        walk->here.point[i] = within_bounds(walk, i, start[i]);
+    for (long i = 0; i < map->climbers; i++) {
+        walk->climb_lower[i] = walk->lower[map->climbing[i]];
+        walk->climb_upper[i] = walk->upper[map->climbing[i]];
+    }
     stay(walk, 0);
     walk->round_began = walk->here.value;
 }
@@ -244,4 +256,38 @@ void walk_advance(Walk *walk) {
         advance_round(walk);
     }
     walk->iterations++;
+}
+
+static void walk_to_end(void *self, int worker, Run *const *runs) {
+    Walk *walk = ((Walk **)self)[worker];
+    Run *run = *runs;
+    walk->lower = run->lower;
+    walk->upper = run->upper;
+    walk->evaluations = 0;
+    for (walk_begin(walk, run->problem, run->point);; walk_advance(walk)) {
+        copy(walk, run->point, walk->here.point);
+        run->value = walk->here.value;
+        run->iterations = walk->iterations;
+        run->evaluations = walk->evaluations;
+        run->prospect = PATIENCE * walk->pace;
+        if (!run_goes_on(run, walk->converged || !isfinite(run->value)))
+            return;
+    }
+}
+
+Method *walks_create(Context *context, const SweepMap *map) {
+    Walk **walks = NEW(context, Walk *, map->workers);
+    for (int w = 0; w < map->workers; w++)
+        walks[w] = walk_create(context, map, w);
+    Method method = {.size = map->size,
+                     .lower = map->lower,
+                     .upper = map->upper,
+                     .steps = USUAL_STEPS,
+                     .least_gain = 0.01 + 100 * map->tolerance,
+                     .lanes = 1,
+                     .workers = map->workers,
+                     .split = map->split,
+                     .self = (void *)walks,
+                     .advance = walk_to_end};
+    return COPY(context, Method, &method, 1);
 }

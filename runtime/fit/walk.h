@@ -2,11 +2,12 @@
  *
  * A sweep takes each stage's step in turn, shortened if need be, and gives the other coordinates a few
  * quasi-Newton steps. Every second sweep is extrapolated (SQUAREM), and the leap is undone if it ends lower.
- * Only `walk_create` allocates. */
+ * Only `walk_create` and `walks_create` allocate. */
 #ifndef TACIT_FIT_WALK_H
 #define TACIT_FIT_WALK_H
 
 #include "runtime/fit/climb.h"
+#include "runtime/fit/method.h"
 
 typedef struct {
     long size;
@@ -39,6 +40,7 @@ typedef struct {
     const SweepMap *map;
     int worker;
     long problem;
+    const double *lower, *upper; /* the map's, unless they are changed before a walk begins */
     Iterate here;
     bool converged;
     long iterations, evaluations;
@@ -49,6 +51,7 @@ typedef struct {
     double *fractions;       /* [stages]: how much of its step a damped stage took last */
     double *full, *gradient, *slopes;
     Climb *climb;
+    double *climb_lower, *climb_upper;
     bool climbed;
     int phase; /* 0, 1 or 2 sweeps into a round */
     double reach, round_began, last_gain;
@@ -59,5 +62,7 @@ Walk *walk_create(Context *context, const SweepMap *map, int worker);
 void walk_begin(Walk *walk, long problem, const double *start);
 /* One iteration. */
 void walk_advance(Walk *walk);
+/* Walks as a method of ascent, one for each of the map's workers. */
+Method *walks_create(Context *context, const SweepMap *map);
 
 #endif

@@ -129,7 +129,11 @@ static Value read_value(const Loader *loader, const json_t *entry) {
     }
     expect(loader, sound, value.name, "has an impossible value");
     value.sd = read_companion(loader, &value, "sd", NULL).data;
-    value.error = read_companion(loader, &value, "se", NULL).data;
+    Array errors = read_companion(loader, &value, "se", NULL);
+    double *known = errors.data ? COPY(loader->context, double, errors.data, array_size(&errors)) : NULL;
+    for (long i = 0; known && i < array_size(&errors); i++)
+        known[i] = known[i] < 0 ? NAN : known[i];
+    value.error = known;
     return value;
 }
 

@@ -58,9 +58,6 @@ FitRecord *fit_record_create(Context *context, const char *command) {
 }
 
 static void add_value(Context *context, FitRecord *record, Value value, const char *kind) {
-    /* Every saved array is finite, so standard errors are kept only if all of them exist. */
-    if (value.error && !all_finite(value.error, array_size(&value.estimate), 1))
-        value.error = NULL;
     json_t *entry =
         document_append(context, json_object_get(record->info, "values"), "{ss ss s[] ss* ss* ss*}", "name",
                         value.name, "kind", kind, "dims", "levels", value.levels ? value.levels->name : NULL,

@@ -165,6 +165,15 @@ static void add_companion(Context *context, NpzWriter *writer, const Value *valu
                       COPY(context, Array, &shape, 1));
 }
 
+/* Every saved array is finite, so -1 stands where there is no standard error. */
+static const double *errors_to_save(Context *context, const Value *value) {
+    long size = array_size(&value->estimate);
+    double *errors = value->error ? COPY(context, double, value->error, size) : NULL;
+    for (long i = 0; errors && i < size; i++)
+        errors[i] = isfinite(errors[i]) ? errors[i] : -1;
+    return errors;
+}
+
 static void write_arrays(const Saver *saver) {
     Context *context = saver->context;
     const FitRecord *record = saver->contents->record;
@@ -173,7 +182,7 @@ static void write_arrays(const Saver *saver) {
         const Value *value = &record->values.items[i];
         (value->levels ? npz_add_integers : npz_add_reals)(writer, value->name, &value->estimate);
         add_companion(context, writer, value, "sd", value->estimate, value->sd);
-        add_companion(context, writer, value, "se", value->estimate, value->error);
+        add_companion(context, writer, value, "se", value->estimate, errors_to_save(context, value));
         add_companion(context, writer, value, "prob", value->probability, value->probability.data);
     }
     NpzWriter *writers[] = {writer, NULL};

@@ -4,6 +4,7 @@
 #include "runtime/support/random.h"
 #include "runtime/support/table.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -131,7 +132,9 @@ static const char *role_of(const Value *value) {
 }
 
 static void add_number(Columns *columns, const double *numbers, long offset) {
-    columns_add_text(columns, numbers ? context_format(columns->context, "%.4g", numbers[offset]) : NULL);
+    columns_add_text(columns, numbers && !isnan(numbers[offset])
+                                  ? context_format(columns->context, "%.4g", numbers[offset])
+                                  : NULL);
 }
 
 static void add_entries(Columns *columns, const Value *value) {

@@ -164,7 +164,7 @@ def test_a_loosely_bounded_param_stops_at_its_bound() -> None:
         got = fit(model, write_arrays(y=size * NOISE))
         assert 1 <= got["s"] <= 100
         assert got["s"] == pytest.approx(bound)
-        assert got.info["warnings"] == []
+        assert got.info["warnings"] == ["s is at an end of its range"]
 
 
 def test_data_that_overflow_their_principal_components_are_refused() -> None:

@@ -6,6 +6,7 @@
 
 #include "compiler/plan/drive/batches.h"
 #include "compiler/plan/drive/noise.h"
+#include "compiler/plan/drive/pass.h"
 
 typedef struct {
     Noise noise;
@@ -19,16 +20,8 @@ typedef struct {
     Axis *draw;
     long size; /* of a point */
     LIST(NoiseInput) noises;
-    Function function; /* from each block's coordinates the noise and the batch, to the total and each block's
-                          gradient */
-    Program *program;
-
-    Workspace *workspace;
-    const double **inputs;
-    double **outputs;                /* the first holds each problem's total, after a run */
-    double *mixed, *packed, *slopes; /* a point; and that and the gradient as the program lays them out */
-    long *places;                    /* in a point, of each entry of `packed` */
-    double *pool;                    /* normal draws, and then their negatives */
+    Pass *pass;   /* its first output is each problem's total */
+    double *pool; /* normal draws, and then their negatives */
     long pool_size;
 } Estimator;
 

@@ -8,10 +8,9 @@
 #include "runtime/fit/climb.h"
 
 #include <math.h>
-#include <omp.h>
 #include <string.h>
 
-enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, DEFAULT_STEPS = 10000, MOST_DRAWS = 4096, EARLY_ROUNDS = 3 };
+enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, MOST_DRAWS = 4096, EARLY_ROUNDS = 3 };
 enum { CURVATURE_PAIRS = 4, FIRST_APPROACH = 8, APPROACH_ROUND = 40, MOST_APPROACH_STEPS = 1500 };
 /* In nats: what a round must gain, and what more draws must gain for still more to be tried. */
 static const double ROUND_GAIN = 0.01, DRAWS_GAIN = 0.05;
@@ -32,7 +31,7 @@ typedef struct {
     double *anchor, *units, *point, *slopes;
     double *gradient, *lower, *upper; /* of a step */
     Climb *climb;
-    double began;
+    Run *run;          /* its point is the anchor */
     LIST(long) moving; /* the coordinates that climb */
     bool means_only;
     double enough; /* the gain of a round that is the last */
@@ -95,11 +94,11 @@ static double run_set(const Fixed *fixed, long set, const double *point) {
 
 /* A log sd's slope is 1 less the curvature times the variance. Other cells' signs add noise to that, so it is
  * held above a share of its root mean square. No sd passes its unit, beyond which two points say little. */
-static void fit_spreads(Fixed *fixed, History *history) {
+static void fit_spreads(Fixed *fixed) {
     const Plan *plan = fixed->trainer->plan;
     long size = fixed->estimator->size;
     double *bends = NEW(plan->context, double, 3 * size), *squares = bends + size, *pair = squares + size;
-    Random random = {plan->seed, STREAM_FIXED, (uint64_t)(history->iterations + 1) << 32};
+    Random random = {plan->seed, STREAM_FIXED, (uint64_t)(fixed->run->iterations + 1) << 32};
     for (long run = 0; run < 2 * CURVATURE_PAIRS; run++) {
         if (run % 2 == 0)
             fix_signs(fixed, &random);
@@ -116,7 +115,7 @@ static void fit_spreads(Fixed *fixed, History *history) {
             for (long k = first + sd->first; k < first + sd->first + sd->size; k++) {
                 double bend = fmin(fmax(bends[k], LEAST_BEND * sqrt(squares[k])), 1e4);
                 double moved = fixed->anchor[k] - 0.5 * log(fmax(bend, 1e-2));
-                fixed->anchor[k] = fmax(fmin(moved, 0), fixed->trainer->lower[k]);
+                fixed->anchor[k] = fmax(fmin(moved, 0), fixed->run->lower[k]);
             }
         }
     context_release(plan->context, bends);
@@ -163,59 +162,57 @@ static void choose_units(const Fixed *fixed) {
     double reach = fixed->means_only ? APPROACH_REACH : INFINITY;
     for (long i = 0; i < fixed->moving.count; i++) {
         long k = fixed->moving.items[i];
-        fixed->lower[i] = fmax(fixed->trainer->lower[k] - fixed->anchor[k], -reach) / fixed->units[k];
-        fixed->upper[i] = fmin(fixed->trainer->upper[k] - fixed->anchor[k], reach) / fixed->units[k];
+        fixed->lower[i] = fmax(fixed->run->lower[k] - fixed->anchor[k], -reach) / fixed->units[k];
+        fixed->upper[i] = fmin(fixed->run->upper[k] - fixed->anchor[k], reach) / fixed->units[k];
     }
     memcpy(fixed->point, fixed->anchor, (size_t)fixed->estimator->size * sizeof(double));
 }
 
 /* Moves the anchor by at most `steps` iterations, and returns the rise. */
-static double climb_round(Fixed *fixed, const Control *control, long steps, History *history) {
+static double climb_round(Fixed *fixed, long steps) {
     Climb *climb = fixed->climb;
+    Run *run = fixed->run;
     choose_units(fixed);
     memset(climb->trial, 0, (size_t)climb->size * sizeof(double));
     climb_begin(climb, steps);
     double first = NAN;
+    long before = run->iterations;
     do {
         double value = evaluate_step(fixed, climb->trial);
         climb_tell(climb, value, fixed->gradient, 1);
         first = isnan(first) ? value : first;
-        history->evaluations++;
-        history->reason = control_interruption(control, omp_get_wtime() - fixed->began);
-    } while (climb->state == CLIMB_RUNNING && !history->reason);
+        run->evaluations++;
+        run->iterations = before + climb->iterations;
+        run->value = climb->value;
+    } while (run_goes_on(run, false) && climb->state == CLIMB_RUNNING);
     if (climb->state != CLIMB_FAILED)
         take_step(fixed, climb->point, fixed->anchor);
-    history->iterations += climb->iterations;
     return climb->value - first;
 }
 
-/* Climbs until a round gains little. Returns the value, and adds the rise to `gain`. */
-static double climb_rounds(Fixed *fixed, const Control *control, History *history, double *gain) {
+/* Climbs until a round gains little, or up to an iteration. Returns the rise. */
+static double climb_rounds(Fixed *fixed, long limit) {
     const Climb *climb = fixed->climb;
-    long limit = control->steps ? control->steps : DEFAULT_STEPS;
+    Run *run = fixed->run;
     long longest = fixed->means_only ? APPROACH_ROUND : LONGEST_ROUND;
+    double gain = 0;
     for (long length = fixed->means_only ? FIRST_APPROACH : FIRST_ROUND;;
          length = MIN(length * 3 / 2, longest)) {
         if (fixed->means_only)
-            fit_spreads(fixed, history);
-        double rise = climb_round(fixed, control, MIN(length, limit - history->iterations), history);
+            fit_spreads(fixed);
+        double rise = climb_round(fixed, MIN(length, limit - run->iterations));
         if (climb->state == CLIMB_FAILED)
             return -INFINITY;
-        *gain += rise;
+        gain += rise;
         long size = fixed->estimator->size;
         if (fixed->early && fixed->rounds < EARLY_ROUNDS)
             memcpy(fixed->early + size * fixed->rounds++, fixed->anchor, (size_t)size * sizeof(double));
-        PUSH(fixed->trainer->plan->context, history->trace,
-             (TracePoint){history->iterations, omp_get_wtime() - fixed->began, climb->value});
-        if (control->progress)
-            control->progress(control->listener, (Progress){1 / (1 + log1p(fmax(rise, 0) / fixed->enough)),
-                                                            history->iterations, climb->value, 0, NULL});
+        run->shown.fraction = 1 / (1 + log1p(fmax(rise, 0) / fixed->enough));
         bool ended = climb->state == CLIMB_CONVERGED,
              whole = climb->iterations == (fixed->means_only ? longest : length);
         bool level = (ended && !fixed->means_only) || ((ended || whole) && rise < fixed->enough);
-        history->reason = MAX(history->reason, level ? STOP_CONVERGED : STOP_STEPS);
-        if (history->reason != STOP_STEPS || history->iterations >= limit)
-            return climb->value;
+        if (level || run->ended || run->iterations >= limit)
+            return gain;
     }
 }
 
@@ -226,15 +223,11 @@ static bool is_mean(const Sampling *sampling, const Block *block) {
     return found;
 }
 
-static Fixed fixed_create(Trainer *trainer, double *point, bool means_only, double enough) {
+static Fixed fixed_create(Trainer *trainer, Run *run, bool means_only, double enough) {
     Context *context = trainer->plan->context;
     const Coordinates *coordinates = trainer->plan->coordinates;
-    Fixed fixed = {trainer,
-                   trainer->estimator,
-                   .anchor = point,
-                   .began = omp_get_wtime(),
-                   .means_only = means_only,
-                   .enough = enough};
+    Fixed fixed = {trainer,    trainer->estimator,       .anchor = run->point,
+                   .run = run, .means_only = means_only, .enough = enough};
     double **vectors[] = {&fixed.units,    &fixed.point, &fixed.slopes,
                           &fixed.gradient, &fixed.lower, &fixed.upper};
     for (int i = 0; i < COUNT_OF(vectors); i++)
@@ -251,12 +244,9 @@ static Fixed fixed_create(Trainer *trainer, double *point, bool means_only, doub
     return fixed;
 }
 
-void fixed_approach(Trainer *trainer, const Control *control, double *point, History *history) {
-    Fixed fixed = fixed_create(trainer, point, true, 1 + APPROACH_GAIN * (double)trainer->sampling->values);
-    Control share = *control;
-    share.steps = control->steps ? MIN((control->steps + 1) / 2, MOST_APPROACH_STEPS) : MOST_APPROACH_STEPS;
-    share.seconds /= 2;
-    climb_rounds(&fixed, &share, history, &(double){0});
+void fixed_approach(Trainer *trainer, Run *run) {
+    Fixed fixed = fixed_create(trainer, run, true, 1 + APPROACH_GAIN * (double)trainer->sampling->values);
+    climb_rounds(&fixed, MIN((run->steps + 1) / 2, MOST_APPROACH_STEPS));
     const double *vectors[] = {fixed.units,    fixed.point, fixed.slopes,
                                fixed.gradient, fixed.lower, fixed.upper};
     for (int i = 0; i < COUNT_OF(vectors); i++)
@@ -293,7 +283,8 @@ static void retreat(Fixed *fixed) {
     }
 }
 
-static double ascend(Fixed *fixed, const Control *control, bool refine, History *history) {
+static bool ascend(Fixed *fixed, bool refine) {
+    Run *run = fixed->run;
     Trainer *trainer = fixed->trainer;
     Estimator *estimator = trainer->estimator;
     long each = estimator->draw->extent, numbers = 0;
@@ -301,28 +292,25 @@ static double ascend(Fixed *fixed, const Control *control, bool refine, History 
         numbers += axes_size(estimator->noises.items[i].input->axes);
     double most_sets =
         fmin(MOST_DRAWS / (double)each,
-             fmin(MOST_WORK / program_cost(estimator->program).flops, MOST_NUMBERS / (double)numbers));
+             fmin(MOST_WORK / program_cost(estimator->pass->program).flops, MOST_NUMBERS / (double)numbers));
     for (long sets = (fixed_draws_needed(trainer->plan->sampling) + each - 1) / each;; sets *= 4) {
-        double gain = 0;
         bool first = fixed->sets == 0;
         fix_draws(fixed, sets);
         retreat(fixed);
-        double value = climb_rounds(fixed, control, history, &gain);
-        if (!refine || !isfinite(value) || history->reason ||
-            (control->steps && history->iterations >= control->steps) || (!first && gain < DRAWS_GAIN))
-            return value;
-        if (4 * (double)sets > most_sets) {
-            trainer->exploited = value - fresh_value(fixed) > EXPLOITED_GAIN;
-            return value;
-        }
+        trace_redefine(run->trace);
+        double gain = climb_rounds(fixed, run->steps);
+        if (!refine || !isfinite(run->value) || run->ended || (!first && gain < DRAWS_GAIN))
+            return false;
+        if (4 * (double)sets > most_sets)
+            return run->value - fresh_value(fixed) > EXPLOITED_GAIN;
     }
 }
 
-double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history) {
+bool fixed_ascend(Trainer *trainer, Run *run, bool refine) {
     Context *context = trainer->plan->context;
-    Fixed fixed = fixed_create(trainer, point, false, ROUND_GAIN);
+    Fixed fixed = fixed_create(trainer, run, false, ROUND_GAIN);
     fixed.early = refine ? NEW(context, double, EARLY_ROUNDS * trainer->estimator->size) : NULL;
-    double value = ascend(&fixed, control, refine, history);
+    bool exploited = ascend(&fixed, refine);
     context_release(context, fixed.early);
-    return value;
+    return exploited;
 }

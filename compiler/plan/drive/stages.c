@@ -3,19 +3,12 @@
 #include "compiler/lower/evaluate.h"
 
 #include <limits.h>
-#include <string.h>
-
-/* What one worker needs to run the passes. */
-typedef struct Hand {
-    Workspace **workspaces;
-    double **inputs, **outputs;
-    double *point; /* mixed */
-} Hand;
 
 /* The total is optimised and differentiated with an input for each unknown's value and each probe. Those are
  * then replaced by functions of the coordinates, and by 0. */
 typedef struct {
     Stages *stages;
+    Pass *inputs; /* has those that all the passes share */
     Plan *plan;
     Graph *graph;
     const Sweeps *sweeps;
@@ -42,7 +35,7 @@ static Node *read_value(Graph *graph, Node *node, void *state) {
 /* `node`, which is over a variable's axes if one is given, for the problem in hand and in terms of inputs. */
 static Node *in_values(Builder *builder, Node *node, const Variable *variable) {
     Plan *plan = builder->plan;
-    Node *problem = builder->stages->inputs.items[0];
+    Node *problem = builder->inputs->problem;
     Axes axes =
         axes_union(builder->graph, plan_problems(plan), variable ? problem_axis(plan, variable) : NO_AXES);
     node = ir_at(builder->graph, plan_expand(plan, node), axes, (Node *[]){problem, problem});
@@ -60,8 +53,7 @@ static void settle_values(Builder *builder) {
     for (long b = 0; b < plan->coordinates->blocks.count; b++) {
         const Block *block = plan->coordinates->blocks.items[b];
         builder->graph->here = block->variable->location;
-        Node *value =
-            transform_value(builder->graph, &block->transform, builder->stages->inputs.items[b + 1]);
+        Node *value = transform_value(builder->graph, &block->transform, builder->inputs->inputs.items[b]);
         value = in_coordinates(builder, in_values(builder, value, block->variable));
         PUSH(plan->context, builder->settings, value);
     }
@@ -100,19 +92,11 @@ static Node **slope_value(const Builder *builder, long slope) {
     return &builder->values.items[builder->values.count - builder->sweeps->slopes.count + slope];
 }
 
-/* Each output is made to vary over the axes of the input like it. */
-static void add_pass(Builder *builder, Pass pass, Nodes outputs, Nodes like) {
-    Stages *stages = builder->stages;
-    evaluate_hoist(builder->graph, (int)outputs.count, outputs.items);
-    for (long i = 0; i < like.count; i++)
-        outputs.items[i + 1] = ir_broadcast(builder->graph, outputs.items[i + 1], like.items[i]->axes);
-    ir_verify(builder->graph, (int)outputs.count, outputs.items);
-    pass.function =
-        (Function){(int)stages->inputs.count, stages->inputs.items, (int)outputs.count, outputs.items};
-    pass.program = program_lower(builder->graph, pass.function);
-    stages->flops += program_cost(pass.program).flops;
-    stages->bytes += program_cost(pass.program).bytes;
-    PUSH(builder->plan->context, stages->passes, pass);
+static void add_pass(Stages *stages, Pass *pass) {
+    pass_lower(pass, PRECISION_DOUBLE);
+    stages->flops += program_cost(pass->program).flops;
+    stages->bytes += program_cost(pass->program).bytes;
+    PUSH(stages->plan->context, stages->passes, pass);
 }
 
 /* The first stage after `stage`, or INT_MAX. */
@@ -127,11 +111,9 @@ static int next_stage(const Sweeps *sweeps, long stage) {
 /* Returns whether the stage is damped. */
 static bool add_stage(Builder *builder, int stage) {
     Plan *plan = builder->plan;
-    const Nodes *inputs = &builder->stages->inputs;
-    Pass pass = {0};
-    Nodes outputs = {0}, like = {0};
+    Pass *pass = pass_beside(builder->inputs);
     bool damped = false;
-    PUSH(plan->context, outputs, builder->total);
+    pass_output(pass, builder->total, NO_AXES, NULL);
     for (long i = 0; i < builder->sweeps->updates.count; i++) {
         const Update *update = &builder->sweeps->updates.items[i];
         if (update->stage != stage)
@@ -141,44 +123,34 @@ static bool add_stage(Builder *builder, int stage) {
         const Block *block = plan->coordinates->blocks.items[place];
         builder->graph->here = update->variable->location;
         Node *coordinates = transform_coordinates(builder->graph, &block->transform, update->value);
-        PUSH(plan->context, outputs, in_values(builder, coordinates, update->variable));
-        PUSH(plan->context, like, inputs->items[place + 1]);
-        PUSH(plan->context, pass.blocks, block);
+        pass_output(pass, in_values(builder, coordinates, update->variable), block->own, block);
         damped |= update->damped;
     }
-    for (long i = 0; i < builder->held.count && next_stage(builder->sweeps, stage) == INT_MAX; i++) {
-        PUSH(plan->context, outputs, *slope_value(builder, builder->held.items[i]));
-        PUSH(plan->context, like, inputs->items[inputs->count - builder->held.count + i]);
-    }
-    for (long i = 0; i < outputs.count; i++)
-        outputs.items[i] = in_coordinates(builder, outputs.items[i]);
-    add_pass(builder, pass, outputs, like);
+    for (long i = 0; i < builder->held.count && next_stage(builder->sweeps, stage) == INT_MAX; i++)
+        pass_output(pass, *slope_value(builder, builder->held.items[i]), builder->stages->held.items[i]->axes,
+                    NULL);
+    for (long i = 0; i < pass->outputs.count; i++)
+        pass->outputs.items[i] = in_coordinates(builder, pass->outputs.items[i]);
+    add_pass(builder->stages, pass);
     return damped;
 }
 
+static bool is_climbed(const Plan *plan, const Block *block) { return !block_has_update(plan, block); }
+
 static void add_climb(Builder *builder) {
-    Plan *plan = builder->plan;
-    const Nodes *inputs = &builder->stages->inputs;
-    for (long i = 0; i < builder->held.count; i++)
-        *slope_value(builder, builder->held.items[i]) =
-            inputs->items[inputs->count - builder->held.count + i];
-    Node *value = builder->stages->map.surrogate ? in_values(builder, builder->sweeps->surrogate, NULL)
-                                                 : builder->total;
+    Stages *stages = builder->stages;
+    Pass *pass = pass_beside(builder->inputs);
+    for (long i = 0; i < builder->held.count; i++) {
+        *slope_value(builder, builder->held.items[i]) = stages->held.items[i];
+        PUSH(builder->plan->context, pass->inputs, stages->held.items[i]);
+    }
+    Node *value =
+        stages->map.surrogate ? in_values(builder, builder->sweeps->surrogate, NULL) : builder->total;
     value = in_coordinates(builder, value);
     evaluate_hoist(builder->graph, 1, &value);
-    Pass pass = {0};
-    Nodes outputs = {0}, like = {0};
-    PUSH(plan->context, outputs, value);
-    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
-        if (block_has_update(plan, plan->coordinates->blocks.items[b]))
-            continue;
-        PUSH(plan->context, pass.blocks, plan->coordinates->blocks.items[b]);
-        PUSH(plan->context, like, inputs->items[b + 1]);
-        PUSH(plan->context, outputs, NULL);
-    }
-    ir_gradient(builder->graph, value, ir_const(builder->graph, 1), (int)like.count, like.items,
-                outputs.items + 1);
-    add_pass(builder, pass, outputs, like);
+    pass_output(pass, value, NO_AXES, NULL);
+    pass_slopes(pass, value, is_climbed, (Nodes){0});
+    add_pass(stages, pass);
 }
 
 static void hold_slopes(Builder *builder) {
@@ -192,35 +164,17 @@ static void hold_slopes(Builder *builder) {
         if (!read)
             continue;
         PUSH(context, builder->held, s);
-        PUSH(context, builder->stages->inputs, input_for(builder, stand_in));
+        PUSH(context, builder->stages->held, input_for(builder, stand_in));
     }
 }
 
-static double run_pass(Stages *stages, int worker, long problem, long which, const double *point,
-                       double *result) {
-    const Coordinates *coordinates = stages->plan->coordinates;
-    const Pass *pass = &stages->passes.items[which];
-    const Hand *hand = &stages->hands[worker];
-    *hand->inputs[0] = (double)problem;
-    memcpy(hand->point, point, (size_t)coordinates->size * sizeof *point);
-    coordinates_mix(coordinates, problem, hand->point, 1);
-    for (long i = 1; i < pass->function.output_count; i++)
-        hand->outputs[i] = i <= pass->blocks.count
-                               ? result + pass->blocks.items[i - 1]->first
-                               : hand->inputs[stages->inputs.count - pass->function.output_count + i];
-    program_run(hand->workspaces[which], (const double *const *)hand->inputs, hand->outputs);
-    return *hand->outputs[0];
-}
-
 static double run_stage(void *self, int worker, long problem, int stage, const double *point, double *next) {
-    return run_pass(self, worker, problem, stage, point, next);
+    return *pass_run(((const Stages *)self)->passes.items[stage], worker, &(double){(double)problem}, point,
+                     next);
 }
 
 static double run_slope(void *self, int worker, long problem, const double *point, double *gradient) {
-    Stages *stages = self;
-    double value = run_pass(stages, worker, problem, stages->map.stages, point, gradient);
-    coordinates_mix_gradient(stages->plan->coordinates, problem, gradient, 1);
-    return value;
+    return run_stage(self, worker, problem, ((const Stages *)self)->map.stages, point, gradient);
 }
 
 static SweepMap outline_map(Stages *stages) {
@@ -250,20 +204,19 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
     Stages *stages = NEW(context, Stages, 1);
     stages->plan = plan;
     stages->map = outline_map(stages);
-    Builder builder = {.stages = stages, .plan = plan, .graph = plan->graph, .sweeps = sweeps};
-    PUSH(context, stages->inputs, ir_input(plan->graph, "problem", NO_AXES));
+    Builder builder = {stages, pass_create(plan, PASS_ONE), plan, plan->graph, .sweeps = sweeps};
     for (long b = 0; b < plan->coordinates->blocks.count; b++) {
         const Variable *variable = plan->coordinates->blocks.items[b]->variable;
-        PUSH(context, stages->inputs, input_for(&builder, variable));
         add_variable(&builder, variable, input_for(&builder, variable));
     }
     for (long i = 0; i < sweeps->probes.count; i++)
         add_variable(&builder, sweeps->probes.items[i], input_for(&builder, sweeps->probes.items[i]));
     for (long i = 0; i < sweeps->clamps.count; i++) {
         const Variable *clamp = sweeps->clamps.items[i];
-        Node *value = steered ? ir_input(plan->graph, clamp->name, clamp->axes) : ir_const(plan->graph, 0);
+        Node *value =
+            steered ? pass_input(builder.inputs, clamp->name, clamp->axes) : ir_const(plan->graph, 0);
         if (steered)
-            PUSH(context, stages->inputs, value);
+            PUSH(context, stages->clamps, value);
         add_variable(&builder, clamp, value);
     }
     settle_values(&builder);
@@ -280,36 +233,40 @@ Stages *stages_build(Plan *plan, Node *total, bool steered) {
     return stages;
 }
 
+/* How many values the clamps before one have. */
+static long clamped_before(const Stages *stages, long clamp) {
+    long count = 0;
+    for (long i = 0; i < clamp; i++)
+        count += axes_size(stages->clamps.items[i]->axes);
+    return count;
+}
+
 double *stages_clamp(const Stages *stages, const Variable *clamp) {
-    const Plan *plan = stages->plan;
-    return stages->hands
-        ->inputs[1 + plan->coordinates->blocks.count + variables_find(plan->sweeps->clamps, clamp)];
+    return stages->clamped + clamped_before(stages, variables_find(stages->plan->sweeps->clamps, clamp));
 }
 
 void stages_hire(Stages *stages, int workers, int threads) {
-    Context *context = stages->plan->context;
-    const Coordinates *coordinates = stages->plan->coordinates;
+    Pass *const *passes = stages->passes.items;
     stages->map.workers = workers;
-    stages->hands = NEW(context, Hand, workers);
-    for (Hand *hand = stages->hands; hand < stages->hands + workers; hand++) {
-        *hand = (Hand){.workspaces = NEW(context, Workspace *, stages->passes.count),
-                       .inputs = NEW(context, double *, stages->inputs.count + LANES),
-                       .outputs = NEW(context, double *, stages->inputs.count + LANES),
-                       .point = NEW(context, double, coordinates->size + LANES)};
-        for (long p = 0; p < stages->passes.count; p++)
-            hand->workspaces[p] =
-                stages->map.split ? program_workspace_split(stages->passes.items[p].program, threads, NULL)
-                                  : program_workspace(stages->passes.items[p].program, threads);
-        for (long i = 0; i < stages->inputs.count; i++)
-            hand->inputs[i] = i && i <= coordinates->blocks.count
-                                  ? hand->point + coordinates->blocks.items[i - 1]->first
-                                  : NEW(context, double, axes_size(stages->inputs.items[i]->axes) + LANES);
-        hand->outputs[0] = NEW(context, double, LANES);
+    stages->clamped = NEW(stages->plan->context, double, clamped_before(stages, stages->clamps.count));
+    for (long p = 0; p < stages->passes.count; p++) {
+        passes[p]->split = stages->map.split;
+        pass_hire(passes[p], workers, threads);
+    }
+    for (int w = 0; w < workers; w++) {
+        for (long i = 0; i < stages->clamps.count; i++)
+            for (long p = 0; p < stages->passes.count; p++)
+                *pass_given(passes[p], w, stages->clamps.items[i]) =
+                    stages->clamped + clamped_before(stages, i);
+        for (long i = 0; i < stages->held.count; i++) {
+            const Pass *last = passes[stages->map.stages - 1];
+            *pass_given(passes[stages->map.stages], w, stages->held.items[i]) =
+                last->workers[w].outputs[last->outputs.count - stages->held.count + i];
+        }
     }
 }
 
 void stages_dismiss(const Stages *stages) {
-    for (const Hand *hand = stages->hands; hand < stages->hands + stages->map.workers; hand++)
-        for (long p = 0; p < stages->passes.count; p++)
-            program_release(hand->workspaces[p]);
+    for (long p = 0; p < stages->passes.count; p++)
+        pass_dismiss(stages->passes.items[p]);
 }

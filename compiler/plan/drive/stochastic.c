@@ -1,27 +1,25 @@
 #include "compiler/plan/drive/stochastic.h"
 
 #include "compiler/plan/drive/contrast.h"
+#include "compiler/plan/drive/explore.h"
 #include "compiler/plan/drive/stream.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/faults.h"
 #include "runtime/fit/adam.h"
-#include "runtime/fit/pool.h"
 
-#include <limits.h>
 #include <math.h>
-#include <omp.h>
-#include <string.h>
 
 enum { FIXED_DRAWS = 32, MOST_FIXED_VALUES = 1000, FEW_VALUES = 64, DISCRETE_DRAWS = 16, CHEAP_DRAWS = 8 };
-enum { JUDGED_DRAWS = 16, FEWEST_FINAL_PAIRS = 8, MOST_FINAL_DRAWS = 1 << 16, PROBES = 8, CHEAP_STARTS = 4 };
+enum { JUDGED_DRAWS = 16, FEWEST_FINAL_PAIRS = 8, MOST_FINAL_DRAWS = 1 << 16, PROBES = 8 };
 enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000, MANY_VALUES = 10000 };
+enum { USUAL_FIXED_STEPS = 10000, USUAL_ADAM_STEPS = 100000 };
 /* Operations: for one evaluation on fixed draws, for a step whose draws may be multiplied, and for the
- * evaluations of extra starts and of the final pass. */
-static const double FIXED_WORK = 2e7, FIXED_WORK_FOR_FEW = 2e8, CHEAP_STEP = 5e4, CHEAP_START = 3e6,
-                    FINAL_WORK = 2e9;
+ * evaluations of the final pass. */
+static const double FIXED_WORK = 2e7, FIXED_WORK_FOR_FEW = 2e8, CHEAP_STEP = 5e4, FINAL_WORK = 2e9;
 /* Params have no sds to measure their steps by, so with many of them L-BFGS takes about a thousand. */
 static const double MOST_FIXED_PARAMS = 200, FIXED_WORK_FOR_MANY_PARAMS = 3e5;
 static const double FINAL_ERROR = 0.01; /* nats */
+static const double LEAST_GAIN = 0.5;   /* by which two noisy bounds differ */
 static const double SHAPE_GAIN = 3e-3;  /* nats for each of many values */
 static const double DEFAULT_RATE = 3e-3;
 /* The multiple of the rate for anything but a net's weights; a mean also moves by at most this many sds for
@@ -100,78 +98,50 @@ static bool harden(void *self) {
 }
 
 /* Training counts in nats for each row, and a posterior in nats. */
-static Recipe choose_recipe(const Trainer *trainer) {
+static Schedule choose_schedule(const Trainer *trainer) {
     const Plan *plan = trainer->plan;
     double rows = trainer->dim ? (double)trainer->dim->size : 1;
-    Recipe recipe = {.gain = 0.05 + 1e-3 * (double)trainer->sampling->values,
-                     .patience = 100,
-                     .stretch = 0.1,
-                     .stalls = 4};
+    Schedule schedule = {.gain = 0.05 + 1e-3 * (double)trainer->sampling->values,
+                         .patience = 100,
+                         .stretch = 0.1,
+                         .stalls = 4};
     if (trainer->training)
-        recipe = (Recipe){.clip = rows,
-                          .gain = 0.002 * rows,
-                          .patience = 200,
-                          .stretch = 0.2,
-                          .least_steps = 1000,
-                          .stalls = 2};
-    recipe.rate = plan->training.rate > 0 ? plan->training.rate : DEFAULT_RATE;
-    recipe.interval = MAX(JUDGE_EVERY, 2 * runs_judged(trainer));
-    recipe.patience = MAX(recipe.patience, 2 * recipe.interval);
-    return recipe;
+        schedule = (Schedule){.clip = rows,
+                              .gain = 0.002 * rows,
+                              .patience = 200,
+                              .stretch = 0.2,
+                              .least_steps = 1000,
+                              .stalls = 2};
+    schedule.rate = plan->training.rate > 0 ? plan->training.rate : DEFAULT_RATE;
+    schedule.interval = MAX(JUDGE_EVERY, 2 * runs_judged(trainer));
+    schedule.patience = MAX(schedule.patience, 2 * schedule.interval);
+    return schedule;
 }
 
 /* Adam after L-BFGS has mostly the posterior's shape to learn, so a large fit skips its first rate. Others
  * keep it for what only draws reveal, such as the rotation that separates independent sources. */
-static double adam_after(const Trainer *trainer, Ascent *ascent, const Control *control, double *point,
-                         History *history) {
-    Context *context = trainer->plan->context;
-    double values = (double)trainer->sampling->values;
-    double seconds = history->trace.items[history->trace.count - 1].seconds;
-    Control rest = *control;
-    rest.steps = control->steps ? MAX(control->steps - history->iterations, 1) : 0;
-    rest.seconds = control->seconds > 0 ? fmax(control->seconds - seconds, 1e-9) : 0;
-    if (values > MANY_VALUES) {
-        ascent->recipe.rate /= 3;
-        ascent->recipe.stalls--;
-        ascent->recipe.gain += SHAPE_GAIN * values;
-    }
-    History later;
-    double value = adam_ascend(context, ascent, &rest, point, &later);
-    for (TracePoint *at = later.trace.items; at < later.trace.items + later.trace.count; at++) {
-        at->iteration += history->iterations;
-        at->seconds += seconds;
-    }
-    later.iterations += history->iterations;
-    later.evaluations += history->evaluations;
-    *history = later;
-    return value;
-}
-
-static double adam_from(Trainer *trainer, const Control *control, double *point, History *history) {
+static void run_adam(Trainer *trainer, Run *run) {
     Plan *plan = trainer->plan;
-    Ascent ascent = {trainer->estimator->size,
-                     trainer->lower,
-                     trainer->upper,
-                     choose_recipe(trainer),
-                     0,
-                     1,
-                     trainer,
-                     estimate,
-                     judge,
-                     pace,
-                     harden};
+    double values = (double)trainer->sampling->values;
+    Ascent ascent = {
+        trainer->estimator->size, choose_schedule(trainer), 1, trainer, estimate, judge, pace, harden};
     if (plan->kind == OBJECTIVE_CONTRASTIVE) {
         const Positions *portions = trainer->estimator->batches->portions;
         double trained = (double)portions[PORTION_TRAINING].count;
-        ascent.chance = contrast_chance(plan);
+        run->shown.chance = contrast_chance(plan);
         ascent.shown =
             (trained + (double)portions[PORTION_VALIDATION].count) / trained / contrast_count(plan);
         if (plan->training.ramp)
             trainer->estimator->batches->ramp =
                 fmin(1, (double)plan->training.ramp / (double)plan_negatives(plan));
     }
-    return history->trace.count ? adam_after(trainer, &ascent, control, point, history)
-                                : adam_ascend(plan->context, &ascent, control, point, history);
+    if (run->iterations && values > MANY_VALUES) {
+        ascent.schedule.rate /= 3;
+        ascent.schedule.stalls--;
+        ascent.schedule.gain += SHAPE_GAIN * values;
+    }
+    trace_clear(run->trace);
+    adam_ascend(plan->context, &ascent, run);
 }
 
 /* Whether L-BFGS can bring the means close before Adam. Those of an earlier fit are close already. */
@@ -195,7 +165,7 @@ static bool narrow_spreads(Trainer *trainer, double *point, double *gradient) {
                  !spread.warm && k < first + spread.sd->first + spread.sd->size; k++) {
                 double excess = fmin(3, 0.5 * log(fmax(1, fabs(1 - gradient[k]))));
                 excess = isfinite(gradient[k]) ? excess : 3;
-                point[k] = fmax(point[k] - excess, trainer->lower[k]);
+                point[k] = fmax(point[k] - excess, plan->coordinates->lower[k - first]);
                 far |= excess > 2;
             }
         }
@@ -203,12 +173,12 @@ static bool narrow_spreads(Trainer *trainer, double *point, double *gradient) {
 }
 
 /* Means are shaken, since the middle of the prior is a saddle wherever latents can be exchanged. */
-static void start_point(Trainer *trainer, uint64_t seed, int start, double *point) {
+static void start_point(void *self, uint64_t seed, long problem, int start, double *point) {
+    (void)problem;
+    Trainer *trainer = self;
     const Plan *plan = trainer->plan;
     const Coordinates *coordinates = plan->coordinates;
     long size = trainer->estimator->size;
-    for (long p = 0; p < coordinates->problems; p++)
-        coordinates_start(coordinates, seed, p, start, point + p * coordinates->size);
     Random random = {seed, STREAM_STARTS + (uint64_t)start, 0};
     for (long b = 0; start && b < coordinates->blocks.count;
          b++) { /* new signs make a new draw of the weights */
@@ -240,7 +210,7 @@ static double *final_values(Trainer *trainer, const double *point) {
     long problems = trainer->plan->coordinates->problems, pairs = 0;
     double *values = NEW(trainer->plan->context, double, problems), mean = 0, square = 0;
     double most = fmin(MOST_FINAL_DRAWS / (double)estimator->draw->extent,
-                       FINAL_WORK / program_cost(estimator->program).flops) /
+                       FINAL_WORK / program_cost(estimator->pass->program).flops) /
                   2;
     while (pairs < FEWEST_FINAL_PAIRS ||
            ((double)pairs < most && sqrt(square) > FINAL_ERROR * (double)pairs)) {
@@ -249,7 +219,7 @@ static double *final_values(Trainer *trainer, const double *point) {
             estimator_draw_afresh(estimator, STREAM_FINAL, 2 * pairs + side);
             value += estimator_run(estimator, point, NULL) / 2;
             for (long p = 0; p < problems; p++)
-                values[p] += estimator->outputs[0][p] / 2;
+                values[p] += estimator->pass->workers->outputs[0][p] / 2;
         }
         double step = value - mean;
         mean += step / (double)++pairs;
@@ -260,68 +230,61 @@ static double *final_values(Trainer *trainer, const double *point) {
     return values;
 }
 
-static int default_starts(const Trainer *trainer) {
-    const Sampling *sampling = trainer->sampling;
-    long sets = 1 + fixed_draws_needed(sampling) / FIXED_DRAWS;
-    bool cheap = (double)sets * program_cost(trainer->estimator->program).flops < CHEAP_START;
-    return trainer->fixed && cheap && !trainer->plan->model->earlier_count && !trainer->plan->problem
-               ? CHEAP_STARTS
-               : 1;
+static void climb_roughly(void *self, int worker, Run *const *runs) {
+    (void)worker;
+    fixed_ascend(self, *runs, false);
+    run_goes_on(*runs, true);
 }
 
-static Summit best_of_starts(Trainer *trainer, const Control *control) {
-    Context *context = trainer->plan->context;
-    Summit summit = {0};
-    Control rest = *control;
-    double best = -INFINITY, began = omp_get_wtime();
-    int starts = control->restarts ? control->restarts : default_starts(trainer), best_start = INT_MAX;
-    History counts = {0};
-    for (int start = ranks_own(control->ranks); start < starts && !counts.reason;
-         start += ranks_count(control->ranks)) {
-        History history = {0};
-        double *point = NEW(context, double, trainer->estimator->size);
-        start_point(trainer, control->seed, start, point);
-        if (is_approached(trainer))
-            fixed_approach(trainer, &rest, point, &history);
-        double value = trainer->fixed ? fixed_ascend(trainer, &rest, starts == 1, point, &history)
-                                      : adam_from(trainer, &rest, point, &history);
-        counts.starts++;
-        counts.failed_starts += !isfinite(value);
-        if (!summit.point || value > best) {
-            summit = (Summit){point, NULL, history};
-            best_start = start;
-        }
-        best = fmax(best, value);
-        counts.reason = history.reason > STOP_STEPS ? history.reason : STOP_CONVERGED;
-        rest.seconds = control->seconds > 0 ? fmax(control->seconds - (omp_get_wtime() - began), 1e-9) : 0;
-    }
-    pool_starts(context, control, best, best_start, &counts);
-    summit.history.reason = MAX(summit.history.reason, counts.reason);
-    if (trainer->fixed && starts > 1 && isfinite(best) && !summit.history.reason &&
-        summit.history.iterations != control->steps)
-        fixed_ascend(trainer, &rest, true, summit.point, &summit.history);
-    if (trainer->exploited)
-        adam_from(trainer, control, summit.point, &summit.history);
-    summit.history.starts = counts.starts;
-    summit.history.failed_starts = counts.failed_starts;
+static void climb_fully(void *self, int worker, Run *const *runs) {
+    (void)worker;
+    Trainer *trainer = self;
+    if (is_approached(trainer))
+        fixed_approach(trainer, *runs);
+    if (!trainer->fixed || fixed_ascend(trainer, *runs, true))
+        run_adam(trainer, *runs);
+    run_goes_on(*runs, true);
+}
+
+/* The bounds of one problem, for each of them. */
+static const double *for_all_problems(const Plan *plan, const double *bounds) {
+    long size = plan->coordinates->size, problems = plan->coordinates->problems;
+    if (problems == 1)
+        return bounds;
+    double *all = NEW(plan->context, double, problems *size);
+    for (long k = 0; k < problems * size; k++)
+        all[k] = bounds[k % size];
+    return all;
+}
+
+/* Several starts are compared on the first fixed draws, and only the best goes on to more. */
+static Summit search_bound(Trainer *trainer, const Control *control) {
+    Plan *plan = trainer->plan;
+    Method method = {.size = trainer->estimator->size,
+                     .lower = for_all_problems(plan, plan->coordinates->lower),
+                     .upper = for_all_problems(plan, plan->coordinates->upper),
+                     .steps = trainer->fixed ? USUAL_FIXED_STEPS : USUAL_ADAM_STEPS,
+                     .least_gain = LEAST_GAIN,
+                     .lanes = 1,
+                     .workers = 1,
+                     .self = trainer,
+                     .advance = climb_fully},
+           rough = method;
+    rough.advance = climb_roughly;
+    long sets = 1 + fixed_draws_needed(trainer->sampling) / FIXED_DRAWS;
+    double flops = (double)sets * program_cost(trainer->estimator->pass->program).flops;
+    bool afresh = trainer->fixed && !plan->model->earlier_count && !plan->problem;
+    Exploration exploration = {
+        plan, &method, .effort = effort_choose(plan, afresh ? BY_FIXED_DRAWS : BY_ONE_START, flops, 1),
+        .self = trainer, .start = start_point};
+    if (trainer->fixed && (control->restarts ? control->restarts : exploration.effort.starts) > 1)
+        exploration.rough = &rough;
+    else
+        exploration.effort.further_starts = 0;
+    exploration.trained = trainer->training;
+    Summit summit = explore(&exploration, control);
+    summit.endings = NULL; /* the problems move together */
     return summit;
-}
-
-static void prepare(Trainer *trainer) {
-    Context *context = trainer->plan->context;
-    const Coordinates *coordinates = trainer->plan->coordinates;
-    long size = trainer->estimator->size;
-    estimator_prepare(trainer->estimator);
-    trainer->lower = coordinates->lower;
-    trainer->upper = coordinates->upper;
-    if (coordinates->problems == 1)
-        return;
-    trainer->lower = NEW(context, double, size);
-    trainer->upper = NEW(context, double, size);
-    for (long k = 0; k < size; k++) {
-        trainer->lower[k] = coordinates->lower[k % coordinates->size];
-        trainer->upper[k] = coordinates->upper[k % coordinates->size];
-    }
 }
 
 static _Noreturn void refuse_non_finite(const Trainer *trainer, const char *what) {
@@ -337,8 +300,8 @@ static Summit train(void *state, const Control *control) {
     Plan *plan = trainer->plan;
     long size = plan->coordinates->size;
     if (size || !trainer->batched)
-        prepare(trainer);
-    Summit summit = size ? best_of_starts(trainer, control) : (Summit){0};
+        estimator_prepare(trainer->estimator);
+    Summit summit = size ? search_bound(trainer, control) : (Summit){0};
     if (size && summit.history.failed_starts == summit.history.starts)
         refuse_non_finite(trainer, "at every start, the objective or its gradient");
     if (!trainer->batched) {
@@ -346,7 +309,7 @@ static Summit train(void *state, const Control *control) {
         return summit;
     }
     if (size)
-        program_release(trainer->estimator->workspace);
+        pass_dismiss(trainer->estimator->pass);
     double *mixed = COPY(plan->context, double, summit.point, size);
     coordinates_mix(plan->coordinates, 0, mixed, 1);
     summit.value = NEW(plan->context, double, 1);
@@ -435,8 +398,8 @@ bool drive_stochastically(Plan *plan) {
     if (plan->coordinates->size || !trainer->batched || plan->goal == GOAL_FIT) {
         Batches *batches = trainer->batched ? batches_create(plan, trainer->dim, validate) : NULL;
         trainer->estimator = estimator_build(plan, batches, draws, trainer->nets);
-        plan->driver.function = trainer->estimator->function;
-        plan->driver.program = trainer->estimator->program;
+        plan->driver.function = trainer->estimator->pass->function;
+        plan->driver.program = trainer->estimator->pass->program;
         plan->explanation.flops = program_cost(plan->driver.program).flops;
         plan->explanation.bytes = program_cost(plan->driver.program).bytes;
     }

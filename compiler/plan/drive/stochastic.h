@@ -4,6 +4,7 @@
 #define TACIT_PLAN_STOCHASTIC_H
 
 #include "compiler/plan/drive/estimator.h"
+#include "runtime/fit/method.h"
 
 typedef struct {
     Plan *plan;
@@ -11,10 +12,8 @@ typedef struct {
     const Sampling *sampling; /* empty if nothing is drawn */
     const Dim *dim;           /* along which long results are streamed, or NULL */
     bool nets;                /* the model has weights, held or not */
-    bool training;            /* weights or negatives set the recipe */
+    bool training;            /* weights or negatives set the schedule */
     bool batched, fixed;
-    bool exploited;        /* the fit has leant on its fixed draws, and more cannot be afforded */
-    double *lower, *upper; /* of a point */
 } Trainer;
 
 /* Independent sequences of draws. */
@@ -30,11 +29,10 @@ enum {
 
 /* The fewest fixed draws that a full-rank family cannot exploit. */
 long fixed_draws_needed(const Sampling *sampling);
-/* Climbs from `point` on fixed draws, and then, if `refine` is set, on more of them while that pays. Returns
- * the value on the last draws. */
-double fixed_ascend(Trainer *trainer, const Control *control, bool refine, double *point, History *history);
-/* Brings the means of a large posterior near their summit, in at most half of the control's steps and time.
- */
-void fixed_approach(Trainer *trainer, const Control *control, double *point, History *history);
+/* Climbs on fixed draws, and then, if `refine` is set, on more of them while that pays. The run's value is
+ * that on the last draws. Returns whether it leans on them, and more cannot be afforded. */
+bool fixed_ascend(Trainer *trainer, Run *run, bool refine);
+/* Brings the means of a large posterior near their summit, in at most half of the run's steps. */
+void fixed_approach(Trainer *trainer, Run *run);
 
 #endif

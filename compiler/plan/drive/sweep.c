@@ -1,20 +1,16 @@
 #include "compiler/plan/drive/sweep.h"
 
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/explore.h"
 #include "compiler/plan/drive/objective.h"
 #include "compiler/plan/drive/stages.h"
-#include "runtime/fit/iterate.h"
-#include "runtime/support/memory.h"
 #include "runtime/support/random.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { LEAST_SAMPLE = 1 << 14, FEWEST_STARTS = 4, MOST_STARTS = 16, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
-/* Flops for one sweep: of one problem, and of all the starts of every problem. */
-static const double WORTH_THREADS = 3e8, FOR_STARTS = 1e9;
-static const double FOR_ERRORS = 1e9;  /* flops for all the sweeps that a Hessian is worth */
-static const double LEAST_FLOPS = 1e6; /* what making a start costs, spread over its sweeps */
+enum { LEAST_SAMPLE = 1 << 14, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
+static const double FOR_INSPECTION = 1e9; /* flops for all the sweeps that a Hessian is worth */
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
  * starts take a sample, passes are dear and estimates fine already. */
 static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 4e-6;
@@ -23,7 +19,6 @@ typedef struct Sweeper {
     Plan *plan;
     Stages *whole, *sample;
     Walk *steered;
-    uint64_t seed;
 } Sweeper;
 
 Sweeps *plan_sweeps(Plan *plan) {
@@ -176,36 +171,18 @@ static Stages *build_sample(Plan *plan) {
     return stages_build(plan, sampled_total(plan, rows, count), true);
 }
 
-/* Threads go to separate runs, unless one pass is large enough to keep them all busy. */
-static void prepare(Stages *stages, long runs, double cell_tolerance) {
+static Method *prepare(Stages *stages, long runs, double cell_tolerance) {
     const Plan *plan = stages->plan;
-    int threads = plan->context->threads;
-    stages->map.split = program_splits(stages->passes.items[0].program);
-    bool inside = stages->map.split || runs == 1 || stages->flops > WORTH_THREADS ||
-                  stages->bytes * threads > memory_limit() / 8;
-    stages_hire(stages, inside ? 1 : (int)MIN(threads, runs), inside ? threads : 1);
+    stages->map.split = program_splits(stages->passes.items[0]->program);
+    int workers = effort_workers(plan, stages->map.split ? 1 : runs, stages->flops, stages->bytes);
+    stages_hire(stages, workers, workers > 1 ? 1 : plan->context->threads);
     double cells = 0;
     for (long i = 0; i < plan->model->factors.count; i++)
         cells += (double)axes_size(plan->model->factors.items[i]->axes);
     bool exact = plan->sweeps->plain && !stages->map.climbers;
     stages->map.tolerance =
         exact ? 0 : TOLERANCE + cell_tolerance * cells / (double)plan->coordinates->problems;
-}
-
-static int default_starts(const Plan *plan, const Stages *stages) {
-    const Coordinates *coordinates = plan->coordinates;
-    bool all_given = true, symmetric = false;
-    for (long b = 0; b < coordinates->blocks.count; b++) {
-        const Block *block = coordinates->blocks.items[b];
-        all_given &= block->given != NULL;
-        symmetric |= block->symmetric && !block->given;
-    }
-    if (all_given || plan->sweeps->starts)
-        return all_given && !plan->sweeps->starts ? 1 : plan->sweeps->starts;
-    double affordable = FOR_STARTS / ((stages->flops + LEAST_FLOPS) * (double)coordinates->problems);
-    if (symmetric)
-        return (int)fmax(FEWEST_STARTS, fmin(affordable, MOST_STARTS));
-    return (int)fmax(1, fmin(affordable / MOST_STARTS, coordinates_designed_starts(coordinates)));
+    return walks_create(plan->context, &stages->map);
 }
 
 static const char *find_collapses(const Plan *plan) {
@@ -226,25 +203,13 @@ static const char *find_collapses(const Plan *plan) {
     return collapses;
 }
 
-static void start_point(void *self, long problem, int start, double *point) {
-    const Sweeper *sweeper = self;
-    Plan *plan = sweeper->plan;
-    coordinates_start(plan->coordinates, sweeper->seed, problem, start, point);
+static void start_point(void *self, uint64_t seed, long problem, int start, double *point) {
+    Plan *plan = self;
     for (long i = 0; i < plan->sweeps->hooks.count; i++) {
         const SweepHooks *hooks = &plan->sweeps->hooks.items[i];
         if (hooks->start)
-            hooks->start(plan, hooks->state, sweeper->seed, problem, start, point);
+            hooks->start(plan, hooks->state, seed, problem, start, point);
     }
-}
-
-static bool move_point(void *self, long problem, int attempt, double *point) {
-    Plan *plan = ((const Sweeper *)self)->plan;
-    for (long i = 0; i < plan->sweeps->hooks.count; i++) {
-        const SweepHooks *hooks = &plan->sweeps->hooks.items[i];
-        if (hooks->move && hooks->move(plan, hooks->state, problem, attempt, point))
-            return true;
-    }
-    return false;
 }
 
 static double value_at(const SweepMap *map, long problem, const double *point, double *scratch) {
@@ -273,46 +238,49 @@ static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, const c
     }
 }
 
+/* The gradient needs a pass of its own. Hard assignments leave the total with corners, and no Hessian. */
+static const Target *inspected_target(const Sweeper *sweeper) {
+    Plan *plan = sweeper->plan;
+    long size = plan->coordinates->size;
+    bool params = true;
+    for (long b = 0; b < plan->coordinates->blocks.count; b++)
+        params &= plan->coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
+    if (plan->sweeps->plain || !params || size > MOST_STANDARD_ERRORS ||
+        (double)(size * plan->coordinates->problems) * sweeper->whole->flops > FOR_INSPECTION)
+        return NULL;
+    Objective *objective = objective_build(plan, plan->total);
+    program_expect_runs(objective->pass->program, (double)(size * plan->coordinates->problems));
+    return objective_hire(objective, 1);
+}
+
 static Summit maximise_by_sweeps(void *state, const Control *control) {
     Sweeper *sweeper = state;
     Plan *plan = sweeper->plan;
     Stages *sample = sweeper->sample;
-    sweeper->seed = control->seed;
-    Iteration iteration = {.map = &sweeper->whole->map,
-                           .sample = sample ? &sample->map : NULL,
-                           .problems = plan->coordinates->problems,
-                           .starts = default_starts(plan, sample ? sample : sweeper->whole),
-                           .heavy = (sample ? sample : sweeper->whole)->flops > WORTH_THREADS,
-                           .collapses = find_collapses(plan),
-                           .self = sweeper,
-                           .start = start_point,
-                           .move = move_point};
-    long runs = iteration.problems * (control->restarts ? control->restarts : iteration.starts);
-    prepare(sweeper->whole, sample ? 1 : runs, sample ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
+    long problems = plan->coordinates->problems;
+    Exploration exploration = {
+        plan,
+        .target = inspected_target(sweeper),
+        .effort = effort_choose(plan, BY_SWEEPS, (sample ? sample : sweeper->whole)->flops, 1),
+        .collapses = find_collapses(plan),
+        .self = plan,
+        .start = start_point};
+    exploration.effort.starts = plan->sweeps->starts ? plan->sweeps->starts : exploration.effort.starts;
+    long runs = problems * (control->restarts ? control->restarts : exploration.effort.starts);
+    exploration.method =
+        prepare(sweeper->whole, sample ? 1 : runs, sample ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
     sweeper->whole->map.dear = sample != NULL;
-    if (sample)
-        prepare(sample, runs, SAMPLE_TOLERANCE);
-    Summit summit = iterate(plan->context, &iteration, control);
+    exploration.rough = sample ? prepare(sample, runs, SAMPLE_TOLERANCE) : NULL;
+    Summit summit = explore(&exploration, control);
     if (sample) /* which serves from here on */
         stages_dismiss(sweeper->whole);
     bool finite = true;
-    for (long problem = 0; problem < iteration.problems; problem++)
+    for (long problem = 0; problem < problems; problem++)
         finite &= isfinite(summit.value[problem]) != 0;
     for (long i = 0; i < plan->sweeps->hooks.count && finite; i++)
         if (plan->sweeps->hooks.items[i].tidy)
-            tidy_summit(sweeper, &plan->sweeps->hooks.items[i], iteration.collapses, &summit);
+            tidy_summit(sweeper, &plan->sweeps->hooks.items[i], exploration.collapses, &summit);
     return summit;
-}
-
-/* Hard assignments leave the total with corners, and no Hessian. */
-static double *error_steps(void *state, const double *point) {
-    const Sweeper *sweeper = state;
-    Plan *plan = sweeper->plan;
-    long size = plan->coordinates->size;
-    if (plan->sweeps->plain || size > MOST_STANDARD_ERRORS ||
-        (double)size * sweeper->whole->flops > FOR_ERRORS)
-        return NULL;
-    return objective_error_steps(objective_build(plan, plan->total), point);
 }
 
 /* Updates give each block's own coordinates, so those must not be mixed. */
@@ -353,10 +321,9 @@ bool drive_by_sweeps(Plan *plan) {
                               : whole->map.climbers ? "closed-form updates and L-BFGS steps in turn"
                                                     : "closed-form updates in turn";
     plan->driver = (Driver){.description = description,
-                            .function = whole->passes.items[0].function,
-                            .program = whole->passes.items[0].program,
+                            .function = whole->passes.items[0]->function,
+                            .program = whole->passes.items[0]->program,
                             .maximise = maximise_by_sweeps,
-                            .error_steps = error_steps,
                             .state = sweeper,
                             .in_step = !plan->problem};
     plan->explanation.flops = whole->flops * (double)plan->coordinates->problems;

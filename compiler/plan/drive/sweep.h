@@ -4,7 +4,7 @@
  * L-BFGS steps. A stage is one compiled pass that yields the total and all of that stage's new values, each
  * from the values before the stage. The state is the plan's coordinates, so a new value is clamped to its
  * block's bounds, and one that is not finite leaves its coordinate as it was. A step that lowers the total is
- * shortened or dropped. Sweeps are extrapolated, and poor starts are dropped early (runtime/fit/iterate.h).
+ * shortened or dropped. Sweeps are extrapolated, and poor starts are dropped early (runtime/fit/search.h).
  *
  * Expressions given here may use the free unknowns, variables that are defined later, and `sweep_gradient`.
  * With separate problems they are written for all problems at once, like the terms. */
@@ -26,9 +26,6 @@ typedef struct {
 typedef struct {
     /* Improves on the point that `coordinates_start` wrote. It should leave `given` blocks alone. */
     void (*start)(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point);
-    /* Changes a converged point into the move numbered `attempt`, or returns false if there are no more. The
-     * move is swept, and kept if it ends higher; attempts then count from 0 again. */
-    bool (*move)(Plan *plan, void *state, long problem, int attempt, double *point);
     /* Rewrites the final points, [problems, size], in a standard form. Each is kept if its total is the same.
      */
     void (*tidy)(Plan *plan, void *state, double *points);

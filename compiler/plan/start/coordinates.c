@@ -283,6 +283,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     find_equal_parts(plan, reading.terms);
     mixings_finish(plan, reading.terms, reading.departures);
     start_loadings(plan, terms, reading.departures);
+    find_steps(plan);
     for (long i = 0; i < coordinates->blocks.count; i++)
         start_block(plan, coordinates->blocks.items[i]);
     return coordinates;
@@ -439,7 +440,7 @@ Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *proble
         const Block *block = plan->coordinates->blocks.items[b];
         graph->here = block->variable->location;
         Node *value = transform_value(graph, &block->transform, inputs[b]);
-        value = block->problem ? ir_at1(graph, value, block->problem, problem) : value;
+        value = block->problem && problem ? ir_at1(graph, value, block->problem, problem) : value;
         node = variable_read(graph, node, block->variable, value);
     }
     return node;

@@ -23,6 +23,7 @@ typedef struct {
     bool amplitude;    /* it scales a kernel */
     bool located;      /* its offset, or if it is positive its scale, is a least-squares estimate */
     bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */
+    bool stepped;      /* the objective jumps along it */
     bool confined;     /* it is moved as a positive value, within its variable's interval */
     bool symmetric; /* it multiplies another unknown, is picked by one or has like parts, so 0 is a saddle */
     Node *start;    /* that the model or the user gave, over its variable's axes; or NULL */
@@ -76,13 +77,14 @@ void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *po
 
 /* `node` reading a variable from `value`, over its axes, as from a stored array. */
 Node *variable_read(Graph *graph, Node *node, const Variable *variable, Node *value);
-/* `node` with each free unknown computed from its block's input, for the problem at `problem` if there are
- * any. */
+/* `node` with each free unknown computed from its block's input: that of the problem at `problem`, or that of
+ * all the problems if it is NULL. */
 Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *problem);
 
 /* The stages of `coordinates_choose`. In `terms`, each real param and normal latent stands for its own
  * departure from its centre, and `departures` lists those. */
 void find_periods(Plan *plan);
+void find_steps(Plan *plan);
 void scale_weights(Plan *plan);
 struct Reading;
 void locate_params(Plan *plan, struct Reading *reading);

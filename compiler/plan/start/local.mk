@@ -14,5 +14,6 @@ libtacit_a_SOURCES += \
     compiler/plan/start/reading.c compiler/plan/start/reading.h \
     compiler/plan/start/scale.c \
     compiler/plan/start/seed.c compiler/plan/start/seed.h \
+    compiler/plan/start/steps.c \
     compiler/plan/start/transform.c compiler/plan/start/transform.h \
     compiler/plan/start/weights.c

@@ -309,7 +309,8 @@ static Summit maximise_means(void *state, const Control *control) {
     Clustering clustering = cluster_points(means, control);
     double inertia = clustering.best.inertia;
     plan->total = ir_add(graph, plan->total, ir_scale(graph, inertia, means->weight));
-    Summit summit = {NEW(plan->context, double, plan->coordinates->size), NEW(plan->context, double, 1), {0}};
+    Summit summit = {.point = NEW(plan->context, double, plan->coordinates->size),
+                     .value = NEW(plan->context, double, 1)};
     if (plan->total->uses)
         summit = objective_maximise(objective_build(plan, plan->total),
                                     &(Control){.seed = control->seed, .restarts = 1});
@@ -319,6 +320,7 @@ static Summit maximise_means(void *state, const Control *control) {
     coordinates_mix(plan->coordinates, 0, mixed, 1);
     double weight = evaluate_number(graph, coordinates_bind(plan, means->weight, mixed, NULL));
     summit.history = clustering.history;
+    plan->inspection = NULL; /* it had the centres held */
     for (long i = 0; i < summit.history.trace.count; i++) {
         double *objective = &summit.history.trace.items[i].objective;
         *objective = *summit.value - weight * (*objective + inertia);

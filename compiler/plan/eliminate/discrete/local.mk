@@ -11,4 +11,4 @@ libtacit_a_SOURCES += \
     compiler/plan/eliminate/discrete/order.c \
     compiler/plan/eliminate/discrete/statistics.c compiler/plan/eliminate/discrete/statistics.h \
     compiler/plan/eliminate/discrete/steer.c compiler/plan/eliminate/discrete/steer.h \
-    compiler/plan/eliminate/discrete/subset.c compiler/plan/eliminate/discrete/subset.h
+    compiler/plan/eliminate/discrete/subset.c

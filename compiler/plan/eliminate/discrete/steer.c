@@ -111,10 +111,11 @@ static long first_empty_level(Context *context, const double *labels, long size,
     return level;
 }
 
-static bool revive_level(Plan *plan, void *state, long problem, int attempt, double *point) {
+static bool revive_level(Plan *plan, void *state, Move *move, double *point) {
+    long problem = move->problem;
     const Steering *steering = state;
     Graph *graph = plan->graph;
-    if (attempt || plan->problem)
+    if (move->number || plan->problem || !plan->sweeps->sweeper)
         return false;
     double *mixed = COPY(plan->context, double, point, plan->coordinates->size);
     coordinates_mix(plan->coordinates, problem, mixed, 1);
@@ -149,7 +150,7 @@ static bool revive_level(Plan *plan, void *state, long problem, int attempt, dou
 }
 
 static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table,
-                     SweepHooks hooks) {
+                     bool assigned) {
     Graph *graph = plan->graph;
     if (!plan->free.count)
         return table;
@@ -166,18 +167,19 @@ static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *le
     Steering steering = {variable, sweep_clamp(plan, positions),
                          plates,   seeder_create(plan, variable, plates, level->extent),
                          level,    local_unmarked(plan, table)};
-    hooks.state = COPY(plan->context, Steering, &steering, 1);
-    sweep_hook(plan, hooks);
+    Steering *kept = COPY(plan->context, Steering, &steering, 1);
+    sweep_hook(plan, (SweepHooks){.start = seed_start, .state = kept});
+    if (assigned)
+        PUSH(plan->context, plan->movers, (Mover){revive_level, kept});
     Node *clamp = variable_node(graph, steering.clamp);
     Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, clamp, ir_shift(graph, 1, ir_iota(graph, level))));
     return ir_add(graph, table, ir_where(graph, other, ir_where(graph, clamp, ir_const(graph, BARRED))));
 }
 
 Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
-    return steered(plan, variable, plates, level, table, (SweepHooks){.start = seed_start});
+    return steered(plan, variable, plates, level, table, false);
 }
 
 Node *steer_assignments(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
-    return steered(plan, variable, plates, level, table,
-                   (SweepHooks){.start = seed_start, .move = revive_level});
+    return steered(plan, variable, plates, level, table, true);
 }

@@ -133,9 +133,9 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
         sweep_steer(plan, responsibilities->hold, &(double){1}, problem, point);
 }
 
-static bool split_or_merge(Plan *plan, void *state, long problem, int attempt, double *point) {
-    (void)problem;
-    return grouping_move(plan->context, grouping_of(state, point), plan->seed, attempt);
+static bool split_or_merge(Plan *plan, void *state, Move *move, double *point) {
+    return plan->sweeps->sweeper &&
+           grouping_move(plan->context, grouping_of(state, point), plan->seed, move->number);
 }
 
 /* Puts shares of the levels in place of the variable, in every term. They start at `start`, or are seeded. */
@@ -152,8 +152,10 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
                         start),
         level, seeder_create(plan, variable, plates, level->extent), hold};
     plan_sweeps(plan)->starts = start ? 1 : STARTS;
-    if (!start)
-        sweep_hook(plan, (SweepHooks){.start = seed_start, .move = split_or_merge, .state = state});
+    if (!start) {
+        sweep_hook(plan, (SweepHooks){.start = seed_start, .state = state});
+        PUSH(plan->context, plan->movers, (Mover){split_or_merge, state});
+    }
     if (plan->goal == GOAL_FIT)
         order_levels(plan, variable);
 

@@ -2,6 +2,7 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/classes.h"
+#include "compiler/plan/drive/pass.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "runtime/support/random.h"
 
@@ -25,19 +26,16 @@ enum { IN_MEAN, IN_COVARIANCE, IN_SECOND, IN_MOMENT, IN_SERIES, IN_SPREAD, IN_VA
 typedef struct {
     long width; /* the series that it has room for */
     Axis *series, *pair;
-    Nodes inputs, outputs;
-    Program *program;
-    Workspace *workspace;
-    const double **given;
-    double **results;
-} Pass;
+    Pass *code;
+    Node *arrays[ARRAY_INPUTS];
+} TablePass;
 
 struct Cells {
     const Form *form;
     Graph *graph;
     Node *varying,
         *steady; /* the log density's terms that have the predictor; each row's sum of the others */
-    Pass by_column, by_row, params;
+    TablePass by_column, by_row, params;
     double *packed[IN_SERIES];
 };
 
@@ -89,52 +87,40 @@ static Node *row_sums(const Form *form, Node *log) {
     return ir_sum(graph, ir_binary(graph, OP_GATE, sizes, each), AXES(values));
 }
 
-static Pass new_pass(const Cells *cells, long width) {
+static TablePass new_pass(const Cells *cells, long width) {
     const Form *form = cells->form;
     Graph *graph = cells->graph;
-    Pass pass = {width, axis_new(graph, "series", width, NULL),
-                 axis_new(graph, "pair", pair_count(width), NULL), .inputs = {0}};
+    TablePass pass = {width, axis_new(graph, "series", width, NULL),
+                      axis_new(graph, "pair", pair_count(width), NULL),
+                      .code = pass_create(form->plan, PASS_ONE)};
     static const char *const names[] = {"weight", "covariance", "second moment", "moments",
                                         "series", "series",     "variance"};
     for (int i = 0; i < ARRAY_INPUTS; i++) {
         Axes axes = AXES(i == IN_COVARIANCE || i == IN_MOMENT ? pass.pair : pass.series,
                          i < IN_SERIES ? form->row : form->column);
-        PUSH(graph->context, pass.inputs, ir_input(graph, names[i], axes));
-    }
-    for (long b = 0; b < form->plan->coordinates->blocks.count; b++) {
-        const Block *block = form->plan->coordinates->blocks.items[b];
-        PUSH(graph->context, pass.inputs, ir_input(graph, block->variable->name, block->own));
+        pass.arrays[i] = pass_input(pass.code, names[i], axes);
     }
     return pass;
 }
 
-static Node *of_inputs(const Cells *cells, const Pass *pass, Node *node) {
-    return coordinates_read(cells->form->plan, node, pass->inputs.items + ARRAY_INPUTS, NULL);
+static void add_output(TablePass *pass, Node *node, Axes axes) { pass_output(pass->code, node, axes, NULL); }
+
+static void lower_pass(TablePass *pass) {
+    pass_lower(pass->code, PRECISION_DOUBLE);
+    program_expect_runs(pass->code->program, 30);
 }
 
-static void add_output(const Cells *cells, Pass *pass, Node *node, Axes axes) {
-    PUSH(cells->graph->context, pass->outputs, ir_broadcast(cells->graph, node, axes));
-}
-
-static void lower_pass(const Cells *cells, Pass *pass) {
-    Graph *graph = cells->graph;
-    int count = (int)pass->outputs.count;
-    Node **outputs = COPY(graph->context, Node *, pass->outputs.items, count);
-    evaluate_hoist(graph, count, outputs);
-    for (int i = 0; i < count; i++)
-        pass->outputs.items[i] = ir_broadcast(graph, outputs[i], pass->outputs.items[i]->axes);
-    ir_verify(graph, count, pass->outputs.items);
-    pass->program = program_lower(
-        graph, (Function){(int)pass->inputs.count, pass->inputs.items, count, pass->outputs.items});
-    program_expect_runs(pass->program, 30);
-    pass->given = NEW(graph->context, const double *, pass->inputs.count);
-    pass->results = NEW(graph->context, double *, count);
+/* The first call generates the code. */
+static double **results_of(const TablePass *pass) {
+    if (!pass->code->workers)
+        pass_hire(pass->code, 1, pass->code->plan->context->threads);
+    return pass->code->workers->outputs;
 }
 
 static Node *held(Graph *graph, Node *node) { return ir_unary(graph, OP_STOP, node); }
 
 /* The product of each pair of series. */
-static Node *pair_products(const Cells *cells, const Pass *pass, Node *series) {
+static Node *pair_products(const Cells *cells, const TablePass *pass, Node *series) {
     Graph *graph = cells->graph;
     int *members[] = {NEW(graph->context, int, pass->pair->extent),
                       NEW(graph->context, int, pass->pair->extent)};
@@ -165,10 +151,10 @@ static bool has_random_weights(const Form *form) {
     return false;
 }
 
-static Cell expected_cell(const Cells *cells, const Pass *pass, int spread, long points) {
+static Cell expected_cell(const Cells *cells, const TablePass *pass, int spread, long points) {
     const Form *form = cells->form;
     Graph *graph = cells->graph;
-    Node *const *in = pass->inputs.items, *moments[2], *slopes[2];
+    Node *const *in = pass->arrays, *moments[2], *slopes[2];
     moments[0] = held(graph, ir_sum(graph, ir_mul(graph, in[IN_MEAN], in[IN_SERIES]), AXES(pass->series)));
     Node *variance = ir_sum(graph, ir_mul(graph, in[IN_SECOND], in[IN_VARIANCE]), AXES(pass->series));
     if (has_random_weights(form)) {
@@ -180,7 +166,7 @@ static Cell expected_cell(const Cells *cells, const Pass *pass, int spread, long
     moments[1] = held(graph, ir_binary(graph, OP_MAX, variance, least));
     Node *before = variable_node(graph, form->predictor), *after = ir_add(graph, moments[0], form->constant);
     Node *value = expected_log(graph, cells->varying, form->predictor, moments[1], points);
-    value = of_inputs(cells, pass, ir_replace(graph, value, 1, &before, &after));
+    value = pass_bind(pass->code, ir_replace(graph, value, 1, &before, &after));
     ir_gradient(graph, value, ir_const(graph, 1), 2, moments, slopes);
     Cell cell = {ir_where(graph, form->mask, value), held(graph, ir_where(graph, form->mask, slopes[0])),
                  ir_binary(graph, OP_MAX, ir_const(graph, 0), ir_scale(graph, -2, slopes[1])), NULL};
@@ -191,40 +177,39 @@ static Cell expected_cell(const Cells *cells, const Pass *pass, int spread, long
 }
 
 /* The sum over one axis of the table of `weight` times `array`. */
-static void add_contraction(const Cells *cells, Pass *pass, Node *weight, Node *array, Axis *over) {
+static void add_contraction(const Cells *cells, TablePass *pass, Node *weight, Node *array, Axis *over) {
     Graph *graph = cells->graph;
     Axes all = axes_union(graph, array->axes, AXES(cells->form->row, cells->form->column));
-    add_output(cells, pass, ir_sum(graph, ir_mul(graph, weight, array), AXES(over)),
-               axes_minus(all, AXES(over)));
+    add_output(pass, ir_sum(graph, ir_mul(graph, weight, array), AXES(over)), axes_minus(all, AXES(over)));
 }
 
-static Node *block_input(const Cells *cells, const Pass *pass, const Block *block) {
+static Node *block_input(const Cells *cells, const TablePass *pass, const Block *block) {
     long b = 0;
     while (cells->form->plan->coordinates->blocks.items[b] != block)
         b++;
-    return pass->inputs.items[ARRAY_INPUTS + b];
+    return pass->code->inputs.items[b];
 }
 
 /* The last outputs. The slope of a gradient's sum is the Hessian's diagonal if each cell has one entry. */
-static void add_param_slopes(const Cells *cells, Pass *pass, Node *total) {
+static void add_param_slopes(const Cells *cells, TablePass *pass, Node *total) {
     Graph *graph = cells->graph;
     for (long b = 0; b < cells->form->cell_blocks.count; b++) {
         Node *input = block_input(cells, pass, cells->form->cell_blocks.items[b]), *slope, *bend;
         ir_gradient(graph, total, ir_const(graph, 1), 1, &input, &slope);
         ir_gradient(graph, ir_sum(graph, slope, input->axes), ir_const(graph, -1), 1, &input, &bend);
-        add_output(cells, pass, slope, input->axes);
-        add_output(cells, pass, bend, input->axes);
+        add_output(pass, slope, input->axes);
+        add_output(pass, bend, input->axes);
     }
 }
 
-static Pass build_pass(const Cells *cells, long width, bool by_row) {
+static TablePass build_pass(const Cells *cells, long width, bool by_row) {
     const Form *form = cells->form;
     Graph *graph = cells->graph;
-    Pass pass = new_pass(cells, width);
-    Node *const *in = pass.inputs.items;
+    TablePass pass = new_pass(cells, width);
+    Node *const *in = pass.arrays;
     Cell cell = expected_cell(cells, &pass, IN_SERIES, FITTING_POINTS);
     Node *rows = ir_sum(graph, cell.value, AXES(form->column));
-    add_output(cells, &pass, rows, AXES(form->row));
+    add_output(&pass, rows, AXES(form->row));
     if (by_row) {
         add_contraction(cells, &pass, cell.pull, in[IN_SERIES], form->column);
         Node *products = ir_broadcast(graph, pair_products(cells, &pass, in[IN_SERIES]), AXES(pass.pair));
@@ -235,7 +220,7 @@ static Pass build_pass(const Cells *cells, long width, bool by_row) {
         add_contraction(cells, &pass, cell.pull, in[IN_MEAN], form->row);
         add_contraction(cells, &pass, cell.curvature, in[IN_MOMENT], form->row);
     }
-    lower_pass(cells, &pass);
+    lower_pass(&pass);
     return pass;
 }
 
@@ -251,21 +236,20 @@ Cells *cells_create(const Form *form) {
     for (int i = 0; i < IN_SERIES; i++)
         cells->packed[i] = NEW(plan->context, double, form->row->extent *pair_count(room));
 
-    Pass *pass = &cells->params;
+    TablePass *pass = &cells->params;
     *pass = new_pass(cells, 1);
-    Node *rows = of_inputs(cells, pass, ir_add(graph, cells->steady, form->row_rest));
-    Node *rest = of_inputs(cells, pass, form->rest);
-    add_output(cells, pass, rows, AXES(form->row));
-    add_output(cells, pass, rest, NO_AXES);
+    Node *rows = pass_bind(pass->code, ir_add(graph, cells->steady, form->row_rest));
+    Node *rest = pass_bind(pass->code, form->rest);
+    add_output(pass, rows, AXES(form->row));
+    add_output(pass, rest, NO_AXES);
     add_param_slopes(cells, pass, ir_add(graph, rest, ir_sum(graph, rows, AXES(form->row))));
-    lower_pass(cells, pass);
+    lower_pass(pass);
 
     pass = &cells->by_row;
     *pass = build_pass(cells, room, true);
-    plan->driver.function = (Function){(int)pass->inputs.count, pass->inputs.items, (int)pass->outputs.count,
-                                       pass->outputs.items};
-    plan->driver.program = pass->program;
-    plan->explanation.flops = 2 * program_cost(pass->program).flops;
+    plan->driver.function = pass->code->function;
+    plan->driver.program = pass->code->program;
+    plan->explanation.flops = 2 * program_cost(pass->code->program).flops;
     plan->explanation.bytes =
         (double)(form->column->extent * (2 * pair_count(room) + 30 * room)) * sizeof(double);
     return cells;
@@ -278,8 +262,8 @@ static long place_in(const Cells *cells, const Node *array, long row, long entry
 }
 
 /* `certain` leaves the means out of the second moments, as when the series that they multiply are drawn. */
-static void pack_weights(const Cells *cells, const Pass *pass, const State *state, bool certain) {
-    Node *const *in = pass->inputs.items;
+static void pack_weights(const Cells *cells, const TablePass *pass, const State *state, bool certain) {
+    Node *const *in = pass->arrays;
     for (long row = 0; row < state->rows; row++) {
         const double *mean = state_mean(state, row), *covariance = state_covariance(state, row);
         for (long a = 0; a < pass->width; a++) {
@@ -296,67 +280,59 @@ static void pack_weights(const Cells *cells, const Pass *pass, const State *stat
     }
 }
 
-/* Results that have no place yet get one. */
-static void run_pass(const Cells *cells, Pass *pass, const State *state, const double *spread) {
-    Context *context = cells->graph->context;
-    const Coordinates *coordinates = cells->form->plan->coordinates;
-    if (!pass->workspace)
-        pass->workspace = program_workspace(pass->program, context->threads);
-    for (long i = 0; i < pass->outputs.count; i++)
-        if (!pass->results[i])
-            pass->results[i] = NEW(context, double, MAX(axes_size(pass->outputs.items[i]->axes), LANES));
-    for (int i = 0; i < IN_SERIES; i++)
-        pass->given[i] = cells->packed[i];
-    pass->given[IN_SERIES] = state->series;
-    pass->given[IN_SPREAD] = spread;
-    pass->given[IN_VARIANCE] = state->variance;
-    for (long b = 0; b < coordinates->blocks.count; b++)
-        pass->given[ARRAY_INPUTS + b] = state->point + coordinates->blocks.items[b]->first;
-    program_run(pass->workspace, pass->given, pass->results);
+static void run_pass(const Cells *cells, TablePass *pass, const State *state, const double *spread) {
+    const double *arrays[ARRAY_INPUTS] = {
+        [IN_SERIES] = state->series, [IN_SPREAD] = spread, [IN_VARIANCE] = state->variance};
+    results_of(pass);
+    for (int i = 0; i < ARRAY_INPUTS; i++)
+        *pass_given(pass->code, 0, pass->arrays[i]) = i < IN_SERIES ? cells->packed[i] : arrays[i];
+    pass_run(pass->code, 0, NULL, state->point, NULL);
 }
 
-static void fit_width(Cells *cells, Pass *pass, const State *state) {
+static void fit_width(Cells *cells, TablePass *pass, const State *state) {
     long width = MAX(state->count, 1), spare = pair_count(pass->width) - pair_count(width);
     if (spare >= 0 && 2 * (double)(spare * state->rows * state->columns) < WORTH_NARROWING)
         return;
-    program_release(pass->workspace);
+    if (pass->code)
+        pass_dismiss(pass->code);
     *pass = build_pass(cells, width, pass == &cells->by_row);
 }
 
-static void score(Cells *cells, Pass *pass, const State *state, Scores *scores) {
+static void score(Cells *cells, TablePass *pass, const State *state, Scores *scores) {
     pack_weights(cells, pass, state, false);
     run_pass(cells, pass, state, state->series);
     run_pass(cells, &cells->params, state, state->series);
-    scores->total = *cells->params.results[1];
+    scores->total = *results_of(&cells->params)[1];
     for (long row = 0; row < state->rows; row++)
-        scores->total += scores->row[row] = pass->results[0][row] + cells->params.results[0][row];
+        scores->total += scores->row[row] = results_of(pass)[0][row] + results_of(&cells->params)[0][row];
 }
 
 void cells_by_column(Cells *cells, const State *state, Scores *scores, ColumnModel *model) {
-    Pass *pass = &cells->by_column;
+    TablePass *pass = &cells->by_column;
     fit_width(cells, pass, state);
-    pass->results[1] = model->pull;
-    pass->results[2] = model->curvature;
+    results_of(pass)[1] = model->pull;
+    results_of(pass)[2] = model->curvature;
     score(cells, pass, state, scores);
 }
 
 void cells_by_row(Cells *cells, const State *state, Scores *scores, RowModel *model) {
-    Pass *pass = &cells->by_row;
+    TablePass *pass = &cells->by_row;
     fit_width(cells, pass, state);
     score(cells, pass, state, scores);
-    Node *const *out = pass->outputs.items;
+    Node *const *out = pass->code->outputs.items;
     for (long row = 0; row < state->rows; row++)
         for (long a = 0; a < state->count; a++) {
             long single = place_in(cells, out[1], row, a);
             double *curvature = model->curvature + (row * state->room + a) * state->room;
-            model->pull[row * state->room + a] = pass->results[1][single];
+            model->pull[row * state->room + a] = results_of(pass)[1][single];
             for (long b = 0; b < state->count; b++)
-                curvature[b] = pass->results[2][place_in(cells, out[2], row, pair_index(a, b))];
-            curvature[a] += pass->results[3][single];
+                curvature[b] = results_of(pass)[2][place_in(cells, out[2], row, pair_index(a, b))];
+            curvature[a] += results_of(pass)[3][single];
         }
     for (long b = 0; b < cells->form->cell_blocks.count; b++) {
         const Block *block = cells->form->cell_blocks.items[b];
-        double *const *own = pass->results + 4 + 2 * b, *const *steady = cells->params.results + 2 + 2 * b;
+        double *const *own = results_of(pass) + 4 + 2 * b, *const *steady =
+                                                               results_of(&cells->params) + 2 + 2 * b;
         for (long i = 0; i < block->size; i++) {
             model->slope[block->first + i] = own[0][i] + steady[0][i];
             model->steepest[block->first + i] = own[1][i] + steady[1][i];
@@ -364,14 +340,14 @@ void cells_by_row(Cells *cells, const State *state, Scores *scores, RowModel *mo
     }
 }
 
-static double run_total(const Cells *cells, Pass *pass, const State *state, const double *spread) {
+static double run_total(const Cells *cells, TablePass *pass, const State *state, const double *spread) {
     run_pass(cells, pass, state, spread);
-    return *pass->results[0];
+    return *results_of(pass)[0];
 }
 
 /* Given the paths, a predictor is exactly normal. The mean over draws of them is taken as a difference from
  * the normal approximation at the same draws, which leaves almost no noise. */
-static double product_correction(const Cells *cells, Pass *pass, const State *state) {
+static double product_correction(const Cells *cells, TablePass *pass, const State *state) {
     Context *context = cells->graph->context;
     long size = state->room * state->columns;
     long draws = MIN(MANY_CELLS / (state->rows * state->columns), MOST_DRAWS) / 2 * 2;
@@ -398,34 +374,34 @@ static double product_correction(const Cells *cells, Pass *pass, const State *st
 double cells_evaluate(Cells *cells, const State *state) {
     const Form *form = cells->form;
     Graph *graph = cells->graph;
-    Pass pass = new_pass(cells, state->count);
+    TablePass pass = new_pass(cells, state->count);
     long points = state->rows * state->columns > MANY_CELLS ? FINAL_POINTS_FOR_MANY : FINAL_POINTS;
     Node *value = expected_cell(cells, &pass, IN_SPREAD, points).value;
-    add_output(cells, &pass, ir_sum(graph, value, AXES(form->row, form->column)), NO_AXES);
-    lower_pass(cells, &pass);
+    add_output(&pass, ir_sum(graph, value, AXES(form->row, form->column)), NO_AXES);
+    lower_pass(&pass);
     pack_weights(cells, &pass, state, false);
     double total = run_total(cells, &pass, state, state->series);
     if (form_loadings(form)->kind == WEIGHT_RANDOM)
         total += product_correction(cells, &pass, state);
     run_pass(cells, &cells->params, state, state->series);
     for (long row = 0; row < state->rows; row++)
-        total += cells->params.results[0][row];
-    program_release(pass.workspace);
-    return total + *cells->params.results[1];
+        total += results_of(&cells->params)[0][row];
+    pass_dismiss(pass.code);
+    return total + *results_of(&cells->params)[1];
 }
 
 Node *cells_pooled_slopes(Cells *cells, const State *state, Node *block, Axis *blocks) {
     const Form *form = cells->form;
     Graph *graph = cells->graph;
-    Pass pass = new_pass(cells, MAX(state->count, 1));
+    TablePass pass = new_pass(cells, MAX(state->count, 1));
     Node *slope = expected_cell(cells, &pass, IN_SERIES, 1).slope;
-    add_output(cells, &pass, ir_scatter(graph, slope, AXES(form->column), AXES(blocks), &block),
+    add_output(&pass, ir_scatter(graph, slope, AXES(form->column), AXES(blocks), &block),
                AXES(form->row, blocks));
-    lower_pass(cells, &pass);
+    lower_pass(&pass);
     pack_weights(cells, &pass, state, false);
     run_pass(cells, &pass, state, state->series);
-    program_release(pass.workspace);
-    return ir_array(graph, pass.outputs.items[0]->axes, pass.results[0]);
+    pass_dismiss(pass.code);
+    return ir_array(graph, pass.code->outputs.items[0]->axes, results_of(&pass)[0]);
 }
 
 Node *cells_suspect(const Form *form) {

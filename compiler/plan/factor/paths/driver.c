@@ -1,11 +1,10 @@
 /* Runs the sweeps of fit.h from each start, and keeps the best. */
+#include "compiler/plan/drive/explore.h"
 #include "compiler/plan/factor/paths/fit.h"
-#include "runtime/fit/pool.h"
 #include "runtime/support/text.h"
 
-#include <limits.h>
 #include <math.h>
-#include <omp.h>
+#include <string.h>
 
 enum { USUAL_SWEEPS = 300, WORTH_THREADS = 40000 };
 /* A sweep that gains less than this many nats, and this many more for each cell, is the last. */
@@ -49,81 +48,71 @@ static void release_scratch(Fit *fit) {
 
 typedef struct {
     Fit *fit;
-    const Control *control;
-    double began, enough;
-    Trace *trace;
-    long sweeps; /* of this start */
-    History history;
-    State best;
+    double enough;
+    State best; /* of this rank's runs */
     double highest;
-    int best_start;
-} Search;
+} Ascent;
 
-static StopReason interruption(const Search *search) {
-    return control_interruption(search->control, omp_get_wtime() - search->began);
-}
-
-static void report(const Search *search, double gain) {
-    const Fit *fit = search->fit;
-    const Control *control = search->control;
-    trace_record(search->trace, (TracePoint){search->sweeps, omp_get_wtime() - search->began, fit->bound});
-    double left = log1p(fabs(gain) / search->enough) / log1p(fabs(fit->bound) / search->enough);
-    if (!control->progress)
-        return;
+static bool report(const Ascent *ascent, Run *run, double gain, bool level) {
+    const Fit *fit = ascent->fit;
     Text sizes = {0};
     for (long j = fit->state.fixed; j < fit->state.count; j++)
         text_append(fit->context, &sizes, "%s %.2g", sizes.count ? "" : "sizes", fit_size(fit, j));
-    control->progress(control->listener, (Progress){.fraction = 1 - left,
-                                                    .iteration = search->sweeps,
-                                                    .objective = fit->bound,
-                                                    .detail = text_string(&sizes)});
+    run->shown.detail = text_string(&sizes);
+    run->shown.fraction = 1 - log1p(fabs(gain) / ascent->enough) / log1p(fabs(fit->bound) / ascent->enough);
+    run->value = fit->bound;
+    return !level && run_goes_on(run, false);
 }
 
-static StopReason sweep(Search *search) {
-    Fit *fit = search->fit;
+static void sweep(const Ascent *ascent, Run *run) {
+    Fit *fit = ascent->fit;
     double gain = INFINITY;
     fit->trust = 1;
-    report(search, gain);
-    for (int level = 0; level < 2; level = fabs(gain) < search->enough ? level + 1 : 0) {
-        if (interruption(search))
-            return interruption(search);
-        if (search->sweeps >= (search->control->steps ? search->control->steps : USUAL_SWEEPS))
-            return STOP_STEPS;
+    for (int level = 0; report(ascent, run, gain, level == 2);
+         level = fabs(gain) < ascent->enough ? level + 1 : 0) {
         double before = fit->bound;
-        fit->tolerance = fmax(0.05 * search->enough, fmin(0.003 * gain, 100 * search->enough));
+        fit->tolerance = fmax(0.05 * ascent->enough, fmin(0.003 * gain, 100 * ascent->enough));
         fit_step_paths(fit, true);
         fit_drop_paths(fit);
         fit_step_rows(fit);
         gain = fit->bound - before;
-        search->sweeps++;
-        search->history.evaluations++;
-        report(search, gain);
+        run->iterations++;
+        run->evaluations++;
     }
-    return STOP_CONVERGED;
 }
 
 /* A path that dies early may have had a poor start, so the dead are tried again for as long as that pays. */
-static void run_start(Search *search, int start, Trace *kept) {
-    Fit *fit = search->fit;
+static void ascend(void *self, int worker, Run *const *runs) {
+    (void)worker;
+    Ascent *ascent = self;
+    Fit *fit = ascent->fit;
+    Run *run = *runs;
+    size_t bytes = (size_t)fit->form->plan->coordinates->size * sizeof(double);
+    state_release(fit->context, &fit->state);
+    fit->state = state_create(fit->form);
+    memcpy(fit->state.point, run->point, bytes);
     fit->tolerance = 1;
-    search->sweeps = 0;
-    search->history.starts++;
-    bool alive = fit_start(fit, search->control->seed, start);
-    search->history.failed_starts += !alive;
-    for (double reached = -INFINITY; alive;) {
-        StopReason reason = sweep(search);
-        if (fit->bound > search->highest) {
-            search->highest = fit->bound;
-            search->best_start = start;
-            search->history.reason = reason;
-            state_copy_paths(&search->best, &fit->state);
-            state_copy_rows(fit->form, &search->best, &fit->state);
-            trace_copy(kept, search->trace);
+    double reached = -INFINITY;
+    for (bool alive = fit_start(fit, run->start); alive;) {
+        sweep(ascent, run);
+        if (fit->bound > ascent->highest) {
+            ascent->highest = fit->bound;
+            state_copy_paths(&ascent->best, &fit->state);
+            state_copy_rows(fit->form, &ascent->best, &fit->state);
         }
-        bool paid = fit->bound > reached + 1 + 10 * search->enough;
-        reached = fit->bound;
-        alive = paid && reason == STOP_CONVERGED && fit_revive(fit);
+        bool paid = fit->bound > reached + 1 + 10 * ascent->enough;
+        if (fit->bound > reached)
+            memcpy(run->point, fit->state.point, bytes);
+        reached = fmax(reached, fit->bound);
+        alive = paid && !run->ended && fit_revive(fit);
     }
+    run->value = reached;
+    run_goes_on(run, true);
+}
+
+static void start_point(void *self, uint64_t seed, long problem, int start, double *point) {
+    (void)problem;
+    fit_start_point(self, seed, start, point);
 }
 
 /* A path that the data say nothing of keeps its prior, with almost none of its second moment in the means. */
@@ -141,38 +130,28 @@ static void warn_if_all_noise(const Fit *fit) {
             fit->form->function->name);
 }
 
-static Summit maximise_product(void *self, const Control *control) {
+static Summit maximise_paths(void *self, const Control *control) {
     Fit *fit = self;
     Plan *plan = fit->form->plan;
-    Trace *traces = trace_create(fit->context, 2, 1);
-    Search search = {fit,
-                     control,
-                     omp_get_wtime(),
-                     .trace = traces + 1,
-                     .best = state_create(fit->form),
-                     .highest = -INFINITY,
-                     .best_start = INT_MAX};
-    search.enough = ENOUGH + ENOUGH_PER_CELL * (double)(search.best.rows * search.best.columns);
+    Ascent ascent = {fit, .best = state_create(fit->form), .highest = -INFINITY};
+    ascent.enough = ENOUGH + ENOUGH_PER_CELL * (double)(ascent.best.rows * ascent.best.columns);
     plan->coordinates->mixings.count = 0; /* Newton steps need none */
     allocate(fit);
-    int start = 0;
-    for (; start < MAX(control->restarts, 1) && !(start && interruption(&search)); start++) {
-        if (!ranks_take(control->ranks, start))
-            continue;
-        state_release(fit->context, &fit->state);
-        fit->state = state_create(fit->form);
-        run_start(&search, start, traces);
-    }
-    StopReason ending = search.history.reason;
-    bool cut_short = start < control->restarts || interruption(&search) == STOP_SIGNAL;
-    search.history.reason = cut_short ? interruption(&search) : STOP_CONVERGED;
-    pool_starts(fit->context, control, search.highest, search.best_start, &search.history);
-    search.history.reason = MAX(search.history.reason, ending);
-    Summit summit = {.value = NEW(fit->context, double, 1), .history = search.history};
-    *summit.value = -INFINITY;
-    if (search.highest > -INFINITY) {
+    Method method = {.size = plan->coordinates->size,
+                     .lower = plan->coordinates->lower,
+                     .upper = plan->coordinates->upper,
+                     .steps = USUAL_SWEEPS,
+                     .least_gain = ascent.enough,
+                     .lanes = 1,
+                     .workers = 1,
+                     .self = &ascent,
+                     .advance = ascend};
+    Summit summit = explore(&(Exploration){plan, &method, .effort = effort_choose(plan, BY_ONE_START, 0, 1),
+                                           .trained = true, .self = fit, .start = start_point},
+                            control);
+    if (ascent.highest > -INFINITY) {
         release_scratch(fit);
-        fit->state = search.best;
+        fit->state = ascent.best;
         if (plan->goal == GOAL_FIT) {
             warn_if_all_noise(fit);
             fit_sort_levels(fit);
@@ -181,7 +160,6 @@ static Summit maximise_product(void *self, const Control *control) {
     }
     summit.point = fit->state.point;
     plan->total = cells_suspect(fit->form);
-    trace_sum(fit->context, traces, 1, &summit.history);
     return summit;
 }
 
@@ -191,7 +169,7 @@ bool drive_by_paths(Plan *plan) {
     Fit *fit = NEW(plan->context, Fit, 1);
     plan->driver =
         (Driver){.description = "the likelihood as Gaussian sites; Newton steps on each side in turn",
-                 .maximise = maximise_product,
+                 .maximise = maximise_paths,
                  .state = fit};
     *fit = (Fit){.form = plan->paths, .context = plan->context, .cells = cells_create(plan->paths)};
     return true;

@@ -38,7 +38,7 @@ typedef struct {
     int *runs;                 /* these two are scratch for the starts */
     Room start_room;
     struct Solver *solver;
-    struct Mover *mover;
+    struct Scoring *scoring;
 } Fit;
 
 static inline Path *fit_path(const Fit *fit, long series) {
@@ -77,8 +77,9 @@ void fit_drop_paths(Fit *fit);
  * floor. */
 void fit_reset_priors(Fit *fit, long dead, const double *point);
 
-/* Leaves a state, its bound, and a pass by column. False if that is not finite. */
-bool fit_start(Fit *fit, uint64_t seed, int start);
+void fit_start_point(const Fit *fit, uint64_t seed, int start, double *point);
+/* From the state's point, leaves a state, its bound, and a pass by column. False if that is not finite. */
+bool fit_start(Fit *fit, int start);
 /* The same with one more path, if one is dead and the residuals have a striking component; else false, with
  * the state perhaps spoilt. */
 bool fit_revive(Fit *fit);

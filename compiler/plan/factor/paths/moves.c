@@ -21,7 +21,7 @@ typedef struct {
     double *shift_information; /* by regressor */
 } Share;
 
-typedef struct Mover {
+typedef struct Scoring {
     Share *shares; /* by series */
     double *information, *step;
     double *moments;                  /* [room, room]: the weights' second moments, summed over the rows */
@@ -33,29 +33,29 @@ typedef struct Mover {
     long learnt, learnt_count; /* how many of those, among how many series */
     double *guess;
     int *swaps;
-} Mover;
+} Scoring;
 
-static Mover *mover_of(Fit *fit) {
-    if (fit->mover)
-        return fit->mover;
+static Scoring *scoring_of(Fit *fit) {
+    if (fit->scoring)
+        return fit->scoring;
     Context *context = fit->context;
     long room = fit->state.room, size = fit->priors.count + room, pairs = pair_count(room);
-    Mover *mover = fit->mover = NEW(context, Mover, 1);
-    *mover = (Mover){.shares = NEW(context, Share, room),
-                     .information = NEW(context, double, size *size),
-                     .step = NEW(context, double, size),
-                     .guess = NEW(context, double, room * fit->state.columns),
-                     .swaps = NEW(context, int, room),
-                     .pairs = NEW(context, double, pairs *pairs),
-                     .steps = NEW(context, double, MEMORY *room *room),
-                     .changes = NEW(context, double, MEMORY *room *room)};
-    double **squares[] = {&mover->moments, &mover->mixing, &mover->shifts,  &mover->matrix,
-                          &mover->product, &mover->slopes, &mover->inverse, &mover->across};
+    Scoring *scoring = fit->scoring = NEW(context, Scoring, 1);
+    *scoring = (Scoring){.shares = NEW(context, Share, room),
+                         .information = NEW(context, double, size *size),
+                         .step = NEW(context, double, size),
+                         .guess = NEW(context, double, room * fit->state.columns),
+                         .swaps = NEW(context, int, room),
+                         .pairs = NEW(context, double, pairs *pairs),
+                         .steps = NEW(context, double, MEMORY *room *room),
+                         .changes = NEW(context, double, MEMORY *room *room)};
+    double **squares[] = {&scoring->moments, &scoring->mixing, &scoring->shifts,  &scoring->matrix,
+                          &scoring->product, &scoring->slopes, &scoring->inverse, &scoring->across};
     for (int i = 0; i < COUNT_OF(squares); i++)
         *squares[i] = NEW(context, double, room *room);
     for (long j = 0; j < room; j++)
-        mover->shares[j].shift_information = NEW(context, double, room);
-    return mover;
+        scoring->shares[j].shift_information = NEW(context, double, room);
+    return scoring;
 }
 
 static double dot(long count, const double *a, const double *b) { return cblas_ddot((int)count, a, 1, b, 1); }
@@ -72,7 +72,7 @@ static double random_rows(const Fit *fit) {
 
 static void sum_moments(const Fit *fit) {
     const State *state = &fit->state;
-    double *moments = fit->mover->moments;
+    double *moments = fit->scoring->moments;
     memset(moments, 0, (size_t)(state->room * state->room) * sizeof *moments);
     for (long row = 0; row < state->rows; row++)
         for (long a = state->fixed; a < state->count; a++)
@@ -90,17 +90,17 @@ static double mixing_slope(const Fit *fit, const ColumnModel *model, long a, lon
     long columns = state->columns;
     return dot(columns, state->dual + a * columns, state->series + b * columns) -
            dot(columns, model->curvature + pair_index(a, b) * columns, state->variance + b * columns) -
-           fit->mover->moments[a * state->room + b] * prior_precision(fit, b) +
+           fit->scoring->moments[a * state->room + b] * prior_precision(fit, b) +
            (a == b ? random_rows(fit) : 0);
 }
 
 /* Takes each coordinate's slopes. `levers` gets those of each path's weights' log variance. */
 static void differentiate_priors(Fit *fit, long size, double *levers) {
     const State *state = &fit->state;
-    Mover *mover = fit->mover;
+    Scoring *scoring = fit->scoring;
     long lags = 1;
     for (long j = state->fixed; j < state->count; j++) {
-        mover->shares[j].coordinates.count = 0;
+        scoring->shares[j].coordinates.count = 0;
         lags = MAX(lags, fit_path(fit, j)->reach);
     }
     for (long i = 0; i < fit->priors.count; i++) {
@@ -108,11 +108,11 @@ static void differentiate_priors(Fit *fit, long size, double *levers) {
         bool moves_regressors = false;
         for (long j = 0; j < state->fixed; j++)
             moves_regressors |= fit->slopes.mean[j] != 0 || fit->slopes.log_variance[j] != 0;
-        mover->information[i * size + i] = moves_regressors ? FROZEN : bend;
-        mover->step[i] = fit->slopes.rest;
+        scoring->information[i * size + i] = moves_regressors ? FROZEN : bend;
+        scoring->step[i] = fit->slopes.rest;
         for (long j = state->fixed; j < state->count; j++) {
             const Path *path = fit_path(fit, j);
-            Share *share = &mover->shares[j];
+            Share *share = &scoring->shares[j];
             long level = state->source[j] - state->fixed, used = share->coordinates.count * path->reach;
             levers[j * size + i] = fit->slopes.log_variance[state->source[j]];
             if (priors_kernel(&fit->priors, &fit->slopes, level, path->reach, NULL) <
@@ -126,7 +126,7 @@ static void differentiate_priors(Fit *fit, long size, double *levers) {
 }
 
 static void make_room(Fit *fit, long series) {
-    Share *share = &fit->mover->shares[series];
+    Share *share = &fit->scoring->shares[series];
     const Path *path = fit_path(fit, series);
     long count = share->coordinates.count + 1;
     room_for(fit->context, &share->white, count * path->anchors.count);
@@ -139,7 +139,7 @@ static void make_room(Fit *fit, long series) {
 /* A change dK has the slope (a' dK a - d log det B) / 2, and moves the path's data by dK a. */
 static void score_path(const Fit *fit, long series) {
     const State *state = &fit->state;
-    const Share *share = &fit->mover->shares[series];
+    const Share *share = &fit->scoring->shares[series];
     Path *path = fit_path(fit, series);
     long columns = state->columns, count = share->coordinates.count + 1, anchors = path->anchors.count;
     const double *dual = state->dual + series * columns, *precision = state->precision + series * columns;
@@ -165,9 +165,9 @@ static void score_path(const Fit *fit, long series) {
 /* The step in the priors' coordinates, and after those in the log of each diagonal entry of R. */
 static void step_scales(Fit *fit) {
     const State *state = &fit->state;
-    Mover *mover = fit->mover;
+    Scoring *scoring = fit->scoring;
     long own = fit->priors.count - state->fixed, size = own + state->count;
-    double *levers = NEW(fit->context, double, state->count *size), *information = mover->information;
+    double *levers = NEW(fit->context, double, state->count *size), *information = scoring->information;
     memset(information, 0, (size_t)(size * size) * sizeof *information);
     differentiate_priors(fit, size, levers);
     for (long j = state->fixed; j < state->count; j++)
@@ -176,18 +176,18 @@ static void step_scales(Fit *fit) {
     for (long j = state->fixed; j < state->count; j++)
         score_path(fit, j);
     for (long j = state->fixed; j < state->count; j++) {
-        const Share *share = &mover->shares[j];
+        const Share *share = &scoring->shares[j];
         long count = share->coordinates.count + 1;
         for (long i = 0; i < count * count; i++) {
             long a = i / count ? share->coordinates.items[i / count - 1] : own + j;
             long b = i % count ? share->coordinates.items[i % count - 1] : own + j;
             information[a * size + b] += share->information.at[i];
-            mover->step[a] += i / count && a == b ? share->gradient.at[i / count] : 0;
+            scoring->step[a] += i / count && a == b ? share->gradient.at[i / count] : 0;
         }
-        double spent = mover->moments[j * state->room + j] * prior_precision(fit, j),
+        double spent = scoring->moments[j * state->room + j] * prior_precision(fit, j),
                *lever = levers + j * size;
-        cblas_daxpy((int)size, (spent - (double)state->rows) / 2, lever, 1, mover->step, 1);
-        mover->step[own + j] = mixing_slope(fit, &fit->columns, j, j);
+        cblas_daxpy((int)size, (spent - (double)state->rows) / 2, lever, 1, scoring->step, 1);
+        scoring->step[own + j] = mixing_slope(fit, &fit->columns, j, j);
         lever[own + j] = -2;
         cblas_dger(CblasRowMajor, (int)size, (int)size, MAX(spent, random_rows(fit)) / 2, lever, 1, lever, 1,
                    information, (int)size);
@@ -196,7 +196,7 @@ static void step_scales(Fit *fit) {
     }
     for (long i = 0; i < size; i++)
         information[i * (size + 1)] += 1;
-    priors_step(&fit->priors, state->point, size, information, mover->step, LONGEST_STEP);
+    priors_step(&fit->priors, state->point, size, information, scoring->step, LONGEST_STEP);
     context_release(fit->context, levers);
 }
 
@@ -220,7 +220,7 @@ static Seen seen_path(Fit *fit, long series, long *count) {
 
 /* R[a, b] and R[b, a] together. Posteriors that ignore the paths' correlation also pay for creating any. */
 static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second, long count) {
-    const double *moments = fit->mover->moments;
+    const double *moments = fit->scoring->moments;
     long room = fit->state.room;
     double aa = 0, ab = 0, bb = 0, la = first.precision, lb = second.precision;
     for (long k = 0; k < count; k++) {
@@ -237,9 +237,9 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
     ab = fmin(ab, 0.999 * sqrt(aa * bb));
     double determinant = aa * bb - ab * ab;
     bool finite = isfinite(determinant);
-    fit->mover->inverse[a * room + b] = finite ? bb / determinant : 0;
-    fit->mover->inverse[b * room + a] = finite ? aa / determinant : 0;
-    fit->mover->across[a * room + b] = fit->mover->across[b * room + a] = finite ? -ab / determinant : 0;
+    fit->scoring->inverse[a * room + b] = finite ? bb / determinant : 0;
+    fit->scoring->inverse[b * room + a] = finite ? aa / determinant : 0;
+    fit->scoring->across[a * room + b] = fit->scoring->across[b * room + a] = finite ? -ab / determinant : 0;
 }
 
 static void take_mixing_slopes(const Fit *fit, const ColumnModel *model, double *slopes) {
@@ -254,7 +254,7 @@ static void take_mixing_slopes(const Fit *fit, const ColumnModel *model, double 
 
 static void inform_mixing(Fit *fit) {
     const State *state = &fit->state;
-    Mover *mover = fit->mover;
+    Scoring *scoring = fit->scoring;
     long count = 0;
     Seen *seen = NEW(fit->context, Seen, state->room);
     for (long a = state->fixed; a < state->count; a++) {
@@ -262,35 +262,37 @@ static void inform_mixing(Fit *fit) {
         for (long b = state->fixed; b < a; b++)
             inform_pair(fit, a, b, seen[a], seen[b], count);
     }
-    take_mixing_slopes(fit, &fit->columns, mover->slopes);
-    mover->learnt = mover->learnt_count == state->count ? mover->learnt : 0;
-    mover->learnt_count = state->count;
+    take_mixing_slopes(fit, &fit->columns, scoring->slopes);
+    scoring->learnt = scoring->learnt_count == state->count ? scoring->learnt : 0;
+    scoring->learnt_count = state->count;
 }
 
 /* Pairs interact where the paths' precisions are correlated, which L-BFGS learns from one sweep to the next.
  */
 static void step_mixing(const Fit *fit) {
     const State *state = &fit->state;
-    const Mover *mover = fit->mover;
-    long room = state->room, size = room * room, oldest = MAX(mover->learnt - MEMORY, 0);
-    double weights[MEMORY], *left = mover->product, *mixing = mover->mixing;
-    memcpy(left, mover->slopes, (size_t)size * sizeof *left);
-    for (long k = mover->learnt - 1; k >= oldest; k--) {
-        const double *step = mover->steps + k % MEMORY * size, *change = mover->changes + k % MEMORY * size;
+    const Scoring *scoring = fit->scoring;
+    long room = state->room, size = room * room, oldest = MAX(scoring->learnt - MEMORY, 0);
+    double weights[MEMORY], *left = scoring->product, *mixing = scoring->mixing;
+    memcpy(left, scoring->slopes, (size_t)size * sizeof *left);
+    for (long k = scoring->learnt - 1; k >= oldest; k--) {
+        const double *step = scoring->steps + k % MEMORY * size,
+                     *change = scoring->changes + k % MEMORY * size;
         weights[k % MEMORY] = dot(size, step, left) / dot(size, step, change);
         cblas_daxpy((int)size, -weights[k % MEMORY], change, 1, left, 1);
     }
     for (long i = 0; i < size; i++)
-        mixing[i] = mover->inverse[i] * left[i] + mover->across[i] * left[i % room * room + i / room];
-    for (long k = oldest; k < mover->learnt; k++) {
-        const double *step = mover->steps + k % MEMORY * size, *change = mover->changes + k % MEMORY * size;
+        mixing[i] = scoring->inverse[i] * left[i] + scoring->across[i] * left[i % room * room + i / room];
+    for (long k = oldest; k < scoring->learnt; k++) {
+        const double *step = scoring->steps + k % MEMORY * size,
+                     *change = scoring->changes + k % MEMORY * size;
         cblas_daxpy((int)size, weights[k % MEMORY] - dot(size, change, mixing) / dot(size, step, change),
                     step, 1, mixing, 1);
     }
     for (long a = state->fixed; a < state->count; a++)
         for (long b = state->fixed; b < a;
              b++) { /* a faint path's weights must not be swamped by a strong one's */
-            double ratio = sqrt(mover->moments[a * (room + 1)] / mover->moments[b * (room + 1)]);
+            double ratio = sqrt(scoring->moments[a * (room + 1)] / scoring->moments[b * (room + 1)]);
             double *there = &mixing[a * room + b], *back = &mixing[b * room + a];
             double longest = fmax(fabs(*there) * fmax(1, ratio), fabs(*back) * fmax(1, 1 / ratio));
             *there *= fmin(1, LONGEST_MIX / longest);
@@ -300,123 +302,123 @@ static void step_mixing(const Fit *fit) {
 
 /* From the slopes after a share of the step. */
 static void learn_mixing(const Fit *fit, double share) {
-    Mover *mover = fit->mover;
+    Scoring *scoring = fit->scoring;
     long room = fit->state.room, size = room * room;
-    double *after = mover->product, bend = 0, expected = 0;
+    double *after = scoring->product, bend = 0, expected = 0;
     sum_moments(fit);
     take_mixing_slopes(fit, &fit->mixed, after);
     for (long i = 0; i < size; i++) {
-        bend += mover->mixing[i] * (mover->slopes[i] - after[i]);
-        expected += mover->mixing[i] * share * mover->slopes[i];
+        bend += scoring->mixing[i] * (scoring->slopes[i] - after[i]);
+        expected += scoring->mixing[i] * share * scoring->slopes[i];
     }
     if (!(expected > 0 && bend > 0.2 * expected))
         return;
-    for (long i = 0, first = mover->learnt++ % MEMORY * size; i < size; i++) {
-        mover->steps[first + i] = share * mover->mixing[i];
-        mover->changes[first + i] = mover->slopes[i] - after[i];
+    for (long i = 0, first = scoring->learnt++ % MEMORY * size; i < size; i++) {
+        scoring->steps[first + i] = share * scoring->mixing[i];
+        scoring->changes[first + i] = scoring->slopes[i] - after[i];
     }
 }
 
 static void step_shifts(const Fit *fit) {
     const State *state = &fit->state;
-    const Mover *mover = fit->mover;
+    const Scoring *scoring = fit->scoring;
     for (long a = state->fixed; a < state->count; a++)
         for (long p = 0, i = a * state->room; p < state->fixed; p++, i++) {
-            double information = mover->shares[a].shift_information[p] + fit->shift_bends[i] +
-                                 mover->moments[a * state->room + a] * prior_precision(fit, p);
+            double information = scoring->shares[a].shift_information[p] + fit->shift_bends[i] +
+                                 scoring->moments[a * state->room + a] * prior_precision(fit, p);
             double slope = mixing_slope(fit, &fit->columns, a, p) + fit->shift_slopes[i];
-            mover->shifts[i] = information > 0 ? slope / information / sqrt((double)state->fixed) : 0;
+            scoring->shifts[i] = information > 0 ? slope / information / sqrt((double)state->fixed) : 0;
         }
 }
 
 /* The quadratic in z of the one in R z. */
 static void transform_model(const Fit *fit) {
     const State *state = &fit->state;
-    const Mover *mover = fit->mover;
-    const double *r = mover->matrix;
+    const Scoring *scoring = fit->scoring;
+    const double *r = scoring->matrix;
     long room = state->room;
     int count = (int)state->count, pairs = (int)pair_count(count), columns = (int)state->columns;
     for (long a = 0; a < count; a++)
         for (long b = 0; b <= a; b++)
             for (long c = 0; c < count; c++)
                 for (long d = 0; d <= c; d++)
-                    mover->pairs[pair_index(a, b) * pairs + pair_index(c, d)] =
+                    scoring->pairs[pair_index(a, b) * pairs + pair_index(c, d)] =
                         r[c * room + a] * r[d * room + b] + (c == d ? 0 : r[d * room + a] * r[c * room + b]);
 #pragma omp parallel for num_threads(fit->threads)
     for (int first = 0; first < columns; first += 2048) {
         int length = MIN(2048, columns - first);
         cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, length, count, 1, r, (int)room,
                     fit->columns.pull + first, columns, 0, fit->mixed.pull + first, columns);
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, pairs, length, pairs, 1, mover->pairs, pairs,
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, pairs, length, pairs, 1, scoring->pairs, pairs,
                     fit->columns.curvature + first, columns, 0, fit->mixed.curvature + first, columns);
     }
 }
 
 /* The series that R takes to the summit's. */
 static bool guess_paths(const Fit *fit) {
-    const Mover *mover = fit->mover;
+    const Scoring *scoring = fit->scoring;
     int count = (int)fit->state.count, columns = (int)fit->state.columns;
     for (long a = 0; a < count; a++)
-        cblas_dcopy(count, mover->matrix + a * fit->state.room, 1, mover->product + a * count, 1);
-    if (!dense_inverse(count, mover->product, mover->swaps, mover->pairs))
+        cblas_dcopy(count, scoring->matrix + a * fit->state.room, 1, scoring->product + a * count, 1);
+    if (!dense_inverse(count, scoring->product, scoring->swaps, scoring->pairs))
         return false;
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, columns, count, 1, mover->product, count,
-                fit->summit.series, columns, 0, mover->guess, columns);
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, columns, count, 1, scoring->product, count,
+                fit->summit.series, columns, 0, scoring->guess, columns);
     return true;
 }
 
 /* A shift moves only the weights' means, as a regressor's weight may have no variance. */
 static void transform_weights(Fit *fit) {
     State *state = &fit->state;
-    const Mover *mover = fit->mover;
+    const Scoring *scoring = fit->scoring;
     int room = (int)state->room, count = (int)state->count;
-    double *r = mover->matrix;
+    double *r = scoring->matrix;
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)state->rows, count, count, 1,
                 fit->summit.mean, room, r, room, 0, state->mean, room);
     for (long a = state->fixed; a < count; a++)
         memset(r + a * room, 0, (size_t)state->fixed * sizeof *r);
     for (long row = 0; row < state->rows; row++) {
         cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, count, count, 1,
-                    state_covariance(&fit->summit, row), room, r, room, 0, mover->product, room);
-        cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, count, count, 1, r, room, mover->product,
-                    room, 0, state_covariance(state, row), room);
+                    state_covariance(&fit->summit, row), room, r, room, 0, scoring->product, room);
+        cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, count, count, 1, r, room,
+                    scoring->product, room, 0, state_covariance(state, row), room);
     }
 }
 
 /* Takes a share of the step from the summit, and returns the new height; or NaN. */
 static double take_step(Fit *fit, double share) {
     State *state = &fit->state;
-    const Mover *mover = fit->mover;
+    const Scoring *scoring = fit->scoring;
     long room = state->room, columns = state->columns, first = state->fixed * columns;
     int paths = (int)(state->count - state->fixed);
     for (long i = 0; i < fit->priors.count; i++)
-        state->point[fit->priors.at[i]] = fit->summit.point[fit->priors.at[i]] + share * mover->step[i];
+        state->point[fit->priors.at[i]] = fit->summit.point[fit->priors.at[i]] + share * scoring->step[i];
     if (!fit_prepare(fit, false))
         return NAN;
     double left_out = 0;
     for (long i = 0; i < room * room; i++) {
-        double shift = i / room < state->count ? share * mover->shifts[i] : 0;
-        mover->matrix[i] = share * mover->mixing[i] + shift;
+        double shift = i / room < state->count ? share * scoring->shifts[i] : 0;
+        scoring->matrix[i] = share * scoring->mixing[i] + shift;
         left_out += shift * (fit->shift_slopes[i] - shift * fit->shift_bends[i] / 2);
     }
     for (long j = 0; j < state->count; j++)
-        mover->matrix[j * room + j] =
-            j < state->fixed ? 1 : exp(share * mover->step[fit->priors.count + j - state->fixed]);
+        scoring->matrix[j * room + j] =
+            j < state->fixed ? 1 : exp(share * scoring->step[fit->priors.count + j - state->fixed]);
     transform_model(fit);
     if (!guess_paths(fit))
         return NAN;
     transform_weights(fit);
     cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, paths, (int)columns, paths, 1,
-                mover->matrix + state->fixed * (room + 1), (int)room, fit->summit.dual + first, (int)columns,
-                0, state->dual + first, (int)columns);
+                scoring->matrix + state->fixed * (room + 1), (int)room, fit->summit.dual + first,
+                (int)columns, 0, state->dual + first, (int)columns);
 #pragma omp parallel for schedule(dynamic) num_threads(fit->threads)
     for (long j = state->fixed; j < state->count; j++)
         path_convolve(fit_path(fit, j), state->dual + j * columns, columns, state->series + j * columns);
-    return fit_solve(fit, &fit->mixed, mover->guess) + left_out + fit->values.rest - fit_weight_cost(fit);
+    return fit_solve(fit, &fit->mixed, scoring->guess) + left_out + fit->values.rest - fit_weight_cost(fit);
 }
 
 bool fit_move(Fit *fit, double height) {
-    Mover *mover = mover_of(fit);
+    Scoring *scoring = scoring_of(fit);
     height += fit->values.rest - fit_weight_cost(fit);
     sum_moments(fit);
     step_scales(fit);
@@ -434,7 +436,7 @@ bool fit_move(Fit *fit, double height) {
             return true;
         }
         fit->trust = fmax(fit->trust / 2, LEAST_TRUST);
-        mover->learnt = attempt ? 0 : mover->learnt;
+        scoring->learnt = attempt ? 0 : scoring->learnt;
     }
     state_copy_paths(&fit->state, &fit->summit);
     state_copy_rows(fit->form, &fit->state, &fit->summit);

@@ -1,6 +1,6 @@
 #include "compiler/plan/factor/paths/priors.h"
 
-#include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/pass.h"
 #include "runtime/linalg/dense.h"
 
 #include <cblas.h>
@@ -11,9 +11,8 @@ enum { BLOCK = 128 }; /* lags in one run; more than there can be levels */
 static const double NEGLIGIBLE = 1e-6, NUDGE = 1e-4;
 
 typedef struct PriorProgram {
-    Workspace *workspace;
-    const double **inputs;
-    double *point, *first_lag, *rest;
+    Pass *pass; /* gives the kernels, the means, the log variances and the rest */
+    double *point, *first_lag;
     PriorValues other;
 } PriorProgram;
 
@@ -39,33 +38,23 @@ static PriorProgram *compile(const Form *form) {
     Plan *plan = form->plan;
     Graph *graph = plan->graph;
     const Process *process = form->function->process;
-    int count = (int)plan->coordinates->blocks.count + 1;
     PriorProgram *program = NEW(plan->context, PriorProgram, 1);
-    program->inputs = NEW(plan->context, const double *, count);
+    Pass *pass = program->pass = pass_create(plan, PASS_ONE);
     program->point = NEW(plan->context, double, plan->coordinates->size);
-    program->inputs[0] = program->first_lag = NEW(plan->context, double, LANES);
-    program->rest = NEW(plan->context, double, LANES);
-    Node **inputs = NEW(plan->context, Node *, count), **outputs = NEW(plan->context, Node *, 4);
-    inputs[0] = ir_input(graph, "first lag", NO_AXES);
-    for (int b = 1; b < count; b++) {
-        const Block *block = plan->coordinates->blocks.items[b - 1];
-        inputs[b] = ir_input(graph, block->variable->name, block->own);
-        program->inputs[b] = program->point + block->first;
-    }
+    Node *first_lag = pass_input(pass, "first lag", NO_AXES);
     Axis *lag = axis_new(graph, "lag", BLOCK, NULL);
     Axis *series = axis_new(graph, "series", form->regressor_count + form->level->extent, NULL);
-    Node *apart = ir_scale(graph, form->timeline.step, ir_add(graph, inputs[0], ir_iota(graph, lag)));
-    outputs[0] = variable_bind(graph, variable_bind(graph, form->kernel, process->left, apart),
-                               process->right, ir_const(graph, 0));
-    outputs[1] = over_series(form, series, false);
-    outputs[2] = over_series(form, series, true);
-    outputs[3] = ir_add(graph, form->rest, ir_sum(graph, form->row_rest, AXES(form->row)));
-    for (int i = 0; i < 4; i++)
-        outputs[i] = coordinates_read(plan, outputs[i], inputs + 1, NULL);
-    evaluate_hoist(graph, 4, outputs);
-    for (int i = 0; i < 3; i++)
-        outputs[i] = ir_broadcast(graph, outputs[i], i ? AXES(series) : AXES(form->level, lag));
-    program->workspace = program_workspace(program_lower(graph, (Function){count, inputs, 4, outputs}), 1);
+    Node *apart = ir_scale(graph, form->timeline.step, ir_add(graph, first_lag, ir_iota(graph, lag)));
+    Node *kernel = variable_bind(graph, variable_bind(graph, form->kernel, process->left, apart),
+                                 process->right, ir_const(graph, 0));
+    Node *rest = ir_add(graph, form->rest, ir_sum(graph, form->row_rest, AXES(form->row)));
+    pass_output(pass, pass_bind(pass, kernel), AXES(form->level, lag), NULL);
+    pass_output(pass, pass_bind(pass, over_series(form, series, false)), AXES(series), NULL);
+    pass_output(pass, pass_bind(pass, over_series(form, series, true)), AXES(series), NULL);
+    pass_output(pass, pass_bind(pass, rest), NO_AXES, NULL);
+    pass_lower(pass, PRECISION_DOUBLE);
+    pass_hire(pass, 1, 1);
+    *pass_given(pass, 0, first_lag) = program->first_lag = NEW(plan->context, double, LANES);
     return program;
 }
 
@@ -96,9 +85,12 @@ static const double *run_block(const Priors *priors, PriorValues *values) {
     long levels = priors->form->level->extent, used = values->lags * levels;
     room_extended(priors->form->plan->context, &values->kernels, used, used + BLOCK * levels);
     *program->first_lag = (double)values->lags;
-    double *outputs[] = {values->kernels.at + used, values->mean, values->log_variance, program->rest};
-    program_run(program->workspace, program->inputs, outputs);
-    values->rest = *program->rest;
+    double **outputs = program->pass->workers->outputs;
+    outputs[0] = values->kernels.at + used;
+    outputs[1] = values->mean;
+    outputs[2] = values->log_variance;
+    pass_run(program->pass, 0, NULL, program->point, NULL);
+    values->rest = *outputs[3];
     values->lags += BLOCK;
     return outputs[0];
 }

@@ -216,12 +216,15 @@ static bool follow_loadings(Fit *fit) {
     return isfinite(fit->bound);
 }
 
-bool fit_start(Fit *fit, uint64_t seed, int start) {
+void fit_start_point(const Fit *fit, uint64_t seed, int start, double *point) {
+    coordinates_start(fit->form->plan->coordinates, seed, 0, start < COUNT_OF(FIRST_LENGTHS) ? 0 : start,
+                      point);
+}
+
+bool fit_start(Fit *fit, int start) {
     const Form *form = fit->form;
     State *state = &fit->state;
     double columns = FIRST_LENGTHS[start % COUNT_OF(FIRST_LENGTHS)];
-    coordinates_start(form->plan->coordinates, seed, 0, start < COUNT_OF(FIRST_LENGTHS) ? 0 : start,
-                      state->point);
     fit->first_point = NULL;
     start_lengths(fit, columns);
     if (!fit_prepare(fit, false))

@@ -1,6 +1,8 @@
 /* The bound under Gaussian sites, compiled, and the iteration that settles the sites. */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/pass.h"
 #include "compiler/plan/factor/sites/sites.h"
+#include "runtime/fit/survey.h"
 
 #include <lapacke.h>
 #include <math.h>
@@ -18,58 +20,43 @@ static const double TOLERATED_FALL = 0.01;
 
 /* A sum and its gradient, of the coordinates and of a pair of numbers for each site. */
 typedef struct {
-    Function function;
-    Program *program;
-    Workspace *workspace;
-    const double **inputs;
-    double **outputs;
-    double *value, *gradient, *slopes; /* the slopes are in the pairs */
+    Pass *pass;
+    Nodes pairs;               /* its inputs */
+    double *gradient, *slopes; /* the slopes are in the pairs */
 } Stage;
 
 struct Bound {
     Plan *plan;
     const Sites *sites;
     Stage eliminated, expected;
-    double *problem, *point; /* mixed */
+    double problem;
+    const double *point;
     double *moments;         /* the means, then the variances */
     double *target, *trial;  /* sites */
+    double *focus, *settled; /* sites: where the probe's evaluations begin, and where they end */
+    Probe *probe;
 };
 
 static Stage build_stage(Plan *plan, Node *total, bool of_moments) {
     Graph *graph = plan->graph;
     const Sites *sites = plan->sites;
-    int blocks = (int)plan->coordinates->blocks.count, count = 1 + blocks + 2 * (int)sites->terms.count;
-    Node **inputs = NEW(plan->context, Node *, count), **outputs = NEW(plan->context, Node *, count);
-    inputs[0] = ir_input(graph, "problem", NO_AXES);
+    Stage stage = {pass_create(plan, PASS_ONE),
+                   .gradient = NEW(plan->context, double, plan->coordinates->size),
+                   .slopes = NEW(plan->context, double, 2 * sites->cells)};
     evaluate_hoist(graph, 1, &total);
-    total = ir_at(graph, total, plan_problems(plan), inputs);
-    for (int b = 0; b < blocks; b++) {
-        const Block *block = plan->coordinates->blocks.items[b];
-        inputs[1 + b] = ir_input(graph, block->variable->name, block->own);
-    }
-    total = coordinates_read(plan, total, inputs + 1, inputs[0]);
+    total = pass_bind(stage.pass, total);
     for (int i = 0; i < 2 * sites->terms.count; i++) {
         const Site *site = &sites->terms.items[i / 2];
         const Variable *variables[] = {site->precision, site->centre, site->mean, site->variance};
         const Variable *variable = variables[2 * of_moments + i % 2];
-        inputs[1 + blocks + i] = ir_input(graph, variable->name, site->own);
-        total = variable_read(graph, total, variable, inputs[1 + blocks + i]);
+        PUSH(plan->context, stage.pairs, pass_input(stage.pass, variable->name, site->own));
+        total = variable_read(graph, total, variable, stage.pairs.items[i]);
     }
     evaluate_hoist(graph, 1, &total);
-    outputs[0] = total;
-    ir_gradient(graph, total, ir_const(graph, 1), count - 1, inputs + 1, outputs + 1);
-    evaluate_hoist(graph, count, outputs);
-    for (int i = 0; i < count; i++)
-        outputs[i] = ir_broadcast(graph, outputs[i], inputs[i]->axes);
-    ir_verify(graph, count, outputs);
-    Function function = {count, inputs, count, outputs};
-    return (Stage){.function = function,
-                   .program = program_lower(graph, function),
-                   .inputs = NEW(plan->context, const double *, count),
-                   .outputs = NEW(plan->context, double *, count),
-                   .value = NEW(plan->context, double, LANES),
-                   .gradient = NEW(plan->context, double, plan->coordinates->size),
-                   .slopes = NEW(plan->context, double, 2 * sites->cells)};
+    pass_output(stage.pass, total, NO_AXES, NULL);
+    pass_slopes(stage.pass, total, NULL, stage.pairs);
+    pass_lower(stage.pass, PRECISION_DOUBLE);
+    return stage;
 }
 
 Bound *bound_build(Plan *plan) {
@@ -80,44 +67,33 @@ Bound *bound_build(Plan *plan) {
                      .sites = plan->sites,
                      .eliminated = build_stage(plan, plan->total, false),
                      .expected = build_stage(plan, plan->sites->expected, true),
-                     .problem = NEW(context, double, LANES),
-                     .point = NEW(context, double, plan->coordinates->size),
                      .moments = NEW(context, double, 2 * cells),
                      .target = NEW(context, double, 2 * cells),
                      .trial = NEW(context, double, 2 * cells)};
-    ProgramCost first = program_cost(bound->eliminated.program),
-                second = program_cost(bound->expected.program);
-    plan->driver.function = bound->eliminated.function;
-    plan->driver.program = bound->eliminated.program;
+    ProgramCost first = program_cost(bound->eliminated.pass->program),
+                second = program_cost(bound->expected.pass->program);
+    plan->driver.function = bound->eliminated.pass->function;
+    plan->driver.program = bound->eliminated.pass->program;
     plan->explanation.flops = (first.flops + second.flops) * (double)plan->coordinates->problems;
     plan->explanation.bytes = first.bytes + second.bytes + 16 * (double)cells * sizeof(double);
     return bound;
 }
 
-static void run_stage(Bound *bound, Stage *stage, const double *pairs) {
-    const Coordinates *coordinates = bound->plan->coordinates;
-    if (!stage->workspace)
-        stage->workspace = program_workspace(stage->program, bound->plan->context->threads);
-    stage->inputs[0] = bound->problem;
-    stage->outputs[0] = stage->value;
-    long at = 1;
-    for (long b = 0; b < coordinates->blocks.count; b++, at++) {
-        stage->inputs[at] = bound->point + coordinates->blocks.items[b]->first;
-        stage->outputs[at] = stage->gradient + coordinates->blocks.items[b]->first;
-    }
-    for (long i = 0; i < 2 * bound->sites->terms.count; i++, at++) {
+static double run_stage(const Bound *bound, const Stage *stage, const double *pairs) {
+    Pass *pass = stage->pass;
+    if (!pass->workers)
+        pass_hire(pass, 1, bound->plan->context->threads);
+    for (long i = 0; i < stage->pairs.count; i++) {
         long first = i % 2 * bound->sites->cells + bound->sites->terms.items[i / 2].first;
-        stage->inputs[at] = pairs + first;
-        stage->outputs[at] = stage->slopes + first;
+        *pass_given(pass, 0, stage->pairs.items[i]) = pairs + first;
+        pass->workers->outputs[pass->outputs.count - stage->pairs.count + i] = stage->slopes + first;
     }
-    program_run(stage->workspace, stage->inputs, stage->outputs);
+    return *pass_run(pass, 0, &bound->problem, bound->point, stage->gradient);
 }
 
 static void move_to(Bound *bound, long problem, const double *point) {
-    const Coordinates *coordinates = bound->plan->coordinates;
-    *bound->problem = (double)problem;
-    memcpy(bound->point, point, (size_t)coordinates->size * sizeof *point);
-    coordinates_mix(coordinates, problem, bound->point, 1);
+    bound->problem = (double)problem;
+    bound->point = point;
 }
 
 /* The sites that match the expected slope and curvature at the present moments. */
@@ -178,8 +154,7 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
 static double evaluate_bound(Bound *bound, const double *sites) {
     const double least_variance = 1e-13; /* in units of the site's own, and of its squared residual */
     long cells = bound->sites->cells;
-    run_stage(bound, &bound->eliminated, sites);
-    double value = *bound->eliminated.value;
+    double value = run_stage(bound, &bound->eliminated, sites);
     if (cells) {
         const double *slopes = bound->eliminated.slopes;
         for (long i = 0; i < cells; i++) {
@@ -190,17 +165,14 @@ static double evaluate_bound(Bound *bound, const double *sites) {
             bound->moments[cells + i] = square == 0 ? FLOOR_BY_POSTERIOR / sites[i] : MAX(variance, least);
             value += 0.5 * sites[i] * square;
         }
-        run_stage(bound, &bound->expected, bound->moments);
-        value += *bound->expected.value;
+        value += run_stage(bound, &bound->expected, bound->moments);
     }
     return isfinite(value) ? value : -INFINITY;
 }
 
 static void take_gradient(const Bound *bound, double *gradient) {
-    const Coordinates *coordinates = bound->plan->coordinates;
-    for (long i = 0; i < coordinates->size; i++)
+    for (long i = 0; i < bound->plan->coordinates->size; i++)
         gradient[i] = bound->eliminated.gradient[i] + bound->expected.gradient[i];
-    coordinates_mix_gradient(coordinates, (long)*bound->problem, gradient, 1);
 }
 
 /* Part of the way to the target, in natural parameters. */
@@ -242,26 +214,53 @@ double bound_settle(Bound *bound, long problem, const double *point, double *sit
     return value;
 }
 
-double bound_axes(Bound *bound, long problem, const double *point, const double *sites, long count,
-                  const long *at, double flat, double longest, double *rows) {
-    const double nudge = 5e-3, tolerance = 1e-8;
+static void focus(void *self, double *sites) { ((Bound *)self)->focus = sites; }
+
+static void evaluate_settled(void *self, int worker, const double *problem, const double *point,
+                             double *value, double *gradient) {
+    (void)worker;
+    const double tolerance = 1e-8;
+    Bound *bound = self;
+    memcpy(bound->settled, bound->focus, (size_t)(2 * bound->sites->cells) * sizeof(double));
+    *value = bound_settle(bound, (long)*problem, point, bound->settled, tolerance, gradient);
+}
+
+const Target *bound_target(Bound *bound) {
     Context *context = bound->plan->context;
-    long size = bound->plan->coordinates->size, pairs = 2 * bound->sites->cells;
-    double *moved = COPY(context, double, point, size), *gradient = NEW(context, double, size);
-    double *own = NEW(context, double, pairs), *curvatures = NEW(context, double, count);
+    const Coordinates *coordinates = bound->plan->coordinates;
+    Target target = {.size = coordinates->size,
+                     .lower = coordinates->lower,
+                     .upper = coordinates->upper,
+                     .lanes = 1,
+                     .workers = 1,
+                     .settled = bound->sites->cells > 0,
+                     .self = bound,
+                     .evaluate = evaluate_settled,
+                     .focus = focus};
+    bound->settled = NEW(context, double, 2 * bound->sites->cells);
+    bound->probe = target_probe(context, COPY(context, Target, &target, 1), 0);
+    return bound->probe->target;
+}
+
+double bound_axes(Bound *bound, long problem, const double *point, double *sites, long count, const long *at,
+                  double flat, double longest, double *rows) {
+    const double nudge = 5e-3;
+    Context *context = bound->plan->context;
+    long size = bound->plan->coordinates->size;
+    double *axis = NEW(context, double, 3 * size), *product = axis + size, curvatures[MOST_SCALES], value;
+    focus(bound, sites);
+    probe_begin(bound->probe, problem, point);
     memset(rows, 0, (size_t)(count * count) * sizeof *rows);
-    for (long k = 0; k < 2 * count; k++) {
-        double step = k % 2 ? -nudge : nudge;
-        moved[at[k / 2]] = point[at[k / 2]] + step;
-        memcpy(own, sites, (size_t)pairs * sizeof *own);
-        bool finite = isfinite(bound_settle(bound, problem, moved, own, tolerance, gradient));
-        moved[at[k / 2]] = point[at[k / 2]];
-        for (long j = 0; finite && j < count; j++) {
-            rows[k / 2 * count + j] -= gradient[at[j]] / (4 * step);
-            rows[j * count + k / 2] -= gradient[at[j]] / (4 * step);
+    for (long k = 0; k < count; k++) {
+        axis[at[k]] = 1;
+        hessian_times(bound->probe, (Rays){point, 1, axis, 0, &nudge}, NULL, &value, product, product + size);
+        axis[at[k]] = 0;
+        for (long j = 0; j < count; j++) {
+            rows[k * count + j] += product[at[j]] / 2;
+            rows[j * count + k] += product[at[j]] / 2;
         }
     }
-    context_release(context, own);
+    context_release(context, axis);
     bool failed = LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'L', (int)count, rows, (int)count, curvatures);
     double log_volume = 0;
     for (long i = 0; i < count; i++) {

@@ -22,15 +22,15 @@ typedef struct {
     double spacing[MOST_ON_LATTICE], depth; /* in standard deviations, and in nats */
     int refined;                            /* the nodes that a finer lattice may have */
     int draws, rounds, patience;
-} Effort;
+} Fineness;
 
-static const Effort efforts[] = {{1e6, {0.4, 0.6, 1}, 11, 5000, 2000, 3, 12},
-                                 {1e8, {0.7, 1, 1.4}, 7, 600, 300, 2, 4},
-                                 {INFINITY, {1.4, 1.5, 1.7}, 3.5, 60, FEWEST_DRAWS, 1, 0}};
+static const Fineness finenesses[] = {{1e6, {0.4, 0.6, 1}, 11, 5000, 2000, 3, 12},
+                                      {1e8, {0.7, 1, 1.4}, 7, 600, 300, 2, 4},
+                                      {INFINITY, {1.4, 1.5, 1.7}, 3.5, 60, FEWEST_DRAWS, 1, 0}};
 
 typedef struct {
     Density density;
-    const Effort *effort;
+    const Fineness *fineness;
     Peaks peaks;
     long peak; /* whose nodes are being placed */
     Frame frame;
@@ -86,7 +86,7 @@ static Grid flood(const Placer *placer, double spacing, double *error) {
     *table_value(context, &seen, places.items, sizeof(Place)) = context;
     for (long n = 0; n < grid.count && grid.count < MOST_NODES; n++) {
         highest = MAX(highest, log_weight(grid.items[n]));
-        for (long k = 0; k < 2 * rank && log_weight(grid.items[n]) > highest - placer->effort->depth; k++) {
+        for (long k = 0; k < 2 * rank && log_weight(grid.items[n]) > highest - placer->fineness->depth; k++) {
             Place next = places.items[n];
             next.at[k / 2] += k % 2 ? -1 : 1;
             void **note = table_value(context, &seen, &next, sizeof next);
@@ -108,10 +108,11 @@ static Grid flood(const Placer *placer, double spacing, double *error) {
 /* Coarser until it holds the tails, and then finer for as long as that is needed and affordable. */
 static Grid lattice(const Placer *placer, double *error) {
     long rank = placer->density.count;
-    double spacing = placer->effort->spacing[rank - 1];
+    double spacing = placer->fineness->spacing[rank - 1];
     Grid grid = flood(placer, spacing, error);
     for (int laying = 1; laying < MOST_LAYINGS && *error > ACCURACY[rank - 1]; laying++) {
-        double factor = fmax(0.5, pow((double)grid.count / placer->effort->refined, 1 / (double)rank)), next;
+        double factor = fmax(0.5, pow((double)grid.count / placer->fineness->refined, 1 / (double)rank)),
+               next;
         if (isfinite(*error) && factor > 0.8)
             break;
         Grid other = flood(placer, spacing *= isfinite(*error) ? factor : 1.6, &next);
@@ -130,7 +131,7 @@ static Grid draws(const Placer *placer, Random *random) {
     Context *context = placer->density.plan->context;
     double count = (double)placer->density.count, steps[MOST_SCALES] = {0};
     double constant = lgamma((FREEDOM + count) / 2) - lgamma(FREEDOM / 2.0) - count / 2 * log(FREEDOM * M_PI);
-    long pairs = MAX(placer->effort->draws / (placer->peak ? placer->peaks.count : 1), FEWEST_DRAWS) / 2;
+    long pairs = MAX(placer->fineness->draws / (placer->peak ? placer->peaks.count : 1), FEWEST_DRAWS) / 2;
     Grid grid = {0};
     PUSH(context, grid, place(placer, steps, placer->peaks.items[placer->peak].node, -INFINITY));
     for (long n = 0; n < 2 * pairs; n++) {
@@ -186,17 +187,17 @@ static void refit(Placer *placer, Grid grid) {
 
 static Grid refitted_draws(Placer *placer) {
     Random random = {.seed = placer->density.plan->seed, .position = (uint64_t)placer->peak << 40};
-    for (int round = 1; round < placer->effort->rounds; round++)
+    for (int round = 1; round < placer->fineness->rounds; round++)
         refit(placer, draws(placer, &random));
     return draws(placer, &random);
 }
 
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error) {
-    Placer placer = {.density = density_create(plan, bound, problem), .effort = efforts};
-    while (placer.effort->flops < plan->explanation.flops)
-        placer.effort++;
+    Placer placer = {.density = density_create(plan, bound, problem), .fineness = finenesses};
+    while (placer.fineness->flops < plan->explanation.flops)
+        placer.fineness++;
     Peak room[MOST_PEAKS];
-    placer.peaks = peaks_find(&placer.density, mode, placer.effort->patience, room);
+    placer.peaks = peaks_find(&placer.density, mode, placer.fineness->patience, room);
     Grid grid = {0};
     *error = 0;
     for (; placer.peak < placer.peaks.count; placer.peak++) {

@@ -16,6 +16,7 @@
 #define TACIT_PLAN_SITES_SITES_H
 
 #include "compiler/plan/start/coordinates.h"
+#include "runtime/fit/target.h"
 
 /* The most coordinates that scales may have on a lattice, and in all. */
 enum { MOST_ON_LATTICE = 3, MOST_SCALES = 12 };
@@ -55,10 +56,12 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
  * It is -INFINITY where it cannot be computed. */
 double bound_settle(Bound *bound, long problem, const double *point, double *sites, double tolerance,
                     double *gradient);
+/* The bound with its sites settled afresh at each point, from those in focus. */
+const Target *bound_target(Bound *bound);
 /* Rows that span the inverse of minus the Hessian in the `count` coordinates `at`: each is one standard
  * deviation long, or `longest` if that would be more than `flat`. Returns the log of their volume. */
-double bound_axes(Bound *bound, long problem, const double *point, const double *sites, long count,
-                  const long *at, double flat, double longest, double *rows);
+double bound_axes(Bound *bound, long problem, const double *point, double *sites, long count, const long *at,
+                  double flat, double longest, double *rows);
 
 typedef struct {
     double *point, *sites;

@@ -1,6 +1,6 @@
-/* The driver: many problems and starts over lanes and workers. */
-#include "runtime/fit/maximise.h"
-#include "runtime/fit/trace.h"
+/* The search: many problems and starts over lanes and workers. */
+#include "runtime/fit/search.h"
+#include "runtime/fit/quasi_newton.h"
 
 #include <math.h>
 #include <omp.h>
@@ -13,7 +13,8 @@ enum { SIZE = 2, FEW = 7, MANY = 300 };
 /* Hills along the first coordinate. The highest, of height 1, is at `top(problem)` in both coordinates. */
 typedef struct {
     Context *context;
-    Landscape landscape;
+    Target target;
+    Search search;
     Control control;
     double broken_problem; /* is nowhere finite */
     double tilt;           /* 0 makes the second coordinate irrelevant */
@@ -38,7 +39,7 @@ static void evaluate_hills(void *self, int worker, const double *problem, const 
                            double *gradient) {
     (void)worker;
     const Hills *hills = self;
-    int lanes = hills->landscape.lanes;
+    int lanes = hills->target.lanes;
     for (int k = 0; k < lanes; k++) {
         double x = point[k] - top(problem[k]), y = point[lanes + k] - top(problem[k]);
         value[k] =
@@ -53,8 +54,9 @@ static int create_hills(void **state) {
     Context *context = context_create(1);
     Hills *hills = *state = NEW(context, Hills, 1);
     *hills = (Hills){.context = context, .broken_problem = -1, .tilt = 1};
-    hills->landscape = (Landscape){
-        SIZE, MANY, 5, 4, 2, lower, upper, hills, start_on_a_hill, evaluate_hills, .one_by_one = false};
+    hills->target =
+        (Target){SIZE, lower, upper, .lanes = 4, .workers = 2, .self = hills, .evaluate = evaluate_hills};
+    hills->search = (Search){.problems = MANY, .effort = {5, 8}, .self = hills, .start = start_on_a_hill};
     return 0;
 }
 
@@ -63,7 +65,10 @@ static int destroy_hills(void **state) {
     return 0;
 }
 
-static Summit search(Hills *hills) { return maximise(hills->context, &hills->landscape, &hills->control); }
+static Summit search(Hills *hills) {
+    hills->search.method = quasi_newton_create(hills->context, &hills->target, NULL, false);
+    return search_run(hills->context, &hills->search, &hills->control);
+}
 
 static void finds_every_top_and_traces_their_sum(void **state) {
     Summit summit = search(*state);
@@ -83,12 +88,12 @@ static void finds_every_top_and_traces_their_sum(void **state) {
 static void lanes_and_workers_change_nothing(void **state) {
     Hills *hills = *state;
     for (long problems = FEW; problems <= MANY; problems += MANY - FEW) {
-        hills->landscape.problems = problems;
-        hills->landscape.lanes = hills->landscape.workers = 1;
+        hills->search.problems = problems;
+        hills->target.lanes = hills->target.workers = 1;
         Summit alone = search(hills);
         for (int workers = 1; workers <= 3; workers++) {
-            hills->landscape.workers = workers;
-            hills->landscape.lanes = 16 >> workers;
+            hills->target.workers = workers;
+            hills->target.lanes = 16 >> workers;
             Summit shared = search(hills);
             assert_memory_equal(alone.point, shared.point, problems * SIZE * sizeof(double));
             assert_memory_equal(alone.value, shared.value, problems * sizeof(double));
@@ -99,10 +104,10 @@ static void lanes_and_workers_change_nothing(void **state) {
 
 static void more_starts_never_lower_the_answer(void **state) {
     Hills *hills = *state;
-    hills->landscape.starts = 1;
+    hills->search.effort.starts = 1;
     Summit fewer = search(hills);
     assert_true(fewer.value[0] < 0.7);
-    while (++hills->landscape.starts <= 5) {
+    while (++hills->search.effort.starts <= 5) {
         Summit more = search(hills);
         for (long problem = 0; problem < MANY; problem++)
             assert_true(more.value[problem] >= fewer.value[problem]);
@@ -113,11 +118,26 @@ static void more_starts_never_lower_the_answer(void **state) {
 static void ties_go_to_the_earlier_start(void **state) {
     Hills *hills = *state;
     hills->tilt = 0;
-    hills->landscape.problems = FEW;
-    hills->landscape.start = start_level;
+    hills->search.problems = FEW;
+    hills->search.start = start_level;
     Summit summit = search(hills);
     for (long problem = 0; problem < FEW; problem++)
         assert_true(summit.point[problem * SIZE + 1] == 0);
+}
+
+static void start_low_then_high(void *self, long problem, int start, double *point) {
+    start_on_a_hill(self, problem, start ? start + 1 : 0, point);
+}
+
+static void starts_go_on_until_the_best_summit_is_reached_twice(void **state) {
+    Hills *hills = *state;
+    hills->search.start = start_low_then_high;
+    hills->search.effort = (Effort){1, 1, .further_starts = 3, .evaluations = 1e6};
+    Summit summit = search(hills);
+    assert_true(summit.value[0] > 1 - 1e-5);
+    assert_int_equal(summit.history.starts, 3 * MANY);
+    hills->search.effort.evaluations = 1;
+    assert_int_equal(search(hills).history.starts, MANY);
 }
 
 static void a_failed_problem_keeps_its_first_start(void **state) {
@@ -147,8 +167,10 @@ static void an_interruption_still_leaves_a_fit(void **state) {
         Summit summit = search(hills);
         assert_int_equal(summit.history.reason, reason);
         assert_int_equal(summit.history.evaluations, MANY);
-        for (long problem = 0; problem < MANY; problem++)
+        for (long problem = 0; problem < MANY; problem++) {
             assert_true(isfinite(summit.value[problem]));
+            assert_int_equal(summit.endings[problem], ENDED_UNREACHED);
+        }
     }
 }
 
@@ -160,7 +182,7 @@ static void count_report(void *listener, Progress progress) {
 
 static void one_worker_reports_from_outside_any_parallel_region(void **state) {
     Hills *hills = *state;
-    hills->landscape.problems = hills->landscape.workers = 1;
+    hills->search.problems = hills->target.workers = 1;
     hills->control = (Control){.progress = count_report, .listener = hills};
     search(hills);
     assert_true(hills->reports > 0);
@@ -178,7 +200,8 @@ static void evaluate_constant(void *self, int worker, const double *problem, con
 
 static void no_coordinates_take_one_evaluation(void **state) {
     Hills *hills = *state;
-    hills->landscape = (Landscape){0, FEW, 1, 1, 1, .start = start_nowhere, .evaluate = evaluate_constant};
+    hills->target = (Target){.lanes = 1, .workers = 1, .evaluate = evaluate_constant};
+    hills->search = (Search){.problems = FEW, .effort = {1, 1}, .start = start_nowhere};
     Summit summit = search(hills);
     assert_int_equal(summit.history.reason, STOP_CONVERGED);
     assert_int_equal(summit.history.evaluations, FEW);
@@ -209,6 +232,7 @@ int main(void) {
         HILLS_TEST(lanes_and_workers_change_nothing),
         HILLS_TEST(more_starts_never_lower_the_answer),
         HILLS_TEST(ties_go_to_the_earlier_start),
+        HILLS_TEST(starts_go_on_until_the_best_summit_is_reached_twice),
         HILLS_TEST(a_failed_problem_keeps_its_first_start),
         HILLS_TEST(steps_are_limited),
         HILLS_TEST(an_interruption_still_leaves_a_fit),

@@ -1,5 +1,6 @@
 /* The fixed-point loop, on maps whose fixed points are known. */
-#include "runtime/fit/iterate.h"
+#include "runtime/fit/walk.h"
+#include "runtime/fit/search.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -16,7 +17,7 @@ typedef struct {
     double lower[SIZE], upper[SIZE];
     char collapses[SIZE];
     SweepMap map;
-    Iteration iteration;
+    Search search;
 } Hills;
 
 static double slope(void *self, int worker, long problem, const double *point, double *gradient) {
@@ -40,10 +41,10 @@ static void start(void *self, long problem, int number, double *point) {
     point[1] = 3;
 }
 
-static bool hop(void *self, long problem, int attempt, double *point) {
-    (void)self, (void)problem;
-    point[0] += attempt ? -6 : 6;
-    return attempt < 2;
+static bool hop(void *self, Move *move, double *point) {
+    (void)self;
+    point[0] += move->number ? -6 : 6;
+    return move->number < 2;
 }
 
 static void set_up(Hills *hills, double rate, int starts) {
@@ -55,14 +56,15 @@ static void set_up(Hills *hills, double rate, int starts) {
                             climbing,       .tolerance = 1e-10,
                             .workers = 2,   .self = hills,
                             .stage = stage, .slope = slope};
-    hills->iteration = (Iteration){&hills->map, .problems = 1, .starts = starts,
-                                   .collapses = hills->collapses, .start = start};
+    hills->search = (Search){
+        .problems = 1, .effort = {starts, 2}, .collapses = hills->collapses, .start = start, .move = hop};
 }
 
 /* Returns the first coordinate, having checked the rest. */
-static double solve(const Hills *hills, long most_iterations) {
+static double solve(Hills *hills, long most_iterations) {
     Context *context = context_create(2);
-    Summit summit = iterate(context, &hills->iteration, &(Control){0});
+    hills->search.method = walks_create(context, &hills->map);
+    Summit summit = search_run(context, &hills->search, &(Control){0});
     assert_int_equal(summit.history.reason, STOP_CONVERGED);
     assert_in_range(summit.history.iterations, 1, most_iterations);
     double gradient[SIZE], place = summit.point[0];
@@ -94,7 +96,7 @@ static void moves_are_kept_only_if_they_end_higher(void **state) {
     Hills hills;
     set_up(&hills, 0.5, 1);
     assert_true(solve(&hills, 60) > 12);
-    hills.iteration.move = hop;
+    hills.search.kinds_of_move = 1;
     assert_true(fabs(solve(&hills, 60)) < 1e-3);
 }
 

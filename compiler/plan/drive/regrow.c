@@ -1,0 +1,261 @@
+#include "compiler/plan/drive/regrow.h"
+
+#include "compiler/lower/evaluate.h"
+#include "runtime/support/random.h"
+
+#include <math.h>
+
+enum { MOST_COMPONENTS = 256, RESEEDINGS = 2, SPLITS = 2 };
+/* In coordinates: the root mean square within which two components are the same, or one is nothing; and how
+ * far the halves of one are put apart. */
+static const double SAME = 0.02, NOTHING = 1e-3, APART = 0.3;
+/* Logs, against the largest of its kind, below which a component has been dropped: of a scale, of its weight,
+ * and of the chance of entering it from each other. */
+static const double SMALL_SCALE = -3, SMALL_WEIGHT = -6, SMALL_CHANCE = -11;
+
+typedef struct {
+    const Dim *dim;
+    LIST(const Block *) blocks; /* that lie over it */
+    bool weighted;              /* they include probabilities of its levels */
+} Components;
+
+struct Regrowth {
+    Plan *plan;
+    LIST(Components) dims;
+    void (*start)(void *self, long problem, int start, double *point);
+    void *self;
+};
+
+static bool has_data(const Plan *plan, const Dim *dim) {
+    const Dataset *dataset = plan->model->dataset;
+    bool found = false;
+    for (long v = 0; v < dataset->variables.count; v++) {
+        const DataVariable *data = dataset->variables.items[v];
+        found |= data->levels == dim;
+        for (int i = 0; i < data->rank; i++)
+            found |= data->dims[i] == dim;
+    }
+    return found;
+}
+
+/* How many of a block's axes run over a dimension, and the last of them. */
+static int axes_over(const Block *block, const Dim *dim, const Axis **last) {
+    int count = 0;
+    for (int i = 0; i < block->variable->axes.count; i++)
+        if (block->variable->axes.at[i]->dim == dim && axes_has(block->own, block->variable->axes.at[i])) {
+            *last = block->variable->axes.at[i];
+            count++;
+        }
+    return count;
+}
+
+static bool is_weights(const Block *block, const Dim *dim) {
+    Axes axes = block->variable->axes;
+    return block->transform.support == SUPPORT_SIMPLEX && axes.at[axes.count - 1]->dim == dim;
+}
+
+Regrowth *regrowth_create(Plan *plan, void (*start)(void *, long, int, double *), void *self) {
+    Regrowth regrowth = {plan, .start = start, .self = self};
+    const Dataset *dataset = plan->model->dataset;
+    for (long d = 0; d < dataset->dims.count; d++) {
+        Components components = {.dim = dataset->dims.items[d]};
+        if (!components.dim->name || components.dim->labels || components.dim->size < 2 ||
+            components.dim->size > MOST_COMPONENTS || has_data(plan, components.dim))
+            continue;
+        for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+            const Block *block = plan->coordinates->blocks.items[b];
+            const Axis *axis;
+            if (!axes_over(block, components.dim, &axis) || block->variable->weight)
+                continue;
+            PUSH(plan->context, components.blocks, block);
+            components.weighted |= is_weights(block, components.dim);
+        }
+        if (components.blocks.count)
+            PUSH(plan->context, regrowth.dims, components);
+    }
+    return COPY(plan->context, Regrowth, &regrowth, 1);
+}
+
+bool regrowth_has_components(const Regrowth *regrowth) { return regrowth->dims.count > 0; }
+
+static long level_of(const Block *block, const Axis *axis, long i) {
+    return i / axes_stride(block->own, axis) % axis->extent;
+}
+
+/* The root mean square between two components in the block that tells them apart best, or with `other` at -1,
+ * the size of one in the real block where it is least. Weights say nothing of either. */
+static double distance(const Components *components, const double *point, long level, long other) {
+    double result = NAN;
+    for (long b = 0; b < components->blocks.count; b++) {
+        const Block *block = components->blocks.items[b];
+        const Axis *axis;
+        if (axes_over(block, components->dim, &axis) > 1 || is_weights(block, components->dim) ||
+            (other < 0 &&
+             (block->transform.support != SUPPORT_REAL || components->weighted || block->own.count < 2)))
+            continue;
+        long stride = axes_stride(block->own, axis);
+        const double *own = point + block->first;
+        double square = 0;
+        for (long outer = 0; outer < block->size; outer += stride * axis->extent)
+            for (long i = outer; i < outer + stride; i++)
+                square += pow(own[i + level * stride] - (other < 0 ? 0 : own[i + other * stride]), 2);
+        result = (other < 0 ? fmin : fmax)(result, sqrt(square * (double)axis->extent / (double)block->size));
+    }
+    return result;
+}
+
+/* For each component, the most that any row of probabilities but its own gives it, as a log against that
+ * row's largest. */
+static void read_weights(const Block *block, const Dim *dim, const double *point, double *logs) {
+    const Axis *axis = block->variable->axes.at[block->variable->axes.count - 1], *row = NULL;
+    for (int i = 0; i + 1 < block->variable->axes.count; i++)
+        row = block->variable->axes.at[i]->dim == dim ? block->variable->axes.at[i] : row;
+    long stride = axes_stride(block->own, axis);
+    const double *own = point + block->first;
+    for (long i = 0; i < block->size; i++) {
+        if (level_of(block, axis, i))
+            continue;
+        double largest = -INFINITY;
+        for (long k = 0; k < axis->extent; k++)
+            largest = fmax(largest, own[i + k * stride]);
+        for (long k = 0; k < axis->extent; k++)
+            if (!row || level_of(block, row, i) != k)
+                logs[k] =
+                    fmax(logs[k], own[i + k * stride] - largest + (row ? SMALL_WEIGHT - SMALL_CHANCE : 0));
+    }
+}
+
+/* Each component's size as a log, which is below 0 if it has been dropped. */
+static double *sizes_of(Context *context, const Components *components, const double *point) {
+    long count = components->dim->size;
+    double *sizes = NEW(context, double, count);
+    for (long k = 0; k < count; k++)
+        sizes[k] = components->weighted ? -INFINITY : distance(components, point, k, -1) < NOTHING ? -1 : 1;
+    for (long b = 0; b < components->blocks.count; b++) {
+        const Block *block = components->blocks.items[b];
+        if (is_weights(block, components->dim))
+            read_weights(block, components->dim, point, sizes);
+        if (components->weighted || block->size != count || block->transform.support != SUPPORT_POSITIVE ||
+            block->variable->role != ROLE_PARAM)
+            continue;
+        double power = block->resolution > 0 ? -block->power : block->degree, largest = -INFINITY;
+        for (long k = 0; k < count; k++)
+            largest = fmax(largest, point[block->first + k] / power);
+        for (long k = 0; k < count; k++)
+            sizes[k] = fmin(sizes[k], point[block->first + k] / power - largest - SMALL_SCALE);
+    }
+    for (long k = 0; k < count; k++) {
+        sizes[k] -= components->weighted ? SMALL_WEIGHT : 0;
+        for (long j = 0; j < k && sizes[k] >= 0; j++)
+            sizes[k] = sizes[j] >= 0 && distance(components, point, k, j) < SAME ? -1 : sizes[k];
+    }
+    return sizes;
+}
+
+/* Whatever lies at a spare component takes its place in a fresh start, and probabilities all do. */
+static void reseed(const Components *components, const double *sizes, const double *fresh, double *point) {
+    for (long b = 0; b < components->blocks.count; b++) {
+        const Block *block = components->blocks.items[b];
+        for (long i = 0; i < block->size; i++) {
+            bool spare = is_weights(block, components->dim);
+            for (int a = 0; a < block->own.count; a++)
+                spare |= block->own.at[a]->dim == components->dim &&
+                         sizes[level_of(block, block->own.at[a], i)] < 0;
+            point[block->first + i] = spare ? fresh[block->first + i] : point[block->first + i];
+        }
+    }
+}
+
+static void split(const Components *components, long from, long to, Random *random, double *point) {
+    for (long b = 0; b < components->blocks.count; b++) {
+        const Block *block = components->blocks.items[b];
+        double *own = point + block->first;
+        bool shaken = !is_weights(block, components->dim) && support_rank(block->transform.support) < 2;
+        for (int a = 0; a < block->own.count; a++) {
+            const Axis *axis = block->own.at[a];
+            for (long i = 0; axis->dim == components->dim && i < block->size; i++) {
+                if (level_of(block, axis, i) != from)
+                    continue;
+                double shift = shaken ? APART * random_normal(random) / 2 : 0;
+                own[i + (to - from) * axes_stride(block->own, axis)] = own[i] + shift;
+                own[i] -= shift;
+            }
+        }
+    }
+}
+
+/* The component that `rank` others are larger than. */
+static long ranked(const double *sizes, long count, long rank) {
+    for (long k = 0;; k++) {
+        long larger = 0;
+        for (long j = 0; j < count; j++)
+            larger += sizes[j] > sizes[k] || (sizes[j] == sizes[k] && j < k);
+        if (larger == rank)
+            return k;
+    }
+}
+
+bool regrow(Plan *plan, void *state, Move *move, double *point) {
+    const Regrowth *regrowth = state;
+    long size = plan->coordinates->size, number = move->number;
+    for (long d = 0; d < regrowth->dims.count; d++) {
+        const Components *components = &regrowth->dims.items[d];
+        long count = components->dim->size, spare = 0;
+        const double *sizes = sizes_of(plan->context, components, point);
+        for (long k = 0; k < count; k++)
+            spare += sizes[k] < 0;
+        long reseedings = !spare ? 0 : components->weighted || move->thorough ? RESEEDINGS : 1;
+        long splits = spare && components->weighted ? MIN(SPLITS, count - spare) : 0;
+        if (number < splits) {
+            Random random = {plan->seed, (uint64_t)move->tried, 1UL << 41};
+            split(components, ranked(sizes, count, number), ranked(sizes, count, count - 1), &random, point);
+            return true;
+        }
+        if (number < splits + reseedings) {
+            double *fresh = NEW(plan->context, double, size);
+            regrowth->start(regrowth->self, move->problem, number == splits ? 0 : (int)(LANES + move->tried),
+                            fresh);
+            reseed(components, sizes, fresh, point);
+            context_release(plan->context, fresh);
+            return true;
+        }
+        number -= splits + reseedings;
+    }
+    return false;
+}
+
+static bool is_mixed(const Coordinates *coordinates, const Block *block) {
+    bool mixed = false;
+    for (long m = 0; m < coordinates->mixings.count; m++) {
+        const Mixing *mixing = &coordinates->mixings.items[m];
+        long inside = 0;
+        for (long i = 0; i < mixing->count; i++)
+            inside += mixing->at[i] >= block->first && mixing->at[i] < block->first + block->size;
+        mixed |= inside && inside < mixing->count;
+    }
+    return mixed;
+}
+
+bool fit_nested_model(Plan *plan, void *state, Move *move, double *point) {
+    const Regrowth *regrowth = state;
+    const Coordinates *coordinates = plan->coordinates;
+    for (long b = 0, number = move->number; move->thorough && b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        const Transform *transform = &block->transform;
+        if (block->variable->role != ROLE_PARAM || transform->support != SUPPORT_REAL || block->given ||
+            block->stepped || transform->offset->uses || transform->scale->uses ||
+            is_mixed(coordinates, block) || number--)
+            continue;
+        regrowth->start(regrowth->self, 0, 0, point);
+        const double *zero = evaluate_array(
+            plan->graph, transform_coordinates(plan->graph, transform, ir_const(plan->graph, 0)), block->own);
+        coordinates_mix(coordinates, 0, point, 1);
+        for (long i = 0; i < block->size; i++)
+            point[block->first + i] = zero[i];
+        coordinates_unmix(coordinates, 0, point);
+        move->first_held = block->first;
+        move->held = block->size;
+        return true;
+    }
+    return false;
+}
