@@ -25,6 +25,7 @@ static void check(TacitJob *job) {
         return;
     }
     assign_options(study, model);
+    plan_check(model);
     json_t *sizes = document_create(context, "{}");
     fit_record_set_sizes(context, sizes, study->dataset);
     summary_sizes(context, sizes, &job->output);

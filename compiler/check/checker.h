@@ -391,6 +391,8 @@ void gap_forbid(Checker *checker, Node *gap, Node *needed, bool excuse_new, Loca
 Node *held_out_cells(Checker *checker, Axes axes, Axes others);
 
 /* type.c */
+/* The type, but that any interval is taken to be from 0 to 1. */
+Type evaluate_type_kind(Checker *checker, const Scope *scope, const TypeSyntax *syntax);
 Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target);
 int type_syntax_rank(const TypeSyntax *syntax);
 void type_check_axes(Checker *checker, Support support, Axes axes, Location location);

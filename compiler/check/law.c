@@ -1,6 +1,7 @@
 /* A distribution applied to a statement's left side: which axes are plates, which are its event, and its
  * entries as IR. Plates are fixed like index names, so a `dist` is written for one draw. */
 #include "compiler/check/checker.h"
+#include "compiler/check/support.h"
 
 #include <string.h>
 
@@ -79,6 +80,58 @@ static const Value *expand_entry(Checker *checker, const Opened *opened, const S
     return expect_array(checker, (Actual){.value = value, entry->value->location});
 }
 
+static bool reads(Checker *checker, const Value *entry, const Variable *formal) {
+    Nodes uses = variable_uses(checker->graph, entry->node);
+    for (long u = 0; u < uses.count; u++)
+        if (node_variable(uses.items[u]) == formal)
+            return true;
+    return false;
+}
+
+/* An entry that ignores its value, as a flat density does, lacks the value's axes and yet sums over none. */
+static bool ignores_value(Checker *checker, const Opened *opened, const Statement *entry, Actual point) {
+    Variable *formal = formal_new(checker, "v", axes_clone(checker->graph, point.value->axes));
+    formal->type.levels = point.value->levels;
+    point.value = variable_value(checker, formal);
+    return !reads(checker, expand_entry(checker, opened, entry, point), formal);
+}
+
+/* An entry at a point that may lie outside the distribution's support. */
+static const Value *entry_anywhere(Checker *checker, const Opened *opened, const Statement *entry,
+                                   Actual point) {
+    const Value *inside = expand_entry(checker, opened, entry, point);
+    const TypeSyntax *syntax = &opened->dist->type;
+    int rank = MAX((int)entry_formals(entry).items[0].axes.count, type_syntax_rank(syntax));
+    if (point.value->axes.count < rank)
+        return inside;
+    Type type = evaluate_type_kind(checker, opened->scope, syntax);
+    Axes axes = axes_clone(checker->graph, point.value->axes),
+         event = shape_part(axes, axes.count - rank, axes.count);
+    Value *cells = value_rename(checker, point.value, axes);
+    cells->axes = axes_minus(axes, event);
+    const Value *values[] = {inside, cells, cells, cells};
+    for (int side = 0; syntax->low && side < 2; side++)
+        values[2 + side] =
+            expect_array(checker, evaluate_actual(checker, opened->scope, side ? syntax->high : syntax->low));
+    Axes joint = shape_broadcast(checker, COUNT_OF(values), values);
+    if (syntax->low) {
+        type.low = values[2]->node;
+        type.high = values[3]->node;
+    }
+    /* A density that sums over some of the point's axes has those for its event too. */
+    Axes summed = axes_minus(joint, values[0]->axes);
+    Value *result = value_new(checker, *values[0]);
+    if (summed.count && ignores_value(checker, opened, entry, point)) {
+        summed = NO_AXES;
+        result->axes = joint;
+        result->gap = gap_either(checker, result->gap, gap_any(checker, values[1]->gap, event));
+        inside = result;
+    }
+    result->node = support_extend(checker->graph, entry->head.name.text, result->node, type, values[1]->node,
+                                  shape_append(checker, summed, event));
+    return result->node == values[0]->node ? inside : result;
+}
+
 const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
     (void)variant;
     Actual distribution = actuals.items[0], name = actuals.items[1],
@@ -96,7 +149,7 @@ const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
         expect_array(checker, point);
     Opened opened = open_distribution(checker, distribution.value, distribution.value->parts.items,
                                       actuals.count > 2 ? &point : NULL);
-    return expand_entry(checker, &opened, entry, point);
+    return (actuals.count > 2 ? entry_anywhere : expand_entry)(checker, &opened, entry, point);
 }
 
 static Actual *place_arguments(Checker *checker, const Target *target, const Value *distribution,
@@ -148,7 +201,8 @@ static Axes dropped_axes(Checker *checker, Actual distribution, Axes candidates)
     }
     const Value *density =
         expand_entry(checker, &opened, opened.logpdf, (Actual){.value = point, distribution.location});
-    return axes_minus(candidates, shape_match(density->axes, candidates));
+    return reads(checker, density, formal) ? axes_minus(candidates, shape_match(density->axes, candidates))
+                                           : NO_AXES;
 }
 
 static Axes find_event(Checker *checker, const Target *target, Actual distribution, bool observed) {

@@ -7,7 +7,7 @@ libtacit_a_SOURCES += \
     compiler/check/couple.c compiler/check/recur.c \
     compiler/check/inspect.c compiler/check/inspect.h \
     compiler/check/net.c compiler/check/require.c compiler/check/sample.c compiler/check/share.c \
-    compiler/check/statement.c compiler/check/type.c
+    compiler/check/statement.c compiler/check/support.c compiler/check/support.h compiler/check/type.c
 check_PROGRAMS += tests/unit/check_errors tests/unit/check_library tests/unit/check_model tests/unit/check_nets
 
 .PHONY: refresh-errors

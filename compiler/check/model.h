@@ -122,6 +122,7 @@ typedef struct {
     /* Set by the caller: the values of the fit that this one continues or starts from. */
     const struct FittedValue *earlier;
     long earlier_count;
+    bool careful; /* set by the caller: an unknown has turned out `huge` */
 } Model;
 
 static inline const Variable *node_variable(const Node *node) {

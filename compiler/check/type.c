@@ -63,19 +63,26 @@ static Node *evaluate_bound(Checker *checker, const Scope *scope, const Expr *ex
     return bound->node;
 }
 
-Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target) {
+Type evaluate_type_kind(Checker *checker, const Scope *scope, const TypeSyntax *syntax) {
     Type type = {.support = named_support(syntax->name.text)};
     if (type.support == SUPPORT_POSITION)
         type.levels = find_levels(checker, scope, syntax->name);
     if ((strcmp(syntax->name.text, "interval") == 0) != (syntax->low != NULL))
         REJECT(checker, syntax->location, "write `interval(low, high)`",
                syntax->low ? "only an interval has bounds" : "an interval needs its bounds");
-    if (type.support != SUPPORT_INTERVAL)
+    if (type.support == SUPPORT_INTERVAL) {
+        type.low = ir_const(checker->graph, 0);
+        type.high = ir_const(checker->graph, 1);
+    }
+    return type;
+}
+
+Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target) {
+    Type type = evaluate_type_kind(checker, scope, syntax);
+    if (!syntax->low)
         return type;
-    type.low =
-        syntax->low ? evaluate_bound(checker, scope, syntax->low, target) : ir_const(checker->graph, 0);
-    type.high =
-        syntax->low ? evaluate_bound(checker, scope, syntax->high, target) : ir_const(checker->graph, 1);
+    type.low = evaluate_bound(checker, scope, syntax->low, target);
+    type.high = evaluate_bound(checker, scope, syntax->high, target);
     if (type.low->op == OP_CONST && type.high->op == OP_CONST && !(type.low->number < type.high->number))
         REJECT(checker, syntax->location, "put the lower bound first", "the interval from %g to %g is empty",
                type.low->number, type.high->number);

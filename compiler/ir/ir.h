@@ -14,6 +14,8 @@
 #include "runtime/support/table.h"
 
 enum { MAX_AXES = 16, LANES = 8 };
+/* Past this, the rounding error of lgamma is over a billionth of a nat. */
+enum { HUGE_SIZE = 1000000 };
 
 typedef struct Axis {
     int id;

@@ -38,6 +38,33 @@ static double log_gamma(double x) {
     return lgamma_r(x, &sign);
 }
 
+/* Stirling's series for lgamma(x), less its leading terms; or for order 1 that of digamma, negated. */
+static double stirling_rest(int order, double x) {
+    static const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730};
+    double sum = 0;
+    for (int k = COUNT_OF(bernoulli); k > 0; k--)
+        sum = (sum + bernoulli[k - 1] / (2 * k * (order ? 1 : 2 * k - 1))) / (x * x);
+    return order ? sum : sum * x;
+}
+
+static bool both_in_series(double a, double n) { return fmin(a, a + n) >= SERIES_FROM && isfinite(a + n); }
+
+/* log((a + n) / a) */
+static double log_growth(double a, double n) { return copysign(log1p(fabs(n) / fmin(a, a + n)), n); }
+
+static double log_rising(double a, double n) {
+    if (!both_in_series(a, n))
+        return n == 0 ? 0 : log_gamma(a + n) - log_gamma(a);
+    return (a - 0.5) * log_growth(a, n) + n * (log(a + n) - 1) +
+           (stirling_rest(0, a + n) - stirling_rest(0, a));
+}
+
+static double digamma_rise(double a, double n) {
+    if (!both_in_series(a, n))
+        return n == 0 ? 0 : digamma(a + n) - digamma(a);
+    return log_growth(a, n) + 0.5 * n / a / (a + n) + (stirling_rest(1, a) - stirling_rest(1, a + n));
+}
+
 static Node *reciprocal(Graph *g, Node *a) { return ir_div(g, ir_const(g, 1), a); }
 static Node *one_minus_square(Graph *g, Node *a) { return ir_sub(g, ir_const(g, 1), ir_square(g, a)); }
 static Node *bell(Graph *g, Node *a) {
@@ -60,6 +87,15 @@ static Node *tetragamma(Graph *g, Node *a) {
     Node *rise = ir_sub(g, ir_unary(g, OP_TRIGAMMA, ir_scale(g, 1 + step, a)),
                         ir_unary(g, OP_TRIGAMMA, ir_scale(g, 1 - step, a)));
     return ir_div(g, rise, ir_scale(g, 2 * step, a));
+}
+
+/* trigamma(a + n) - trigamma(a), to ten digits. */
+static Node *trigamma_rise(Graph *g, Node *a, Node *n) {
+    Node *end = ir_add(g, a, n), *first = reciprocal(g, a), *last = reciprocal(g, end);
+    Node *series = ir_mul(g, ir_mul(g, ir_mul(g, n, first), last),
+                          ir_shift(g, -1, ir_scale(g, -0.5, ir_add(g, first, last))));
+    return ir_select(g, ir_binary(g, OP_LESS, ir_const(g, 1e5), ir_binary(g, OP_MIN, a, end)), series,
+                     ir_sub(g, ir_unary(g, OP_TRIGAMMA, end), ir_unary(g, OP_TRIGAMMA, a)));
 }
 
 #define MAP(op, name, arity, model_name, code, value, slope)                                                 \

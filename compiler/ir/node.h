@@ -8,5 +8,7 @@
 Node *node_intern(Graph *graph, Node shape);
 /* The same operation on other operands and axes, through the simplifying builders. */
 Node *node_remake(Graph *graph, const Node *node, Node *const *operands, Axes bound, Axes made);
+/* The sum or difference `op` of `a` and `b` with a pair of lgammas joined into one operation; or NULL. */
+Node *rising_in_sum(Graph *graph, Op op, Node *a, Node *b);
 
 #endif

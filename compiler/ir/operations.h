@@ -39,6 +39,13 @@ MAP(OP_ERFC, erfc, 1, "erfc", SLEEF("u15"), erfc(a), ir_neg(g, bell(g, a)))
 MAP(OP_LGAMMA, lgamma, 1, "lgamma", SLEEF("u10"), log_gamma(a), ir_unary(g, OP_DIGAMMA, a))
 MAP(OP_DIGAMMA, digamma, 1, "digamma", COSTLY, digamma(a), ir_unary(g, OP_TRIGAMMA, a))
 MAP(OP_TRIGAMMA, trigamma, 1, NULL, COSTLY, trigamma(a), tetragamma(g, a))
+/* The planner may settle this one either way (plan/prepare/rounding.h). */
+MAP(OP_HUGE, huge, 1, "huge", CHEAP, a > HUGE_SIZE, NULL)
+/* lgamma(a + b) - lgamma(a) and digamma(a + b) - digamma(a), which keep their digits as `a` grows. */
+MAP(OP_LOG_RISING, log_rising, 2, "log_rising", COSTLY, log_rising(a, b),
+    second ? ir_unary(g, OP_DIGAMMA, ir_add(g, a, b)) : ir_binary(g, OP_DIGAMMA_RISE, a, b))
+MAP(OP_DIGAMMA_RISE, digamma_rise, 2, NULL, COSTLY, digamma_rise(a, b),
+    second ? ir_unary(g, OP_TRIGAMMA, ir_add(g, a, b)) : trigamma_rise(g, a, b))
 MAP(OP_ADD, add, 2, NULL, CHEAP, a + b, ir_const(g, 1))
 MAP(OP_SUB, sub, 2, NULL, CHEAP, a - b, ir_const(g, second ? -1 : 1))
 MAP(OP_MUL, mul, 2, NULL, CHEAP, (a * b), second ? a : b)

@@ -131,7 +131,7 @@ static Node *simplify_add(Graph *graph, Node *a, Node *b) {
         return ir_scale(graph, 2, a);
     if (is_const(a) && has_constant(b, OP_ADD))
         return ir_shift(graph, a->number + b->operands[0]->number, b->operands[1]);
-    return NULL;
+    return rising_in_sum(graph, OP_ADD, a, b);
 }
 
 static Node *simplify_sub(Graph *graph, Node *a, Node *b) {
@@ -144,7 +144,7 @@ static Node *simplify_sub(Graph *graph, Node *a, Node *b) {
     if (ir_is(a, 1) && has_constant(b, OP_MUL) && ir_is(b->operands[0], 0.5) && b->operands[1]->op == OP_ERFC)
         return ir_scale(graph, 0.5, ir_unary(graph, OP_ERFC, ir_neg(graph, b->operands[1]->operands[0])));
     Node *logit = ir_is(a, 1) ? sigmoid_argument(b) : NULL;
-    return logit ? ir_sigmoid(graph, ir_neg(graph, logit)) : NULL;
+    return logit ? ir_sigmoid(graph, ir_neg(graph, logit)) : rising_in_sum(graph, OP_SUB, a, b);
 }
 
 static Node *simplify_mul(Graph *graph, Node *a, Node *b) {
@@ -219,6 +219,9 @@ static Node *simplified(Graph *graph, Op op, Node *a, Node *b, Node *c) {
         return simplify_div(graph, a, b);
     case OP_POW:
         return simplify_pow(graph, a, b);
+    case OP_LOG_RISING:
+    case OP_DIGAMMA_RISE:
+        return ir_is(b, 0) ? b : NULL;
     case OP_GATE:
         return is_const(a) || (is_const(b) && isfinite(b->number)) ? ir_mul(graph, a, b) : NULL;
     case OP_MIN:

@@ -152,6 +152,14 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
         return is_single(writer, a)
                    ? emit_convert(writer, emit_polygamma(writer, op == OP_TRIGAMMA, emit_convert(writer, a)))
                    : emit_polygamma(writer, op == OP_TRIGAMMA, a);
+    case OP_LOG_RISING:
+    case OP_DIGAMMA_RISE:
+        return is_single(writer, a)
+                   ? emit_convert(writer, emit_gamma_rise(writer, op == OP_DIGAMMA_RISE,
+                                                          emit_convert(writer, a), emit_convert(writer, b)))
+                   : emit_gamma_rise(writer, op == OP_DIGAMMA_RISE, a, b);
+    case OP_HUGE:
+        return choose(writer, LLVMRealOGT, a, emit_number_like(writer, a, HUGE_SIZE), one, zero);
     case OP_GATE:
         return choose(writer, LLVMRealUNE, a, zero, LLVMBuildFMul(builder, a, b, ""), zero);
     case OP_MIN:

@@ -59,6 +59,8 @@ LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x);
 /* Digamma for order 0 and trigamma for 1, in float64. */
 LLVMValueRef emit_polygamma(const Writer *writer, int order, LLVMValueRef x);
+/* The rise from `a` to `a + n` of lgamma for order 0 and of digamma for 1, in float64. */
+LLVMValueRef emit_gamma_rise(const Writer *writer, int order, LLVMValueRef a, LLVMValueRef n);
 LLVMValueRef emit_number_like(const Writer *writer, LLVMValueRef model, double number);
 LLVMValueRef emit_combine(const Writer *writer, Op reduction, LLVMValueRef total, LLVMValueRef term);
 /* Replaces each vector by the reduction of its lanes; or, if `run` is above 1, the first of each run of that

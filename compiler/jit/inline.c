@@ -4,7 +4,9 @@
 
 #include <math.h>
 
-enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, DEGREE = 7, SERIES_FROM = 12 };
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, DEGREE = 7, SERIES_FROM = 12, LIFT = 8 };
+
+static const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6};
 
 static LLVMValueRef apply(const Writer *writer, Op op, LLVMValueRef a, LLVMValueRef b) {
     return emit_map(writer, op, (LLVMValueRef[3]){a, b});
@@ -70,7 +72,6 @@ LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x) {
 
 /* By the recurrence, to where the series in Bernoulli's numbers is exact to rounding. */
 LLVMValueRef emit_polygamma(const Writer *writer, int order, LLVMValueRef x) {
-    static const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730};
     LLVMValueRef sum = emit_number_like(writer, x, 0), reflected = apply(writer, OP_LESS_EQUAL, x, sum);
     LLVMValueRef y =
         emit_map(writer, OP_SELECT, (LLVMValueRef[3]){reflected, with_number(writer, OP_SUB, 1, x), x});
@@ -92,4 +93,96 @@ LLVMValueRef emit_polygamma(const Writer *writer, int order, LLVMValueRef x) {
                                   : apply(writer, OP_ADD, turn, sum);
     sum = emit_map(writer, OP_SELECT, (LLVMValueRef[3]){reflected, mirrored, sum});
     return order ? sum : apply(writer, OP_NEG, sum, NULL);
+}
+
+static LLVMValueRef either(const Writer *writer, LLVMValueRef condition, LLVMValueRef yes, LLVMValueRef no) {
+    return emit_map(writer, OP_SELECT, (LLVMValueRef[3]){condition, yes, no});
+}
+
+/* A positive x, raised by LIFT if it is less than that, to where Stirling's series is exact to rounding. */
+typedef struct {
+    LLVMValueRef by, value;
+    LLVMValueRef product; /* x (x + 1) ... of the steps taken */
+    LLVMValueRef slope;   /* of the product */
+    LLVMValueRef inverse; /* of the value */
+    LLVMValueRef rest; /* the series of lgamma less its leading terms; for order 1 that of digamma, negated */
+} Lifted;
+
+static Lifted lift(const Writer *writer, int order, LLVMValueRef x) {
+    LLVMValueRef zero = emit_number_like(writer, x, 0);
+    LLVMValueRef small = apply(writer, OP_LESS, x, emit_number_like(writer, x, LIFT));
+    /* (x + k) (x + 7 - k) is u + k (7 - k). */
+    LLVMValueRef u = apply(writer, OP_MUL, x, with_number(writer, OP_ADD, LIFT - 1, x)), product = u;
+    LLVMValueRef slope = emit_number_like(writer, x, 1);
+    for (int k = 1; k < LIFT / 2; k++) {
+        LLVMValueRef pair = with_number(writer, OP_ADD, k * (LIFT - 1 - k), u);
+        slope = emit_fma(writer, slope, pair, product);
+        product = apply(writer, OP_MUL, product, pair);
+    }
+    slope = apply(writer, OP_MUL, slope, with_number(writer, OP_ADD, LIFT - 1, apply(writer, OP_ADD, x, x)));
+    Lifted lifted = {.by = with_number(writer, OP_MUL, LIFT, small), .rest = zero};
+    lifted.product = either(writer, small, product, emit_number_like(writer, x, 1));
+    lifted.slope = either(writer, small, slope, zero);
+    lifted.value = apply(writer, OP_ADD, x, lifted.by);
+    lifted.inverse = with_number(writer, OP_DIV, 1, lifted.value);
+    LLVMValueRef square = apply(writer, OP_MUL, lifted.inverse, lifted.inverse);
+    for (int k = COUNT_OF(bernoulli); k > 0; k--)
+        lifted.rest =
+            emit_fma(writer, lifted.rest, square,
+                     emit_number_like(writer, x, bernoulli[k - 1] / (2 * k * (order ? 1 : 2 * k - 1))));
+    lifted.rest = apply(writer, OP_MUL, lifted.rest, order ? square : lifted.inverse);
+    return lifted;
+}
+
+/* Both ends are positive and finite. */
+static LLVMValueRef regular_rise(const Writer *writer, int order, LLVMValueRef a, LLVMValueRef n) {
+    Lifted from = lift(writer, order, a), to = lift(writer, order, apply(writer, OP_ADD, a, n));
+    n = apply(writer, OP_ADD, n, apply(writer, OP_SUB, to.by, from.by));
+    LLVMValueRef share = apply(writer, OP_MUL, apply(writer, OP_ABS, n, NULL),
+                               apply(writer, OP_MAX, from.inverse, to.inverse));
+    LLVMValueRef growth =
+        apply(writer, OP_MUL, apply(writer, OP_SIGN, n, NULL), apply(writer, OP_LOG1P, share, NULL));
+    LLVMValueRef rest = apply(writer, OP_SUB, to.rest, from.rest);
+    if (order) {
+        LLVMValueRef steps = apply(writer, OP_SUB, apply(writer, OP_DIV, from.slope, from.product),
+                                   apply(writer, OP_DIV, to.slope, to.product));
+        LLVMValueRef half = with_number(writer, OP_MUL, 0.5, apply(writer, OP_MUL, n, from.inverse));
+        return apply(writer, OP_ADD, emit_fma(writer, half, to.inverse, growth),
+                     apply(writer, OP_SUB, steps, rest));
+    }
+    LLVMValueRef steps = apply(writer, OP_LOG, apply(writer, OP_DIV, from.product, to.product), NULL);
+    LLVMValueRef sum =
+        emit_fma(writer, n, with_number(writer, OP_ADD, -1, apply(writer, OP_LOG, to.value, NULL)),
+                 apply(writer, OP_ADD, steps, rest));
+    return emit_fma(writer, with_number(writer, OP_ADD, -0.5, from.value), growth, sum);
+}
+
+/* Lanes with an end that is not positive and finite take the plain difference, behind a branch. */
+LLVMValueRef emit_gamma_rise(const Writer *writer, int order, LLVMValueRef a, LLVMValueRef n) {
+    LLVMBuilderRef builder = writer->builder;
+    LLVMValueRef end = apply(writer, OP_ADD, a, n), zero = emit_number_like(writer, a, 0);
+    LLVMValueRef regular =
+        LLVMBuildAnd(builder,
+                     LLVMBuildFCmp(builder, LLVMRealOGT, apply(writer, OP_MIN, a, end),
+                                   emit_number_like(writer, a, 1e-290), ""),
+                     LLVMBuildFCmp(builder, LLVMRealOLT, end, emit_number_like(writer, a, INFINITY), ""), "");
+    LLVMTypeRef type = LLVMTypeOf(regular);
+    LLVMValueRef all =
+        is_vector(a) ? emit_intrinsic(writer, "llvm.vector.reduce.and", 1, &type, 1, &regular) : regular;
+    LLVMValueRef usual = regular_rise(writer, order, a, n);
+
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    LLVMBasicBlockRef rare = LLVMAppendBasicBlockInContext(writer->llvm, LLVMGetBasicBlockParent(before), "");
+    LLVMBasicBlockRef after =
+        LLVMAppendBasicBlockInContext(writer->llvm, LLVMGetBasicBlockParent(before), "");
+    LLVMBuildCondBr(builder, all, after, rare);
+    LLVMPositionBuilderAtEnd(builder, rare);
+    Op op = order ? OP_DIGAMMA : OP_LGAMMA;
+    LLVMValueRef plain = apply(writer, OP_SUB, apply(writer, op, end, NULL), apply(writer, op, a, NULL));
+    LLVMValueRef mixed = LLVMBuildSelect(builder, regular, usual, either(writer, n, plain, zero), "");
+    LLVMBuildBr(builder, after);
+    LLVMPositionBuilderAtEnd(builder, after);
+    LLVMValueRef rise = emit_phi(writer, usual, before);
+    LLVMAddIncoming(rise, &mixed, &rare, 1);
+    return rise;
 }

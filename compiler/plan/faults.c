@@ -2,6 +2,7 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/impossible.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -22,7 +23,7 @@ const char *describe_cell(Context *context, const char *name, Axes axes, long ce
     return text_string(&text);
 }
 
-static long first_cell(Graph *graph, Node *where, Axes axes) {
+long first_cell(Graph *graph, Node *where, Axes axes) {
     if (evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, where, where->axes)) == 0)
         return -1;
     const double *values = evaluate_array(graph, where, axes);
@@ -67,9 +68,7 @@ static Node *in_support(Plan *plan, Type type, Node *value, Axes axes, bool clos
         return closed ? natural : ir_binary(graph, OP_LESS, zero, value);
     case SUPPORT_INTERVAL: {
         Node *low = plan_expand(plan, type.low), *high = plan_expand(plan, type.high);
-        *allowed = low->op == OP_CONST && high->op == OP_CONST
-                       ? context_format(plan->context, "between %g and %g", low->number, high->number)
-                       : "inside its interval";
+        *allowed = NULL; /* it depends on the cell */
         return ir_and(graph, low->uses ? one : at_most(graph, low, value),
                       high->uses ? one : at_most(graph, value, high));
     }
@@ -106,8 +105,7 @@ static Node *in_support(Plan *plan, Type type, Node *value, Axes axes, bool clos
     }
 }
 
-/* The file and row of a cell, if the value is one of the data as they were given. */
-static const char *origin_of(const Plan *plan, const char *name, Axes axes, long cell, double value) {
+const char *describe_origin_of(const Plan *plan, const char *name, Axes axes, long cell, double value) {
     const Dataset *dataset = plan->model->dataset;
     for (long i = 0; i < dataset->variables.count; i++) {
         const DataVariable *data = dataset->variables.items[i];
@@ -115,6 +113,15 @@ static const char *origin_of(const Plan *plan, const char *name, Axes axes, long
             return context_format(plan->context, " (%s)", dataset_describe_cell(plan->context, data, cell));
     }
     return "";
+}
+
+static const char *describe_interval(Plan *plan, Type type, Axes axes, long cell) {
+    Node *low = plan_expand(plan, type.low), *high = plan_expand(plan, type.high);
+    double from = low->uses ? NAN : evaluate_array(plan->graph, low, axes)[cell];
+    double to = high->uses ? NAN : evaluate_array(plan->graph, high, axes)[cell];
+    return low->uses    ? context_format(plan->context, "at most %.15g", to)
+           : high->uses ? context_format(plan->context, "at least %.15g", from)
+                        : context_format(plan->context, "between %.15g and %.15g", from, to);
 }
 
 void require_support(Plan *plan, const char *name, Type type, Node *value, Axes axes, Node *needed,
@@ -131,9 +138,10 @@ void require_support(Plan *plan, const char *name, Type type, Node *value, Axes 
     if (cell < 0)
         return;
     double found = evaluate_array(graph, value, axes)[cell];
-    context_fail(plan->context, STATUS_INPUT, location, "%s is %g%s, but must be %s",
+    context_fail(plan->context, STATUS_INPUT, location, "%s is %.15g%s, but must be %s",
                  describe_cell(plan->context, name, axes, cell), found,
-                 origin_of(plan, name, axes, cell, found), allowed);
+                 describe_origin_of(plan, name, axes, cell, found),
+                 allowed ? allowed : describe_interval(plan, type, axes, cell));
 }
 
 static Node *faulty_cells(Graph *graph, Node *node, Node *needed) {
@@ -203,6 +211,7 @@ static void blame_data_under(Plan *plan, Node *node, Node *needed, Table *seen) 
 }
 
 void blame_data(Plan *plan) {
+    require_possible_data(plan);
     Table seen = {0};
     for (long i = 0; i < plan->original.count; i++)
         blame_data_under(plan, plan->original.items[i].log, plan->original.items[i].mask, &seen);

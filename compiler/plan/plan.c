@@ -2,7 +2,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
-#include "compiler/plan/faults.h"
+#include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/positive.h"
@@ -57,19 +57,6 @@ static void add_variable(Plan *plan, Variable *variable) {
         plan_decision(plan, variable);
     } else {
         PUSH(plan->context, plan->free, variable);
-    }
-}
-
-static void hold_params(Plan *plan) {
-    Graph *graph = plan->graph;
-    for (long i = 0; i < plan->model->variables.count; i++) {
-        const Variable *variable = plan->model->variables.items[i];
-        if (!variable->held)
-            continue;
-        Node *value = ir_array(graph, variable->axes, variable->held);
-        require_support(plan, variable->name, variable->type, value, variable->axes, ir_const(graph, 1),
-                        variable->location);
-        plan_define(plan, variable, value);
     }
 }
 
@@ -133,6 +120,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++)
         if (term->factor && term->factor->kind == FACTOR_CONTRAST)
             term->log = contrast_example(plan, term->factor);
+    rounding_settle(plan);
     plan->coordinates = coordinates_choose(plan);
     return plan;
 }

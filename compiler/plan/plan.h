@@ -29,6 +29,8 @@ typedef struct {
 
 typedef struct Plan Plan;
 
+/* Fails if the model cannot produce its data, as far as can be told without a fit. */
+void plan_check(Model *model);
 /* The control gives the seed of starts that are drawn, and the shape of a minibatch. */
 Plan *plan_model(Model *model, Goal goal, const Control *control);
 const Explanation *plan_explain(const Plan *plan);

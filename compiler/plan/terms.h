@@ -8,5 +8,7 @@
 Term law_term(Plan *plan, const Law *law, Node *value, Location location);
 /* The cells of a factor that the plan's goal counts. Fails if they hold data that its law cannot produce. */
 Term factor_term(Plan *plan, const Factor *factor);
+/* Puts each held param's value in its place. Fails if that is not of its type. */
+void hold_params(Plan *plan);
 
 #endif

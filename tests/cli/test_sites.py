@@ -81,7 +81,9 @@ def test_the_bound_is_the_best_normal_one_and_lies_below_the_evidence(law: str) 
 
 
 def test_a_likelihood_of_a_square_leaves_its_dip() -> None:
-    model = write_model("data y: real\nlatent x ~ normal(0, 3)\nobserve y ~ normal(x^2, 0.1)")
+    model = write_model(  # `x` alone would get quadrature
+        "data y: real\nlatent x ~ normal(0, 3)\nlatent other ~ normal(0, 1)\nobserve y ~ normal(x^2, 0.1)"
+    )
     got = fit(model, write_arrays(y=4.0))
     assert "sites" in got.info["plan"]
     assert (abs(got["x"]), got["x.sd"]) == pytest.approx((2, 0.025), rel=0.01)

@@ -62,7 +62,7 @@ static void check_map(Op op, bool scalar) {
     Axis *row = bench_axis(&bench, 3), *column = bench_axis(&bench, 11);
     Axes shapes[] = {AXES(row, column), AXES(column), AXES(row)};
     bool positive = op == OP_SQRT || op == OP_LOG || op == OP_POW || op == OP_DIV ||
-                    (op >= OP_LGAMMA && op <= OP_TRIGAMMA);
+                    (op >= OP_LGAMMA && op <= OP_DIGAMMA_RISE);
     Node *operands[MAX_INPUTS] = {0};
     for (int i = 0; i < map_table[op].arity; i++)
         operands[i] =

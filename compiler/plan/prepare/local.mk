@@ -3,6 +3,7 @@ libtacit_a_SOURCES += \
     compiler/plan/prepare/inducing.c \
     compiler/plan/prepare/placement.c compiler/plan/prepare/placement.h \
     compiler/plan/prepare/residual.c compiler/plan/prepare/residual.h \
+    compiler/plan/prepare/rounding.c compiler/plan/prepare/rounding.h \
     compiler/plan/prepare/split.c \
     compiler/plan/prepare/summed.c compiler/plan/prepare/summed.h \
     compiler/plan/prepare/widen.c

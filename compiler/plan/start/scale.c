@@ -413,6 +413,12 @@ static void need(Scaler *scaler, Node *node, Size size) {
         size.factor /= size.residual && !size.argument ? sqrt((double)axes_size(node->bound))
                                                        : (double)axes_size(node->bound);
         break;
+    case OP_LOG_RISING:
+        need(scaler,
+             ir_unary(scaler->graph, OP_LGAMMA, ir_add(scaler->graph, node->operands[0], node->operands[1])),
+             size);
+        need(scaler, ir_unary(scaler->graph, OP_LGAMMA, node->operands[0]), size);
+        return;
     case OP_LOG:
     case OP_LGAMMA:
         /* The argument of a log may have any units, so only what it says of itself counts. */

@@ -252,10 +252,26 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
                    .location = term->location};
 }
 
+/* Quadrature over a single number costs no more than sites, and is exact. */
+static bool is_lone_number(Plan *plan, Variables gaussians) {
+    if (plan->problem || plan->pending.count != 1 || gaussians.count != 1 ||
+        scale_refusal(plan, gaussians.items[0]) || own_size(plan, gaussians.items[0]) != 1)
+        return false;
+    Members members = members_of(plan->graph, gaussians);
+    bool gaussian = true;
+    for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        gaussian &= is_prior_of(term, gaussians) || is_gaussian_in(&members, term);
+    return !gaussian;
+}
+
 bool rule_sites(Plan *plan) {
     Variables gaussians, scales = {0};
     if (plan->sites || !sort_latents(plan, &gaussians, &scales))
         return false;
+    if (is_lone_number(plan, gaussians)) {
+        PUSH(plan->context, scales, gaussians.items[0]);
+        gaussians = (Variables){0};
+    }
     Sites *sites = NEW(plan->context, Sites, 1);
     *sites = (Sites){.expected = ir_const(plan->graph, 0), .scales = scales};
     Members members = members_of(plan->graph, gaussians);

@@ -1,0 +1,20 @@
+/* A distribution outside the support that its type declares. Its entries are written for the inside alone. */
+#ifndef TACIT_CHECK_SUPPORT_H
+#define TACIT_CHECK_SUPPORT_H
+
+#include "compiler/check/model.h"
+
+typedef enum { SIGN_ANY, SIGN_NOT_NEGATIVE, SIGN_POSITIVE } Sign;
+
+/* What a node's form and its unknowns' types tell of its sign, rounding aside. */
+Sign support_sign(const Node *node);
+
+/* The entry `name` of a distribution over `type`, made right wherever `point` may lie outside. One value of
+ * the type spans `event`. Where the point's own type or its data show that it lies inside, the entry is
+ * returned as it is, and so is one whose meaning the language does not know. */
+Node *support_extend(Graph *graph, const char *name, Node *entry, Type type, Node *point, Axes event);
+
+/* A log density, made minus infinity where `point` lies beyond an end of the type that rests on unknowns. */
+Node *support_within_unknown_ends(Graph *graph, Node *logpdf, Type type, Node *point, Axes event);
+
+#endif

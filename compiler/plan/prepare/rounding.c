@@ -1,0 +1,103 @@
+#include "compiler/plan/prepare/rounding.h"
+
+#include "compiler/lower/evaluate.h"
+#include "runtime/ranks/plate.h"
+
+#include <string.h>
+
+/* The value of an unknown that has no estimate at hand: any type of real numbers is likely to hold it. */
+static const double TYPICAL = 0.5;
+
+static Node *at_any_level(Graph *graph, Node *node, void *state) {
+    (void)state;
+    const Variable *variable = node_variable(node);
+    if (!variable || !variable_is_choice(variable))
+        return node;
+    return ir_iota(graph,
+                   axis_new(graph, "level", variable->type.levels ? variable->type.levels->size : 2, NULL));
+}
+
+static bool is_huge(Graph *graph, Node *size, Node *mask) {
+    mask = ir_reduce(graph, OP_MAXIMUM, mask, axes_minus(mask->axes, size->axes));
+    Node *excess = ir_where(graph, mask, ir_shift(graph, -HUGE_SIZE, size));
+    return evaluate_number(graph, ir_sum(graph, excess, excess->axes)) > 0;
+}
+
+typedef struct {
+    Node *mask;
+    bool careful; /* of sizes that rest on unknowns */
+} Settler;
+
+static Node *settled(Graph *graph, Node *node, void *state) {
+    const Settler *settler = state;
+    if (node->op != OP_HUGE)
+        return node;
+    if (!settler)
+        return ir_const(graph, 0);
+    Node *size = ir_rewrite(graph, node->operands[0], USES_VARIABLE, at_any_level, NULL);
+    Nodes uses = variable_uses(graph, size);
+    bool careful = false; /* an unknown count is summed over few values */
+    for (long u = 0; u < uses.count; u++)
+        careful |= settler->careful && node_variable(uses.items[u])->type.support != SUPPORT_COUNT;
+    return ir_const(graph, size->uses ? careful : is_huge(graph, size, settler->mask));
+}
+
+Node *rounding_textbook(Graph *graph, Node *node) { return ir_rewrite(graph, node, 0, settled, NULL); }
+
+void rounding_settle(Plan *plan) {
+    Graph *graph = plan->graph;
+    bool unchecked = plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE; /* they give no estimates */
+    for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        term->log = ir_rewrite(graph, term->log, 0, settled,
+                               &(Settler){term->mask, plan->model->careful || unchecked});
+    for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++)
+        term->log = rounding_textbook(graph, term->log);
+}
+
+/* Arrays that ranks may have split between them are not read. */
+static Node *at_estimate(Graph *graph, Node *node, void *state) {
+    const Result *result = state;
+    const Variable *variable = node_variable(node);
+    if (!variable)
+        return node;
+    for (const Value *value = result->values.items; value < result->values.items + result->values.count;
+         value++)
+        if (!variable->process && variable->role != ROLE_FORMAL && !strcmp(value->name, variable->name) &&
+            array_size(&value->estimate) == axes_size(variable->axes) &&
+            axes_size(variable->axes) < SHORTEST_PLATE)
+            return ir_gather(graph, ir_array(graph, variable->axes, value->estimate.data), variable->axes,
+                             node->operands);
+    return ir_const(graph, TYPICAL);
+}
+
+/* A network's sizes are left alone, as its float32 has no more digits to keep. */
+static bool misjudged_in(Graph *graph, Node *log, const Result *result) {
+    Nodes all = ir_postorder(graph, 1, &log);
+    for (long n = 0; n < all.count; n++) {
+        Nodes uses = all.items[n]->op == OP_HUGE ? variable_uses(graph, all.items[n]) : (Nodes){0};
+        bool guessed = false, network = false;
+        for (long u = 0; u < uses.count; u++) {
+            const Variable *variable = node_variable(uses.items[u]);
+            guessed |= variable->role != ROLE_FORMAL && !variable->held && !variable_is_choice(variable);
+            network |= variable->weight;
+        }
+        if (guessed && !network &&
+            is_huge(graph,
+                    ir_rewrite(graph, all.items[n]->operands[0], USES_VARIABLE, at_estimate, (void *)result),
+                    ir_const(graph, 1)))
+            return true;
+    }
+    return false;
+}
+
+bool rounding_misjudged(const Model *model, const Result *result) {
+    bool misjudged = false;
+    for (long i = 0; i < model->factors.count && !misjudged; i++) {
+        const Factor *factor = model->factors.items[i];
+        misjudged = misjudged_in(model->graph, factor->law ? factor->law->logpdf : factor->value, result);
+    }
+    for (long i = 0; i < model->variables.count && !misjudged; i++)
+        misjudged = model->variables.items[i]->law &&
+                    misjudged_in(model->graph, model->variables.items[i]->law->logpdf, result);
+    return misjudged;
+}
