@@ -177,7 +177,7 @@ FUNCTIONS = [
 ]
 
 REGRESSIONS = [
-    Base("eight_schools", {"School": 30}, {"sigma": uniform(4, 10), "mu": 4, "tau": 8}),
+    Base("eight_schools", {"School": 30}, {"sigma": uniform(4, 10), "mu": 4, "tau": 8}, effect=7),
     Base(
         "horseshoe",
         {"N": 60, "P": 16},
@@ -214,6 +214,7 @@ REGRESSIONS = [
         },
         units(Reaction="fixed spread^2 noise own"),
         random_slope=("Days", "fixed", "spread", "own"),
+        effect=25,
         positive=True,
         grows=("Group",),
     ),
@@ -388,7 +389,7 @@ FACTORS = [
     Base("nmf", {"N": 40, "D": 15, "K": 3}, {"level": 8}, rate="level"),
     Base(
         "nmf_plain",
-        {"N": 200, "D": 60, "K": 3},
+        {"N": 150, "D": 100, "K": 3},
         {"weight": gamma(1, 1), "part": gamma(0.7, 8)},
         rate="part",
         components=("part", "K"),
@@ -477,6 +478,7 @@ SEQUENCES = [
         "structural_ts",
         {"T": 160},
         {"sd_level": 30, "sd_slope": 5, "sd_season": 20, "noise": 60},
+        effect=60,
         ordered=True,
     ),
     Base(

@@ -9,6 +9,7 @@ from .fits import Fit
 SLOWDOWN = 5
 QUICK = 2.0  # seconds, below which no fit is slow
 COVERAGE = 0.7
+ERROR = 3  # in sds of the noise. The raw observations have an error of about 1
 # Words of a plan's line that name a rule. Exact elimination counts as one, whatever its form.
 RULES = {
     "Kalman smoothing": "Kalman",
@@ -68,6 +69,8 @@ def flags(default: Fit, rivals: list[Rival], allowed: float) -> dict[str, str]:
         found["fails"] = default.failure
     for rival in rivals:
         found = dict(against(default, rival)) | found
+    if default.error is not None and default.error > ERROR:
+        found.setdefault("recovery", f"has an error of {default.error:.3g} sds")
     if default.coverage is not None and default.coverage < COVERAGE:
         found["coverage"] = f"covers {default.coverage:.2f} of the truth"
     if default.timed_out or default.seconds > allowed:

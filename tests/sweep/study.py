@@ -34,6 +34,7 @@ class Base:
     origins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # A covariate whose slope varies by group; then the effects' mean, their covariance, and the effects.
     random_slope: tuple[str, str, str, str] | None = None
+    effect: float = 0.6  # the size of an added term: about the noise's, or a modest step under a link
     rate: str = ""  # a value to which the mean of the counts is proportional
     positive: bool = False  # the mean of real data is always above 0
     components: tuple[str, str] | None = None  # a value that gives the components' sizes, and their dimension

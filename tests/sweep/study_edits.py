@@ -69,21 +69,11 @@ def with_term(model: Model, observe: Statement, term: str) -> Model:
         centre = f"({centre}) * exp({term})"
     else:
         centre = f"{centre} + {term}"
-    model = model.with_law(observe, law.with_argument(place, centre))
-    for output in model.of("output"):
-        if link and output.value == str(link):  # the mean that the model saves gains the term too
-            model = model.swapping(output, replace(output, value=centre))
-    return model
+    return model.with_law(observe, law.with_argument(place, centre))
 
 
 def row_index(study: Study, observe: Statement) -> str:
     return observe.axes[observed_dims(study.base, study.model, observe).index(study.base.rows)]
-
-
-def effect_size(study: Study) -> float:
-    """About one sd of the noise, or else a modest step on the scale of a link."""
-    noise = study.values.get("noise", 0.6)
-    return float(noise) if isinstance(noise, int | float) and noise > 1 else 0.6
 
 
 def prior(study: Study) -> Studies:
@@ -129,7 +119,7 @@ def second_observe(study: Study) -> Studies:
             if own:
                 yield (
                     "",
-                    study.edited(model.adding("param again_noise: positive"), again_noise=effect_size(study)),
+                    study.edited(model.adding("param again_noise: positive"), again_noise=study.base.effect),
                 )
             else:
                 yield "", study.edited(model)
@@ -143,7 +133,7 @@ def covariate(study: Study) -> Studies:
         slope, declared = (f"new_slope[{name}]" for name in columns[0]) if columns else ("new_slope",) * 2
         model = with_term(study.model, observe, f"{slope} * new_x[{row}]")
         model = model.adding(f"data new_x[{study.base.rows}]: real", f"param {declared}: real")
-        size = effect_size(study)
+        size = study.base.effect
         yield "", study.edited(model, new_x=normal(), new_slope=normal(size, size / 3))
 
 
@@ -156,7 +146,7 @@ def group(study: Study) -> Studies:
             "param batch_sd: positive",
             "latent batch_effect[Batch] ~ normal(0, batch_sd)",
         )
-        edited = study.edited(model, batch=scattered(), batch_sd=effect_size(study))
+        edited = study.edited(model, batch=scattered(), batch_sd=study.base.effect)
         yield "", replace(edited, sizes={**study.sizes, "Batch": 10})
 
 
@@ -201,7 +191,7 @@ def large_counts(study: Study) -> Studies:
 
 def with_polynomial(study: Study, observe: Statement, low: float, high: float, degree: int) -> Study:
     """Adds raw powers of a covariate between `low` and `high`. The intercept takes the constant term."""
-    shape = Polynomial([0, *[effect_size(study)] * degree], domain=[low, high])
+    shape = Polynomial([0, *[study.base.effect] * degree], domain=[low, high])
     constant, *slopes = map(float, shape.convert().coef)
     values: dict[str, Value] = {f"trend{power}": slope for power, slope in enumerate(slopes, 1)}
     when = f"when[{row_index(study, observe)}]"
