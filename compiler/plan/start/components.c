@@ -8,7 +8,10 @@
 #include <lapacke.h>
 #include <math.h>
 
-enum { MOST_ROWS = 20000, SPARE_DIRECTIONS = 10, POWER_STEPS = 8, VARIMAX_STEPS = 100 };
+enum { MOST_ROWS = 20000, SPARE_DIRECTIONS = 10, POWER_STEPS = 8, VARIMAX_STEPS = 100, MOST_FILLS = 200 };
+/* Gaps are filled while that lowers the noise by this share a round, and the rounds cost at most these flops.
+ */
+static const double WORTH_FILLING = 0.01, FOR_FILLING = 4e9;
 
 /* Row-major. */
 typedef struct {
@@ -74,6 +77,43 @@ void keep_leading_components(Context *context, double *values, int rows, int col
     multiply(x, false, directions, scores);
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, columns, rank, 1, scores.data, rank,
                 directions.data, rank, 0, values, columns);
+}
+
+/* The variance of a cell's noise, from the squares that `rank` components leave in that many cells. */
+static double noise_variance(Matrix x, int rank, double squares, double cells) {
+    double fitted = (double)rank * (x.rows + x.columns - rank);
+    return fmax(squares, 0) / fmax(cells - fitted, 0.1 * cells);
+}
+
+/* A gap that counts as 0 is noise as large as the largest component, and hides the small ones. So the gaps
+ * are filled in turn from the components, each shrunk by its share of noise (Josse and Husson). Returns the
+ * variance of the noise. */
+static double fill_gaps(Context *context, Matrix x, Matrix mask, int rank) {
+    long size = (long)x.rows * x.columns;
+    double *values = NEW(context, double, rank), noise = INFINITY;
+    Matrix basis = leading_directions(context, x, rank, values), right = matrix_new(context, rank, rank);
+    Matrix scores = matrix_new(context, x.rows, rank), fitted = matrix_new(context, x.rows, x.columns);
+    for (int round = 0; round < MOST_FILLS && 8.0 * round * rank * (double)size < FOR_FILLING; round++) {
+        multiply_in_bands(context, x, false, basis, scores);
+        for (long i = 0; round && i < (long)x.rows * rank; i++)
+            scores.data[i] *= fmax(0, 1 - noise * x.rows / values[i % rank]);
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, x.rows, x.columns, rank, 1, scores.data, rank,
+                    basis.data, rank, 0, fitted.data, x.columns);
+        double squares = 0, cells = 0, before = noise;
+        for (long i = 0; i < size; i++) {
+            x.data[i] = mask.data[i] != 0 ? x.data[i] : fitted.data[i];
+            squares += (x.data[i] - fitted.data[i]) * (x.data[i] - fitted.data[i]);
+            cells += mask.data[i] != 0;
+        }
+        noise = noise_variance(x, rank, squares, cells);
+        if (round > 1 && !(noise < (1 - WORTH_FILLING) * before))
+            break;
+        multiply_in_bands(context, x, false, basis, scores);
+        multiply_in_bands(context, x, true, scores, basis);
+        decompose(context, basis, values, right);
+    }
+    context_release(context, fitted.data);
+    return noise;
 }
 
 /* The rotation that maximises the sum of the scores' fourth powers. */
@@ -163,6 +203,11 @@ static Node *root_mean_square(Graph *graph, Node *table, Node *mask, Axes over) 
     return evaluate_node(graph, ir_sqrt(graph, ir_div(graph, total, count)));
 }
 
+/* A table's own cells, in the order of its sample, as a node. */
+static Node *table_node(Graph *graph, Matrix x, Axes rows, Axis *column) {
+    return ir_array(graph, axes_union(graph, rows, AXES(column)), x.data);
+}
+
 Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows, Axis *column, Axis *level,
                                 ComponentOptions options) {
     Context *context = graph->context;
@@ -172,7 +217,13 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
     Node *scaled = ir_where(graph, mask, ir_div(graph, table, size));
     Matrix x = sample_of(graph, scaled, rows, column);
     int count = (int)level->extent, found = MIN(count + SPARE_DIRECTIONS, x.columns);
-    double *eigenvalues = NEW(context, double, found);
+    int rank = MIN(count, MIN(x.rows, x.columns) - 1);
+    double *eigenvalues = NEW(context, double, found), noise = NAN;
+    if (rank > 0 && axes_has(mask->axes, column) && axes_common(mask->axes, rows).count) {
+        x.data = COPY(context, double, x.data, (long)x.rows *x.columns);
+        noise = fill_gaps(context, x, sample_of(graph, mask, rows, column), rank);
+        scaled = x.rows == axes_size(rows) ? table_node(graph, x, rows, column) : scaled;
+    }
     Matrix directions = leading_directions(context, x, found, eigenvalues);
 
     Matrix to_scores = matrix_new(context, x.columns, count),
@@ -195,7 +246,12 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
         loadings = rotated(context, loadings, rotation);
     }
     Axes layout = AXES(column, level);
-    Components components;
+    double cells = (double)x.rows * x.columns, left = 0;
+    for (long i = 0; i < (long)x.rows * x.columns; i++)
+        left += x.data[i] * x.data[i];
+    for (int k = 0; k < rank; k++)
+        left -= eigenvalues[k];
+    Components components = {.noise = sqrt(isnan(noise) ? noise_variance(x, rank, left, cells) : noise)};
     components.scores =
         ir_sum(graph, ir_mul(graph, scaled, ir_array(graph, layout, to_scores.data)), AXES(column));
     components.loadings = evaluate_node(graph, ir_mul(graph, size, ir_array(graph, layout, loadings.data)));

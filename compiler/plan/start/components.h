@@ -9,6 +9,7 @@ typedef struct {
     Node *scores;   /* over the rows and `level`: uncorrelated, with a mean square of 1 */
     Node *loadings; /* over `column` and `level`, the largest first */
     Node *residual; /* over `column`: the root mean square that is left */
+    double noise;   /* the sd that the components leave, as a share of the table's */
 } Components;
 
 typedef struct {
@@ -16,8 +17,8 @@ typedef struct {
     bool varimax;     /* rotate so that the scores are as sparse as they can be */
 } ComponentOptions;
 
-/* `table`, data over `rows` and `column`, is not centred here, and counts as 0 where `mask` is 0. Levels
- * past the table's rank get small random values. */
+/* `table`, data over `rows` and `column`, is not centred here, and is filled in from its components where
+ * `mask` is 0. Levels past the table's rank get small random values. */
 Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows, Axis *column, Axis *level,
                                 ComponentOptions options);
 /* Projects the rows of a matrix, row-major, on its `rank` leading directions. */

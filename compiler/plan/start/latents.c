@@ -2,6 +2,7 @@
  * the fitted row whose data are nearest. */
 #include "compiler/plan/start/latents.h"
 
+#include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
 #include "compiler/plan/saved.h"
@@ -14,6 +15,8 @@
 enum { MOST_NEIGHBOURS = 4096 };
 /* A starting posterior's sd, as a share of the prior's. */
 static const double NARROWING = 0.1;
+/* Shares of the data's sd: that which noise starts with anyway, and the least. */
+static const double USUAL_NOISE = 0.5, LEAST_NOISE = 1e-4;
 
 /* Every view of a latent's rows side by side, centred and scaled. */
 typedef struct {
@@ -158,7 +161,7 @@ static DataTable table_of(Plan *plan, const Variable *variable) {
 }
 
 /* Values with a mean square of about 1. */
-static Node *standard_scores(Plan *plan, const Variable *variable) {
+static Node *standard_scores(Plan *plan, const Variable *variable, double *noise) {
     Graph *graph = plan->graph;
     DataTable table = table_of(plan, variable);
     Axes level = axes_minus(variable->axes, table.rows);
@@ -166,10 +169,45 @@ static Node *standard_scores(Plan *plan, const Variable *variable) {
     if (!table.column || ir_is(table.values, 0))
         return random;
     Axis *axis = level.count ? level.at[0] : axis_new(graph, "level", 1, NULL);
-    Node *scores = principal_components(graph, table.values, table.mask, table.rows, table.column, axis,
-                                        (ComponentOptions){.varimax = has_spike(variable)})
-                       .scores;
-    return level.count ? scores : ir_sum(graph, scores, AXES(axis));
+    Components components = principal_components(graph, table.values, table.mask, table.rows, table.column,
+                                                 axis, (ComponentOptions){.varimax = has_spike(variable)});
+    *noise = level.count ? components.noise : 0;
+    return level.count ? components.scores : ir_sum(graph, components.scores, AXES(axis));
+}
+
+/* The block of the positive param that an sd is a power of, and that power; or NULL. */
+static Block *block_of_sd(Plan *plan, Node *sd, double *power) {
+    Monomial product = monomial_of(plan->graph, sd);
+    for (long i = 0; i < product.factors.count; i++) {
+        Node *factor = product.factors.items[i].node;
+        Block *block = coordinates_block(plan->coordinates, node_variable(factor));
+        *power = 1;
+        if (factor->op == OP_SQRT || factor->op == OP_ABS)
+            block = block_of_sd(plan, factor->operands[0], power);
+        *power *= product.factors.items[i].power * (factor->op == OP_SQRT ? 0.5 : 1);
+        if (block && block->transform.support == SUPPORT_POSITIVE)
+            return block;
+    }
+    return NULL;
+}
+
+void start_noise(Plan *plan, const Variable *variable, double share) {
+    for (long t = 0; t < plan->original.count && share > 0 && share < USUAL_NOISE && !plan->problem; t++) {
+        const Term *term = &plan->original.items[t];
+        Axes own;
+        Node *mean, *sd;
+        double power;
+        if (!term->factor || !term->law || !plates_of_rows(plan, term, variable, &own).count ||
+            !law_is_normal(plan->graph, term->law, &mean, &sd))
+            continue;
+        Block *block = block_of_sd(plan, plan_expand(plan, sd), &power);
+        if (!block || block->suggested)
+            continue;
+        double *coordinates = NEW(plan->context, double, block->size);
+        for (long i = 0; i < block->size; i++)
+            coordinates[i] = log(fmax(share, LEAST_NOISE)) / power;
+        block->suggested = coordinates;
+    }
 }
 
 /* The prior's mean or sd when the fit begins, if no other latent has a say in it. */
@@ -196,7 +234,7 @@ static LatentStart prior_start(Plan *plan, const Variable *variable) {
     }
     sd = evaluate_node(graph, ir_unary(graph, OP_ABS, prior_at_start(plan, sd, 1)));
     return (LatentStart){prior_at_start(plan, mean, 0), sd, log_odds_of(graph, prior_at_start(plan, on, 0.5)),
-                         sd, ir_const(graph, 1)};
+                         sd, .free = ir_const(graph, 1)};
 }
 
 /* For each row, the settled one with the least mean squared difference in the cells that both have; -1 if
@@ -273,7 +311,9 @@ LatentStart latent_start(Plan *plan, const Variable *variable) {
     Graph *graph = plan->graph;
     LatentStart start = prior_start(plan, variable);
     if (!resume(plan, variable, &start)) {
-        Node *scores = variable->initial && plan->goal == GOAL_FIT ? NULL : standard_scores(plan, variable);
+        Node *scores = variable->initial && plan->goal == GOAL_FIT
+                           ? NULL
+                           : standard_scores(plan, variable, &start.noise);
         start.mean = scores ? ir_add(graph, start.mean, ir_mul(graph, start.unit, scores))
                             : ir_array(graph, variable->axes, variable->initial);
         start.sd = ir_scale(graph, NARROWING, start.unit);

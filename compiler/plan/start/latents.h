@@ -9,6 +9,7 @@ typedef struct {
     Node *mean, *sd, *log_odds; /* of the slab */
     Node *unit;                 /* the prior's sd */
     Node *free;                 /* 0 at the cells that keep these values */
+    double noise; /* the share of the data's sd that these means leave, or 0 if that is unknown */
 } LatentStart;
 
 /* Whether a latent is 0 or else normal, as a law declares by giving the probability `slab`. */
@@ -20,6 +21,9 @@ bool suits_family(Plan *plan, const Variable *variable);
 Variables gaussians_left(Plan *plan, Variables chosen);
 
 LatentStart latent_start(Plan *plan, const Variable *variable);
+/* Starts the sd of the normal observations behind a latent at that share of their own. With more noise than
+ * the smaller components, those would be switched off before they were ever fitted. */
+void start_noise(Plan *plan, const Variable *variable, double share);
 /* `node` with each free unknown at its first start. */
 Node *with_params_at_start(Plan *plan, Node *node);
 /* An expression's value when the fit begins. Latents outside the family take random values. */

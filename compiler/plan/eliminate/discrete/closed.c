@@ -15,7 +15,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/classes.h"
 
-enum { LARGEST_SYSTEM = 400, LARGEST_HESSIAN = 1 << 22, MOST_AXES_TRIED = 4 };
+enum { LARGEST_SYSTEM = 1000, LARGEST_HESSIAN = 1 << 24, MOST_AXES_TRIED = 4 };
 static const double FORM_TOLERANCE = 1e-6, RIDGE = 1e-12;
 /* Keeps a covariance positive definite, a little below the floor that its bounds set. */
 static const double LEAST_VARIANCE = 3e-13;

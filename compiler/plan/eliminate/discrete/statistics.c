@@ -195,7 +195,10 @@ static Expansion multiplied(const Expander *expander, Node *node, Expansion left
         for (long i = 0; i < left.count; i++) {
             Summand a = left.items[i];
             Axes summed = axes_union(graph, a.summed, b.summed);
-            if (axes_size(summed) > WIDEST_STATISTIC)
+            /* Data that meet a matrix as large as their statistic, such as a covariance's root, cost as much
+             * unparted. */
+            long unparted = MAX(axes_size(a.natural->axes), axes_size(b.natural->axes));
+            if (axes_size(summed) > MAX(WIDEST_STATISTIC, unparted))
                 return single(graph, node, ir_const(graph, 1));
             add(graph, &product,
                 (Summand){ir_mul(graph, a.statistic, b.statistic), ir_mul(graph, a.natural, b.natural),

@@ -195,6 +195,8 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     Axes axes = variable->axes;
     graph->here = variable->location;
     LatentStart start = latent_start(plan, variable);
+    if (conjugate)
+        start_noise(plan, variable, start.noise);
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1);
     marginal->beside = marginal->along ? axis_new(graph, "beside", marginal->along->extent, NULL) : NULL;
     bool expanded = conjugate && plan->goal == GOAL_FIT && column_axes(plan, marginal).count < axes.count;
