@@ -101,7 +101,7 @@ static uint64_t observed_signature(Graph *graph, const Factor *factor) {
     return signature + count + (held_out << 32);
 }
 
-uint64_t candidate_signature(const Model *model) {
+Signature candidate_signature(const Model *model) {
     for (long i = 0; i < model->variables.count; i++) {
         const Variable *variable = model->variables.items[i];
         if (variable->role == ROLE_PARAM && variable_is_choice(variable) && !variable->held) {
@@ -113,13 +113,19 @@ uint64_t candidate_signature(const Model *model) {
             context_abandon(model->graph->context, STATUS_INPUT);
         }
     }
-    uint64_t signature = 0;
+    Signature signature = {0};
     unsigned kinds = 0;
     for (long i = 0; i < model->factors.count; i++) {
         const Factor *factor = model->factors.items[i];
         kinds |= 1U << factor->kind;
-        if (factor->kind == FACTOR_OBSERVE)
-            signature += observed_signature(model->graph, factor);
+        if (factor->kind != FACTOR_OBSERVE)
+            continue;
+        uint64_t own = observed_signature(model->graph, factor);
+        Support support = factor->law->type.support;
+        signature.cells += own;
+        signature.masses +=
+            support == SUPPORT_COUNT || support == SUPPORT_BINARY || support == SUPPORT_POSITION ? own : 0;
     }
-    return signature + table_hash(&kinds, sizeof kinds);
+    signature.cells += table_hash(&kinds, sizeof kinds);
+    return signature;
 }

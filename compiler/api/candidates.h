@@ -18,8 +18,13 @@ typedef LIST(Candidate) Candidates;
 /* Model by model, with the last axis of the grid fastest. */
 Candidates candidates_list(Context *context, const char *const *models, int count, Strings over);
 
-/* Equal for graphs whose scores can be compared: those that observe the same numbers, in whatever order, and
- * hold out as many. Fails if the graph's score cannot be ranked at all. */
-uint64_t candidate_signature(const Model *model);
+/* Equal for graphs whose scores can be compared. */
+typedef struct {
+    uint64_t cells;  /* they observe the same numbers, in whatever order, and hold out as many */
+    uint64_t masses; /* and the same of those have a probability, and not a density */
+} Signature;
+
+/* Fails if the graph's score cannot be ranked at all. */
+Signature candidate_signature(const Model *model);
 
 #endif

@@ -3,6 +3,7 @@
 #include "compiler/api/saved.h"
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
+#include "runtime/io/holdout.h"
 #include "runtime/io/layout.h"
 #include "runtime/linalg/dense.h"
 #include "runtime/report/ridge.h"
@@ -20,7 +21,8 @@ typedef struct {
     DataFiles *files;
     const FitRecord *fit; /* NULL if the features come from a data file */
     const Value *value;
-    int axis; /* of the value's samples; -1 until it is known */
+    const Dataset *dataset; /* that was fitted, or NULL */
+    int axis;               /* of the value's samples; -1 until it is known */
 } Decoder;
 
 static Array read_numbers(const Decoder *decoder, const char *name, const char *source) {
@@ -44,6 +46,11 @@ static void read_features(Decoder *decoder, const char *name) {
         decoder->value = saved_value(context, decoder->fit, decoder->directory, name);
         if (decoder->value->levels && !decoder->value->probability.data)
             context_fail(context, STATUS_USAGE, NOWHERE, "`%s` holds labels, which are not features", name);
+        if (strcmp(document_string(decoder->fit->info, "command"), "fit") != 0)
+            return;
+        Dataset *dataset = saved_study(context, decoder->options, decoder->fit, decoder->directory)->dataset;
+        dataset_reveal(dataset, true);
+        decoder->dataset = dataset;
         return;
     }
     Value *value = NEW(context, Value, 1);
@@ -113,10 +120,9 @@ static const double *find_clock(Decoder *decoder) {
         decoder->axis = find_axis(decoder, times.shape[0], NULL, source);
         return times.data;
     }
-    if (!decoder->fit || strcmp(document_string(decoder->fit->info, "command"), "fit") != 0)
+    const Dataset *dataset = decoder->dataset;
+    if (!dataset)
         return NULL;
-    const Dataset *dataset =
-        saved_study(decoder->context, decoder->options, decoder->fit, decoder->directory)->dataset;
     const DataVariable *clock = NULL;
     for (long i = 0; i < dataset->variables.count; i++)
         if (could_be_clock(decoder, dataset->variables.items[i])) {
@@ -129,12 +135,60 @@ static const double *find_clock(Decoder *decoder) {
     return clock ? clock->values.data : NULL;
 }
 
-/* Central differences, one-sided at the ends. Without times, samples are one apart. */
-static Array differentiate(Context *context, Array target, const double *times) {
+/* Marks where a factor changes, if it holds trials: the rows of each label are consecutive, and several. */
+static void mark_borders(Context *context, const double *labels, long count, long levels, long *borders) {
+    bool *met = NEW(context, bool, levels);
+    long stretches = 0;
+    for (long i = 0; i < count; i++) {
+        bool begins = !i || labels[i] != labels[i - 1];
+        if (isnan(labels[i]) || (begins && met[(long)labels[i]]))
+            return;
+        met[(long)labels[i]] = true;
+        stretches += begins;
+    }
+    for (long i = 1; i < count && 2 * stretches <= count; i++)
+        borders[i] |= labels[i] != labels[i - 1];
+}
+
+static void mark_given_borders(const Decoder *decoder, const char *source, long count, long *borders) {
+    Context *context = decoder->context;
+    View view = argument_read(context, decoder->files, "trial", source).view;
+    if (!view_squeeze(&view, 1) || view_size(&view) != count)
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "--trials needs one label for each of %ld samples, and %s has %ld", count, source,
+                     view_size(&view));
+    for (long i = 1; i < count; i++)
+        borders[i] |= strcmp(store_label(context, view.store, view_cell(&view, i)),
+                             store_label(context, view.store, view_cell(&view, i - 1))) != 0;
+}
+
+/* Numbers each sample's trial. One begins where --trials or a fitted factor says so, and after a cut. */
+static const long *find_trials(const Decoder *decoder) {
+    Context *context = decoder->context;
+    long count = decoder->value->estimate.shape[decoder->axis], *trials = NEW(context, long, count);
+    const Dim *own = decoder->value->dims[decoder->axis];
+    const Dim *dim = decoder->dataset && own ? dataset_find_dim(decoder->dataset, own->name) : NULL;
+    dim = dim && dim->size == count ? dim : NULL;
+    if (decoder->options->trials)
+        mark_given_borders(decoder, decoder->options->trials, count, trials);
+    for (long i = 0; dim && !decoder->options->trials && i < decoder->dataset->variables.count; i++) {
+        const DataVariable *factor = decoder->dataset->variables.items[i];
+        if (factor->levels && !factor->observed && factor->rank == 1 && factor->dims[0] == dim)
+            mark_borders(context, factor->values.data, count, factor->levels->size, trials);
+    }
+    for (long i = 1; i < count; i++)
+        trials[i] = trials[i - 1] + (trials[i] || (dim && dim->runs && dim->runs[i] != dim->runs[i - 1]));
+    return trials;
+}
+
+/* Central differences, one-sided at the ends of trials, if there are any. Without times, samples are one
+ * apart. */
+static Array differentiate(Context *context, Array target, const double *times, const long *trials) {
     long count = target.shape[0], width = array_size(&target) / count;
     double *slopes = NEW(context, double, count *width);
     for (long i = 0; i < count; i++) {
-        long before = MAX(i - 1, 0), after = MIN(i + 1, count - 1);
+        long before = i - (i > 0 && (!trials || trials[i - 1] == trials[i]));
+        long after = i + (i + 1 < count && (!trials || trials[i + 1] == trials[i]));
         double span = times ? times[after] - times[before] : (double)(after - before);
         for (long j = 0; j < width; j++)
             slopes[i * width + j] =
@@ -168,7 +222,8 @@ static Array read_target(Decoder *decoder) {
     Array target = read_numbers(decoder, "target", decoder->target_source);
     if (!options->times) {
         decoder->axis = find_axis(decoder, target.shape[0], NULL, decoder->target_source);
-        return options->derivative ? differentiate(context, target, find_clock(decoder)) : target;
+        return options->derivative ? differentiate(context, target, find_clock(decoder), find_trials(decoder))
+                                   : target;
     }
     Array times = read_times(decoder, options->times);
     if (times.shape[0] != target.shape[0])
@@ -185,7 +240,7 @@ static Array read_target(Decoder *decoder) {
                      "`%s` runs from %g to %g, and %s from %g to %g; are they in the same units?",
                      decoder->value->name, clock[0], clock[count - 1], options->times, times.data[0],
                      times.data[times.shape[0] - 1]);
-    return resample(context, options->derivative ? differentiate(context, target, times.data) : target,
+    return resample(context, options->derivative ? differentiate(context, target, times.data, NULL) : target,
                     times.data, clock, count);
 }
 
@@ -244,6 +299,9 @@ static void write_scores(Context *context, const Ridge *ridge, const RidgeScore 
     summary_line(context, text, "Read-out", "%s from %s, over %d contiguous folds",
                  layout_count(context, ridge->target_count, "target"),
                  layout_count(context, ridge->feature_count, "feature"), ridge->folds);
+    if (ridge->trials[ridge->samples - 1])
+        summary_line(context, text, "Trials", "%ld; no lag or derivative crosses from one to another",
+                     ridge->trials[ridge->samples - 1] + 1);
     summary_line(context, text, "Best", "R2 %.4f at lag %ld", scores[best].r2, ridge->first_lag + best);
     Columns columns = {.context = context, .alignment = "rrrr"};
     for (long i = 0; i < ridge->lag_count; i++) {
@@ -266,6 +324,7 @@ static void decode(TacitJob *job) {
     Array target = read_target(&decoder);
     ridge.targets = target.data;
     ridge.target_count = array_size(&target) / target.shape[0];
+    ridge.trials = find_trials(&decoder);
     set_features(&decoder, &ridge);
     const RidgeScore *scores = ridge_scores(context, &ridge);
     long best = 0;

@@ -42,6 +42,7 @@ static const Option table[] = {
     {FIELD(derivative), OPTION_SWITCH, false, 0, 0},
     {FIELD(times), OPTION_TEXT, false, 0, 0},
     {FIELD(clock), OPTION_TEXT, false, 0, 0},
+    {FIELD(trials), OPTION_TEXT, false, 0, 0},
     {FIELD(emit), OPTION_TEXT, false, 0, 0},
     {FIELD(kind), OPTION_TEXT, false, 0, 0},
     {FIELD(x), OPTION_TEXT, false, 0, 0},

@@ -10,7 +10,7 @@ enum { MOST_NEGATIVES = 65536 };
 
 typedef struct {
     Strings data, test, set, init, take, holdout, over;
-    const char *output, *along, *by, *emit, *lags, *times, *clock;
+    const char *output, *along, *by, *emit, *lags, *times, *clock, *trials;
     long seed, threads, restarts, steps, folds, draws; /* 0 where not given */
     long negatives, ramp, batch, window;
     double bin, time, rate;

@@ -2,6 +2,7 @@
 #include "compiler/api/job.h"
 #include "compiler/api/parts.h"
 #include "compiler/api/saved.h"
+#include "compiler/simulate/forecast.h"
 #include "runtime/report/summary.h"
 
 #include <omp.h>
@@ -51,9 +52,25 @@ static void score(TacitJob *job) {
 
 TacitStatus tacit_score(TacitJob *job, const char *fit) { return job_share(job, score, fit); }
 
+static void forecast(Study *study, Values fitted, const Control *control, const Model *known,
+                     Result *result) {
+    Context *context = study->context;
+    long messages = context->messages.count;
+    study->declarations->purpose = PURPOSE_FORECAST;
+    Model *model = study_fitted_model(study, fitted.items, fitted.count);
+    context->messages.count = messages; /* the prediction has given these warnings already */
+    const char *method = forecast_complete(result, known, model, control);
+    if (!method)
+        return;
+    study->plan = context_format(context, "%s; %s", study->plan, method);
+    result_require_finite(context, result);
+}
+
 static Outcome predict_new(Study *study, Values fitted, const Control *control) {
-    Result *result =
-        study_run(study, study_fitted_model(study, fitted.items, fitted.count), GOAL_PREDICT, control);
+    study->declarations->purpose = PURPOSE_PREDICT;
+    Model *model = study_fitted_model(study, fitted.items, fitted.count);
+    Result *result = study_run(study, model, GOAL_PREDICT, control);
+    forecast(study, fitted, control, model, result);
     saved_cut_to_new(study, &result->by_problem, 1);
     return (Outcome){result, .dims = saved_cut_to_new(study, result->values.items, result->values.count)};
 }

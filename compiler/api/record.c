@@ -91,6 +91,7 @@ FitRecord *study_record_fit(const Study *study, const Result *result, const Scor
     Context *context = study->context;
     FitRecord *record = fit_record_create(context, "fit");
     fit_record_add_result(context, record, study->dataset, result);
+    fit_record_set_unseen(context, record, study->dataset);
     if (holdout)
         document_set(context, record->info, "holdout", "O", score_json(context, *holdout));
     study_describe(study, record, seconds);

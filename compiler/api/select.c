@@ -7,6 +7,7 @@
 #include "compiler/api/candidates.h"
 #include "compiler/api/job.h"
 #include "compiler/api/standings.h"
+#include "runtime/io/holdout.h"
 #include "runtime/linalg/dense.h"
 #include "runtime/ranks/parcel.h"
 
@@ -27,7 +28,7 @@ typedef struct {
     Study *tester; /* the study that is scored: with --test a second one, so that the first can be saved */
     Model *model;
     const Dim *along; /* of the rehearsal */
-    uint64_t signature;
+    Signature signature;
     const Result *result;
     double train;
     Score score;
@@ -118,7 +119,12 @@ static void prepare_test(Trial *trial) {
 
 static void examine(void *argument) {
     Trial *trial = argument;
-    prepare(trial);
+    trial->study = declare(trial);
+    run_alone(bind_data, trial);
+    dataset_reveal(trial->study->dataset, true); /* it is the scores that are compared */
+    trial->study->declarations->purpose = PURPOSE_PREDICT;
+    trial->model = check_elaborate(trial->context, trial->study->declarations);
+    run_alone(assign_values, trial);
     trial->signature = candidate_signature(trial->model);
     trial->context->messages.count = 0; /* the fit gives these warnings again */
 }
@@ -317,11 +323,17 @@ static void require_alike(Contest *contest) {
     for (long i = 0; i < contest->candidates.count && !contest->deadline.cut; i++) {
         Trial *first = contest->trials, *trial = first + i * contest->folds;
         settle(trial, false);
-        if (trial->signature != first->signature)
+        if (trial->signature.cells != first->signature.cells)
             context_fail(
                 contest->job->context, STATUS_INPUT, NOWHERE,
                 "%s and %s observe different expressions or cells, so their scores cannot be compared",
                 first->candidate->name, trial->candidate->name);
+        if (trial->signature.masses != first->signature.masses)
+            context_fail(contest->job->context, STATUS_INPUT, NOWHERE,
+                         "of %s and %s, one gives the data a probability and the other a density, which "
+                         "changes with their units, so their scores cannot be compared; make both "
+                         "distributions discrete, or both continuous",
+                         first->candidate->name, trial->candidate->name);
     }
 }
 
@@ -336,7 +348,7 @@ static Standing standing_of(Contest *contest, long index) {
         double share = trial->score.kind == OBJECTIVE_CONTRASTIVE ? 1 / (double)contest->folds : 1;
         standing.test += trial->scored ? share * trial->score.value : NAN;
         standing.points += trial->score.points;
-        standing.kind = objective_kind_name(trial->score.kind);
+        standing.kind = MAX(standing.kind, trial->score.kind);
     }
     return standing;
 }
@@ -401,6 +413,7 @@ static void select_best(TacitJob *job) {
     if (stopped && unranked)
         context_report(context, SEVERITY_WARNING, NOWHERE,
                        "%s: only the candidates that had finished are ranked", cause);
+    standings_warn_of_bounds(context, standings, count);
     bool saved = job->options.output && save_best(contest, best);
     if (job_answer_json(job, standings_json(context, standings, count, best)))
         return;

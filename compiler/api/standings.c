@@ -5,6 +5,19 @@
 
 #include <math.h>
 
+void standings_warn_of_bounds(Context *context, const Standing *standings, long count) {
+    const Standing *bound = NULL, *exact = NULL;
+    for (long i = count - 1; i >= 0; i--)
+        if (!isnan(standings[i].test))
+            *(standings[i].kind == OBJECTIVE_ELBO ? &bound : &exact) = &standings[i];
+    if (bound && exact)
+        context_report(
+            context, SEVERITY_WARNING, NOWHERE,
+            "%s is scored by a bound (elbo) and %s by a likelihood, so part of the gap between them may "
+            "be the bound's",
+            bound->candidate->name, exact->candidate->name);
+}
+
 /* Numbers and lists appear as such, and any other value as a string. */
 static json_t *settings_json(Context *context, const Candidate *candidate) {
     json_t *object = document_create(context, "{}");
@@ -30,7 +43,7 @@ json_t *standings_json(Context *context, const Standing *standings, long count, 
         document_append(context, rows, "{ss sO so? so? ss?}", "model", standing->candidate->model, "set",
                         settings_json(context, standing->candidate), "train", json_real(standing->train),
                         "test", json_real(standing->test), "kind",
-                        isnan(standing->test) ? NULL : standing->kind);
+                        isnan(standing->test) ? NULL : objective_kind_name(standing->kind));
     }
     return answer;
 }
@@ -47,7 +60,7 @@ void standings_write(Context *context, const Standing *standings, long count, lo
         double numbers[] = {standing->train, standing->test, standings[best].test - standing->test};
         for (int j = 0; j < COUNT_OF(numbers); j++)
             columns_add_text(&columns, scored ? context_format(context, "%.3f", numbers[j]) : NULL);
-        columns_add_text(&columns, scored ? standing->kind : "not scored");
+        columns_add_text(&columns, scored ? objective_kind_name(standing->kind) : "not scored");
     }
     columns_write(&columns, "candidate|train|test|behind|kind", text);
 }

@@ -4,6 +4,7 @@
 #include "compiler/api/job.h"
 #include "compiler/plan/prepare/rounding.h"
 #include "runtime/io/channels.h"
+#include "runtime/io/holdout.h"
 #include "runtime/io/subset.h"
 #include "runtime/linalg/dense.h"
 #include "runtime/support/memory.h"
@@ -72,10 +73,8 @@ Extension study_extend(Study *study, const char *along, Strings data, Strings ta
     Context *context = study->context;
     Dim *dim = study_find_dim(study, "along", along);
     const double *earlier = masked_dims(study->dataset) == 1 ? dim->held_out : NULL;
-    dataset_clear_held_out(context, study->dataset, true);
     DataRequest request = study_request(study, data, take, (Strings){0});
     Extension extension = dataset_extend(context, study->dataset, dim, &request);
-    dim->first_new = extension.fitted;
     if (earlier) { /* those positions stay marked, so that reductions of covariates keep their fitted values
                     */
         double *mask = COPY(context, double, dim->held_out, dim->size);
@@ -270,6 +269,15 @@ Model *study_fitted_model(Study *study, const Value *values, long count) {
     return model;
 }
 
+static bool has_guide(const Model *model) {
+    for (long i = 0; i < model->variables.count; i++)
+        if (model->variables.items[i]->guide)
+            return true;
+    return false;
+}
+
+/* Both objectives have the true values under their lags, so that they differ by the scored terms alone. But a
+ * guide must not see cells that its bound leaves out. */
 Score study_score(Study *study, const Value *values, long count) {
     Context *context = study->context;
     long messages = context->messages.count;
@@ -277,10 +285,16 @@ Score study_score(Study *study, const Value *values, long count) {
     Control control = {.seed = (uint64_t)study->options.seed,
                        .deadline = &context->deadline,
                        .training.negatives = study->options.negatives};
-    const Result *all = study_run(study, study_fitted_model(study, values, count), GOAL_SCORE, &control);
+    study->declarations->purpose = PURPOSE_PREDICT;
+    dataset_reveal(study->dataset, true);
+    Model *model = study_fitted_model(study, values, count);
+    bool guided = has_guide(model);
+    const Result *all = study_run(study, model, GOAL_SCORE, &control);
+    dataset_reveal(study->dataset, !guided);
     const Result *base =
         all->alone ? &(Result){0}
                    : study_run(study, study_fitted_model(study, values, count), GOAL_BASE, &control);
+    dataset_reveal(study->dataset, false);
     context->messages.count = messages; /* the fit has given these warnings already */
     study->plan = plan;
     /* The params' priors are in both objectives, and cancel. */

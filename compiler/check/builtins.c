@@ -49,7 +49,7 @@ static const Value *apply_size(Checker *checker, Actuals actuals, int variant) {
                 REJECT(checker, NOWHERE, "use a number, which `--set` can change",
                        "`%s` is declared before the data give the size of %s", user->name,
                        describe_dim(checker, axes.at[i]->dim));
-    return value_array(checker, ir_const(checker->graph, (double)axes_size(axes)), NO_AXES);
+    return fitted_size(checker, axes);
 }
 
 static const Value *apply_dot(Checker *checker, Actuals actuals, int variant) {
@@ -63,9 +63,10 @@ static const Value *apply_dot(Checker *checker, Actuals actuals, int variant) {
                describe(checker, b));
     Axes rest = axes_clone(checker->graph, shape_part(b->axes, 1, b->axes.count));
     b = value_rename(checker, b, shape_append(checker, AXES(inner), rest));
-    return derived(checker, ir_sum(checker->graph, ir_mul(checker->graph, a->node, b->node), AXES(inner)),
-                   shape_append(checker, axes_minus(a->axes, AXES(inner)), rest),
-                   gap_any(checker, gap_either(checker, a->gap, b->gap), AXES(inner)));
+    return reduce_inner(checker,
+                        derived(checker, ir_mul(checker->graph, a->node, b->node),
+                                shape_append(checker, a->axes, rest), gap_either(checker, a->gap, b->gap)),
+                        inner);
 }
 
 /* End to end along the first axis; a scalar is one item. */
@@ -151,12 +152,19 @@ static const Value *apply_matrix(Checker *checker, Actuals actuals, int routine)
     return dim_same(square.at[0]->dim, square.at[1]->dim) ? result : value_rename(checker, result, swapped);
 }
 
-static const Value *apply_along(Checker *checker, Actuals actuals, int sorts) {
+static const Value *apply_cumsum(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
     const Value *a = first_array(checker, actuals, 1);
     Axis *axis = a->axes.at[a->axes.count - 1];
-    rely_on_order(checker, sorts ? NULL : axis_dim(axis), NOWHERE);
-    return derived(checker, (sorts ? ir_sort : ir_cumsum)(checker->graph, a->node, axis), a->axes,
-                   sorts ? gap_any(checker, a->gap, AXES(axis)) : gap_onward(checker, a->gap, axis));
+    rely_on_order(checker, axis_dim(axis), NOWHERE);
+    return derived(checker, ir_cumsum(checker->graph, a->node, axis), a->axes,
+                   gap_onward(checker, a->gap, axis));
+}
+
+static const Value *apply_sort(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
+    return reduce_sort(checker, first_array(checker, actuals, 1),
+                       actuals.count > 1 ? expect_array(checker, actuals.items[1]) : NULL);
 }
 
 static const Value *apply_variate(Checker *checker, Actuals actuals, int kind) {
@@ -194,8 +202,8 @@ static const Builtin builtins[] = {
     {"lower_inverse", 1, 1, apply_matrix, LOWER_INVERSE},
     {"inverse", 1, 1, apply_matrix, INVERSE},
     {"logdet", 1, 1, apply_matrix, LOGDET},
-    {"sort", 1, 1, apply_along, true},
-    {"cumsum", 1, 1, apply_along, false},
+    {"sort", 1, 2, apply_sort, 0},
+    {"cumsum", 1, 1, apply_cumsum, 0},
     {"entry", 2, 4, apply_entry, 0},
     {"draw_uniform", 2, 2, apply_variate, VARIATE_UNIFORM},
     {"draw_normal", 2, 2, apply_variate, VARIATE_NORMAL},

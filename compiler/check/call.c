@@ -246,6 +246,8 @@ static const Value *call_definition(Checker *checker, const Value *callee, Actua
         conform_to_input(checker, &formals.items[i], &all.items[i], expect_array(checker, actuals.items[0]));
     if (!callee->owner.text)
         return expand_definition(checker, callee, formals, all);
+    for (long i = 0; i < all.count; i++)
+        all.items[i].value = encoder_input(checker, all.items[i].value);
     const Value *result = *net_memo(checker, callee, all);
     if (!result)
         result = expand_definition(checker, callee, formals, all);

@@ -10,6 +10,13 @@ typedef struct {
     const char *name, *value;
 } Setting;
 
+/* What becomes of a term that needs an observed value which new data left out. */
+typedef enum {
+    PURPOSE_FIT,      /* it is an error */
+    PURPOSE_PREDICT,  /* it is left out */
+    PURPOSE_FORECAST, /* it reads a Forecast, whose cells the caller draws */
+} Purpose;
+
 typedef struct {
     Dataset dataset;              /* declared, for the caller to bind */
     LIST(const Source *) sources; /* the model, then the files that it imports; no library modules */
@@ -18,6 +25,7 @@ typedef struct {
     LIST(Setting) held;  /* the settings that name a `param`, for the caller to apply */
     struct Units *units; /* the parsed files */
     bool simulating; /* set by the caller: an observed variable is missing throughout, and is to be drawn */
+    Purpose purpose; /* set by the caller */
 } Declarations;
 
 /* Reads and parses the model and its imports, and works out dimensions, constants and data declarations.

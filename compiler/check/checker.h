@@ -56,6 +56,8 @@ struct Value {
     Node *node;
     Node *gap; /* data: 0, or the code of a missing cell that the value rests on; see missing.c */
     Axes axes;
+    const Dim
+        *end;    /* the dimension that it is the fitted size of, perhaps shifted, if new data extend that */
     Dim *levels; /* the dimension that it is a position in, perhaps shifted */
     bool inside; /* and it is not shifted */
     const char *text;
@@ -107,9 +109,10 @@ struct Binding {
     Axes unindexed;     /* and the axes that its head leaves unnamed */
     State process_state;
     Factor *factor;
-    bool recurs;  /* it was used while it was active */
-    bool open;    /* its value rests on a `let` that is still active */
-    Lets members; /* the open ones that it needed */
+    const Value *given; /* of an observed variable whose `value` is a Forecast */
+    bool recurs;        /* it was used while it was active */
+    bool open;          /* its value rests on a `let` that is still active */
+    Lets members;       /* the open ones that it needed */
     bool walked;
 };
 
@@ -169,11 +172,13 @@ struct Checker {
     Scope **modules;            /* for each of the library's, the scope of its names */
     const Scope *top;           /* of the model's own file */
     Situation now;
-    Table factors;      /* the levels of each factor, by the payload of its node */
-    LIST(Gaps) gaps;    /* data with missing cells */
-    Table weights;      /* their Variables, by name */
-    Table weighted;     /* see share.c */
-    Table applications; /* see net_memo */
+    Table factors;        /* the levels of each factor, by the payload of its node */
+    LIST(Gaps) gaps;      /* data with missing cells */
+    Table scored, clocks; /* the payloads of data that are scored, and of factors and times; see cut.c */
+    Table joining;        /* the payloads of recurrences that run across a cut */
+    Table weights;        /* their Variables, by name */
+    Table weighted;       /* see share.c */
+    Table applications;   /* see net_memo */
     bool has_samples;
     long steps, first_message;
     bool failed;
@@ -375,20 +380,71 @@ void builtins_define(Checker *checker, Scope *scope);
 typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_LOGSUMEXP } Reduction;
 const Value *apply_reduction(Checker *checker, Actuals actuals, int reduction);
 const Value *apply_grouped(Checker *checker, Actuals actuals, int reduction);
+/* The sum along `axis`, which skips what a reduction does, but for missing cells. */
+const Value *reduce_inner(Checker *checker, const Value *terms, Axis *axis);
+/* Along the last axis. Where `among` is given, the cells that it marks come first. */
+const Value *reduce_sort(Checker *checker, const Value *terms, const Value *among);
 /* 1 at the cells that a reduction of the whole array would take in. */
 const Value *apply_counted(Checker *checker, Actuals actuals, int variant);
 
 /* missing.c */
+/* Why a value is missing. Each kind is accepted in fewer places than the one before. */
+typedef enum {
+    GAP_WITHHELD, /* it is held out */
+    GAP_LEFT_OUT, /* new data left out an observed value */
+    GAP_OBSERVED, /* any other observed value */
+    GAP_COVARIATE,
+} GapKind;
 const Value *data_value(Checker *checker, const DataVariable *variable);
 Node *gap_either(Checker *checker, Node *a, Node *b);
 Node *gap_select(Checker *checker, Node *condition, Node *yes, Node *no);
 Node *gap_any(Checker *checker, Node *gap, Axes over);
 /* A gap from the first one on along `axis`. */
 Node *gap_onward(Checker *checker, Node *gap, Axis *axis);
-/* Rejects a gap where `needed` holds. With `excuse_new`, cells that new data left out pass. */
-void gap_forbid(Checker *checker, Node *gap, Node *needed, bool excuse_new, Location location);
+/* Its cells of that kind or an earlier one; and the others. */
+Node *gap_up_to(Checker *checker, Node *gap, GapKind kind);
+Node *gap_beyond(Checker *checker, Node *gap, GapKind kind);
+/* Rejects a gap of a later kind than `accepted`, where `needed` holds. */
+void gap_forbid(Checker *checker, Node *gap, Node *needed, GapKind accepted, Location location);
+/* How many cells of a mask are not 0; 0 if that cannot be known yet. */
+long count_marked(Checker *checker, Node *mask, Axes axes);
+/* The value as an encoder takes it: with finite stand-ins for missing observations, and no gap there. */
+const Value *encoder_input(Checker *checker, const Value *value);
+/* Whether it is computed from data that are scored. */
+bool reads_scored(Checker *checker, Node *node);
 /* 1 at the held-out cells of an array over `axes`, and `others` for the dimensions that those lack. */
 Node *held_out_cells(Checker *checker, Axes axes, Axes others);
+
+/* standin.c */
+/* A copy of the variable's values, with a typical one in each missing cell. */
+const double *stand_in_values(Context *context, const DataVariable *variable);
+
+/* fitted.c */
+static inline const Dim *dim_whole(const Dim *dim) { return dim->whole ? dim->whole : dim; }
+/* The nameless dimension of `size` positions of another, from `first` on. */
+Dim *dim_slice(Checker *checker, const Dim *dim, long first, long size, bool guessed);
+/* Lengthens a nameless dimension whose end is a fitted size, by the new positions. */
+void dim_follow_end(Dim *dim, const Value *end);
+/* Whether a distribution's own formula is being expanded, which takes every position as it comes. */
+bool within_entry(const Checker *checker);
+/* The count of cells over those axes, less the new ones. */
+const Value *fitted_size(Checker *checker, Axes axes);
+/* 1 at the new positions of any of the axes. */
+Node *new_cells(Checker *checker, Axes axes);
+/* `bound` as it limits `position`: at new positions, a fitted size stands for the new end. */
+Node *bound_on(Checker *checker, const Value *bound, const Value *position);
+/* Makes an observed variable's value a Forecast, if it has cells to be drawn. */
+void forecast_define(Checker *checker, Binding *binding);
+
+/* cut.c */
+void cut_note_clock(Checker *checker, const DataVariable *variable, const Node *array);
+/* Notes a recurrence whose step, `body`, reads across a cut. */
+void cut_note_scan(Checker *checker, Node *body, const Node *scan);
+/* 1 at the terms of a factor that read across a cut, of which it warns. */
+Node *cut_terms(Checker *checker, const Factor *factor);
+/* Rejects a prior that reads across a cut. */
+void cut_forbid(Checker *checker, const Law *law);
+void cut_warn(Checker *checker, const Output *output);
 
 /* type.c */
 /* The type, but that any interval is taken to be from 0 to 1. */
@@ -420,10 +476,13 @@ const Value *call_function(Checker *checker, Actual callee, Actuals actuals);
 void elaborate_statement(Checker *checker, Binding *binding);
 Target target_declare(Checker *checker, const Binding *binding);
 Variable *param_create(Checker *checker, Binding *binding, const Target *target);
-/* The law of an unknown, whose arguments may not be missing. */
-Law *law_without_gaps(Checker *checker, const Target *target, Actual distribution);
+/* A prior, a guide or a start. Stand-ins take the place of held-out values, and but for a prior, of any
+ * missing observation. */
+Law *law_of_unknown(Checker *checker, const Target *target, Actual distribution, bool is_prior);
 
 /* factor.c */
+/* A mask over a factor's axes, as one over its terms. A contrast's row is known by its true pair. */
+Node *factor_row_cells(Graph *graph, const Factor *factor, Node *cells);
 void elaborate_observe(Checker *checker, Binding *binding);
 void elaborate_term(Checker *checker, Binding *binding);
 void elaborate_guide(Checker *checker, Binding *binding);

@@ -180,17 +180,62 @@ static void declare_option(Checker *checker, Binding *binding) {
     PUSH(checker->context, declarations->options, (Setting){binding->name, text});
 }
 
-static void mark_observed(Checker *checker, Binding *binding) {
+/* Marks what a statement reads, through the names that it uses. Returns it if it is data, and is newly met.
+ */
+static DataVariable *visit_reads(Checker *checker, Binding *binding, void (*visit)(Checker *, Binding *)) {
     StatementKind kind = binding->statement->kind;
     if (binding->walked || checker->now.depth > MAX_DEPTH)
-        return;
+        return NULL;
     binding->walked = true;
     checker->now.depth++;
-    if (kind == STATEMENT_DATA && binding->state == STATE_DONE)
-        ((DataVariable *)*declared_slot(checker, binding))->observed = true;
-    else if (kind == STATEMENT_LET || kind == STATEMENT_OUTPUT || kind == STATEMENT_FN)
-        walk_names(checker, binding, mark_observed);
+    if (kind == STATEMENT_LET || kind == STATEMENT_OUTPUT || kind == STATEMENT_FN ||
+        kind == STATEMENT_FACTOR || kind == STATEMENT_CONTRAST)
+        walk_names(checker, binding, visit);
     checker->now.depth--;
+    return kind == STATEMENT_DATA && binding->state == STATE_DONE ? *declared_slot(checker, binding) : NULL;
+}
+
+static void mark_observed(Checker *checker, Binding *binding) {
+    DataVariable *variable = visit_reads(checker, binding, mark_observed);
+    if (variable)
+        variable->observed = variable->scored = true;
+}
+
+static void mark_scored(Checker *checker, Binding *binding) {
+    DataVariable *variable = visit_reads(checker, binding, mark_scored);
+    if (variable)
+        variable->scored = true;
+}
+
+static void mark_covariate(Checker *checker, Binding *binding) {
+    visit_reads(checker, binding, mark_covariate);
+}
+
+static void mark_prior(Checker *checker, Binding *binding) { walk_names(checker, binding, mark_covariate); }
+
+static void mark_each(Checker *checker, StatementKind kind, void (*mark)(Checker *, Binding *)) {
+    for (long i = 0; i < checker->statements.count; i++)
+        if (checker->statements.items[i]->statement->kind == kind)
+            checker_attempt(checker, mark, checker->statements.items[i]);
+}
+
+/* A model with no `observe` does not say which data are outcomes. Any that its terms read may be, unless a
+ * prior reads them too. */
+static void mark_outcomes(Checker *checker) {
+    bool observes = false;
+    for (long i = 0; i < checker->statements.count; i++) {
+        const Binding *binding = checker->statements.items[i];
+        Binding *observed =
+            binding->statement->kind == STATEMENT_OBSERVE ? scope_find(binding->scope, binding->name) : NULL;
+        if (observed && observed->statement)
+            checker_attempt(checker, mark_observed, observed);
+        observes |= observed != NULL;
+    }
+    if (observes)
+        return;
+    mark_each(checker, STATEMENT_LATENT, mark_prior);
+    mark_each(checker, STATEMENT_FACTOR, mark_scored);
+    mark_each(checker, STATEMENT_CONTRAST, mark_scored);
 }
 
 static void declare_statement(Checker *checker, Binding *binding) {
@@ -217,13 +262,7 @@ Declarations *declare_units(Context *context, Units *units, int count, const Set
         apply_setting(checker, settings[i]);
     for (long i = 0; i < checker->statements.count; i++)
         declare_statement(checker, checker->statements.items[i]);
-    for (long i = 0; i < checker->statements.count; i++) {
-        const Binding *binding = checker->statements.items[i];
-        Binding *observed =
-            binding->statement->kind == STATEMENT_OBSERVE ? scope_find(binding->scope, binding->name) : NULL;
-        if (observed && observed->statement)
-            checker_attempt(checker, mark_observed, observed);
-    }
+    mark_outcomes(checker);
     if (checker->failed) /* so that this run reports the other statements' errors too */
         elaborate_model(checker);
     return declarations;

@@ -1,5 +1,7 @@
 /* The second step: every statement in turn, gathered into a Model. */
 #include "compiler/check/checker.h"
+#include "compiler/lower/evaluate.h"
+#include "runtime/io/layout.h"
 
 typedef struct {
     Checker *checker;
@@ -45,10 +47,22 @@ static void place_variable(Ordering *ordering, Variable *variable, int depth) {
 }
 
 static void add_output(Checker *checker, Binding *binding) {
+    Graph *graph = checker->graph;
     const Value *value = binding->value;
     Location location = binding->statement->head.name.location;
-    gap_forbid(checker, value->gap, ir_const(checker->graph, 1), true, location);
-    Output output = {binding->name, location, value->axes, value->node, ir_not(checker->graph, value->gap)};
+    gap_forbid(checker, value->gap, ir_const(graph, 1), GAP_LEFT_OUT, location);
+    Output output = {binding->name, location, value->axes, value->node,
+                     ir_not(graph, gap_beyond(checker, value->gap, GAP_WITHHELD))};
+    Node *withheld = gap_up_to(checker, value->gap, GAP_WITHHELD), *fresh = new_cells(checker, value->axes);
+    long unknown =
+        count_marked(checker, ir_is(fresh, 0) ? withheld : ir_where(graph, fresh, withheld), value->axes);
+    if (unknown) {
+        output.value = ir_select(graph, evaluate_node(graph, withheld), ir_const(graph, 0), value->node);
+        context_report(checker->context, SEVERITY_WARNING, location,
+                       "`%s` needs held-out values at %s, where it is saved as 0", binding->name,
+                       layout_count(checker->context, unknown, "cell"));
+    }
+    cut_warn(checker, &output);
     PUSH(checker->context, checker->model->outputs, COPY(checker->context, Output, &output, 1));
 }
 

@@ -15,11 +15,15 @@ static Actual operand(Checker *checker, const Scope *scope, const Expr *expr, in
 const Value *apply_map(Checker *checker, Op op, const Value *a, const Value *b) {
     const Value *values[] = {a, b};
     Axes axes = shape_broadcast(checker, b ? 2 : 1, values);
-    Value *result = value_array(
-        checker, ir_map(checker->graph, op, values[0]->node, b ? values[1]->node : NULL, NULL), axes);
+    bool limits = b && (op_is_comparison(op) || op == OP_MIN);
+    Node *left = limits ? bound_on(checker, values[0], values[1]) : values[0]->node;
+    Node *right = limits ? bound_on(checker, values[1], values[0]) : b ? values[1]->node : NULL;
+    Value *result = value_array(checker, ir_map(checker->graph, op, left, right, NULL), axes);
     result->gap = b ? gap_either(checker, values[0]->gap, values[1]->gap) : values[0]->gap;
     if (!b)
         return result;
+    if ((op == OP_ADD || op == OP_SUB) && !b->end)
+        result->end = a->end;
     /* A shifted position is still a position in its own dimension, and in no other. */
     if ((op == OP_ADD || op == OP_SUB) && !b->levels && b->node->op == OP_CONST)
         result->levels = a->levels;
@@ -174,8 +178,10 @@ static const Value *apply_binary(Checker *checker, ExprKind kind, Actual left, A
         return apply_map(checker, ops[kind], a, b);
     const Value *values[] = {a, b}; /* the axes come in the order written */
     Axes axes = shape_broadcast(checker, 2, values);
-    Value *result =
-        value_array(checker, ir_binary(checker->graph, ops[kind], values[1]->node, values[0]->node), axes);
+    Value *result = value_array(checker,
+                                ir_binary(checker->graph, ops[kind], bound_on(checker, values[1], values[0]),
+                                          bound_on(checker, values[0], values[1])),
+                                axes);
     result->gap = gap_either(checker, values[0]->gap, values[1]->gap);
     return result;
 }

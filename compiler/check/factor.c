@@ -1,5 +1,6 @@
 /* The statements that define no value: observations, terms of the objective, guides and `infer`. */
 #include "compiler/check/checker.h"
+#include "compiler/lower/evaluate.h"
 
 /* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one
  * whole. */
@@ -38,18 +39,59 @@ static Factor *factor_new(Checker *checker, Binding *binding, FactorKind kind, A
     return binding->factor;
 }
 
-/* Sets the factor's `where`, which then guards the rest of the statement. */
-static void apply_where(Checker *checker, Factor *factor, const Target *target, const Expr *expr,
-                        Node *needed) {
+/* Sets the factor's `where`, which then guards the rest of the statement, and returns its gap. */
+static Node *apply_where(Checker *checker, Factor *factor, const Target *target, const Expr *expr) {
     if (!expr)
-        return;
+        return ir_const(checker->graph, 0);
     const Value *where = target_conform(checker, target, evaluate_actual(checker, target->scope, expr));
     if (!node_is_data(where->node))
         REJECT(checker, expr->location, "move the condition into an `if`",
                "`where` may use only data and positions");
-    gap_forbid(checker, where->gap, needed, false, expr->location);
     factor->where = node_truth(checker, where->node);
     assume(checker, factor->where, true);
+    return where->gap;
+}
+
+Node *factor_row_cells(Graph *graph, const Factor *factor, Node *cells) {
+    return factor->kind == FACTOR_CONTRAST
+               ? ir_at1(graph, cells, factor->axes.at[1], ir_iota(graph, factor->axes.at[0]))
+               : cells;
+}
+
+/* Leaves out the terms that need a value which is held out or is yet to come, or that read across a cut. */
+static void leave_out_unknowable(Checker *checker, Factor *factor, Node *where_gap, Node *gap, Node *needed,
+                                 Location location) {
+    Graph *graph = checker->graph;
+    Purpose purpose = checker->declarations->purpose;
+    GapKind accepted = purpose == PURPOSE_PREDICT ? GAP_LEFT_OUT : GAP_WITHHELD;
+    const Expr *where = checker->now.active->statement->where;
+    if (where)
+        gap_forbid(checker, where_gap, needed, accepted, where->location);
+    gap_forbid(checker, gap, ir_and(graph, factor->where, needed), accepted, location);
+    /* A contrast's `where` may rule out the true pair, and still apply to its row. */
+    Node *applies = factor->kind == FACTOR_CONTRAST ? ir_const(graph, 1) : factor->where;
+    Node *lacking = gap_either(checker, factor_row_cells(graph, factor, where_gap),
+                               ir_where(graph, applies, factor_row_cells(graph, factor, gap)));
+    lacking = gap_either(checker, lacking, cut_terms(checker, factor));
+    lacking = gap_any(checker, ir_where(graph, needed, lacking), factor->law ? factor->law->event : NO_AXES);
+    if (!count_marked(checker, lacking, NO_AXES))
+        return;
+    Node *kept = evaluate_node(graph, ir_not(graph, lacking));
+    Node *fitted =
+        ir_and(graph, factor->present, ir_not(graph, factor_row_cells(graph, factor, factor->held_out)));
+    if (purpose == PURPOSE_FIT && count_marked(checker, ir_and(graph, applies, fitted), NO_AXES) &&
+        !count_marked(checker, ir_and(graph, ir_and(graph, applies, fitted), kept), NO_AXES))
+        REJECT(checker, location, "hold out the end of the series, or take one unbroken part",
+               "every term of `%s` needs a value that is held out or cut off, so nothing is left to fit",
+               factor->name);
+    if (purpose == PURPOSE_FORECAST && factor->law &&
+        count_marked(checker,
+                     ir_and(graph, ir_and(graph, lacking, new_cells(checker, factor->axes)),
+                            ir_not(graph, factor->present)),
+                     NO_AXES))
+        REJECT(checker, location, "fit again without --holdout, and give new data that have no cut",
+               "`%s` cannot be predicted, as that needs a value that is held out or cut off", factor->name);
+    factor->where = ir_and(graph, factor->where, kept);
 }
 
 static void check_labels(Checker *checker, const Value *observed, const Law *law, const char *name) {
@@ -69,6 +111,8 @@ static const Value *observed_value(Checker *checker, const Binding *binding) {
         REJECT(checker, name.location,
                "declare it with `data`; an unknown gets its distribution where it is declared",
                "`%s` is not data, so it cannot be observed", name.text);
+    const Value *given = scope_find(binding->scope, name.text)->given;
+    value = given ? given : value;
     Binders binders = binding->statement->head.axes;
     Axes axes = NO_AXES;
     for (; axes.count < value->axes.count; axes.count++)
@@ -91,14 +135,14 @@ void elaborate_observe(Checker *checker, Binding *binding) {
     Node *needed = checker->declarations->simulating ? ir_const(graph, 1)
                                                      : ir_or(graph, factor->present, factor->held_out),
          *gap;
-    apply_where(checker, factor, &target, statement->where, needed);
+    Node *where_gap = apply_where(checker, factor, &target, statement->where);
     factor->law =
         law_create(checker, &target, evaluate_actual(checker, target.scope, statement->law), true, &gap);
     if (axes_common(factor->where->axes, factor->law->event).count)
         REJECT(checker, statement->where->location, "leave those cells empty instead",
                "`where` cannot pick a part of one draw of `%s`", factor->law->text);
     check_labels(checker, observed, factor->law, binding->name);
-    gap_forbid(checker, gap, ir_and(graph, factor->where, needed), false, statement->law->location);
+    leave_out_unknowable(checker, factor, where_gap, gap, needed, statement->law->location);
 }
 
 void elaborate_term(Checker *checker, Binding *binding) {
@@ -109,7 +153,7 @@ void elaborate_term(Checker *checker, Binding *binding) {
         REJECT(checker, statement->head.name.location, FORMAT("write `%s[i in N, j in N]`", binding->name),
                "a `contrast` has two indices over one dimension");
     Factor *factor = factor_new(checker, binding, contrast ? FACTOR_CONTRAST : FACTOR_TERM, target.axes);
-    apply_where(checker, factor, &target, statement->where, ir_const(checker->graph, 1));
+    Node *where_gap = apply_where(checker, factor, &target, statement->where);
     Actual terms = evaluate_actual(checker, target.scope, statement->value);
     /* Without a left side to say otherwise, each cell of an array is a term. */
     if (!target.axes.count) {
@@ -119,7 +163,7 @@ void elaborate_term(Checker *checker, Binding *binding) {
     }
     const Value *value = target_conform(checker, &target, terms);
     factor->value = value->node;
-    gap_forbid(checker, value->gap, factor->where, false, terms.location);
+    leave_out_unknowable(checker, factor, where_gap, value->gap, ir_const(checker->graph, 1), terms.location);
 }
 
 static Binding *expect_latent(Checker *checker, const Binding *binding) {
@@ -141,8 +185,8 @@ void elaborate_guide(Checker *checker, Binding *binding) {
     if (variable->guide)
         REJECT(checker, location, "remove one of them", "`%s` has two guides", variable->name);
     Target target = target_index(checker, binding, variable->axes);
-    variable->guide =
-        law_without_gaps(checker, &target, evaluate_actual(checker, target.scope, binding->statement->law));
+    variable->guide = law_of_unknown(checker, &target,
+                                     evaluate_actual(checker, target.scope, binding->statement->law), false);
     if (!type_lies_within(variable->guide->type, variable->type))
         REJECT(checker, variable->guide->location, "choose a distribution over the same values",
                "this guide is over `%s`, but `%s` has the type `%s`",

@@ -78,24 +78,26 @@ static const Value *expect_position(Checker *checker, Actual index, Dim *dim) {
     return value;
 }
 
-static double slice_bound(Checker *checker, const Scope *scope, const Expr *bound, double otherwise) {
-    return bound ? expect_constant(checker, evaluate_actual(checker, scope, bound)) : otherwise;
-}
-
 /* The positions that a slice reads, as an array over its new axis. */
 static const Value *evaluate_slice(Checker *checker, const Scope *scope, const Expr *slice, const Dim *dim) {
     const Expr *first = slice->operands.items[0], *last = slice->operands.items[1];
-    double size = (double)dim_extent(dim), begin = slice_bound(checker, scope, first, 0);
-    double end = slice_bound(checker, scope, last, size);
+    double size = (double)dim_extent(dim);
+    double begin = first ? expect_constant(checker, evaluate_actual(checker, scope, first)) : 0;
+    Actual limit = last ? evaluate_actual(checker, scope, last) : (Actual){0};
+    double end = last ? expect_constant(checker, limit) : size;
     if (begin != floor(begin) || end != floor(end) || begin < 0 || begin >= end ||
         end > (dim_guessed(dim) ? MAX_DIM_SIZE : size))
         REJECT(checker, slice->location,
                dim_guessed(dim) ? "a slice `a:b` has whole numbers with 0 <= a < b"
                                 : FORMAT("a slice `a:b` has whole numbers with 0 <= a < b <= %ld", dim->size),
                "%s is not a part of %s", quote(checker, slice->location), describe_dim(checker, dim));
-    if (first || last)
-        dim = dim_nameless(checker, (long)(end - begin),
-                           dim_guessed(dim) && !(last && last->kind == EXPR_NUMBER));
+    if (first || last) {
+        Dim *part = dim_slice(checker, dim, (long)begin, (long)(end - begin),
+                              dim_guessed(dim) && !(last && last->kind == EXPR_NUMBER));
+        if (last && limit.value->end == dim && end <= (double)dim->first_new)
+            dim_follow_end(part, limit.value);
+        dim = part;
+    }
     Axis *axis = dim_axis(checker, dim, NULL);
     return value_array(checker, ir_shift(checker->graph, begin, ir_iota(checker->graph, axis)), AXES(axis));
 }

@@ -113,12 +113,22 @@ typedef struct {
     Node *present; /* 0 where it rests on an observed variable that new data left out */
 } Output;
 
+/* An observed variable as the rest of the model reads it, where its future is to be drawn. */
+typedef struct {
+    const char *name;
+    Axes axes;   /* as declared */
+    Node *array; /* no other has its payload, and it holds stand-ins at the cells that are `drawn` */
+    Node *drawn;
+} Forecast;
+
 typedef struct {
     Graph *graph;
     const Dataset *dataset;
     Variables variables;    /* params and latents, each after those that its prior uses */
     LIST(Factor *) factors; /* in the order written */
     LIST(Output *) outputs;
+    LIST(Forecast) forecasts; /* under PURPOSE_FORECAST */
+    long first_drawn; /* no forecast is drawn before this position of the dimension that new data extend */
     /* Set by the caller: the values of the fit that this one continues or starts from. */
     const struct FittedValue *earlier;
     long earlier_count;

@@ -28,7 +28,7 @@ static Node *process_part(Checker *checker, const Target *target, Actual part, A
                    describe(checker, part.value));
     }
     const Value *value = target_conform(checker, target, part);
-    gap_forbid(checker, value->gap, ir_const(checker->graph, 1), false, part.location);
+    gap_forbid(checker, value->gap, ir_const(checker->graph, 1), GAP_WITHHELD, part.location);
     return value->node;
 }
 

@@ -4,6 +4,9 @@
  * open: their values hold stand-ins for the members. The leader then makes one scan of them all. */
 #include "compiler/check/checker.h"
 #include "compiler/ir/routine.h"
+#include "compiler/lower/evaluate.h"
+
+#include <math.h>
 
 enum { MOST_LAGS = 64 };
 
@@ -82,6 +85,34 @@ static Node *write_out_lags(Graph *graph, Node *node, void *state) {
     return node;
 }
 
+/* A step that needs a held-out value keeps the state as it was, and the recurrence resumes after it. Any
+ * other gap spoils every later step. A gap spreads along the axes that a step mixes. */
+static void bridge_gaps(Checker *checker, const Variable *self, Value *body, Axis *time) {
+    Graph *graph = checker->graph;
+    if (ir_is(body->gap, 0))
+        return;
+    Nodes uses = variable_uses(graph, body->node);
+    Axes mixed = NO_AXES;
+    double lag = INFINITY;
+    for (long u = 0; u < uses.count; u++)
+        for (int i = 0; node_variable(uses.items[u]) == self && i < self->axes.count; i++)
+            if (self->axes.at[i] == time)
+                lag = fmin(lag, range_of_lag(checker, uses.items[u]->operands[i], time).low);
+            else if (uses.items[u]->operands[i] != ir_iota(graph, self->axes.at[i]))
+                mixed = axes_union(graph, mixed, AXES(self->axes.at[i]));
+    Node *gap = gap_any(checker, body->gap, mixed), *withheld = gap_up_to(checker, gap, GAP_WITHHELD);
+    body->gap =
+        gap_either(checker, withheld, gap_onward(checker, gap_beyond(checker, gap, GAP_WITHHELD), time));
+    if (!count_marked(checker, withheld, NO_AXES))
+        return;
+    Node *now = ir_iota(graph, time);
+    Node *rests = ir_and(graph, node_truth(checker, withheld),
+                         ir_binary(graph, OP_LESS_EQUAL, ir_const(graph, lag), now));
+    body->node =
+        ir_select(graph, evaluate_node(graph, rests),
+                  ir_at1(graph, variable_node(graph, self), time, ir_shift(graph, -lag, now)), body->node);
+}
+
 static void close_scan(Checker *checker, Let let) {
     const Variable *self = let.self;
     Value *body = let.body;
@@ -90,8 +121,10 @@ static void close_scan(Checker *checker, Let let) {
     if (!time)
         return;
     require_named_axes(checker, let);
+    Node *step = body->node;
+    bridge_gaps(checker, self, body, time);
     body->node = ir_scan(checker->graph, body->node, self, self->axes, time);
-    body->gap = gap_onward(checker, gap_any(checker, body->gap, axes_minus(self->axes, AXES(time))), time);
+    cut_note_scan(checker, step, body->node);
 }
 
 typedef struct {

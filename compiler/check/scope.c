@@ -173,6 +173,8 @@ static void walk_statement(Checker *checker, const Scope *outer, const Statement
     for (long i = 0; i < statement->body.count; i++)
         walk_statement(checker, scope, statement->body.items[i], visit);
     walk_expr(checker, scope, statement->value, visit);
+    if (statement->kind == STATEMENT_LATENT)
+        walk_expr(checker, scope, statement->law, visit);
 }
 
 void walk_names(Checker *checker, const Binding *binding, Visit visit) {

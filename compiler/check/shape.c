@@ -131,7 +131,10 @@ Dim *expect_dim(Checker *checker, Actual actual) {
     if (actual.value->kind != VALUE_ARRAY || actual.value->axes.count || actual.value->node->uses)
         REJECT(checker, actual.location, "declare one with `dim`", "%s is not a dimension",
                quote(checker, actual.location));
-    return dim_nameless(checker, expect_size(checker, actual), false);
+    Dim *dim = dim_nameless(checker, expect_size(checker, actual), false);
+    if (actual.value->end)
+        dim_follow_end(dim, actual.value);
+    return dim;
 }
 
 Dim *dim_nameless(Checker *checker, long size, bool guessed) {

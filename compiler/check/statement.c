@@ -38,10 +38,17 @@ static Variable *variable_new(Checker *checker, Binding *binding, Role role, Axe
     return binding->variable;
 }
 
-Law *law_without_gaps(Checker *checker, const Target *target, Actual distribution) {
+Law *law_of_unknown(Checker *checker, const Target *target, Actual distribution, bool is_prior) {
     Node *gap;
     Law *law = law_create(checker, target, distribution, false, &gap);
-    gap_forbid(checker, gap, ir_const(checker->graph, 1), false, distribution.location);
+    gap_forbid(checker, gap, ir_const(checker->graph, 1), is_prior ? GAP_WITHHELD : GAP_OBSERVED,
+               distribution.location);
+    if (is_prior && count_marked(checker, gap, NO_AXES))
+        context_report(checker->context, SEVERITY_WARNING, distribution.location,
+                       "the prior of `%s` needs values that are held out, and typical ones stand in for them",
+                       target->name);
+    if (is_prior)
+        cut_forbid(checker, law);
     int rank = support_rank(law->type.support);
     if (axes_minus(shape_part(target->axes, target->axes.count - rank, target->axes.count), law->event).count)
         REJECT(checker, distribution.location, "put them last", "the type `%s` lies on the last axes of `%s`",
@@ -59,12 +66,12 @@ static bool is_held(const Checker *checker, const Variable *variable) {
 static void define_start(Checker *checker, Variable *variable, const Target *target, const Expr *expr) {
     Actual start = evaluate_actual(checker, target->scope, expr);
     if (start.value->kind == VALUE_DISTRIBUTION)
-        variable->start_law = law_without_gaps(checker, target, start);
+        variable->start_law = law_of_unknown(checker, target, start, false);
     else {
         const Value *value = target_conform(checker, target, start);
         if (checker->declarations->simulating && !ir_is(value->gap, 0))
             return;
-        gap_forbid(checker, value->gap, ir_const(checker->graph, 1), false, start.location);
+        gap_forbid(checker, value->gap, ir_const(checker->graph, 1), GAP_WITHHELD, start.location);
         variable->start = value->node;
     }
     Nodes parts =
@@ -87,7 +94,7 @@ Variable *param_create(Checker *checker, Binding *binding, const Target *target)
         define_start(checker, variable, target, statement->value);
     if (statement->law) {
         variable->law =
-            law_without_gaps(checker, target, evaluate_actual(checker, target->scope, statement->law));
+            law_of_unknown(checker, target, evaluate_actual(checker, target->scope, statement->law), true);
         Location outer = checker->graph->here;
         checker->graph->here = statement->law->location;
         reconcile_prior(checker, variable);
@@ -128,7 +135,7 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
                    binding->name, binding->name);
         return value_new(checker, (Value){VALUE_FUNCTION, .axes = target.axes, .binding = binding});
     }
-    variable->law = law_without_gaps(checker, &target, prior);
+    variable->law = law_of_unknown(checker, &target, prior, true);
     if (binding->recurs)
         variable->time = recurrence_axis(checker, variable, variable->law->logpdf, false);
     check_chain_levels(checker, variable, variable->type.levels);
@@ -213,4 +220,6 @@ void elaborate_statement(Checker *checker, Binding *binding) {
         binding->value = definers[kind](checker, binding);
     else if (effects[kind])
         effects[kind](checker, binding);
+    if (checker->declarations->purpose == PURPOSE_FORECAST)
+        forecast_define(checker, binding);
 }

@@ -59,7 +59,7 @@ static Dim *find_levels(Checker *checker, const Scope *scope, Name name) {
 static Node *evaluate_bound(Checker *checker, const Scope *scope, const Expr *expr, const Target *target) {
     const Value *bound = target_conform(checker, target, evaluate_actual(checker, scope, expr));
     if (!checker->now.event) /* a law's gaps are checked through its density, row by row */
-        gap_forbid(checker, bound->gap, ir_const(checker->graph, 1), false, expr->location);
+        gap_forbid(checker, bound->gap, ir_const(checker->graph, 1), GAP_WITHHELD, expr->location);
     return bound->node;
 }
 

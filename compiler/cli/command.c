@@ -31,6 +31,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_DERIVATIVE] = {"derivative", 0, NULL, "decode the target's velocity"},
     [FLAG_TIMES] = {"times", 0, "FILE:KEY", "the own times of the target, or of the colour"},
     [FLAG_CLOCK] = {"clock", 0, "FILE:KEY", "the times of NAME (default: those that were fitted)"},
+    [FLAG_TRIALS] = {"trials", 0, "FILE:KEY", "the trial of each sample (default: those that were fitted)"},
     [FLAG_EMIT] = {"emit", 0, "STAGE", "print the code instead: ir, loops, llvm or asm"},
     [FLAG_KIND] = {"kind", 0, "KIND", "the kind of figure (default: by the variable's shape)"},
     [FLAG_X] = {"x", 0, "NAME", "the axis or variable along x, or a scatter's column"},

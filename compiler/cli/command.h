@@ -24,6 +24,7 @@ typedef enum {
     FLAG_DERIVATIVE,
     FLAG_TIMES,
     FLAG_CLOCK,
+    FLAG_TRIALS,
     FLAG_EMIT,
     FLAG_KIND,
     FLAG_X,

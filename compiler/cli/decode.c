@@ -15,8 +15,8 @@ const Command command_decode = {
                "skipped. A positive lag means that the fit leads the target.\n"
                "\n"
                "Example: tacit decode reach log_rate hand.npz:position --derivative --lags -6..10\n",
-    .flags = TAKES(LAGS) | TAKES(DERIVATIVE) | TAKES(TIMES) | TAKES(CLOCK) | TAKES(FOLDS) | TAKES(ALONG) |
-             TAKES(THREADS) | TAKES(TIME) | TAKES(JSON),
+    .flags = TAKES(LAGS) | TAKES(DERIVATIVE) | TAKES(TIMES) | TAKES(CLOCK) | TAKES(TRIALS) | TAKES(FOLDS) |
+             TAKES(ALONG) | TAKES(THREADS) | TAKES(TIME) | TAKES(JSON),
     .fewest = 3,
     .most = 3,
     .run = run,

@@ -92,5 +92,7 @@ Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time)
 Axis *ir_scan_time(const Node *node);
 /* The same recurrence along another axis, on operands that have it in place of the old one. */
 Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *time);
+/* The same, where `time` holds the positions from `first` on, and the steps before those are the call's. */
+Node *ir_scan_onward(Graph *graph, Node *call, Node *const *operands, Axis *time, long first);
 
 #endif

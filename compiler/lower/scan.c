@@ -340,7 +340,7 @@ Node *ir_scan(Graph *graph, Node *body, const void *self, Axes axes, Axis *time)
 
 Axis *ir_scan_time(const Node *node) { return node->routine == scan_routines ? node->made.at[0] : NULL; }
 
-Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *time) {
+Node *ir_scan_onward(Graph *graph, Node *call, Node *const *operands, Axis *time, long first) {
     const Scan *scan = call->payload;
     const void *self = NEW(graph->context, char, 1);
     Nodes from = {0}, to = {0};
@@ -356,11 +356,20 @@ Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *
             indices[k + 1] =
                 ir_replace(graph, recall.node->operands[k], (int)from.count, from.items, to.items);
         PUSH(graph->context, from, recall.node);
-        PUSH(graph->context, to,
-             ir_variable(graph, self, USES_FORMAL, scan->across.count + 1, indices, NO_AXES));
+        Node *read = ir_variable(graph, self, USES_FORMAL, scan->across.count + 1, indices, NO_AXES);
+        if (first) {
+            Node *earlier = ir_binary(graph, OP_LESS, indices[0], ir_const(graph, 0));
+            indices[0] = ir_shift(graph, (double)first, indices[0]);
+            read = ir_select(graph, earlier, ir_gather(graph, call, call->made, indices), read);
+        }
+        PUSH(graph->context, to, read);
     }
     Node *body = ir_replace(graph, scan->body, (int)from.count, from.items, to.items);
     Node *result =
         scan_along(graph, body, self, axes_union(graph, AXES(time), scan->across), time, scan->backward);
     return ir_relabel(graph, result, scan->across, axes_minus(call->made, AXES(call->made.at[0])));
+}
+
+Node *ir_scan_over(Graph *graph, const Node *call, Node *const *operands, Axis *time) {
+    return ir_scan_onward(graph, (Node *)call, operands, time, 0);
 }

@@ -11,6 +11,7 @@ typedef struct {
     Graph *graph;
     Axis *draw; /* over the independent draws of the whole model */
     uint64_t seed, streams;
+    long impulses; /* if not 0, the draws are the impulses of paths.h, for that many normal numbers */
 } Sampler;
 
 /* A stream that nothing else uses. */

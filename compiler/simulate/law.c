@@ -1,6 +1,9 @@
 #include "compiler/simulate/law.h"
 
+#include "compiler/simulate/paths.h"
 #include "compiler/simulate/tabulate.h"
+
+enum { MOST_PASSES = 32 };
 
 static void add_variates(Graph *graph, Recipe *recipe, Node *root) {
     Nodes order = ir_postorder(graph, 1, &root);
@@ -40,6 +43,18 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
     return recipe;
 }
 
+long recipe_normals(Graph *graph, const Recipe *recipe) {
+    long count = 0;
+    for (long i = 0; i < recipe->variates.count; i++) {
+        const Variable *variable = recipe->variates.items[i];
+        if (variable->variate->kind != VARIATE_NORMAL)
+            return 0;
+        count += axes_size(
+            axes_minus(axes_union(graph, recipe->law->plates, variable->axes), AXES(recipe->along)));
+    }
+    return count * recipe->chain->time->extent;
+}
+
 /* One variate, at every cell of a step. */
 typedef struct {
     VariateKind kind;
@@ -47,6 +62,7 @@ typedef struct {
     Random stream;
     long cells;
     double *drawn;
+    long stride, impulse; /* along the draws; and the place of its first number among the impulses */
 } Stage;
 
 typedef struct {
@@ -56,6 +72,7 @@ typedef struct {
     Inputs inputs;
     Axes whole, step; /* canonical; a step lacks the chain's axis */
     Axes time;        /* that axis, or none */
+    Axes along;       /* the same, as the law has it */
     Node *now;
     Node *past; /* the input that holds what is `drawn` */
     double *step_now, *drawn;
@@ -73,7 +90,7 @@ static void bind_parts(Drawing *drawing, const Variable *variable, Node *value) 
 
 static Formula *formula_of(const Drawing *drawing, Node *node, Axes order, double runs) {
     Graph *graph = drawing->sampler->graph;
-    return formula_create(graph, ir_at(graph, node, drawing->time, &drawing->now), order, &drawing->inputs,
+    return formula_create(graph, ir_at(graph, node, drawing->along, &drawing->now), order, &drawing->inputs,
                           runs * (double)axes_size(drawing->time));
 }
 
@@ -83,13 +100,15 @@ static void prepare_stages(Drawing *drawing) {
     for (long i = 0; i < recipe->variates.count; i++) {
         const Variable *variable = recipe->variates.items[i];
         Axes axes = axes_union(graph, axes_minus(drawing->step, recipe->law->event), variable->axes);
-        axes = axes_canonical(axes_minus(axes, drawing->time));
+        axes = axes_canonical(axes_minus(axes, drawing->along));
         Stage stage = {variable->variate->kind,
                        formula_of(drawing, drawing->parts.items[2 * i], axes, 1),
                        formula_of(drawing, drawing->parts.items[2 * i + 1], axes, 1),
                        sampler_stream(drawing->sampler),
                        axes_size(axes),
-                       NULL};
+                       NULL,
+                       axes_stride(axes, drawing->sampler->draw),
+                       0};
         bind_parts(drawing, variable, inputs_add(graph, &drawing->inputs, axes, &stage.drawn));
         PUSH(graph->context, drawing->stages, stage);
     }
@@ -119,16 +138,29 @@ static void draw_variates(const Stage *stage, long step, int threads) {
     }
 }
 
+static void give_impulses(const Sampler *sampler, const Stage *stage, long step) {
+    const double *mean = formula_run(stage->first), *sd = formula_run(stage->second);
+    long paths = sampler->draw->extent, first = stage->impulse + step * (stage->cells / paths);
+    for (long i = 0; i < stage->cells; i++) {
+        long within = i / (stage->stride * paths) * stage->stride + i % stage->stride;
+        stage->drawn[i] =
+            mean[i] + sd[i] * impulse_at(i / stage->stride % paths, first + within, sampler->impulses);
+    }
+}
+
 static Drawing open_drawing(Sampler *sampler, const Recipe *recipe) {
     Graph *graph = sampler->graph;
     const Law *law = recipe->law;
     Drawing drawing = {.sampler = sampler, .recipe = recipe, .parts = recipe->parts};
-    drawing.whole =
-        axes_canonical(axes_union(graph, AXES(sampler->draw), axes_union(graph, law->plates, law->event)));
+    Axes own = recipe->along ? recipe->chain->axes : axes_union(graph, law->plates, law->event);
+    drawing.whole = axes_canonical(axes_union(graph, AXES(sampler->draw), own));
     drawing.time = recipe->chain ? AXES(recipe->chain->time) : NO_AXES;
+    drawing.along = recipe->along ? AXES(recipe->along) : drawing.time;
     drawing.step = axes_minus(drawing.whole, drawing.time);
     drawing.now = inputs_add(graph, &drawing.inputs, NO_AXES, &drawing.step_now);
     drawing.past = inputs_add(graph, &drawing.inputs, drawing.whole, &drawing.drawn);
+    for (long i = 0, cells = recipe->along ? axes_size(drawing.whole) : 0; i < cells; i++)
+        drawing.drawn[i] = 1; /* a sum over the past may weigh the log of a later cell by 0 */
     return drawing;
 }
 
@@ -142,14 +174,38 @@ static void read_past(Drawing *drawing, const Drawing *of) {
 }
 
 static void draw_step(Drawing *drawing, long step) {
-    *drawing->step_now = (double)step;
+    *drawing->step_now = (double)(drawing->recipe->first + step);
     for (long i = 0; i < drawing->stages.count; i++)
-        draw_variates(&drawing->stages.items[i], step, drawing->sampler->graph->context->threads);
+        if (drawing->sampler->impulses)
+            give_impulses(drawing->sampler, &drawing->stages.items[i], step);
+        else
+            draw_variates(&drawing->stages.items[i], step, drawing->sampler->graph->context->threads);
     const double *values = drawing->recipe->tabulated ? tabulator_draw(drawing->tabulator, drawing->stream,
                                                                        step * axes_size(drawing->step))
                                                       : formula_run(drawing->draw);
     long stride = drawing->time.count ? axes_stride(drawing->whole, drawing->time.at[0]) : 0;
     copy_cells(drawing->step, drawing->drawn + step * stride, &drawing->whole, values, &drawing->step);
+}
+
+/* Returns a hash of what is drawn. Each pass has the same random numbers. */
+static uint64_t draw_pass(Drawing *drawings, long count) {
+    for (long step = 0; step < axes_size(drawings->time); step++)
+        for (long i = 0; i < count; i++)
+            draw_step(&drawings[i], step);
+    uint64_t hash = 0;
+    for (long i = 0; i < count && drawings->recipe->along; i++)
+        hash += table_hash(drawings[i].drawn, (size_t)axes_size(drawings[i].whole) * sizeof(double));
+    return hash;
+}
+
+/* A cell that read another before that was drawn comes right in a later pass. */
+static bool draw_until_settled(Drawing *drawings, long count) {
+    uint64_t hash = draw_pass(drawings, count), before = 0;
+    for (int pass = 1; hash != before && pass < MOST_PASSES; pass++) {
+        before = hash;
+        hash = draw_pass(drawings, count);
+    }
+    return hash == before;
 }
 
 Node **recipes_draw(Sampler *sampler, long count, const Recipe *recipes) {
@@ -163,9 +219,14 @@ Node **recipes_draw(Sampler *sampler, long count, const Recipe *recipes) {
         (recipes[i].tabulated ? prepare_tabulator : prepare_stages)(&drawings[i]);
         drawings[i].stream = sampler_stream(sampler);
     }
-    for (long step = 0; step < axes_size(drawings->time); step++)
-        for (long i = 0; i < count; i++)
-            draw_step(&drawings[i], step);
+    for (long i = 0, impulse = 0; i < count; i++)
+        for (long j = 0; j < drawings[i].stages.count; j++) {
+            Stage *stage = &drawings[i].stages.items[j];
+            stage->impulse = impulse;
+            impulse += stage->cells / sampler->draw->extent * axes_size(drawings->time);
+        }
+    if (!draw_until_settled(drawings, count))
+        return NULL;
     Node **arrays = NEW(graph->context, Node *, count);
     for (long i = 0; i < count; i++)
         arrays[i] = ir_array(graph, drawings[i].whole, drawings[i].drawn);

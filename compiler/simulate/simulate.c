@@ -440,9 +440,22 @@ static void condition(Simulator *simulator, const Recipe *recipes, const Control
             add_array(simulator, unknown);
 }
 
+void simulate_unknowns(Model *model, Sampler *sampler, const Control *inference, Nodes nodes) {
+    Simulator simulator = {*sampler, model->graph, model, .draws = NULL};
+    prepare_unknowns(&simulator);
+    const Recipe *recipes = inference ? prepare_observations(&simulator) : NULL;
+    for (long i = 0; i < nodes.count; i++)
+        nodes.items[i] = prepare(&simulator, nodes.items[i]);
+    if (inference)
+        condition(&simulator, recipes, inference);
+    for (long i = 0; i < nodes.count; i++)
+        nodes.items[i] = resolve(&simulator, nodes.items[i], NULL);
+    *sampler = simulator.sampler;
+}
+
 Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const Control *inference) {
     Graph *graph = model->graph;
-    Simulator simulator = {{graph, axis_new(graph, "draw", draws ? draws->size : 1, draws), seed, 0},
+    Simulator simulator = {{graph, axis_new(graph, "draw", draws ? draws->size : 1, draws), seed, 0, 0},
                            graph,
                            model,
                            draws,

@@ -3,6 +3,7 @@
 #define TACIT_SIMULATE_SIMULATE_H
 
 #include "compiler/check/model.h"
+#include "compiler/simulate/formula.h"
 #include "runtime/io/result.h"
 
 typedef struct {
@@ -15,5 +16,7 @@ typedef struct {
  * `draws` is NULL for one draw with no axis. With `inference`, latents are inferred under that control and
  * drawn given the fitted data. */
 Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const Control *inference);
+/* Puts draws of the unknowns in each node, in the same way. */
+void simulate_unknowns(Model *model, Sampler *sampler, const Control *inference, Nodes nodes);
 
 #endif

@@ -258,7 +258,7 @@ Catalog *catalog_of_fit(Context *context, const char *directory, const FitRecord
                         const Dataset *dataset) {
     Catalog *catalog = catalog_create(context, directory);
     for (long i = 0; i < record->values.count; i++)
-        add(catalog, record->values.items[i]);
+        add(catalog, fit_record_members(context, record, &record->values.items[i]));
     for (long i = 0; dataset && i < dataset->variables.count; i++) {
         const DataVariable *variable = dataset->variables.items[i];
         Plottable *item = add(catalog, value_of_data(variable));

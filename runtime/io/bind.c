@@ -3,7 +3,9 @@
 #include "runtime/io/bind.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/holdout.h"
 #include "runtime/io/labels.h"
+#include "runtime/io/runs.h"
 #include "runtime/io/supply.h"
 #include "runtime/io/values.h"
 #include "runtime/support/memory.h"
@@ -394,6 +396,7 @@ static void keep_marked(const Binder *binder, const Choice *choice, Dim *dim) {
             if (supply->variable->dims[axis] == dim)
                 view_pick(context, &supply->view, axis, kept.items, kept.count);
     }
+    runs_after_take(context, dim, kept.items, kept.count);
     dim->size = kept.count;
     dim->labels = labels.items;
     dim->held_out = NULL;
@@ -492,7 +495,10 @@ void supplies_bind(Context *context, Dataset *dataset, Supply *supplies, const D
     make_dims(&binder);
     apply_takes(&binder, takes, request->take_count, true);
     read_values(&binder);
+    for (long i = 0; i < dataset->dims.count; i++)
+        runs_from_labels(context, dataset->dims.items[i], 0);
     apply_holdouts(&binder, holdouts, request->holdout_count);
+    dataset_withhold(context, dataset);
 }
 
 void dataset_bind(Context *context, Dataset *dataset, const DataRequest *request) {

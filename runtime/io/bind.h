@@ -50,8 +50,6 @@ Dim *dataset_find_dim(const Dataset *dataset, const char *name);
 bool dataset_lies_over(const DataVariable *variable, const Dim *dim);
 /* Whether some variable takes its values in the dimension. */
 bool dataset_has_factor(const Dataset *dataset, const Dim *dim);
-/* Removes every mask. If `blank` is set, the held-out cells of observed variables become missing first. */
-void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank);
 
 /* The variables, labels and masks as one .npz file, which the caller finishes. */
 struct NpzWriter *dataset_archive(Context *context, const Dataset *dataset, const char *path);
@@ -70,7 +68,7 @@ typedef struct {
 } Extension;
 
 /* Appends new data to a bound dataset along one dimension, whose mask then marks the new positions and is
- * the only mask: call `dataset_clear_held_out` first to blank what the fit held out. Variables over other
+ * the only mask. What the fit held out stays missing. Variables over other
  * dimensions keep their values. An observed variable that the new data leave out is missing at the new
  * positions. A factor's unseen labels are appended to its dimension. */
 Extension dataset_extend(Context *context, Dataset *dataset, Dim *along, const DataRequest *request);

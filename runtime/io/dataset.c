@@ -1,5 +1,6 @@
 /* A bound dataset: its masks, the origins of its cells, and its saved form. */
 #include "runtime/io/bind.h"
+#include "runtime/io/holdout.h"
 #include "runtime/io/npz.h"
 #include "runtime/io/store.h"
 #include "runtime/io/values.h"
@@ -67,37 +68,6 @@ const char *dataset_describe_cell(Context *context, const DataVariable *variable
     return text;
 }
 
-static void blank_held_out(Context *context, const Dataset *dataset, DataVariable *variable) {
-    bool masked = false;
-    for (long i = 0; i < dataset->dims.count; i++) {
-        const Dim *dim = dataset->dims.items[i];
-        if (dim->held_out && !dataset_lies_over(variable, dim))
-            return;
-        masked |= dim->held_out != NULL;
-    }
-    if (!masked)
-        return;
-    long size = array_size(&variable->values);
-    variable->values.data = COPY(context, double, variable->values.data, size);
-    for (long offset = 0; offset < size; offset++) {
-        long place[MAX_RANK];
-        unravel(&variable->values, offset, place);
-        bool held = true;
-        for (int axis = 0; axis < variable->rank; axis++)
-            held &= !variable->dims[axis]->held_out || variable->dims[axis]->held_out[place[axis]] != 0;
-        if (held)
-            variable->values.data[offset] = NAN;
-    }
-}
-
-void dataset_clear_held_out(Context *context, Dataset *dataset, bool blank) {
-    for (long i = 0; blank && i < dataset->variables.count; i++)
-        if (dataset->variables.items[i]->observed)
-            blank_held_out(context, dataset, dataset->variables.items[i]);
-    for (long i = 0; i < dataset->dims.count; i++)
-        dataset->dims.items[i]->held_out = NULL;
-}
-
 static bool describes_data(const Dataset *dataset, const Dim *dim) {
     for (long i = 0; dim->name && i < dataset->variables.count; i++)
         if (dataset->variables.items[i]->levels == dim || dataset_lies_over(dataset->variables.items[i], dim))
@@ -105,8 +75,8 @@ static bool describes_data(const Dataset *dataset, const Dim *dim) {
     return false;
 }
 
-/* The archive has NAME for each variable, NAME.dates if it holds dates, DIM.labels and DIM.held_out. No name
- * in a model has a dot. */
+/* The archive has NAME for each variable, NAME.dates if it holds dates, DIM.labels, DIM.held_out and
+ * DIM.runs. No name in a model has a dot. */
 static const char FORMAT[] = ".format";
 
 static const char *labels_key(Context *context, const Dim *dim) {
@@ -115,6 +85,10 @@ static const char *labels_key(Context *context, const Dim *dim) {
 
 static const char *mask_key(Context *context, const Dim *dim) {
     return context_format(context, "%s.held_out", dim->name);
+}
+
+static const char *runs_key(Context *context, const Dim *dim) {
+    return context_format(context, "%s.runs", dim->name);
 }
 
 static const char *dates_key(Context *context, const DataVariable *variable) {
@@ -150,14 +124,19 @@ static void save_variable(Context *context, NpzWriter *writer, const DataVariabl
 NpzWriter *dataset_archive(Context *context, const Dataset *dataset, const char *path) {
     NpzWriter *writer = npz_create(context, path);
     npz_add_integers(writer, FORMAT, &(Array){.data = &(double){1}});
-    for (long i = 0; i < dataset->variables.count; i++)
-        save_variable(context, writer, dataset->variables.items[i]);
+    for (long i = 0; i < dataset->variables.count; i++) {
+        DataVariable *whole = COPY(context, DataVariable, dataset->variables.items[i], 1);
+        whole->values.data = whole->revealed ? whole->revealed : whole->values.data;
+        save_variable(context, writer, whole);
+    }
     for (long i = 0; i < dataset->dims.count; i++) {
         const Dim *dim = dataset->dims.items[i];
         if (dim->labels && describes_data(dataset, dim))
             npz_add_strings(writer, labels_key(context, dim), dim->labels, dim->size);
         if (dim->held_out)
             npz_add_reals(writer, mask_key(context, dim), &(Array){1, {dim->size}, (double *)dim->held_out});
+        if (dim->runs)
+            npz_add_reals(writer, runs_key(context, dim), &(Array){1, {dim->size}, (double *)dim->runs});
     }
     return writer;
 }
@@ -182,6 +161,9 @@ static void load_dim(Context *context, NpzReader *reader, const char *path, Dim 
     Array mask = npz_read_numbers(reader, mask_key(context, dim));
     require_saved(context, !mask.data || array_size(&mask) == dim->size, path, dim->name);
     dim->held_out = mask.data;
+    Array runs = npz_read_numbers(reader, runs_key(context, dim));
+    require_saved(context, !runs.data || array_size(&runs) == dim->size, path, dim->name);
+    dim->runs = runs.data;
 }
 
 void dataset_load(Context *context, Dataset *dataset, const char *path) {
@@ -206,6 +188,7 @@ void dataset_load(Context *context, Dataset *dataset, const char *path) {
     for (long i = 0; i < dataset->variables.count; i++)
         if (!values_check(context, dataset->variables.items[i]))
             context_abandon(context, STATUS_INPUT);
+    dataset_withhold(context, dataset);
 }
 
 const Dim *dataset_only_mask(const Dataset *dataset) {

@@ -32,7 +32,10 @@ typedef struct Dim {
     /* 1 at each position that is held out or new, else 0; NULL where there are none. A cell is held
      * out if it lies over every dimension that has this mask, and each of them marks it. */
     const double *held_out;
-    long first_new; /* where new data extend it, the first position that was not fitted; else 0 */
+    long first_new;     /* where new data extend it, the first position that was not fitted; else 0 */
+    const double *runs; /* for each position, how many cuts lie before it (runs.h); NULL if there is none */
+    const struct Dim *whole; /* that it is a slice of, from `offset` on; or NULL */
+    long offset;
 } Dim;
 
 typedef struct {
@@ -48,6 +51,8 @@ typedef struct {
     bool dates;            /* the values are days since 1970 */
     Array values;          /* NaN marks a missing cell; `data` is NULL until it is bound */
     const struct Origin *origin;
+    bool scored;                 /* its held-out cells are withheld from a fit (holdout.h) */
+    double *revealed, *withheld; /* the values with those cells and without them; NULL if it has none */
 } DataVariable;
 
 typedef struct {

@@ -1,7 +1,9 @@
 /* New data for a fitted model. They are bound on their own first, and then each of their positions is given a
  * place among or after the fitted ones. */
 #include "runtime/io/cell.h"
+#include "runtime/io/holdout.h"
 #include "runtime/io/labels.h"
+#include "runtime/io/runs.h"
 #include "runtime/io/supply.h"
 
 #include <math.h>
@@ -78,6 +80,8 @@ static void append_positions(Context *context, Growth *growth) {
     dim->size = size;
     dim->labels = labels;
     dim->held_out = mask;
+    dim->first_new = growth->fitted_size;
+    runs_extend(context, dim, growth->fitted_size, growth->fresh.runs);
 }
 
 static LabelUse append_labels(Context *context, Growth *growth) {
@@ -94,6 +98,10 @@ static LabelUse append_labels(Context *context, Growth *growth) {
     }
     dim->labels = labels;
     long added = dim->size - growth->fitted_size;
+    if (added) {
+        dim->first_new = growth->fitted_size;
+        runs_extend(context, dim, growth->fitted_size, NULL);
+    }
     return (LabelUse){dim, growth->fresh.size - added, added};
 }
 
@@ -117,7 +125,7 @@ static void match_positions(const Extender *extender, Growth *growth) {
 
 static void place_positions(const Extender *extender, Growth *growth, Extension *extension) {
     Context *context = extender->context;
-    if (growth->fresh.size == SIZE_UNKNOWN)
+    if (growth->fresh.size == SIZE_UNKNOWN || !growth->fresh.size)
         return;
     growth->places = NEW(context, long, growth->fresh.size);
     if (growth->dim == extender->along)
@@ -186,7 +194,7 @@ static void merge_fresh(const Extender *extender, const DataVariable *variable, 
         if (fitted < 0 && target >= 0)
             all->data[target] = value;
         else if (fitted >= 0 && value != all->data[target] &&
-                 !(isnan(all->data[target]) && (isnan(value) || variable->observed)))
+                 !(isnan(all->data[target]) && (isnan(value) || variable->scored)))
             context_fail(context, STATUS_INPUT, variable->location,
                          "%s, is %s, but %s was %s there in the fit; new data extend only %s",
                          dataset_describe_cell(context, fresh, i),
@@ -234,7 +242,7 @@ static bool is_lacking(const Extender *extender, const DataVariable *variable) {
 Extension dataset_extend(Context *context, Dataset *dataset, Dim *along, const DataRequest *request) {
     if (request->holdout_count)
         context_fail(context, STATUS_USAGE, NOWHERE, "--holdout does not apply to new data; use --take");
-    dataset_clear_held_out(context, dataset, false);
+    dataset_clear_held_out(dataset);
     long count = dataset->variables.count;
     Extender extender = {context,
                          dataset,

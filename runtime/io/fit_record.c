@@ -1,6 +1,7 @@
 #include "runtime/io/fit_record.h"
 
 #include "config.h"
+#include "runtime/io/holdout.h"
 
 #include <math.h>
 #include <string.h>
@@ -105,6 +106,48 @@ void fit_record_set_sizes(Context *context, json_t *object, const Dataset *datas
         if (dim->name && dim->size != SIZE_UNKNOWN)
             document_set(context, sizes, dim->name, "I", (json_int_t)dim->size);
     }
+}
+
+void fit_record_set_unseen(Context *context, FitRecord *record, const Dataset *dataset) {
+    json_t *all = document_create(context, "{}");
+    for (long i = 0; i < dataset->dims.count; i++) {
+        const Dim *dim = dataset->dims.items[i];
+        const double *unseen = dim->name ? dataset_unseen_positions(context, dataset, dim) : NULL;
+        json_t *ranges = unseen ? document_set(context, all, dim->name, "[]") : NULL;
+        for (long first = 0, end = 1; unseen && end <= dim->size; end++) {
+            if (end < dim->size && unseen[end] == unseen[first])
+                continue;
+            if (unseen[first] != 0)
+                document_append(context, ranges, "[II]", (json_int_t)first, (json_int_t)end);
+            first = end;
+        }
+    }
+    if (json_object_size(all))
+        document_set(context, record->info, "unseen", "O", all);
+}
+
+Value fit_record_members(Context *context, const FitRecord *record, const Value *value) {
+    Value members = *value;
+    const Array *array = &value->estimate;
+    long size = array_size(array), inner = size;
+    for (int axis = 0; value->levels && value->kind != VALUE_PREDICTION && size && axis < array->rank;
+         axis++) {
+        const Dim *dim = value->dims[axis];
+        const json_t *ranges =
+            dim && dim->name ? json_object_get(json_object_get(record->info, "unseen"), dim->name) : NULL;
+        long extent = array->shape[axis];
+        inner /= extent;
+        if (ranges)
+            members.estimate.data = COPY(context, double, members.estimate.data, size);
+        for (size_t r = 0; r < json_array_size(ranges); r++) {
+            long first = (long)json_integer_value(json_array_get(json_array_get(ranges, r), 0));
+            long end = (long)json_integer_value(json_array_get(json_array_get(ranges, r), 1));
+            for (long block = 0; block < size; block += extent * inner)
+                for (long i = MIN(MAX(first, 0), extent) * inner; i < MIN(MAX(end, 0), extent) * inner; i++)
+                    members.estimate.data[block + i] = NAN;
+        }
+    }
+    return members;
 }
 
 const Value *fit_record_find(const FitRecord *record, const char *name) {

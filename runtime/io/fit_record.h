@@ -39,6 +39,10 @@ FitRecord *fit_record_create(Context *context, const char *command);
 void fit_record_add_result(Context *context, FitRecord *record, const Dataset *dataset, const Result *result);
 /* Sets the member "dims" to the size of each dimension that has a name and a size. */
 void fit_record_set_sizes(Context *context, json_t *object, const Dataset *dataset);
+/* Notes the positions that are wholly held out. */
+void fit_record_set_unseen(Context *context, FitRecord *record, const Dataset *dataset);
+/* The value, but a discrete unknown is NaN at those positions, which are members of no cluster. */
+Value fit_record_members(Context *context, const FitRecord *record, const Value *value);
 /* The value of that name, or NULL. */
 const Value *fit_record_find(const FitRecord *record, const char *name);
 

@@ -9,6 +9,7 @@ libtacit_a_SOURCES += \
     runtime/io/extend.c \
     runtime/io/file.c runtime/io/file.h \
     runtime/io/hdf5.c \
+    runtime/io/holdout.c runtime/io/holdout.h \
     runtime/io/json.c \
     runtime/io/zip_output.c runtime/io/zip_output.h \
     runtime/io/labels.c runtime/io/labels.h \
@@ -19,6 +20,7 @@ libtacit_a_SOURCES += \
     runtime/io/npz.c runtime/io/npz.h \
     runtime/io/recording.c runtime/io/recording.h \
     runtime/io/result.h \
+    runtime/io/runs.c runtime/io/runs.h \
     runtime/io/sheet.c runtime/io/sheet.h \
     runtime/io/store.c runtime/io/store.h \
     runtime/io/subset.c runtime/io/subset.h \

@@ -1,8 +1,10 @@
 #include "runtime/io/subset.h"
 
 #include "runtime/io/bind.h"
+#include "runtime/io/holdout.h"
 #include "runtime/support/table.h"
 
+#include <math.h>
 #include <string.h>
 
 DataVariable *dataset_add_column(Context *context, Dataset *dataset, const char *name, Dim *rows) {
@@ -61,6 +63,7 @@ static Cut *cut_of(const Cutter *cutter, const Dim *dim) {
 
 static Array cut_values(const Cutter *cutter, const DataVariable *variable) {
     Array array = variable->values;
+    const double *cells = array.data = variable->revealed ? variable->revealed : array.data;
     const long *kept[MAX_RANK] = {0};
     bool whole = !variable->levels;
     for (int axis = 0; axis < array.rank; axis++) {
@@ -79,7 +82,7 @@ static Array cut_values(const Cutter *cutter, const DataVariable *variable) {
             rest /= array.shape[axis];
             stride *= variable->values.shape[axis];
         }
-        array.data[cell] = variable->values.data[from];
+        array.data[cell] = cells[from];
     }
     return array;
 }
@@ -103,6 +106,8 @@ static void recode_factors(const Cutter *cutter, const Dim *dim) {
         Array codes = cutter->part->variables.items[i]->values =
             cut_values(cutter, cutter->whole->variables.items[i]);
         for (long cell = 0, size = array_size(&codes); cell < size; cell++) {
+            if (isnan(codes.data[cell]))
+                continue;
             long label = (long)codes.data[cell],
                  place = table_add(cutter->context, &cut->places, &label, sizeof label);
             if (place == cut->kept.count)
@@ -119,6 +124,10 @@ static void cut_dim(Context *context, Dim *dim, const Dim *whole, Positions kept
     double *mask = whole->held_out && kept.items ? NEW(context, double, kept.count) : NULL;
     dim->held_out = mask ? mask : whole->held_out;
     dim->first_new = kept.items ? 0 : whole->first_new;
+    double *runs = whole->runs && kept.items ? NEW(context, double, kept.count) : NULL;
+    for (long i = 1; runs && i < kept.count; i++)
+        runs[i] = runs[i - 1] + (whole->runs[kept.items[i]] != whole->runs[kept.items[i - 1]]);
+    dim->runs = !runs ? whole->runs : runs[kept.count - 1] > 0 ? runs : NULL;
     for (long i = 0; kept.items && i < kept.count; i++) {
         dim->first_new += kept.items[i] < whole->first_new;
         if (dim->labels)
@@ -143,4 +152,6 @@ void dataset_subset(Context *context, Dataset *part, const Dataset *whole, const
     for (long i = 0; i < part->variables.count; i++)
         if (!part->variables.items[i]->values.data)
             part->variables.items[i]->values = cut_values(&cutter, whole->variables.items[i]);
+    if (!dim->first_new)
+        dataset_withhold(context, part);
 }

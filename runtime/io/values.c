@@ -30,7 +30,9 @@ static void remove_missing(Context *context, const DataVariable *factor, const V
             coding->first_cells.items[kept] = coding->first_cells.items[i];
             codes[i] = (double)kept++;
         }
-        if (!isnan(codes[i]) || (factor->observed && (kept || i + 1 < coding->labels.count)))
+        /* New data may leave out every label, as the fitted values have given some. */
+        if (!isnan(codes[i]) ||
+            (factor->observed && (kept || i + 1 < coding->labels.count || factor->values.data)))
             continue;
         context_report(context, SEVERITY_ERROR, factor->location, "%s: the label of %s is missing%s%s",
                        view_describe_cell(context, view, coding->first_cells.items[i]), factor->name,

@@ -241,6 +241,11 @@ static bool is_present(const Ridge *ridge, long row) {
     return true;
 }
 
+static bool stays_in_trial(const Ridge *ridge, long row) {
+    return ridge->trials[row + ridge->first_lag] == ridge->trials[row] &&
+           ridge->trials[row + ridge->first_lag + ridge->lag_count - 1] == ridge->trials[row];
+}
+
 static double *column_means(Context *context, const double *matrix, long columns, const long *rows,
                             long count) {
     double *means = NEW(context, double, columns);
@@ -254,7 +259,7 @@ static void score_batch(Context *context, Batch batch, long begin, long end, Rid
     const Ridge *ridge = batch.ridge;
     long *rows = NEW(context, long, ridge->samples);
     for (long row = begin; row < end; row++)
-        if (is_present(ridge, row + batch.first_lag))
+        if (stays_in_trial(ridge, row) && is_present(ridge, row + batch.first_lag))
             rows[batch.row_count++] = row;
     if (batch.row_count < (long)FEWEST_IN_FOLD * ridge->folds)
         context_fail(context, STATUS_INPUT, NOWHERE,

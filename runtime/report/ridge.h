@@ -13,6 +13,7 @@ typedef struct {
     long samples, feature_count, target_count;
     const double *features; /* samples x feature_count; finite */
     const double *targets;  /* samples x target_count; a row with a NaN is skipped */
+    const long *trials;     /* rises at each sample that begins a trial */
     long first_lag, lag_count;
     int folds;
 } Ridge;
@@ -24,7 +25,8 @@ typedef struct {
     double penalty;  /* the folds' geometric mean, as a multiple of a feature's mean sum of squares */
 } RidgeScore;
 
-/* One for each lag. All use the same span of features: that in which no lag runs off the targets. */
+/* One for each lag. All use the same span of features: that in which no lag runs off the targets, or out of a
+ * trial. */
 RidgeScore *ridge_scores(Context *context, const Ridge *ridge);
 
 #endif

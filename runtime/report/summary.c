@@ -199,12 +199,16 @@ static void add_quartiles(Columns *columns, const Value *value) {
 }
 
 /* A cluster's separation is the mean probability that its members belong to it. */
-static void write_clusters(Context *context, const Value *value, Text *text) {
-    long levels = value->levels->size, size = array_size(&value->estimate);
+static void write_clusters(Context *context, const FitRecord *record, const Value *value, Text *text) {
+    long levels = value->levels->size, size = 0;
+    Array seen = fit_record_members(context, record, value).estimate;
     long *members = NEW(context, long, levels);
     double *certainty = NEW(context, double, levels);
-    for (long i = 0; i < size; i++) {
-        long level = (long)value->estimate.data[i];
+    for (long i = 0, cells = array_size(&seen); i < cells; i++) {
+        if (isnan(seen.data[i]))
+            continue;
+        long level = (long)seen.data[i];
+        size++;
         members[level]++;
         if (value->probability.data)
             certainty[level] += value->probability.data[i * levels + level];
@@ -214,7 +218,7 @@ static void write_clusters(Context *context, const Value *value, Text *text) {
         bool separable = value->probability.data && members[level];
         columns_add_text(&columns, layout_label(context, value->levels, level));
         columns_add(&columns, "%ld", members[level]);
-        columns_add(&columns, "%.1f%%", 100.0 * (double)members[level] / (double)size);
+        columns_add(&columns, "%.1f%%", 100.0 * (double)members[level] / (double)MAX(size, 1));
         columns_add_text(
             &columns,
             separable ? context_format(context, "%.3f", certainty[level] / (double)members[level]) : NULL);
@@ -323,7 +327,7 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
         if (strchr(value->name, '.'))
             continue;
         if (value->levels)
-            write_clusters(context, value, &clusters);
+            write_clusters(context, record, value, &clusters);
         else if (size <= (value->kind == VALUE_PARAM ? LISTED_PARAMS : LISTED_OTHERS))
             add_entries(&entries, value);
         else

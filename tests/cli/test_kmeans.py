@@ -120,7 +120,7 @@ def test_threads_change_no_bit_and_samples_lose_no_cluster() -> None:
     assert_fixed_point(x, one, tolerance=1e-2)
 
 
-def test_new_and_held_out_points_get_their_nearest_centres() -> None:
+def test_new_and_held_out_points_are_scored_at_their_nearest_centres() -> None:
     x = blobs(300, 3)
     fitted = fit("kmeans", write_arrays(x=x[:200]))
     table = distances(x[200:], fitted["center"])
@@ -132,7 +132,8 @@ def test_new_and_held_out_points_get_their_nearest_centres() -> None:
     assert score(fitted, later) == pytest.approx(want)
     held = fit("kmeans", write_arrays(x=x), "--holdout", "Point=200:300")
     np.testing.assert_allclose(held["center"], fitted["center"])
-    np.testing.assert_array_equal(held["cluster"][200:], table.argmin(1))
+    np.testing.assert_array_equal(held["cluster"][:200], fitted["cluster"])
+    assert held["inertia"] == pytest.approx(fitted["inertia"])
     assert held.info["holdout"]["value"] == pytest.approx(want)
 
 

@@ -1,3 +1,4 @@
+#include "runtime/io/holdout.h"
 #include "runtime/io/npz.h"
 #include "tests/unit/io_fixture.h"
 
@@ -116,7 +117,9 @@ TEST(holdouts_intersect_and_folds_partition) {
     write_text("t.csv", "5,2\n3,4\n7,6\n");
     expect_bound("Y,N,D x,N", "Y=t.csv x=t.csv:0 +N=1:3 +D=0:1",
                  "N=3(. .* .*) D=2(.* .) Y=5 2 3 4 7 6 x=5 3 7");
-    dataset_clear_held_out(context, &dataset, true);
+    dataset.variables.items[0]->scored = dataset.variables.items[1]->scored = true;
+    dataset_withhold(context, &dataset);
+    dataset_clear_held_out(&dataset);
     assert_string_equal(bound(), "N=3 D=2 Y=5 2 nan 4 nan 6 x=5 3 7");
 }
 

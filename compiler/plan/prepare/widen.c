@@ -259,20 +259,17 @@ static void widen_term(Plan *plan, Term *term) {
     term->law = widened_law(&widener, term->law, table);
 }
 
-/* A net's batches follow the rows' order, and a discrete param is also assigned from held-out rows. */
-static bool needs_rows(const Plan *plan, const Term *term) {
+/* A net's batches follow the rows' order. */
+static bool needs_rows(const Plan *plan) {
     bool needs = plan->alone;
-    for (long i = 0; i < plan->model->variables.count; i++) {
-        const Variable *variable = plan->model->variables.items[i];
-        bool assigned = variable->role == ROLE_PARAM && variable_is_choice(variable);
-        needs |= variable->weight || (assigned && !ir_is(term->factor->held_out, 0));
-    }
+    for (long i = 0; i < plan->model->variables.count; i++)
+        needs |= plan->model->variables.items[i]->weight;
     return needs;
 }
 
 void plan_widen(Plan *plan) {
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
         if (term->factor && term->law && !term->law->event.count && term->plates.count == 1 &&
-            !needs_rows(plan, term))
+            !needs_rows(plan))
             widen_term(plan, term);
 }

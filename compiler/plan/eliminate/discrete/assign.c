@@ -69,24 +69,6 @@ static Node *tabulate(Plan *plan, Terms terms, const Variable *variable, Axis *l
     return table;
 }
 
-/* The fit says nothing of a position whose observations are all held out, so those choose its level. */
-static Node *with_held_out(Plan *plan, Terms terms, const Variable *variable, Axis *level, Axes plates) {
-    Graph *graph = plan->graph;
-    Node *table = tabulate(plan, terms, variable, level, plates), *seen = ir_const(graph, 0);
-    for (long t = 0; t < terms.count && plan->goal == GOAL_FIT; t++) {
-        Term *term = &terms.items[t], count = *term;
-        const Factor *factor = term->factor;
-        if (!factor || axes_minus(factor->axes, term->plates).count)
-            continue;
-        count.log = ir_const(graph, 1);
-        seen = ir_add(graph, seen,
-                      local_table(plan, &count, local_uses(plan, term, variable).items, AXES(level), plates));
-        if (!ir_is(factor->held_out, 0))
-            term->mask = ir_and(graph, ir_not(graph, ir_not(graph, factor->where)), factor->present);
-    }
-    return ir_select(graph, seen, table, tabulate(plan, terms, variable, level, plates));
-}
-
 static void assign(Plan *plan, const Variable *variable, Axis *level) {
     Graph *graph = plan->graph;
     graph->here = variable->location;
@@ -97,7 +79,7 @@ static void assign(Plan *plan, const Variable *variable, Axis *level) {
     best.log =
         ir_reduce(graph, OP_MAXIMUM, steer_assignments(plan, variable, plates, level, table), AXES(level));
     PUSH(plan->context, plan->terms, best);
-    table = with_held_out(plan, terms, variable, level, plates);
+    table = tabulate(plan, terms, variable, level, plates);
     plan_define(plan, variable, ir_relabel(graph, local_best(graph, table, level), plates, variable->axes));
     plan_sweeps(plan)->plain = true;
     order_levels(plan, variable);
