@@ -58,13 +58,15 @@ def spelled_out(model: Model, text: str) -> str:
 
 
 def with_term(model: Model, observe: Statement, term: str) -> Model:
-    """Adds a term to the predictor, inside the link."""
+    """Adds a term to the predictor, inside the link, also where the model saves that mean."""
     law = law_of(observe)
     place = LIKELIHOODS[law.function][0]
     centre = law.arguments[place]
     link = parse_call(spelled_out(model, centre))
     if link and link.function in ("exp", "sigmoid"):
         centre = f"{link.function}({link.arguments[0]} + {term})"
+        for saved in (output for output in model.of("output") if output.value == str(link)):
+            model = model.swapping(saved, replace(saved, value=centre))
     elif law.function in ("poisson", "neg_binomial"):
         centre = f"({centre}) * exp({term})"
     else:
