@@ -27,6 +27,7 @@ typedef struct Run {
     /* These are the search's own. */
     struct Race *race;
     const struct Run *rival;
+    double probation; /* evaluations within which it must pass its rival; 0 for no limit */
     int rank;
     bool needed, skipped, ended, closed_in, nested;
 } Run;

@@ -76,7 +76,8 @@ static bool is_outclassed(const Race *race, Run *run) {
     for (long i = 0; near && i < race->method->size; i++)
         near = fabs(run->point[i] - rival->point[i]) <= SAME_SUMMIT;
     run->closed_in = near;
-    return (near || run->value + run->prospect < rival->value) &&
+    bool overdue = run->probation > 0 && (double)run->evaluations > run->probation;
+    return (near || overdue || run->value + run->prospect < rival->value) &&
            race_collapsed(race, run->point) >= race_collapsed(race, rival->point);
 }
 

@@ -10,6 +10,8 @@
 enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
 /* In nats: summits that are as good as one another, and that are clearly not. */
 static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
+/* A speculative move gets this share of its problem's evaluations, and at least so many. */
+static const double PROBATION = 0.06, SHORTEST_PROBATION = 6;
 
 typedef struct {
     Run leader;   /* its best start */
@@ -88,7 +90,11 @@ static bool is_summit(const Run *run) { return isfinite(run->value) && run->reas
 
 static Run *enter_trial(Searcher *searcher, Problem *problem, const Method *method, const Run *rival) {
     Run *trial = &problem->trial;
-    copy_run(searcher, trial, problem->summit);
+    const Run *summit = problem->summit;
+    memcpy(trial->point, summit->point, (size_t)searcher->numbers * sizeof(double));
+    trial->problem = summit->problem;
+    trial->start = summit->start;
+    trial->rank = summit->rank;
     race_enter(searcher->race, trial, method, rival);
     trial->moved = true;
     trial->spent = problem->spent;
@@ -135,9 +141,13 @@ static bool propose(Searcher *searcher, Problem *problem) {
     }
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
     for (; move->kind < search->kinds_of_move; move->kind++, move->number = 0) {
+        move->speculative = false;
         if (!search->move(search->self, move,
                           enter_trial(searcher, problem, search->method, problem->summit)->point))
             continue;
+        if (move->speculative)
+            problem->trial.probation = fmax(search->effort.evaluations,
+                                            fmax(SHORTEST_PROBATION, PROBATION * (double)problem->spent));
         if (move->held)
             hold_coordinates(searcher, problem);
         move->number++;
@@ -197,6 +207,28 @@ static Problems inspect(Searcher *searcher, Problems problems) {
     return moved;
 }
 
+/* Of very many problems, those whose starts agreed are inspected only if a sample of them needed it. */
+static Problems inspect_as_needed(Searcher *searcher, Problems problems) {
+    Problems first = {0}, rest = {0};
+    double before = 0, after = 0;
+    for (long i = 0; i < problems.count; i++) {
+        Problem *problem = problems.items[i];
+        if (problem->arrivals < 2 || i % MAX(problems.count / MANY_PROBLEMS, 1) == 0)
+            PUSH(searcher->context, first, problem);
+        else
+            PUSH(searcher->context, rest, problem);
+    }
+    for (long i = 0; i < first.count; i++)
+        before += first.items[i]->arrivals < 2 ? 0 : first.items[i]->summit->value;
+    Problems moved = inspect(searcher, first);
+    for (long i = 0; i < first.count; i++)
+        after += first.items[i]->arrivals < 2 ? 0 : first.items[i]->summit->value;
+    rest = after > before + SAME_HEIGHT ? inspect(searcher, rest) : (Problems){0};
+    for (long i = 0; i < rest.count; i++)
+        PUSH(searcher->context, moved, rest.items[i]);
+    return moved;
+}
+
 static void record_summit(Searcher *searcher, Problem *problem) {
     const Method *method = searcher->search->method;
     const Run *run = problem->summit;
@@ -239,7 +271,7 @@ static void finish(Searcher *searcher, Problems problems) {
     for (int round = 0; round < MOST_INSPECTIONS && open.count; round++) {
         if (search->kinds_of_move)
             try_moves(searcher, open);
-        open = search->inspection ? inspect(searcher, open) : (Problems){0};
+        open = search->inspection ? inspect_as_needed(searcher, open) : (Problems){0};
         open.count = search->kinds_of_move ? open.count : 0;
     }
     for (long i = 0; i < problems.count; i++)

@@ -198,6 +198,7 @@ static long ranked(const double *sizes, long count, long rank) {
 bool regrow(Plan *plan, void *state, Move *move, double *point) {
     const Regrowth *regrowth = state;
     long size = plan->coordinates->size, number = move->number;
+    move->speculative = true;
     for (long d = 0; d < regrowth->dims.count; d++) {
         const Components *components = &regrowth->dims.items[d];
         long count = components->dim->size, spare = 0;
