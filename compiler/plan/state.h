@@ -66,6 +66,7 @@ typedef struct {
 typedef struct {
     bool (*make)(Plan *plan, void *state, Move *move, double *point);
     void *state;
+    bool fine; /* its moves differ too little to be judged on a sample of the data */
 } Mover;
 
 /* How the total is maximised. */

@@ -123,8 +123,8 @@ static void scan_steps(const Inspector *inspector) {
 static void scan_plateaus(const Inspector *inspector) {
     const Survey *survey = inspector->survey;
     int points = MAX(WAKING_POINTS, inspector->probe->target->lanes);
-    for (long i = 0, spent = 0; i < survey->size && (double)spent < inspector->allowance; i++)
-        if (isfinite(inspector->probe->lower[i]) && fabs(survey->centre[i]) > DRIFTED &&
+    for (long i = 0, spent = 0; i < survey->size && (double)spent < inspector->allowance / 4; i++)
+        if (has_trait(inspector, i, COORDINATE_LOG) && fabs(survey->centre[i]) > DRIFTED &&
             fabs(survey->gradient[i]) < SLIGHT_SLOPE && goes_on(inspector)) {
             scan(inspector, i, MIN(MAX(survey->centre[i], -4 * DRIFTED), 4 * DRIFTED), 0, points);
             spent += WAKING_POINTS;
@@ -200,11 +200,15 @@ static bool find_higher(Inspector *inspector, double least_gain) {
     scan_plateaus(inspector);
     long most = (long)MIN(inspector->allowance, MOST_SURVEYED);
     if (goes_on(inspector) && most >= MIN(survey->size, FEWEST_KRYLOV))
-        survey_take(survey, most >= survey->size ? most : MIN(most, MOST_KRYLOV));
+        survey_take(survey, most >= survey->size ? most : MIN(most / 3 + 4, MOST_KRYLOV));
     follow_walls(inspector);
     least_gain = survey->whole || survey->size <= MOST_SURVEYED ? least_gain : LEAST_GAIN_OF_MANY;
     least_gain += 1e-12 * fabs(survey->value);
-    if ((probe->highest > survey->value + least_gain || survey->foreseen > least_gain) && goes_on(inspector))
+    if (!survey->whole &&
+        survey->foreseen > least_gain) /* a few directions foresee too roughly to climb on */
+        survey_step(survey);
+    bool promising = survey->whole && survey->foreseen > least_gain;
+    if ((probe->highest > survey->value + least_gain || promising) && goes_on(inspector))
         climb_on(inspector);
     return probe->highest > survey->value + least_gain;
 }

@@ -9,7 +9,6 @@
 typedef struct Run {
     long problem;
     int start;
-    bool moved;                  /* it sets out from a summit, and not from a start */
     long steps;                  /* the most iterations */
     long spent;                  /* evaluations that its problem has had before it */
     const double *lower, *upper; /* may be infinite */

@@ -96,7 +96,6 @@ static Run *enter_trial(Searcher *searcher, Problem *problem, const Method *meth
     trial->start = summit->start;
     trial->rank = summit->rank;
     race_enter(searcher->race, trial, method, rival);
-    trial->moved = true;
     trial->spent = problem->spent;
     return trial;
 }
@@ -129,21 +128,26 @@ static void hold_coordinates(const Searcher *searcher, Problem *problem) {
     trial->nested = true;
 }
 
+/* The kinds of move from `first` up to `end`, under one method. */
+typedef struct {
+    const Method *method;
+    int first, end;
+} Moves;
+
 /* Returns whether there is a move. Where ranks are apart, only one of them knows. */
-static bool propose(Searcher *searcher, Problem *problem) {
+static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
     const Search *search = searcher->search;
     Move *move = &problem->move;
     if (move->held) { /* the nested model has been fitted, and the whole one sets out from there */
-        race_enter(searcher->race, &problem->trial, search->method, problem->summit);
-        problem->trial.moved = true;
+        race_enter(searcher->race, &problem->trial, moves.method, problem->summit);
         move->held = 0;
         return true;
     }
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
-    for (; move->kind < search->kinds_of_move; move->kind++, move->number = 0) {
+    for (; move->kind < moves.end; move->kind++, move->number = 0) {
         move->speculative = false;
         if (!search->move(search->self, move,
-                          enter_trial(searcher, problem, search->method, problem->summit)->point))
+                          enter_trial(searcher, problem, moves.method, problem->summit)->point))
             continue;
         if (move->speculative)
             problem->trial.probation = fmax(search->effort.evaluations,
@@ -157,29 +161,28 @@ static bool propose(Searcher *searcher, Problem *problem) {
     return false;
 }
 
-static void try_moves(Searcher *searcher, Problems problems) {
-    const Search *search = searcher->search;
+static void try_moves(Searcher *searcher, Moves moves, Problems problems) {
     Problems active = {COPY(searcher->context, Problem *, problems.items, problems.count), problems.count, 0};
     for (long i = 0; i < active.count; i++)
-        active.items[i]->move = (Move){.problem = active.items[i]->summit->problem};
-    while (active.count) {
+        active.items[i]->move = (Move){active.items[i]->summit->problem, moves.first, .tried = 0};
+    while (active.count && moves.first < moves.end) {
         bool interrupted = race_is_interrupted(searcher->race);
         Runs trials = {0};
         for (long i = 0; i < active.count; i++) {
             Problem *problem = active.items[i];
             bool own = race_prepares(searcher->race, problem->summit);
-            if (!own || interrupted || !propose(searcher, problem))
-                enter_trial(searcher, problem, search->method, NULL)->skipped = own;
+            if (!own || interrupted || !propose(searcher, moves, problem))
+                enter_trial(searcher, problem, moves.method, NULL)->skipped = own;
             PUSH(searcher->context, trials, &problem->trial);
         }
-        run_all(searcher, search->method, trials);
+        run_all(searcher, moves.method, trials);
         long left = 0;
         for (long i = 0; i < active.count; i++) {
             Problem *problem = active.items[i];
             if (problem->trial.skipped)
                 continue;
-            if (!problem->trial.nested && keep_trial(searcher, problem, search->method->least_gain))
-                problem->move = (Move){.problem = problem->move.problem, .tried = problem->move.tried};
+            if (!problem->trial.nested && keep_trial(searcher, problem, moves.method->least_gain))
+                problem->move = (Move){problem->move.problem, moves.first, .tried = problem->move.tried};
             if (is_summit(problem->summit))
                 active.items[left++] = problem;
         }
@@ -250,29 +253,40 @@ static void record_summit(Searcher *searcher, Problem *problem) {
     searcher->winner = run->rank;
 }
 
-static void finish(Searcher *searcher, Problems problems) {
-    const Search *search = searcher->search;
-    Runs whole = {0};
-    for (long i = 0; i < problems.count; i++) {
-        Problem *problem = problems.items[i];
-        if (problem->summit != &problem->leader)
-            copy_run(searcher, problem->summit, &problem->leader);
-        if (!search->rough)
-            continue;
-        race_enter(searcher->race, problem->summit, search->method, NULL);
-        problem->summit->needed = problem->summit->moved = true;
-        PUSH(searcher->context, whole, problem->summit);
-    }
-    run_all(searcher, search->method, whole);
+static Problems at_summits(const Searcher *searcher, Problems problems) {
     Problems open = {0};
     for (long i = 0; i < problems.count; i++)
         if (is_summit(problems.items[i]->summit))
             PUSH(searcher->context, open, problems.items[i]);
+    return open;
+}
+
+static void leave_rough(Searcher *searcher, Problems problems) {
+    const Search *search = searcher->search;
+    try_moves(searcher, (Moves){search->rough, 0, search->rough_kinds}, at_summits(searcher, problems));
+    Runs whole = {0};
+    for (long i = 0; i < problems.count; i++) {
+        Run *run = problems.items[i]->summit;
+        race_enter(searcher->race, run, search->method, NULL);
+        run->needed = true;
+        PUSH(searcher->context, whole, run);
+    }
+    run_all(searcher, search->method, whole);
+}
+
+static void finish(Searcher *searcher, Problems problems) {
+    const Search *search = searcher->search;
+    for (long i = 0; i < problems.count; i++)
+        if (problems.items[i]->summit != &problems.items[i]->leader)
+            copy_run(searcher, problems.items[i]->summit, &problems.items[i]->leader);
+    if (search->rough)
+        leave_rough(searcher, problems);
+    Moves moves = {search->method, search->rough ? search->rough_kinds : 0, search->kinds_of_move};
+    Problems open = at_summits(searcher, problems);
     for (int round = 0; round < MOST_INSPECTIONS && open.count; round++) {
-        if (search->kinds_of_move)
-            try_moves(searcher, open);
+        try_moves(searcher, moves, open);
         open = search->inspection ? inspect_as_needed(searcher, open) : (Problems){0};
-        open.count = search->kinds_of_move ? open.count : 0;
+        open.count = moves.first < moves.end ? open.count : 0;
     }
     for (long i = 0; i < problems.count; i++)
         record_summit(searcher, problems.items[i]);

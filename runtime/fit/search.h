@@ -46,6 +46,7 @@ typedef struct {
     Effort effort;
     const char *collapses; /* [size]; or NULL */
     int kinds_of_move;
+    int rough_kinds; /* the first so many are tried under the rough method, if there is one */
     void *self;
     /* Both are called on the calling thread, and on every rank that is in step. `move` changes a summit into
      * a point to try, or returns false if it has no such move. */

@@ -328,3 +328,13 @@ void survey_take(Survey *survey, long most) {
                 pow(inner_product(survey->size, direction_of(survey, k), survey->gradient), 2) / 2;
     }
 }
+
+void survey_step(Survey *survey) {
+    double *step = memset(survey->spare, 0, (size_t)survey->size * sizeof *step), values[2];
+    for (long k = 0; k < survey->count; k++) {
+        double slope = inner_product(survey->size, direction_of(survey, k), survey->gradient);
+        for (long i = 0; i < survey->size && survey->kinds[k] == DIRECTION_DETERMINED; i++)
+            step[i] += slope * direction_of(survey, k)[i];
+    }
+    probe_rays(survey->probe, (Rays){survey->centre, 2, step, 0, (double[]){1, 0.2}}, values, NULL);
+}

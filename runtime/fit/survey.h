@@ -40,6 +40,8 @@ Survey *survey_create(Context *context, Probe *probe, long room);
 void survey_centre(Survey *survey, const double *point);
 /* Surveys the centre along at most so many directions. Whatever is found higher is left in the probe. */
 void survey_take(Survey *survey, long most);
+/* Tries the Newton step, and a part of it. */
+void survey_step(Survey *survey);
 
 /* Minus the Hessian times each of the rays' directions, [count, size], from the gradients at their ends and
  * at the centre, or with a NULL `gradient` at their mirror images. `values` is -INFINITY where that fails.

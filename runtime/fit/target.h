@@ -7,7 +7,8 @@
 /* What is known of a coordinate. */
 enum {
     COORDINATE_LOOSE = 1,  /* its bounds are a guess, and no part of the model */
-    COORDINATE_STEPPED = 2 /* the objective may jump along it */
+    COORDINATE_LOG = 2,    /* it is a log or a logit, and so levels out far from 0 */
+    COORDINATE_STEPPED = 4 /* the objective may jump along it */
 };
 
 typedef struct {

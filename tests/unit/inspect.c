@@ -147,7 +147,7 @@ static double plateau(const double *x, double *gradient) {
 
 static void a_log_is_brought_back_from_a_plateau(void **state) {
     (void)state;
-    assert_mended(&(Case){1, plateau, {-9}, .reach = 11});
+    assert_mended(&(Case){1, plateau, {-9}, .reach = 11, .traits = {COORDINATE_LOG}});
 }
 
 static double staircase(const double *x, double *gradient) {

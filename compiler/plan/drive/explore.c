@@ -71,7 +71,10 @@ static const Target *with_traits(const Plan *plan, const Target *target, const c
                      (support == SUPPORT_POSITIVE || support == SUPPORT_ORDERED);
         for (long i = block->first; i < block->first + block->size; i++)
             traits[i] = (char)((loose && !(collapses && collapses[i]) ? COORDINATE_LOOSE : 0) |
-                               (block->stepped ? COORDINATE_STEPPED : 0));
+                               (block->stepped ? COORDINATE_STEPPED : 0) |
+                               (block->variable->role == ROLE_PARAM && isfinite(coordinates->lower[i])
+                                    ? COORDINATE_LOG
+                                    : 0));
     }
     Target *own = COPY(plan->context, Target, target, 1);
     own->traits = traits;
@@ -105,14 +108,18 @@ Summit explore(const Exploration *exploration, const Control *control) {
                      .self = &explorer,
                      .start = start_point,
                      .move = make_move};
-    for (long i = 0; i < plan->movers.count; i++)
-        PUSH(plan->context, explorer.movers, plan->movers.items[i]);
-    if (plan->goal == GOAL_FIT && !plan->movers.count && !exploration->trained && explorer.together == 1) {
+    if (plan->goal == GOAL_FIT && !exploration->trained && explorer.together == 1) {
         Regrowth *regrowth = regrowth_create(plan, start_point, &explorer);
         if (regrowth_has_components(regrowth))
-            PUSH(plan->context, explorer.movers, (Mover){regrow, regrowth});
+            PUSH(plan->context, explorer.movers, (Mover){regrow, regrowth, false});
         if (!plan->problem)
-            PUSH(plan->context, explorer.movers, (Mover){fit_nested_model, regrowth});
+            PUSH(plan->context, explorer.movers, (Mover){fit_nested_model, regrowth, false});
+    }
+    for (int fine = 0; fine < 2; fine++) {
+        search.rough_kinds = (int)explorer.movers.count;
+        for (long i = 0; i < plan->movers.count; i++)
+            if (plan->movers.items[i].fine == fine)
+                PUSH(plan->context, explorer.movers, plan->movers.items[i]);
     }
     search.kinds_of_move = (int)explorer.movers.count;
     plan->inspection = search.inspection;

@@ -62,6 +62,7 @@ Regrowth *regrowth_create(Plan *plan, void (*start)(void *, long, int, double *)
         if (!components.dim->name || components.dim->labels || components.dim->size < 2 ||
             components.dim->size > MOST_COMPONENTS || has_data(plan, components.dim))
             continue;
+        bool shared_out = false; /* by responsibilities, which have moves of their own */
         for (long b = 0; b < plan->coordinates->blocks.count; b++) {
             const Block *block = plan->coordinates->blocks.items[b];
             const Axis *axis;
@@ -69,8 +70,10 @@ Regrowth *regrowth_create(Plan *plan, void (*start)(void *, long, int, double *)
                 continue;
             PUSH(plan->context, components.blocks, block);
             components.weighted |= is_weights(block, components.dim);
+            shared_out |= is_weights(block, components.dim) && !block->variable->law &&
+                          block->variable->role != ROLE_PARAM;
         }
-        if (components.blocks.count)
+        if (components.blocks.count && !shared_out)
             PUSH(plan->context, regrowth.dims, components);
     }
     return COPY(plan->context, Regrowth, &regrowth, 1);

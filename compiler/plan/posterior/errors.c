@@ -125,6 +125,16 @@ static void find_floors(const Plan *plan, const Block *block, const double *poin
     }
 }
 
+/* A probability of 0 is common, and harmless. One of 1 among several rows is a state that is never left, or
+ * the like. */
+static void judge_probabilities(const Block *block, Array estimate, Fate *fates) {
+    bool rows = block->own.count > 1 && estimate.shape[estimate.rank - 1] > 1;
+    for (long i = 0; i < array_size(&estimate); i++)
+        fates[i] = estimate.data[i] > CERTAIN       ? rows ? ALL_ON_ONE : SOUND
+                   : estimate.data[i] < 1 - CERTAIN ? SOUND
+                                                    : fates[i];
+}
+
 static void warn_of_fate(Context *context, const Request *request, const Fate *fates, Fate fate) {
     Text names = {0};
     long count = 0;
@@ -190,12 +200,6 @@ void estimates_judge(void *argument) {
         Fate *fates = NEW(plan->context, Fate, cells);
         if (block)
             find_floors(plan, block, points, fates);
-        for (long i = 0;
-             block && block->transform.support == SUPPORT_SIMPLEX && block->own.count > 1 && i < cells; i++)
-            fates[i] =
-                value->estimate.data[i] > CERTAIN && request->axes.at[request->axes.count - 1]->extent > 1
-                    ? ALL_ON_ONE
-                    : SOUND;
         if (survey) {
             const double *moved = evaluate_array(graph, coordinates_bind(plan, request->mean, nudged, nudge),
                                                  axes_union(graph, request->axes, AXES(nudge)));
@@ -206,6 +210,8 @@ void estimates_judge(void *argument) {
                     !isnan(errors[i] = standard_error(survey, block, moved + i * nudge->extent, &fates[i]));
             value->error = any ? errors : NULL;
         }
+        if (block && block->transform.support == SUPPORT_SIMPLEX)
+            judge_probabilities(block, value->estimate, fates);
         for (Fate fate = SOUND + 1; fate < FATES; fate++)
             warn_of_fate(plan->context, request, fates, fate);
         context_release(plan->context, fates);

@@ -9,6 +9,7 @@ libtacit_a_SOURCES += \
     compiler/plan/eliminate/discrete/local.c compiler/plan/eliminate/discrete/local.h \
     compiler/plan/eliminate/discrete/mstep.c compiler/plan/eliminate/discrete/mstep.h \
     compiler/plan/eliminate/discrete/order.c \
+    compiler/plan/eliminate/discrete/relocate.c compiler/plan/eliminate/discrete/relocate.h \
     compiler/plan/eliminate/discrete/statistics.c compiler/plan/eliminate/discrete/statistics.h \
     compiler/plan/eliminate/discrete/steer.c compiler/plan/eliminate/discrete/steer.h \
     compiler/plan/eliminate/discrete/subset.c

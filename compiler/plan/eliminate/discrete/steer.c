@@ -3,6 +3,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/local.h"
+#include "compiler/plan/eliminate/discrete/relocate.h"
 #include "compiler/plan/start/seed.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@ static const double BARRED = -1e30;
 /* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a
  * rate that is 0 there would take many steps to leave. */
 static const double RETREAT = 3;
-enum { UNSEEDED_EVERY = 3 };
+enum { UNSEEDED_EVERY = 3, MOST_LEVELS_MOVED = 3 };
 
 typedef struct {
     const Variable *variable;
@@ -21,6 +22,8 @@ typedef struct {
     Seeder *seeder;
     Axis *level;
     Node *table;
+    const double *logs; /* its values at the summit, for so many positions */
+    long positions;
 } Steering;
 
 static bool is_observed_through(Plan *plan, const Variable *variable) {
@@ -101,56 +104,40 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
     context_release(plan->context, labels);
 }
 
-static long first_empty_level(Context *context, const double *labels, long size, long levels) {
-    bool *used = NEW(context, bool, levels + 1);
-    for (long n = 0; n < size; n++)
-        used[(long)labels[n]] = true;
-    long level = 0;
-    while (level < levels && used[level])
-        level++;
-    return level;
-}
-
-static bool revive_level(Plan *plan, void *state, Move *move, double *point) {
-    long problem = move->problem;
-    const Steering *steering = state;
+/* The table at a point, [positions, levels], on the rows that starts run on; NULL if it cannot be had. */
+static const double *table_at(Plan *plan, const Steering *steering, const double *point, long *positions) {
     Graph *graph = plan->graph;
-    if (move->number || plan->problem || !plan->sweeps->sweeper)
-        return false;
+    Node *rows = sweep_steered_rows(plan, steering->clamp), *table = plan_expand(plan, steering->table);
+    Axes layout = axes_union(graph, rows ? rows->axes : steering->plates, AXES(steering->level));
+    *positions = axes_size(layout) / steering->level->extent;
+    if (axes_size(layout) > HUGE_ARRAY)
+        return NULL;
     double *mixed = COPY(plan->context, double, point, plan->coordinates->size);
-    coordinates_mix(plan->coordinates, problem, mixed, 1);
-    Node *nodes[] = {variable_node(graph, steering->variable),
-                     ir_reduce(graph, OP_MAXIMUM, steering->table, AXES(steering->level))};
-    for (int i = 0; i < COUNT_OF(nodes); i++)
-        nodes[i] = coordinates_bind(plan, plan_expand(plan, nodes[i]), mixed, NULL);
-    const double *levels = evaluate_array(graph, nodes[0], steering->variable->axes);
-    long size = axes_size(steering->plates);
-    long empty = first_empty_level(plan->context, levels, size, steering->level->extent);
-    if (empty == steering->level->extent)
-        return false;
-    Node *rows = sweep_steered_rows(plan, steering->clamp);
-    Axes positions = rows ? rows->axes : steering->plates;
-    if (rows) {
-        levels =
-            evaluate_array(graph, ir_gather(graph, nodes[0], steering->variable->axes, &rows), positions);
-        nodes[1] = ir_at(graph, nodes[1], steering->plates, &rows);
-    }
-    const double *fits = evaluate_array(graph, nodes[1], positions);
-    size = axes_size(positions);
-    double *labels = NEW(plan->context, double, size);
-    long worst = 0;
-    for (long i = 0; i < size; i++) {
-        labels[i] = levels[i] + 1;
-        worst = fits[i] < fits[worst] ? i : worst;
-    }
-    labels[worst] = (double)empty + 1;
-    steer(plan, steering, labels, problem, point, false);
-    context_release(plan->context, labels);
-    return true;
+    coordinates_mix(plan->coordinates, 0, mixed, 1);
+    table = coordinates_bind(plan, rows ? ir_at(graph, table, steering->plates, &rows) : table, mixed, NULL);
+    return table->uses ? NULL : evaluate_array(graph, table, layout);
 }
 
-static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table,
-                     bool assigned) {
+static bool move_level(Plan *plan, void *state, Move *move, double *point) {
+    Steering *steering = state;
+    long levels = steering->level->extent, positions = steering->positions;
+    if (plan->problem || !plan->sweeps->sweeper || levels < 2 ||
+        move->number >= WAYS_TO_RELOCATE * MIN(levels, move->thorough ? MOST_LEVELS_MOVED : 1))
+        return false;
+    if (!move->number)
+        steering->logs = table_at(plan, steering, point, &positions);
+    if (!steering->logs)
+        return false;
+    double *labels = NEW(plan->context, double, steering->positions = positions);
+    relocate_level(plan->context, steering->logs, positions, levels, move->number, labels);
+    for (long n = 0; n < positions; n++)
+        labels[n]++;
+    steer(plan, steering, labels, 0, point, false);
+    context_release(plan->context, labels);
+    return move->speculative = true;
+}
+
+Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
     Graph *graph = plan->graph;
     if (!plan->free.count)
         return table;
@@ -164,22 +151,15 @@ static Node *steered(Plan *plan, const Variable *variable, Axes plates, Axis *le
     if (!variable->type.levels && !plan_sweeps(plan)->starts)
         plan_sweeps(plan)->starts = UNSEEDED_EVERY + 1;
     Axes positions = axes_minus(plates, plan_problems(plan));
-    Steering steering = {variable, sweep_clamp(plan, positions),
-                         plates,   seeder_create(plan, variable, plates, level->extent),
-                         level,    local_unmarked(plan, table)};
+    Steering steering = {variable,    sweep_clamp(plan, positions),
+                         plates,      seeder_create(plan, variable, plates, level->extent),
+                         level,       local_unmarked(plan, table),
+                         .logs = NULL};
     Steering *kept = COPY(plan->context, Steering, &steering, 1);
     sweep_hook(plan, (SweepHooks){.start = seed_start, .state = kept});
-    if (assigned)
-        PUSH(plan->context, plan->movers, (Mover){revive_level, kept});
+    if (variable->type.levels && plan->goal == GOAL_FIT)
+        PUSH(plan->context, plan->movers, (Mover){move_level, kept, false});
     Node *clamp = variable_node(graph, steering.clamp);
     Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, clamp, ir_shift(graph, 1, ir_iota(graph, level))));
     return ir_add(graph, table, ir_where(graph, other, ir_where(graph, clamp, ir_const(graph, BARRED))));
-}
-
-Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
-    return steered(plan, variable, plates, level, table, false);
-}
-
-Node *steer_assignments(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
-    return steered(plan, variable, plates, level, table, true);
 }

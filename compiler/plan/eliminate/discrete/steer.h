@@ -6,10 +6,8 @@
 #include "compiler/plan/state.h"
 
 /* The same table of logs over `plates` and `level`, except while a start is being made, when every level but
- * the seeded one is barred. Use the result only in terms. */
+ * the seeded one is barred. Use the result only in terms. A finished fit tries moving levels that
+ * are little needed. */
 Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table);
-/* The same for assignments that are optimised. A level that ends with no position is then offered the
- * position that fits worst. */
-Node *steer_assignments(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table);
 
 #endif

@@ -55,6 +55,6 @@ bool rule_subset(Plan *plan) {
         plan_decide(plan, variable, true, "by changing one position at a time");
     }
     if (subset->moves)
-        PUSH(plan->context, plan->movers, (Mover){change_one, subset});
+        PUSH(plan->context, plan->movers, (Mover){change_one, subset, true});
     return subset->params.count > 0;
 }

@@ -154,7 +154,7 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
     plan_sweeps(plan)->starts = start ? 1 : STARTS;
     if (!start) {
         sweep_hook(plan, (SweepHooks){.start = seed_start, .state = state});
-        PUSH(plan->context, plan->movers, (Mover){split_or_merge, state});
+        PUSH(plan->context, plan->movers, (Mover){split_or_merge, state, false});
     }
     if (plan->goal == GOAL_FIT)
         order_levels(plan, variable);
