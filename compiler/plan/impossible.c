@@ -104,6 +104,23 @@ static const char *describe_limit(Cell cell, double *limit) {
     return NULL;
 }
 
+/* Where the first data came from that an observed `let` reads at the cell; or "". */
+static const char *describe_source(Cell cell) {
+    const Factor *factor = cell.term->factor;
+    Nodes all = ir_postorder(cell.plan->graph, 1, &factor->value);
+    for (long n = 0; n < all.count; n++) {
+        const DataVariable *variable = variable_in(cell.plan, all.items[n]);
+        bool alike =
+            variable && variable->rank == factor->axes.count && !isnan(value_at_cell(cell, all.items[n]));
+        for (int i = 0; alike && i < variable->rank; i++)
+            alike = variable->dims[i] == factor->axes.at[i]->dim;
+        if (alike)
+            return context_format(cell.plan->context, " (from %s)",
+                                  dataset_describe_cell(cell.plan->context, variable, cell.offset));
+    }
+    return "";
+}
+
 /* "y[3] is 7 (counts.csv, row 5)", or for a draw of many numbers "y[3] (counts.csv, row 5)". */
 static const char *describe_observation(Cell cell) {
     Context *context = cell.plan->context;
@@ -111,6 +128,7 @@ static const char *describe_observation(Cell cell) {
     Axes axes = term->factor->axes;
     double value = evaluate_array(cell.plan->graph, term->factor->value, axes)[cell.offset];
     const char *origin = describe_origin_of(cell.plan, term->factor->name, axes, cell.offset, value);
+    origin = *origin ? origin : describe_source(cell);
     if (!term->law->event.count)
         return context_format(context, "%s is %s%s",
                               describe_cell(context, term->factor->name, axes, cell.offset),

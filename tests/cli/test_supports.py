@@ -28,6 +28,27 @@ def test_data_hold_up_an_unknown_end(law: str) -> None:
     assert "y[2] is 4 (row 4), but must be at most 3.5" in said(model, data, "--set=top=3.5")
 
 
+PARETO = """dist pareto(least, shape): positive {
+    logpdf(v) = if v >= least then log(shape / v) + shape * log(least / v) else log(0)
+}"""
+
+
+@pytest.mark.parametrize("offset", [0.01, 1000])
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("param a: real\nparam b: real\nobserve y ~ uniform(a, b)", 0),
+        ("param a: positive\nparam b: positive\nobserve y ~ uniform(a, b)", 0),
+        ("param a: real\nparam b: positive\nobserve y ~ uniform(a - b, a + b)", 2.5),
+        ("param a: real\nparam b: positive\nfactor f[i in N] = logpdf(exponential(b), y[i] - a)", 0),
+        (f"{PARETO}\nparam a: positive\nparam b: positive\nobserve y ~ pareto(a, b)", 0),
+    ],
+)
+def test_a_search_starts_between_unknown_ends(rest: str, expected: float, offset: float) -> None:
+    got = fit(write_model(f"dim N\ndata y[N]: real\n{rest}"), write_table(y=np.array([1, 0, 5, 3]) + offset))
+    assert got["a"] == pytest.approx(expected + offset, abs=2e-3)
+
+
 def test_an_entry_that_ignores_its_value_has_one_for_each() -> None:
     model = """dim N
         data y[N]: real
@@ -212,6 +233,11 @@ COUNTS = "dim N\ndata y[N]: count\ndata n[N]: real\nparam p: probability\n"
 )
 def test_an_impossible_row_is_named(law: str, message: str) -> None:
     assert message in said(f"{COUNTS}observe y[i] ~ {law}", write_table(y=[1, 0, 7, 9], n=[6, 6, 5, 5]))
+
+
+def test_an_observed_let_names_the_row_that_it_reads() -> None:
+    error = said(f"{COUNTS}let z = y + 1\nobserve z[i] ~ binomial(n[i], p)", write_table(y=[1, 5], n=[6, 5]))
+    assert "z[1] is 6 (from row 3), but must be at most 5" in error
 
 
 def test_only_rows_that_count_are_impossible() -> None:

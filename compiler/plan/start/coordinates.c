@@ -273,6 +273,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     order_weights(plan->free);
     for (long i = 0; i < plan->free.count; i++)
         add_param(plan, plan->free.items[i]);
+    start_inside_ends(plan);
     find_periods(plan);
     scale_weights(plan);
     Reading reading = reading_of(plan);

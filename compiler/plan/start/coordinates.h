@@ -85,6 +85,8 @@ Node *coordinates_read(Plan *plan, Node *node, Node *const *inputs, Node *proble
  * departure from its centre, and `departures` lists those. */
 void find_periods(Plan *plan);
 void find_steps(Plan *plan);
+/* Gives a start to each param that sets an end of the data's support and has none. */
+void start_inside_ends(Plan *plan);
 void scale_weights(Plan *plan);
 struct Reading;
 void locate_params(Plan *plan, struct Reading *reading);

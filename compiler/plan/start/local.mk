@@ -3,6 +3,7 @@ libtacit_a_SOURCES += \
     compiler/plan/start/components.c compiler/plan/start/components.h \
     compiler/plan/start/coordinates.c compiler/plan/start/coordinates.h \
     compiler/plan/start/design.c compiler/plan/start/design.h \
+    compiler/plan/start/ends.c \
     compiler/plan/start/latents.c compiler/plan/start/latents.h \
     compiler/plan/start/link.c compiler/plan/start/link.h \
     compiler/plan/start/loadings.c \
