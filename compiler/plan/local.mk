@@ -3,6 +3,7 @@ libtacit_a_SOURCES += \
     compiler/plan/impossible.c compiler/plan/impossible.h \
     compiler/plan/plan.c compiler/plan/plan.h \
     compiler/plan/quadrature.c compiler/plan/quadrature.h \
+    compiler/plan/recipe.c compiler/plan/recipe.h \
     compiler/plan/rules.h \
     compiler/plan/run.c \
     compiler/plan/saved.c compiler/plan/saved.h \

@@ -4,6 +4,7 @@
 #include "compiler/plan/eliminate/discrete/mstep.h"
 #include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/prepare/summed.h"
+#include "compiler/plan/recipe.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/positive.h"
 #include "compiler/plan/terms.h"
@@ -11,10 +12,15 @@
 
 #include <string.h>
 
-static bool (*const rules[])(Plan *) = {
-#define RULE(name) name,
+static const struct {
+    bool (*apply)(Plan *);
+    int approximation;
+} rules[] = {
+#define RULE(name) {name, 0},
+#define APPROXIMATION(name, number) {name, number},
 #include "compiler/plan/rules.h"
 #undef RULE
+#undef APPROXIMATION
 };
 
 /* What `infer` may ask for. */
@@ -125,12 +131,22 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     return plan;
 }
 
+static bool apply_a_rule(Plan *plan, bool by_recipe) {
+    for (int r = 0; r < COUNT_OF(rules); r++) {
+        plan->approximation = rules[r].approximation;
+        if ((!by_recipe || !plan->approximation || recipe_admits(plan)) && rules[r].apply(plan))
+            return true;
+    }
+    return false;
+}
+
 Plan *plan_model(Model *model, Goal goal, const Control *control) {
     Plan *plan = plan_begin(model, goal, control);
-    for (int r = 0; r < COUNT_OF(rules);)
-        r = rules[r](plan) ? 0 : r + 1;
+    while (apply_a_rule(plan, true) || (plan->pending.count && apply_a_rule(plan, false)))
+        continue;
     if (plan->pending.count)
         refuse_model(plan);
+    recipe_save(plan);
     mstep_derive(plan);
 
     plan->total = ir_const(plan->graph, 0);

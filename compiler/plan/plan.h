@@ -17,6 +17,7 @@ typedef struct {
     const Variable *variable;
     const char *rule;
     bool exact;
+    int approximation;           /* its number in rules.h, or 0 */
     LIST(const char *) refusals; /* why each other rule was not used */
 } Decision;
 

@@ -18,6 +18,7 @@ void plan_decide(Plan *plan, const Variable *variable, bool exact, const char *r
     Decision *decision = plan_decision(plan, variable);
     decision->rule = rule;
     decision->exact = exact;
+    decision->approximation = exact ? 0 : plan->approximation;
     Variables rest = {0};
     for (long i = 0; i < plan->pending.count; i++)
         if (plan->pending.items[i] != variable)

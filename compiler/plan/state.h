@@ -105,6 +105,7 @@ struct Plan {
     struct Sampling *sampling; /* or NULL */
     Axis *nodes;               /* of quadrature, over which the last record mixes the others; or NULL */
     bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
+    int approximation;         /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;
@@ -122,8 +123,10 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 
 /* A rule returns whether it changed anything. */
 #define RULE(name) bool name(Plan *plan);
+#define APPROXIMATION(name, number) RULE(name)
 #include "compiler/plan/rules.h"
 #undef RULE
+#undef APPROXIMATION
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);

@@ -144,7 +144,7 @@ static void follow_walls(const Inspector *inspector) {
             at[count++] = i;
     }
     if (walls && inspector->allowance > 100 * count)
-        polytope_search(inspector->probe, count, at, inspector->point);
+        polytope_search(inspector->probe, count, at, inspector->allowance, inspector->point);
 }
 
 /* Moves the bound that a coordinate presses against, and returns whether there was one. */

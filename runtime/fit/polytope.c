@@ -1,9 +1,11 @@
 #include "runtime/fit/polytope.h"
 
+#include "runtime/support/random.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { STEPS_FOR_EACH = 150 };
+enum { STEPS_FOR_EACH = 100, MOST_IDLE = 4, TRIES_FOR_A_VERTEX = 20 };
 static const double FIRST_EDGE = 0.1, LEVEL = 1e-7; /* in coordinates; in nats */
 
 typedef struct {
@@ -61,24 +63,38 @@ static void step(Polytope *polytope) {
         vertices[k] = between(polytope, vertices->place, vertices[k].place, 0.5);
 }
 
-void polytope_search(Probe *probe, int count, const long *at, double *spare) {
-    Polytope polytope = {probe, count, at,
-                         memcpy(spare, probe->best, (size_t)probe->target->size * sizeof *spare),
-                         .vertices = {{.value = probe->highest}}};
-    Vertex *first = polytope.vertices;
+/* From the best point, with the other vertices in random directions inside the support. */
+static void search_once(Polytope *polytope, double edge, Random *random) {
+    int count = polytope->count;
+    Vertex *first = polytope->vertices;
+    first->value = polytope->probe->highest;
     for (int i = 0; i < count; i++)
-        first->place[i] = spare[at[i]];
-    for (int k = 0; k < count; k++) {
-        Vertex edge = *first;
-        edge.place[k] += FIRST_EDGE;
-        first[k + 1] = between(&polytope, first->place, edge.place, 1);
-        if (first[k + 1].value == -INFINITY)
-            first[k + 1] = between(&polytope, first->place, edge.place, -1);
+        first->place[i] = polytope->probe->best[polytope->at[i]];
+    for (int k = 1; k <= count; k++) {
+        first[k].value = -INFINITY;
+        for (int tries = 0; tries < TRIES_FOR_A_VERTEX && first[k].value == -INFINITY; tries++) {
+            for (int i = 0; i < count; i++)
+                first[k].place[i] = first->place[i] + edge * random_normal(random);
+            first[k] = between(polytope, first->place, first[k].place, 1);
+        }
     }
     for (int turn = 0; turn < STEPS_FOR_EACH * count; turn++) {
-        sort_vertices(&polytope);
+        sort_vertices(polytope);
         if (first->value - first[count].value < LEVEL)
             return;
-        step(&polytope);
+        step(polytope);
+    }
+}
+
+/* A polytope flattens against an edge and stalls, so it is begun again until that no longer pays. */
+void polytope_search(Probe *probe, int count, const long *at, double evaluations, double *spare) {
+    Polytope polytope = {probe, count, at,
+                         .point = memcpy(spare, probe->best, (size_t)probe->target->size * sizeof *spare)};
+    Random random = {0};
+    evaluations += (double)probe->evaluations;
+    for (int idle = 0; idle < MOST_IDLE && (double)probe->evaluations < evaluations;) {
+        double before = probe->highest;
+        search_once(&polytope, idle % 2 ? FIRST_EDGE / 10 : FIRST_EDGE, &random);
+        idle = probe->highest > before + 1e3 * LEVEL ? 0 : idle + 1;
     }
 }

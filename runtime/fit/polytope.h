@@ -6,8 +6,9 @@
 
 enum { MOST_IN_POLYTOPE = 12 };
 
-/* Moves the `count` coordinates `at` from the probe's best point, which is left at the highest that is found.
+/* Moves the `count` coordinates `at` from the probe's best point, which is left at the highest that is found
+ * in about so many evaluations.
  * `spare` is as large as a point. */
-void polytope_search(Probe *probe, int count, const long *at, double *spare);
+void polytope_search(Probe *probe, int count, const long *at, double evaluations, double *spare);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+static const double BEYOND = 3; /* the room that a point outside the bounds is given */
+
 Probe *target_probe(Context *context, const Target *target, int worker) {
     long size = target->size, lanes = target->lanes;
     Probe probe = {target,
@@ -21,8 +23,8 @@ void probe_begin(Probe *probe, long problem, const double *point) {
     for (int lane = 0; lane < target->lanes; lane++)
         probe->problem[lane] = (double)problem;
     for (long i = 0; i < target->size; i++) {
-        probe->lower[i] = MIN(target->lower[i], point[i]);
-        probe->upper[i] = MAX(target->upper[i], point[i]);
+        probe->lower[i] = point[i] < target->lower[i] ? point[i] - BEYOND : target->lower[i];
+        probe->upper[i] = point[i] > target->upper[i] ? point[i] + BEYOND : target->upper[i];
     }
     probe->evaluations = 0;
     probe->highest = -INFINITY;

@@ -12,7 +12,7 @@ static const struct {
     int most, fewest_if_symmetric, most_if_symmetric;
     int first_wave;
 } table[] = {
-    [BY_GRADIENT] = {0, 1e11, 1e8, LANES, 2, LANES, 32},
+    [BY_GRADIENT] = {0, 1e11, 2.4e7, LANES, 2, LANES, 32},
     [BY_SWEEPS] = {1e6, 6e7, 1e9, 1, 4, 16, 2},
     [BY_SITES] = {2e5, 3e8, 0, 1, 1, 1, 1},
     [BY_FIXED_DRAWS] = {0, 0, 1.2e7, 4, 1, 4, LANES},
@@ -44,7 +44,7 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                  : rugged && all * RUGGED_STARTS < CHEAP              ? RUGGED_STARTS
                  : lanes > 1 && all < CHEAP                           ? LANES
                  : coordinates->size > MANY_COORDINATES && lanes == 1 ? fmin(random, 2)
-                                                                      : random;
+                                                                      : fmax(random, all < CHEAP ? 2 : 1);
     double starts = fmax(fmax(designed, random), symmetric ? table[ascending].fewest_if_symmetric : 1);
     return (Effort){.starts = all_given ? 1 : (int)starts,
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,

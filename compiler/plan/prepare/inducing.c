@@ -11,6 +11,7 @@
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/prepare/residual.h"
+#include "compiler/plan/recipe.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/latents.h"
@@ -269,9 +270,7 @@ static bool make_finite(Plan *plan, Variable *function) {
     }
     /* New data get the method that the fit had. */
     long distinct = latent || asked || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
-    bool resumed = plan->goal != GOAL_FIT && plan_saved_shape(plan, function, "inducing") &&
-                   !plan_saved_shape(plan, function, "q_mean"); /* those are the sampled rule's points */
-    if (!latent && !asked && !resumed &&
+    if (!latent && !asked && !recipe_asks(plan, function, NUMBER_OF_rule_inducing) &&
         (distinct <= MOST_EXACT || !enter_quadratically(plan, gaussians_left(plan, (Variables){0}))))
         return false;
     count = use_inducing_points(plan, function, &process,

@@ -6,6 +6,7 @@
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/factor/sites/predictor.h"
+#include "compiler/plan/recipe.h"
 
 #include <math.h>
 
@@ -403,6 +404,8 @@ static bool beats_elimination(const Matcher *matcher, Members *latents) {
         longest = MAX(longest, run);
     }
     Quadratic quadratic;
+    if (recipe_asks(matcher->plan, form->function, NUMBER_OF_rule_paths))
+        return true;
     if (quadratic_of(latents, matcher->term->log, &quadratic))
         return longest * form->level->extent > LARGEST_EXACT;
     return kind != WEIGHT_KNOWN || longest * form->level->extent > LARGEST_UNDER_SITES;
