@@ -1,6 +1,7 @@
 /* Looking at a model without fitting it: `check` and `explain`. */
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
+#include "compiler/plan/footprint.h"
 #include "runtime/io/layout.h"
 #include "runtime/report/summary.h"
 #include "runtime/support/random.h"
@@ -87,11 +88,11 @@ static void bind_stand_ins(Context *context, Dataset *dataset) {
     }
 }
 
-static json_t *explanation_json(const Study *study, const Explanation *explanation) {
+static json_t *explanation_json(const Study *study, const Explanation *explanation, double bytes) {
     Context *context = study->context;
     json_t *answer = document_create(context, "{ss sb sI sf sf}", "plan", explanation->line, "stand_in",
                                      !has_data(study), "problems", (json_int_t)explanation->problems, "flops",
-                                     explanation->flops, "bytes", explanation->bytes);
+                                     explanation->flops, "bytes", bytes);
     fit_record_set_sizes(context, answer, study->dataset);
     json_t *unknowns = document_set(context, answer, "unknowns", "[]");
     for (long i = 0; i < explanation->decisions.count; i++) {
@@ -103,11 +104,12 @@ static json_t *explanation_json(const Study *study, const Explanation *explanati
     return answer;
 }
 
-static void write_explanation(Context *context, const Explanation *explanation, Text *text) {
+static void write_explanation(Context *context, const Explanation *explanation, double bytes, Text *text) {
     summary_line(context, text, "Plan", "%s", explanation->line);
-    summary_line(context, text, "Cost", "%s; about %.2g operations and %.3g MB for one evaluation",
+    summary_line(context, text, "Cost",
+                 "%s; about %.2g operations for one evaluation, and %.3g %s of memory for the fit",
                  layout_count(context, explanation->problems, "separate problem"), explanation->flops,
-                 explanation->bytes / 1e6);
+                 bytes / (bytes < 1e9 ? 1e6 : 1e9), bytes < 1e9 ? "MB" : "GB");
     Columns columns = {.context = context, .alignment = "lll"};
     for (long i = 0; i < explanation->decisions.count; i++) {
         const Decision *decision = &explanation->decisions.items[i];
@@ -134,6 +136,12 @@ static void require_stage(Context *context, const Options *options) {
                  options->emit);
 }
 
+/* To two digits. */
+static double roughly(double number) {
+    double unit = pow(10, floor(log10(number)) - 1);
+    return ceil(number / unit) * unit;
+}
+
 static void explain(TacitJob *job) {
     Context *context = job->context;
     if (job->options.emit)
@@ -155,11 +163,12 @@ static void explain(TacitJob *job) {
         text_append(context, &job->output, "%s", plan_emit(plan, job->options.emit));
         return;
     }
-    json_t *answer = explanation_json(study, plan_explain(plan));
+    double bytes = roughly(footprint_peak(plan));
+    json_t *answer = explanation_json(study, plan_explain(plan), bytes);
     if (job_answer_json(job, answer))
         return;
     summary_sizes(context, answer, &job->output);
-    write_explanation(context, plan_explain(plan), &job->output);
+    write_explanation(context, plan_explain(plan), bytes, &job->output);
 }
 
 TacitStatus tacit_explain(TacitJob *job, const char *model) { return job_run(job, explain, model); }

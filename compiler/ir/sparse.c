@@ -32,6 +32,7 @@ typedef struct {
     double task_flops;
     int slot_count;
     Slot *slots;
+    double buffer_bytes, scratch_bytes; /* of all the slots */
 } Workspace;
 
 /* The engine's width of systems, or fewer at the end of an axis, with a chunk of their sides. */
@@ -215,6 +216,9 @@ static Workspace *make_workspace(Context *context, const Node *node, long batch_
     workspace->slot_count = splits_itself ? 1 : (int)MIN(context->threads, tasks);
     workspace->slots = NEW(context, Slot, workspace->slot_count);
     size_t cell = width * sizeof(double);
+    double slots = (double)cell * workspace->slot_count;
+    workspace->buffer_bytes = slots * (double)(needs.in + needs.other_in + needs.out * workspace->chunk);
+    workspace->scratch_bytes = slots * (double)needs.scratch;
     for (int i = 0; i < workspace->slot_count; i++)
         workspace->slots[i] = (Slot){.scratch = context_alloc(context, needs.scratch, cell),
                                      .in = context_alloc(context, needs.in, cell),
@@ -512,4 +516,15 @@ Node *ir_sparse_probe(Graph *graph, const SparseMatrix *matrix, Node *position, 
     return ir_call(graph, &probe_routine, matrix->pattern, 4,
                    (Node *[]){matrix->factor, position, weight, survey},
                    AXES(matrix->storage, slot, matrix->surveyed), NO_AXES);
+}
+
+/* The largest fronts are factorised where they lie, and only their inverses take scratch space. */
+double sparse_spare_bytes(const Node *call, const void *workspace) {
+    const Routine *routine = call->routine;
+    const Workspace *own = workspace;
+    if (routine == &factor_routine)
+        return own->buffer_bytes + own->scratch_bytes;
+    return routine == &selected_routine || routine == &outer_routine || routine == &solve_routine
+               ? own->buffer_bytes
+               : 0;
 }

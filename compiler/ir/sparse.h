@@ -27,4 +27,8 @@ Node *ir_sparse_quadratic(Graph *graph, const SparseMatrix *matrix, Node *right)
  * skipped. It visits only the fronts that q reaches, and has no gradient. */
 Node *ir_sparse_probe(Graph *graph, const SparseMatrix *matrix, Node *position, Node *weight, Axis *slot);
 
+/* The memory of a call's workspace that is only there for awkward strides; 0 for a routine of another kind.
+ */
+double sparse_spare_bytes(const Node *call, const void *workspace);
+
 #endif

@@ -1,6 +1,7 @@
 #include "compiler/lower/call.h"
 
 #include "compiler/ir/routine.h"
+#include "compiler/ir/sparse.h"
 #include "runtime/support/team.h"
 
 typedef struct {
@@ -47,6 +48,10 @@ Call *call_prepare(const Schedule *schedule, const Statement *statement, int thr
     if (node->routine->workspace)
         call->frame.workspace = node->routine->workspace(context, node, frame_cells(&call->frame));
     return call;
+}
+
+double call_spare_bytes(const Call *call) {
+    return sparse_spare_bytes(call->frame.node, call->frame.workspace);
 }
 
 void call_release(Context *context, const Call *call) { context_release(context, call->frame.workspace); }

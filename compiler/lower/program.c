@@ -2,6 +2,7 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/jit/jit.h"
+#include "compiler/lower/call.h"
 #include "compiler/lower/run.h"
 #include "runtime/support/memory.h"
 
@@ -68,6 +69,22 @@ Program *program_lower_single(Graph *graph, Function function) {
 
 ProgramCost program_cost(const Program *program) {
     return (ProgramCost){schedule_flops(&program->schedule), schedule_bytes(&program->schedule, 1)};
+}
+
+double program_routine_bytes(const Program *program, int threads) {
+    const Schedule *schedule = &program->schedule;
+    double bytes = 0;
+    for (long i = 0; i < schedule->statements.count; i++) {
+        const Statement *statement = schedule->statements.items[i];
+        if (!statement_is_call(statement))
+            continue;
+        double left = memory_left();
+        const Call *call = call_prepare(schedule, statement, threads, NULL);
+        bytes += (left - memory_left() - call_spare_bytes(call)) *
+                 (double)MAX(MIN(threads, statement->group->threads), 1);
+    }
+    return bytes + schedule_bytes(schedule, schedule_workers(schedule, threads)) -
+           schedule_bytes(schedule, 1);
 }
 
 /* Builds the kernels for the memory as it is laid out, and numbers the distinct ones. */

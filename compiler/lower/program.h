@@ -39,6 +39,9 @@ Program *program_lower_arranged(Graph *graph, Function function, const Axes *lay
  * before code is asked for. */
 void program_expect_runs(Program *program, double runs);
 ProgramCost program_cost(const Program *program);
+/* What its routines work in besides, on so many threads. This sets their memory aside, without touching it.
+ */
+double program_routine_bytes(const Program *program, int threads);
 const char *program_emit(Program *program, Emit what);
 /* Generates or fetches the code if that is not yet done, and lays out the memory for one run at a time on
  * up to `threads` threads. Runs with different workspaces may overlap. */
@@ -52,7 +55,7 @@ void program_release(Workspace *workspace);
 /* Does not allocate, and fails only as `context_poll` does. The arrays come from `context_alloc`, or lie
  * inside such an array. */
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs);
-/* For a search that can reject the point: a long run is cut even under a shelter, and its outputs are NaN. */
+/* For a search that can reject the point: a run is cut even under a shelter, and its outputs are NaN. */
 void program_try(Workspace *workspace, const double *const *inputs, double *const *outputs);
 
 #endif

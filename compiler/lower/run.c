@@ -398,20 +398,24 @@ static void bind_arguments(double **slots, Function function, const double *cons
         slots[function.input_count + i] = outputs[i];
 }
 
+static void spoil(const Schedule *schedule, double *const *outputs) {
+    for (long i = 0; i < schedule->buffers.count; i++) {
+        const Buffer *buffer = schedule->buffers.items[i];
+        long output = buffer->slot - schedule->function.input_count;
+        if (output >= 0 && output < schedule->function.output_count) /* all ones are a NaN of either width */
+            memset(outputs[output], -1, (size_t)(buffer->size * cell_size(buffer)));
+    }
+}
+
 /* Ranks that split a run make all of its exchanges, and agree on whether it was cut. */
 static void conclude(const Workspace *workspace, double *const *outputs) {
     Context *context = workspace->schedule->context;
-    Function function = workspace->schedule->function;
     bool cut = context->deadline.cut && (context->deadline.trying || !context->deadline.sheltered);
     context_poll(context);
     if (workspace->split && ranks_most(context, cut))
         cut = context->deadline.cut = true;
-    for (long i = 0; cut && i < workspace->schedule->buffers.count; i++) {
-        const Buffer *buffer = workspace->schedule->buffers.items[i];
-        long output = buffer->slot - function.input_count;
-        if (output >= 0 && output < function.output_count) /* all ones are a NaN of either width */
-            memset(outputs[output], -1, (size_t)(buffer->size * cell_size(buffer)));
-    }
+    if (cut)
+        spoil(workspace->schedule, outputs);
 }
 
 void program_run(Workspace *workspace, const double *const *inputs, double *const *outputs) {
@@ -434,12 +438,16 @@ void program_run(Workspace *workspace, const double *const *inputs, double *cons
         conclude(workspace, outputs);
 }
 
+/* A short run is not cut halfway, but it is skipped, as there may be one for each of many problems. */
 void program_try(Workspace *workspace, const double *const *inputs, double *const *outputs) {
-    Deadline *deadline = workspace->deadline;
-    bool tries = deadline && deadline->sheltered;
+    Deadline *deadline = &workspace->schedule->context->deadline;
+    bool tries = deadline->sheltered && (workspace->deadline || deadline_reason(deadline));
     if (tries)
         deadline->trying++;
-    program_run(workspace, inputs, outputs);
+    if (tries && !workspace->split && deadline_cuts(deadline))
+        spoil(workspace->schedule, outputs);
+    else
+        program_run(workspace, inputs, outputs);
     if (tries)
         deadline->trying--;
 }

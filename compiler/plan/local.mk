@@ -1,5 +1,6 @@
 libtacit_a_SOURCES += \
     compiler/plan/faults.c compiler/plan/faults.h \
+    compiler/plan/footprint.c compiler/plan/footprint.h \
     compiler/plan/impossible.c compiler/plan/impossible.h \
     compiler/plan/plan.c compiler/plan/plan.h \
     compiler/plan/quadrature.c compiler/plan/quadrature.h \

@@ -25,7 +25,9 @@ typedef struct {
     const char *line; /* the whole plan, briefly */
     LIST(Decision) decisions;
     long problems;
-    double flops, bytes; /* for one evaluation of every problem */
+    double flops;   /* for one evaluation of every problem */
+    double bytes;   /* that the driver works in */
+    double vectors; /* and besides, the copies of one problem's coordinates that its search touches */
 } Explanation;
 
 typedef struct Plan Plan;

@@ -90,12 +90,36 @@ static void warn_of_endings(const Plan *plan, const Summit *summit, Ending endin
                        problems, state, plan->problem->dim->name, text_string(&names));
 }
 
+/* A stop has cut evaluations, which the search took for failures. A problem that never got a value is at its
+ * start, and adds nothing to the objective. */
+static void excuse_cut_problems(const Plan *plan, Summit *summit) {
+    Context *context = plan->context;
+    long problems = plan->coordinates->problems, lacking = 0;
+    summit->history.reason = MAX(summit->history.reason, MAX(deadline_reason(&context->deadline), STOP_TIME));
+    for (long p = 0; p < problems; p++)
+        if (!isfinite(summit->value[p])) {
+            summit->value[p] = 0;
+            summit->endings[p] = ENDED_UNREACHED;
+            lacking++;
+        }
+    if (lacking == problems)
+        context_abandon(context, STATUS_STOPPED);
+    summit->history.failed_starts = MAX(summit->history.failed_starts - lacking, 0);
+    summit->history.starts -= lacking;
+    if (lacking)
+        context_report(
+            context, SEVERITY_WARNING, NOWHERE,
+            "there was no time to evaluate %ld of the %ld problems, so the objective counts them as 0",
+            lacking, problems);
+}
+
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
     Summit summit = drive(plan, control);
-    if (plan->context->deadline.cut && !isfinite(*summit.value)) /* in its first evaluation */
-        context_abandon(plan->context, STATUS_STOPPED);
+    context_poll(plan->context);
+    if (ranks_most(plan->context, plan->context->deadline.cut))
+        excuse_cut_problems(plan, &summit);
     context_end_search(plan->context);
     Result *result = NEW(plan->context, Result, 1);
     *result = (Result){.kind = plan->kind,

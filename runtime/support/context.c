@@ -261,7 +261,7 @@ void context_shelter(Context *context) {
 void context_end_search(Context *context) {
     Deadline *deadline = &context->deadline;
     context_poll(context);
-    if (!deadline->saves)
+    if (!deadline->saves && !deadline->sheltered)
         return;
     deadline->sheltered = true;
     deadline->saves = deadline->cut = false;

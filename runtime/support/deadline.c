@@ -60,6 +60,10 @@ bool deadline_check(Deadline *deadline) {
     return deadline->cut = true;
 }
 
+bool deadline_presses(Deadline *deadline) {
+    return deadline->sheltered && deadline_lateness(deadline) > deadline->search_late + EVALUATION_GRACE;
+}
+
 bool deadline_is_missed(Deadline *deadline) {
     const double patience = 0.5;
     return deadline_lateness(deadline) > grace_of(deadline) + patience && !deadline->sheltered &&

@@ -31,6 +31,8 @@ void deadline_limit(Deadline *deadline, double began, double seconds);
 StopReason deadline_reason(const Deadline *deadline);
 /* The seconds since then, or a negative number. Time spent waiting for a core counts half. */
 double deadline_lateness(Deadline *deadline);
+/* Whether a sheltered search should make do with what an inner iteration has reached. */
+bool deadline_presses(Deadline *deadline);
 /* Whether work that has nothing to lose is still going well after it was to be cut. */
 bool deadline_is_missed(Deadline *deadline);
 /* Why a search should end now. The first call shelters a fit that is to be saved. */

@@ -100,3 +100,21 @@ bool memory_claim(size_t bytes, size_t grace) {
 }
 
 void memory_return(size_t bytes) { claimed -= bytes; }
+
+static void read_kilobytes(const char *line, const char *key, double *bytes) {
+    if (strncmp(line, key, strlen(key)) == 0)
+        *bytes = 1024 * strtod(line + strlen(key), NULL);
+}
+
+Resident memory_resident(void) {
+    Resident resident = {0};
+    FILE *file = fopen("/proc/self/status", "re");
+    if (!file)
+        return resident;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        read_kilobytes(line, "VmRSS:", &resident.now);
+        read_kilobytes(line, "VmHWM:", &resident.peak);
+    }
+    (void)fclose(file);
+    return resident;
+}

@@ -16,6 +16,12 @@ double memory_left(void);
 /* As many threads as a `ulimit` has room for; INT_MAX without one. */
 int memory_most_threads(void);
 
+/* The bytes that the system counts as this process's; 0 where it does not say. */
+typedef struct {
+    double now, peak;
+} Resident;
+Resident memory_resident(void);
+
 /* False, with nothing claimed, if that would pass the limit by more than `grace`. */
 bool memory_claim(size_t bytes, size_t grace);
 void memory_return(size_t bytes);

@@ -120,3 +120,16 @@ def test_ranks_save_the_params_without_a_slow_output() -> None:
 def test_ranks_stop_in_planning() -> None:
     done = launch(2, "fit", write_model(SLOW_PLAN), write_arrays(y=Y), "--time=0.1", "-o", "none", status=1)
     assert done.stderr.count("ran out of time") == 1
+
+
+def test_problems_that_were_never_evaluated_stay_at_their_starts() -> None:
+    text = "dim G, N\ndim A = 3000\ndata y[G, N]: real\nparam level[G]: real = 0.1\n"
+    text += "observe y[g, n] ~ normal(level[g], 1)\n"
+    text += "factor t[g in G] = 1e-20 * sum(sin(a * level[g] + a * a2) for a in A, a2 in A)\n"
+    data = write_arrays(y=np.random.default_rng(2).normal(size=(20_000, 3)))
+    said = run("fit", write_model(text), data, "--time=2", "-o", "cut").stderr
+    cut = load_fit(Path("cut"))
+    lacking = int(np.sum(cut["objective"] == 0))
+    assert 0 < lacking < 20_000
+    assert f"no time to evaluate {lacking} of the 20000 problems" in said
+    assert (cut.info["stop"], cut["level"].shape) == ("time", (20_000,))

@@ -362,6 +362,9 @@ double batches_final(Plan *plan, const Dim *dim, bool single, const double *poin
                          ir_sum(graph, noise_bind(plan, total, draw, DRAWS_FRESH), AXES(draw)));
     }
     total = coordinates_bind(plan, total, point, NULL);
+    if (plan->sampling && !single &&
+        !has_sample(graph, total)) /* streaming would keep each draw of each row */
+        return evaluate_number(graph, total) / (contrastive ? contrast_count(plan) : 1);
     stream_nodes(graph, dim, single, 1, &total);
     long negatives = negatives_drawn(plan, FINAL_SURPLUS);
     Drawer drawer = {plan, dim, axis_new(graph, "negative", negatives, NULL),

@@ -83,7 +83,7 @@ Summit objective_maximise(Objective *objective, const Control *control) {
 
 static Summit maximise_total(void *state, const Control *control) {
     Objective *objective = state;
-    objective->pass->expendable = !objective->plan->problem; /* each of many problems must get a value */
+    objective->pass->expendable = true;
     return objective_maximise(objective, control);
 }
 
@@ -108,6 +108,7 @@ bool drive_by_gradient(Plan *plan) {
                                 objective,
                                 .in_step = true};
         plan->explanation.flops = objective->flops * (double)plan->coordinates->problems;
+        plan->explanation.vectors = 30; /* L-BFGS keeps 12, and its line search and the pass the rest */
     } else {
         Function function = {.output_count = 1, .outputs = COPY(plan->context, Node *, &plan->total, 1)};
         ir_optimise(plan->graph, 1, (Node **)function.outputs);

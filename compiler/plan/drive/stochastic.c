@@ -214,6 +214,8 @@ static double *final_values(Trainer *trainer, const double *point) {
                   2;
     while (pairs < FEWEST_FINAL_PAIRS ||
            ((double)pairs < most && sqrt(square) > FINAL_ERROR * (double)pairs)) {
+        if (pairs && deadline_presses(&trainer->plan->context->deadline))
+            break;
         double value = 0;
         for (long side = 0; side < 2; side++) {
             estimator_draw_afresh(estimator, STREAM_FINAL, 2 * pairs + side);
@@ -402,6 +404,10 @@ bool drive_stochastically(Plan *plan) {
         plan->driver.program = trainer->estimator->pass->program;
         plan->explanation.flops = program_cost(plan->driver.program).flops;
         plan->explanation.bytes = program_cost(plan->driver.program).bytes;
+        plan->explanation.vectors =
+            (trainer->fixed || is_approached(trainer) ? 16 : 5) * (double)plan->coordinates->problems;
+        if (trainer->batched) /* the last pass keeps a few numbers for each row */
+            plan->explanation.bytes += (double)trainer->dim->size * (sampled ? 8 : 1) * sizeof(double);
     }
     plan->driver.description = description(trainer);
     return true;

@@ -328,5 +328,6 @@ bool drive_by_sweeps(Plan *plan) {
                             .in_step = !plan->problem};
     plan->explanation.flops = whole->flops * (double)plan->coordinates->problems;
     plan->explanation.bytes = whole->bytes;
+    plan->explanation.vectors = whole->map.stages ? 15 : 30;
     return true;
 }

@@ -351,6 +351,6 @@ bool drive_by_lloyd(Plan *plan) {
                             .in_step = true};
     double points = (double)axes_size(means->points), features = (double)axes_size(means->features);
     plan->explanation.flops = 2 * points * features * (double)means->level->extent;
-    plan->explanation.bytes = points * (features + 2) * sizeof(float);
+    plan->explanation.bytes = points * features * sizeof(float); /* the labels become the results */
     return true;
 }

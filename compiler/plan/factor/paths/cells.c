@@ -252,6 +252,9 @@ Cells *cells_create(const Form *form) {
     plan->explanation.flops = 2 * program_cost(pass->code->program).flops;
     plan->explanation.bytes =
         (double)(form->column->extent * (2 * pair_count(room) + 30 * room)) * sizeof(double);
+    if (!form->timeline.regular) /* kernels, spectra and bands lie on the finer lattice */
+        plan->explanation.bytes +=
+            (double)(form->column->extent * (100 + 30 * form->level->extent)) * sizeof(double);
     return cells;
 }
 

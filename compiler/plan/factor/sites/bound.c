@@ -197,6 +197,8 @@ double bound_settle(Bound *bound, long problem, const double *point, double *sit
     aim_sites(bound, bound->target);
     tolerance = MAX(tolerance, 1e-13 * fabs(value));
     for (int step = 0; step < MOST_SITE_STEPS && share > 1e-9; step++) {
+        if (deadline_presses(&bound->plan->context->deadline))
+            break;
         blend_sites(bound, sites, share);
         double reached = evaluate_bound(bound, bound->trial), gain = reached - value;
         if (gain < -TOLERATED_FALL) {

@@ -1,0 +1,91 @@
+#include "compiler/plan/footprint.h"
+
+#include "compiler/plan/start/coordinates.h"
+#include "runtime/ranks/ranks.h"
+#include "runtime/support/memory.h"
+
+#include <math.h>
+
+/* What compiling, linking and saving bring in from their libraries. */
+static const double LIBRARY_BYTES = 15e6;
+/* The estimate may be this much too high, and a fit that can run must not be refused. */
+static const double MOST_EXCESS = 1.25;
+
+/* A latent has a mean and an sd. A discrete one has probabilities, its likeliest level, and that as integers.
+ */
+static double result_bytes(const Model *model) {
+    double cells = 0;
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        double levels = variable->type.support == SUPPORT_POSITION ? (double)variable->type.levels->size : 0;
+        if (variable->role == ROLE_PARAM)
+            cells += (double)axes_size(variable->axes);
+        else if (variable->law)
+            cells += (double)axes_size(variable->axes) * (2 + levels);
+    }
+    for (long i = 0; i < model->outputs.count; i++) {
+        const Output *output = model->outputs.items[i];
+        cells += (double)axes_size(output->axes) * (output->value->uses & USES_LATENT ? 2 : 1);
+    }
+    return cells * sizeof(double);
+}
+
+static double search_bytes(const Plan *plan) {
+    const Coordinates *coordinates = plan->coordinates;
+    const Explanation *explanation = &plan->explanation;
+    const double kept = 3; /* of each problem's point: its best run, the summit, and mixed copies */
+    return explanation->bytes + (double)coordinates->size * sizeof(double) *
+                                    (explanation->vectors + kept * (double)coordinates->problems);
+}
+
+/* The posterior of such a latent factorises its system again, in memory of its own. */
+static bool has_real_array(const Plan *plan) {
+    for (long i = 0; i < plan->explanation.decisions.count; i++) {
+        const Decision *decision = &plan->explanation.decisions.items[i];
+        const Variable *variable = decision->variable;
+        if (variable->role == ROLE_LATENT && variable->law && variable->type.support == SUPPORT_REAL)
+            return true;
+    }
+    return false;
+}
+
+double footprint_peak(Plan *plan) {
+    Resident resident = memory_resident();
+    double routines =
+        plan->driver.program ? program_routine_bytes(plan->driver.program, plan->context->threads) : 0;
+    double posterior = routines > 0 && has_real_array(plan) ? routines + plan->explanation.bytes / 2 : 0;
+    return fmax(resident.peak, resident.now + LIBRARY_BYTES + search_bytes(plan) + routines + posterior +
+                                   result_bytes(plan->model));
+}
+
+/* The largest latent that has a cheaper method than the one it got. */
+static const char *cheaper_way(const Plan *plan) {
+    const Variable *largest = NULL;
+    for (long i = 0; i < plan->explanation.decisions.count; i++) {
+        const Decision *decision = &plan->explanation.decisions.items[i];
+        const Variable *variable = decision->variable;
+        if (variable->process && !variable_asks_for(variable, "inducing"))
+            return context_format(plan->context, "write `infer %s by inducing(M)` with a small M, or ",
+                                  variable->name);
+        bool joint = decision->exact || variable_asks_for(variable, "fullrank");
+        if (variable->role == ROLE_LATENT && variable->type.support == SUPPORT_REAL && joint &&
+            (!largest || axes_size(variable->axes) > axes_size(largest->axes)))
+            largest = variable;
+    }
+    return largest ? context_format(plan->context, "write `infer %s by meanfield`, or ", largest->name) : "";
+}
+
+void footprint_require_room(const Plan *plan) {
+    Context *context = plan->context;
+    double bytes = (search_bytes(plan) + result_bytes(plan->model)) / ranks_count(context->ranks);
+    if (bytes <= MOST_EXCESS * memory_left())
+        return;
+    const char *fix =
+        context_format(context, "%suse smaller dimensions, or part of the data with --take",
+                       2 * plan->explanation.bytes > search_bytes(plan) ? cheaper_way(plan) : "");
+    context_report(context, SEVERITY_ERROR, NOWHERE,
+                   "this plan's search and results take about %.3g GB, and %.3g GB of memory are left",
+                   bytes / 1e9, memory_left() / 1e9)
+        ->fix = fix;
+    context_abandon(context, STATUS_INPUT);
+}
