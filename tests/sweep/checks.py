@@ -56,9 +56,12 @@ def against(default: Fit, rival: Rival) -> Iterator[tuple[str, str]]:
     if default.objective is None or other.objective is None:
         return
     gap = other.objective + rival.shift - default.objective
-    if gap > max(slack(default), slack(other)):
+    lower = gap > max(slack(default), slack(other))
+    # Two fits that are equally good may still assign a borderline point differently.
+    margin = 0.05 if lower else 0.15
+    if lower:
         yield "lower", f"ends {gap:,.1f} nats below {rival.name}"
-    if default.error is not None and other.error is not None and default.error > 1.3 * other.error + 0.05:
+    if default.error is not None and other.error is not None and default.error > 1.3 * other.error + margin:
         yield "recovery", f"has an error of {default.error:.3g} sds, and {rival.name} {other.error:.3g}"
 
 
