@@ -47,9 +47,9 @@ def test_the_figure_is_the_peak_of_the_fit(name: str) -> None:
 
 def test_a_search_that_cannot_fit_is_refused_before_it_begins() -> None:
     """The data, the plan and the results fit, but the optimiser's state does not."""
-    text = "dim N\ndim K = 500000\ndata y[N]: real\nparam u[N, K]: real = 0.1\n"
-    text += "observe y[n] ~ student_t(4, sum(u[n, k] for k in K), 1)\n"
-    call = [PROGRAM, "fit", write_model(text), write_arrays(y=np.ones(8)), "--threads=1"]
+    example = EXAMPLES["training"]
+    model = write_model(example.model.replace("[4]", "[4000, 4000]"))
+    call = [PROGRAM, "fit", model, write_arrays(**example.data(50)), "--threads=1"]
     cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (1_500_000_000,) * 2)
     done = subprocess.run(call, capture_output=True, text=True, check=False, preexec_fn=cap)
     assert done.returncode == 1
