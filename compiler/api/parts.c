@@ -352,7 +352,7 @@ Outcome parts_run(TacitJob *job, Study *study, const FitRecord *fit, Task *task)
     }
     if (batch.parts.items->has_result)
         stack_results(&batch, &outcome);
-    if (unreached)
+    if (outcome.result)
         outcome.result->history.reason = MAX(outcome.result->history.reason, unreached);
     return outcome;
 }

@@ -132,7 +132,7 @@ bool ranks_try(Context *context, double grace, void (*body)(void *), void *argum
         return false;
     if (context_try(context, grace, stop_if_deserted, &(Trial){context, body, argument}))
         return true;
-    if (ranks_count(ranks) > 1) {
+    if (ranks && ranks_count(ranks) > 1) {
         ranks_leave_to(context, 0);
         ranks->stranded = true;
     }

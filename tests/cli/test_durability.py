@@ -29,7 +29,10 @@ def test_a_fit_is_synced_before_the_exchange_and_its_name_before_the_removal() -
     calls = calls_of("fit", model, data, "-o", old.path, "--force")
     exchange = next(i for i, call in enumerate(calls) if "RENAME_EXCHANGE" in call)
     removal = next(i for i, call in enumerate(calls) if i > exchange and "unlink" in call)
-    assert {path.name for path in synced(calls[:exchange])} == {"new", *(path.name for path in old.path.iterdir())}
+    assert {path.name for path in synced(calls[:exchange])} == {
+        "new",
+        *(path.name for path in old.path.iterdir()),
+    }
     assert Path.cwd() in synced(calls[exchange:removal])
 
 
@@ -39,7 +42,9 @@ def test_a_file_is_synced_before_it_takes_the_old_name(name: str) -> None:
     run("simulate", source, "-o", name)
     calls = calls_of("simulate", source, "-o", name, "--force")
     move, staged = next(
-        (i, found[1]) for i, call in enumerate(calls) if (found := re.search(f'rename.*"(.*)",.* "{name}"', call))
+        (i, found[1])
+        for i, call in enumerate(calls)
+        if (found := re.search(f'rename.*"(.*)",.* "{name}"', call))
     )
     assert Path(staged).resolve() in synced(calls[:move])
     assert Path.cwd() in synced(calls[move:])

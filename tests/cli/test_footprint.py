@@ -49,7 +49,7 @@ def test_a_search_that_cannot_fit_is_refused_before_it_begins() -> None:
     """The data, the plan and the results fit, but the optimiser's state does not."""
     example = EXAMPLES["training"]
     model = write_model(example.model.replace("[4]", "[4000, 4000]"))
-    call = [PROGRAM, "fit", model, write_arrays(**example.data(50)), "--threads=1"]
+    call = [str(PROGRAM), "fit", str(model), str(write_arrays(**example.data(50))), "--threads=1"]
     cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (1_500_000_000,) * 2)
     done = subprocess.run(call, capture_output=True, text=True, check=False, preexec_fn=cap)
     assert done.returncode == 1

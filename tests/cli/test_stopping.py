@@ -1,4 +1,4 @@
-"""A stop in each phase. The work that is stopped would take many minutes, so a run that ends has been stopped."""
+"""A stop in each phase. The work would take many minutes, so a run that ends has been stopped."""
 
 import os
 import signal
@@ -36,7 +36,9 @@ def test_a_slow_output_is_left_out_and_all_else_is_saved() -> None:
     cut = load_fit(Path("cut"))
     assert "no time for `slow`," in said
     assert (cut.info["stop"], cut.info["converged"], "slow" in cut.values) == ("time", False, False)
-    assert [cut[name] for name in ("level", "before", "after")] == pytest.approx(Y.mean() * np.arange(1, 4), 1e-5)
+    assert [cut[name] for name in ("level", "before", "after")] == pytest.approx(
+        Y.mean() * np.arange(1, 4), 1e-5
+    )
     assert "level" in run("show", "cut").stdout
     again = fit(write_model(NORMAL + OBSERVE), data, "--init", "cut")
     assert again.trace[0] == pytest.approx(cut.objective)
@@ -52,7 +54,7 @@ def test_a_stop_before_any_point_leaves_the_old_fit(text: str) -> None:
 
 def test_a_signal_ends_a_wait_for_data() -> None:
     os.mkfifo("pipe")
-    call = [PROGRAM, "fit", write_model(NORMAL + OBSERVE), "pipe", "-o", "none"]
+    call = [str(PROGRAM), "fit", str(write_model(NORMAL + OBSERVE)), "pipe", "-o", "none"]
     with subprocess.Popen(call, stderr=subprocess.PIPE, text=True) as process, Path("pipe").open("w"):
         process.send_signal(signal.SIGTERM)
         assert "interrupted before there was a result" in process.communicate(timeout=300)[1]
@@ -73,8 +75,8 @@ def test_other_commands_stop_and_save_nothing() -> None:
     for command in ("predict", "cut", data, "-o", "none"), ("simulate", "cut", "-o", "none.npz"):
         assert "ran out of time" in error_of(*command, "--time=0.3")
     whole = fit(write_model(NORMAL + OBSERVE), data)
-    for command in ("score", whole.path, data), ("verify", whole.path):
-        assert "ran out of time" in error_of(*command, "--time=1e-9")
+    assert "ran out of time" in error_of("score", whole.path, data, "--time=1e-9")
+    assert "ran out of time" in error_of("verify", whole.path, "--time=1e-9")
     assert [*Path().glob("none*"), *Path().glob(".tacit-*")] == []
 
 
@@ -89,14 +91,17 @@ def test_labels_that_were_not_reached_are_named_and_can_be_fitted_later() -> Non
     assert "never reached 2 of the 3 labels of unit" in said
     assert "'b', 'c'" in said
     cut = load_fit(Path("cut"))
-    assert (cut.info["stop"], cut["level"]) == ("time", pytest.approx([y[:3].mean()], 1e-4))
+    assert cut.info["stop"] == "time"
+    assert cut["level"] == pytest.approx([y[:3].mean()], 1e-4)
     assert np.isfinite(run_json("score", "cut", write_table(unit=["a"], y=[0.5]))["value"])
     assert fit(write_model(NORMAL + OBSERVE), table, "--by=unit", "--init=cut")["level"].shape == (3,)
 
 
 def test_select_ranks_what_had_finished() -> None:
     models = write_model(NORMAL + OBSERVE), write_model(SLOW_PLAN)
-    done = run("select", *models, write_arrays(y=Y), "--holdout=N=30:40", "--time=1", "--threads=1", "-o", "best")
+    done = run(
+        "select", *models, write_arrays(y=Y), "--holdout=N=30:40", "--time=1", "--threads=1", "-o", "best"
+    )
     assert "only the candidates that had finished are ranked" in done.stderr
     assert load_fit(Path("best"))["level"] == pytest.approx(Y[:30].mean(), 1e-5)
 

@@ -30,12 +30,22 @@ def test_a_spike_of_one_sample_is_drawn(shape: tuple[int, ...], kind: str) -> No
 
 
 def test_a_mean_keeps_its_spike() -> None:
-    """The lines' own spikes are drawn too, so this compares the pictures with the spikes apart and together."""
+    """Two lines' spikes make one in their mean, which is twice as tall if they coincide."""
     pictures = []
     for second in 77_777, 77_778:
         y = np.zeros((2, 100_001))
         y[0, 77_777] = y[1, second] = 1
-        run("plot", write_arrays(y=y), "y", "--kind=line", "--x=1", "--mean", "--size=3x2", "-o", f"{second}.png")
+        run(
+            "plot",
+            write_arrays(y=y),
+            "y",
+            "--kind=line",
+            "--x=1",
+            "--mean",
+            "--size=3x2",
+            "-o",
+            f"{second}.png",
+        )
         pictures.append(Path(f"{second}.png").read_bytes())
     assert pictures[0] != pictures[1]
 
