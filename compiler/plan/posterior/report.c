@@ -1,8 +1,10 @@
 /* Answering every request at once or, after a stop, as many as there is time for. */
+#include "compiler/ir/routine.h"
 #include "compiler/plan/posterior/requests.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
+#include <math.h>
 #include <string.h>
 
 /* In seconds after the stop: for all the requests together, and then for each on its own. */
@@ -31,7 +33,25 @@ static bool is_point(const Request *request) {
     return request->value.kind == VALUE_PARAM && !request->value.levels;
 }
 
-/* A request may take half of the time that is left, so that a slow one does not cost those after it. */
+/* A latent or a state that is little more than read off the point is part of it in all but name. */
+static bool is_read_off(const Requests *requests, const Request *request) {
+    const double little = 1e8, for_each_cell = 50;
+    Node *roots[] = {request->mean, request->sd ? request->sd : request->mean};
+    for (int i = 0; i < COUNT_OF(roots); i++)
+        roots[i] = plan_expand(requests->plan, roots[i]);
+    Nodes order = ir_postorder(requests->graph, COUNT_OF(roots), roots);
+    double work = 0;
+    for (long n = 0; n < order.count; n++) {
+        const Node *node = order.items[n];
+        work += node->op == OP_CALL ? node->routine->flops(node) * (double)axes_size(call_batch_axes(node))
+                                    : (double)axes_size(node->axes);
+    }
+    return request->value.kind != VALUE_OUTPUT &&
+           work < little + for_each_cell * (double)axes_size(request->axes);
+}
+
+/* Any other request may take half of the time that is left, so that a slow one does not cost those after it.
+ */
 static void answer_apart(Report *report) {
     Context *context = report->requests.graph->context;
     Requests *all = &report->requests;
@@ -44,7 +64,8 @@ static void answer_apart(Report *report) {
         if (is_point(&all->list.items[i]))
             answer(&one);
         else
-            ranks_try(context, (late + APART_GRACE) / 2, answer, &one);
+            ranks_try(context, is_read_off(all, &all->list.items[i]) ? INFINITY : (late + APART_GRACE) / 2,
+                      answer, &one);
     }
 }
 
