@@ -142,3 +142,13 @@ Node *monomial_sum(Graph *graph, Monomial monomial, Axes over) {
     }
     return monomial_node(graph, monomial);
 }
+
+Monomial monomial_take_data(Graph *graph, Monomial *monomial) {
+    Monomial data = {.coefficient = monomial->coefficient}, rest = {.coefficient = 1};
+    for (long i = 0; i < monomial->factors.count; i++) {
+        Power factor = monomial->factors.items[i];
+        monomial_times(graph, factor.node->uses ? &rest : &data, factor.node, factor.power);
+    }
+    *monomial = rest;
+    return data;
+}

@@ -25,5 +25,7 @@ Node *monomial_node(Graph *graph, Monomial monomial);
 Node *monomial_sum(Graph *graph, Monomial monomial, Axes over);
 /* Removes and returns the factors that vary over any of the axes. */
 Monomial monomial_take(Graph *graph, Monomial *monomial, Axes axes);
+/* Removes and returns the coefficient and the factors that are data. */
+Monomial monomial_take_data(Graph *graph, Monomial *monomial);
 
 #endif

@@ -2,16 +2,19 @@
 
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/start/coordinates.h"
 
-#include <math.h>
-
-/* In the predictor's sds. EM's closed forms, which centring forgoes, are accurate much further out. */
-static const double FAR = 4, FAR_UNDER_A_CHOICE = 1e4;
+static const double FAR = 4;          /* in the sds of a predictor */
+static const double ROUNDING = 1e-13; /* a spread below this share of its centre is none */
+static const double LARGEST_EXPONENT = 300;
 enum { DEEPEST_SUM = 32, MOST_ADDENDS = 200 };
 
+/* `weight` times `node`, which is `coefficient` times the data `predictor`. */
 typedef struct {
-    Node *node;
     double weight;
+    Node *node, *coefficient, *predictor;
+    bool moved; /* an anchor has taken up part of its predictor */
+    bool power; /* `node` is the exponential of that product, as a power of data */
 } Addend;
 
 typedef LIST(Addend) Addends;
@@ -24,14 +27,13 @@ typedef struct {
     Table seen;
 } Centrer;
 
-/* An intercept or an amplitude, and what it has taken up so far. */
+/* An intercept, a slope or an amplitude. */
 typedef struct {
     Node *use;
+    Node *predictor; /* data that it is multiplied by, or for an amplitude its log is */
+    bool scales;     /* it is an amplitude */
     Block *block;
-    bool scales;   /* it is an amplitude */
-    double weight; /* its coefficient, or its power */
-    Node *shift;
-    Nodes from, to;
+    Node *shift; /* what it takes up, over its own axes */
 } Anchor;
 
 static void add_addends(Graph *graph, Node *node, double weight, Addends *addends, int depth) {
@@ -41,30 +43,30 @@ static void add_addends(Graph *graph, Node *node, double weight, Addends *addend
         add_addends(graph, node->operands[1], node->op == OP_ADD ? weight : -weight, addends, depth + 1);
     } else if (inside && node->op == OP_MUL && node->operands[0]->op == OP_CONST) {
         add_addends(graph, node->operands[1], weight * node->operands[0]->number, addends, depth + 1);
-    } else {
-        PUSH(graph->context, *addends, (Addend){node, weight});
+    } else if (node->uses) {
+        Monomial unknown = monomial_of(graph, node), data = monomial_take_data(graph, &unknown);
+        PUSH(graph->context, *addends,
+             (Addend){weight, node, monomial_node(graph, unknown), .predictor = monomial_node(graph, data)});
     }
 }
 
-static bool involves(Graph *graph, Node *node, Variable *variable) {
-    Members members = members_of(graph, (Variables){&variable, 1, 1});
-    return node && members_involve(&members, node);
+static bool involves(Graph *graph, Node *node, const Variable *variable) {
+    Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
+    return members_involve(&members, node);
 }
 
-/* A prior says where the param itself is, and another block's transform may need its value first. */
-static Block *free_block(const Centrer *centrer, const Node *use) {
+/* A prior says where the param itself is, and the ends of an interval are already in terms of it. */
+static Block *free_block(const Centrer *centrer, const Node *use, bool scales) {
     const Coordinates *coordinates = centrer->plan->coordinates;
     Block *block = coordinates_block(coordinates, node_variable(use));
-    if (!block || block->variable->law || block->variable->weight || block->confined || block->shift ||
-        block->periods ||
-        (block->transform.support != SUPPORT_REAL && block->transform.support != SUPPORT_POSITIVE))
+    if (!block || block->variable->law || block->variable->weight || block->confined || block->periods ||
+        (block->transform.support != SUPPORT_REAL &&
+         !(scales && block->transform.support == SUPPORT_POSITIVE)))
         return NULL;
     for (long b = 0; b < coordinates->blocks.count; b++) {
-        const Block *other = coordinates->blocks.items[b];
-        Node *needs[] = {other->shift, other->transform.offset, other->transform.scale};
-        for (int i = 0; i < COUNT_OF(needs); i++)
-            if (involves(centrer->graph, needs[i], block->variable))
-                return NULL;
+        const Transform *other = &coordinates->blocks.items[b]->transform;
+        if (involves(centrer->graph, ir_add(centrer->graph, other->offset, other->scale), block->variable))
+            return NULL;
     }
     return block;
 }
@@ -85,91 +87,121 @@ static Node *beside_anchor(const Centrer *centrer, const Anchor *anchor, Node *c
     return fits ? coefficient : NULL;
 }
 
-/* The cells that read each position of the anchor, pooled where a latent picks it. */
+/* The cells that read each position of a coefficient, pooled where a latent picks it. */
 typedef struct {
     Axes own, into, over;
     Node *indices[MAX_AXES];
 } Cells;
 
-static Node *cell_means(Graph *graph, const Cells *cells, Node *value, Node *weight) {
-    value = ir_where(graph, weight, ir_mul(graph, weight, value));
-    return evaluate_node(graph,
-                         ir_div(graph, ir_scatter(graph, value, cells->over, cells->into, cells->indices),
-                                ir_scatter(graph, weight, cells->over, cells->into, cells->indices)));
-}
-
-/* Where a predictor is far from 0, its centre; else 0. An amplitude is the response where that is largest,
- * which is the size that the data give it. Returns it over the anchor's axes, and in `each` at each cell. */
-static Node *centre_of(const Centrer *centrer, const Anchor *anchor, Node *predictor, Node **each) {
+static Cells cells_of(const Centrer *centrer, const Anchor *anchor, const Node *coefficient,
+                      const Node *predictor) {
     Graph *graph = centrer->graph;
-    const Response *response = centrer->response;
-    Node *mask = response->mask;
-    Cells cells = {
-        .over = axes_union(graph, axes_union(graph, predictor->axes, mask->axes), response->value->axes)};
-    double far = FAR;
+    Cells cells = {.over = axes_union(graph, axes_union(graph, predictor->axes, anchor->predictor->axes),
+                                      centrer->response->mask->axes)};
+    if (anchor->scales)
+        cells.over = axes_union(graph, cells.over, centrer->response->value->axes);
     for (int i = 0; i < anchor->use->count; i++) {
         Node *index = anchor->use->operands[i];
-        far = index->uses && !anchor->scales ? FAR_UNDER_A_CHOICE : far;
-        if (index->uses)
+        Axis *axis = anchor->block->variable->axes.at[i];
+        if (index->uses || !axes_has(coefficient->axes, axis))
             continue;
         cells.indices[cells.own.count] = index;
-        cells.own.at[cells.own.count++] = anchor->block->variable->axes.at[i];
+        cells.own.at[cells.own.count++] = axis;
         cells.over = axes_union(graph, cells.over, index->axes);
     }
     cells.into = axes_clone(graph, cells.own);
-    Node *mean = cell_means(graph, &cells, predictor, mask);
-    Node *apart = ir_sub(graph, predictor, ir_gather(graph, mean, cells.into, cells.indices));
-    Node *sd = ir_sqrt(graph, cell_means(graph, &cells, ir_square(graph, apart), mask));
-    Node *size = ir_unary(graph, OP_ABS, mean);
-    Node *needed = ir_and(graph, ir_binary(graph, OP_LESS, ir_scale(graph, far, sd), size),
-                          ir_binary(graph, OP_LESS, ir_scale(graph, 1e-13, size), sd));
-    if (ir_is(needed = evaluate_node(graph, needed), 0))
-        return needed;
-    if (anchor->scales) {
-        Node *weight = ir_where(graph, mask, ir_shift(graph, 1e-300, ir_square(graph, response->value)));
-        mean = ir_add(graph, mean, cell_means(graph, &cells, apart, weight));
+    return cells;
+}
+
+/* The slope of `value` on the anchor's predictor, at each position. */
+static Node *slope_on(Graph *graph, const Anchor *anchor, const Cells *cells, Node *value, Node *weight) {
+    Node *sums[] = {value, anchor->predictor};
+    for (int i = 0; i < COUNT_OF(sums); i++) {
+        Node *each =
+            ir_where(graph, weight, ir_mul(graph, ir_mul(graph, weight, anchor->predictor), sums[i]));
+        sums[i] = ir_scatter(graph, each, cells->over, cells->into, cells->indices);
     }
-    Node *centre = evaluate_node(graph, ir_where(graph, needed, mean));
-    *each = ir_gather(graph, centre, cells.into, cells.indices);
-    return ir_relabel(graph, centre, cells.into, cells.own);
+    return evaluate_node(graph, ir_div(graph, sums[0], sums[1]));
 }
 
-/* Takes up the centre of `weight` times `coefficient` times `predictor`, and returns it at each cell; or
- * NULL. */
-static Node *take_up(const Centrer *centrer, Anchor *anchor, double weight, Node *coefficient,
-                     Node *predictor) {
+static Node *along_anchor(Graph *graph, const Anchor *anchor, const Cells *cells, Node *slope) {
+    return ir_mul(graph, anchor->predictor, ir_gather(graph, slope, cells->into, cells->indices));
+}
+
+static Node *length_of(Graph *graph, const Cells *cells, Node *value, Node *mask) {
+    return ir_sqrt(graph, ir_scatter(graph, ir_where(graph, mask, ir_square(graph, value)), cells->over,
+                                     cells->into, cells->indices));
+}
+
+/* How many times the anchor's predictor another holds, where it is mostly that; else 0. An amplitude is taken
+ * where the response is largest, which is the size that the data give it. */
+static Node *share_of(const Centrer *centrer, const Anchor *anchor, const Cells *cells, Node *predictor) {
     Graph *graph = centrer->graph;
-    Node *own = predictor->axes.count ? beside_anchor(centrer, anchor, coefficient) : NULL, *each = NULL;
-    Node *centre = own ? centre_of(centrer, anchor, predictor, &each) : NULL;
-    if (each)
-        anchor->shift = ir_add(graph, anchor->shift,
-                               ir_scale(graph, weight / anchor->weight, ir_mul(graph, centre, own)));
-    return each;
+    Node *mask = centrer->response->mask, *slope = slope_on(graph, anchor, cells, predictor, mask);
+    Node *shared = along_anchor(graph, anchor, cells, slope), *apart = ir_sub(graph, predictor, shared);
+    Node *ratio = ir_div(graph, length_of(graph, cells, apart, mask), length_of(graph, cells, shared, mask));
+    Node *far = evaluate_node(graph, ir_and(graph, ir_binary(graph, OP_LESS, ratio, ir_const(graph, 1 / FAR)),
+                                            ir_binary(graph, OP_LESS, ir_const(graph, ROUNDING), ratio)));
+    if (anchor->scales && !ir_is(far, 0)) {
+        Node *weight =
+            ir_where(graph, mask, ir_shift(graph, 1e-300, ir_square(graph, centrer->response->value)));
+        slope = ir_add(graph, slope, slope_on(graph, anchor, cells, apart, weight));
+    }
+    return evaluate_node(graph, ir_where(graph, far, slope));
 }
 
+/* With no latents, the driver keeps the mixings. */
 static bool is_mixed_anyway(const Centrer *centrer, const Anchor *anchor, const Node *coefficient) {
     const Block *block = coordinates_block(centrer->plan->coordinates, node_variable(coefficient));
-    return !anchor->scales && block && block->transform.support == SUPPORT_REAL && !block->periods &&
-           coefficient->uses == USES_PARAM;
+    return !centrer->plan->pending.count && !anchor->scales && block &&
+           block->transform.support == SUPPORT_REAL && !block->periods;
 }
 
-static void centre_addends(const Centrer *centrer, Anchor *anchor, Addends addends) {
+/* Returns the addend less what the anchor has taken up. */
+static Addend take_up(const Centrer *centrer, Anchor *anchor, Addend addend) {
     Graph *graph = centrer->graph;
-    for (const Addend *addend = addends.items; addend < addends.items + addends.count; addend++) {
-        Monomial all = monomial_of(graph, addend->node), data = {.coefficient = all.coefficient},
-                 unknown = {.coefficient = 1};
-        for (long i = 0; i < all.factors.count; i++)
-            monomial_times(graph, all.factors.items[i].node->uses ? &unknown : &data,
-                           all.factors.items[i].node, all.factors.items[i].power);
-        Node *coefficient = monomial_node(graph, unknown), *predictor = monomial_node(graph, data);
-        Node *centre = is_mixed_anyway(centrer, anchor, coefficient)
-                           ? NULL
-                           : take_up(centrer, anchor, addend->weight, coefficient, predictor);
-        if (!centre)
-            continue;
-        PUSH(graph->context, anchor->from, addend->node);
-        PUSH(graph->context, anchor->to, ir_mul(graph, coefficient, ir_sub(graph, predictor, centre)));
+    if (!addend.predictor->axes.count || is_mixed_anyway(centrer, anchor, addend.coefficient))
+        return addend;
+    Node *own = beside_anchor(centrer, anchor, addend.coefficient);
+    if (!own)
+        return addend;
+    Cells cells = cells_of(centrer, anchor, own, addend.predictor);
+    Node *share = share_of(centrer, anchor, &cells, addend.predictor);
+    if (ir_is(share, 0))
+        return addend;
+    own = ir_mul(graph, own, ir_scale(graph, addend.weight, ir_relabel(graph, share, cells.into, cells.own)));
+    anchor->shift = ir_add(graph, anchor->shift, own);
+    addend.predictor =
+        evaluate_node(graph, ir_sub(graph, addend.predictor, along_anchor(graph, anchor, &cells, share)));
+    addend.node = addend.power ? ir_binary(graph, OP_POW, ir_exp(graph, addend.predictor), addend.coefficient)
+                               : ir_mul(graph, addend.coefficient, addend.predictor);
+    addend.moved = true;
+    return addend;
+}
+
+/* Whether the anchor is also read without some param of its shift: in another term, or in a factor beside it,
+ * such as the divisor of a saturating curve, that may cancel the shift. */
+static bool is_read_apart(const Centrer *centrer, const Anchor *anchor, Monomial product) {
+    Graph *graph = centrer->graph;
+    Nodes uses = variable_uses(graph, anchor->shift);
+    Terms terms = centrer->reading->terms;
+    bool apart = false;
+    for (long u = 0; u < uses.count; u++) {
+        const Variable *taken = node_variable(uses.items[u]);
+        for (const Term *term = terms.items; term < terms.items + terms.count; term++)
+            apart |= term->factor && involves(graph, term->log, anchor->block->variable) &&
+                     !involves(graph, term->log, taken);
+        for (long i = 0; i < product.factors.count; i++) {
+            Node *factor = product.factors.items[i].node;
+            apart |= factor->op != OP_EXP && factor->op != OP_POW && factor->op != OP_VARIABLE &&
+                     involves(graph, factor, taken);
+        }
     }
+    return apart;
+}
+
+static Node *shifted(Graph *graph, const Anchor *anchor, Node *value, Node *shift) {
+    return anchor->scales ? ir_mul(graph, value, ir_exp(graph, shift)) : ir_add(graph, value, shift);
 }
 
 /* A given start is of the param itself, so it can be centred only if the others in its shift have starts too.
@@ -177,8 +209,8 @@ static void centre_addends(const Centrer *centrer, Anchor *anchor, Addends adden
 static bool centre_start(const Centrer *centrer, const Anchor *anchor) {
     Graph *graph = centrer->graph;
     const Coordinates *coordinates = centrer->plan->coordinates;
-    Node *start = anchor->block->start, *shift = anchor->shift;
-    if (!start)
+    Node *shift = anchor->shift;
+    if (!anchor->block->start)
         return true;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         const Block *other = coordinates->blocks.items[b];
@@ -187,93 +219,89 @@ static bool centre_start(const Centrer *centrer, const Anchor *anchor) {
     if (shift->uses)
         return false;
     Node *largest = ir_reduce(graph, OP_MAXIMUM, ir_unary(graph, OP_ABS, shift), shift->axes);
-    if (anchor->scales && !(evaluate_number(graph, largest) < 300))
+    if (anchor->scales && !(evaluate_number(graph, largest) < LARGEST_EXPONENT))
         return false;
-    anchor->block->start = evaluate_node(graph, anchor->scales ? ir_mul(graph, start, ir_exp(graph, shift))
-                                                               : ir_add(graph, start, shift));
+    anchor->block->start = evaluate_node(graph, shifted(graph, anchor, anchor->block->start, shift));
     return true;
 }
 
-static void move_last(Plan *plan, Block *block) {
-    Coordinates *coordinates = plan->coordinates;
-    long first = 0, last = coordinates->blocks.count - 1;
-    for (long b = 0; b <= last; b++) {
-        if (coordinates->blocks.items[b] == block && b < last) {
-            coordinates->blocks.items[b] = coordinates->blocks.items[b + 1];
-            coordinates->blocks.items[b + 1] = block;
-        }
-        plan->free.items[b] = coordinates->blocks.items[b]->variable;
-        coordinates->blocks.items[b]->first = first;
-        first += coordinates->blocks.items[b]->size;
-    }
-}
-
-static bool commit(const Centrer *centrer, const Anchor *anchor) {
-    if (!anchor->from.count || !centre_start(centrer, anchor))
-        return false;
-    anchor->block->shift = anchor->shift;
-    anchor->block->shifts_log = anchor->scales;
-    move_last(centrer->plan, anchor->block);
-    for (long i = 0; i < anchor->from.count; i++)
-        reading_replace(centrer->graph, centrer->reading, anchor->from.items[i], anchor->to.items[i]);
-    return true;
-}
-
-/* The anchor of a sum is a real param, or the log of a param. */
-static bool centre_sum(const Centrer *centrer, Addends addends) {
-    for (long i = 0; i < addends.count; i++) {
-        Node *node = addends.items[i].node, *use = node->op == OP_LOG ? node->operands[0] : node;
-        Anchor anchor = {use, free_block(centrer, use), use != node, addends.items[i].weight,
-                         .shift = ir_const(centrer->graph, 0)};
-        if (!anchor.block || (!anchor.scales && anchor.block->transform.support != SUPPORT_REAL))
-            continue;
-        centre_addends(centrer, &anchor, addends);
-        if (commit(centrer, &anchor))
-            return true;
-    }
-    return false;
-}
-
-static void centre_factor(const Centrer *centrer, Anchor *anchor, Power factor) {
+/* Gives the anchor's block to a new param, and defines the old one by it. */
+static void replace_anchor(const Centrer *centrer, const Anchor *anchor) {
+    Plan *plan = centrer->plan;
     Graph *graph = centrer->graph;
-    Node *const *operands = factor.node->operands;
-    if (factor.node->op == OP_EXP) {
-        Addends addends = {0};
-        add_addends(graph, operands[0], factor.power, &addends, 0);
-        centre_addends(centrer, anchor, addends);
-    } else if (factor.node->op == OP_POW && !operands[0]->uses) {
-        Node *centre = take_up(centrer, anchor, factor.power, operands[1], ir_log(graph, operands[0]));
-        if (!centre)
-            return;
-        PUSH(graph->context, anchor->from, factor.node);
-        PUSH(graph->context, anchor->to,
-             ir_binary(graph, OP_POW, ir_div(graph, operands[0], ir_exp(graph, centre)), operands[1]));
+    Variable *old = anchor->block->variable, *centred = plan_new_latent(plan, old, old->axes);
+    centred->role = ROLE_PARAM;
+    centred->type = old->type;
+    anchor->block->variable = plan->free.items[variables_find(plan->free, old)] = centred;
+    Node *use = variable_node(graph, centred);
+    Definition definition = {old, shifted(graph, anchor, use, ir_neg(graph, anchor->shift))};
+    plan_define(plan, old, definition.value);
+    for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+        Node **nodes[] = {&term->log, &term->value, &term->mean, &term->covariance};
+        for (int i = 0; i < COUNT_OF(nodes); i++)
+            *nodes[i] = definition_apply(graph, *nodes[i], definition);
     }
+    reading_define(graph, centrer->reading, (Definition){old, use});
 }
 
-/* Whether another factor, such as the divisor of a saturating curve, may cancel what was taken up. */
-static bool may_cancel(Graph *graph, Node *shift, Monomial product) {
-    Nodes uses = variable_uses(graph, shift);
-    for (const Power *factor = product.factors.items; factor < product.factors.items + product.factors.count;
-         factor++)
-        for (long u = 0; u < uses.count && factor->node->op != OP_EXP && factor->node->op != OP_POW; u++)
-            if (factor->node->op != OP_VARIABLE &&
-                involves(graph, factor->node, (Variable *)node_variable(uses.items[u])))
-                return true;
-    return false;
+/* Centres the addends from `first` on, or just those that have moved already, and returns whether any needed
+ * it. */
+static bool centre_on(const Centrer *centrer, Anchor anchor, Addends addends, long first, bool only_moved,
+                      Monomial product) {
+    Graph *graph = centrer->graph;
+    anchor.block = free_block(centrer, anchor.use, anchor.scales);
+    anchor.shift = ir_const(graph, 0);
+    Addend *taken = COPY(graph->context, Addend, addends.items, addends.count);
+    for (long i = first; anchor.block && i < addends.count; i++)
+        taken[i] = taken[i].moved || !only_moved ? take_up(centrer, &anchor, taken[i]) : taken[i];
+    if (ir_is(anchor.shift, 0) || is_read_apart(centrer, &anchor, product) || !centre_start(centrer, &anchor))
+        return false;
+    for (long i = first; i < addends.count; i++) {
+        reading_replace(graph, centrer->reading, addends.items[i].node, taken[i].node);
+        addends.items[i] = taken[i];
+    }
+    replace_anchor(centrer, &anchor);
+    return true;
+}
+
+/* The first anchor of a sum is a real param, or the log of a param. */
+static bool centre_sum(const Centrer *centrer, Addends addends) {
+    Graph *graph = centrer->graph;
+    bool done = false;
+    for (long i = 0; i < addends.count && !done; i++) {
+        Node *node = addends.items[i].node, *use = node->op == OP_LOG ? node->operands[0] : node;
+        Anchor anchor = {use, ir_const(graph, addends.items[i].weight), .scales = use != node};
+        done = centre_on(centrer, anchor, addends, 0, false, (Monomial){0});
+    }
+    for (long i = 0; i < addends.count && done; i++) {
+        Addend own = addends.items[i];
+        if (own.moved)
+            centre_on(centrer,
+                      (Anchor){own.coefficient, .predictor = ir_scale(graph, own.weight, own.predictor)},
+                      addends, i + 1, true, (Monomial){0});
+    }
+    return done;
 }
 
 static bool centre_product(const Centrer *centrer, Monomial product) {
-    for (long i = 0; i < product.factors.count; i++) {
-        Power own = product.factors.items[i];
-        Anchor anchor = {own.node, free_block(centrer, own.node), true, own.power,
-                         .shift = ir_const(centrer->graph, 0)};
-        for (long k = 0; anchor.block && k < product.factors.count; k++)
-            centre_factor(centrer, &anchor, product.factors.items[k]);
-        if (!may_cancel(centrer->graph, anchor.shift, product) && commit(centrer, &anchor))
-            return true;
+    Graph *graph = centrer->graph;
+    Addends exponent = {0};
+    for (const Power *factor = product.factors.items; factor < product.factors.items + product.factors.count;
+         factor++) {
+        Node *node = factor->node, *const *operands = node->operands;
+        if (node->op == OP_EXP)
+            add_addends(graph, operands[0], factor->power, &exponent, 0);
+        else if (node->op == OP_POW && node->uses && !operands[0]->uses)
+            PUSH(graph->context, exponent,
+                 (Addend){factor->power, node, operands[1], ir_log(graph, operands[0]), .power = true});
     }
-    return false;
+    bool done = false;
+    for (long i = 0; i < product.factors.count && exponent.count && !done; i++) {
+        Power own = product.factors.items[i];
+        done = centre_on(centrer, (Anchor){own.node, ir_const(graph, own.power), .scales = true}, exponent, 0,
+                         false, product);
+    }
+    return done;
 }
 
 /* Centres the outermost sum or product under `node` that needs it, if any does. */
@@ -301,23 +329,16 @@ static bool centre_within(Centrer *centrer, Node *node) {
     return done;
 }
 
+/* Two anchors that weigh the rows differently could pass a centre back and forth, so the rounds are counted.
+ */
 void centre_predictors(Plan *plan, Reading *reading) {
-    for (long i = 0; i < reading->responses.count;) {
-        Centrer centrer = {plan, plan->graph, &reading->responses.items[i], .reading = reading};
-        bool own_spread = centrer.response->support == SUPPORT_REAL; /* else its variance holds its mean */
-        if (!centre_within(&centrer, centrer.response->middle) &&
-            !(own_spread && centre_within(&centrer, centrer.response->variance)))
-            i++;
-    }
-}
-
-void centre_transform(Graph *graph, Block *block) {
-    Transform *transform = &block->transform;
-    if (block->shift && block->shifts_log) {
-        Node *factor = ir_exp(graph, ir_neg(graph, block->shift));
-        transform->offset = ir_mul(graph, transform->offset, factor);
-        transform->scale = ir_mul(graph, transform->scale, factor);
-    } else if (block->shift) {
-        transform->offset = ir_sub(graph, transform->offset, block->shift);
-    }
+    for (long i = 0; i < reading->responses.count; i++)
+        for (long round = 0; round < plan->free.count; round++) {
+            Centrer centrer = {plan, plan->graph, &reading->responses.items[i], .reading = reading};
+            bool own_spread =
+                centrer.response->support == SUPPORT_REAL; /* else its variance holds its mean */
+            if (!centre_within(&centrer, centrer.response->middle) &&
+                !(own_spread && centre_within(&centrer, centrer.response->variance)))
+                break;
+        }
 }

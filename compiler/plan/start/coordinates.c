@@ -202,7 +202,6 @@ static void start_block(Plan *plan, Block *block) {
     if (peaks && !peaks->uses)
         block->peaks = evaluate_array(
             graph, peaks, axes_union(graph, AXES(plan->coordinates->peak), coordinates_layout(graph, block)));
-    centre_transform(graph, block);
 }
 
 /* A layer's weights come before its bias, whose offset may use them. */

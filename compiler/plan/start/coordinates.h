@@ -27,8 +27,6 @@ typedef struct {
     bool confined;     /* it is moved as a positive value, within its variable's interval */
     bool symmetric; /* it multiplies another unknown, is picked by one or has like parts, so 0 is a saddle */
     Node *start;    /* that the model or the user gave, over its variable's axes; or NULL */
-    Node *shift;    /* what its coordinates add to its value, or to the log of that (centre.h); or NULL */
-    bool shifts_log;
     const double
         *given; /* [problems, size]: the coordinates of a start that was given, NaN elsewhere; or NULL */
     const double *suggested; /* [size]: coordinates from the data, for the designed starts; or NULL */

@@ -87,12 +87,8 @@ static bool undo_product(Peeler *peeler, Monomial unknown) {
 
 static bool undo_factors(Peeler *peeler, Node *node) {
     Graph *graph = peeler->graph;
-    Monomial all = monomial_of(graph, node), data = {.coefficient = all.coefficient},
-             unknown = {.coefficient = 1};
-    for (long i = 0; i < all.factors.count; i++)
-        monomial_times(graph, all.factors.items[i].node->uses ? &unknown : &data, all.factors.items[i].node,
-                       all.factors.items[i].power);
-    Node *known = monomial_node(graph, data);
+    Monomial unknown = monomial_of(graph, node);
+    Node *known = monomial_node(graph, monomial_take_data(graph, &unknown));
     step(peeler, node, ir_div(graph, peeler->at.target, known), known);
     if (unknown.factors.count != 1)
         return unknown.factors.count && undo_product(peeler, unknown);

@@ -3,6 +3,7 @@
  * params enter an expression affinely, they start where that is smallest: a residual, as a rule. The same
  * normal equations give the mixings (mixing.h). */
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/start/latents.h"
 #include "compiler/plan/start/link.h"
 #include "compiler/plan/start/mixing.h"
 #include "compiler/plan/start/reading.h"
@@ -386,9 +387,26 @@ static void locate_all(const Locator *locator, Reading *reading) {
             locate_term(locator, term, reading->departures); /* a matrix at its prior mean is at a saddle */
 }
 
-/* Each period is at its first start, and each positive param at a given one. */
+/* The middle of a real latent's prior, if that is not normal and does not use the latent itself; else NULL.
+ */
+static Node *middle_of(Plan *plan, const Reading *reading, const Variable *latent) {
+    if (!latent->law || latent->type.support != SUPPORT_REAL || latent->time || latent->coupled ||
+        variables_find(reading->departures, latent) >= 0)
+        return NULL;
+    const Entry *median = law_entry(latent->law, "median"),
+                *middle = median ? median : law_entry(latent->law, "mean");
+    return middle ? with_prior_means(plan, plan_expand(plan, middle->node)) : NULL;
+}
+
+/* Each period is at its first start, each positive param at a given one, and latents that are not normal at
+ * their middles. */
 static Reading at_known_starts(Plan *plan, const Reading *reading) {
     Reading known = reading_copy(plan->context, reading);
+    for (long i = plan->pending.count - 1; i >= 0; i--) {
+        Node *middle = middle_of(plan, reading, plan->pending.items[i]);
+        if (middle)
+            reading_define(plan->graph, &known, (Definition){plan->pending.items[i], middle});
+    }
     for (long b = 0; b < plan->coordinates->blocks.count; b++) {
         Block *block = plan->coordinates->blocks.items[b];
         Node *first = block->periods ? ir_at1(plan->graph, block->periods, plan->coordinates->peak,

@@ -25,7 +25,15 @@ static Node *read_entry(Plan *plan, const Term *term, const char *name) {
 
 static void add_response(Plan *plan, Reading *reading, const Term *term) {
     Graph *graph = plan->graph;
-    if (!term->factor || !term->law || term->law->event.count || term->value->uses)
+    if (!term->factor || !term->law || term->value->uses)
+        return;
+    if (term->covariance) {
+        Node *mean = ir_rewrite(graph, term->mean, USES_PARAM, silenced, plan->coordinates);
+        PUSH(plan->context, reading->responses,
+             (Response){mean, NULL, term->value, ir_and(graph, term->mask, term->present), SUPPORT_REAL,
+                        .term = reading->terms.count});
+    }
+    if (term->law->event.count)
         return;
     Node *median = read_entry(plan, term, "median");
     Response response = {median ? median : read_entry(plan, term, "mean"),

@@ -5,7 +5,7 @@
 
 #include "compiler/plan/state.h"
 
-/* An observed scalar law, whose density says less about starts than its moments do. */
+/* An observed law, scalar or normal, whose density says less about starts than its moments do. */
 typedef struct {
     Node *middle, *variance; /* its median or mean; and its variance, or NULL */
     Node *value, *mask;      /* data */
