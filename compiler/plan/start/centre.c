@@ -3,18 +3,20 @@
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/design.h"
 
 static const double FAR = 4;          /* in the sds of a predictor */
 static const double ROUNDING = 1e-13; /* a spread below this share of its centre is none */
-static const double LARGEST_EXPONENT = 300;
+static const double LARGEST_EXPONENT = 300, COLLINEAR = 1e-4;
 enum { DEEPEST_SUM = 32, MOST_ADDENDS = 200 };
 
 /* `weight` times `node`, which is `coefficient` times the data `predictor`. */
 typedef struct {
     double weight;
     Node *node, *coefficient, *predictor;
-    bool moved; /* an anchor has taken up part of its predictor */
-    bool power; /* `node` is the exponential of that product, as a power of data */
+    bool moved;  /* an anchor has taken up part of its predictor */
+    bool power;  /* `node` is the exponential of that product, as a power */
+    Axes summed; /* of a dot product, which `node` is the sum of that product over */
 } Addend;
 
 typedef LIST(Addend) Addends;
@@ -44,9 +46,12 @@ static void add_addends(Graph *graph, Node *node, double weight, Addends *addend
     } else if (inside && node->op == OP_MUL && node->operands[0]->op == OP_CONST) {
         add_addends(graph, node->operands[1], weight * node->operands[0]->number, addends, depth + 1);
     } else if (node->uses) {
-        Monomial unknown = monomial_of(graph, node), data = monomial_take_data(graph, &unknown);
+        Axes summed = node->op == OP_SUM ? node->bound : NO_AXES;
+        Monomial unknown = monomial_of(graph, summed.count ? node->operands[0] : node),
+                 data = monomial_take_data(graph, &unknown);
         PUSH(graph->context, *addends,
-             (Addend){weight, node, monomial_node(graph, unknown), .predictor = monomial_node(graph, data)});
+             (Addend){weight, node, monomial_node(graph, unknown), .predictor = monomial_node(graph, data),
+                      .summed = summed});
     }
 }
 
@@ -72,7 +77,7 @@ static Block *free_block(const Centrer *centrer, const Node *use, bool scales) {
 }
 
 /* A coefficient over the anchor's own axes, if it is indexed as the anchor is; else NULL. */
-static Node *beside_anchor(const Centrer *centrer, const Anchor *anchor, Node *coefficient) {
+static Node *beside_anchor(const Centrer *centrer, const Anchor *anchor, Node *coefficient, Axes summed) {
     Graph *graph = centrer->graph;
     Axes own = anchor->block->variable->axes;
     Node *positions[MAX_AXES];
@@ -82,7 +87,8 @@ static Node *beside_anchor(const Centrer *centrer, const Anchor *anchor, Node *c
         positions[i] = ir_iota(graph, own.at[i]);
     }
     coefficient = ir_replace(graph, coefficient, own.count, anchor->use->operands, positions);
-    bool fits = coefficient->uses == USES_PARAM && !axes_minus(coefficient->axes, own).count &&
+    bool fits = coefficient->uses == USES_PARAM &&
+                !axes_minus(axes_minus(coefficient->axes, summed), own).count &&
                 !involves(graph, coefficient, anchor->block->variable);
     return fits ? coefficient : NULL;
 }
@@ -94,7 +100,7 @@ typedef struct {
 } Cells;
 
 static Cells cells_of(const Centrer *centrer, const Anchor *anchor, const Node *coefficient,
-                      const Node *predictor) {
+                      const Node *predictor, Axes summed) {
     Graph *graph = centrer->graph;
     Cells cells = {.over = axes_union(graph, axes_union(graph, predictor->axes, anchor->predictor->axes),
                                       centrer->response->mask->axes)};
@@ -109,6 +115,11 @@ static Cells cells_of(const Centrer *centrer, const Anchor *anchor, const Node *
         cells.own.at[cells.own.count++] = axis;
         cells.over = axes_union(graph, cells.over, index->axes);
     }
+    for (int i = 0; i < summed.count; i++) {
+        cells.indices[cells.own.count] = ir_iota(graph, summed.at[i]);
+        cells.own.at[cells.own.count++] = summed.at[i];
+    }
+    cells.over = axes_union(graph, cells.over, summed);
     cells.into = axes_clone(graph, cells.own);
     return cells;
 }
@@ -162,19 +173,19 @@ static Addend take_up(const Centrer *centrer, Anchor *anchor, Addend addend) {
     Graph *graph = centrer->graph;
     if (!addend.predictor->axes.count || is_mixed_anyway(centrer, anchor, addend.coefficient))
         return addend;
-    Node *own = beside_anchor(centrer, anchor, addend.coefficient);
+    Node *own = beside_anchor(centrer, anchor, addend.coefficient, addend.summed);
     if (!own)
         return addend;
-    Cells cells = cells_of(centrer, anchor, own, addend.predictor);
+    Cells cells = cells_of(centrer, anchor, own, addend.predictor, addend.summed);
     Node *share = share_of(centrer, anchor, &cells, addend.predictor);
     if (ir_is(share, 0))
         return addend;
     own = ir_mul(graph, own, ir_scale(graph, addend.weight, ir_relabel(graph, share, cells.into, cells.own)));
-    anchor->shift = ir_add(graph, anchor->shift, own);
+    anchor->shift = ir_add(graph, anchor->shift, ir_sum(graph, own, addend.summed));
     addend.predictor =
         evaluate_node(graph, ir_sub(graph, addend.predictor, along_anchor(graph, anchor, &cells, share)));
-    addend.node = addend.power ? ir_binary(graph, OP_POW, ir_exp(graph, addend.predictor), addend.coefficient)
-                               : ir_mul(graph, addend.coefficient, addend.predictor);
+    addend.node = ir_sum(graph, ir_mul(graph, addend.coefficient, addend.predictor), addend.summed);
+    addend.node = addend.power ? ir_exp(graph, addend.node) : addend.node;
     addend.moved = true;
     return addend;
 }
@@ -213,7 +224,10 @@ static bool centre_start(const Centrer *centrer, const Anchor *anchor) {
     if (!anchor->block->start)
         return true;
     for (long b = 0; b < coordinates->blocks.count; b++) {
-        const Block *other = coordinates->blocks.items[b];
+        Block *other = coordinates->blocks.items[b];
+        if (anchor->scales && !centrer->plan->pending.count && !other->start &&
+            other->transform.support == SUPPORT_REAL && involves(graph, shift, other->variable))
+            other->start = ir_const(graph, 0); /* where the given amplitude is that of every row */
         shift = other->start ? variable_read(graph, shift, other->variable, other->start) : shift;
     }
     if (shift->uses)
@@ -225,16 +239,16 @@ static bool centre_start(const Centrer *centrer, const Anchor *anchor) {
     return true;
 }
 
-/* Gives the anchor's block to a new param, and defines the old one by it. */
-static void replace_anchor(const Centrer *centrer, const Anchor *anchor) {
+/* Gives a block to a new param. The old one is defined by `value`, in which it stands for the new. */
+static void redefine(const Centrer *centrer, Block *block, Node *value) {
     Plan *plan = centrer->plan;
     Graph *graph = centrer->graph;
-    Variable *old = anchor->block->variable, *centred = plan_new_latent(plan, old, old->axes);
+    Variable *old = block->variable, *centred = plan_new_latent(plan, old, old->axes);
     centred->role = ROLE_PARAM;
     centred->type = old->type;
-    anchor->block->variable = plan->free.items[variables_find(plan->free, old)] = centred;
+    block->variable = plan->free.items[variables_find(plan->free, old)] = centred;
     Node *use = variable_node(graph, centred);
-    Definition definition = {old, shifted(graph, anchor, use, ir_neg(graph, anchor->shift))};
+    Definition definition = {old, definition_apply(graph, value, (Definition){old, use})};
     plan_define(plan, old, definition.value);
     for (Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
         Node **nodes[] = {&term->log, &term->value, &term->mean, &term->covariance};
@@ -260,7 +274,53 @@ static bool centre_on(const Centrer *centrer, Anchor anchor, Addends addends, lo
         reading_replace(graph, centrer->reading, addends.items[i].node, taken[i].node);
         addends.items[i] = taken[i];
     }
-    replace_anchor(centrer, &anchor);
+    redefine(
+        centrer, anchor.block,
+        shifted(graph, &anchor, variable_node(graph, anchor.block->variable), ir_neg(graph, anchor.shift)));
+    return true;
+}
+
+static bool has_choices(const Plan *plan) {
+    bool any = false;
+    for (long i = 0; i < plan->pending.count; i++)
+        any |= variable_is_choice(plan->pending.items[i]);
+    return any;
+}
+
+/* The slopes of a dot product take up each other's predictors all at once. Only EM needs that. */
+static bool orthogonalise(const Centrer *centrer, Addend addend) {
+    Graph *graph = centrer->graph;
+    Node *use = addend.coefficient, *mask = centrer->response->mask;
+    Block *block =
+        addend.summed.count == 1 && has_choices(centrer->plan) ? free_block(centrer, use, false) : NULL;
+    Axis *column = addend.summed.at[0], *own = NULL;
+    for (int i = 0; block && i < use->count; i++)
+        own = use->operands[i] == ir_iota(graph, column) ? block->variable->axes.at[i] : own;
+    if (!own || block->start || own->extent != column->extent || own->extent > LARGEST_DENSE_DESIGN)
+        return false;
+    Design design = {graph, own->extent,
+                     .rows = axes_minus(axes_union(graph, addend.predictor->axes, mask->axes), addend.summed),
+                     .weight = mask, .target = ir_const(graph, 0)};
+    PUSH(graph->context, design.regressors,
+         (Regressor){addend.predictor, ir_iota(graph, column), addend.summed});
+    Regression fit = design_solve(&design);
+    if (fit.least_pivot > COLLINEAR)
+        return false;
+    long size = design.size;
+    double *entries = NEW(graph->context, double, size *size);
+    for (long j = 0; j < size; j++) {
+        entries[fit.order[j] * (size + 1)] = fit.factors[envelope_at(fit.envelope, j, j)];
+        envelope_solve_transposed(fit.envelope, fit.factors, fit.order, entries + fit.order[j], size);
+    }
+    Axes inner = AXES(axis_clone(graph, own));
+    Node *basis = ir_array(graph, AXES(own, inner.at[0]), entries);
+    Node *predictor = ir_sum(
+        graph, ir_mul(graph, ir_rename(graph, addend.predictor, addend.summed, AXES(own)), basis), AXES(own));
+    predictor = evaluate_node(graph, ir_relabel(graph, predictor, inner, addend.summed));
+    reading_replace(graph, centrer->reading, addend.node,
+                    ir_sum(graph, ir_mul(graph, use, predictor), addend.summed));
+    Node *slopes = ir_rename(graph, variable_node(graph, block->variable), AXES(own), inner);
+    redefine(centrer, block, ir_sum(graph, ir_mul(graph, basis, slopes), inner));
     return true;
 }
 
@@ -275,7 +335,7 @@ static bool centre_sum(const Centrer *centrer, Addends addends) {
     }
     for (long i = 0; i < addends.count && done; i++) {
         Addend own = addends.items[i];
-        if (own.moved)
+        if (own.moved && !own.summed.count)
             centre_on(centrer,
                       (Anchor){own.coefficient, .predictor = ir_scale(graph, own.weight, own.predictor)},
                       addends, i + 1, true, (Monomial){0});
@@ -294,6 +354,9 @@ static bool centre_product(const Centrer *centrer, Monomial product) {
         else if (node->op == OP_POW && node->uses && !operands[0]->uses)
             PUSH(graph->context, exponent,
                  (Addend){factor->power, node, operands[1], ir_log(graph, operands[0]), .power = true});
+        else if (node->op == OP_POW && node->uses && !operands[1]->uses)
+            PUSH(graph->context, exponent,
+                 (Addend){factor->power, node, ir_log(graph, operands[0]), operands[1], .power = true});
     }
     bool done = false;
     for (long i = 0; i < product.factors.count && exponent.count && !done; i++) {
@@ -311,12 +374,13 @@ static bool centre_within(Centrer *centrer, Node *node) {
         return false;
     *ir_note(graph, &centrer->seen, node) = node;
     bool done = false;
-    if (node->op == OP_ADD || node->op == OP_SUB) {
+    if (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_SUM) {
         Addends addends = {0};
         add_addends(graph, node, 1, &addends, 0);
         done = centre_sum(centrer, addends);
-        for (long i = 0; i < addends.count && !done; i++)
-            done = centre_within(centrer, addends.items[i].node);
+        for (const Addend *addend = addends.items; addend < addends.items + addends.count && !done; addend++)
+            done = orthogonalise(centrer, *addend) ||
+                   centre_within(centrer, addend->summed.count ? addend->node->operands[0] : addend->node);
     } else if (node->op == OP_MUL || node->op == OP_DIV) {
         Monomial product = monomial_of(graph, node);
         done = centre_product(centrer, product);

@@ -267,6 +267,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     Coordinates *coordinates = plan->coordinates = NEW(plan->context, Coordinates, 1);
     coordinates->problems = plan->problem ? plan->problem->extent : 1;
     coordinates->reach = plan->free.count ? scale_reach(plan) : REACH;
+    coordinates->far = coordinates->reach > REACH;
     if (!plan->free.count)
         return coordinates;
     order_weights(plan->free);

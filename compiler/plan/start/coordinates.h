@@ -49,6 +49,7 @@ typedef struct Coordinates {
     LIST(Mixing) mixings;
     double *lower, *upper;
     double reach; /* of the log of an sd, either way */
+    bool far;     /* some data are far larger than their steps from row to row */
     Axis *peak;   /* over the starts of periods, if there are any; else NULL */
 } Coordinates;
 

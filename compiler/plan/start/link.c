@@ -44,9 +44,10 @@ static bool undo_power(Peeler *peeler, Node *base, double power) {
                 power > 0 && power < 1 ? ir_const(graph, 1) : ir_div(graph, peeler->at.target, target));
 }
 
-/* The log of an exponential, or of a power of data; else NULL. */
+/* The log of an exponential, or of a power that has data for its base or exponent; else NULL. */
 static Node *exponent_of(Graph *graph, Node *node) {
-    if (node->op == OP_POW && !node->operands[0]->uses)
+    if (node->op == OP_POW &&
+        (!node->operands[0]->uses || (!node->operands[1]->uses && node->operands[1]->axes.count)))
         return ir_mul(graph, node->operands[1], ir_log(graph, node->operands[0]));
     return node->op == OP_EXP ? node->operands[0] : NULL;
 }
@@ -61,6 +62,7 @@ static bool take_sign(Peeler *peeler, const Variable *amplitude, int power) {
     Node *votes = ir_where(graph, counted, ir_mul(graph, target, size));
     peeler->at.sign =
         ir_unary(graph, OP_SIGN, ir_sum(graph, votes, axes_minus(votes->axes, peeler->problems)));
+    peeler->at.amplitude = amplitude;
     peeler->at.target = ir_mul(graph, peeler->at.sign, target);
     return true;
 }

@@ -12,14 +12,15 @@
 
 typedef struct {
     Node *predictor;
-    Affine affine;    /* the predictor's; its constant, coefficients and indices are data */
-    Node *target;     /* data; not finite where the link has no value */
-    Node *slope;      /* of the expression in the predictor, at the target */
-    Variables logged; /* the members that stand for their own logs in the predictor */
-    Node *sign;       /* of a real one of those */
-    bool exponential; /* an exponential was undone */
-    bool logistic;    /* a sigmoid was */
-    bool one_sided;   /* the predictor must not cross 0 */
+    Affine affine;             /* the predictor's; its constant, coefficients and indices are data */
+    Node *target;              /* data; not finite where the link has no value */
+    Node *slope;               /* of the expression in the predictor, at the target */
+    Variables logged;          /* the members that stand for their own logs in the predictor */
+    const Variable *amplitude; /* a real one of those that may be negative, or NULL */
+    Node *sign;                /* of that amplitude */
+    bool exponential;          /* an exponential was undone */
+    bool logistic;             /* a sigmoid was */
+    bool one_sided;            /* the predictor must not cross 0 */
 } Linearised;
 
 /* Whether an affine form has parts, and holds only data beside their unknowns. */

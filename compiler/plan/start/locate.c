@@ -233,8 +233,8 @@ static bool adopt_sizes(const Locator *locator, const Fit *fit, const Linearised
         block->transform.scale = sizes[v];
         if (block->transform.support != SUPPORT_REAL)
             continue;
-        Node *sign = ir_rename(graph, line->sign ? line->sign : one, fit->design.problems,
-                               block->problem ? AXES(block->problem) : NO_AXES);
+        Node *sign = ir_rename(graph, line->amplitude == block->variable ? line->sign : one,
+                               fit->design.problems, block->problem ? AXES(block->problem) : NO_AXES);
         block->transform.offset = evaluate_node(graph, ir_mul(graph, sign, sizes[v]));
     }
     return true;
@@ -294,6 +294,32 @@ static bool has_unlocated_real(const Locator *locator, Node *node) {
     return members_involve(&members, node);
 }
 
+static Node *at_first_level(Graph *graph, Node *node, void *state) {
+    (void)state;
+    const Variable *variable = node_variable(node);
+    return variable && variable->type.support == SUPPORT_POSITION ? ir_const(graph, 0) : node;
+}
+
+/* The levels that a discrete unknown picks among all start at the fit of one, with no mixing. Seeds then part
+ * them, so this matters only where the data lie far from 0. */
+static void locate_levels(const Locator *locator, const Response *response, Node *middle) {
+    Graph *graph = locator->graph;
+    Node *pooled = ir_rewrite(graph, middle, USES_VARIABLE, at_first_level, NULL);
+    Nodes uses = variable_uses(graph, middle);
+    if (pooled == middle || !locator->plan->coordinates->far ||
+        !locate_in_stages(&(Locator){locator->plan, graph, false}, response, pooled))
+        return;
+    for (long u = 0; u < uses.count; u++) {
+        Block *block = block_of(locator, node_variable(uses.items[u]));
+        for (int i = 0; block && block->located && !block->start && i < uses.items[u]->count; i++) {
+            Node **parts[] = {&block->transform.offset, &block->transform.scale};
+            for (int k = 0; k < COUNT_OF(parts) && uses.items[u]->operands[i]->uses; k++)
+                *parts[k] = evaluate_node(
+                    graph, ir_at1(graph, *parts[k], block->variable->axes.at[i], ir_const(graph, 0)));
+        }
+    }
+}
+
 static void locate_moments(const Locator *locator, Response *response, Variables departures) {
     Graph *graph = locator->graph;
     Node *middle = without_departures(graph, response->middle, departures);
@@ -302,6 +328,8 @@ static void locate_moments(const Locator *locator, Response *response, Variables
         moved.value = ir_scale(graph, response->support == SUPPORT_BINARY ? 0.5 : 1,
                                ir_shift(graph, 0.5, response->value));
     response->located = locate_in_stages(locator, &moved, middle);
+    if (response->support == SUPPORT_REAL)
+        locate_levels(locator, response, middle);
     Node *variance = response->variance ? without_departures(graph, response->variance, departures) : NULL;
     if (!variance || response->support != SUPPORT_REAL || !has_unlocated_real(locator, variance))
         return;

@@ -466,8 +466,15 @@ static Node *without_exponent(Graph *graph, Node *node, void *exponent) {
     return node->op == OP_POW && node->operands[1] == exponent ? node->operands[0] : node;
 }
 
-/* In `K^h + x^h` the two bases are alike, whatever the exponent. */
-static Node *without_shared_exponents(Graph *graph, Node *log) {
+static Node *as_exponential(Graph *graph, Node *node, void *state) {
+    (void)state;
+    if (node->op != OP_POW || node->operands[0]->uses)
+        return node;
+    return ir_exp(graph, ir_mul(graph, node->operands[1], ir_log(graph, node->operands[0])));
+}
+
+/* A power of data is an exponential, but in `K^h + x^h` the two bases are alike, whatever the exponent. */
+static Node *without_powers(Graph *graph, Node *log) {
     Nodes all = ir_postorder(graph, 1, &log);
     for (long n = 0; n < all.count; n++) {
         const Node *sum = all.items[n];
@@ -477,7 +484,7 @@ static Node *without_shared_exponents(Graph *graph, Node *log) {
         if (a->op == OP_POW && b->op == OP_POW && a->operands[1] == b->operands[1] && a->operands[1]->uses)
             log = ir_rewrite(graph, log, USES_VARIABLE, without_exponent, a->operands[1]);
     }
-    return log;
+    return ir_rewrite(graph, log, USES_PARAM, as_exponential, NULL);
 }
 
 static void read_term(Scaler *scaler, const Term *term) {
@@ -485,7 +492,7 @@ static void read_term(Scaler *scaler, const Term *term) {
     scaler->live = term->mask;
     scaler->visited = (Table){0};
     if (!term->covariance) {
-        read_expression(scaler, without_shared_exponents(scaler->graph, term->log), term->mask, UNIT);
+        read_expression(scaler, without_powers(scaler->graph, term->log), term->mask, UNIT);
     } else if (settle(scaler, term->log, false, &size)) {
         read_expression(scaler, term->covariance, term->mask,
                         squared_size(scaler->graph, size, term->event, term->second));
