@@ -6,6 +6,7 @@
 
 #include "compiler/ir/affine.h"
 #include "compiler/ir/passes.h"
+#include "compiler/lower/evaluate.h"
 #include "compiler/lower/loops.h"
 
 static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward);
@@ -203,12 +204,20 @@ static Node *recalled(Hollower *hollower, const Node *read) {
     return recall.node;
 }
 
+static bool reduces(Graph *graph, Node *node) {
+    Nodes parts = ir_postorder(graph, 1, &node);
+    for (long i = 0; i < parts.count; i++)
+        if (parts.items[i]->op != OP_GATHER && parts.items[i]->bound.count)
+            return true;
+    return false;
+}
+
 static Node *hole_for(Hollower *hollower, Node *operand) {
     Scan *scan = hollower->scan;
     Graph *graph = scan->graph;
     Axes own = axes_minus(operand->axes, hollower->batch);
     if (!operand->uses && own.count == operand->axes.count && !axes_has(own, scan->time))
-        return operand;
+        return reduces(graph, operand) ? evaluate_node(graph, operand) : operand; /* or every step would */
     Node *hole = ir_input(graph, "operand", own);
     scan->bound = axes_union(graph, scan->bound, own);
     PUSH(graph->context, scan->holes, hole);

@@ -93,7 +93,7 @@ static Node *rewrite_read(Future *future, const Node *read, Node **operands, int
     Graph *graph = future->model->graph;
     Node *position = operands[place + 1];
     future->lagged |= position->op != OP_IOTA;
-    if (!has_weights(future->model))
+    if (!(operands[0]->uses & USES_PARAM) || !has_weights(future->model))
         return ir_at(graph, operands[0], read->bound, operands + 1);
     Node *past = ir_gather(graph, read->operands[0], read->bound, operands + 1);
     Axes axes = read->bound;

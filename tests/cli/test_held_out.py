@@ -118,6 +118,16 @@ def test_a_fit_with_no_term_left_is_refused() -> None:
     assert "every term of `y` needs a value that is held out" in said
 
 
+def test_held_out_times_leave_the_waits_between_the_others_finite() -> None:
+    random = np.random.default_rng(0)
+    time, mark = random.exponential(size=200).cumsum(), random.normal(size=(200, 2))
+    one, other = (
+        fit("c3po_likelihood", write_arrays(time=times, mark=mark), "--holdout=Event=20:50", "--steps=3")
+        for times in (time, np.r_[time[:20], np.linspace(time[20], time[21], 30), time[50:]])
+    )
+    assert one.objective == other.objective
+
+
 def test_an_encoder_takes_a_missing_cell_as_its_channels_mean() -> None:
     y = np.random.default_rng(0).normal(size=(40, 3)) + [0, 5, 9]
     y[3, 1] = np.nan
