@@ -158,6 +158,9 @@ static Drawing open_drawing(Sampler *sampler, const Recipe *recipe) {
     drawing.along = recipe->along ? AXES(recipe->along) : drawing.time;
     drawing.step = axes_minus(drawing.whole, drawing.time);
     drawing.now = inputs_add(graph, &drawing.inputs, NO_AXES, &drawing.step_now);
+    /* An index moves inward only as far as a variable, so it goes in while the chains are still variables. */
+    for (long i = 0; recipe->along && i < drawing.parts.count; i++)
+        drawing.parts.items[i] = ir_at(graph, drawing.parts.items[i], drawing.along, &drawing.now);
     drawing.past = inputs_add(graph, &drawing.inputs, drawing.whole, &drawing.drawn);
     for (long i = 0, cells = recipe->along ? axes_size(drawing.whole) : 0; i < cells; i++)
         drawing.drawn[i] = 1; /* a sum over the past may weigh the log of a later cell by 0 */

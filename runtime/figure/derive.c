@@ -41,23 +41,29 @@ static Samples samples_along(const Plottable *item, int axis) {
     return samples;
 }
 
-/* Centres the samples too. */
+/* Of the samples that are whole, which it centres too. The others become missing throughout. */
 static double *covariance_of(const Plottable *item, Samples samples) {
     Context *context = item->catalog->context;
     long size = samples.samples * samples.features;
     require(item, samples.features <= MOST_FEATURES, "has more than 2048 columns, too many for a covariance");
     double *means = NEW(context, double, samples.features);
+    bool *whole = NEW(context, bool, samples.samples);
+    long kept = 0;
+    for (long i = 0; i < samples.samples; i++)
+        kept += whole[i] = all_finite(samples.cells + i * samples.features, samples.features, 1);
+    require(item, 2 * kept > MIN(samples.samples, 2),
+            "has missing or infinite values, so it has no covariance");
     for (long i = 0; i < size; i++)
-        means[i % samples.features] += samples.cells[i] / (double)samples.samples;
+        means[i % samples.features] += whole[i / samples.features] ? samples.cells[i] / (double)kept : 0;
     for (long i = 0; i < size; i++)
-        samples.cells[i] -= means[i % samples.features];
-    for (long j = 0; j < samples.features; j++)
-        require(item, isfinite(means[j]), "has missing or infinite values, so it has no covariance");
+        samples.cells[i] = whole[i / samples.features] ? samples.cells[i] - means[i % samples.features] : 0;
     int count = (int)samples.features;
     double *covariance = NEW(context, double, samples.features *samples.features);
     cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, count, (int)samples.samples,
-                1 / (double)MAX(samples.samples - 1, 1), samples.cells, count, samples.cells, count, 0,
-                covariance, count);
+                1 / (double)MAX(kept - 1, 1), samples.cells, count, samples.cells, count, 0, covariance,
+                count);
+    for (long i = 0; i < size; i++)
+        samples.cells[i] = whole[i / samples.features] ? samples.cells[i] : NAN;
     return covariance;
 }
 

@@ -25,7 +25,9 @@ TAKE = "--take=T=0:10,30:40"
 def test_a_term_that_would_cross_a_cut_is_left_out(text: str) -> None:
     fitted = fit(write_model(text), write_arrays(y=Y), TAKE)
     assert fitted.objective == pytest.approx(STEPS[1:10].sum() + STEPS[31:].sum())
-    assert "leaves out 1 term that would read across a cut that --take made in `T`" in fitted.info["warnings"][0]
+    assert (
+        "leaves out 1 term that would read across a cut that --take made in `T`" in fitted.info["warnings"][0]
+    )
     assert run_json("verify", fitted.path)["exact"]
 
 
@@ -55,12 +57,15 @@ def test_a_gap_in_numeric_labels_is_a_cut() -> None:
 
 def test_a_chain_over_years_needs_every_year() -> None:
     text = "dim N\n{}\ndata y[N]: real\ndata year[N]: Year\n"
-    text += "latent x[k in Year] ~ normal(if k == 0 then 0 else x[k - 1], 1)\nobserve y[n] ~ normal(x[year[n]], 1)\n"
+    text += "latent x[k in Year] ~ normal(if k == 0 then 0 else x[k - 1], 1)\n"
+    text += "observe y[n] ~ normal(x[year[n]], 1)\n"
     years = np.array([1, 2, 3, 4, 7])
     data = write_table(year=years, y=Y[:5])
     assert "skip from 4 to 7" in error_of("fit", write_model(text.format("dim Year")), data)
     listed = fit(write_model(text.format("dim Year = [1, 2, 3, 4, 5, 6, 7]")), data)
-    assert listed.objective == pytest.approx(stats.multivariate_normal.logpdf(Y[:5], cov=np.minimum.outer(years, years) + np.eye(5)))
+    assert listed.objective == pytest.approx(
+        stats.multivariate_normal.logpdf(Y[:5], cov=np.minimum.outer(years, years) + np.eye(5))
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,5 +112,7 @@ def test_decode_stays_within_trials() -> None:
         assert (best["lag"], best["points"], best["r2"]) == (2, 180, pytest.approx(1))
     place = x.cumsum(1) + 100 * random.normal(size=(30, 1))
     moving = fit(write_model(text), write_arrays(x=np.gradient(place, axis=1).ravel(), trial=trial))
-    said = run("decode", moving.path, "seen", f"{write_arrays(place=place.ravel())}:place", "--derivative").stdout
+    said = run(
+        "decode", moving.path, "seen", f"{write_arrays(place=place.ravel())}:place", "--derivative"
+    ).stdout
     assert "R2 1.0000" in said

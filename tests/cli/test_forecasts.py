@@ -71,7 +71,7 @@ def smoothed(history: Array) -> float:
     return float(level)
 
 
-LINEAR = {
+LINEAR: dict[str, tuple[str, Any]] = {
     "orders": (
         "observe y[t] ~ normal(1 + sum(a^(k + 1) * y[t - k - 1] for k in 3), s) where t > 2",
         lambda y: 1 + 0.7 ** np.arange(3, 0, -1) @ y[-3:],
@@ -110,7 +110,9 @@ def test_a_vector_series_is_forecast_given_the_cells_that_are_known() -> None:
     text += "output total[t in T] = sum(Y[t])\nobserve Y[t] ~ multi_normal(dot(A, Y[t - 1]), S) where t > 0\n"
     move, spread, past = np.array([[0.5, 0.3], [-0.2, 0.8]]), np.array([[1, 0.6], [0.6, 2]]), np.c_[X, Y]
     fitted = fit(write_model(text), write_arrays(Y=past), A=move, S=spread)
-    mean, covariance = linear_path(lambda y, noise: move @ y[-1] + np.linalg.cholesky(spread) @ noise, past, 4, 2)
+    mean, covariance = linear_path(
+        lambda y, noise: move @ y[-1] + np.linalg.cholesky(spread) @ noise, past, 4, 2
+    )
     for given in [], [5], [1, 2, 3, 6]:
         later = np.full(8, np.nan)
         later[given] = 1.5
@@ -161,7 +163,8 @@ def test_counts_are_forecast_from_paths() -> None:
 
 
 def test_a_volatility_is_forecast_from_paths() -> None:
-    text = "dim T\ndata y[T]: real\noutput h[t in T] = if t == 0 then var(y) else 0.1 + 0.2 * y[t - 1]^2 + 0.6 * h[t - 1]\n"
+    text = "dim T\ndata y[T]: real\n"
+    text += "output h[t in T] = if t == 0 then var(y) else 0.1 + 0.2 * y[t - 1]^2 + 0.6 * h[t - 1]\n"
     new = forecast(fit(write_model(text + "observe y[t] ~ normal(0, sqrt(h[t]))\n"), write_arrays(y=Y)), 8)
     variance = Y.var()
     for value in Y:
@@ -174,15 +177,25 @@ def test_a_volatility_is_forecast_from_paths() -> None:
 def test_labels_are_forecast_from_paths() -> None:
     text = "dim T\ndim K = 2\ndata y[T]: K\nparam P[K, K]: simplex\n"
     move = np.array([[0.9, 0.1], [0.3, 0.7]])
-    fitted = fit(write_model(text + "observe y[t] ~ categorical(P[y[t - 1]]) where t > 0\n"), write_arrays(y=[0, 0, 1]), P=move)
+    fitted = fit(
+        write_model(text + "observe y[t] ~ categorical(P[y[t - 1]]) where t > 0\n"),
+        write_arrays(y=[0, 0, 1]),
+        P=move,
+    )
     new = forecast(fitted, 4)
-    assert_allclose(new["y.prob"], [np.linalg.matrix_power(move, steps)[1] for steps in range(1, 5)], atol=0.01)
+    assert_allclose(
+        new["y.prob"], [np.linalg.matrix_power(move, steps)[1] for steps in range(1, 5)], atol=0.01
+    )
     assert new["y"].tolist() == [1, 1, 0, 0]
 
 
 def test_a_forecast_carries_the_doubt_about_a_latent() -> None:
-    model = write_model(SERIES + "latent c ~ normal(0, 1)\nobserve y[t] ~ normal(c + a * y[t - 1], s) where t > 0\n")
-    new = predict(fit(model, write_arrays(y=Y[:3]), a=0.7, s=1), write_arrays(y=[Y[3], np.nan, np.nan, np.nan]))
+    model = write_model(
+        SERIES + "latent c ~ normal(0, 1)\nobserve y[t] ~ normal(c + a * y[t - 1], s) where t > 0\n"
+    )
+    new = predict(
+        fit(model, write_arrays(y=Y[:3]), a=0.7, s=1), write_arrays(y=[Y[3], np.nan, np.nan, np.nan])
+    )
     centre, powers = (Y[1:4] - 0.7 * Y[:3]).sum() / 4, 0.7 ** np.arange(3)
     assert_allclose(new["y"][1:], 0.7 * powers * Y[3] + centre * powers.cumsum(), atol=0.03)
     assert_allclose(new["y.sd"][1:] ** 2, (powers**2).cumsum() + powers.cumsum() ** 2 / 4, rtol=0.03)

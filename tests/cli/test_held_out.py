@@ -48,7 +48,9 @@ CASES += [(name, True) for name, example in ALL.items() if "observe Y[" in examp
 
 
 def apart_from_score(fitted: Fit) -> dict[str, Any]:
-    return {key: part for key, part in fitted.info.items() if key not in ("holdout", "seconds", "data", "files")}
+    return {
+        key: part for key, part in fitted.info.items() if key not in ("holdout", "seconds", "data", "files")
+    }
 
 
 @pytest.mark.parametrize(("name", "some_columns"), CASES)
@@ -78,7 +80,11 @@ def test_terms_that_need_held_out_values_are_left_out_and_scored_with_them() -> 
     each = np.r_[0, stats.norm.logpdf(y[1:], 0.9 * y[:-1], 1.1)]
     assert fitted.objective == pytest.approx(each[:20].sum() + each[31:].sum())
     assert fitted.info["points"] == 48
-    assert fitted.info["holdout"] == {"kind": "log_likelihood", "value": pytest.approx(each[20:30].sum()), "points": 10}
+    assert fitted.info["holdout"] == {
+        "kind": "log_likelihood",
+        "value": pytest.approx(each[20:30].sum()),
+        "points": 10,
+    }
     assert run_json("verify", fitted.path)["exact"]
 
 
@@ -91,7 +97,9 @@ def test_a_recurrence_resumes_after_held_out_values() -> None:
         whole[n] = 0.4 * whole[n - 1] + 0.6 * y[n]
     rows = np.r_[1:20, 31:60]
     assert fitted.objective == pytest.approx(stats.norm.logpdf(y[rows], seen[rows - 1], 1.1).sum())
-    assert fitted.info["holdout"]["value"] == pytest.approx(stats.norm.logpdf(y[20:30], whole[19:29], 1.1).sum())
+    assert fitted.info["holdout"]["value"] == pytest.approx(
+        stats.norm.logpdf(y[20:30], whole[19:29], 1.1).sum()
+    )
     seen[20:30] = 0
     assert_allclose(fitted["level"], seen)
     assert "`level` needs held-out values at 10 cells" in fitted.info["warnings"][0]
@@ -110,7 +118,9 @@ def test_a_sum_over_the_past_scores_each_row_given_all_before_it() -> None:
     want = stats.norm.logpdf(y, ((lag > 0) * 0.5 ** abs(lag)) @ y, 2)[20:].sum()
     held = fit(model, write_arrays(y=y), "--holdout=N=20:", a=0.5, s=2)
     assert held.info["holdout"]["value"] == pytest.approx(want)
-    assert score(fit(model, write_arrays(y=y[:20]), a=0.5, s=2), write_arrays(y=y[20:])) == pytest.approx(want)
+    assert score(fit(model, write_arrays(y=y[:20]), a=0.5, s=2), write_arrays(y=y[20:])) == pytest.approx(
+        want
+    )
 
 
 def test_a_fit_with_no_term_left_is_refused() -> None:
@@ -129,7 +139,7 @@ def test_held_out_times_leave_the_waits_between_the_others_finite() -> None:
 
 
 def test_an_encoder_takes_a_missing_cell_as_its_channels_mean() -> None:
-    y = np.random.default_rng(0).normal(size=(40, 3)) + [0, 5, 9]
+    y = np.random.default_rng(0).normal([0, 5, 9], size=(40, 3))
     y[3, 1] = np.nan
     fitted = fit(write_model(GUIDED + "output seen[n in N] = code(Y[n])\n"), write_arrays(Y=y))
     later = np.array([[1, np.nan, 2.0]])
@@ -140,13 +150,13 @@ def test_an_encoder_takes_a_missing_cell_as_its_channels_mean() -> None:
 
 @pytest.mark.parametrize("name", ["assignment", "enumeration"])
 def test_held_out_rows_are_members_of_no_cluster(name: str) -> None:
-    y = np.random.default_rng(0).normal(size=(50, 2)) + 9 * (np.arange(50) < 12)[:, None]
+    y = np.random.default_rng(0).normal(size=(50, 4)) + 9 * (np.arange(50) < 12)[:, None]
     fitted = fit(write_model(EXAMPLES[name].model), write_arrays(Y=y), "--holdout=N=30:50")
     assert fitted.info["unseen"] == {"N": [[30, 50]]}
     rows = [line.split()[1:3] for line in run("show", fitted.path).stdout.splitlines() if "%" in line]
     assert sorted(rows) == [["12", "40.0%"], ["18", "60.0%"]]
     run("plot", fitted.path, "z", "-o", "held.svg")
-    run("report", fitted.path, "-o", "held.html")
+    assert run("report", fitted.path, "-o", "held.html").stderr == ""
     alone = fit(write_model(EXAMPLES[name].model), write_arrays(Y=y[:30]))
     run("plot", alone.path, "z", "-o", "alone.svg")
     assert Path("held.svg").read_text() == Path("alone.svg").read_text()
