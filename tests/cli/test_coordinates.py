@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
-
 from harness import MODELS, Array, Fit, fit, write_arrays, write_model
+from scipy import optimize, special, stats
 
 ROWS = 300
 UNIT = np.linspace(-1, 1, ROWS)
@@ -59,7 +58,7 @@ def test_a_polynomial_far_from_zero(x: Array, degree: int) -> None:
 
 @pytest.mark.parametrize("params", ["a b", "a:real=0 b:real=0", "a b+"])
 def test_a_logistic_slope_on_timestamps(params: str) -> None:
-    y = 1 * (2 * UNIT > 1.7 * noise())
+    y = 1 * (1.7 * noise() < 2 * UNIT)
     best = maximum(lambda p: stats.bernoulli(special.expit(p[0] + p[1] * UNIT)).logpmf(y), [0.1, 1])
     got = curve("bernoulli(sigmoid(a + b * X))", params, SECONDS, y, "binary")
     assert got.objective == pytest.approx(best, abs=1e-3)
@@ -138,7 +137,8 @@ LAWS = {
 def test_a_law_whose_params_are_far_from_one(mean: str) -> None:
     params, x, truth = LAWS[mean]
     error = 0.03 * truth.std() * noise()
-    assert 0 <= curve(f"normal({mean}, s)", params + " s+", x, truth + error).objective - normal_optimum(error) < 8
+    got = curve(f"normal({mean}, s)", params + " s+", x, truth + error)
+    assert 0 <= got.objective - normal_optimum(error) < 8
 
 
 def test_a_mean_of_counts_that_least_squares_would_make_negative() -> None:
@@ -175,8 +175,9 @@ def test_an_intercept_beside_spikes_and_slabs() -> None:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 20))
     model = write_model(
-        "dim N, P\ndata X[N, P]: real\ndata y[N]: real\nparam a: real\nparam scale: positive\nparam s: positive\n"
-        "latent b[P] ~ spike_slab(0.1, scale)\nobserve y[n] ~ normal(a + dot(X[n], b), s)\n"
+        "dim N, P\ndata X[N, P]: real\ndata y[N]: real\nparam a: real\nparam scale: positive\n"
+        "param s: positive\nlatent b[P] ~ spike_slab(0.1, scale)\n"
+        "observe y[n] ~ normal(a + dot(X[n], b), s)\n"
     )
     got = fit(model, write_arrays(X=x, y=1e6 + 2 * x[:, 0] - x[:, 1] + 0.5 * noise(1, 200)))
     assert got["b"] == pytest.approx(np.r_[2, -1, np.zeros(18)], abs=0.15)

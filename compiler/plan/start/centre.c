@@ -268,7 +268,8 @@ static bool centre_on(const Centrer *centrer, Anchor anchor, Addends addends, lo
     Addend *taken = COPY(graph->context, Addend, addends.items, addends.count);
     for (long i = first; anchor.block && i < addends.count; i++)
         taken[i] = taken[i].moved || !only_moved ? take_up(centrer, &anchor, taken[i]) : taken[i];
-    if (ir_is(anchor.shift, 0) || is_read_apart(centrer, &anchor, product) || !centre_start(centrer, &anchor))
+    if (!anchor.block || ir_is(anchor.shift, 0) || is_read_apart(centrer, &anchor, product) ||
+        !centre_start(centrer, &anchor))
         return false;
     for (long i = first; i < addends.count; i++) {
         reading_replace(graph, centrer->reading, addends.items[i].node, taken[i].node);

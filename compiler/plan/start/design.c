@@ -253,6 +253,13 @@ static Regression solve_by_rows(const Design *design, long count, long most_entr
     return fit;
 }
 
+bool design_has_predictors(const Design *design) {
+    bool any = false;
+    for (long i = 0; i < design->regressors.count; i++)
+        any |= design->regressors.items[i].value->op != OP_CONST;
+    return any;
+}
+
 Regression design_solve(const Design *design) {
     long size = design->size, problems = axes_size(design->problems), rows = axes_size(design->rows);
     long width = row_width(design), affordable = MIN(MOST_CELLS, MOST_PRODUCTS / width) / width / problems;
@@ -265,7 +272,7 @@ Regression design_solve(const Design *design) {
         Regression fine = solve_by_rows(design, count, size * size);
         return fine.least_pivot < TRUSTED ? fine : dense; /* else the columns are truly collinear */
     }
-    bool joint = width > 2 && rows <= affordable;
+    bool joint = width > 2 && rows <= affordable && design_has_predictors(design);
     Regression fit = joint ? solve_by_rows(design, rows, WIDEST_ENVELOPE * size) : (Regression){0};
     return fit.factors ? fit : solve_diagonal(design);
 }

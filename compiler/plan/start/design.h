@@ -33,6 +33,8 @@ typedef struct {
     double least_pivot; /* 1 if the columns are orthogonal, and near 0 if some are nearly collinear */
 } Regression;
 
+/* Whether some regressor is more than an indicator. Only such a large design is solved jointly. */
+bool design_has_predictors(const Design *design);
 Regression design_solve(const Design *design);
 
 #endif

@@ -175,7 +175,8 @@ static Members unlocated(const Locator *locator, Node **node, Stage stage) {
 
 /* Small and large params are taken together only where they can be solved together. */
 static bool suits_stage(const Fit *fit, Stage stage) {
-    return stage != STAGE_ALL || (fit->unknowns.count > 1 && fit->design.size > LARGEST_DENSE_DESIGN);
+    return stage != STAGE_ALL || (fit->unknowns.count > 1 && fit->design.size > LARGEST_DENSE_DESIGN &&
+                                  design_has_predictors(&fit->design));
 }
 
 static bool holds_everywhere(Graph *graph, Node *condition, Node *mask) {
@@ -301,7 +302,7 @@ static Node *at_first_level(Graph *graph, Node *node, void *state) {
 }
 
 /* The levels that a discrete unknown picks among all start at the fit of one, with no mixing. Seeds then part
- * them, so this matters only where the data lie far from 0. */
+ * them, so this matters only where the data lie far from 0, and EM has no closed form. */
 static void locate_levels(const Locator *locator, const Response *response, Node *middle) {
     Graph *graph = locator->graph;
     Node *pooled = ir_rewrite(graph, middle, USES_VARIABLE, at_first_level, NULL);
@@ -328,7 +329,10 @@ static void locate_moments(const Locator *locator, Response *response, Variables
         moved.value = ir_scale(graph, response->support == SUPPORT_BINARY ? 0.5 : 1,
                                ir_shift(graph, 0.5, response->value));
     response->located = locate_in_stages(locator, &moved, middle);
-    if (response->support == SUPPORT_REAL)
+    const Term *term = &locator->plan->original.items[response->term];
+    Node *mean, *sd;
+    if (response->support == SUPPORT_REAL && !term->covariance &&
+        !law_is_normal(graph, term->law, &mean, &sd))
         locate_levels(locator, response, middle);
     Node *variance = response->variance ? without_departures(graph, response->variance, departures) : NULL;
     if (!variance || response->support != SUPPORT_REAL || !has_unlocated_real(locator, variance))
