@@ -113,11 +113,12 @@ static Node *reduced_crossing(Search *search, Node *node) {
     for (int i = 0; i < node->bound.count; i++)
         cut =
             node->bound.at[i]->dim && node->bound.at[i]->dim->runs ? dim_whole(node->bound.at[i]->dim) : cut;
-    if (!cut)
-        return gap_any(checker, all, node->bound);
-    if (node->op == OP_CALL && (node->routine == &cumsum_routine || is_listed(&checker->joining, node))) {
+    if (cut && node->op == OP_CALL &&
+        (node->routine == &cumsum_routine || is_listed(&checker->joining, node))) {
         search->carried = node;
         search->dim = cut;
+    } else if (!cut || cut != search->dim) { /* any lag is along another dimension */
+        return gap_any(checker, all, node->bound);
     } else if (!ir_scan_time(node)) {
         search->pooled |= count_marked(checker, only_crossing(graph, all), NO_AXES) > 0;
     }

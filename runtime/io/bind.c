@@ -482,6 +482,14 @@ static Choice *parse_choices(Context *context, const Dataset *dataset, const cha
     return choices;
 }
 
+/* Ratings that nobody gave leave no cut between the others. */
+static bool holds_outcomes(const Dataset *dataset, const Dim *dim) {
+    for (long i = 0; i < dataset->variables.count; i++)
+        if (dataset->variables.items[i]->levels == dim && dataset->variables.items[i]->observed)
+            return true;
+    return false;
+}
+
 void supplies_bind(Context *context, Dataset *dataset, Supply *supplies, const DataRequest *request) {
     long count = dataset->variables.count;
     Binder binder = {context, dataset, supplies, count, NEW(context, View, count), {0}, NULL};
@@ -496,7 +504,8 @@ void supplies_bind(Context *context, Dataset *dataset, Supply *supplies, const D
     apply_takes(&binder, takes, request->take_count, true);
     read_values(&binder);
     for (long i = 0; i < dataset->dims.count; i++)
-        runs_from_labels(context, dataset->dims.items[i], 0);
+        if (!holds_outcomes(dataset, dataset->dims.items[i]))
+            runs_from_labels(context, dataset->dims.items[i], 0);
     apply_holdouts(&binder, holdouts, request->holdout_count);
     dataset_withhold(context, dataset);
 }

@@ -40,6 +40,19 @@ def test_folds_and_new_data_keep_the_cuts() -> None:
     assert got == pytest.approx(STEPS[10:15].sum() + STEPS[21:25].sum())
 
 
+def test_a_cut_in_another_dimension_hides_nothing() -> None:
+    text = "dim T, D\ndata Y[T, D]: real\nobserve Y[t, d] ~ normal(mean(Y[t - 1]), 1) where t > 0\n"
+    data = write_arrays(Y=np.tile(Y[:, None], 5))
+    fitted = fit(write_model(text), data, TAKE, "--take=D=0:2,4:5")
+    assert fitted.objective == pytest.approx(3 * (STEPS[1:10].sum() + STEPS[31:].sum()))
+
+
+def test_a_rating_that_nobody_gave_is_no_cut() -> None:
+    text = "dim N, K\ndata y[N]: K\nobserve y ~ categorical(cumsum([1 for k in K]))\n"
+    fitted = fit(write_model(text), write_table(y=[1, 2, 3, 5]))
+    assert fitted.objective == pytest.approx(np.log(np.arange(1, 5) / 10).sum())
+
+
 def test_every_other_row_is_one_series() -> None:
     fitted = fit(write_model(WALK), write_arrays(y=Y), "--take=T=0:1,2:3,4:5,6:7")
     assert fitted.objective == pytest.approx(stats.norm.logpdf(np.diff(Y[:7:2])).sum())
