@@ -42,7 +42,7 @@ typedef enum {
     VALUE_BUILTIN,
     VALUE_DEFINITION,   /* with the arguments of its first `stage` lists of formals in `parts` */
     VALUE_COMBINATION,  /* two `parts`, one of them a kernel, joined by `op` */
-    VALUE_DISTRIBUTION, /* with its arguments in `parts` */
+    VALUE_DISTRIBUTION, /* with its arguments in `parts`; or a choice: a condition and two distributions */
     VALUE_PROCESS,      /* a kernel and a mean in `parts` */
     VALUE_FUNCTION,     /* a random function, with its indices so far in `parts` */
     VALUE_FAMILY,       /* an indexed `let` of something other than numbers, likewise */
@@ -275,6 +275,8 @@ bool dim_same(const Dim *a, const Dim *b);
 bool dim_fits(const Dim *a, const Dim *b);
 Axis *dim_axis(Checker *checker, const Dim *dim, const char *name);
 int shape_count(Axes axes, const Dim *dim);
+/* Whether their dimensions fit, place by place. */
+bool shape_fits(Axes a, Axes b);
 Axes shape_append(Checker *checker, Axes a, Axes b);
 Axes shape_part(Axes axes, int begin, int end);
 /* For each of `from`, its partner in `to`, or NULL. Nameless axes find theirs by size. */
@@ -306,6 +308,17 @@ Node *node_truth(Checker *checker, Node *node);
 void assume(Checker *checker, Node *condition, bool holds);
 /* pieces[i] from starts[i] on along `axis`; the pieces are already broadcast. */
 Value *join_pieces(Checker *checker, Axis *axis, const Value **pieces, const long *starts, long count);
+
+/* choice.c */
+static inline bool distribution_is_choice(const Value *distribution) { return !distribution->binding; }
+/* `if test then yes else no`. */
+const Value *choose_values(Checker *checker, Actual test, Actual yes, Actual no);
+/* The same for arrays that are already broadcast; the result's axes are left to the caller. */
+Value *choose_cells(Checker *checker, Node *condition, const Value *yes, const Value *no);
+/* `apply_entry` and `law_over`, for a choice between distributions. */
+const Value *choice_entry(Checker *checker, Actuals actuals);
+void choice_law(Checker *checker, Law *law, const Target *target, const Value *choice, bool observed,
+                Node **gap);
 
 /* index.c */
 const Value *evaluate_index(Checker *checker, const Scope *scope, const Expr *expr);
@@ -464,6 +477,9 @@ Variable *formal_new(Checker *checker, const char *name, Axes axes);
 Value *variable_value(Checker *checker, const Variable *variable);
 /* Sets `*gap` to the gap of the density, over the plates. */
 Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap);
+/* The same with a given event, over which a distribution of one number is drawn independently. */
+Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes event, bool observed,
+              Node **gap);
 const Value *apply_entry(Checker *checker, Actuals actuals, int variant);
 void check_dist(Checker *checker, const Statement *dist);
 

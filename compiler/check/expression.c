@@ -56,33 +56,11 @@ static Actual operand_given(Checker *checker, const Scope *scope, const Expr *ex
     return actual;
 }
 
-static Value *choose(Checker *checker, Node *condition, const Value *yes, const Value *no) {
-    Value *result = value_array(checker, ir_select(checker->graph, condition, yes->node, no->node), NO_AXES);
-    result->gap = gap_select(checker, condition, yes->gap, no->gap);
-    if (yes->levels == no->levels) {
-        result->levels = yes->levels;
-        result->inside = yes->inside && no->inside;
-    }
-    return result;
-}
-
 static const Value *evaluate_if(Checker *checker, const Scope *scope, const Expr *expr) {
     Actual test = operand(checker, scope, expr, 0);
     Node *condition = expect_array(checker, test)->node;
     Actual yes = operand_given(checker, scope, expr, 1, condition, true);
-    Actual no = operand_given(checker, scope, expr, 2, condition, false);
-    if (yes.value->kind != VALUE_ARRAY && no.value->kind != VALUE_ARRAY) {
-        if (condition->op != OP_CONST)
-            REJECT(checker, test.location, "move the `if` into the arguments",
-                   "a choice of %s must be made when the model is compiled", describe(checker, yes.value));
-        return condition->number != 0 ? yes.value : no.value;
-    }
-    const Value *values[] = {test.value, expect_array(checker, yes), expect_array(checker, no)};
-    Axes axes = shape_broadcast(checker, 3, values);
-    Value *result = choose(checker, values[0]->node, values[1], values[2]);
-    result->axes = axes;
-    result->gap = gap_either(checker, values[0]->gap, result->gap);
-    return result;
+    return choose_values(checker, test, yes, operand_given(checker, scope, expr, 2, condition, false));
 }
 
 static const Value *evaluate_logic(Checker *checker, const Scope *scope, const Expr *expr) {
@@ -194,7 +172,7 @@ Value *join_pieces(Checker *checker, Axis *axis, const Value **pieces, const lon
     const Value *first = join_pieces(checker, axis, pieces, starts, half);
     const Value *second = join_pieces(checker, axis, pieces + half, starts + half, count - half);
     Node *before = ir_binary(graph, OP_LESS, ir_iota(graph, axis), ir_const(graph, (double)starts[half]));
-    return choose(checker, before, first, second);
+    return choose_cells(checker, before, first, second);
 }
 
 static const Value *stack_items(Checker *checker, Actuals items) {

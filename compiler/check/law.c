@@ -139,6 +139,8 @@ const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
     if (distribution.value->kind != VALUE_DISTRIBUTION || name.value->kind != VALUE_STRING)
         REJECT(checker, NOWHERE, NULL, "a distribution and the name of its entry are needed, not %s and %s",
                describe(checker, distribution.value), describe(checker, name.value));
+    if (distribution_is_choice(distribution.value))
+        return choice_entry(checker, actuals);
     const Statement *entry = find_entry(distribution.value->binding->statement, name.value->text);
     if (!entry && actuals.count == 4) /* what to use in its absence */
         return actuals.items[3].value;
@@ -205,7 +207,17 @@ static Axes dropped_axes(Checker *checker, Actual distribution, Axes candidates)
                                            : NO_AXES;
 }
 
-static Axes find_event(Checker *checker, const Target *target, Actual distribution, bool observed) {
+/* The library's formals are numbers or distributions, and a mistake is best shown where the caller wrote it.
+ */
+static void check_arguments(Checker *checker, const Value *distribution) {
+    for (long i = 0;
+         i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
+        if (distribution->parts.items[i].value->kind != VALUE_DISTRIBUTION)
+            expect_array(checker, distribution->parts.items[i]);
+}
+
+static Axes own_event(Checker *checker, const Target *target, Actual distribution, bool observed) {
+    check_arguments(checker, distribution.value);
     const Statement *dist = distribution.value->binding->statement;
     int declared = (int)entry_formals(find_entry(dist, "logpdf")).items[0].axes.count;
     int rank = MAX(declared, type_syntax_rank(&dist->type)), count = target->unindexed.count;
@@ -221,6 +233,27 @@ static Axes find_event(Checker *checker, const Target *target, Actual distributi
                     NO_AXES); /* a forgotten index is the better message */
     return dropped_axes(checker, distribution,
                         observed ? target->unindexed : carried_axes(target, distribution.value));
+}
+
+static Axes find_event(Checker *checker, const Target *target, Actual distribution, bool observed) {
+    if (!distribution_is_choice(distribution.value))
+        return own_event(checker, target, distribution, observed);
+    const Actual *parts = distribution.value->parts.items;
+    Axes events[2];
+    count_step(checker);
+    for (int side = 0; side < 2; side++) {
+        const Fact *before = checker->now.facts;
+        assume(checker, parts[0].value->node, !side);
+        events[side] = find_event(checker, target, parts[1 + side], observed);
+        checker->now.facts = before;
+    }
+    Axes both = axes_union(checker->graph, events[0], events[1]);
+    if (events[0].count && events[1].count && both.count > MIN(events[0].count, events[1].count))
+        REJECT(checker, distribution.location, "choose distributions over the same axes",
+               "one draw of %s is %s, but one of %s is %s", quote(checker, parts[1].location),
+               describe_shape(checker, events[0]), quote(checker, parts[2].location),
+               describe_shape(checker, events[1]));
+    return both;
 }
 
 /* An axis over an event's dimension becomes that event axis the first time, and a new one after that. */
@@ -244,15 +277,6 @@ static void record_entries(Checker *checker, Law *law, const Opened *opened, Act
     }
 }
 
-/* The library's formals are numbers or distributions, and a mistake is best shown where the caller wrote it.
- */
-static void check_arguments(Checker *checker, const Value *distribution) {
-    for (long i = 0;
-         i < distribution->parts.count && distribution->binding->statement->location.source->library; i++)
-        if (distribution->parts.items[i].value->kind != VALUE_DISTRIBUTION)
-            expect_array(checker, distribution->parts.items[i]);
-}
-
 static _Noreturn void reject_extra_axis(Checker *checker, const Target *target, Actual distribution,
                                         const Dim *dim) {
     for (long i = 0; i < distribution.value->parts.count; i++)
@@ -273,33 +297,86 @@ static void expect_distribution(Checker *checker, Actual actual) {
                describe(checker, actual.value));
 }
 
-Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap) {
-    expect_distribution(checker, distribution);
-    Location outer = checker->graph->here;
-    checker->graph->here = distribution.location;
-    Law *law = NEW(checker->context, Law, 1);
-    law->location = distribution.location;
-    law->text = location_text(checker->context, distribution.location);
-    check_arguments(checker, distribution.value);
-    law->event = find_event(checker, target, distribution, observed);
-    law->plates = axes_minus(target->axes, law->event);
-    law->point = formal_new(checker, target->name, law->event);
-    checker->now.event = &law->event;
+/* Gives the arguments of a distribution of one number the event's axes, and so a draw for each cell. */
+static void spread_arguments(Checker *checker, Actual *arguments, long count, Axes event) {
+    Axes own = axes_clone(checker->graph, event);
+    for (long i = 0; i < count; i++) {
+        if (arguments[i].value->kind != VALUE_ARRAY)
+            continue;
+        Value *value = value_place(checker, arguments[i].value, shape_match(arguments[i].value->axes, own));
+        value->axes = shape_append(checker, own, value->axes);
+        arguments[i].value = value;
+    }
+}
 
-    const Actual *placed = place_arguments(checker, target, distribution.value, law->event);
+/* Independent normals along one axis are a multivariate normal. */
+static void add_normal_entries(Checker *checker, Law *law) {
+    Graph *graph = checker->graph;
+    const Entry *mean = law_entry(law, "mean"), *variance = law_entry(law, "normal_variance");
+    if (!mean || !variance || law->event.count != 1)
+        return;
+    Axis *row = law->event.at[0], *column = axis_clone(graph, row);
+    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, row), ir_iota(graph, column));
+    Entry entries[] = {{"normal_mean", mean->node, law->event},
+                       {"normal_covariance", ir_where(graph, diagonal, variance->node), AXES(row, column)}};
+    for (int i = 0; i < COUNT_OF(entries); i++)
+        PUSH(checker->context, law->entries, entries[i]);
+}
+
+/* With `cellwise`, the distribution is one of a number, and each cell of the event has a draw of its own. */
+static void expand_law(Checker *checker, Law *law, const Target *target, Actual distribution, bool cellwise,
+                       Node **gap) {
+    checker->now.event = &law->event;
+    Actual *placed = place_arguments(checker, target, distribution.value, law->event);
+    if (cellwise)
+        spread_arguments(checker, placed, distribution.value->parts.count, law->event);
     Actual point = {.value = variable_value(checker, law->point), distribution.location};
     Opened opened = open_distribution(checker, distribution.value, placed, &point);
     law->type = law->point->type = evaluate_type(checker, opened.scope, &opened.dist->type, target);
     type_check_axes(checker, law->type.support, law->event, distribution.location);
     point.value = variable_value(checker, law->point);
     const Value *density = expand_entry(checker, &opened, opened.logpdf, point);
+    Axes cells = cellwise ? law->event : NO_AXES;
+    density = value_place(checker, density, shape_match(density->axes, cells));
     if (density->axes.count)
         reject_extra_axis(checker, target, distribution, density->axes.at[0]->dim);
-    law->logpdf = density->node;
-    *gap = density->gap;
+    law->logpdf = ir_sum(checker->graph, density->node, cells);
+    *gap = gap_any(checker, density->gap, cells);
     record_entries(checker, law, &opened, point);
-
+    if (cellwise)
+        add_normal_entries(checker, law);
     checker->now.event = NULL;
+}
+
+static Law *law_new(Checker *checker, const Target *target, Actual distribution, Axes event) {
+    Law *law = NEW(checker->context, Law, 1);
+    *law = (Law){.plates = axes_minus(target->axes, event),
+                 .event = event,
+                 .point = formal_new(checker, target->name, event),
+                 .text = location_text(checker->context, distribution.location),
+                 .location = distribution.location};
+    return law;
+}
+
+Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes event, bool observed,
+              Node **gap) {
+    Location outer = checker->graph->here;
+    checker->graph->here = distribution.location;
+    Law *law = law_new(checker, target, distribution, event);
+    if (distribution_is_choice(distribution.value))
+        choice_law(checker, law, target, distribution.value, observed, gap);
+    else
+        expand_law(checker, law, target, distribution,
+                   event.count && !own_event(checker, target, distribution, observed).count, gap);
     checker->graph->here = outer;
     return law;
+}
+
+Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap) {
+    expect_distribution(checker, distribution);
+    Location outer = checker->graph->here;
+    checker->graph->here = distribution.location;
+    Axes event = find_event(checker, target, distribution, observed);
+    checker->graph->here = outer;
+    return law_over(checker, target, distribution, event, observed, gap);
 }

@@ -4,7 +4,7 @@ libtacit_a_SOURCES += \
     compiler/check/factor.c compiler/check/index.c compiler/check/law.c compiler/check/load.c \
     compiler/check/missing.c compiler/check/model.c compiler/check/model.h compiler/check/process.c \
     compiler/check/range.c compiler/check/reduce.c compiler/check/scope.c compiler/check/shape.c \
-    compiler/check/couple.c compiler/check/recur.c \
+    compiler/check/choice.c compiler/check/couple.c compiler/check/recur.c \
     compiler/check/cut.c compiler/check/fitted.c compiler/check/standin.c \
     compiler/check/inspect.c compiler/check/inspect.h \
     compiler/check/net.c compiler/check/require.c compiler/check/sample.c compiler/check/share.c \

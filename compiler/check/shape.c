@@ -213,7 +213,7 @@ static bool has_nameless(Axes axes) {
     return false;
 }
 
-static bool same_shape(Axes a, Axes b) {
+bool shape_fits(Axes a, Axes b) {
     for (int i = 0; i < a.count && a.count == b.count; i++)
         if (!dim_fits(a.at[i]->dim, b.at[i]->dim))
             return false;
@@ -228,7 +228,7 @@ static Axes broadcast_places(Axes from, Axes to) {
 static Axes broadcast_two(Checker *checker, Axes a, Axes b) {
     if (!a.count || !b.count)
         return a.count ? a : b;
-    if ((has_repeats(a) || has_repeats(b)) && !same_shape(a, b))
+    if ((has_repeats(a) || has_repeats(b)) && !shape_fits(a, b))
         REJECT(checker, NOWHERE, "a repeated dimension leaves it open which axes meet; index both sides",
                "%s cannot be combined with %s", describe_shape(checker, a), describe_shape(checker, b));
     Axes places = broadcast_places(b, a), added = NO_AXES, result = a;

@@ -20,6 +20,10 @@ SURROUNDINGS = {
         param noise: positive
         param a: probability
         factor smooth[t in T] = -(level[t] - state[t])^2""",
+    "latent x[t in T]": """dim T
+        data y[T]: real
+        param a: real
+        param s: positive""",
     "fn centered": """dim N
         data y[N]: real
         param noise: positive
