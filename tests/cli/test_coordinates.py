@@ -209,3 +209,16 @@ def test_full_covariances_in_hundreds_of_columns() -> None:
     got = fit(MODELS / "gaussian_mixture.tacit", write_arrays(x=np.vstack(clusters)), "--restarts", 1, K=2)
     fitted = [stats.multivariate_normal(x.mean(0), np.cov(x.T, bias=True)).logpdf(x) for x in clusters]
     assert got.objective == pytest.approx(np.sum(fitted) + 800 * np.log(0.5), abs=1e-2)
+
+
+def test_loadings_of_correlated_traits_take_the_units_of_the_data() -> None:
+    rng = np.random.default_rng(0)
+    trait = np.arange(9) // 3
+    y = (rng.normal(size=(200, 3)) + 0.6 * rng.normal(size=(200, 1)))[:, trait] + rng.normal(size=(200, 9))
+    model = write_model(
+        "dim N, J, T\ndata Y[N, J]: real\ndata trait[J]: T\nparam loading[J]: real\nparam s[J]: positive\n"
+        "param R[T, T]: correlation\nlatent f[N, T] ~ multi_normal([0, 0, 0], R)\n"
+        "observe Y[n, j] ~ normal(loading[j] * f[n, trait[j]], s[j])\n"
+    )
+    small, large = (fit(model, write_arrays(Y=unit * y, trait=trait), "--restarts", 1) for unit in (1, 1e9))
+    assert large["loading"] == pytest.approx(1e9 * small["loading"], rel=1e-3)

@@ -9,6 +9,7 @@
 #include <math.h>
 
 enum { MOST_ROWS = 20000, SPARE_DIRECTIONS = 10, POWER_STEPS = 8, VARIMAX_STEPS = 100, MOST_FILLS = 200 };
+enum { LARGEST_FILLED = 1 << 23 };
 /* Gaps are filled while that lowers the noise by this share a round, and the rounds cost at most these flops.
  */
 static const double WORTH_FILLING = 0.01, FOR_FILLING = 4e9;
@@ -219,7 +220,8 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
     int count = (int)level->extent, found = MIN(count + SPARE_DIRECTIONS, x.columns);
     int rank = MIN(count, MIN(x.rows, x.columns) - 1);
     double *eigenvalues = NEW(context, double, found), noise = NAN;
-    if (rank > 0 && axes_has(mask->axes, column) && axes_common(mask->axes, rows).count) {
+    if (rank > 0 && (long)x.rows * x.columns <= LARGEST_FILLED && axes_has(mask->axes, column) &&
+        axes_common(mask->axes, rows).count) {
         x.data = COPY(context, double, x.data, (long)x.rows *x.columns);
         noise = fill_gaps(context, x, sample_of(graph, mask, rows, column), rank);
         scaled = x.rows == axes_size(rows) ? table_node(graph, x, rows, column) : scaled;

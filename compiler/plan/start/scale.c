@@ -11,7 +11,7 @@
 
 #include <math.h>
 
-enum { MOST_MEASURES = 12 };
+enum { MOST_MEASURES = 12, FEW_VALUES = 12 };
 static const double LARGEST_JITTER = 1e-3, FAR_ABOVE = 10;
 
 /* The root mean square of some data, or their sd, to a power. */
@@ -537,6 +537,8 @@ static void read_kernel(Scaler *scaler, const Variable *variable, const Evidence
 /* A latent's sd, if its prior gives that as data. */
 static Node *known_sd(Graph *graph, const Variable *variable, NormalPrior prior) {
     Node *spread = prior.spread;
+    if (node_variable(spread) && node_variable(spread)->type.support == SUPPORT_CORRELATION)
+        return ir_const(graph, 1);
     if (variable->process)
         spread = variable_bind(graph, spread, variable->process->right,
                                variable_node(graph, variable->process->left));
@@ -545,13 +547,30 @@ static Node *known_sd(Graph *graph, const Variable *variable, NormalPrior prior)
     return spread->uses ? NULL : variable->process || prior.event ? ir_sqrt(graph, spread) : spread;
 }
 
+/* The median or mean of a latent's prior; or NULL. */
+static Node *prior_middle(Plan *plan, const Variable *variable) {
+    const Entry *median = law_entry(variable->law, "median"),
+                *middle = median ? median : law_entry(variable->law, "mean");
+    return middle ? plan_expand(plan, middle->node) : NULL;
+}
+
+/* A latent's size, if its prior gives that as data. That of a few positive values may be merely vague. */
+static Node *known_size(Plan *plan, const Variable *variable) {
+    NormalPrior prior;
+    if (plan_normal_prior(plan, variable, &prior))
+        return known_sd(plan->graph, variable, prior);
+    bool many =
+        variable->law && variable->type.support == SUPPORT_POSITIVE && axes_size(variable->axes) > FEW_VALUES;
+    Node *middle = many ? prior_middle(plan, variable) : NULL;
+    return middle && !middle->uses ? middle : NULL;
+}
+
 /* The middle of a positive latent's prior is as large as the latent. */
 static void read_positive_prior(Scaler *scaler, const Variable *variable, Node *typical) {
     Graph *graph = scaler->graph;
-    const Entry *middle = law_entry(variable->law, "median");
-    if (!middle && !(middle = law_entry(variable->law, "mean")))
+    Node *node = prior_middle(scaler->plan, variable);
+    if (!node)
         return;
-    Node *node = plan_expand(scaler->plan, middle->node);
     const Variable *logged = node->op == OP_EXP ? node_variable(node->operands[0]) : NULL;
     Block *block = logged ? coordinates_block(scaler->plan->coordinates, logged) : NULL;
     if (!block) {
@@ -568,9 +587,7 @@ void scale_params(Plan *plan, Terms terms, Variables departures) {
     Scaler scaler = {.plan = plan, .graph = graph, .departures = members_of(graph, departures)};
     NormalPrior prior;
     for (long i = 0; i < plan->pending.count; i++)
-        if (plan_normal_prior(plan, plan->pending.items[i], &prior))
-            evidence_of(&scaler, plan->pending.items[i])->typical =
-                known_sd(graph, plan->pending.items[i], prior);
+        evidence_of(&scaler, plan->pending.items[i])->typical = known_size(plan, plan->pending.items[i]);
     for (long t = 0; t < terms.count; t++)
         if (!terms.items[t].prior_of)
             read_term(&scaler, &terms.items[t]);
