@@ -4,7 +4,7 @@
  * number (recipe.h), so it must never change or be used again. */
 APPROXIMATION(rule_paths, 1)            /* paths times loadings; it accounts for every latent or for none */
 APPROXIMATION(rule_sites, 2)            /* Gaussians under other likelihoods, and quadrature; likewise */
-RULE(rule_kalman)                       /* functions with a finite state */
+RULE(rule_kalman)                       /* rule_gaussian, where its time is linear in the inputs */
 APPROXIMATION(rule_inducing, 3)         /* functions too large to be exact */
 RULE(rule_group_rows)                   /* long-form rows that share a discrete unknown */
 RULE(rule_gaps)                         /* missing coordinates under a discrete unknown */

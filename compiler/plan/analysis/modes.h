@@ -8,9 +8,8 @@
 #define TACIT_PLAN_MODES_H
 
 #include "compiler/check/model.h"
+#include "runtime/linalg/filter.h"
 #include "runtime/linalg/smoother.h"
-
-enum { MOST_POWERS = 5 };
 
 typedef struct {
     int powers;

@@ -2,6 +2,7 @@
 #include "compiler/ir/indexing.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
+#include "compiler/plan/eliminate/kalman/engine.h"
 
 enum { MOST_PAIRED = 32 };
 
@@ -121,8 +122,7 @@ static Node *prior_covariance(const System *system, Part part, Affine affine) {
     return sum;
 }
 
-/* The moments of parts that all read the system at the position of its own batch axes. */
-static Moments batch_moments(const System *system, Affine affine) {
+static Moments factorised_moments(const System *system, Affine affine) {
     Graph *graph = system->graph;
     Probe probe = {.system = system, .graph = graph};
     Moments moments = {ir_const(graph, 0), ir_const(graph, 0)};
@@ -146,6 +146,13 @@ static Moments batch_moments(const System *system, Affine affine) {
     }
     if (probe.slots.count)
         moments.variance = ir_sub(graph, moments.variance, variance_explained(&probe));
+    return moments;
+}
+
+/* The moments of parts that all read the system at the position of its own batch axes. */
+static Moments batch_moments(const System *system, Affine affine) {
+    Graph *graph = system->graph;
+    Moments moments = (system->kalman ? kalman_moments : factorised_moments)(system, affine);
     Node *prior = ir_const(graph, 0);
     for (long i = 0; i < affine.parts.count && !ir_is(system->live, 1); i++)
         prior = ir_add(graph, prior, prior_covariance(system, affine.parts.items[i], affine));

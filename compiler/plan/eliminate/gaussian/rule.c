@@ -5,6 +5,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
+#include "compiler/plan/eliminate/kalman/engine.h"
 
 #include <string.h>
 
@@ -95,10 +96,10 @@ static Node *find_tie(Plan *plan, Variables members) {
     return NULL;
 }
 
-static Variables choose_members(Plan *plan) {
+static Variables choose_members(Plan *plan, Variables candidates) {
     Variables chosen = {0};
-    for (long i = 0; i < plan->pending.count; i++) {
-        Variable *variable = plan->pending.items[i];
+    for (long i = 0; i < candidates.count; i++) {
+        Variable *variable = candidates.items[i];
         NormalPrior prior;
         if (variable->guide || (variable->infer.method && strcmp(variable->infer.method, "exact") != 0))
             plan_refuse(plan, variable, RULE, "the model asks for another method");
@@ -387,6 +388,8 @@ static Moments integrate_system(Plan *plan, const Record *record, Moments given,
 }
 
 static const char *description(const System *system, const GaussianSource *source) {
+    if (system->kalman)
+        return "by Kalman smoothing";
     if (source->folded)
         return "in the covariance of the observations";
     if (source->kind == SOURCE_FUNCTION)
@@ -424,7 +427,8 @@ static Terms take_connected(System *system, Sources *sources, long seed) {
     return taken;
 }
 
-static void eliminate(Plan *plan, Sources *sources, long seed) {
+/* Returns the system if it is left undone, for want of the Kalman engine. */
+static System *eliminate(Plan *plan, Sources *sources, long seed, bool only_smooth) {
     System *system = NEW(plan->context, System, 1);
     *system = (System){.plan = plan, .graph = plan->graph, .context = plan->context};
     system->constant = ir_const(plan->graph, 0);
@@ -440,8 +444,13 @@ static void eliminate(Plan *plan, Sources *sources, long seed) {
     for (long t = 0; t < terms.count; t++)
         add_term(system, &members, &terms.items[t]);
 
-    system_lay_out(system);
-    Term result = {.plates = system->batch, .log = system_assemble(system), .mask = system->live};
+    Term result = {.plates = system->batch, .log = kalman_eliminate(system), .mask = system->live};
+    if (!result.log && only_smooth && system->refusal)
+        return system;
+    if (!result.log) {
+        system_lay_out(system);
+        result.log = system_assemble(system);
+    }
     result.location = plan->graph->here;
     if (terms.count)
         PUSH(plan->context, plan->terms, result);
@@ -450,6 +459,7 @@ static void eliminate(Plan *plan, Sources *sources, long seed) {
         if (!system->sources.items[s]->is_noise)
             plan_decision(plan, system->sources.items[s]->variable)->rule = context_format(
                 plan->context, "integrated out %s", description(system, system->sources.items[s]));
+    return NULL;
 }
 
 /* Whether a discrete unknown picks the term's mean or covariance, which is then factorised once a level. */
@@ -463,8 +473,8 @@ static bool is_mixed(Plan *plan, const Term *term) {
     return false;
 }
 
-bool rule_gaussian(Plan *plan) {
-    Variables members = choose_members(plan);
+bool gaussian_eliminate(Plan *plan, Variables candidates, System **undone) {
+    Variables members = choose_members(plan, candidates);
     Sources sources = make_sources(plan, members);
     for (long i = 0; i < members.count; i++)
         plan_decide(plan, members.items[i], true, RULE);
@@ -484,7 +494,14 @@ bool rule_gaussian(Plan *plan) {
         }
     }
     for (long i = 0; i < sources.count; i++)
-        if (sources.items[i])
-            eliminate(plan, &sources, i);
+        if (sources.items[i]) {
+            System *system = eliminate(plan, &sources, i, undone != NULL);
+            if (system && undone) {
+                *undone = system;
+                return false;
+            }
+        }
     return sources.count > 0;
 }
+
+bool rule_gaussian(Plan *plan) { return gaussian_eliminate(plan, plan->pending, NULL); }

@@ -91,7 +91,13 @@ typedef struct {
     Node *constant;
     SparseMatrix matrix;
     Node *solution;
+    struct Kalman *kalman; /* the engine that stands in for M, or NULL */
+    const char *refusal;   /* why it does not, if a source is a function */
 } System;
+
+/* The rule, on as many of some pending latents as it can take. Given `undone`, it stops at a system whose
+ * functions the Kalman engine refuses, and sets that; the plan is then half rewritten. */
+bool gaussian_eliminate(Plan *plan, Variables candidates, System **undone);
 
 GaussianSource *system_source(const System *system, const Node *use);
 bool source_is_batch_slot(const System *system, const GaussianSource *source, int slot);

@@ -1,4 +1,7 @@
 libtacit_a_SOURCES += \
+    compiler/plan/eliminate/kalman/engine.c compiler/plan/eliminate/kalman/engine.h \
+    compiler/plan/eliminate/kalman/filtering.c compiler/plan/eliminate/kalman/filtering.h \
+    compiler/plan/eliminate/kalman/query.c \
     compiler/plan/eliminate/kalman/routine.c compiler/plan/eliminate/kalman/routine.h \
     compiler/plan/eliminate/kalman/rule.c \
     compiler/plan/eliminate/kalman/smoothing.c compiler/plan/eliminate/kalman/smoothing.h

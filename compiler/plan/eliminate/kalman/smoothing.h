@@ -1,51 +1,20 @@
-/* Functions of one input as a state that is carried along the sorted rows: what the rule and its queries
- * share. */
+/* The simplest shape of a Gaussian system, which runs in vector lanes and on threads
+ * (runtime/linalg/smoother.h): one set of rows, each of which reads the same copy of every function at one
+ * input, and a small state. */
 #ifndef TACIT_PLAN_KALMAN_SMOOTHING_H
 #define TACIT_PLAN_KALMAN_SMOOTHING_H
 
-#include "compiler/plan/analysis/modes.h"
-#include "compiler/plan/state.h"
+#include "compiler/plan/eliminate/gaussian/system.h"
 
-typedef struct {
-    double copy, input;
-    long cell;
-} Stop;
+typedef struct Smoothing Smoothing;
 
-typedef struct {
-    Plan *plan;
-    Graph *graph;
-    Variables functions;
-    long term;
-    Quadratic quadratic;
-    StateShape shape;
-    Stop *stops;
-    Axis *row, *series;
-    Node *copy, *input; /* of each row */
-    Node *smoothed;     /* over both axes, and the problems */
-} Smoothing;
-
-/* From a place to a row. Both numbers are 0 unless the row exists and is of the same copy. */
-typedef struct {
-    Node *row, *distance, *linked;
-} Link;
-
-/* The state's vectors for a sum of calls, and its transition over a distance. */
-typedef struct {
-    Node *left[MOST_STATES], *right[MOST_STATES];
-    Node *variance;
-    Mode modes[MOST_STATES];
-    int mode_count;
-} Reading;
-
-Node *call_input(const Node *call);
-Node *call_copy(Plan *plan, const Node *call);
-Node *call_problem(Plan *plan, const Node *call);
-bool smoothing_read(const Smoothing *smoothing, const Affine *affine, Reading *reading);
-/* T's entries over `distance`, or 0 where not `linked`. It also sets the shape that says where they are. */
-Nodes smoothing_transition(Graph *graph, const Reading *reading, Node *distance, Node *linked,
-                           StateShape *shape);
-Link smoothing_link(const Smoothing *smoothing, Node *copy, Node *input, Node *row);
-int stops_compare(const void *left, const void *right);
-Moments smoothing_integrate(Plan *plan, const Record *record, Moments given, Axes axes);
+/* Sorts the rows by copy and then by input; NULL if the system has another shape. */
+Smoothing *smoothing_of(const System *system);
+/* The most distinct inputs of one copy. */
+long smoothing_inputs(const Smoothing *smoothing);
+/* The log density of the rows, without their noise's normaliser. */
+Node *smoothing_density(Smoothing *smoothing);
+/* False unless each cell reads the functions as a row does. */
+bool smoothing_moments(const Smoothing *smoothing, Affine affine, Moments *moments);
 
 #endif
