@@ -24,6 +24,7 @@ AC_SUBST([LLVM_LIBS], ["`$LLVM_CONFIG --libfiles`"])
 PKG_CHECK_MODULES([DEPENDENCIES], [openblas fftw3 sleef libzip zlib jansson nettle libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([cmocka was not found, so `make check` will not build])])
 AC_SEARCH_LIBS([LAPACKE_dpotrf], [lapacke openblas], [], [AC_MSG_ERROR([LAPACKE was not found])])
+AC_SEARCH_LIBS([camd_order], [camd], [], [AC_MSG_ERROR([CAMD was not found; install SuiteSparse])])
 dnl A search for the maths library would stop at the few functions that a sanitizer supplies.
 LIBS="$LIBS -lm"
 dnl Where GNU libiconv is installed, its header hides that of the C library.

@@ -18,6 +18,7 @@ dependencies:
   - liblapacke
   - fftw
   - sleef
+  - libcamd
   - libzip
   - zlib
   - jansson

@@ -11,6 +11,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/fronts.h runtime/linalg/lanes.h \
 	runtime/linalg/hmm.c runtime/linalg/hmm.h \
 	runtime/linalg/large.c runtime/linalg/large.h \
+	runtime/linalg/ordering.c runtime/linalg/ordering.h \
 	runtime/linalg/pattern.c runtime/linalg/pattern.h \
 	runtime/linalg/probe.c runtime/linalg/probe.h \
 	runtime/linalg/small_template.h \

@@ -1,9 +1,14 @@
 #include "runtime/linalg/fronts.h"
+#include "runtime/linalg/ordering.h"
 #include "runtime/support/table.h"
 
 #include <stdlib.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+/* Another order is sought only if the given one takes so many flops, and fills so many cells for each that
+ * the matrix has. It must then bring the flops down to this share. */
+static const double FEW_FLOPS = 1e5, LITTLE_FILL = 1.5, MUCH_FILL = 16, WORTHWHILE = 0.8;
 
 /* What makes two fronts the same. Cells and edges are hashed as multisets, so that none need sorting. */
 typedef struct {
@@ -233,13 +238,17 @@ static void place_blocks(Context *context, Pattern *pattern) {
     context_release(context, next_vacant);
 }
 
+static double front_flops(double pivots, double boundary) {
+    return pivots * (pivots * pivots / 2 + 1.5 * boundary * (pivots + boundary));
+}
+
 static void measure(Context *context, Pattern *pattern) {
     PatternCost *cost = &pattern->cost;
     cost->fronts = pattern->tree.count;
     cost->distinct_fronts = pattern->class_count;
     for (const Class *class = pattern->classes; class < pattern->classes + pattern->class_count; ++class) {
         double p = class->pivots, b = class->boundary, cells = (double)class->cell_count;
-        pattern->front_flops += p * (p * p / 2 + 1.5 * b * (p + b)) + b * b * class->parent_count + 2 * cells;
+        pattern->front_flops += front_flops(p, b) + b * b * class->parent_count + 2 * cells;
         pattern->side_flops += class->member_count * (2 * p * (p + 2 * b) + cells);
         cost->bytes += sizeof(Class) + cells * sizeof(Triplet) + class->member_count * (p + b) * sizeof(int);
         pattern->most_pivots = MAX(pattern->most_pivots, class->pivots);
@@ -309,16 +318,32 @@ static void find_classes(Context *context, Pattern *pattern, const bool *negativ
     context_release(context, analysis.place);
 }
 
-Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, int entries, long count,
-                         const Triplet *triplets) {
-    for (const Triplet *t = triplets; t < triplets + count; t++)
-        INVARIANT(context, MIN(t->row, t->column) >= 0 && MAX(t->row, t->column) < unknowns &&
-                               t->entry >= 0 && t->entry < entries);
+/* The matrix, with its unknowns numbered in an order of elimination. */
+typedef struct {
+    int unknowns, entries;
+    const bool *negative;
+    long count;
+    const Triplet *triplets;
+    Tree tree;
+    double filled, flops; /* the factor's cells, and the work if no two fronts are equal */
+} Ordered;
+
+static void grow_tree(Context *context, Ordered *matrix) {
+    Tree tree = tree_build(context, matrix->unknowns, matrix->negative, matrix->count, matrix->triplets);
+    matrix->tree = tree;
+    matrix->filled = matrix->flops = 0;
+    for (const Front *front = tree.fronts; front < tree.fronts + tree.count; front++) {
+        double p = front->pivots, b = front->boundary;
+        matrix->filled += p * ((p + 1) / 2 + b);
+        matrix->flops += front_flops(p, b) + b * b;
+    }
+}
+
+static Pattern *analyse(Context *context, const Ordered *matrix) {
     Pattern *pattern = NEW(context, Pattern, 1);
-    *pattern =
-        (Pattern){unknowns, entries, tree_build(context, unknowns, negative, count, triplets), .storage = 1};
+    *pattern = (Pattern){matrix->unknowns, matrix->entries, matrix->tree, .storage = 1};
     list_pivots(context, pattern);
-    find_classes(context, pattern, negative, count, triplets);
+    find_classes(context, pattern, matrix->negative, matrix->count, matrix->triplets);
     place_blocks(context, pattern);
     place_landmarks(context, pattern);
     measure(context, pattern);
@@ -327,6 +352,84 @@ Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, i
         identity[i] = i;
     pattern->identity = identity;
     return pattern;
+}
+
+static void release_tree(Context *context, Tree tree) {
+    context_release(context, tree.fronts);
+    context_release(context, tree.owner);
+}
+
+static void release_pattern(Context *context, Pattern *pattern) {
+    context_release(context, (void *)pattern->classes->cells);
+    context_release(context, pattern->classes);
+    context_release(context, pattern->place);
+    context_release(context, pattern->tree.fronts->unknowns);
+    release_tree(context, pattern->tree);
+}
+
+/* From steps of the elimination back to the caller's unknowns. */
+static void renumber(Pattern *pattern, const int *order) {
+    for (int number = 0; number < pattern->tree.count; number++) {
+        Front *front = &pattern->tree.fronts[number];
+        for (int i = 0; i < front->pivots + front->boundary; i++)
+            front->unknowns[i] = order[front->unknowns[i]];
+        for (int i = 0; i < front->pivots; i++) {
+            pattern->tree.owner[front->unknowns[i]] = number;
+            pattern->place[front->unknowns[i]] = i;
+        }
+    }
+}
+
+/* In a fill-reducing order; or NULL if that would save little. */
+static Pattern *analyse_reordered(Context *context, const Ordered *given) {
+    if (given->flops < FEW_FLOPS || given->filled < LITTLE_FILL * (double)given->count)
+        return NULL;
+    int *order = ordering_find(context, given->unknowns, given->negative, given->count, given->triplets);
+    if (!order)
+        return NULL;
+    int *step = NEW(context, int, given->unknowns);
+    for (int i = 0; i < given->unknowns; i++)
+        step[order[i]] = i;
+    Triplet *triplets = COPY(context, Triplet, given->triplets, given->count);
+    for (Triplet *t = triplets; t < triplets + given->count; t++)
+        *t = (Triplet){step[t->row], step[t->column], t->entry};
+    Ordered matrix = *given;
+    matrix.triplets = triplets;
+    grow_tree(context, &matrix);
+    Pattern *pattern = matrix.flops < WORTHWHILE * given->flops ? analyse(context, &matrix) : NULL;
+    if (pattern)
+        renumber(pattern, order);
+    else
+        release_tree(context, matrix.tree);
+    context_release(context, order);
+    context_release(context, step);
+    context_release(context, triplets);
+    return pattern;
+}
+
+Pattern *pattern_analyse(Context *context, int unknowns, const bool *negative, int entries, long count,
+                         const Triplet *triplets) {
+    for (const Triplet *t = triplets; t < triplets + count; t++)
+        INVARIANT(context, MIN(t->row, t->column) >= 0 && MAX(t->row, t->column) < unknowns &&
+                               t->entry >= 0 && t->entry < entries);
+    Ordered given = {unknowns, entries, negative, count, .triplets = triplets};
+    grow_tree(context, &given);
+    /* Equal fronts may make the given order cheap already. If it fills much, even listing them is dear. */
+    Pattern *own = given.filled < MUCH_FILL * (double)count ? analyse(context, &given) : NULL;
+    if (own && own->front_flops < own->side_flops)
+        return own;
+    Pattern *other = analyse_reordered(context, &given);
+    double one_solve = 4 * given.filled; /* which equal fronts do not share */
+    if (!own && other && other->cost.flops < one_solve) {
+        release_tree(context, given.tree);
+        return other;
+    }
+    own = own ? own : analyse(context, &given);
+    if (!other)
+        return own;
+    bool better = other->cost.flops < WORTHWHILE * own->cost.flops;
+    release_pattern(context, better ? own : other);
+    return better ? other : own;
 }
 
 PatternCost pattern_cost(const Pattern *pattern) { return pattern->cost; }

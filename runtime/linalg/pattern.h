@@ -1,4 +1,5 @@
-/* The symbolic analysis of a sparse symmetric matrix that is factorised in a given order, without pivoting.
+/* The symbolic analysis of a sparse symmetric matrix that is factorised without pivoting: in the order of
+ * its unknowns, or in a fill-reducing one (ordering.h) if that is cheaper.
  *
  * Each unknown's pivot has a sign known beforehand. Values are named by entry numbers, so parts of the
  * matrix that name the same entries in the same arrangement are factorised once. */

@@ -10,7 +10,7 @@ typedef struct {
     int parent;                    /* or -1 */
     int class;                     /* see fronts.h */
     int first_child, next_sibling; /* or -1 */
-    int *unknowns;                 /* ascending: the pivots, then the boundary */
+    int *unknowns;                 /* in order of elimination: the pivots, then the boundary */
 } Front;
 
 typedef struct {

@@ -32,9 +32,8 @@ typedef struct {
 } Problem;
 
 /* `systems` of LANES makes a lane axis. */
-static Problem make_problem(uint64_t seed, Shape shape, long systems, long sides, int threads) {
-    Context *context = context_create(threads);
-    Problem problem = {.system = random_system(context, seed, shape), .graph = graph_create(context)};
+static Problem problem_of(System matrix, long systems, long sides) {
+    Problem problem = {.system = matrix, .graph = graph_create(matrix.context)};
     System *system = &problem.system;
     Graph *graph = problem.graph;
     problem.systems = axis_new(graph, "system", systems, NULL);
@@ -48,6 +47,10 @@ static Problem make_problem(uint64_t seed, Shape shape, long systems, long sides
     problem.matrix =
         ir_sparse_matrix(graph, system->pattern, problem.inputs[0].node, problem.entry, problem.unknown);
     return problem;
+}
+
+static Problem make_problem(uint64_t seed, Shape shape, long systems, long sides, int threads) {
+    return problem_of(random_system(context_create(threads), seed, shape), systems, sides);
 }
 
 /* Every operation's result, with the system as its first axis. */
@@ -168,6 +171,43 @@ static void many_fronts_match_lapack(void **state) {
     Results results = run_all(&problem);
     check_system(&problem, &results, 0);
     context_destroy(problem.graph->context);
+}
+
+/* Copies of a ring of negative unknowns, each tied to its next few, and of a positive one between each two.
+ */
+static System rings(int copies, int length, bool shuffled) {
+    System system = {context_create(1), {.seed = 1}, .entries = 2};
+    int *place = NEW(system.context, int, length);
+    for (int i = 0; i < length; i++) {
+        long other = shuffled ? random_below(&system.random, i + 1) : i;
+        place[i] = place[other];
+        place[other] = i;
+    }
+    for (int i = 0; i < 2 * copies * length; i++)
+        add_unknown(&system, i >= copies * length);
+    for (int copy = 0; copy < copies; copy++)
+        for (int i = 0, ring = (copies + copy) * length; i < length; i++)
+            for (int step = 0; step < 2; step++) {
+                tie(&system, copy * length + i, ring + place[(i + step) % length], 2 + 4 * i + step);
+                tie(&system, ring + place[i], ring + place[(i + 3 * step + 4) % length], 4 + 4 * i + step);
+            }
+    system.pattern = pattern_analyse(system.context, system.unknowns, system.negative.items, system.entries,
+                                     system.triplets.count, system.triplets.items);
+    return system;
+}
+
+static void shuffled_unknowns_cost_what_sorted_ones_do(void **state) {
+    (void)state;
+    System sorted = rings(1, 400, false), copies = rings(5, 400, true);
+    Problem problem = problem_of(rings(1, 400, true), 2, 3);
+    PatternCost cost = pattern_cost(problem.system.pattern);
+    assert_true(cost.flops < 1.5 * pattern_cost(sorted.pattern).flops);
+    assert_true(pattern_cost(copies.pattern).distinct_fronts < 2 * cost.distinct_fronts);
+    Results results = run_all(&problem);
+    check_system(&problem, &results, 1);
+    context_destroy(problem.graph->context);
+    context_destroy(sorted.context);
+    context_destroy(copies.context);
 }
 
 static void gradients_match_differences(void **state) {
@@ -402,6 +442,7 @@ int main(void) {
         cmocka_unit_test(small_systems_match_lapack),
         cmocka_unit_test(large_systems_match_lapack),
         cmocka_unit_test(many_fronts_match_lapack),
+        cmocka_unit_test(shuffled_unknowns_cost_what_sorted_ones_do),
         cmocka_unit_test(gradients_match_differences),
         cmocka_unit_test(threads_give_the_same_bits),
         cmocka_unit_test(bits_do_not_depend_on_the_lane),
