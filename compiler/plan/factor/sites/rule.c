@@ -73,6 +73,25 @@ static Variable *smallest_in(Plan *plan, Variables members, Node *node, const Te
     return best;
 }
 
+/* The obstacle to an affine mean; or, if it is one factor of a product, the one with the fewer values. */
+static Node *lesser_factor(Plan *plan, Members *members, Node *mean) {
+    Nodes nodes = ir_postorder(plan->graph, 1, &mean);
+    for (long n = 0; n < nodes.count; n++) {
+        Node *const *sides = nodes.items[n]->operands;
+        if (nodes.items[n]->op != OP_MUL || sides[1] != members->obstacle ||
+            !members_involve(members, sides[0]))
+            continue;
+        double excess = 0;
+        for (long i = 0; i < members->variables.count; i++) {
+            Members one = members_of(plan->graph, (Variables){&members->variables.items[i], 1, 1});
+            excess += own_size(plan, members->variables.items[i]) *
+                      (members_involve(&one, sides[0]) - members_involve(&one, sides[1]));
+        }
+        return sides[excess >= 0];
+    }
+    return members->obstacle;
+}
+
 /* A member that keeps the others from being Gaussian under sites; or NULL. */
 static Variable *find_scale(Plan *plan, Variables variables) {
     Members members = members_of(plan->graph, variables);
@@ -84,7 +103,7 @@ static Variable *find_scale(Plan *plan, Variables variables) {
         if (members_involve(&members, prior.spread))
             return smallest_in(plan, variables, prior.spread, NULL);
         if (!affine_of(&members, prior.mean, &affine))
-            return smallest_in(plan, variables, members.obstacle, NULL);
+            return smallest_in(plan, variables, lesser_factor(plan, &members, prior.mean), NULL);
     }
     for (long t = 0; t < plan->terms.count; t++)
         if (!term_suits(plan, variables, &plan->terms.items[t]))
