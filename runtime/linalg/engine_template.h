@@ -22,15 +22,22 @@
 #define WITH_LARGE_FRONTS (sizeof(Element) == sizeof(double))
 enum { MOST_PIVOTS = WITH_LARGE_FRONTS ? (int)SMALL_PIVOTS : (int)LANE_PIVOTS };
 
+enum { LONG_ROW = 16 }; /* worth a call of the C library */
+
 #include "runtime/linalg/small_template.h"
 
 #define IS_LARGE(class) (WITH_LARGE_FRONTS && class_is_large(class))
 #define DOUBLES(elements) ((double *)(elements))
 
+KERNEL bool keeps_square(const Class *class) { return WITH_LARGE_FRONTS && class_keeps_square(class); }
+
 KERNEL void clear_lower(Element *matrix, long size) {
     for (long i = 0; i < size; i++)
-        for (long j = 0; j <= i; j++)
-            matrix[i * size + j] = ZERO;
+        if (i >= LONG_ROW)
+            memset(matrix + i * size, 0, (i + 1) * sizeof(Element));
+        else
+            for (long j = 0; j <= i; j++)
+                matrix[i * size + j] = ZERO;
 }
 
 KERNEL void add_entries(const Class *class, const Element *entries, Element *front, long step) {
@@ -73,10 +80,18 @@ TARGET static void assemble(Work work, const Class *class, const Element *entrie
         if (child->child_count)
             add_block(child->boundary, blocks + child->block + child->pivots * (step + 1), step, edge->copies,
                       edge->map, front, size);
+        else if (keeps_square(child))
+            add_block(child->boundary, blocks + child->block, child->boundary, -edge->copies * child->sign,
+                      edge->map, front, size);
         else
             add_update(work, child, factor, edge->copies, edge->map, front, size);
     }
-    for (long i = 0; i < size; i++) {
+    for (long i = 0; i < size && pivots >= LONG_ROW; i++) {
+        long length = MIN(i + 1, pivots);
+        memcpy(panel + i * pivots, front + i * size, length * sizeof(Element));
+        memset(panel + i * pivots + length, 0, (pivots - length) * sizeof(Element));
+    }
+    for (long i = 0; i < size && pivots < LONG_ROW; i++) {
         long j = 0;
         for (; j < MIN(i + 1, pivots); j++)
             panel[i * pivots + j] = front[i * size + j];
@@ -156,6 +171,8 @@ TARGET static bool factorise_stretch(Work work, Stretch stretch, Take take, cons
         if (class->child_count && class->boundary)
             add_update(work, class, factor, 1, pattern->identity + class->pivots,
                        (Element *)work.scratch + class->block, class_size(class));
+        else if (keeps_square(class))
+            large_square(class, DOUBLES(panel), work.scratch + class->block, work);
     }
     *total = logdet;
     return left;

@@ -25,6 +25,11 @@ static inline bool class_is_large(const Class *class) {
     return class->pivots > SMALL_PIVOTS || (class->pivots > 2 && class->pivots * class_size(class) > 300);
 }
 
+/* A large class with no children and several parents keeps W W' in its block, which no other uses. */
+static inline bool class_keeps_square(const Class *class) {
+    return !class->child_count && class->parent_count > 1 && class_is_large(class);
+}
+
 static inline bool large_sweep_pays(const Class *class, Columns columns) {
     return class->pivots > SMALL_PIVOTS ||
            (class->pivots > 2 && columns.sides * columns.member_count >= MANY_COLUMNS);

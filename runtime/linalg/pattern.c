@@ -1,4 +1,4 @@
-#include "runtime/linalg/fronts.h"
+#include "runtime/linalg/large.h"
 #include "runtime/linalg/ordering.h"
 #include "runtime/support/table.h"
 
@@ -210,6 +210,10 @@ static void place_blocks(Context *context, Pattern *pattern) {
     int *vacant = tree_unset(context, 2L * pattern->cost.largest_front + 1);
     int *next_vacant = NEW(context, int, pattern->class_count);
     for (int i = 0; i < pattern->class_count; i++) {
+        if (class_keeps_square(&classes[i])) {
+            classes[i].block = pattern->blocks;
+            pattern->blocks += (long)classes[i].boundary * classes[i].boundary;
+        }
         for (const Edge *edge = classes[i].parents; edge < classes[i].parents + classes[i].parent_count;
              edge++) {
             Class *parent = &classes[edge->parent];

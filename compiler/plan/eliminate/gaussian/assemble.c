@@ -235,8 +235,8 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
     if (!pairs.axis->extent)
         return;
     Node *values[] = {paired_covariance(assembly->system, left, right, &pairs), NULL, NULL, NULL};
-    int count = left->sites_of ? 4 : 1;
-    if (left->sites_of) {
+    int count = left->shift ? 4 : 1;
+    if (left->shift) {
         values[1] = ir_at1(graph, left->shift, left->axis, pairs.left);
         values[2] = ir_at1(graph, right->shift, right->axis, pairs.right);
         values[3] = left == right ? ir_binary(graph, OP_EQUAL, pairs.left, pairs.right) : ir_const(graph, 0);
@@ -247,7 +247,7 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
         values[i] = classes_compress(graph, &classes, values[i]);
 
     int plain = add_entries(assembly, values[0], classes.axis), across[2] = {0}, both = 0;
-    if (left->sites_of) {
+    if (left->shift) {
         Node *links[2];
         for (int side = 0; side < 2; side++) {
             links[side] = ir_sub(graph, ir_mul(graph, values[0], values[1 + side]), values[3]);
@@ -261,7 +261,7 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
         long i = (long)pairs.lefts[p], j = (long)pairs.rights[p];
         int class = classes.of_cell[p];
         add_triplet(assembly, left->first + i, right->first + j, plain + class);
-        if (!left->sites_of)
+        if (!left->shift)
             continue;
         add_triplet(assembly, left->first_site + i, right->first_site + j, both + class);
         add_triplet(assembly, left->first_site + i, right->first + j, across[0] + class);
@@ -271,12 +271,95 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
     context_release(graph->context, classes.of_cell);
 }
 
-static Node *shift_of(const System *system, const Rows *rows) {
-    Graph *graph = system->graph;
+static Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
+    return ir_gather(graph, array, AXES(axis), &position);
+}
+
+static Node *all_entries(Assembly *assembly, Axis **entry) {
+    *entry = axis_new(assembly->graph, "entry", assembly->entry_count, NULL);
+    return concatenated(assembly->graph, assembly->values.count, assembly->values.items, assembly->axes.items,
+                        *entry);
+}
+
+/* `times` the prior variance at each of a kept function's rows; or 1 where that is 0. */
+static Node *site_size(Graph *graph, const Rows *rows, double times) {
     const Node *call = rows->form.parts.items[0].use;
-    Node *size = ir_scale(graph, (double)rows->sites_of->widest, process_kernel(graph, call, call));
-    size = ir_select(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), size), size, ir_const(graph, 1));
+    Node *size = ir_scale(graph, times, process_kernel(graph, call, call));
+    return ir_select(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), size), size, ir_const(graph, 1));
+}
+
+static Node *shift_of(Graph *graph, const Rows *rows) {
+    Node *size = site_size(graph, rows, (double)rows->sites_of->widest);
     return ir_unary(graph, OP_STOP, ir_div(graph, ir_const(graph, 1), size));
+}
+
+/* A bound on the eigenvalues of a function's block of P, in units of its prior sds, by Gershgorin's theorem.
+ */
+static Node *precision_bound(Assembly *assembly, const GaussianSource *source) {
+    Graph *graph = assembly->graph;
+    const System *system = assembly->system;
+    LIST(int) rows = {0}, columns = {0}, numbers = {0};
+    for (long i = 0; i < assembly->triplets.count; i++) {
+        Triplet cell = assembly->triplets.items[i];
+        if (MIN(cell.row, cell.column) < source->first ||
+            MAX(cell.row, cell.column) >= source->first + source->count)
+            continue;
+        PUSH(graph->context, rows, cell.row - (int)source->first);
+        PUSH(graph->context, columns, cell.column - (int)source->first);
+        PUSH(graph->context, numbers, cell.entry);
+    }
+    Node *sd = ir_const(graph, 0), *sum = sd;
+    if (!numbers.count)
+        return sum;
+    Axis *site = axis_new(graph, "site", source->count, NULL), *entry;
+    for (long r = 0; r < system->rows.count; r++) {
+        const Rows *own = system->rows.items[r];
+        if (own->sites_of != source)
+            continue;
+        Node *place = numbered_from(graph, own->first_site - source->first, own->axis);
+        Node *root = ir_sqrt(graph, site_size(graph, own, 1));
+        sd = ir_add(graph, sd, ir_scatter(graph, root, AXES(own->axis), AXES(site), &place));
+    }
+    Axes cells = AXES(axis_new(graph, "cell", numbers.count, NULL));
+    Node *ends[] = {integer_array(graph, cells, rows.items), integer_array(graph, cells, columns.items)};
+    Node *entries = all_entries(assembly, &entry);
+    Node *size = ir_unary(graph, OP_ABS,
+                          at_position(graph, entries, entry, integer_array(graph, cells, numbers.items)));
+    for (int side = 0; side < 2; side++) {
+        Node *weighed = ir_mul(graph, size, at_position(graph, sd, site, ends[!side]));
+        sum = ir_add(graph, sum, ir_scatter(graph, weighed, cells, AXES(site), &ends[side]));
+    }
+    return ir_reduce(graph, OP_MAXIMUM, ir_mul(graph, sd, sum), AXES(site));
+}
+
+/* The nugget is one share of the prior variance throughout, so that equal kernel matrices stay equal. */
+static void add_nugget(Assembly *assembly, const GaussianSource *source) {
+    Graph *graph = assembly->graph;
+    Node *parts = ir_shift(graph, 1, ir_scale(graph, 2, precision_bound(assembly, source)));
+    Node *one = ir_const(graph, 1);
+    int unit = add_entries(assembly, one, axis_new(graph, "nugget", 1, NULL));
+    for (long r = 0; r < assembly->system->rows.count; r++) {
+        const Rows *rows = assembly->system->rows.items[r];
+        if (rows->sites_of != source)
+            continue;
+        Node *size = site_size(graph, rows, 1);
+        evaluate_hoist(graph, 1, &size);
+        Classes classes = classes_of(graph, AXES(rows->axis), one, 1, &size);
+        Node *nugget =
+            ir_unary(graph, OP_STOP, ir_div(graph, classes_compress(graph, &classes, size), parts));
+        Node *link = ir_neg(graph, ir_sqrt(graph, nugget));
+        Node *values[] = {nugget, link, ir_div(graph, one, nugget), ir_div(graph, one, link)};
+        int first[COUNT_OF(values)];
+        for (int k = 0; k < COUNT_OF(values); k++)
+            first[k] = add_entries(assembly, values[k], classes.axis);
+        for (long i = 0; i < rows->axis->extent; i++) {
+            long row = rows->first + i, site = rows->first_site + i, third = row + source->count;
+            long cells[][2] = {{row, row}, {row, third}, {site, site}, {site, third}};
+            for (int k = 0; k < COUNT_OF(cells); k++)
+                add_triplet(assembly, cells[k][0], cells[k][1], first[k] + classes.of_cell[i]);
+            add_triplet(assembly, third, third, unit);
+        }
+    }
 }
 
 static bool *add_priors(Assembly *assembly) {
@@ -289,7 +372,7 @@ static bool *add_priors(Assembly *assembly) {
         if (source->kind == SOURCE_FLAT)
             system->constant = ir_shift(graph, 0.5 * log(2 * M_PI) * (double)source->count, system->constant);
         for (long i = source->first; i < source->first + source->count; i++) {
-            negative[i] = true;
+            negative[source->has_nugget ? i + 2 * source->count : i] = true;
             if (source->kind == SOURCE_WHITE && minus_one < 0)
                 minus_one = add_entries(assembly, ir_const(graph, -1), axis_new(graph, "prior", 1, NULL));
             if (source->kind == SOURCE_WHITE)
@@ -297,10 +380,6 @@ static bool *add_priors(Assembly *assembly) {
         }
     }
     return negative;
-}
-
-static Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
-    return ir_gather(graph, array, AXES(axis), &position);
 }
 
 /* v' inv(M) v as plain sums, which later rules can see into. */
@@ -408,12 +487,15 @@ Node *system_assemble(System *system) {
     for (long i = 0; i < system->pieces.count; i++)
         if (!system->pieces.items[i].as_rows)
             add_product(&assembly, &system->pieces.items[i].product);
+    for (long s = 0; s < system->sources.count; s++)
+        if (system->sources.items[s]->has_nugget)
+            add_nugget(&assembly, system->sources.items[s]);
     for (long i = 0; i < system->rows.count; i++) {
         Rows *rows = system->rows.items[i];
-        if (rows->sites_of)
-            rows->shift = shift_of(system, rows);
-        else
+        if (!rows->sites_of)
             add_rows(&assembly, rows);
+        else if (!rows->sites_of->has_nugget)
+            rows->shift = shift_of(graph, rows);
         for (long j = 0; j <= i; j++)
             if (system->rows.items[j]->sites_of == rows->sites_of)
                 add_covariance(&assembly, rows, system->rows.items[j]);
@@ -427,9 +509,8 @@ Node *system_assemble(System *system) {
                         assembly.triplets.count, assembly.triplets.items);
     context_release(system->context, assembly.triplets.items);
     system->plan->largest_matrix = MAX(system->plan->largest_matrix, pattern_cost(pattern).largest_front);
-    Axis *entry = axis_new(graph, "entry", assembly.entry_count, NULL);
-    Node *entries =
-        concatenated(graph, assembly.values.count, assembly.values.items, assembly.axes.items, entry);
+    Axis *entry;
+    Node *entries = all_entries(&assembly, &entry);
     system->matrix = ir_sparse_matrix(graph, pattern, entries, entry, system->unknown);
     Node *volume = ir_scale(graph, -0.5, ir_sparse_logdet(graph, &system->matrix));
     return ir_add(graph, system->constant, ir_add(graph, peak_of(&assembly), volume));

@@ -10,6 +10,8 @@
 
 /* Flops for one kernel entry, and for keeping a function at n inputs, over n^3. */
 static const double KERNEL_COST = 40, KEEPING_COST = 8;
+/* The fewest inputs of a copy that repay a third unknown for each. */
+static const double NUGGET_INPUTS = 8;
 
 typedef struct {
     Piece *piece;
@@ -241,8 +243,10 @@ static void keep_function(System *system, GaussianSource *source, long *next) {
     Graph *graph = system->graph;
     Uses uses = uses_of(system, source);
     long first_rows = system->rows.count;
+    bool in_rows = false;
     for (long u = 0; u < uses.count; u++) {
         bool flattened = uses.items[u].piece->as_rows;
+        in_rows |= flattened;
         Node *call = part_of(uses.items[u], flattened).use;
         Classes sites = sites_of(system, uses.items[u], flattened);
         Node *distinct = classes_compress(graph, &sites, call);
@@ -259,6 +263,9 @@ static void keep_function(System *system, GaussianSource *source, long *next) {
         system->rows.items[r]->first = *next;
         *next += system->rows.items[r]->axis->extent;
     }
+    int copies = source->copies.count;
+    source->has_nugget = !in_rows && copies > 1 && (double)source->count >= NUGGET_INPUTS * copies;
+    *next += source->has_nugget ? source->count : 0;
     join_blocks(system, source, system->block);
 }
 

@@ -64,7 +64,7 @@ static void probe_rows(Probe *probe, const GaussianSource *source, const Rows *r
     PUSH(
         context, probe->slots,
         (Placement){over, ir_select(graph, exists, ir_shift(graph, (double)rows->first, row), none), weight});
-    if (rows->sites_of)
+    if (rows->shift)
         PUSH(context, probe->slots,
              (Placement){over, ir_select(graph, exists, ir_shift(graph, (double)rows->first_site, row), none),
                          ir_mul(graph, weight, ir_at1(graph, rows->shift, rows->axis, row))});

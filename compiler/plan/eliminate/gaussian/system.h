@@ -13,7 +13,16 @@
  *
  * A function that is kept has an unknown and a row, z = f, for each distinct input, so its kernel matrix K
  * is never inverted. As P and K may both be singular, each such row is added to its unknown with the weight
- * 1 / (n K[i, i]). That changes neither formula, and makes every pivot's sign certain. */
+ * 1 / (n K[i, i]). That changes neither formula, and makes every pivot's sign certain.
+ *
+ * That mixes K with P, so copies share no work unless their P is equal too. Where P is at hand, a function
+ * with several copies borrows a nugget d instead. Each row and its unknown gain a third, w:
+ *
+ *     [K, -1; -1, -P]   becomes   [K + d, 0, -sqrt(d); 0, 1/d - P, -1/sqrt(d); -sqrt(d), -1/sqrt(d), 1],
+ *
+ * which eliminating w would undo, so again neither formula changes. With d just small enough for 1/d - P to
+ * be positive definite, K + d is as well conditioned as the posterior, and copies at the same inputs share
+ * its factorisation. Only the matrix that is left on w is each one's own. */
 #ifndef TACIT_PLAN_GAUSSIAN_SYSTEM_H
 #define TACIT_PLAN_GAUSSIAN_SYSTEM_H
 
@@ -37,6 +46,7 @@ typedef struct {
     SourceKind kind;
     bool is_noise; /* of a multivariate normal term, so it must be folded */
     bool folded;
+    bool has_nugget;          /* its w follow its rows, which follow its unknowns */
     int batch_slot[MAX_AXES]; /* for each of the system's batch axes, which of the variable's it is */
     Numbering copies;         /* by `source_key` */
     LIST(Incidence) incidences;
@@ -57,7 +67,7 @@ typedef struct {
     /* For the rows of a function that is kept, its source, and the place of each one's unknown. */
     GaussianSource *sites_of;
     long first_site;
-    Node *shift; /* the weight with which each is added to its unknown */
+    Node *shift; /* the weight with which each is added to its unknown, unless the source has a nugget */
 } Rows;
 
 typedef struct {
