@@ -9,7 +9,7 @@
  *     w = r - S l,   d = variance + l'w,   e = residual - l'f,   S += w w' / d,   f += w e / d.
  *
  * A weight has r = 0 and starts at S = -1, so that a vague prior never has to cancel. The reverse sweep
- * undoes the rows, and carries b and L, the gradient and curvature in f of the later rows' log density. */
+ * carries b and L, the gradient and curvature in f of the later rows' log density. */
 #ifndef TACIT_LINALG_FILTER_H
 #define TACIT_LINALG_FILTER_H
 
@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct {
     LIST(FilterMode) modes;
-    int states, first_copy;
+    int number, states, first_copy;
 } FilterSource;
 
 typedef struct {
@@ -49,7 +49,8 @@ typedef struct {
     const FilterMode *mode;
     int copy; /* among its source's */
     int slot, weight;
-    double distance; /* from the copy's last touch; negative at its first */
+    bool repeats, known; /* the row has touched this copy already; the value needs no gradient */
+    double distance;     /* from the copy's last touch; negative at its first */
     long trail;
 } Touch;
 
@@ -71,6 +72,7 @@ typedef struct {
 /* A row as it is given: it reads copies, all at one input. */
 typedef struct {
     int copy, weight;
+    bool known;
 } RowRead;
 
 typedef struct {

@@ -35,6 +35,7 @@ struct Inquiry {
 
 Inquiry *inquiry_create(Context *context, Filter *filter, long cells, long terms) {
     long rows = filter->most_rows, size = filter->most_states;
+    filter->reversible = true;
     Inquiry inquiry = {filter,
                        cells,
                        .terms = NEW(context, Summand, terms),
@@ -245,7 +246,7 @@ static void pass_backward(Inquiry *inquiry, long place) {
         const Summand *term = &inquiry->terms[inquiry->events[at]];
         double *moments = inquiry->moments + 2 * term->cell;
         take_events(inquiry, place, &at);
-        filter_combine(filter, shift, filter->curvature, pulled);
+        filter_steps()->combine(filter, shift, filter->curvature, pulled);
         vector_add(size, -1, read, pulled);
         moments[0] += pulled[size] - shift[size];
         moments[1] -= vector_dot(size, shift, pulled) + 2 * pulled[size + 1];
@@ -265,19 +266,22 @@ static void pass_backward(Inquiry *inquiry, long place) {
 
 const double *inquiry_answer(Inquiry *inquiry) {
     Filter *filter = inquiry->filter;
+    const FilterSteps *steps = filter_steps();
     add_priors(inquiry);
     sort_events(inquiry);
     for (long row = 0; row < filter->schedule->row_count; row++) {
-        filter_carry(filter, row);
+        steps->carry(filter, row);
         pass_forward(inquiry, 2 * row);
-        filter_update(filter, row);
+        steps->update(filter, row);
+        steps->flush(filter);
         pass_forward(inquiry, 2 * row + 1);
     }
     for (long row = filter->schedule->row_count - 1; row >= 0; row--) {
         pass_backward(inquiry, 2 * row + 1);
-        filter_undo_update(filter, row, NULL);
+        steps->prepare(filter, row, row + 1);
+        steps->back_update(filter, row);
         pass_backward(inquiry, 2 * row);
-        filter_undo_carry(filter, row, NULL);
+        steps->back_carry(filter, row);
     }
     for (long i = 0; i < 2 * inquiry->cells; i++)
         inquiry->moments[i] += inquiry->moments[2 * inquiry->cells + i % 2];

@@ -38,10 +38,11 @@ static void sort_rows(FilterSchedule *schedule, GivenRow *rows, const RowRead *r
 
 typedef LIST(int) Slots;
 
-/* Fills in the touches and visits. A slot is used again once its copy has had its last visit. */
+/* Fills in the touches and visits. Once a copy has had its last visit, another of its source may have its
+ * slot. */
 static void visit_rows(Context *context, FilterSchedule *schedule, const GivenRow *rows, const RowRead *reads,
-                       int largest) {
-    Slots *vacant = NEW(context, Slots, largest + 1);
+                       int sources) {
+    Slots *vacant = NEW(context, Slots, sources);
     int *seen = NEW(context, int, schedule->copy_count);
     long touched = 0;
     for (int n = 0; n < schedule->row_count; n++) {
@@ -51,10 +52,10 @@ static void visit_rows(Context *context, FilterSchedule *schedule, const GivenRo
             FilterCopy *copy = &schedule->copies[read->copy];
             const FilterSource *source = copy->source;
             int *visit = schedule->visits + copy->first + seen[read->copy]++;
-            bool fresh = seen[read->copy] == 1;
+            bool fresh = seen[read->copy] == 1, repeats = !fresh && visit[-1] == n;
             *visit = n;
-            if (fresh && vacant[source->states].count) {
-                copy->slot = vacant[source->states].items[--vacant[source->states].count];
+            if (fresh && vacant[source->number].count) {
+                copy->slot = vacant[source->number].items[--vacant[source->number].count];
             } else if (fresh) {
                 copy->slot = schedule->states;
                 schedule->states += source->states;
@@ -63,14 +64,19 @@ static void visit_rows(Context *context, FilterSchedule *schedule, const GivenRo
                  slot += source->modes.items[m++].states) {
                 const FilterMode *mode = &source->modes.items[m];
                 double distance = fresh ? -1 : mode->weight ? 0 : rows[n].input - rows[visit[-1]].input;
-                schedule->touches[touched++] =
-                    (Touch){mode, read->copy - source->first_copy, slot, read->weight, .distance = distance};
+                schedule->touches[touched++] = (Touch){mode,
+                                                       read->copy - source->first_copy,
+                                                       slot,
+                                                       read->weight,
+                                                       repeats,
+                                                       read->known,
+                                                       .distance = distance};
             }
         }
         for (const RowRead *read = first; read < end; read++) {
             const FilterCopy *copy = &schedule->copies[read->copy];
             if (seen[read->copy] == copy->count) {
-                PUSH(context, vacant[copy->source->states], copy->slot);
+                PUSH(context, vacant[copy->source->number], copy->slot);
                 seen[read->copy]++;
             }
         }
@@ -85,7 +91,8 @@ static void lay_trail(FilterSchedule *schedule) {
         for (Touch *touch = schedule->touches + row->first_touch;
              touch < schedule->touches + row[1].first_touch; touch++) {
             touch->trail = schedule->trail;
-            schedule->trail += touch->distance != 0 ? touch->mode->states * (width + touch->mode->states) : 0;
+            bool kept = touch->distance != 0 || touch_has_slopes(touch);
+            schedule->trail += kept ? touch->mode->states * (width + touch->mode->states) : 0;
         }
         row->trail = schedule->trail;
         schedule->trail += width + 1;
@@ -103,15 +110,15 @@ FilterSchedule filter_schedule(Context *context, long row_count, GivenRow *rows,
             copy->count++;
             touches += copy->source->modes.count;
         }
-    int visits = 0, largest = 0;
+    int visits = 0, sources = 0;
     for (FilterCopy *copy = copies; copy < copies + copy_count; visits += copy++->count) {
         copy->first = visits;
-        largest = MAX(largest, copy->source->states);
+        sources = MAX(sources, copy->source->number + 1);
     }
     schedule.rows = NEW(context, FilterRow, row_count + 1);
     schedule.touches = NEW(context, Touch, touches);
     schedule.visits = NEW(context, int, visits);
-    visit_rows(context, &schedule, rows, reads, largest);
+    visit_rows(context, &schedule, rows, reads, sources);
     lay_trail(&schedule);
     return schedule;
 }

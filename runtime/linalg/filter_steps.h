@@ -1,11 +1,18 @@
-/* The steps of the filter (filter.h), which its density and its queries share. */
+/* The steps of the filter (filter.h), which its density and its queries share.
+ *
+ * A step works on the rows of S or L that it touches. Its one loop over the whole matrix, to add w w' / d or
+ * to form L w, may be put together with those of its neighbours as a matrix product. */
 #ifndef TACIT_LINALG_FILTER_STEPS_H
 #define TACIT_LINALG_FILTER_STEPS_H
 
 #include "runtime/linalg/filter.h"
 
+enum { FILTER_LANES = 4, MOST_DEFERRED = 12 };
+
 /* S and L have two more columns, which every step treats alike: f or b, and one for a query to use. */
-static inline long filter_width(int states) { return (states + 2L + 3) / 4 * 4; }
+static inline long filter_width(int states) {
+    return (states + 1L + FILTER_LANES) / FILTER_LANES * FILTER_LANES;
+}
 
 struct Filter {
     const FilterSchedule *schedule;
@@ -14,10 +21,17 @@ struct Filter {
     double *values, *slopes;
     int size;
     long width;
-    double *explained, *curvature; /* S and L */
-    double *trail; /* for a touch that moves, its T and the rows of S before it; for a row, w, e and 1 / d */
+    double *explained, *curvature; /* S, and L with b as one more row */
+    /* For a touch, its T and its rows of S once they are carried; for a row, w, e and 1 / d. */
+    double *trail;
+    bool reversible; /* the trail has the rows of S before they are carried, and there are no slopes */
+    /* Rows whose loop is done together. Forward they are w and w / d, not yet in S; backward, w and L w. */
+    int deferred;
+    double *gains, *products;
     double *scratch;
 };
+
+static inline bool touch_has_slopes(const Touch *touch) { return !touch->mode->weight || !touch->known; }
 
 static inline double setting_of(const double *values, FilterSetting setting, int copy) {
     return values[setting.first + (long)copy * setting.step];
@@ -38,16 +52,25 @@ static inline void vector_add(long count, double scale, const double *restrict f
 
 /* T, row by row; 0 if the distance is negative. */
 void mode_matrix(const FilterMode *mode, const double *values, int copy, double distance, double *matrix);
-/* Sets `sum` to the rows of S or L times their weights. */
-void filter_combine(const Filter *filter, const double *weights, const double *matrix, double *sum);
 
-/* The two halves of a row. The second returns its log density. */
-void filter_carry(Filter *filter, long row);
-double filter_update(Filter *filter, long row);
-/* Their reverses, which add to `slopes` unless it is NULL. */
-void filter_undo_update(Filter *filter, long row, double *slopes);
-void filter_undo_carry(Filter *filter, long row, double *slopes);
-/* What each does to a gradient in f, for a row that has been filtered. */
+typedef struct {
+    /* The two halves of a row. The second defers the row, and returns its log density. */
+    void (*carry)(Filter *filter, long row);
+    double (*update)(Filter *filter, long row);
+    /* Adds the deferred rows to S. */
+    void (*flush)(Filter *filter);
+    /* Defers the rows from `first` to before `end`, which must then be gone back over, last first. */
+    void (*prepare)(Filter *filter, long first, long end);
+    void (*back_update)(Filter *filter, long row);
+    void (*back_carry)(Filter *filter, long row);
+    /* Sets `sum` to the rows of S or L times their weights. */
+    void (*combine)(const Filter *filter, const double *weights, const double *matrix, double *sum);
+} FilterSteps;
+
+/* For the widest vectors that the processor has. */
+const FilterSteps *filter_steps(void);
+
+/* What each half of a row does to a gradient in f, once the row has been filtered. */
 void filter_pull_update(const Filter *filter, long row, double *gradient);
 void filter_pull_carry(const Filter *filter, long row, double *gradient);
 

@@ -4,7 +4,7 @@ libtacit_a_SOURCES += \
 	runtime/linalg/engine_avx2.c runtime/linalg/engine_avx512.c \
 	runtime/linalg/engine_portable.c runtime/linalg/engine_scalar.c \
 	runtime/linalg/envelope.c runtime/linalg/envelope.h \
-	runtime/linalg/filter.c runtime/linalg/filter.h runtime/linalg/filter_steps.h \
+	runtime/linalg/filter.c runtime/linalg/filter.h runtime/linalg/filter_steps.c runtime/linalg/filter_steps.h \
 	runtime/linalg/filter_query.c runtime/linalg/filter_query.h runtime/linalg/filter_schedule.c \
 	runtime/linalg/fourier.c runtime/linalg/fourier.h \
     runtime/linalg/periodogram.c runtime/linalg/periodogram.h \

@@ -22,6 +22,7 @@ static const char TOO_LARGE[] = "too many values are tied together at one input"
 typedef struct {
     const double *live, *copy, *input, *weight; /* `input` is NULL for a weight */
     long width;
+    bool known;
 } PartTable;
 
 typedef struct {
@@ -84,11 +85,12 @@ static double copy_count(const System *system, const GaussianSource *source) {
     return (double)axes_size(source->variable->axes) / (double)axes_size(system->batch);
 }
 
-static FilterSource describe_source(Builder *builder, const GaussianSource *source) {
+static FilterSource describe_source(Builder *builder, int number) {
     Graph *graph = builder->graph;
     const System *system = builder->filtering->system;
+    const GaussianSource *source = system->sources.items[number];
     Axis *copy = axis_new(graph, "copy", (long)copy_count(system, source), NULL);
-    FilterSource result = {.first_copy = (int)builder->copies};
+    FilterSource result = {.number = number, .first_copy = (int)builder->copies};
     builder->copies += copy->extent;
     if (source->kind == SOURCE_WHITE) {
         FilterMode weight = {1, 1, .weight = true,
@@ -157,12 +159,14 @@ static PieceTable tabulate(Builder *builder, const Piece *piece) {
         Part part = form->parts.items[i];
         Axes all = axes_union(graph, domain, part.summed);
         Node *weight = ir_where(graph, mask, part.coefficient);
-        table.parts[i] = (PartTable){
-            live_cells(builder, support_of(graph, weight), all),
-            evaluate_array(graph, filtering_copy(builder->filtering, part.use), all),
-            node_variable(part.use)->process ? evaluate_array(graph, process_input(graph, part.use), all)
-                                             : NULL,
-            evaluate_array(graph, place(builder, weight), all), axes_size(part.summed)};
+        table.parts[i] = (PartTable){live_cells(builder, support_of(graph, weight), all),
+                                     evaluate_array(graph, filtering_copy(builder->filtering, part.use), all),
+                                     node_variable(part.use)->process
+                                         ? evaluate_array(graph, process_input(graph, part.use), all)
+                                         : NULL,
+                                     evaluate_array(graph, place(builder, weight), all),
+                                     axes_size(part.summed),
+                                     !weight->uses};
     }
     return table;
 }
@@ -181,7 +185,7 @@ static bool read_row(Context *context, const PieceTable *table, long cell, RowRe
                 (!isfinite(part->input[k]) || (isfinite(row->input) && row->input != part->input[k])))
                 return false;
             row->input = part->input ? part->input[k] : row->input;
-            PUSH(context, *reads, (RowRead){(int)part->copy[k], (int)part->weight[k]});
+            PUSH(context, *reads, (RowRead){(int)part->copy[k], (int)part->weight[k], part->known});
             row->reads++;
         }
     return true;
@@ -261,7 +265,7 @@ Filtering *filtering_of(const System *system, const char **reason) {
     if (reads > INT_MAX / 8.0 || reads * BYTES_PER_READ > memory_limit())
         return NULL;
     for (long s = 0; s < system->sources.count; s++)
-        filtering->sources[s] = describe_source(&builder, system->sources.items[s]);
+        filtering->sources[s] = describe_source(&builder, (int)s);
     PieceTable *tables = NEW(system->context, PieceTable, system->pieces.count);
     for (long p = 0; p < system->pieces.count; p++)
         tables[p] = tabulate(&builder, &system->pieces.items[p]);
