@@ -33,6 +33,7 @@ void filter_begin(Filter *filter, const FilterSchedule *schedule, const double *
     filter->schedule = schedule;
     for (long i = 0; i < filter->value_count; i++)
         filter->values[i] = values[i * step];
+    filter->deferred = 0;
     filter->size = schedule->states;
     filter->width = filter_width(schedule->states);
     memset(filter->explained, 0, (size_t)((filter->size + 1) * filter->width) * sizeof(double));
@@ -67,11 +68,14 @@ void mode_matrix(const FilterMode *mode, const double *values, int copy, double 
         }
 }
 
-const double *filter_density(Filter *filter) {
+const double *filter_density(Filter *filter, Deadline *deadline) {
     const FilterSteps *steps = filter_steps();
     long rows = filter->schedule->row_count, together = filter->size < SMALLEST_DEFERRING ? 1 : MOST_DEFERRED;
     long double total = 0;
+    filter->slopes[filter->value_count] = NAN;
     for (long row = 0; row < rows; row++) {
+        if (filter_is_cut(row, deadline))
+            return filter->slopes;
         steps->carry(filter, row);
         total += steps->update(filter, row);
         if (filter->deferred == together)
@@ -80,6 +84,8 @@ const double *filter_density(Filter *filter) {
     filter->deferred = 0;
     memset(filter->slopes, 0, (size_t)filter->value_count * sizeof(double));
     for (long row = rows - 1; row >= 0; row--) {
+        if (filter_is_cut(row, deadline))
+            return filter->slopes;
         if (!filter->deferred)
             steps->prepare(filter, MAX(row + 1 - together, 0), row + 1);
         steps->back_update(filter, row);

@@ -58,6 +58,7 @@ typedef struct {
     int variance, residual; /* among the values */
     long first_touch, trail;
     double input;
+    bool cancels;
 } FilterRow;
 
 typedef struct {
@@ -80,6 +81,9 @@ typedef struct {
     int variance, residual;
     long first_read;
     int reads, component;
+    /* Its variance is -V, to take away the prior of a weight whose sd is sqrt(V). Its pivot is then negative,
+     * and it adds log V. */
+    bool cancels;
 } GivenRow;
 
 /* Sorts the rows, and gives each copy a slot. Of `copies`, only the sources need be set. */
@@ -96,6 +100,6 @@ Filter *filter_create(Context *context, long count, const FilterSchedule *schedu
 void filter_begin(Filter *filter, const FilterSchedule *schedule, const double *values, long step);
 /* The gradient in each value, and then the log density less its powers of 2 pi, which is NaN if a pivot is
  * not positive. They last until the next run. */
-const double *filter_density(Filter *filter);
+const double *filter_density(Filter *filter, Deadline *deadline);
 
 #endif

@@ -264,12 +264,14 @@ static void pass_backward(Inquiry *inquiry, long place) {
     }
 }
 
-const double *inquiry_answer(Inquiry *inquiry) {
+const double *inquiry_answer(Inquiry *inquiry, Deadline *deadline) {
     Filter *filter = inquiry->filter;
     const FilterSteps *steps = filter_steps();
     add_priors(inquiry);
     sort_events(inquiry);
     for (long row = 0; row < filter->schedule->row_count; row++) {
+        if (filter_is_cut(row, deadline))
+            return inquiry->moments;
         steps->carry(filter, row);
         pass_forward(inquiry, 2 * row);
         steps->update(filter, row);
@@ -277,6 +279,8 @@ const double *inquiry_answer(Inquiry *inquiry) {
         pass_forward(inquiry, 2 * row + 1);
     }
     for (long row = filter->schedule->row_count - 1; row >= 0; row--) {
+        if (filter_is_cut(row, deadline))
+            return inquiry->moments;
         pass_backward(inquiry, 2 * row + 1);
         steps->prepare(filter, row, row + 1);
         steps->back_update(filter, row);

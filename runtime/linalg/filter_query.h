@@ -13,6 +13,6 @@ void inquiry_begin(Inquiry *inquiry, const FilterSchedule *schedule, const doubl
  * common: it is part of every other, and paid for once. */
 void inquiry_add(Inquiry *inquiry, long cell, long copy, double input, double weight);
 /* The mean of each cell and then its variance. They last until the next inquiry. */
-const double *inquiry_answer(Inquiry *inquiry);
+const double *inquiry_answer(Inquiry *inquiry, Deadline *deadline);
 
 #endif

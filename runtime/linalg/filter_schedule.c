@@ -47,7 +47,8 @@ static void visit_rows(Context *context, FilterSchedule *schedule, const GivenRo
     long touched = 0;
     for (int n = 0; n < schedule->row_count; n++) {
         const RowRead *first = reads + rows[n].first_read, *end = first + rows[n].reads;
-        schedule->rows[n] = (FilterRow){rows[n].variance, rows[n].residual, touched, .input = rows[n].input};
+        schedule->rows[n] =
+            (FilterRow){rows[n].variance, rows[n].residual, touched, .input = rows[n].input, rows[n].cancels};
         for (const RowRead *read = first; read < end; read++) {
             FilterCopy *copy = &schedule->copies[read->copy];
             const FilterSource *source = copy->source;
@@ -125,5 +126,5 @@ FilterSchedule filter_schedule(Context *context, long row_count, GivenRow *rows,
 
 double filter_flops(const FilterSchedule *schedule) {
     double size = schedule->states, touches = (double)schedule->rows[schedule->row_count].first_touch;
-    return 6 * size * size * (double)schedule->row_count + (FLOPS_FOR_TOUCH + 20 * size) * touches;
+    return 4 * size * size * (double)schedule->row_count + (FLOPS_FOR_TOUCH + 20 * size) * touches;
 }

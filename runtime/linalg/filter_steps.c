@@ -150,11 +150,12 @@ INLINED double update(Filter *filter, long row) {
     }
     EACH_TOUCH(touch, row) gain[touch->slot] += touch->mode->weight ? 0 : filter->values[touch->weight];
     gain[filter->size] += filter->values[given->residual];
-    double pivot = filter->values[given->variance] + reading_of(filter, row, gain);
-    kept[width] = pivot > 0 ? 1 / pivot : NAN;
+    double variance = filter->values[given->variance], pivot = variance + reading_of(filter, row, gain);
+    double volume = given->cancels ? -pivot / variance / variance : pivot;
+    kept[width] = volume > 0 ? 1 / pivot : NAN;
     copy(width, 1, gain, kept);
     copy(width, kept[width], gain, filter->products + filter->deferred++ * width);
-    return -(log(pivot) + gain[filter->size] * gain[filter->size] * kept[width]) / 2;
+    return -(log(volume) + gain[filter->size] * gain[filter->size] * kept[width]) / 2;
 }
 
 INLINED void flush(Filter *filter) {

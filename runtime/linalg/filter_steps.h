@@ -7,7 +7,7 @@
 
 #include "runtime/linalg/filter.h"
 
-enum { FILTER_LANES = 4, MOST_DEFERRED = 12 };
+enum { FILTER_LANES = 4, MOST_DEFERRED = 12, ROWS_BETWEEN_POLLS = 256 };
 
 /* S and L have two more columns, which every step treats alike: f or b, and one for a query to use. */
 static inline long filter_width(int states) {
@@ -30,6 +30,10 @@ struct Filter {
     double *gains, *products;
     double *scratch;
 };
+
+static inline bool filter_is_cut(long row, Deadline *deadline) {
+    return row % ROWS_BETWEEN_POLLS == ROWS_BETWEEN_POLLS - 1 && deadline_cuts(deadline);
+}
 
 static inline bool touch_has_slopes(const Touch *touch) { return !touch->mode->weight || !touch->known; }
 

@@ -22,6 +22,7 @@ KERNELS: dict[str, Callable[[Array, Array], Array]] = {
     "matern32(1, 9) * cosine(2, 5) + matern12(1, 1) + constant(3) + white(0.1)": lambda a, b: (
         matern32(2, 9, a, b) * np.cos(2 * np.pi * lags(a, b) / 5) + np.exp(-lags(a, b)) + 3 + 0.1 * same(a, b)
     ),
+    "matern12(1, 2) + linear(0.01)": lambda a, b: np.exp(-lags(a, b) / 2) + 0.01 * np.outer(a, b),
 }
 
 
@@ -202,6 +203,70 @@ def test_a_hierarchy_of_functions(in_turn: bool) -> None:
     for name, sums in (("curve", cells), ("rise", cells - cells[:, :1]), ("overall", cells.mean(0))):
         rows = sums.reshape(-1, len(x))
         check(got, name, posterior(covariance, y, rows @ prior[:, :N], (rows @ prior * rows).sum(1)), 1e-6)
+
+
+def test_a_large_state_reaches_its_maximum() -> None:
+    """Its rows are taken a dozen at a time. Replicates overlap in time, and some take over others' places."""
+    x = np.sort(np.random.default_rng(2).uniform(0, 40, 600))
+    group = np.arange(600) % 25 + 25 * (x > 20)
+
+    def covariance(u: Array) -> Array:
+        length, variance, own, noise, spread = np.exp(u)
+        within = same(group, group) * (matern32(variance, own, x, x) + spread**2 * np.outer(x % 1, x % 1))
+        return np.asarray(matern32(1, length, x, x) + within + noise**2 * np.eye(600))
+
+    y = draw(covariance(np.log([3, 0.3, 5, 0.2, 0.7])))
+    model = write_model(f"""{GROUPS}
+        param length: positive
+        param variance: positive
+        param own: positive
+        param noise: positive
+        param spread: positive
+        latent slope[G] ~ normal(0, spread)
+        latent h ~ gp(matern32(1, length))
+        latent f[G] ~ gp(matern32(variance, own), mean=h)
+        observe y[i] ~ normal(slope[g[i]] * w[i] + f[g[i]](x[i]), noise)
+    """)
+    got = smoothed(fit(model, write_arrays(x=x, y=y, g=group, w=x % 1), "--restarts", 1))
+    found = np.log([got[name] for name in ("length", "variance", "own", "noise", "spread")])
+    assert got.objective == pytest.approx(log_density(covariance(found), y), abs=1e-7)
+    sides = [[log_density(covariance(found + sign * step), y) for step in 1e-4 * np.eye(5)] for sign in (1, -1)]
+    assert_allclose(np.subtract(*sides) / 2e-4, 0, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("mean", "reads"),
+    [
+        ("f(x[i]) - f(x[i] - 0.5)", [(1, X, 0), (-1, X - 0.5, 0)]),
+        ("2 * f(20) - f(x[i])", [(2, 20 + 0 * X, 0), (-1, X, 0)]),
+        ("mean(f(x[i] + k / 4) for k in K)", [(1 / 3, X + k / 4, 0) for k in range(3)]),
+        ("h(10 * g[i]) + f(x[i])", [(1, 10.0 * GROUP, 1), (1, X, 0)]),
+    ],
+)
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_rows_that_read_several_inputs(mean: str, reads: list[tuple[float, Array, int]], unit: float) -> None:
+    def kernels(length: float, others: list[tuple[float, Array, int]]) -> Array:
+        pairs = [(a * b, s, t) for a, s, f in others for b, t, g in reads if f == g]
+        return np.asarray(sum(weight * matern32(unit**2, length, s, t) for weight, s, t in pairs))
+
+    def covariance(length: float) -> Array:
+        return kernels(length, reads) + (0.1 * unit) ** 2 * np.eye(N)
+
+    y = draw(covariance(3))
+    model = write_model(f"""{HEAD}
+        dim K = 3
+        data g[N]: real
+        param length: positive
+        latent f ~ gp(matern32({unit**2}, length))
+        latent h ~ gp(matern32({unit**2}, length))
+        observe y[i] ~ normal({mean}, {0.1 * unit})
+        output signal[i in N] = f(x[i] + 0.1) / {unit}
+    """)
+    got = smoothed(fit(model, write_arrays(x=X, y=y, g=GROUP)))
+    length = float(got["length"])
+    assert got.objective == pytest.approx(log_density(covariance(length), y), abs=1e-7)
+    assert all(log_density(covariance(factor * length), y) < got.objective for factor in (0.995, 1.005))
+    check(got, "signal", posterior(covariance(length), y, kernels(length, [(1 / unit, X + 0.1, 0)]), 1))
 
 
 @pytest.mark.parametrize("own_inputs", [False, True])

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/monomial.h"
 #include "compiler/plan/analysis/affine.h"
+#include "compiler/plan/analysis/modes.h"
 
 enum { MAX_FEATURE_TERMS = 64 };
 
@@ -112,4 +113,30 @@ bool process_features(Graph *graph, const Process *process, Features *features) 
     Separator separator = {graph, process, members_of(graph, (Variables){&left, 1, 1}),
                            members_of(graph, (Variables){&right, 1, 1}), features};
     return separate(&separator, monomial_of(graph, process->covariance), NO_AXES);
+}
+
+/* Adds each term of a kernel to sums[0] if it has modes, and else to sums[1]. */
+static void sort_terms(Graph *graph, const Node *call, Node *kernel, Node **sums) {
+    Modes modes;
+    bool has_modes = modes_of(graph, kernel, call, &modes);
+    if (!has_modes && kernel->op == OP_ADD) {
+        sort_terms(graph, call, kernel->operands[0], sums);
+        sort_terms(graph, call, kernel->operands[1], sums);
+    } else {
+        sums[!has_modes] = ir_add(graph, sums[!has_modes], kernel);
+    }
+}
+
+bool process_state(Graph *graph, const Variable *function, Process *process, Features *features) {
+    Node *zero = ir_const(graph, 0), *sums[] = {zero, zero};
+    sort_terms(graph, process_call(graph, function, variable_node(graph, process->left)), process->covariance,
+               sums);
+    Process rest = *process;
+    rest.covariance = sums[1];
+    Features found = {0};
+    if (sums[0] == zero || (sums[1] != zero && !process_features(graph, &rest, &found)))
+        return false;
+    process->covariance = sums[0];
+    *features = found;
+    return true;
 }

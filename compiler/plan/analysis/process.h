@@ -26,5 +26,8 @@ typedef LIST(Feature) Features;
 
 /* Whether the kernel has finitely many features, whatever its wording. */
 bool process_features(Graph *graph, const Process *process, Features *features);
+/* Whether the kernel is a sum of one with a finite state (modes.h), which is left in `process`, and of any
+ * features that such a state cannot carry. If not, nothing is changed. */
+bool process_state(Graph *graph, const Variable *function, Process *process, Features *features);
 
 #endif

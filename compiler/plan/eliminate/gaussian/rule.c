@@ -157,10 +157,13 @@ static Node *innovation(Plan *plan, Sources *sources, Variable *variable, Normal
         Process process = *variable->process;
         process.covariance = prior.spread;
         Features features;
-        if (!process_features(graph, &process, &features))
-            return function_source(plan, sources, variable, variable->axes, process,
-                                   variable_node(graph, process.left));
         Node *sum = ir_const(graph, 0);
+        if (!process_features(graph, &process, &features)) {
+            if (!process_state(graph, variable, &process, &features))
+                features.count = 0;
+            sum = function_source(plan, sources, variable, variable->axes, process,
+                                  variable_node(graph, process.left));
+        }
         for (long i = 0; i < features.count; i++) {
             Feature feature = features.items[i];
             Node *weight =

@@ -1,8 +1,8 @@
 /* Kalman smoothing as an engine of the Gaussian rule: a system's log density and moments without its matrix.
  *
  * It takes a system whose pieces are all rows, and whose sources are weights and functions with a finite
- * state, where each row reads its functions at one input. filtering.h serves any such system and any query of
- * it, and smoothing.h serves the simplest of them faster. */
+ * state. filtering.h serves any such system and any query of it, and smoothing.h serves the simplest of them
+ * faster. */
 #ifndef TACIT_PLAN_KALMAN_ENGINE_H
 #define TACIT_PLAN_KALMAN_ENGINE_H
 

@@ -4,32 +4,16 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/modes.h"
 #include "compiler/plan/analysis/process.h"
+#include "compiler/plan/eliminate/kalman/rows.h"
 #include "runtime/support/memory.h"
 
 #include <limits.h>
-#include <math.h>
-#include <string.h>
 
 /* Past this a step no longer stays in the cache, and inducing points are the better use of the time. */
 enum { LARGEST_STATE = 1000 };
 enum { BYTES_PER_READ = 100 };
 /* Flops for an entry of a kernel matrix, and to solve with it. */
 static const double KERNEL_COST = 40, SOLVING_COST = 4;
-
-static const char TOO_LARGE[] = "too many values are tied together at one input";
-
-/* Arrays over the schedules, a piece's axes and then, for a part, its summed axes. */
-typedef struct {
-    const double *live, *copy, *input, *weight; /* `input` is NULL for a weight */
-    long width;
-    bool known;
-} PartTable;
-
-typedef struct {
-    const double *live, *variance, *residual;
-    long cells, part_count;
-    PartTable *parts;
-} PieceTable;
 
 typedef struct {
     Filtering *filtering;
@@ -85,20 +69,41 @@ static double copy_count(const System *system, const GaussianSource *source) {
     return (double)axes_size(source->variable->axes) / (double)axes_size(system->batch);
 }
 
-static FilterSource describe_source(Builder *builder, int number) {
+static int place_number(Builder *builder, Node *node) {
+    return (int)evaluate_number(builder->graph, place(builder, node));
+}
+
+/* Standard normal values, times `sd`. */
+static FilterSource weights_of(Builder *builder, FilterSource source, Node *sd) {
+    PUSH(builder->graph->context, source.modes,
+         (FilterMode){1, 1, .weight = true, .left = {{place_number(builder, sd), 0}}});
+    source.states = 1;
+    return source;
+}
+
+static Proxy proxy_of(Builder *builder, int number, Modes modes, Axis *copy) {
+    Graph *graph = builder->graph;
+    Node *zero = ir_const(graph, 0), *variance = zero;
+    for (long m = 0; m < modes.count; m++)
+        variance = ir_add(graph, variance, mode_left(&modes.items[m], 0));
+    variance = ir_reduce(graph, OP_MAXIMUM, variance, AXES(copy));
+    variance =
+        ir_unary(graph, OP_STOP,
+                 ir_select(graph, ir_binary(graph, OP_LESS, zero, variance), variance, ir_const(graph, 1)));
+    FilterSource source = {.number = number + (int)builder->filtering->system->sources.count};
+    return (Proxy){weights_of(builder, source, ir_sqrt(graph, variance)),
+                   place_number(builder, ir_neg(graph, variance))};
+}
+
+static FilterSource describe_source(Builder *builder, int number, Proxy *proxy) {
     Graph *graph = builder->graph;
     const System *system = builder->filtering->system;
     const GaussianSource *source = system->sources.items[number];
     Axis *copy = axis_new(graph, "copy", (long)copy_count(system, source), NULL);
     FilterSource result = {.number = number, .first_copy = (int)builder->copies};
     builder->copies += copy->extent;
-    if (source->kind == SOURCE_WHITE) {
-        FilterMode weight = {1, 1, .weight = true,
-                             .left = {place_setting(builder, ir_const(graph, 1), copy)}};
-        PUSH(graph->context, result.modes, weight);
-        result.states = 1;
-        return result;
-    }
+    if (source->kind == SOURCE_WHITE)
+        return weights_of(builder, result, ir_const(graph, 1));
     Modes modes;
     INVARIANT(graph->context, modes_of(graph, source->variable->process->covariance,
                                        use_of_copies(system, source, copy), &modes));
@@ -111,6 +116,7 @@ static FilterSource describe_source(Builder *builder, int number) {
         PUSH(graph->context, result.modes, own);
         result.states += own.states;
     }
+    *proxy = proxy_of(builder, number, modes, copy);
     return result;
 }
 
@@ -171,53 +177,6 @@ static PieceTable tabulate(Builder *builder, const Piece *piece) {
     return table;
 }
 
-typedef LIST(RowRead) RowReads;
-
-/* False if the row reads functions at two inputs. One that reads none goes first. */
-static bool read_row(Context *context, const PieceTable *table, long cell, RowReads *reads, GivenRow *row) {
-    *row = (GivenRow){-INFINITY, (int)table->variance[cell], (int)table->residual[cell],
-                      .first_read = reads->count};
-    for (const PartTable *part = table->parts; part < table->parts + table->part_count; part++)
-        for (long k = cell * part->width; k < (cell + 1) * part->width; k++) {
-            if (part->live[k] == 0)
-                continue;
-            if (part->input &&
-                (!isfinite(part->input[k]) || (isfinite(row->input) && row->input != part->input[k])))
-                return false;
-            row->input = part->input ? part->input[k] : row->input;
-            PUSH(context, *reads, (RowRead){(int)part->copy[k], (int)part->weight[k], part->known});
-            row->reads++;
-        }
-    return true;
-}
-
-static bool add_schedule(Builder *builder, const PieceTable *tables, long number) {
-    Filtering *filtering = builder->filtering;
-    const System *system = filtering->system;
-    Context *context = system->context;
-    LIST(GivenRow) rows = {0};
-    RowReads reads = {0};
-    for (const PieceTable *table = tables; table < tables + system->pieces.count; table++)
-        for (long cell = number * table->cells; cell < (number + 1) * table->cells; cell++) {
-            GivenRow row;
-            if (table->live[cell] == 0)
-                continue;
-            if (!read_row(context, table, cell, &reads, &row))
-                return false;
-            PUSH(context, rows, row);
-        }
-    FilterCopy *copies = NEW(context, FilterCopy, builder->copies);
-    for (long c = builder->copies - 1, s = system->sources.count - 1; c >= 0; c--) {
-        s -= c < filtering->sources[s].first_copy;
-        copies[c].source = &filtering->sources[s];
-    }
-    filtering->schedules[number] =
-        filter_schedule(context, rows.count, rows.items, reads.items, builder->copies, copies);
-    context_release(context, rows.items);
-    context_release(context, reads.items);
-    return true;
-}
-
 /* Separate problems each factorise their own matrices; other positions of the batch may share them. */
 static void count_inputs(Filtering *filtering, const FilterSchedule *schedule) {
     const System *system = filtering->system;
@@ -264,18 +223,22 @@ Filtering *filtering_of(const System *system, const char **reason) {
     *reason = "its observations are too many for memory";
     if (reads > INT_MAX / 8.0 || reads * BYTES_PER_READ > memory_limit())
         return NULL;
-    for (long s = 0; s < system->sources.count; s++)
-        filtering->sources[s] = describe_source(&builder, (int)s);
-    PieceTable *tables = NEW(system->context, PieceTable, system->pieces.count);
+    Proxy *proxies = NEW(system->context, Proxy, system->sources.count);
+    for (int s = 0; s < system->sources.count; s++)
+        filtering->sources[s] = describe_source(&builder, s, &proxies[s]);
+    RowTables tables = {.source_count = system->sources.count, builder.copies, filtering->sources, proxies};
+    tables.zero = place_number(&builder, ir_const(graph, 0));
+    tables.one = place_number(&builder, ir_const(graph, 1));
+    tables.minus_one = place_number(&builder, ir_const(graph, -1));
     for (long p = 0; p < system->pieces.count; p++)
-        tables[p] = tabulate(&builder, &system->pieces.items[p]);
+        PUSH(system->context, tables.pieces, tabulate(&builder, &system->pieces.items[p]));
     Classes positions = classes_each(graph, builder.varying, ir_const(graph, 1));
     filtering->schedule = classes_node(graph, &positions);
     filtering->schedule_count = positions.live;
     filtering->schedules = NEW(system->context, FilterSchedule, positions.live);
-    *reason = "an observation reads functions at more than one input";
+    *reason = "one of its inputs is not finite";
     for (long number = 0; number < positions.live; number++) {
-        if (!add_schedule(&builder, tables, number))
+        if (!rows_schedule(system->context, &tables, number, &filtering->schedules[number]))
             return NULL;
         count_inputs(filtering, &filtering->schedules[number]);
     }
@@ -296,7 +259,7 @@ const char *filtering_refusal(const Filtering *filtering) {
     for (long i = 0; i < filtering->schedule_count; i++)
         if (filtering->schedules[i].states > LARGEST_STATE ||
             (double)filtering->schedules[i].trail * sizeof(double) > memory_limit() / 4)
-            return TOO_LARGE;
+            return "too many values are tied together at one input";
     return mean_flops(filtering) * (double)axes_size(filtering->system->batch) > filtering->dense_flops
                ? "dense blocks cost less"
                : NULL;
@@ -315,7 +278,7 @@ static void density_run(const Frame *frame) {
         filter_begin(frame->workspace,
                      &filtering->schedules[(long)*frame_at(frame, &frame->operands[1], cell)],
                      frame_at(frame, &frame->operands[0], cell), frame->operands[0].core[0]);
-        const double *slopes = filter_density(frame->workspace);
+        const double *slopes = filter_density(frame->workspace, frame->deadline);
         double *result = frame_at(frame, &frame->result, cell);
         for (long i = 0; i <= filtering->value->extent; i++)
             result[i * frame->result.core[0]] = slopes[i];

@@ -18,7 +18,7 @@ typedef struct {
     double dense_flops; /* about, to factorise the functions' kernel matrices instead */
 } Filtering;
 
-/* NULL, with a reason, if the rows have no order. */
+/* NULL, with a reason, if the rows cannot be listed. */
 Filtering *filtering_of(const System *system, const char **reason);
 /* Why it costs too much, or NULL. */
 const char *filtering_refusal(const Filtering *filtering);

@@ -3,5 +3,6 @@ libtacit_a_SOURCES += \
     compiler/plan/eliminate/kalman/filtering.c compiler/plan/eliminate/kalman/filtering.h \
     compiler/plan/eliminate/kalman/query.c \
     compiler/plan/eliminate/kalman/routine.c compiler/plan/eliminate/kalman/routine.h \
+    compiler/plan/eliminate/kalman/rows.c compiler/plan/eliminate/kalman/rows.h \
     compiler/plan/eliminate/kalman/rule.c \
     compiler/plan/eliminate/kalman/smoothing.c compiler/plan/eliminate/kalman/smoothing.h

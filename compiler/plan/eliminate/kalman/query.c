@@ -45,7 +45,7 @@ static void query_run(const Frame *frame) {
         for (long cell = 0; cell < cells; cell++)
             add_terms(frame, position, cell, OWN_TERMS, ALONG_OWN);
         add_terms(frame, position, cells, COMMON_TERMS, ALONG_COMMON);
-        const double *moments = inquiry_answer(frame->workspace);
+        const double *moments = inquiry_answer(frame->workspace, frame->deadline);
         double *result = frame_at(frame, &frame->result, position);
         for (long i = 0; i < 2 * cells; i++)
             result[i % 2 * frame->result.core[0] + i / 2 * frame->result.core[1]] = moments[i];

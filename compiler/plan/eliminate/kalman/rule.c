@@ -1,6 +1,5 @@
 /* The Gaussian rule, tried ahead of the approximations of a function. It stands only where its Kalman engine
  * takes the functions, since no approximation would then be cheaper. */
-#include "compiler/plan/analysis/modes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/kalman/engine.h"
 #include "compiler/plan/prepare/placement.h"
@@ -8,10 +7,12 @@
 
 static bool may_be_smoothed(Plan *plan, const Variable *function) {
     Graph *graph = plan->graph;
-    const Process *process = function->process;
-    Modes modes;
-    if (!process || !modes_of(graph, plan_expand(plan, process->covariance),
-                              process_call(graph, function, variable_node(graph, process->left)), &modes))
+    if (!function->process)
+        return false;
+    Process process = *function->process;
+    process.covariance = plan_expand(plan, process.covariance);
+    Features features;
+    if (process_features(graph, &process, &features) || !process_state(graph, function, &process, &features))
         return false;
     Calls calls = calls_of(plan, function);
     long inputs = 0;
