@@ -52,6 +52,8 @@ def test_outputs_that_join_inputs(kernel: str, level: int) -> None:
         output centred[i in N] = f(x[i] + 1) - mean(f(x[j] + 1) for j in N)
         output since[i in N] = f(x[i]) - f(-2)
         output apart[i in N] = f(x[i]) + 2 * f(x[other[i]] + 1)
+        let values[i in N] = f(x[i])
+        output running = cumsum(values)
         output beyond = f(50.5) - f(50)
         output squared[i in N] = (f(x[i] + 1) - f(x[i]))^2
         output product[i in N] = f(x[i]) * mean(f(x[j]) for j in N)
@@ -70,6 +72,7 @@ def test_outputs_that_join_inputs(kernel: str, level: int) -> None:
     check(got, "centred", moments(later - later.mean(0)))
     check(got, "since", moments(here - before))
     check(got, "apart", moments(here + 2 * later[other]))
+    check(got, "running", moments(here.cumsum(0)), 1e-6)
     check(got, "beyond", moments(second - first))
     mean, sd = moments(later - here)
     check(got, "squared", (mean**2 + sd**2, np.sqrt(2 * sd**4 + 4 * mean**2 * sd**2)), 1e-5)
@@ -270,7 +273,8 @@ def test_rows_that_read_several_inputs(mean: str, reads: list[tuple[float, Array
 
 
 @pytest.mark.parametrize("own_inputs", [False, True])
-def test_separate_problems_with_their_own_gaps(own_inputs: bool) -> None:
+@pytest.mark.parametrize("level", ["latent", "kernel"])
+def test_separate_problems_with_their_own_gaps(own_inputs: bool, level: str) -> None:
     x = np.stack([X, X[::-1] * 2 if own_inputs else X])
     seen = RANDOM.random((2, N)) < 0.9
 
@@ -287,7 +291,8 @@ def test_separate_problems_with_their_own_gaps(own_inputs: bool) -> None:
         param length[S]: positive
         param noise[S]: positive
         latent level[S] ~ normal(0, 2)
-        latent f[s in S] ~ gp(matern32(1, length[s]), mean=level[s])
+        latent f[s in S] ~ gp(matern32(1, length[s]){", mean=level[s]" if level == "latent" else " + constant(4)"})
+        output third[s in S] = f[s](3)
         observe y[s, i] ~ normal(f[s]({place}), noise[s])
         output average[s in S] = mean(f[s]({place}) for i in N)
         output contrast = f[0](3) - f[1](3)
@@ -305,6 +310,7 @@ def test_separate_problems_with_their_own_gaps(own_inputs: bool) -> None:
         expected = posterior(observed, y[s, kept], prior.mean(0)[None, kept], prior.mean())
         assert_allclose([got["average"][s], got["average.sd"][s]], np.ravel(expected), atol=1e-7)
         at_three.append(posterior(observed, y[s, kept], matern32(1, length, [3], x[s, kept]) + 4, 5))
+    assert_allclose([got["third"], got["third.sd"]], np.hstack(at_three), atol=1e-7)
     check(got, "contrast", (at_three[0][0] - at_three[1][0], np.hypot(at_three[0][1], at_three[1][1])))
 
 

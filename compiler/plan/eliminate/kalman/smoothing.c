@@ -15,7 +15,8 @@ struct Smoothing {
     const System *system;
     Graph *graph;
     StateShape shape;
-    Stop *stops;
+    Axes varying; /* the batch axes along which inputs differ */
+    Stop *stops;  /* over those and `row` */
     Axis *row, *series;
     Node *places[MAX_AXES]; /* of each row, along the piece's axes */
     Node *copy, *input;     /* of each row */
@@ -104,11 +105,11 @@ static int stops_compare(const void *left, const void *right) {
 }
 
 /* The number of rows that are not after a place. Places mostly come in order, so `guess` is tried first. */
-static long rows_up_to(const Smoothing *smoothing, const Stop *place, long guess) {
-    long low = 0, high = smoothing->row->extent;
+static long rows_up_to(const Stop *stops, long count, const Stop *place, long guess) {
+    long low = 0, high = count;
     for (long tries = 0; low < high; tries++) {
         long probe = tries < 2 && guess >= low && guess < high ? guess : (low + high) / 2;
-        if (stops_compare(&smoothing->stops[probe], place) < 0)
+        if (stops_compare(&stops[probe], place) < 0)
             guess = low = probe + 1;
         else
             guess = (high = probe) - 1;
@@ -120,15 +121,19 @@ static long rows_up_to(const Smoothing *smoothing, const Stop *place, long guess
 static Node *rows_before(const Smoothing *smoothing, const Node *call) {
     Graph *graph = smoothing->graph;
     Node *copy = evaluate_node(graph, source_key(smoothing->system, call));
-    Axes axes = axes_canonical(axes_union(graph, copy->axes, call_input(call)->axes));
+    Axes axes = axes_union(graph, smoothing->varying,
+                           axes_canonical(axes_union(graph, copy->axes, call_input(call)->axes)));
+    long count = smoothing->row->extent, each = axes_size(axes) / axes_size(smoothing->varying);
     const double *copies = copy->op == OP_CONST ? NULL : evaluate_array(graph, copy, axes),
                  *inputs = evaluate_array(graph, call_input(call), axes);
     double *rows = NEW(graph->context, double, axes_size(axes));
-    for (long i = 0, passed = 0, cells = axes_size(axes); i < cells; i++) {
-        passed =
-            rows_up_to(smoothing, &(Stop){copies ? copies[i] : copy->number, inputs[i], INT64_MAX}, passed);
-        rows[i] = (double)passed - 1;
-    }
+    const Stop *stops = smoothing->stops;
+    for (long first = 0, cells = axes_size(axes); first < cells; first += each, stops += count)
+        for (long i = first, passed = 0; i < first + each; i++) {
+            passed = rows_up_to(stops, count,
+                                &(Stop){copies ? copies[i] : copy->number, inputs[i], INT64_MAX}, passed);
+            rows[i] = (double)passed - 1;
+        }
     return ir_array(graph, axes, rows);
 }
 
@@ -157,22 +162,34 @@ static void sort_rows(Smoothing *smoothing, const Product *product) {
     Graph *graph = smoothing->graph;
     const Node *call = product->left.parts.items[0].use;
     Node *copy = evaluate_node(graph, source_key(smoothing->system, call)), *input = call_input(call);
+    smoothing->varying = axes_common(input->axes, smoothing->system->batch);
+    if (smoothing->varying.count) /* a row may be masked at only some positions, and have no input there */
+        input = ir_where(graph,
+                         ir_reduce(graph, OP_MAXIMUM, product->mask,
+                                   axes_minus(smoothing->system->batch, smoothing->varying)),
+                         input);
     Classes cells = classes_each(graph, product->axes, product->mask);
+    Axes all = axes_union(graph, smoothing->varying, AXES(cells.axis));
+    long total = axes_size(all);
     const double *copies = evaluate_array(graph, classes_compress(graph, &cells, copy), AXES(cells.axis));
-    const double *inputs = evaluate_array(graph, classes_compress(graph, &cells, input), AXES(cells.axis));
-    Stop *stops = smoothing->stops = NEW(graph->context, Stop, cells.live);
+    const double *inputs = evaluate_array(graph, classes_compress(graph, &cells, input), all);
+    smoothing->stops = NEW(graph->context, Stop, total);
     bool sorted = true;
-    for (long i = 0; i < cells.live; i++) {
-        stops[i] = (Stop){copies[i], inputs[i], i};
-        sorted &= !i || stops_compare(&stops[i - 1], &stops[i]) < 0;
+    for (long first = 0; first < total; first += cells.live) {
+        Stop *stops = smoothing->stops + first;
+        for (long i = 0; i < cells.live; i++) {
+            stops[i] = (Stop){copies[i], inputs[first + i], i};
+            sorted &= !i || stops_compare(&stops[i - 1], &stops[i]) < 0;
+        }
+        if (!sorted)
+            qsort(stops, (size_t)cells.live, sizeof *stops, stops_compare);
     }
-    if (!sorted)
-        qsort(stops, (size_t)cells.live, sizeof *stops, stops_compare);
     smoothing->row = axis_new(graph, "row", cells.live, NULL);
-    double *order = NEW(graph->context, double, sorted ? 0 : cells.live);
-    for (long i = 0; i < cells.live && !sorted; i++)
-        order[i] = (double)stops[i].cell;
-    Node *cell = sorted ? ir_iota(graph, smoothing->row) : ir_array(graph, AXES(smoothing->row), order);
+    double *order = NEW(graph->context, double, sorted ? 0 : total);
+    for (long i = 0; i < total && !sorted; i++)
+        order[i] = (double)smoothing->stops[i].cell;
+    Node *cell = sorted ? ir_iota(graph, smoothing->row)
+                        : ir_array(graph, axes_union(graph, smoothing->varying, AXES(smoothing->row)), order);
     for (int i = 0; i < product->axes.count; i++)
         smoothing->places[i] = ir_at1(graph, cells.representative[i], cells.axis, cell);
     smoothing->copy = evaluate_node(graph, ir_at(graph, copy, product->axes, smoothing->places));
@@ -187,7 +204,6 @@ Smoothing *smoothing_of(const System *system) {
     const Product *product = &system->pieces.items[0].product;
     Reading reading;
     if (system->pieces.count > 1 || !product->left.parts.count || !calls_agree(system, &product->left) ||
-        axes_common(call_input(product->left.parts.items[0].use)->axes, system->batch).count ||
         !smoothing_read(&smoothing, &product->left, &reading))
         return NULL;
     sort_rows(&smoothing, product);
@@ -197,8 +213,10 @@ Smoothing *smoothing_of(const System *system) {
 long smoothing_inputs(const Smoothing *smoothing) {
     const Stop *stops = smoothing->stops;
     long most = 0;
-    for (long i = 1, distinct = 1; i < smoothing->row->extent; i++) {
-        distinct = stops[i].copy == stops[i - 1].copy ? distinct + (stops[i].input != stops[i - 1].input) : 1;
+    for (long i = 1, distinct = 1, total = axes_size(smoothing->varying) * smoothing->row->extent; i < total;
+         i++) {
+        bool follows = stops[i].copy == stops[i - 1].copy && stops[i].input >= stops[i - 1].input;
+        distinct = follows ? distinct + (stops[i].input != stops[i - 1].input) : 1;
         most = MAX(most, distinct);
     }
     return most;
