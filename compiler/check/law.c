@@ -32,15 +32,32 @@ static Formals entry_formals(const Statement *entry) {
     return entry->formals.count ? entry->formals.items[0] : (Formals){0};
 }
 
+static bool takes_naturals(const Statement *entry) {
+    return !strcmp(entry->head.name.text, "log_partition") || !strcmp(entry->head.name.text, "conjugate");
+}
+
+static void check_family(Checker *checker, const Statement *dist) {
+    const Statement *conjugate = find_entry(dist, "conjugate"),
+                    *partition = find_entry(dist, "log_partition");
+    long count = find_entry(dist, "statistic") ? 1 + (find_entry(dist, "second_statistic") != NULL) : 0;
+    if (conjugate && !(count && partition && entry_formals(conjugate).count == count &&
+                       entry_formals(partition).count == count))
+        REJECT(checker, conjugate->head.name.location,
+               "give `statistic(v)`, perhaps `second_statistic(v)`, and `log_partition` and `conjugate` with "
+               "one formal for each",
+               "this conjugate family is not complete");
+}
+
 void check_dist(Checker *checker, const Statement *dist) {
     for (long i = 0; i < dist->body.count; i++) {
         const Statement *entry = dist->body.items[i];
         Name name = entry->head.name;
         if (find_entry(dist, name.text) != entry)
             REJECT(checker, name.location, "remove one of them", "the entry `%s` is given twice", name.text);
-        if (entry_formals(entry).count > 1)
+        if (entry_formals(entry).count > 1 && !takes_naturals(entry))
             REJECT(checker, name.location, NULL, "an entry takes at most one formal, the value");
     }
+    check_family(checker, dist);
     const Statement *logpdf = find_entry(dist, "logpdf");
     if (!logpdf || !entry_formals(logpdf).count)
         REJECT(checker, dist->head.name.location, "add a line `logpdf(v) = ...`", "`%s` has no density",
@@ -267,7 +284,7 @@ static Entry on_event(Checker *checker, const char *name, const Value *value, Ax
 static void record_entries(Checker *checker, Law *law, const Opened *opened, Actual point) {
     for (long i = 0; i < opened->dist->body.count; i++) {
         const Statement *entry = opened->dist->body.items[i];
-        if (entry == opened->logpdf)
+        if (entry == opened->logpdf || takes_naturals(entry))
             continue;
         checker->now.drawing = strcmp(entry->head.name.text, "draw") == 0;
         Entry placed =
@@ -372,11 +389,51 @@ Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes 
     return law;
 }
 
+static const Value *at_naturals(Checker *checker, const Opened *opened, const char *name,
+                                const Actual *naturals) {
+    const Statement *entry = find_entry(opened->dist, name);
+    Scope *scope = scope_open(checker, opened->scope);
+    return expand_body(checker, scope, entry, bind_formals(checker, scope, entry_formals(entry), naturals));
+}
+
+static Conjugate *create_family(Checker *checker, const Target *target, const Law *law,
+                                const Value *distribution) {
+    Actual point = {.value = variable_value(checker, law->point), law->location};
+    Opened opened = open_distribution(checker, distribution,
+                                      place_arguments(checker, target, distribution, law->event), &point);
+    static const char *const names[] = {"statistic", "second_statistic"};
+    Conjugate family = {0};
+    Actual naturals[COUNT_OF(names)];
+    for (const Entry *entry; family.count < COUNT_OF(names) && (entry = law_entry(law, names[family.count]));
+         family.count++) {
+        family.statistics[family.count] = entry->node;
+        family.naturals[family.count] =
+            formal_new(checker, names[family.count], entry->axes.count ? law->event : NO_AXES);
+        naturals[family.count] =
+            (Actual){.value = variable_value(checker, family.naturals[family.count]), law->location};
+    }
+    Actual partition = {.value = at_naturals(checker, &opened, "log_partition", naturals), law->location};
+    family.log_partition = expect_array(checker, partition)->node;
+    Actual member = {.value = at_naturals(checker, &opened, "conjugate", naturals), law->location};
+    expect_distribution(checker, member);
+    family.law = law_over(checker, target, member, law->event, false, &(Node *){NULL});
+    if (partition.value->axes.count || family.law->event.count != law->event.count ||
+        family.law->type.support != law->type.support || !law_entry(family.law, "draw"))
+        REJECT(checker, law->location, NULL,
+               "`log_partition` must be one number, and `conjugate` a distribution of the same type with a "
+               "`draw` entry");
+    return COPY(checker->context, Conjugate, &family, 1);
+}
+
 Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap) {
     expect_distribution(checker, distribution);
     Location outer = checker->graph->here;
     checker->graph->here = distribution.location;
     Axes event = find_event(checker, target, distribution, observed);
     checker->graph->here = outer;
-    return law_over(checker, target, distribution, event, observed, gap);
+    Law *law = law_over(checker, target, distribution, event, observed, gap);
+    if (!observed && !distribution_is_choice(distribution.value) &&
+        find_entry(distribution.value->binding->statement, "conjugate"))
+        law->conjugate = create_family(checker, target, law, distribution.value);
+    return law;
 }

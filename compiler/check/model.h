@@ -41,9 +41,20 @@ typedef struct {
     Variable *point; /* a formal over `event` that stands for the value */
     Node *logpdf;    /* of `point`, over the plates; renormalised if a `param`'s type cuts it */
     LIST(Entry) entries;
-    const char *text; /* as written */
+    const struct Conjugate *conjugate; /* of a prior that declares a family for its posterior; or NULL */
+    const char *text;                  /* as written */
     Location location;
 } Law;
+
+/* An exponential family, from the entries `statistic`, `second_statistic`, `log_partition` and `conjugate`.
+ */
+typedef struct Conjugate {
+    int count;
+    Node *statistics[2];   /* of the prior's point */
+    Variable *naturals[2]; /* formals, each over its statistic's axes */
+    Node *log_partition;   /* of the naturals */
+    Law *law;              /* at the naturals */
+} Conjugate;
 
 /* A Gaussian process at each position of its variable's axes. */
 typedef struct {

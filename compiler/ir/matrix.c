@@ -148,6 +148,12 @@ bool ir_inverts(const Node *node) {
     return node->routine == &inverse_routine || node->routine == &logdet_routine;
 }
 
+double ir_matrix_power(const Node *node) {
+    return node->routine == &cholesky_routine                                             ? 0.5
+           : node->routine == &inverse_routine || node->routine == &lower_inverse_routine ? -1
+                                                                                          : NAN;
+}
+
 static Node *call(Graph *graph, const Routine *routine, Node *a, Axes axes, Axes made) {
     INVARIANT(graph->context, axes.at[0] != axes.at[1] && axes.at[0]->extent == axes.at[1]->extent);
     return ir_call(graph, routine, NULL, 1, &a, axes, made);

@@ -76,6 +76,8 @@ Node *ir_inverse(Graph *graph, Node *a, Axis *row, Axis *column);
 Node *ir_logdet(Graph *graph, Node *a, Axis *row, Axis *column);
 /* Whether the node is an inverse or a log determinant, which a singular matrix lacks. */
 bool ir_inverts(const Node *node);
+/* The power of its matrix that a root or an inverse is; NaN for any other node. */
+double ir_matrix_power(const Node *node);
 
 /* Along one axis. */
 /* Pieces end to end along `into`, piece i running over along.at[i]. The axes must be distinct. */

@@ -181,7 +181,7 @@ void blame_non_finite(Plan *plan, Node *node, bool certain, const char *what) {
     Node *needed = ir_const(graph, 1);
     Location location = node->location;
     if (first_cell(graph, faulty_cells(graph, node, needed), node->axes) < 0)
-        context_fail(plan->context, STATUS_NUMERICAL, location, "the gradient of %s is not finite", what);
+        context_fail(plan->context, STATUS_NUMERICAL, location, "%s has a gradient that is not finite", what);
     for (int i = 0; i < node->count; i++) {
         Node *operand = node->operands[i], *inner = needed_of(graph, node, i, needed);
         if (operand->count && first_cell(graph, faulty_cells(graph, operand, inner), operand->axes) >= 0) {
@@ -198,23 +198,29 @@ void blame_non_finite(Plan *plan, Node *node, bool certain, const char *what) {
                  "%s is not finite: %s%s", what, cause_of(graph, node, cell), where);
 }
 
-static void blame_data_under(Plan *plan, Node *node, Node *needed, Table *seen) {
+static void blame_data_under(Plan *plan, Node *node, Node *needed, bool infinite_too, Table *seen) {
     Graph *graph = plan->graph;
     if (!node->count || ir_noted(seen, node))
         return;
     *ir_note(graph, seen, node) = node;
+    if (!node->uses && !infinite_too)
+        needed = ir_and(graph, needed, ir_not(graph, ir_binary(graph, OP_EQUAL, node, node)));
     if (!node->uses && first_cell(graph, faulty_cells(graph, node, needed), node->axes) >= 0)
         blame_non_finite(plan, ir_where(graph, needed, node), true, "a value computed from the data");
     bool data_decide = (node->op != OP_SELECT && node->op != OP_GATE) || !node->operands[0]->uses;
     for (int i = 0; node->uses && data_decide && i < node->count; i++)
-        blame_data_under(plan, node->operands[i], needed_of(graph, node, i, needed), seen);
+        blame_data_under(plan, node->operands[i], needed_of(graph, node, i, needed), infinite_too, seen);
+}
+
+void blame_undefined_data(Plan *plan, const Term *term) {
+    blame_data_under(plan, term->log, term->mask, false, &(Table){0});
 }
 
 void blame_data(Plan *plan) {
     require_possible_data(plan);
     Table seen = {0};
     for (long i = 0; i < plan->original.count; i++)
-        blame_data_under(plan, plan->original.items[i].log, plan->original.items[i].mask, &seen);
+        blame_data_under(plan, plan->original.items[i].log, plan->original.items[i].mask, true, &seen);
 }
 
 enum { MOST_NAMED = 4 };

@@ -22,5 +22,7 @@ _Noreturn void blame_non_finite(Plan *plan, Node *node, bool certain, const char
 /* Fails if the model cannot produce its data, or a term computes a value that is not finite from data alone.
  */
 void blame_data(Plan *plan);
+/* The same in one term, for values that are not even infinite. */
+void blame_undefined_data(Plan *plan, const Term *term);
 
 #endif

@@ -148,6 +148,7 @@ void require_possible_cells(Plan *plan, const Term *term) {
     Cell cell = {plan, term, ir_is(barred, 0) ? -1 : first_cell(graph, barred, factor->axes)};
     if (cell.offset < 0)
         return;
+    blame_undefined_data(plan, term);
     if (!term->law)
         context_fail(plan->context, STATUS_INPUT, factor->location,
                      "%s is minus infinity whatever the unknowns are%s",

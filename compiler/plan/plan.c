@@ -146,6 +146,9 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
         continue;
     if (plan->pending.count)
         refuse_model(plan);
+    for (const Record *last = plan->last_records.items;
+         last < plan->last_records.items + plan->last_records.count; last++)
+        plan_record(plan, last->integrate, last->state)->draw = last->draw;
     recipe_save(plan);
     mstep_derive(plan);
 

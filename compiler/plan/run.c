@@ -51,7 +51,7 @@ void plan_draw(Plan *plan, const Control *control, Draws *draws) {
     Summit summit = drive(plan, control);
     Nodes nodes = draws->nodes;
     for (long i = 0; i < nodes.count; i++)
-        nodes.items[i] = plan_expand(plan, nodes.items[i]);
+        nodes.items[i] = plan_expand_query(plan, nodes.items[i]);
     for (const Record *record = plan->records.items; record < plan->records.items + plan->records.count;
          record++) {
         if (!record->draw)

@@ -75,6 +75,12 @@ Node *plan_expand_from(Plan *plan, Node *node, long first) {
 
 Node *plan_expand(Plan *plan, Node *node) { return plan_expand_from(plan, node, 0); }
 
+Node *plan_expand_query(Plan *plan, Node *node) {
+    for (long i = 0; i < plan->asked.count; i++)
+        node = definition_apply(plan->graph, node, plan->asked.items[i]);
+    return plan_expand(plan, node);
+}
+
 Record *plan_record(Plan *plan, Integrate integrate, void *state) {
     PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, NULL});
     return &plan->records.items[plan->records.count - 1];
@@ -131,7 +137,7 @@ Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes
 Moments plan_moments(Plan *plan, Node *node, Axes axes) {
     Graph *graph = plan->graph;
     Axes fresh = axes_clone(graph, axes);
-    Moments moments = {ir_rename(graph, plan_expand(plan, node), axes, fresh), ir_const(graph, 0)};
+    Moments moments = {ir_rename(graph, plan_expand_query(plan, node), axes, fresh), ir_const(graph, 0)};
     moments = plan_replay(plan, 0, plan->records.count, moments, fresh);
     return (Moments){ir_relabel(graph, moments.mean, fresh, axes),
                      ir_relabel(graph, moments.variance, fresh, axes)};

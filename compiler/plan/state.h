@@ -97,8 +97,10 @@ struct Plan {
     Variables free;    /* continuous unknowns to optimise */
     Variables pending; /* each after those that its prior uses */
     LIST(Definition) definitions;
-    LIST(Record) records; /* in the order of elimination */
-    Terms noisy;          /* the terms whose `noise` has been integrated out as a latent */
+    LIST(Definition) asked; /* come before those in a query, for latents that stand in the terms as numbers */
+    LIST(Record) last_records; /* join the others once no latent is pending */
+    LIST(Record) records;      /* in the order of elimination */
+    Terms noisy;               /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
     struct Sites *sites;       /* or NULL */
     struct Form *paths;        /* or NULL */
@@ -162,6 +164,8 @@ Node *definition_apply(Graph *graph, Node *node, Definition definition);
 /* `node` with the definitions so far applied, or those from `first` on. */
 Node *plan_expand(Plan *plan, Node *node);
 Node *plan_expand_from(Plan *plan, Node *node, long first);
+/* The same for a quantity whose posterior is wanted. */
+Node *plan_expand_query(Plan *plan, Node *node);
 
 /* A term with each axes.at[i] set to indices[i]; the caller gives it its new plates. */
 Term term_at(Graph *graph, Term term, Axes axes, Node *const *indices);

@@ -12,12 +12,14 @@ enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
 static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
 /* A speculative move gets this share of its problem's evaluations, and at least so many. */
 static const double PROBATION = 0.06, SHORTEST_PROBATION = 6;
+static const double SPARE = 8; /* times the effort's evaluations, for the moves alone */
 
 typedef struct {
-    Run leader;   /* its best start */
-    Run *summit;  /* the leader, or a copy of it, while that is finished */
-    Run trial;    /* a move, or the inspection */
-    long spent;   /* evaluations */
+    Run leader;  /* its best start */
+    Run *summit; /* the leader, or a copy of it, while that is finished */
+    Run trial;   /* a move, or the inspection */
+    long spent;  /* evaluations */
+    long spent_on_starts;
     int arrivals; /* at the leader's summit */
     bool several; /* summits have been found */
     Move move;
@@ -143,6 +145,7 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
         move->held = 0;
         return true;
     }
+    move->spare = (double)(problem->spent - problem->spent_on_starts) < SPARE * search->effort.evaluations;
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
     for (; move->kind < moves.end; move->kind++, move->number = 0) {
         move->speculative = false;
@@ -329,6 +332,7 @@ static bool judge_start(Searcher *searcher, Run *run) {
     searcher->race->history.starts++;
     searcher->race->history.failed_starts += !isfinite(run->value);
     double apart = run->closed_in ? 0 : fabs(run->value - leader->value);
+    problem->spent_on_starts = problem->spent;
     bool leads = !run->start || beats_run(searcher, run, leader, 0);
     bool same = apart < SAME_HEIGHT + searcher->search->method->least_gain;
     problem->arrivals = leads && !same ? 1 : problem->arrivals + same;

@@ -32,6 +32,7 @@ typedef struct {
     int number;    /* within its kind */
     long tried;    /* moves so far, of any kind */
     bool thorough; /* starts have ended at several summits, and there is effort to spare */
+    bool spare;    /* the moves have cost little so far */
     /* A move may set these: to be given up unless it soon pays, and to have so many coordinates held at
      * first, which fits a nested model. */
     bool speculative;

@@ -19,6 +19,7 @@ RULES = {
     "chain": "forward-backward",
     "hard assignment": "assigned|one position at a time",
     "responsibilities": "responsibilities",
+    "conjugate": "conjugate",
     "factorised": "as independent|spike",
     "paths": "as paths",
     "sites": "sites",

@@ -17,7 +17,7 @@ static const double TOLERANCE = 1e-5, CELL_TOLERANCE = 2e-8, SAMPLE_TOLERANCE = 
 
 typedef struct Sweeper {
     Plan *plan;
-    Stages *whole, *sample;
+    Stages *whole, *rough;
     Walk *steered;
 } Sweeper;
 
@@ -62,6 +62,7 @@ Node *sweep_gradient(Plan *plan, const Variable *variable) {
 Variable *sweep_probe(Plan *plan, Axes axes) {
     Sweeps *sweeps = plan_sweeps(plan);
     PUSH(plan->context, sweeps->probes, new_symbol(plan, "probe", axes));
+    sweeps->probes.items[sweeps->probes.count - 1]->start = ir_const(plan->graph, 0);
     return sweeps->probes.items[sweeps->probes.count - 1];
 }
 
@@ -77,7 +78,7 @@ Node *sweep_steered_rows(const Plan *plan, const Variable *clamp) {
 
 void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long problem, double *point) {
     Sweeper *sweeper = plan->sweeps->sweeper;
-    Stages *stages = sweeper->sample ? sweeper->sample : sweeper->whole;
+    Stages *stages = sweeper->rough ? sweeper->rough : sweeper->whole;
     Walk *walk = sweeper->steered =
         sweeper->steered ? sweeper->steered : walk_create(plan->context, &stages->map, 0);
     const Node *rows = sweep_steered_rows(plan, clamp);
@@ -89,8 +90,8 @@ void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long p
     walk_begin(walk, problem, point);
     /* Where a sweep is one closed step, its end is known without taking it. That will do for a large sample.
      */
-    bool foreseen =
-        sweeper->sample && stages->map.stages == 1 && !stages->map.climbers && isfinite(walk->here.value);
+    bool foreseen = plan->sweeps->sampled && stages->map.stages == 1 && !stages->map.climbers &&
+                    isfinite(walk->here.value);
     int sweeps = foreseen ? 0 : STEERED_SWEEPS;
     for (int sweep = 0; sweep < sweeps && isfinite(walk->here.value) && !walk->converged; sweep++)
         walk_advance(walk);
@@ -160,15 +161,23 @@ static Node *sampled_total(Plan *plan, Axis *rows, long count) {
     return ir_rewrite(graph, total, 0, read_sample, plan);
 }
 
-static Stages *build_sample(Plan *plan) {
-    Axis *rows = plan->sweeps->rows;
+/* What starts climb, if it is not the total. A sample must have many rows for each cell that needs easing. */
+static Stages *build_rough(Plan *plan) {
+    const Sweeps *sweeps = plan->sweeps;
+    Axis *rows = sweeps->rows;
     long count = MAX(LEAST_SAMPLE, plan->coordinates->size / 2 / LANES * LANES);
     long unit = plan->sweeps->shorten ? RUN_OF_ROWS : LANES;
     count = (count / MAX(plan->sweeps->row_cells, 1) + unit - 1) / unit * unit;
     count = MAX(count, unit);
-    if (!rows || plan->problem || rows->extent < 4 * count)
+    bool sampled =
+        rows && !plan->problem && rows->extent >= 4 * count && count >= RUN_OF_ROWS * sweeps->eased;
+    if (!sampled && !sweeps->easing.count)
         return NULL;
-    return stages_build(plan, sampled_total(plan, rows, count), true);
+    Node *total = sampled ? sampled_total(plan, rows, count) : plan->total;
+    for (long i = 0; i < sweeps->easing.count; i++)
+        total = ir_add(plan->graph, total,
+                       term_total(plan->graph, &sweeps->easing.items[i], plan_problems(plan)));
+    return stages_build(plan, total, true);
 }
 
 static Method *prepare(Stages *stages, long runs, double cell_tolerance) {
@@ -220,7 +229,7 @@ static double value_at(const SweepMap *map, long problem, const double *point, d
 static void tidy_summit(const Sweeper *sweeper, const SweepHooks *hooks, const char *collapses,
                         Summit *summit) {
     Plan *plan = sweeper->plan;
-    const SweepMap *map = &(sweeper->sample ? sweeper->sample : sweeper->whole)->map;
+    const SweepMap *map = &(sweeper->rough ? sweeper->rough : sweeper->whole)->map;
     long problems = plan->coordinates->problems, size = map->size;
     double *points = COPY(plan->context, double, summit->point, problems *size);
     double *scratch = NEW(plan->context, double, size);
@@ -256,23 +265,24 @@ static const Target *inspected_target(const Sweeper *sweeper) {
 static Summit maximise_by_sweeps(void *state, const Control *control) {
     Sweeper *sweeper = state;
     Plan *plan = sweeper->plan;
-    Stages *sample = sweeper->sample;
+    Stages *rough = sweeper->rough;
+    bool sampled = plan->sweeps->sampled != NULL;
     long problems = plan->coordinates->problems;
-    Exploration exploration = {
-        plan,
-        .target = inspected_target(sweeper),
-        .effort = effort_choose(plan, BY_SWEEPS, (sample ? sample : sweeper->whole)->flops, 1),
-        .collapses = find_collapses(plan),
-        .self = plan,
-        .start = start_point};
+    Exploration exploration = {plan,
+                               .target = inspected_target(sweeper),
+                               .effort =
+                                   effort_choose(plan, BY_SWEEPS, (rough ? rough : sweeper->whole)->flops, 1),
+                               .collapses = find_collapses(plan),
+                               .self = plan,
+                               .start = start_point};
     exploration.effort.starts = plan->sweeps->starts ? plan->sweeps->starts : exploration.effort.starts;
     long runs = problems * (control->restarts ? control->restarts : exploration.effort.starts);
     exploration.method =
-        prepare(sweeper->whole, sample ? 1 : runs, sample ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
-    sweeper->whole->map.dear = sample != NULL;
-    exploration.rough = sample ? prepare(sample, runs, SAMPLE_TOLERANCE) : NULL;
+        prepare(sweeper->whole, rough ? problems : runs, sampled ? SAMPLE_TOLERANCE : CELL_TOLERANCE);
+    sweeper->whole->map.dear = sampled;
+    exploration.rough = rough ? prepare(rough, runs, SAMPLE_TOLERANCE) : NULL;
     Summit summit = explore(&exploration, control);
-    if (sample) /* which serves from here on */
+    if (rough) /* which serves from here on */
         stages_dismiss(sweeper->whole);
     bool finite = true;
     for (long problem = 0; problem < problems; problem++)
@@ -311,8 +321,8 @@ bool drive_by_sweeps(Plan *plan) {
     }
     drop_mixings(plan);
     Sweeper *sweeper = NEW(plan->context, Sweeper, 1);
-    *sweeper = (Sweeper){.plan = plan, .sample = build_sample(plan)};
-    sweeper->whole = stages_build(plan, plan->total, !sweeper->sample);
+    *sweeper = (Sweeper){.plan = plan, .rough = build_rough(plan)};
+    sweeper->whole = stages_build(plan, plan->total, !sweeper->rough);
     plan->sweeps->sweeper = sweeper;
     sweep_remove_probes(plan);
     const Stages *whole = sweeper->whole;

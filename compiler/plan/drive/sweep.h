@@ -51,6 +51,10 @@ typedef struct Sweeps {
      * it, each row standing for `stretch`. */
     Node *(*shorten)(Graph *graph, Node *log, Axis *rows, Node *index, double stretch);
 
+    /* Terms that starts climb with, which leave the total fewer summits, and how many cells they ease. */
+    LIST(Term) easing;
+    long eased;
+
     LIST(Update) updates;
     LIST(SweepHooks) hooks;
     LIST(Slope) slopes;

@@ -76,6 +76,13 @@ static Node *latent_at_start(Graph *graph, Node *use, void *state) {
                                    : ir_const(graph, support == SUPPORT_POSITIVE ? 1 : 0.5);
 }
 
+/* A param with no coordinates is a rule's own symbol, and may have a start. */
+static Node *symbol_at_start(Graph *graph, Node *use, void *state) {
+    (void)graph, (void)state;
+    const Variable *variable = node_variable(use);
+    return variable && variable->start && variable->start->op == OP_CONST ? variable->start : use;
+}
+
 Node *with_params_at_start(Plan *plan, Node *node) {
     const Coordinates *coordinates = plan->coordinates;
     if (!(node->uses & USES_VARIABLE))
@@ -85,7 +92,39 @@ Node *with_params_at_start(Plan *plan, Node *node) {
         coordinates_start(coordinates, plan->seed, p, 0, points + p * coordinates->size);
         coordinates_mix(coordinates, p, points + p * coordinates->size, 1);
     }
-    return coordinates_bind(plan, node, points, NULL);
+    return ir_rewrite(plan->graph, coordinates_bind(plan, node, points, NULL), USES_PARAM, symbol_at_start,
+                      NULL);
+}
+
+Node **values_as_params(Plan *plan, Variables latents) {
+    Context *context = plan->context;
+    Plan trial = *plan;
+    trial.terms = trial.original = (Terms){0};
+    trial.pending = (Variables){0};
+    trial.free.capacity = trial.free.count;
+    trial.free.items = COPY(context, Variable *, plan->free.items, plan->free.count);
+    trial.definitions.capacity = trial.definitions.count;
+    trial.definitions.items = COPY(context, Definition, plan->definitions.items, plan->definitions.count);
+    for (long i = 0; i < plan->pending.count; i++)
+        if (variables_find(latents, plan->pending.items[i]) < 0)
+            PUSH(context, trial.pending, plan->pending.items[i]);
+    for (long t = 0; t < plan->original.count; t++)
+        if (variables_find(latents, plan->original.items[t].prior_of) < 0)
+            PUSH(context, trial.terms, plan->original.items[t]);
+    Node **values = NEW(context, Node *, latents.count);
+    for (long i = 0; i < latents.count; i++) {
+        const Variable *latent = latents.items[i];
+        Variable param = {latent->name, latent->location, ROLE_PARAM, .axes = latent->axes,
+                          .type = latent->type};
+        PUSH(context, trial.free, COPY(context, Variable, &param, 1));
+        values[i] = variable_node(plan->graph, trial.free.items[trial.free.count - 1]);
+        plan_define(&trial, latent, values[i]);
+    }
+    trial.original = trial.terms;
+    coordinates_choose(&trial);
+    for (long i = 0; i < latents.count; i++)
+        values[i] = with_params_at_start(&trial, values[i]);
+    return values;
 }
 
 Node *value_at_start(Plan *plan, Node *node) {

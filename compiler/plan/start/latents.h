@@ -26,6 +26,8 @@ LatentStart latent_start(Plan *plan, const Variable *variable);
 void start_noise(Plan *plan, const Variable *variable, double share);
 /* `node` with each free unknown at its first start. */
 Node *with_params_at_start(Plan *plan, Node *node);
+/* Where each of some pending latents would start if they were params. */
+Node **values_as_params(Plan *plan, Variables latents);
 /* An expression's value when the fit begins. Latents outside the family take random values. */
 Node *value_at_start(Plan *plan, Node *node);
 

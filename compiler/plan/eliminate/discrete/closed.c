@@ -85,6 +85,8 @@ Definitions closed_random_values(Plan *plan, Random *random) {
         Node *value = closed_bind(plan, transform_value(plan->graph, &transform, coordinates), values);
         PUSH(plan->context, values, (Definition){block->variable, evaluate_node(plan->graph, value)});
     }
+    for (long i = 0; plan->sweeps && i < plan->sweeps->probes.count; i++)
+        PUSH(plan->context, values, (Definition){plan->sweeps->probes.items[i], ir_const(plan->graph, 0)});
     return values;
 }
 

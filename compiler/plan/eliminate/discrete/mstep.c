@@ -215,7 +215,7 @@ static void note_rows(Deriver *deriver, const Term *term) {
 
 /* Starts may run on a sample of the rows unless some unknown has a value for each. */
 static bool may_sample(const Deriver *deriver) {
-    bool shared = deriver->rows && !deriver->plan->sweeps->updates.count;
+    bool shared = deriver->rows != NULL;
     for (long i = 0; shared && i < deriver->plan->free.count; i++)
         shared = axes_size(deriver->plan->free.items[i]->axes) < deriver->rows->extent / 4;
     return shared;

@@ -145,7 +145,8 @@ Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level
         Block *block = plan->coordinates->blocks.items[b];
         for (int i = 0; i < block->own.count; i++)
             block->symmetric |=
-                level->dim && block->own.at[i]->dim == level->dim && block->transform.support == SUPPORT_REAL;
+                level->dim && block->own.at[i]->dim == level->dim &&
+                (block->transform.support == SUPPORT_REAL || block->variable->role == ROLE_LATENT);
     }
     /* Seeds may swap the meanings of a binary's levels, so there must be a start without them. */
     if (!variable->type.levels && !plan_sweeps(plan)->starts)

@@ -1,0 +1,6 @@
+libtacit_a_SOURCES += \
+    compiler/plan/factor/conjugate/family.h \
+    compiler/plan/factor/conjugate/posterior.c \
+    compiler/plan/factor/conjugate/rule.c \
+    compiler/plan/factor/conjugate/statistics.c \
+    compiler/plan/factor/conjugate/summits.c

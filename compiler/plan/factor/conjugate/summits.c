@@ -1,0 +1,91 @@
+/* A cell that is nearly switched off draws no more evidence, as exp E log v falls much faster than the mean.
+ * So a factorised bound has a summit for each choice of such cells. Starts are eased to keep them all on, and
+ * moves then switch them on and off. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/factor/conjugate/family.h"
+
+#include <math.h>
+
+/* With half an observation more, exp E log v is about the mean. */
+static const double EASING = 0.5;
+/* Logs of a natural parameter: where a share is held off, how far a rate is lowered to that end, and how near
+ * to the least one it is off already. */
+static const double SHARE_OFF = -3, RATE_OFF = -12, NO_EVIDENCE = 0.05;
+static const double REVIVED_SHARE = 0.1; /* of the mean evidence */
+enum { MOST_TRIED = 32 };
+
+void conjugate_ease(Plan *plan, const ConjugateFactor *factor, int statistic, Node *expected) {
+    if (factor->statistics[statistic].kind == STATISTIC_POWER || factor->matrix || factor->started)
+        return;
+    Term term = plan_own_term(plan, factor->variable, ir_scale(plan->graph, EASING, expected));
+    PUSH(plan->context, plan->sweeps->easing, term);
+    plan->sweeps->eased += axes_size(factor->variable->axes);
+}
+
+static bool is_shares(const ConjugateFactor *factor) {
+    return factor->statistics[factor->matched].kind == STATISTIC_LOG;
+}
+
+static const Block *matched_block(const Plan *plan, const ConjugateFactor *factor) {
+    return coordinates_block(plan->coordinates, factor->naturals[factor->matched]);
+}
+
+/* The log of each cell's natural parameter; returns the least. */
+static double read_logs(Plan *plan, const Block *block, const double *point, double **logs) {
+    const double *scales = evaluate_array(plan->graph, block->transform.scale, block->own);
+    double least = INFINITY;
+    *logs = NEW(plan->context, double, block->size);
+    for (long i = 0; i < block->size; i++)
+        least = fmin(least, (*logs)[i] = point[block->first + i] + log(scales[i]));
+    return least;
+}
+
+static bool switch_all_on(Plan *plan, void *state, Move *move, double *point) {
+    const Block *block = matched_block(plan, state);
+    double *logs, mean = 0;
+    if (move->number || read_logs(plan, block, point, &logs) >= 0)
+        return false;
+    for (long i = 0; i < block->size; i++)
+        mean += exp(logs[i]) / (double)block->size;
+    for (long i = 0; i < block->size; i++)
+        point[block->first + i] += fmax(0, log(1 + REVIVED_SHARE * mean) - logs[i]);
+    context_release(plan->context, logs);
+    return true;
+}
+
+/* The cells take their turns from the one with the least evidence. */
+static bool switch_one_off(Plan *plan, void *state, Move *move, double *point) {
+    const ConjugateFactor *factor = state;
+    const Block *block = matched_block(plan, factor);
+    if (!move->spare || move->number >= MOST_TRIED)
+        return false;
+    double *logs, passed = read_logs(plan, block, point, &logs);
+    passed = passed < 0 ? passed + NO_EVIDENCE : -INFINITY;
+    long cell = -1;
+    for (int turn = 0; turn <= move->number; turn++) {
+        double least = INFINITY;
+        for (long i = 0; i < block->size; i++)
+            if (logs[i] > passed && logs[i] < least)
+                least = logs[cell = i];
+        if (isinf(passed = least))
+            return false;
+    }
+    point[block->first + cell] += is_shares(factor) ? SHARE_OFF - logs[cell] : RATE_OFF;
+    move->first_held = block->first + cell;
+    move->held = 1;
+    return true;
+}
+
+void conjugate_add_moves(Plan *plan, const ConjugateFactor *factor) {
+    bool observed = false;
+    Members members = members_of(plan->graph, (Variables){(Variable **)&factor->variable, 1, 1});
+    for (long t = 0; t < plan->terms.count; t++)
+        observed |= !plan->terms.items[t].prior_of && members_involve(&members, plan->terms.items[t].log);
+    if (plan->goal != GOAL_FIT || plan->problem || factor->matrix)
+        return;
+    if (is_shares(factor))
+        PUSH(plan->context, plan->movers, (Mover){switch_all_on, (void *)factor, true});
+    if (is_shares(factor) || !observed)
+        PUSH(plan->context, plan->movers, (Mover){switch_one_off, (void *)factor, true});
+}
