@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense import log_density, posterior, rbf, same
-from harness import Array, fit, write_arrays, write_model
+from harness import Array, fit, run, write_arrays, write_model
 from numpy.testing import assert_allclose
 
 READ_OUT = """dim Neuron, Bin, Trial
@@ -71,3 +71,93 @@ def test_their_fit_is_a_summit_of_the_dense_likelihood() -> None:
     point = np.r_[got["length"], got["noise"], got["C"].ravel()]
     assert got.objective == pytest.approx(dense(point), abs=1e-7)
     assert max(dense(point + sign * step) for step in 0.01 * np.eye(14) for sign in (1, -1)) < dense(point) + 1e-3
+
+
+TABLE = """dim Gene, Obs, Replicate
+data time[Obs]: real
+data replicate[Obs]: Replicate
+data Y[Gene, Obs]: real
+param length: positive
+param noise: positive
+latent f[Gene, Replicate] ~ gp(rbf(0.3, length))
+latent g[Gene] ~ gp(rbf(1, 3))
+output curve[n in Gene] = g[n](2.5)
+"""
+TIME, REPLICATE = np.tile(np.arange(12.0), 3), np.repeat(np.arange(3), 12)
+
+
+def gene(length: float, noise: float) -> Array:
+    within = rbf(0.3, length, TIME, TIME) * same(REPLICATE, REPLICATE)
+    return np.asarray(within + rbf(1, 3, TIME, TIME) + noise**2 * np.eye(36))
+
+
+def with_gaps(covariance: Array, rows: int) -> Array:
+    random = np.random.default_rng(0)
+    Y = random.multivariate_normal(np.zeros(len(covariance)), covariance, rows)
+    return np.where(random.random(Y.shape) < 0.05, np.nan, Y)
+
+
+def by_rows(covariance: Array, Y: Array) -> float:
+    return sum(log_density(covariance[np.ix_(seen, seen)], y[seen]) for y, seen in zip(Y, np.isfinite(Y), strict=True))
+
+
+def shares_one_matrix(*arguments: object) -> bool:
+    return "gap." in run("explain", *arguments, "--emit", "ir").stdout
+
+
+@pytest.mark.parametrize("genes", [120, 300])  # few are solved for, and many stream past an inverse
+def test_rows_with_gaps_correct_one_factorisation(genes: int) -> None:
+    Y = with_gaps(gene(2, 0.3), genes)
+    model = write_model(TABLE + "observe Y[n, i] ~ normal(g[n](time[i]) + f[n, replicate[i]](time[i]), noise)")
+    data = write_arrays(Y=Y, time=TIME, replicate=REPLICATE)
+    assert shares_one_matrix(model, data)
+    got = fit(model, data)
+    point = np.array([got["length"], got["noise"]])
+    assert got.objective == pytest.approx(by_rows(gene(*point), Y), abs=1e-7)
+    for step in 0.01 * np.r_[np.eye(2), -np.eye(2)]:
+        assert by_rows(gene(*point * (1 + step)), Y) < got.objective
+    for n, seen in enumerate(np.isfinite(Y[:9])):
+        mean, sd = posterior(gene(*point)[np.ix_(seen, seen)], Y[n, seen], rbf(1, 3, [2.5], TIME[seen]), 1)
+        assert_allclose([got["curve"][n], got["curve.sd"][n]], np.r_[mean, sd], atol=1e-8)
+
+
+def test_a_function_that_the_rows_share_is_integrated_through_the_correction() -> None:
+    Y = with_gaps(gene(2, 0.3), 120)
+    mean = "h[k[n]](time[i]) + g[n](time[i]) + f[n, replicate[i]](time[i])"
+    model = write_model(
+        TABLE + f"dim K = 1\nlatent k[Gene] ~ categorical([1 for c in K])\nlatent h[K] ~ gp(rbf(1, 1))\n"
+        f"observe Y[n, i] ~ normal({mean}, noise)"
+    )
+    data = write_arrays(Y=Y, time=TIME, replicate=REPLICATE)
+    assert shares_one_matrix(model, data)
+    root = np.linalg.cholesky(rbf(1, 1, TIME[:12], TIME[:12]))[TIME.astype(int)]
+    precision, pull = np.eye(12), np.zeros(12)
+    for y, seen in zip(Y, np.isfinite(Y), strict=True):
+        weighed = np.linalg.solve(gene(2, 0.3)[np.ix_(seen, seen)], root[seen]).T
+        precision, pull = precision + weighed @ root[seen], pull + weighed @ y[seen]
+    gain = (pull @ np.linalg.solve(precision, pull) - np.linalg.slogdet(precision)[1]) / 2
+    assert fit(model, data, length=2, noise=0.3).objective == pytest.approx(by_rows(gene(2, 0.3), Y) + gain, abs=1e-6)
+
+
+def test_two_views_with_full_covariances() -> None:
+    noise, loading = rbf(1, 1, np.arange(16), np.arange(16)), np.random.default_rng(1).normal(size=(32, 2))
+    joint = loading @ loading.T + np.kron(np.eye(2), noise)
+    cells = with_gaps(joint, 400)
+    model = write_model(
+        """dim N, D
+dim Q = 2
+data X[N, D]: real
+data Y[N, D]: real
+param U[D, Q]: real
+param V[D, Q]: real
+param S[D, D]: covariance
+param offset: real
+latent z[N, Q] ~ normal(0, 1)
+observe X[n] ~ multi_normal(offset + dot(U, z[n]), S)
+observe Y[n] ~ multi_normal(offset + dot(V, z[n]), S)
+"""
+    )
+    data = write_arrays(X=cells[:, :16] + 100, Y=cells[:, 16:] + 100)
+    assert shares_one_matrix(model, data)
+    got = fit(model, data, U=loading[:16], V=loading[16:], S=noise, offset=100)
+    assert got.objective == pytest.approx(by_rows(joint, cells), abs=1e-6)

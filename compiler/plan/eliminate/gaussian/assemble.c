@@ -8,8 +8,7 @@
 
 #include <math.h>
 
-/* A small system with many right sides is inverted, so that they can stream past it. */
-enum { LARGEST_INVERTED = 128, BYTES_PER_PAIR = 100 };
+enum { BYTES_PER_PAIR = 100 };
 
 typedef struct {
     System *system;
@@ -57,10 +56,6 @@ static void add_cells(Assembly *assembly, Axes domain, Node *row, Node *column, 
     }
 }
 
-static Node *numbered_from(Graph *graph, long first, Axis *axis) {
-    return ir_shift(graph, (double)first, ir_iota(graph, axis));
-}
-
 static bool is_kept(const System *system, const Rows *rows, Part part) {
     return !system_source(system, part.use)->folded && !(rows && rows->sites_of);
 }
@@ -80,19 +75,35 @@ static Node *masked(Graph *graph, Node *mask, Node *value) {
     return ir_mul(graph, monomial_node(graph, outside), ir_where(graph, mask, monomial_node(graph, data)));
 }
 
+/* A part's coefficients on the unknowns. Those of a sum that fall on one unknown are added up first. */
+static Placement placement_of(const System *system, Part part) {
+    Graph *graph = system->graph;
+    Placement own = {part.summed, system_position(system, part.use), part.coefficient};
+    Axes steering = own.position->axes;
+    if (!steering.count || axes_minus(steering, part.summed).count ||
+        !axes_minus(own.value->axes, steering).count)
+        return own;
+    Classes meeting = classes_of(graph, steering, ir_const(graph, 1), 1, &own.position);
+    if (2 * meeting.axis->extent > meeting.live)
+        return own;
+    Node *class = classes_node(graph, &meeting);
+    return (Placement){axes_union(graph, axes_minus(part.summed, steering), AXES(meeting.axis)),
+                       classes_compress(graph, &meeting, own.position),
+                       ir_scatter(graph, own.value, steering, AXES(meeting.axis), &class)};
+}
+
 /* The term of -P between two parts. Rows that meet at the same unknowns are added up first. */
-static void add_precision(Assembly *assembly, const Product *product, Part left, Part right, CellRule rule) {
+static void add_precision(Assembly *assembly, const Product *product, Placement left, Placement right,
+                          CellRule rule) {
     Graph *graph = assembly->graph;
-    Node *positions[] = {system_position(assembly->system, left.use),
-                         system_position(assembly->system, right.use)};
-    Axes fresh = axes_clone(graph, right.summed);
-    positions[1] = ir_rename(graph, positions[1], right.summed, fresh);
-    Node *value = ir_mul(graph, left.coefficient, ir_rename(graph, right.coefficient, right.summed, fresh));
+    Axes fresh = axes_clone(graph, right.over);
+    Node *positions[] = {left.position, ir_rename(graph, right.position, right.over, fresh)};
+    Node *value = ir_mul(graph, left.value, ir_rename(graph, right.value, right.over, fresh));
     value = masked(graph, product->mask,
                    ir_mul(graph, ir_scale(graph, product->square ? 2 : 1, product->scale), value));
 
     Axes steering = axes_union(graph, positions[0]->axes, positions[1]->axes);
-    Axes all = axes_union(graph, product->axes, axes_union(graph, left.summed, fresh));
+    Axes all = axes_union(graph, product->axes, axes_union(graph, left.over, fresh));
     value = ir_sum(graph, value, axes_minus(all, steering));
     Axes rows = axes_common(product->axes, steering);
     Classes meeting = classes_of(graph, rows, product->mask, 2, positions);
@@ -124,7 +135,7 @@ static void add_linear(Assembly *assembly, const Product *product, const Affine 
     }
 }
 
-static Node *product_total(Graph *graph, const Product *product, Node *left, Node *right) {
+Node *product_total(Graph *graph, const Product *product, Node *left, Node *right) {
     return ir_sum(graph,
                   masked(graph, product->mask, ir_mul(graph, product->scale, ir_mul(graph, left, right))),
                   product->axes);
@@ -133,9 +144,15 @@ static Node *product_total(Graph *graph, const Product *product, Node *left, Nod
 static void add_product(Assembly *assembly, const Product *product) {
     Graph *graph = assembly->graph;
     const Affine *left = &product->left, *right = &product->right;
+    Placements sides[2] = {0};
+    for (int side = 0; side < 2 - product->square; side++)
+        for (long i = 0; i < (side ? right : left)->parts.count; i++) {
+            Placement placement = placement_of(assembly->system, (side ? right : left)->parts.items[i]);
+            PUSH(graph->context, sides[side], placement);
+        }
     for (long i = 0; i < left->parts.count; i++)
         for (long j = product->square ? i : 0; j < right->parts.count; j++)
-            add_precision(assembly, product, left->parts.items[i], right->parts.items[j],
+            add_precision(assembly, product, sides[0].items[i], sides[!product->square].items[j],
                           product->square && i == j ? CELLS_LOWER : CELLS_MIRRORED);
     add_linear(assembly, product, left, right->constant);
     if (!product->square)
@@ -271,10 +288,6 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
     context_release(graph->context, classes.of_cell);
 }
 
-static Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
-    return ir_gather(graph, array, AXES(axis), &position);
-}
-
 static Node *all_entries(Assembly *assembly, Axis **entry) {
     *entry = axis_new(assembly->graph, "entry", assembly->entry_count, NULL);
     return concatenated(assembly->graph, assembly->values.count, assembly->values.items, assembly->axes.items,
@@ -382,106 +395,7 @@ static bool *add_priors(Assembly *assembly) {
     return negative;
 }
 
-/* v' inv(M) v as plain sums, which later rules can see into. */
-static Node *quadratic_by_inverse(Assembly *assembly) {
-    System *system = assembly->system;
-    Graph *graph = assembly->graph;
-    Axis *other = axis_clone(graph, system->unknown);
-    Node *identity = ir_binary(graph, OP_EQUAL, ir_iota(graph, system->unknown), ir_iota(graph, other));
-    Node *inverse = ir_sparse_solve(graph, &system->matrix, identity), *total = ir_const(graph, 0);
-    system->solution = total;
-    for (long i = 0; i < assembly->right.count; i++) {
-        Placement a = assembly->right.items[i];
-        Node *columns = at_position(graph, inverse, other, a.position);
-        system->solution =
-            ir_add(graph, system->solution, ir_sum(graph, ir_mul(graph, columns, a.value), a.over));
-        for (long j = 0; j <= i; j++) {
-            Placement b = assembly->right.items[j];
-            Axes fresh = axes_clone(graph, b.over);
-            Node *indices[MAX_AXES];
-            for (int k = 0; k < fresh.count; k++)
-                indices[k] = ir_iota(graph, fresh.at[k]);
-            Node *block =
-                at_position(graph, columns, system->unknown, ir_at(graph, b.position, b.over, indices));
-            Node *value = b.value->uses & USES_LATENT ? ir_at(graph, b.value, b.over, indices)
-                                                      : ir_gather(graph, b.value, b.over, indices);
-            Node *pulled = ir_sum(graph, ir_mul(graph, block, value), fresh);
-            total = ir_add(
-                graph, total,
-                ir_scale(graph, i == j ? 1 : 2, ir_sum(graph, ir_mul(graph, pulled, a.value), a.over)));
-        }
-    }
-    return total;
-}
-
-/* The same maximum from the residuals at the solution, which is exact where data far from 0 would make c and
- * v' inv(M) v cancel. As it is a maximum, the solution needs no gradient. */
-static Node *peak_by_residuals(const System *system) {
-    Graph *graph = system->graph;
-    Node *solution = ir_unary(graph, OP_STOP, system->solution), *peak = ir_const(graph, 0);
-    for (long p = 0; p < system->pieces.count; p++) {
-        const Product *product = &system->pieces.items[p].product;
-        Node *residual = product->left.constant;
-        for (long i = 0; i < product->left.parts.count; i++) {
-            Part part = product->left.parts.items[i];
-            Node *value = at_position(graph, solution, system->unknown, system_position(system, part.use));
-            residual =
-                ir_add(graph, residual, ir_sum(graph, ir_mul(graph, part.coefficient, value), part.summed));
-        }
-        peak = ir_add(graph, peak, product_total(graph, product, residual, residual));
-    }
-    for (long s = 0; s < system->sources.count; s++) {
-        const GaussianSource *source = system->sources.items[s];
-        if (source->kind != SOURCE_WHITE)
-            continue;
-        Axis *own = axis_new(graph, source->variable->name, source->count, NULL);
-        Node *value = at_position(graph, solution, system->unknown, numbered_from(graph, source->first, own));
-        peak = ir_add(graph, peak, ir_scale(graph, -0.5, ir_sum(graph, ir_square(graph, value), AXES(own))));
-    }
-    return peak;
-}
-
-/* Whether a later rule may want to see that the result is quadratic in other Gaussian latents. */
-static bool holds_gaussians(Plan *plan, Node *node) {
-    Nodes uses = variable_uses(plan->graph, node);
-    NormalPrior prior;
-    for (long i = 0; i < uses.count; i++)
-        if (variables_find(plan->pending, node_variable(uses.items[i])) >= 0 &&
-            plan_normal_prior(plan, node_variable(uses.items[i]), &prior))
-            return true;
-    return false;
-}
-
-/* The products' part of c, less v' inv(M) v / 2. */
-static Node *peak_of(Assembly *assembly) {
-    System *system = assembly->system;
-    Graph *graph = assembly->graph;
-    Node *right = ir_const(graph, 0);
-    long size = system->unknown->extent, placed = 0;
-    for (long i = 0; i < assembly->right.count; i++) {
-        Placement part = assembly->right.items[i];
-        right = ir_add(graph, right,
-                       ir_scatter(graph, part.value, part.over, AXES(system->unknown), &part.position));
-        placed += axes_size(part.over);
-    }
-    const Node *entries = system->matrix.entries;
-    bool many = axes_size(axes_minus(system->batch, entries->axes)) > 4 * size;
-    bool latent = system->batch.count && ((entries->uses | right->uses) & USES_LATENT);
-    Node *quadratic;
-    if ((many || latent) && size <= LARGEST_INVERTED && placed <= LARGEST_INVERTED) {
-        quadratic = quadratic_by_inverse(assembly);
-    } else {
-        system->solution = ir_sparse_solve(graph, &system->matrix, right);
-        quadratic = ir_sparse_quadratic(graph, &system->matrix, right);
-    }
-    bool squares = !system->rows.count && !holds_gaussians(system->plan, right);
-    for (long i = 0; i < system->pieces.count; i++)
-        squares &= system->pieces.items[i].product.square;
-    return squares ? peak_by_residuals(system)
-                   : ir_add(graph, assembly->at_zero, ir_scale(graph, -0.5, quadratic));
-}
-
-Node *system_assemble(System *system) {
+Equations system_assemble(System *system) {
     Graph *graph = system->graph;
     Assembly assembly = {.system = system, .graph = graph, .at_zero = ir_const(graph, 0)};
     for (long i = 0; i < system->pieces.count; i++)
@@ -501,8 +415,9 @@ Node *system_assemble(System *system) {
                 add_covariance(&assembly, rows, system->rows.items[j]);
     }
     const bool *negative = add_priors(&assembly);
+    Equations equations = {.right = assembly.right, .at_zero = assembly.at_zero};
     if (!system->unknown->extent)
-        return ir_add(graph, system->constant, assembly.at_zero);
+        return equations;
 
     const Pattern *pattern =
         pattern_analyse(system->context, (int)system->unknown->extent, negative, assembly.entry_count,
@@ -511,7 +426,6 @@ Node *system_assemble(System *system) {
     system->plan->largest_matrix = MAX(system->plan->largest_matrix, pattern_cost(pattern).largest_front);
     Axis *entry;
     Node *entries = all_entries(&assembly, &entry);
-    system->matrix = ir_sparse_matrix(graph, pattern, entries, entry, system->unknown);
-    Node *volume = ir_scale(graph, -0.5, ir_sparse_logdet(graph, &system->matrix));
-    return ir_add(graph, system->constant, ir_add(graph, peak_of(&assembly), volume));
+    equations.matrix = ir_sparse_matrix(graph, pattern, entries, entry, system->unknown);
+    return equations;
 }

@@ -1,5 +1,6 @@
 libtacit_a_SOURCES += \
     compiler/plan/eliminate/gaussian/assemble.c \
+    compiler/plan/eliminate/gaussian/evidence.c \
     compiler/plan/eliminate/gaussian/integrate.c \
     compiler/plan/eliminate/gaussian/layout.c \
     compiler/plan/eliminate/gaussian/query.c \

@@ -452,7 +452,7 @@ static System *eliminate(Plan *plan, Sources *sources, long seed, bool only_smoo
         return system;
     if (!result.log) {
         system_lay_out(system);
-        result.log = system_assemble(system);
+        result.log = system_evidence(system);
     }
     result.location = plan->graph->here;
     if (terms.count)

@@ -86,6 +86,12 @@ typedef struct {
 typedef LIST(Placement) Placements;
 
 typedef struct {
+    SparseMatrix matrix; /* M, unless there are no unknowns */
+    Placements right;    /* v */
+    Node *at_zero;       /* the products, with every unknown at 0 */
+} Equations;
+
+typedef struct {
     Plan *plan;
     Graph *graph;
     Context *context;
@@ -122,10 +128,21 @@ Node *system_position(const System *system, const Node *use);
 
 /* Decides what to fold, and numbers the rows and unknowns. */
 void system_lay_out(System *system);
-/* Builds M and v, and returns log p over the batch axes. */
-Node *system_assemble(System *system);
+/* Builds M and v, and adds to the system's constant. */
+Equations system_assemble(System *system);
+/* Assembles and solves the system, and returns log p over the batch axes. */
+Node *system_evidence(System *system);
 Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes);
 
+/* A product's sum, with these values for its two sides. */
+Node *product_total(Graph *graph, const Product *product, Node *left, Node *right);
+
+static inline Node *numbered_from(Graph *graph, long first, Axis *axis) {
+    return ir_shift(graph, (double)first, ir_iota(graph, axis));
+}
+static inline Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
+    return ir_gather(graph, array, AXES(axis), &position);
+}
 /* Any number of pieces end to end. Piece i is over along[i]. */
 Node *concatenated(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into);
 
