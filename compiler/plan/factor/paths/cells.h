@@ -1,4 +1,4 @@
-/* Passes over the table of form.h, generated from its own log density. Nothing as large as the table is
+/* Passes over the panels of form.h, generated from their own log densities. Nothing as large as a panel is
  * stored.
  *
  * Each cell's predictor is taken as normal, with its exact mean and variance. With g and -h / 2 the slopes of
@@ -12,7 +12,7 @@
 
 typedef struct Cells Cells;
 
-/* The expected log density and the params' priors: the part that is each row's, and the whole. */
+/* The expected log density: the part that is each row's, and the whole. */
 typedef struct {
     double *row, total;
 } Scores;
@@ -32,12 +32,12 @@ typedef struct {
 /* Sets the function that the plan's driver shows, and the explanation's costs. */
 Cells *cells_create(const Form *form);
 /* These compile narrower passes once enough paths have died to repay it. */
-void cells_by_column(Cells *cells, const State *state, Scores *scores, ColumnModel *model);
-void cells_by_row(Cells *cells, const State *state, Scores *scores, RowModel *model);
-/* The expected log density and the params' priors, with no assumption that the predictors are normal. */
-double cells_evaluate(Cells *cells, const State *state);
-/* The slopes g, summed within the blocks that `block` puts the columns in, over the rows and `blocks`. */
-Node *cells_pooled_slopes(Cells *cells, const State *state, Node *block, Axis *blocks);
+void cells_by_column(Cells *all, const State *state, Scores *scores, ColumnModel *model);
+void cells_by_row(Cells *all, const State *state, Scores *scores, RowModel *model);
+/* The expected log density, with no assumption that the predictors are normal. */
+double cells_evaluate(Cells *all, const State *state);
+/* The slopes g, summed within the blocks that `block` puts the timeline's columns in: [rows, blocks]. */
+const double *cells_pooled_slopes(Cells *all, const State *state, const int *block, Axis *blocks);
 /* An expression of the params in which to look for the cause of a value that is not finite. */
 Node *cells_suspect(const Form *form);
 

@@ -19,6 +19,10 @@ static void allocate(Fit *fit) {
     fit->priors = priors_create(fit->form);
     fit->values = priors_values(&fit->priors);
     fit->slopes = priors_values(&fit->priors);
+    fit->rest = rest_create(fit->form);
+    fit->terms = rest_values(fit->form);
+    fit->trial = rest_values(fit->form);
+    fit->kernel_bends = NEW(context, double, size);
     fit->lattice.timeline = &fit->form->timeline;
     fit->paths = NEW(context, Path, fit->form->level->extent);
     fit->scores.row = NEW(context, double, rows);
@@ -91,12 +95,14 @@ static void ascend(void *self, int worker, Run *const *runs) {
     state_release(fit->context, &fit->state);
     fit->state = state_create(fit->form);
     memcpy(fit->state.point, run->point, bytes);
+    memset(fit->kernel_bends, 0, bytes);
     fit->tolerance = 1;
     double reached = -INFINITY;
     for (bool alive = fit_start(fit, run->start); alive;) {
         sweep(ascent, run);
         if (fit->bound > ascent->highest) {
             ascent->highest = fit->bound;
+            fit_widen_smalls(fit);
             state_copy_paths(&ascent->best, &fit->state);
             state_copy_rows(fit->form, &ascent->best, &fit->state);
         }
@@ -134,7 +140,7 @@ static Summit maximise_paths(void *self, const Control *control) {
     Fit *fit = self;
     Plan *plan = fit->form->plan;
     Ascent ascent = {fit, .best = state_create(fit->form), .highest = -INFINITY};
-    ascent.enough = ENOUGH + ENOUGH_PER_CELL * (double)(ascent.best.rows * ascent.best.columns);
+    ascent.enough = ENOUGH + ENOUGH_PER_CELL * (double)form_cells(fit->form);
     plan->coordinates->mixings.count = 0; /* Newton steps need none */
     allocate(fit);
     Method method = {.size = plan->coordinates->size,

@@ -1,10 +1,10 @@
-/* Coordinate ascent on the bound of form.h. A sweep is two passes over the table, each of which checks the
+/* Coordinate ascent on the bound of form.h. A sweep is two passes over the panels, each of which checks the
  * step before it and gives a quadratic for the next:
  *
  *  1. The paths move to the summit of theirs. With the paths maximised out, the kernels' params and a mixing
  * of the series take a scoring step, which never touches the data.
  *  2. Each row's weights and params take a Newton step. With the weights maximised out, so do their priors'
- * params.
+ * scales, and then the params that are left climb the terms that read no path.
  *
  * A step that lowers the bound is shortened, and a path that has lost all its weight is dropped. */
 #ifndef TACIT_PLAN_PATHS_FIT_H
@@ -12,6 +12,8 @@
 
 #include "compiler/plan/factor/paths/cells.h"
 #include "compiler/plan/factor/paths/priors.h"
+#include "compiler/plan/factor/paths/rest.h"
+#include "runtime/fit/climb.h"
 
 enum { SOLVER_VECTORS = 5 };
 
@@ -22,6 +24,9 @@ typedef struct {
     Cells *cells;
     Priors priors;
     PriorValues values, slopes; /* the first are at the state's point */
+    Rest *rest;
+    RestValues terms, trial; /* the first are the state's */
+    double *kernel_bends;    /* like the point: the paths' information, from the last scoring step */
     Lattice lattice;
     Path *paths;                 /* by level */
     State state, before, summit; /* the last is where a scoring step sets out from */
@@ -39,10 +44,17 @@ typedef struct {
     Room start_room;
     struct Solver *solver;
     struct Scoring *scoring;
+    struct Others *others;
 } Fit;
 
 static inline Path *fit_path(const Fit *fit, long series) {
     return &fit->paths[fit->state.source[series] - fit->state.fixed];
+}
+
+/* Where a series' prior is among the priors' values, for a set of rows; -1 if it has none. */
+static inline long fit_entry(const Fit *fit, const RowSet *rows, long series) {
+    const Weights *weights = state_weights(&fit->state, rows, series);
+    return weights && weights->prior ? weights->entry + fit->state.source[series] - weights->first : -1;
 }
 
 /* Evaluates the priors at the state's point, and readies each path for them. False if they are out of range.
@@ -63,8 +75,18 @@ bool fit_move(Fit *fit, double height);
 /* A kernel's spectrum at `count` frequencies up to the highest, as a copy of finite length shows it. */
 const double *fit_spectrum(Fit *fit, long series, long *count);
 
-/* Minus the weights' log prior and entropy. */
-double fit_weight_cost(const Fit *fit);
+/* The terms of rest.h, which it brings up to date, plus the weights' entropy. */
+double fit_rest(Fit *fit);
+/* Moves the weights to the summit of the rows' quadratic under their priors. The terms must be up to date,
+ * and are again after it. */
+void fit_solve_rows(Fit *fit);
+/* The step of the params that no panel reads, from that summit to the next. */
+void fit_step_hypers(Fit *fit);
+/* Raises each small latent's marginal variance to that with the weights maximised out, where its factor holds
+ * them fixed. */
+void fit_widen_smalls(Fit *fit);
+/* Whether the `slopes` are those of a coordinate that changes the scale of some prior, and no shape. */
+bool fit_only_scales(const Fit *fit);
 /* A pass over the table, which sets the bound and says whether that is finite. */
 bool fit_pass(Fit *fit, bool by_row);
 /* The step of the rows, from a pass by row. It ends with one by column, or by row if there are no paths yet.

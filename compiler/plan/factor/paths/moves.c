@@ -13,6 +13,7 @@
 
 enum { MOST_ATTEMPTS = 3, MEMORY = 24 };
 static const double LONGEST_STEP = 0.5, LONGEST_MIX = 0.3, LEAST_TRUST = 1.0 / 16;
+static const double VAGUE = 0.5; /* information that keeps a variance finite where the curvature is flat */
 
 /* One path's part of the step: first for its own scale, then for each coordinate that shapes its kernel. */
 typedef struct {
@@ -24,7 +25,9 @@ typedef struct {
 typedef struct Scoring {
     Share *shares; /* by series */
     double *information, *step;
-    double *moments;                  /* [room, room]: the weights' second moments, summed over the rows */
+    /* [room, room]: minus the slope of the weights' log priors in each entry of R, and about its own slope */
+    double *prior_slopes, *prior_bends;
+    double *sizes;                    /* of each path's weights, with each set of rows in its own units */
     double *mixing, *shifts;          /* the entries of R between two paths, and from a path to a regressor */
     double *matrix, *pairs, *product; /* R; what it does to pairs; scratch */
     double *slopes, *inverse,
@@ -49,8 +52,9 @@ static Scoring *scoring_of(Fit *fit) {
                          .pairs = NEW(context, double, pairs *pairs),
                          .steps = NEW(context, double, MEMORY *room *room),
                          .changes = NEW(context, double, MEMORY *room *room)};
-    double **squares[] = {&scoring->moments, &scoring->mixing, &scoring->shifts,  &scoring->matrix,
-                          &scoring->product, &scoring->slopes, &scoring->inverse, &scoring->across};
+    double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,   &scoring->mixing,
+                          &scoring->shifts,       &scoring->matrix,      &scoring->product, &scoring->slopes,
+                          &scoring->inverse,      &scoring->across};
     for (int i = 0; i < COUNT_OF(squares); i++)
         *squares[i] = NEW(context, double, room *room);
     for (long j = 0; j < room; j++)
@@ -60,28 +64,58 @@ static Scoring *scoring_of(Fit *fit) {
 
 static double dot(long count, const double *a, const double *b) { return cblas_ddot((int)count, a, 1, b, 1); }
 
-static double prior_precision(const Fit *fit, long series) {
-    long source = fit->state.source[series];
-    return form_weights(fit->form, source)->variance ? exp(-fit->values.log_variance[source]) : 0;
-}
-
 /* The count of rows whose entropy rises with the log of R's determinant. */
 static double random_rows(const Fit *fit) {
-    return form_loadings(fit->form)->kind == WEIGHT_RANDOM ? (double)fit->state.rows : 0;
+    long count = 0;
+    for (long r = 0; r < fit->form->row_sets.count; r++) {
+        const RowSet *rows = fit->form->row_sets.items[r];
+        count += rows->loadings->kind == WEIGHT_RANDOM ? rows->axis->extent : 0;
+    }
+    return (double)count;
+}
+
+static bool is_pinned(const Fit *fit, long series) {
+    return fit->form->pinned[fit->state.source[series] - fit->state.fixed];
+}
+
+/* A shift needs every predictor to have a weight that can undo it. */
+static bool can_shift(const Form *form, long regressor) {
+    for (const Panel *panel = form->panels.items; panel < form->panels.items + form->panels.count; panel++)
+        if (!panel->rows->weights[regressor] || panel->lacks[regressor])
+            return false;
+    return true;
+}
+
+static double second_moment(const State *state, long row, long series) {
+    return pow(state_mean(state, row)[series], 2) + state_covariance(state, row)[series * (state->room + 1)];
 }
 
 static void sum_moments(const Fit *fit) {
     const State *state = &fit->state;
-    double *moments = fit->scoring->moments;
-    memset(moments, 0, (size_t)(state->room * state->room) * sizeof *moments);
-    for (long row = 0; row < state->rows; row++)
-        for (long a = state->fixed; a < state->count; a++)
-            for (long b = 0; b < state->count; b++) {
-                const double *mean = state_mean(state, row);
-                moments[a * state->room + b] +=
-                    mean[a] * (mean[b] - fit->values.mean[state->source[b]]) +
-                    (b < state->fixed ? 0 : state_covariance(state, row)[a * state->room + b]);
+    const Scoring *scoring = fit->scoring;
+    long room = state->room;
+    for (long i = 0; i < room * room; i++)
+        scoring->prior_slopes[i] = scoring->prior_bends[i] = scoring->sizes[i] = 0;
+    for (long r = 0; r < fit->form->row_sets.count; r++) {
+        const RowSet *rows = fit->form->row_sets.items[r];
+        double all = 1e-300;
+        for (long row = rows->first; row < rows_end(rows); row++)
+            for (long a = state->fixed; a < state->count; a++)
+                all += second_moment(state, row, a) / (double)rows->axis->extent;
+        for (long row = rows->first; row < rows_end(rows); row++)
+            for (long a = state->fixed; a < state->count; a++) {
+                const PriorSite *sites = fit->terms.sites + row * room;
+                double moment = second_moment(state, row, a);
+                scoring->sizes[a] += moment / all;
+                for (long b = 0; b < state->count; b++) {
+                    scoring->prior_slopes[a * room + b] +=
+                        (b < state->fixed ? 0
+                                          : state_covariance(state, row)[a * room + b] * sites[b].precision) -
+                        state_mean(state, row)[a] * sites[b].slope;
+                    scoring->prior_bends[a * room + b] += moment * sites[b].stiffness;
+                }
             }
+    }
 }
 
 /* The slope in R[a, b] of the quadratic and of the weights' cost, for a path `a`. */
@@ -90,11 +124,10 @@ static double mixing_slope(const Fit *fit, const ColumnModel *model, long a, lon
     long columns = state->columns;
     return dot(columns, state->dual + a * columns, state->series + b * columns) -
            dot(columns, model->curvature + pair_index(a, b) * columns, state->variance + b * columns) -
-           fit->scoring->moments[a * state->room + b] * prior_precision(fit, b) +
-           (a == b ? random_rows(fit) : 0);
+           fit->scoring->prior_slopes[a * state->room + b] + (a == b ? random_rows(fit) : 0);
 }
 
-/* Takes each coordinate's slopes. `levers` gets those of each path's weights' log variance. */
+/* Takes each coordinate's slopes. `levers` gets those of the weights' log variances, by entry. */
 static void differentiate_priors(Fit *fit, long size, double *levers) {
     const State *state = &fit->state;
     Scoring *scoring = fit->scoring;
@@ -105,23 +138,28 @@ static void differentiate_priors(Fit *fit, long size, double *levers) {
     }
     for (long i = 0; i < fit->priors.count; i++) {
         double bend = priors_slopes(&fit->priors, state->point, i, lags, &fit->slopes);
-        bool moves_regressors = false;
-        for (long j = 0; j < state->fixed; j++)
-            moves_regressors |= fit->slopes.mean[j] != 0 || fit->slopes.log_variance[j] != 0;
-        scoring->information[i * size + i] = moves_regressors ? FROZEN : bend;
-        scoring->step[i] = fit->slopes.rest;
+        bool moves = fit_only_scales(fit);
+        for (long r = 0; r < fit->form->row_sets.count; r++)
+            for (long j = 0; j < state->fixed; j++) {
+                long entry = fit_entry(fit, fit->form->row_sets.items[r], j);
+                moves &= entry < 0 || fit->slopes.log_variance[entry] == 0;
+            }
+        cblas_dcopy((int)fit->form->entry_count, fit->slopes.log_variance, 1, levers + i, (int)size);
+        scoring->step[i] = fit->terms.gradient[fit->priors.at[i]];
         for (long j = state->fixed; j < state->count; j++) {
             const Path *path = fit_path(fit, j);
             Share *share = &scoring->shares[j];
             long level = state->source[j] - state->fixed, used = share->coordinates.count * path->reach;
-            levers[j * size + i] = fit->slopes.log_variance[state->source[j]];
             if (priors_kernel(&fit->priors, &fit->slopes, level, path->reach, NULL) <
                 FLAT_KERNEL * path->kernel.at[0])
                 continue;
             double *kernels = room_extended(fit->context, &share->kernels, used, used + path->reach);
             priors_kernel(&fit->priors, &fit->slopes, level, path->reach, kernels + used);
             PUSH(fit->context, share->coordinates, i);
+            moves = true;
         }
+        scoring->information[i * size + i] = moves ? bend : FROZEN;
+        fit->kernel_bends[fit->priors.at[i]] = 0;
     }
 }
 
@@ -162,12 +200,47 @@ static void score_path(const Fit *fit, long series) {
         share->information.at[i] = dot(anchors, white + i / count * anchors, white + i % count * anchors) / 2;
 }
 
+/* The weights' priors tie a path's scale, at `place` in the step, to the coordinates that set theirs. */
+static void inform_scale(const Fit *fit, long series, long place, long size, double *levers) {
+    const State *state = &fit->state;
+    for (long r = 0; r < fit->form->row_sets.count; r++) {
+        const RowSet *rows = fit->form->row_sets.items[r];
+        long entry = fit_entry(fit, rows, series);
+        if (entry < 0)
+            continue;
+        double *lever = levers + entry * size, spent = 0;
+        for (long row = rows->first; row < rows_end(rows); row++)
+            spent +=
+                second_moment(state, row, series) * fit->terms.sites[row * state->room + series].stiffness;
+        lever[place] = -2;
+        spent = MAX(spent, rows->loadings->kind == WEIGHT_RANDOM ? (double)rows->axis->extent : 0);
+        cblas_dger(CblasRowMajor, (int)size, (int)size, spent / 2, lever, 1, lever, 1,
+                   fit->scoring->information, (int)size);
+    }
+}
+
+/* A factor for each small latent misses that the paths and their weights can be rescaled along with it. */
+static void take_marginals(Fit *fit, long size) {
+    double *factor = COPY(fit->context, double, fit->scoring->information, size *size);
+    for (long i = 0; i < size; i++)
+        factor[i * (size + 1)] += i < fit->priors.count ? VAGUE : 1;
+    bool inverted =
+        dense_cholesky((int)size, factor, (int)size) && dense_lower_inverse((int)size, factor, (int)size);
+    for (long i = 0; inverted && i < fit->priors.count; i++) {
+        const double *column = factor + i * (size + 1);
+        fit->state.marginal[fit->priors.at[i]] =
+            cblas_ddot((int)(size - i), column, (int)size, column, (int)size);
+    }
+    context_release(fit->context, factor);
+}
+
 /* The step in the priors' coordinates, and after those in the log of each diagonal entry of R. */
 static void step_scales(Fit *fit) {
     const State *state = &fit->state;
     Scoring *scoring = fit->scoring;
     long own = fit->priors.count - state->fixed, size = own + state->count;
-    double *levers = NEW(fit->context, double, state->count *size), *information = scoring->information;
+    double *levers = NEW(fit->context, double, fit->form->entry_count *size),
+           *information = scoring->information;
     memset(information, 0, (size_t)(size * size) * sizeof *information);
     differentiate_priors(fit, size, levers);
     for (long j = state->fixed; j < state->count; j++)
@@ -183,17 +256,16 @@ static void step_scales(Fit *fit) {
             long b = i % count ? share->coordinates.items[i % count - 1] : own + j;
             information[a * size + b] += share->information.at[i];
             scoring->step[a] += i / count && a == b ? share->gradient.at[i / count] : 0;
+            if (i / count && a == b)
+                fit->kernel_bends[fit->priors.at[a]] += share->information.at[i];
         }
-        double spent = scoring->moments[j * state->room + j] * prior_precision(fit, j),
-               *lever = levers + j * size;
-        cblas_daxpy((int)size, (spent - (double)state->rows) / 2, lever, 1, scoring->step, 1);
         scoring->step[own + j] = mixing_slope(fit, &fit->columns, j, j);
-        lever[own + j] = -2;
-        cblas_dger(CblasRowMajor, (int)size, (int)size, MAX(spent, random_rows(fit)) / 2, lever, 1, lever, 1,
-                   information, (int)size);
-        if (form_loadings(fit->form)->kind == WEIGHT_KNOWN)
+        inform_scale(fit, j, own + j, size, levers);
+        if (is_pinned(fit, j))
             information[(own + j) * (size + 1)] = FROZEN;
     }
+    if (fit->form->smalls.count)
+        take_marginals(fit, size);
     for (long i = 0; i < size; i++)
         information[i * (size + 1)] += 1;
     priors_step(&fit->priors, state->point, size, information, scoring->step, LONGEST_STEP);
@@ -220,7 +292,7 @@ static Seen seen_path(Fit *fit, long series, long *count) {
 
 /* R[a, b] and R[b, a] together. Posteriors that ignore the paths' correlation also pay for creating any. */
 static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second, long count) {
-    const double *moments = fit->scoring->moments;
+    const double *bends = fit->scoring->prior_bends;
     long room = fit->state.room;
     double aa = 0, ab = 0, bb = 0, la = first.precision, lb = second.precision;
     for (long k = 0; k < count; k++) {
@@ -230,11 +302,11 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
         ab += weight * 2 * la * lb * pa * pb;
         bb += weight * lb * pa * (la * pa + lb * pb);
     }
-    double size_a = moments[a * room + a], size_b = moments[b * room + b];
+    double size_a = fit->scoring->sizes[a], size_b = fit->scoring->sizes[b];
     ab += random_rows(fit);
-    aa = (aa + size_a * prior_precision(fit, b)) * 1.001 + 1 + size_a / size_b;
-    bb = (bb + size_b * prior_precision(fit, a)) * 1.001 + 1 + size_b / size_a;
-    ab = fmin(ab, 0.999 * sqrt(aa * bb));
+    aa = (aa + bends[a * room + b]) * 1.001 + 1 + size_a / size_b;
+    bb = (bb + bends[b * room + a]) * 1.001 + 1 + size_b / size_a;
+    ab = is_pinned(fit, a) || is_pinned(fit, b) ? 0 : fmin(ab, 0.999 * sqrt(aa * bb));
     double determinant = aa * bb - ab * ab;
     bool finite = isfinite(determinant);
     fit->scoring->inverse[a * room + b] = finite ? bb / determinant : 0;
@@ -244,12 +316,11 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
 
 static void take_mixing_slopes(const Fit *fit, const ColumnModel *model, double *slopes) {
     const State *state = &fit->state;
-    bool known = form_loadings(fit->form)->kind == WEIGHT_KNOWN;
     memset(slopes, 0, (size_t)(state->room * state->room) * sizeof *slopes);
 #pragma omp parallel for num_threads(fit->threads)
     for (long a = state->fixed; a < state->count; a++)
         for (long b = state->fixed; b < state->count; b++)
-            slopes[a * state->room + b] = a == b || known ? 0 : mixing_slope(fit, model, a, b);
+            slopes[a * state->room + b] = a == b || is_pinned(fit, a) ? 0 : mixing_slope(fit, model, a, b);
 }
 
 static void inform_mixing(Fit *fit) {
@@ -292,7 +363,7 @@ static void step_mixing(const Fit *fit) {
     for (long a = state->fixed; a < state->count; a++)
         for (long b = state->fixed; b < a;
              b++) { /* a faint path's weights must not be swamped by a strong one's */
-            double ratio = sqrt(scoring->moments[a * (room + 1)] / scoring->moments[b * (room + 1)]);
+            double ratio = sqrt(scoring->sizes[a] / scoring->sizes[b]);
             double *there = &mixing[a * room + b], *back = &mixing[b * room + a];
             double longest = fmax(fabs(*there) * fmax(1, ratio), fabs(*back) * fmax(1, 1 / ratio));
             *there *= fmin(1, LONGEST_MIX / longest);
@@ -324,10 +395,12 @@ static void step_shifts(const Fit *fit) {
     const Scoring *scoring = fit->scoring;
     for (long a = state->fixed; a < state->count; a++)
         for (long p = 0, i = a * state->room; p < state->fixed; p++, i++) {
-            double information = scoring->shares[a].shift_information[p] + fit->shift_bends[i] +
-                                 scoring->moments[a * state->room + a] * prior_precision(fit, p);
+            double information =
+                scoring->shares[a].shift_information[p] + fit->shift_bends[i] + scoring->prior_bends[i];
             double slope = mixing_slope(fit, &fit->columns, a, p) + fit->shift_slopes[i];
-            scoring->shifts[i] = information > 0 ? slope / information / sqrt((double)state->fixed) : 0;
+            scoring->shifts[i] = information > 0 && can_shift(fit->form, p)
+                                     ? slope / information / sqrt((double)state->fixed)
+                                     : 0;
         }
 }
 
@@ -414,12 +487,12 @@ static double take_step(Fit *fit, double share) {
 #pragma omp parallel for schedule(dynamic) num_threads(fit->threads)
     for (long j = state->fixed; j < state->count; j++)
         path_convolve(fit_path(fit, j), state->dual + j * columns, columns, state->series + j * columns);
-    return fit_solve(fit, &fit->mixed, scoring->guess) + left_out + fit->values.rest - fit_weight_cost(fit);
+    return fit_solve(fit, &fit->mixed, scoring->guess) + left_out + fit_rest(fit);
 }
 
 bool fit_move(Fit *fit, double height) {
     Scoring *scoring = scoring_of(fit);
-    height += fit->values.rest - fit_weight_cost(fit);
+    height += fit_rest(fit);
     sum_moments(fit);
     step_scales(fit);
     step_shifts(fit);

@@ -28,10 +28,7 @@ typedef struct {
 } Posterior;
 
 static const Weights *weights_of(const Posterior *posterior, const Node *use) {
-    for (long w = 0; w < posterior->form->weights.count; w++)
-        if (node_variable(use) && posterior->form->weights.items[w].variable == node_variable(use))
-            return &posterior->form->weights.items[w];
-    return NULL;
+    return form_weights(posterior->form, node_variable(use));
 }
 
 static Node *series_of(const Posterior *posterior, const Node *use) {
@@ -40,8 +37,15 @@ static Node *series_of(const Posterior *posterior, const Node *use) {
                     use_key(posterior->graph, use, weights->row_slot));
 }
 
+/* Among the rows of its set. */
+static Node *row_within(const Posterior *posterior, const Node *use) {
+    int slot = weights_of(posterior, use)->row_slot;
+    return slot < 0 ? ir_const(posterior->graph, 0) : use->operands[slot];
+}
+
 static Node *row_of(const Posterior *posterior, const Node *use) {
-    return use->operands[weights_of(posterior, use)->row_slot];
+    return ir_shift(posterior->graph, (double)weights_of(posterior, use)->rows->first,
+                    row_within(posterior, use));
 }
 
 static Node *level_of(const Posterior *posterior, const Node *call) {
@@ -89,15 +93,6 @@ static Node *filled(const Posterior *posterior, Node *node, Node *weights, Node 
     return ir_rewrite(posterior->graph, node, USES_VARIABLE, fill_use, &(Filling){posterior, weights, paths});
 }
 
-/* 1 where two parts read the same position. If the second sums over its own, only that term is kept. */
-static Node *coincide(Graph *graph, Node *position, Part *part, Node *own) {
-    if (own->op != OP_IOTA || !axes_has(part->summed, own->made.at[0]))
-        return own == position ? ir_const(graph, 1) : ir_binary(graph, OP_EQUAL, position, own);
-    *part = part_at(graph, *part, own->made, &position);
-    part->summed = axes_minus(part->summed, own->made);
-    return ir_const(graph, 1);
-}
-
 /* The covariance of two expressions that are affine in the weights; NULL if they are not. */
 static Node *weight_covariance(const Posterior *posterior, Node *left, Node *right) {
     Graph *graph = posterior->graph;
@@ -109,7 +104,9 @@ static Node *weight_covariance(const Posterior *posterior, Node *left, Node *rig
     for (long i = 0; i < first.parts.count * second.parts.count; i++) {
         Part a = first.parts.items[i / second.parts.count];
         Part b = part_refreshed(graph, second.parts.items[i % second.parts.count]);
-        Node *same = coincide(graph, row_of(posterior, a.use), &b, row_of(posterior, b.use));
+        if (weights_of(posterior, a.use)->rows != weights_of(posterior, b.use)->rows)
+            continue;
+        Node *same = parts_coincide(graph, row_within(posterior, a.use), &b, row_within(posterior, b.use));
         Node *entry = ir_gather(
             graph, posterior->covariance, AXES(posterior->row, posterior->series, posterior->other),
             (Node *[]){row_of(posterior, a.use), series_of(posterior, a.use), series_of(posterior, b.use)});
@@ -156,7 +153,8 @@ static Node *product_variance(const Posterior *posterior, Node *node) {
             use_key(graph, a.use, posterior->form->level_slot) !=
                 use_key(graph, b.use, posterior->form->level_slot))
             return NULL;
-        Node *same = coincide(graph, level_of(posterior, a.use), &same_level, level_of(posterior, b.use));
+        Node *same =
+            parts_coincide(graph, level_of(posterior, a.use), &same_level, level_of(posterior, b.use));
         Node *own = weighed(posterior, a, same_level,
                             ir_mul(graph, same, read_path(posterior, posterior->path_variance, a.use)));
         Node *shared = posterior->excess ? weighed(posterior, a, b, excess_between(posterior, a.use, b.use))
@@ -250,11 +248,20 @@ static Moments moments_of(Posterior *posterior, Node *node, Axes axes) {
     return drawn_moments(posterior, node);
 }
 
+/* The weights and paths have the uncertainty of their amplitudes in them already. */
+static Node *amplitudes_held(const Posterior *posterior, Node *node) {
+    Members members = members_of(posterior->graph, posterior->latents);
+    return members_involve(&members, node)
+               ? smalls_at_centres(posterior->graph, posterior->form->smalls, node, true)
+               : node;
+}
+
 static Moments integrate_product(Plan *plan, const Record *record, Moments given, Axes axes) {
-    Moments moments = moments_of(record->state, given.mean, axes);
-    moments.variance =
-        ir_add(plan->graph, moments.variance, moments_of(record->state, given.variance, axes).mean);
-    return moments;
+    Posterior *posterior = record->state;
+    Moments moments = moments_of(posterior, amplitudes_held(posterior, given.mean), axes);
+    moments.variance = ir_add(plan->graph, moments.variance,
+                              moments_of(posterior, amplitudes_held(posterior, given.variance), axes).mean);
+    return smalls_integrate(plan, posterior->form->smalls, moments, axes);
 }
 
 /* One of each mirrored pair is kept. */
@@ -266,29 +273,35 @@ static void draw_product(Plan *plan, const Record *record, Draws *draws) {
     Node *weights = ir_gather(graph, draw_weights(&posterior, &draws->random), AXES(posterior.draw), &even);
     Node *paths = ir_gather(graph, draw_paths(&posterior, &draws->random), AXES(posterior.draw), &even);
     for (long i = 0; i < draws->nodes.count; i++)
-        draws->nodes.items[i] = filled(&posterior, draws->nodes.items[i], weights, paths);
+        draws->nodes.items[i] =
+            filled(&posterior, amplitudes_held(&posterior, draws->nodes.items[i]), weights, paths);
+    smalls_draw(posterior.form->smalls, draws);
 }
 
 static const double *at_summit(const Fit *fit, Node *node, Axes order) {
     Plan *plan = fit->form->plan;
+    node = smalls_at_centres(plan->graph, fit->form->smalls, node, false);
     return evaluate_array(plan->graph, coordinates_bind(plan, node, fit->state.point, NULL), order);
 }
 
-/* Dead series have their priors. Params that are weights are defined at their values. */
-static void take_weights(Posterior *posterior) {
-    const Fit *fit = posterior->fit;
+/* The weights over their gains. Dead series have their priors. */
+static void take_rows(const Fit *fit, const RowSet *rows, double *mean, double *covariance) {
     const State *state = &fit->state;
-    Graph *graph = posterior->graph;
+    Graph *graph = fit->form->plan->graph;
+    const Weights *loadings = rows->loadings;
     long room = state->room;
-    double *gains = NEW(fit->context, double, room), *mean = NEW(fit->context, double, state->rows *room);
-    double *covariance = NEW(fit->context, double, state->rows *room *room);
+    double *gains = NEW(fit->context, double, room);
     for (long w = 0; w < fit->form->weights.count; w++) {
-        const Weights *weights = &fit->form->weights.items[w];
-        const double *own = weights->variable ? at_summit(fit, weights->gain, weights->others) : NULL;
+        const Weights *weights = fit->form->weights.items[w];
+        const double *own = weights->variable && weights->rows == rows
+                                ? at_summit(fit, weights->gain, weights->others)
+                                : NULL;
         for (long i = 0; own && i < weights->count; i++)
             gains[weights->first + i] = own[i] != 0 ? 1 / own[i] : 0;
     }
-    for (long row = 0; row < state->rows; row++)
+    const double *centres =
+        loadings->prior ? at_summit(fit, loadings->centre, weights_layout(graph, loadings)) : NULL;
+    for (long row = rows->first; row < rows_end(rows); row++)
         for (long a = 0; a < room; a++) {
             long source = state->source[a];
             double *line = covariance + (row * room + source) * room;
@@ -296,14 +309,33 @@ static void take_weights(Posterior *posterior) {
             for (long b = 0; b < state->count; b++)
                 line[state->source[b]] =
                     gains[source] * gains[state->source[b]] * state_covariance(state, row)[a * room + b];
-            if (a >= state->count && form_loadings(fit->form)->kind == WEIGHT_RANDOM)
-                line[source] = gains[source] * gains[source] * exp(fit->values.log_variance[source]);
+            if (a < state->count || !centres)
+                continue;
+            mean[row * room + source] =
+                gains[source] * centres[(row - rows->first) * loadings->count + source - loadings->first];
+            line[source] =
+                gains[source] * gains[source] * exp(fit->values.log_variance[fit_entry(fit, rows, a)]);
         }
+}
+
+/* Params that are weights are defined at their values, and latents lose their shifts. */
+static void take_weights(Posterior *posterior) {
+    const Fit *fit = posterior->fit;
+    const State *state = &fit->state;
+    Graph *graph = posterior->graph;
+    double *mean = NEW(fit->context, double, state->rows * state->room);
+    double *covariance = NEW(fit->context, double, state->rows * state->room * state->room);
+    for (long r = 0; r < fit->form->row_sets.count; r++)
+        take_rows(fit, fit->form->row_sets.items[r], mean, covariance);
     posterior->mean = ir_array(graph, AXES(posterior->row, posterior->series), mean);
     posterior->covariance =
         ir_array(graph, AXES(posterior->row, posterior->series, posterior->other), covariance);
     for (long w = 0; w < fit->form->weights.count; w++) {
-        const Weights *weights = &fit->form->weights.items[w];
+        const Weights *weights = fit->form->weights.items[w];
+        if (weights->variable && !ir_is(weights->shift, 0))
+            plan_define(fit->form->plan, weights->variable,
+                        ir_sub(graph, variable_node(graph, weights->variable),
+                               ir_div(graph, weights->shift, weights->gain)));
         if (weights->kind == WEIGHT_POINT)
             plan_define(fit->form->plan, weights->variable,
                         evaluate_node(graph, filled(posterior, variable_node(graph, weights->variable),
@@ -364,7 +396,7 @@ double fit_finish(Fit *fit) {
     *posterior = (Posterior){fit,
                              form,
                              graph,
-                             axis_new(graph, "row", form->row->extent, NULL),
+                             axis_new(graph, "row", form->rows, NULL),
                              axis_new(graph, "series", fit->state.room, NULL),
                              axis_new(graph, "series", fit->state.room, NULL),
                              axis_new(graph, "level", form->level->extent, NULL),
@@ -378,5 +410,11 @@ double fit_finish(Fit *fit) {
         plan_save(form->plan, form->function, "size", ir_array(graph, AXES(form->level), fit_sizes(fit)),
                   AXES(form->level));
     plan_record(form->plan, integrate_product, posterior)->draw = draw_product;
-    return cells_evaluate(fit->cells, &fit->state) - fit->state.path_cost - fit_weight_cost(fit);
+    double bound = cells_evaluate(fit->cells, &fit->state) - fit->state.path_cost + fit_rest(fit);
+    for (const Small *small = form->smalls.items; small < form->smalls.items + form->smalls.count; small++)
+        for (long i = 0; i < small->block->size; i++) {
+            double *log_sd = &fit->state.point[small->spread->first + i];
+            *log_sd = fmax(*log_sd, log(fit->state.marginal[small->block->first + i]) / 2);
+        }
+    return bound;
 }

@@ -11,24 +11,23 @@ enum { BLOCK = 128 }; /* lags in one run; more than there can be levels */
 static const double NEGLIGIBLE = 1e-6, NUDGE = 1e-4;
 
 typedef struct PriorProgram {
-    Pass *pass; /* gives the kernels, the means, the log variances and the rest */
+    Pass *pass; /* gives the kernels, the shapes, the log variances and the rest */
     double *point, *first_lag;
     PriorValues other;
 } PriorProgram;
 
-/* The weights' means or variances, over all of the form's series. */
-static Node *over_series(const Form *form, Axis *series, bool variance) {
+/* The priors' shapes or log variances, over all of the form's entries. */
+static Node *over_entries(const Form *form, Axis *series, bool variance) {
     Graph *graph = form->plan->graph;
     Node *all = ir_const(graph, 0), *positions[MAX_AXES];
     for (long w = 0; w < form->weights.count; w++) {
-        const Weights *weights = &form->weights.items[w];
-        Node *own = !weights->variance ? ir_const(graph, 0)
-                    : variance
-                        ? ir_log(graph, ir_binary(graph, OP_MAX, weights->variance, ir_const(graph, 1e-200)))
-                        : weights->mean;
-        cell_positions(graph, weights->others, series, weights->first, positions);
+        const Weights *weights = form->weights.items[w];
+        Node *own = !weights->prior ? ir_const(graph, 0) : variance ? weights->log_variance : weights->shape;
+        Axes rows = axes_minus(own->axes, weights->others);
+        own = ir_scale(graph, 1 / (double)axes_size(rows), ir_sum(graph, own, rows));
+        cell_positions(graph, weights->others, series, weights->entry, positions);
         Node *earlier =
-            ir_binary(graph, OP_LESS, ir_iota(graph, series), ir_const(graph, (double)weights->first));
+            ir_binary(graph, OP_LESS, ir_iota(graph, series), ir_const(graph, (double)weights->entry));
         all = ir_select(graph, earlier, all, ir_at(graph, own, weights->others, positions));
     }
     return all;
@@ -43,15 +42,14 @@ static PriorProgram *compile(const Form *form) {
     program->point = NEW(plan->context, double, plan->coordinates->size);
     Node *first_lag = pass_input(pass, "first lag", NO_AXES);
     Axis *lag = axis_new(graph, "lag", BLOCK, NULL);
-    Axis *series = axis_new(graph, "series", form->regressor_count + form->level->extent, NULL);
+    Axis *series = axis_new(graph, "entry", form->entry_count, NULL);
     Node *apart = ir_scale(graph, form->timeline.step, ir_add(graph, first_lag, ir_iota(graph, lag)));
     Node *kernel = variable_bind(graph, variable_bind(graph, form->kernel, process->left, apart),
                                  process->right, ir_const(graph, 0));
-    Node *rest = ir_add(graph, form->rest, ir_sum(graph, form->row_rest, AXES(form->row)));
     pass_output(pass, pass_bind(pass, kernel), AXES(form->level, lag), NULL);
-    pass_output(pass, pass_bind(pass, over_series(form, series, false)), AXES(series), NULL);
-    pass_output(pass, pass_bind(pass, over_series(form, series, true)), AXES(series), NULL);
-    pass_output(pass, pass_bind(pass, rest), NO_AXES, NULL);
+    pass_output(pass, pass_bind(pass, over_entries(form, series, false)), AXES(series), NULL);
+    pass_output(pass, pass_bind(pass, over_entries(form, series, true)), AXES(series), NULL);
+    pass_output(pass, pass_bind(pass, form->hyperprior), NO_AXES, NULL);
     pass_lower(pass, PRECISION_DOUBLE);
     pass_hire(pass, 1, 1);
     *pass_given(pass, 0, first_lag) = program->first_lag = NEW(plan->context, double, LANES);
@@ -70,7 +68,7 @@ Priors priors_create(const Form *form) {
 
 PriorValues priors_values(const Priors *priors) {
     Context *context = priors->form->plan->context;
-    long series = priors->form->regressor_count + priors->form->level->extent;
+    long series = priors->form->entry_count;
     return (PriorValues){NEW(context, double, series), NEW(context, double, series),
                          .reach = NEW(context, long, priors->form->level->extent)};
 }
@@ -87,7 +85,7 @@ static const double *run_block(const Priors *priors, PriorValues *values) {
     *program->first_lag = (double)values->lags;
     double **outputs = program->pass->workers->outputs;
     outputs[0] = values->kernels.at + used;
-    outputs[1] = values->mean;
+    outputs[1] = values->shape;
     outputs[2] = values->log_variance;
     pass_run(program->pass, 0, NULL, program->point, NULL);
     values->rest = *outputs[3];
@@ -115,8 +113,6 @@ bool priors_evaluate(const Priors *priors, const State *state, PriorValues *valu
             longest = MAX(longest, values->reach[level]);
         }
     }
-    for (long j = 0; j < state->count; j++)
-        finite &= isfinite(values->mean[state->source[j]] + values->log_variance[state->source[j]]) != 0;
     return finite && longest < limit && isfinite(values->rest);
 }
 
@@ -140,8 +136,8 @@ double priors_slopes(const Priors *priors, const double *point, long which, long
     }
     double bend = (2 * centre - slopes->rest - behind->rest) / (NUDGE * NUDGE);
     difference(slopes->lags * levels, slopes->kernels.at, behind->kernels.at);
-    difference(priors->form->regressor_count + levels, slopes->mean, behind->mean);
-    difference(priors->form->regressor_count + levels, slopes->log_variance, behind->log_variance);
+    difference(priors->form->entry_count, slopes->shape, behind->shape);
+    difference(priors->form->entry_count, slopes->log_variance, behind->log_variance);
     difference(1, &slopes->rest, &behind->rest);
     return MAX(bend, 0);
 }

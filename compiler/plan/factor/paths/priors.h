@@ -1,5 +1,5 @@
-/* The priors of form.h as functions of their params: each kernel at each lag, and each series' weights' mean
- * and variance. The params are few, so slopes come from differences. */
+/* The priors of form.h as functions of the params that scoring steps move: each kernel at each lag, and the
+ * scale and shape of each series' weights' prior. The params are few, so slopes come from differences. */
 #ifndef TACIT_PLAN_PATHS_PRIORS_H
 #define TACIT_PLAN_PATHS_PRIORS_H
 
@@ -11,10 +11,10 @@
 #define FLAT_KERNEL 1e-9
 
 typedef struct {
-    double *mean, *log_variance; /* by source; 0 where there is no prior */
-    double rest;                 /* the terms of params alone */
-    long lags, *reach;           /* by level */
-    Room kernels;                /* [lags, levels] in blocks; see `priors_kernel` */
+    double *log_variance, *shape; /* by entry, as means over the rows; 0 where there is no prior */
+    double rest;                  /* the hyperprior */
+    long lags, *reach;            /* by level */
+    Room kernels;                 /* [lags, levels] in blocks; see `priors_kernel` */
 } PriorValues;
 
 typedef struct Priors {

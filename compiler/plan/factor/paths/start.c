@@ -25,44 +25,42 @@ static double run_length(const Form *form, double columns) {
     return fmax(1, fmin(columns, (double)form->timeline.span / 4));
 }
 
-/* The values of a variable, over its axes, as the rows' weights. */
-static void set_weights(Fit *fit, const Weights *weights, Node *value) {
-    Plan *plan = fit->form->plan;
-    Graph *graph = plan->graph;
-    State *state = &fit->state;
-    Axes layout = weights->variable ? axes_union(graph, AXES(weights->variable->axes.at[weights->row_slot]),
-                                                 weights->others)
-                                    : AXES(fit->form->row, fit->form->level);
-    value = weights->variable ? ir_mul(graph, weights->gain, value) : value;
-    const double *values = evaluate_array(graph, coordinates_bind(plan, value, state->point, NULL), layout);
-    for (long i = 0; i < state->rows * weights->count; i++)
-        state_mean(state, i / weights->count)[weights->first + i % weights->count] =
-            isfinite(values[i]) ? values[i] : 0;
-}
-
-/* Returns whether anything but a guess is known of them. */
+/* Returns whether anything but a guess is known of them. Loadings that are only guessed stay at 0. */
 static bool start_weights(Fit *fit, const Weights *weights, int start) {
-    Graph *graph = fit->form->plan->graph;
+    const Form *form = fit->form;
+    Plan *plan = form->plan;
+    Graph *graph = plan->graph;
     const Variable *variable = weights->variable;
-    const Block *block = variable ? coordinates_block(fit->form->plan->coordinates, variable) : NULL;
+    const Block *block = variable ? coordinates_block(plan->coordinates, variable) : NULL;
     bool given = !variable || (!start && (block ? block->given != NULL : variable->initial != NULL));
-    Node *value = !variable ? fit->form->known
-                  : block   ? variable_node(graph, variable)
-                  : given   ? ir_array(graph, variable->axes, variable->initial)
-                            : weights->mean;
-    if (given || weights != form_loadings(fit->form))
-        set_weights(fit, weights, value);
+    if (!given && weights == weights->rows->loadings)
+        return false;
+    Node *value = variable ? weights->centre : weights->known;
+    if (variable && (block || given)) {
+        value = block ? variable_node(graph, variable) : ir_array(graph, variable->axes, variable->initial);
+        value = ir_add(graph, ir_mul(graph, weights->gain, value), weights->shift);
+    }
+    value =
+        coordinates_bind(plan, smalls_at_centres(graph, form->smalls, value, false), fit->state.point, NULL);
+    const double *values = evaluate_array(
+        graph, value, variable ? weights_layout(graph, weights) : AXES(weights->rows->axis, form->level));
+    for (long i = 0; i < weights->rows->axis->extent * weights->count; i++)
+        state_mean(&fit->state,
+                   weights->rows->first + i / weights->count)[weights->first + i % weights->count] =
+            isfinite(values[i]) ? values[i] : 0;
     return given;
 }
 
 /* Covariances that are small beside the priors and the means. */
 static void start_covariances(Fit *fit, long first) {
     State *state = &fit->state;
-    for (long j = first; j < state->count; j++)
-        for (long row = 0;
-             row < state->rows && form_weights(fit->form, state->source[j])->kind == WEIGHT_RANDOM; row++)
-            state_covariance(state, row)[j * (state->room + 1)] =
-                1e-4 * exp(fit->values.log_variance[state->source[j]]);
+    for (long row = 0; row < state->rows; row++)
+        for (long j = first; j < state->count; j++) {
+            const RowSet *rows = form_row_set(fit->form, row);
+            if (kind_of(state_weights(state, rows, j)) == WEIGHT_RANDOM)
+                state_covariance(state, row)[j * (state->room + 1)] =
+                    1e-4 * exp(fit->values.log_variance[fit_entry(fit, rows, j)]);
+        }
 }
 
 /* The least correlation of any path with itself, `lag` cells on. */
@@ -112,7 +110,7 @@ static bool fit_rows_alone(Fit *fit) {
     for (int step = 0; finite && step < MOST_PLAIN_STEPS; step++) {
         double before = fit->bound;
         fit_step_rows(fit);
-        if (fit->bound - before < ROUGHLY * (double)(state->rows * state->columns))
+        if (fit->bound - before < ROUGHLY * (double)form_cells(fit->form))
             break;
     }
     return finite;
@@ -133,17 +131,17 @@ static void find_components(void *argument) {
     Graph *graph = form->plan->graph;
     int count = residuals->count;
     Axis *blocks = axis_new(graph, "block", count, NULL);
-    Node *slopes = cells_pooled_slopes(fit->cells, &fit->state,
-                                       integer_array(graph, AXES(form->column), residuals->block), blocks);
-    Components components = principal_components(graph, slopes, ir_const(graph, 1), AXES(blocks), form->row,
+    Axis *rows = axis_new(graph, "row", form->rows, NULL);
+    const double *table = cells_pooled_slopes(fit->cells, &fit->state, residuals->block, blocks);
+    Node *slopes = ir_array(graph, AXES(rows, blocks), table);
+    Components components = principal_components(graph, slopes, ir_const(graph, 1), AXES(blocks), rows,
                                                  form->level, (ComponentOptions){.standardise = true});
     memcpy(residuals->scores, evaluate_array(graph, components.scores, AXES(form->level, blocks)),
            (size_t)(form->level->extent * count) * sizeof *residuals->scores);
-    const double *table = evaluate_array(graph, slopes, AXES(form->row, blocks));
-    for (long row = 0; row < form->row->extent; row++, table += count)
+    for (long row = 0; row < form->rows; row++, table += count)
         residuals->leading += pow(cblas_ddot(count, table, 1, residuals->scores, 1), 2) /
                               (count * cblas_ddot(count, table, 1, table, 1) + 1e-300);
-    residuals->leading /= pow(1 + sqrt((double)form->row->extent / count), 2);
+    residuals->leading /= pow(1 + sqrt((double)form->rows / count), 2);
 }
 
 /* The next call reuses the arrays, and the program that finds the components is freed, so that memory does
@@ -229,9 +227,11 @@ bool fit_start(Fit *fit, int start) {
     start_lengths(fit, columns);
     if (!fit_prepare(fit, false))
         return false;
-    bool given = false;
-    for (long w = 0; w < form->weights.count; w++)
-        given = start_weights(fit, &form->weights.items[w], start);
+    bool given = true;
+    for (long w = 0; w < form->weights.count; w++) {
+        const Weights *weights = form->weights.items[w];
+        given &= start_weights(fit, weights, start) || weights != weights->rows->loadings;
+    }
     start_covariances(fit, 0);
     if (given)
         return follow_loadings(fit);

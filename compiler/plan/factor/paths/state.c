@@ -8,13 +8,15 @@ static void copy(double *to, const double *from, long count) {
 
 State state_create(const Form *form) {
     Context *context = form->plan->context;
-    long rows = form->row->extent, columns = form->column->extent;
+    long rows = form->rows, columns = form->timeline.columns;
     long room = form->regressor_count + form->level->extent;
     State state = {rows, columns, form->regressor_count, room, room, .source = NEW(context, long, room)};
     double **arrays[] = {&state.series, &state.variance, &state.dual, &state.precision};
     for (int i = 0; i < COUNT_OF(arrays); i++)
         *arrays[i] = NEW(context, double, room *columns);
     state.point = NEW(context, double, form->plan->coordinates->size);
+    state.bend = NEW(context, double, form->plan->coordinates->size);
+    state.marginal = NEW(context, double, form->plan->coordinates->size);
     state.mean = NEW(context, double, rows *room);
     state.covariance = NEW(context, double, rows *room *room);
     for (long j = 0; j < room; j++)
@@ -32,6 +34,8 @@ void state_release(Context *context, const State *state) {
 
 void state_copy_rows(const Form *form, State *to, const State *from) {
     copy(to->point, from->point, form->plan->coordinates->size);
+    copy(to->bend, from->bend, form->plan->coordinates->size);
+    copy(to->marginal, from->marginal, form->plan->coordinates->size);
     copy(to->mean, from->mean, from->rows * from->room);
     copy(to->covariance, from->covariance, from->rows * from->room * from->room);
 }

@@ -10,6 +10,9 @@ typedef struct {
     long rows, columns, fixed, count, room; /* `fixed` of the `count` series are regressors */
     long *source;                           /* each one's place among all of the form's */
     double *point;
+    /* Like the point, for small latents: the curvature of the panels and paths, and a variance that allows
+     * for the rest of the posterior to respond. */
+    double *bend, *marginal;
     double *series, *variance, *dual, *precision; /* [room, columns]; a path is K times its dual */
     double *mean;                                 /* [rows, room] */
     double *covariance;                           /* [rows, room, room] */
@@ -27,6 +30,10 @@ void state_drop(State *state, long series);
 void drop_entry(const State *state, double *vector, long series);
 void drop_row_and_column(const State *state, double *matrix, long series);
 
+/* Those of a set of rows for a series, or NULL. */
+static inline const Weights *state_weights(const State *state, const RowSet *rows, long series) {
+    return rows->weights[state->source[series]];
+}
 static inline double *state_mean(const State *state, long row) { return state->mean + row * state->room; }
 static inline double *state_covariance(const State *state, long row) {
     return state->covariance + row * state->room * state->room;
