@@ -12,9 +12,10 @@ static const double FIRST_STEP = 0.5, LEAST_RADIUS = 1, FIRST_SCALE = 0.5;
 static const double SUFFICIENT_GAIN = 1e-4; /* as a share of what the slope foretold */
 static const double LEAST_BEND = 0.2;       /* as a share of the curvature that was expected */
 enum { MOST_REJECTIONS = 30, MOST_STALLS = 10 };
-/* Among many coordinates some slope always stays large, so they also stop once a stretch of steps has gained
- * next to nothing for each. */
-enum { MANY_COORDINATES = 100, STRETCH = 20 };
+/* Among many coordinates, or on a ridge that levels out, some slope always stays large. So a climb also stops
+ * once a stretch of steps has gained next to nothing for each. Few coordinates get time to learn the
+ * curvature. */
+enum { MANY_COORDINATES = 100, STRETCH = 20, STRETCH_OF_FEW = 100 };
 static const double CREEP_GAIN = 2e-6;
 
 /* A step as the line search sees it: the slopes along it at its two ends, and the rise between them. */
@@ -95,11 +96,12 @@ static void start_line_search(Climb *climb) {
 }
 
 static bool is_creeping(Climb *climb) {
-    if (climb->size < MANY_COORDINATES || climb->iterations % STRETCH)
+    bool few = climb->size < MANY_COORDINATES;
+    if (climb->iterations % (few ? STRETCH_OF_FEW : STRETCH))
         return false;
     double gain = climb->value - climb->milestone;
     climb->milestone = climb->value;
-    return gain < climb->creep;
+    return gain < (few ? CREEP_GAIN * MANY_COORDINATES : climb->creep);
 }
 
 /* The promise alone would stop early where the curvature has not been learnt, so the slopes must be small
