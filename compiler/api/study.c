@@ -313,6 +313,7 @@ typedef struct {
     Study *study;
     const Result *fit;
     Score *score;
+    bool failed;
 } Scoring;
 
 static void score_fit(void *argument) {
@@ -320,12 +321,34 @@ static void score_fit(void *argument) {
     *scoring->score = study_score(scoring->study, scoring->fit->values.items, scoring->fit->values.count);
 }
 
+/* Held-out values may be impossible under the fit, as beyond a fitted end, and that must not cost the fit.
+ * Ranks can only fail together. */
+static void score_if_possible(void *argument) {
+    Scoring *scoring = argument;
+    Context *context = scoring->study->context;
+    long first = context->messages.count;
+    Status status = context_attempt(context, score_fit, scoring);
+    scoring->failed = (status == STATUS_INPUT || status == STATUS_NUMERICAL) &&
+                      ranks_count(context->ranks) == 1 && !deadline_reason(&context->deadline);
+    if (status != STATUS_OK && !scoring->failed)
+        context_abandon(context, status);
+    for (long i = first; scoring->failed && i < context->messages.count; i++)
+        if (context->messages.items[i].severity == SEVERITY_ERROR) {
+            Message *message = &context->messages.items[i];
+            message->severity = SEVERITY_WARNING;
+            message->text = context_format(context, "there is no held-out score, as %s", message->text);
+        }
+}
+
 bool study_score_in_time(Study *study, Result *fit, Score *score) {
     const double grace = 1.7;
     const char *plan = study->plan;
-    if (ranks_try(study->context, grace, score_fit, &(Scoring){study, fit, score}))
-        return true;
+    Scoring scoring = {study, fit, score, false};
+    bool ended = ranks_try(study->context, grace, score_if_possible, &scoring);
     study->plan = plan;
+    dataset_reveal(study->dataset, false);
+    if (ended)
+        return !scoring.failed;
     result_leave_out(study->context, fit, "the held-out score");
     record_stop(study, fit);
     return false;

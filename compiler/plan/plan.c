@@ -2,6 +2,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
+#include "compiler/plan/prepare/intercept.h"
 #include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/recipe.h"
@@ -116,6 +117,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     }
     for (long i = 0; i < model->variables.count; i++)
         add_variable(plan, model->variables.items[i]);
+    free_intercepts(plan);
     hold_params(plan);
     convert_log_scales(plan);
     plan_widen(plan);

@@ -309,7 +309,8 @@ static int starts_due(const Searcher *searcher, const Problem *problem, int star
     if (!isfinite(problem->leader.value))
         return planned + effort->rescue_starts;
     bool doubtful = problem->arrivals < 2 && is_summit(&problem->leader);
-    return doubtful && (double)problem->spent < effort->evaluations ? planned + effort->further_starts : 0;
+    double budget = effort->evaluations + (problem->several ? effort->disputed : 0);
+    return doubtful && (double)problem->spent < budget ? planned + effort->further_starts : 0;
 }
 
 /* A run is dropped only for a rival from an earlier wave, so where each is costly the first goes alone. */

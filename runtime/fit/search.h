@@ -23,6 +23,7 @@ typedef struct {
     int first_wave;     /* of the starts, those that run before any can be dropped */
     int further_starts; /* at most, while the best summit has been reached only once */
     int rescue_starts;  /* at most, while no start has had a finite value */
+    double disputed;    /* evaluations more, for further starts, once several summits have been found */
     double evaluations; /* in all, past which there are no further starts and no thorough moves */
 } Effort;
 

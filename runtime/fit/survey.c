@@ -94,11 +94,11 @@ static void swap(const Survey *survey, long j, long k) {
 /* Measures the directions from `first` up to `end`, which are 1 long. A step that spans many standard errors
  * says little, and is shortened. */
 static void measure(Survey *survey, long first, long end, bool central) {
-    bool settled = survey->probe->target->settled;
-    const double *gradient = central || settled ? NULL : survey->gradient;
+    bool coarse = survey->coarse > 0;
+    const double *gradient = central || coarse ? NULL : survey->gradient;
     for (long k = first; k < end; k++) {
         double slope = inner_product(survey->size, direction_of(survey, k), survey->gradient);
-        survey->distances[k] = copysign(settled ? SETTLED_NUDGE : central ? CENTRAL_NUDGE : NUDGE, slope);
+        survey->distances[k] = copysign(coarse ? survey->coarse : central ? CENTRAL_NUDGE : NUDGE, slope);
     }
     Rays rays = {survey->centre, end - first, direction_of(survey, first), survey->size,
                  survey->distances + first};
@@ -109,7 +109,7 @@ static void measure(Survey *survey, long first, long end, bool central) {
             double errors = fabs(survey->distances[k]) * sqrt(fabs(bend_between(survey, k, k)));
             if (errors < (gradient ? 1 : 10))
                 break;
-            survey->distances[k] *= (settled ? 1 : 0.01) / errors;
+            survey->distances[k] *= (coarse ? 1 : 0.01) / errors;
             rays = (Rays){survey->centre, 1, direction_of(survey, k), 0, survey->distances + k};
             hessian_times(survey->probe, rays, gradient, survey->values + k, product_of(survey, k),
                           survey->spare);
@@ -147,7 +147,7 @@ static long conjugate_again(Survey *survey, long done, long end) {
     double most = 0;
     for (long k = done; k < end; k++)
         most = MAX(most, survey->bends[k]);
-    if (survey->probe->target->settled || most * ERROR < FLAT / 10)
+    if (survey->coarse > 0 || most * ERROR < FLAT / 10)
         return done;
     measure(survey, done, end, true);
     for (long k = done; k < end; k++)
@@ -314,11 +314,34 @@ void survey_centre(Survey *survey, const double *point) {
     survey->foreseen = 0;
 }
 
+/* Where large terms cancel, the gradient has few digits. Its second difference over a tiny step is all
+ * rounding. Returns a step that this leaves clear, or 0 if the usual one is. */
+static double coarse_nudge(const Survey *survey) {
+    const double tiny = 1e-9, clear = 100, longest = 0.05;
+    long size = survey->size;
+    double values[2], noise = 0, *gradients = survey->spare;
+    for (long i = 0; i < size; i++)
+        survey->directions[i] = 1;
+    probe_rays(survey->probe, (Rays){survey->centre, 2, survey->directions, 0, (double[]){tiny, -tiny}},
+               values, gradients);
+    for (long i = 0; i < size && MIN(values[0], values[1]) > -INFINITY; i++) {
+        double outward;
+        if (is_at_bound(survey, i, &outward))
+            continue;
+        noise = MAX(noise, fabs(gradients[i] + gradients[size + i] - 2 * survey->gradient[i]) -
+                               fabs(gradients[i] - gradients[size + i]) * 1e-3);
+    }
+    return noise > FLAT * NUDGE * 10 ? fmin(fmax(clear * noise, SETTLED_NUDGE), longest) : 0;
+}
+
 void survey_take(Survey *survey, long most) {
     most = MIN(most, survey->room);
     survey->whole = most >= survey->size;
+    survey->coarse = survey->probe->target->settled ? SETTLED_NUDGE
+                     : survey->whole                ? coarse_nudge(survey)
+                                                    : 0;
     long free = survey->whole ? span_coordinates(survey) : span_krylov(survey, most);
-    long determined = conjugate(survey, 0, free, survey->probe->target->settled ? 1e-7 : ERROR);
+    long determined = conjugate(survey, 0, free, survey->coarse > 0 ? 1e-7 : ERROR);
     determined = survey->whole ? conjugate_again(survey, determined, free) : determined;
     pair_up(survey, determined, free);
     for (long k = 0; k < free; k++) {

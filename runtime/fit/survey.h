@@ -32,6 +32,7 @@ typedef struct {
     double *products; /* [count, size]: minus the Hessian times each direction */
     double *bends;    /* of each direction when it was measured */
     double *distances, *values, *spare;
+    double coarse; /* the step of its differences, if the gradient has few digits; else 0 */
 } Survey;
 
 /* With room for so many directions, which make a whole survey if they are as many as the coordinates. */

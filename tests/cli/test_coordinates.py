@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import MODELS, Array, Fit, fit, write_arrays, write_model
+from harness import MODELS, Array, Fit, fit, predict, write_arrays, write_model
 from scipy import optimize, special, stats
 
 ROWS = 300
@@ -222,3 +222,32 @@ def test_loadings_of_correlated_traits_take_the_units_of_the_data() -> None:
     )
     small, large = (fit(model, write_arrays(Y=unit * y, trait=trait), "--restarts", 1) for unit in (1, 1e9))
     assert large["loading"] == pytest.approx(1e9 * small["loading"], rel=1e-3)
+
+
+def test_standard_errors_of_a_quintic_in_years() -> None:
+    law = "normal(a + b * X + c * X^2 + d * X^3 + e * X^4 + f * X^5, s)"
+    got = curve(law, "a b c d e f s+", YEARS, UNIT**5 - UNIT + 0.1 * noise())
+    powers = np.vander(UNIT, 6)
+    assert got.info["warnings"] == []
+    assert got["f.se"] == pytest.approx(got["s"] * np.sqrt(np.linalg.inv(powers.T @ powers)[0, 0]) / 20**5, rel=0.02)
+
+
+@pytest.mark.parametrize("origin", [2, 1e6])
+def test_sparse_slopes_do_not_depend_on_the_origin_of_their_predictors(origin: float) -> None:
+    x = np.random.default_rng(0).normal(size=(220, 20))
+    x[:200] -= x[:200].mean(0)
+    y = 3 + 2 * x[:200, 0] - 0.2 * x[:200, 1] + 0.5 * noise(1, 200)
+    model = write_model(
+        "dim N, P\ndata X[N, P]: real\ndata y[N]: real\nparam a: real\nparam scale: positive\n"
+        "param s: positive\nlatent b[P] ~ spike_slab(0.1, scale)\n"
+        "observe y[n] ~ normal(a + dot(X[n], b), s)\n"
+    )
+    near, far = (fit(model, write_arrays(X=x[:200] + shift, y=y)) for shift in (0, origin))
+    assert far.objective == pytest.approx(near.objective, abs=1e-3)
+    assert far["b"] == pytest.approx(near["b"], abs=1e-4)
+    assert far["a"] == pytest.approx(y.mean() - origin * far["b"].sum(), rel=1e-4)
+    expected, got = predict(near, write_arrays(X=x[200:])), predict(far, write_arrays(X=x[200:] + origin))
+    assert got["y"] == pytest.approx(expected["y"], abs=1e-3)
+    assert got["y.sd"] == pytest.approx(expected["y.sd"], rel=1e-2)
+    again = fit(model, write_arrays(X=x[:200] + origin, y=y), "--init", far.path)
+    assert again.objective == pytest.approx(far.objective, abs=1e-3)

@@ -288,3 +288,11 @@ def test_a_sequence_that_a_chain_cannot_emit() -> None:
     assert "y[1, 3] is 0 (" in error
     assert "at every value of state[1, 3] that the chain can reach" in error
     assert fit(write_model(model), write_arrays(y=y[:1]))["stay"] == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_held_out_value_beyond_a_fitted_end_does_not_cost_the_fit() -> None:
+    model = write_model("dim N\ndata y[N]: real\nparam top: positive\nobserve y[i] ~ uniform(0, top)\n")
+    got = fit(model, write_arrays(y=[1, 2, 3, 4, 5]), "--holdout", "N=4:")
+    assert got["top"] == pytest.approx(4)
+    assert "holdout" not in got.info
+    assert "no held-out score, as y[4] is 5" in " ".join(got.info["warnings"])

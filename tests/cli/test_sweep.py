@@ -28,6 +28,9 @@ QUICK = [
     "kmeans.offset.*",
     "poisson_hmm.gaps",
     "bayesian_gpfa.shuffled",
+    "lds.offset.Y",
+    "mofa.second_observe",
+    "nmf_plain.param_priors",
     "vae.shuffled",
 ]
 

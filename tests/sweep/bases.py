@@ -165,6 +165,7 @@ FUNCTIONS = [
         units(time=GENE_LENGTHS),
         origins={"time": ()},
         derived=Derived("data expression[Gene, Obs]: real", "Y", unstandardized),
+        without=("covariate",),  # a slope for each column fits one gene exactly, so there is no maximum
     ),
     Base(
         "hierarchical_gp_clusters",

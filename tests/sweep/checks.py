@@ -52,9 +52,17 @@ def allowed_seconds(base: Fit, work: int) -> float:
     return max(SLOWDOWN * work * base.seconds, QUICK)
 
 
+def floors(fit: Fit) -> int:
+    """How many covariance matrices have collapsed."""
+    return sum(bool(re.search(r"\[\d+, (\d+), \1\].* would fall to 0", warning)) for warning in fit.warnings)
+
+
 def against(default: Fit, rival: Rival) -> Iterator[tuple[str, str]]:
     other = rival.fit
     if default.objective is None or other.objective is None:
+        return
+    # A variance that collapses onto a few points raises the likelihood without limit, and is no better fit.
+    if floors(other) > floors(default) and (default.error or 0) <= 1.3 * (other.error or 0) + 0.05:
         return
     gap = other.objective + rival.shift - default.objective
     lower = gap > max(slack(default), slack(other))

@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    compiler/plan/analysis/addends.c compiler/plan/analysis/addends.h \
     compiler/plan/analysis/affine.c compiler/plan/analysis/affine.h \
     compiler/plan/analysis/classes.c compiler/plan/analysis/classes.h \
     compiler/plan/analysis/known.c compiler/plan/analysis/known.h \

@@ -24,6 +24,8 @@ enum { RUGGED_STARTS = 32, FURTHER_STARTS = 24, RESCUE_STARTS = 64, MANY_COORDIN
 /* Flops: for one step that keeps the threads busy, and for one that may be taken from dozens of starts; for a
  * whole search that nobody waits for; and what any evaluation costs at least. */
 static const double WORTH_THREADS = 3e8, CHEAP = 3e7, UNNOTICED = 5e8, LEAST_FLOPS = 2e4;
+/* A search may take so many times as long once its starts disagree, where no moves lead between summits. */
+static const double DISPUTED = 10;
 
 Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int lanes) {
     const Coordinates *coordinates = plan->coordinates;
@@ -46,11 +48,13 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                  : coordinates->size > MANY_COORDINATES && lanes == 1 ? fmin(random, 2)
                                                                       : fmax(random, all < CHEAP ? 2 : 1);
     double starts = fmax(fmax(designed, random), symmetric ? table[ascending].fewest_if_symmetric : 1);
+    double evaluations = UNNOTICED / (all + LEAST_FLOPS * (double)coordinates->problems);
     return (Effort){.starts = all_given ? 1 : (int)starts,
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,
                     .further_starts = all_given || ascending == BY_ONE_START ? 0 : FURTHER_STARTS,
                     .rescue_starts = all <= CHEAP && coordinates->size ? RESCUE_STARTS : 0,
-                    .evaluations = UNNOTICED / (all + LEAST_FLOPS * (double)coordinates->problems)};
+                    .disputed = ascending == BY_GRADIENT ? DISPUTED * evaluations : 0,
+                    .evaluations = evaluations};
 }
 
 int effort_workers(const Plan *plan, long evaluations, double flops, double bytes) {

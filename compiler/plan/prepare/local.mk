@@ -1,6 +1,7 @@
 libtacit_a_SOURCES += \
     compiler/plan/prepare/gaps.c \
     compiler/plan/prepare/inducing.c \
+    compiler/plan/prepare/intercept.c compiler/plan/prepare/intercept.h \
     compiler/plan/prepare/placement.c compiler/plan/prepare/placement.h \
     compiler/plan/prepare/residual.c compiler/plan/prepare/residual.h \
     compiler/plan/prepare/rounding.c compiler/plan/prepare/rounding.h \

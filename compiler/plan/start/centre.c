@@ -2,24 +2,13 @@
 
 #include "compiler/ir/monomial.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/analysis/addends.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/design.h"
 
 static const double FAR = 4;          /* in the sds of a predictor */
 static const double ROUNDING = 1e-13; /* a spread below this share of its centre is none */
 static const double LARGEST_EXPONENT = 300, COLLINEAR = 1e-4;
-enum { DEEPEST_SUM = 32, MOST_ADDENDS = 200 };
-
-/* `weight` times `node`, which is `coefficient` times the data `predictor`. */
-typedef struct {
-    double weight;
-    Node *node, *coefficient, *predictor;
-    bool moved;  /* an anchor has taken up part of its predictor */
-    bool power;  /* `node` is the exponential of that product, as a power */
-    Axes summed; /* of a dot product, which `node` is the sum of that product over */
-} Addend;
-
-typedef LIST(Addend) Addends;
 
 typedef struct {
     Plan *plan;
@@ -37,23 +26,6 @@ typedef struct {
     Block *block;
     Node *shift; /* what it takes up, over its own axes */
 } Anchor;
-
-static void add_addends(Graph *graph, Node *node, double weight, Addends *addends, int depth) {
-    bool inside = node->uses && depth < DEEPEST_SUM && addends->count < MOST_ADDENDS;
-    if (inside && (node->op == OP_ADD || node->op == OP_SUB)) {
-        add_addends(graph, node->operands[0], weight, addends, depth + 1);
-        add_addends(graph, node->operands[1], node->op == OP_ADD ? weight : -weight, addends, depth + 1);
-    } else if (inside && node->op == OP_MUL && node->operands[0]->op == OP_CONST) {
-        add_addends(graph, node->operands[1], weight * node->operands[0]->number, addends, depth + 1);
-    } else if (node->uses) {
-        Axes summed = node->op == OP_SUM ? node->bound : NO_AXES;
-        Monomial unknown = monomial_of(graph, summed.count ? node->operands[0] : node),
-                 data = monomial_take_data(graph, &unknown);
-        PUSH(graph->context, *addends,
-             (Addend){weight, node, monomial_node(graph, unknown), .predictor = monomial_node(graph, data),
-                      .summed = summed});
-    }
-}
 
 static bool involves(Graph *graph, Node *node, const Variable *variable) {
     Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
@@ -351,7 +323,7 @@ static bool centre_product(const Centrer *centrer, Monomial product) {
          factor++) {
         Node *node = factor->node, *const *operands = node->operands;
         if (node->op == OP_EXP)
-            add_addends(graph, operands[0], factor->power, &exponent, 0);
+            addends_of(graph, operands[0], factor->power, &exponent);
         else if (node->op == OP_POW && node->uses && !operands[0]->uses)
             PUSH(graph->context, exponent,
                  (Addend){factor->power, node, operands[1], ir_log(graph, operands[0]), .power = true});
@@ -377,7 +349,7 @@ static bool centre_within(Centrer *centrer, Node *node) {
     bool done = false;
     if (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_SUM) {
         Addends addends = {0};
-        add_addends(graph, node, 1, &addends, 0);
+        addends_of(graph, node, 1, &addends);
         done = centre_sum(centrer, addends);
         for (const Addend *addend = addends.items; addend < addends.items + addends.count && !done; addend++)
             done = orthogonalise(centrer, *addend) ||

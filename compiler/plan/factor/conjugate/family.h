@@ -34,6 +34,8 @@ typedef struct {
     Variable *asked; /* stands for the latent in queries */
 } ConjugateFactor;
 
+typedef LIST(ConjugateFactor) ConjugateFactors;
+
 /* False if the declared statistics are of no form that can be matched. */
 bool conjugate_open(Plan *plan, Variable *variable, ConjugateFactor *factor);
 /* The value at which the matched statistic is `expected`. */
@@ -48,7 +50,7 @@ Node *conjugate_at_naturals(Graph *graph, const ConjugateFactor *factor, Node *n
 
 /* For the search: see summits.c. */
 void conjugate_ease(Plan *plan, const ConjugateFactor *factor, int statistic, Node *expected);
-void conjugate_add_moves(Plan *plan, const ConjugateFactor *factor);
+void conjugate_add_moves(Plan *plan, ConjugateFactors factors);
 
 /* Leaves the record of the posterior, which is replayed after all the others. */
 void conjugate_record(Plan *plan, const ConjugateFactor *factor);

@@ -18,8 +18,6 @@ static const char *const PARTS[] = {"natural", "second_natural"};
  * a natural parameter may move from there. */
 static const double GUESSED_WEIGHT = 4, GIVEN_WEIGHT = 100, REACH = 35;
 
-typedef LIST(ConjugateFactor) Factors;
-
 static bool involves(Graph *graph, const Variable *variable, Node *node) {
     Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
     return members_involve(&members, node);
@@ -59,8 +57,8 @@ static double values_for_quadrature(Plan *plan, const Variable *variable) {
 }
 
 /* Beside latents that must be sampled, all are better sampled together. */
-static Factors choose(Plan *plan) {
-    Factors factors = {0};
+static ConjugateFactors choose(Plan *plan) {
+    ConjugateFactors factors = {0};
     double all = 0, others = 0;
     bool asked = false;
     for (long i = 0; i < plan->pending.count; i++) {
@@ -80,7 +78,7 @@ static Factors choose(Plan *plan) {
     }
     for (long i = 0; i < factors.count && others > MOST_SCALES; i++)
         plan_refuse(plan, factors.items[i].variable, RULE, "other latents must be sampled");
-    return others > MOST_SCALES ? (Factors){0} : factors;
+    return others > MOST_SCALES ? (ConjugateFactors){0} : factors;
 }
 
 static Axes natural_axes(Graph *graph, const ConjugateFactor *factor, int i) {
@@ -215,7 +213,7 @@ static void take_expectations(Plan *plan, ConjugateFactor *factor, Node *stand_i
 }
 
 /* Latents that meet in a term are updated in turn. */
-static int *choose_stages(Plan *plan, Factors factors) {
+static int *choose_stages(Plan *plan, ConjugateFactors factors) {
     int *stages = NEW(plan->context, int, factors.count);
     for (long i = 0; i < factors.count; i++)
         for (long j = 0; j < i; j++)
@@ -227,7 +225,7 @@ static int *choose_stages(Plan *plan, Factors factors) {
 }
 
 bool rule_conjugate(Plan *plan) {
-    Factors factors = choose(plan);
+    ConjugateFactors factors = choose(plan);
     if (!factors.count)
         return false;
     Variables chosen = {0};
@@ -235,11 +233,11 @@ bool rule_conjugate(Plan *plan) {
         PUSH(plan->context, chosen, factors.items[i].variable);
     Node **guesses = values_as_params(plan, chosen);
     const int *stages = choose_stages(plan, factors);
+    conjugate_add_moves(plan, factors);
     for (long i = 0; i < factors.count; i++) {
         ConjugateFactor *factor = &factors.items[i];
         plan->graph->here = factor->variable->location;
         add_naturals(plan, factor, guesses[i]);
-        conjugate_add_moves(plan, factor);
         take_expectations(plan, factor, add_updates(plan, factor, stages[i]));
         plan_decide(plan, factor->variable, false, "by a conjugate posterior");
         conjugate_record(plan, factor);

@@ -41,17 +41,30 @@ static double read_logs(Plan *plan, const Block *block, const double *point, dou
     return least;
 }
 
-static bool switch_all_on(Plan *plan, void *state, Move *move, double *point) {
-    const Block *block = matched_block(plan, state);
-    double *logs, mean = 0;
-    if (move->number || read_logs(plan, block, point, &logs) >= 0)
+/* Returns whether any cell was off. */
+static bool switch_on(Plan *plan, const ConjugateFactor *factor, double *point) {
+    int logged = is_shares(factor) ? factor->matched : !factor->matched;
+    if (factor->matrix || logged >= factor->declared->count ||
+        factor->statistics[logged].kind != STATISTIC_LOG)
         return false;
+    const Block *block = coordinates_block(plan->coordinates, factor->naturals[logged]);
+    double *logs, mean = 0;
+    bool off = read_logs(plan, block, point, &logs) < 0;
     for (long i = 0; i < block->size; i++)
         mean += exp(logs[i]) / (double)block->size;
-    for (long i = 0; i < block->size; i++)
+    for (long i = 0; off && i < block->size; i++)
         point[block->first + i] += fmax(0, log(1 + REVIVED_SHARE * mean) - logs[i]);
     context_release(plan->context, logs);
-    return true;
+    return off;
+}
+
+/* A cell may be held off by several latents, so they all move at once. */
+static bool switch_all_on(Plan *plan, void *state, Move *move, double *point) {
+    const ConjugateFactors *factors = state;
+    bool any = false;
+    for (long i = 0; i < factors->count && !move->number; i++)
+        any |= switch_on(plan, &factors->items[i], point);
+    return any;
 }
 
 /* The cells take their turns from the one with the least evidence. */
@@ -77,15 +90,17 @@ static bool switch_one_off(Plan *plan, void *state, Move *move, double *point) {
     return true;
 }
 
-void conjugate_add_moves(Plan *plan, const ConjugateFactor *factor) {
-    bool observed = false;
-    Members members = members_of(plan->graph, (Variables){(Variable **)&factor->variable, 1, 1});
-    for (long t = 0; t < plan->terms.count; t++)
-        observed |= !plan->terms.items[t].prior_of && members_involve(&members, plan->terms.items[t].log);
-    if (plan->goal != GOAL_FIT || plan->problem || factor->matrix)
+void conjugate_add_moves(Plan *plan, ConjugateFactors factors) {
+    if (plan->goal != GOAL_FIT || plan->problem)
         return;
-    if (is_shares(factor))
-        PUSH(plan->context, plan->movers, (Mover){switch_all_on, (void *)factor, true});
-    if (is_shares(factor) || !observed)
-        PUSH(plan->context, plan->movers, (Mover){switch_one_off, (void *)factor, true});
+    PUSH(plan->context, plan->movers,
+         (Mover){switch_all_on, COPY(plan->context, ConjugateFactors, &factors, 1), true});
+    for (ConjugateFactor *factor = factors.items; factor < factors.items + factors.count; factor++) {
+        bool observed = false;
+        Members members = members_of(plan->graph, (Variables){&factor->variable, 1, 1});
+        for (long t = 0; t < plan->terms.count; t++)
+            observed |= !plan->terms.items[t].prior_of && members_involve(&members, plan->terms.items[t].log);
+        if (!factor->matrix && (is_shares(factor) || !observed))
+            PUSH(plan->context, plan->movers, (Mover){switch_one_off, factor, true});
+    }
 }

@@ -12,6 +12,7 @@
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
+#include "compiler/plan/factor/normal/shear.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/latents.h"
 
@@ -227,6 +228,8 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     if (conjugate && factors.mean) {
         add_probes(plan, marginal);
         add_updates(plan, marginal, &factors, stage);
+        if (factors.log_odds && marginal->along)
+            shear_add_moves(plan, factors.mean, factors.sd, factors.log_odds, marginal->along);
     }
     save_signal(plan, marginal);
 }
