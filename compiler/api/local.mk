@@ -19,6 +19,8 @@ libtacit_a_SOURCES += \
 	compiler/api/plot.c \
 	compiler/api/predict.c \
 	compiler/api/record.c \
+	compiler/api/refit.c \
+	compiler/api/refit.h \
 	compiler/api/saved.c \
 	compiler/api/saved.h \
 	compiler/api/select.c \

@@ -2,8 +2,7 @@
 
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
-#include "compiler/plan/footprint.h"
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/api/refit.h"
 #include "runtime/io/channels.h"
 #include "runtime/io/holdout.h"
 #include "runtime/io/subset.h"
@@ -114,18 +113,7 @@ const char *study_choose_along(const Study *study, const Model *model) {
 }
 
 Result *study_run(Study *study, Model *model, Goal goal, const Control *control) {
-    long messages = study->context->messages.count;
-    Plan *plan = plan_model(model, goal, control);
-    if (goal == GOAL_FIT)
-        footprint_require_room(plan);
-    Result *result = plan_run(plan, control);
-    bool finished = result->history.reason == STOP_CONVERGED || result->history.reason == STOP_STEPS;
-    if (finished && !result->incomplete && !model->careful && rounding_misjudged(model, result)) {
-        study->context->messages.count = messages;
-        model->careful = true;
-        return study_run(study, model, goal, control);
-    }
-    study->plan = plan_explain(plan)->line;
+    Result *result = refit_run(model, goal, control, &study->plan);
     result_require_finite(study->context, result);
     return result;
 }

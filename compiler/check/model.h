@@ -95,6 +95,10 @@ struct Variable {
         const char *method; /* from `infer`, or NULL */
         double argument;    /* NaN if it has none */
         Location location;
+        /* Set by the caller, from an earlier run: the inducing points that it called for, or 0; and whether
+         * it was too smooth. */
+        long size;
+        bool rough;
     } infer;
     /* Set by the caller after elaboration, row-major over `axes`. */
     const double *held;    /* a param's fixed value */

@@ -4,6 +4,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/noise.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/posterior/adequacy.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/posterior/errors.h"
 #include "runtime/io/layout.h"
@@ -152,6 +153,7 @@ Result *plan_run(Plan *plan, const Control *control) {
     Estimates estimates = {plan, &summit, points, result, .survey = NULL};
     bool surveyed =
         summit.history.reason || ranks_try(plan->context, SURVEY_GRACE, estimates_survey, &estimates);
+    adequacy_measure(plan, points);
     estimates.requests = posterior_report(plan, points, control->kept_by_all, result);
     bool judged = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, estimates_judge, &estimates);
     if (plan->inspection && (!surveyed || (estimates.survey && !judged)))

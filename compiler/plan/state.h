@@ -102,12 +102,13 @@ struct Plan {
     LIST(Record) records;      /* in the order of elimination */
     Terms noisy;               /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
-    struct Sites *sites;       /* or NULL */
-    struct Form *paths;        /* or NULL */
-    struct Sampling *sampling; /* or NULL */
-    Axis *nodes;               /* of quadrature, over which the last record mixes the others; or NULL */
-    bool alone;                /* GOAL_SCORE counts only the cells that are held out or new */
-    int approximation;         /* the number of the rule that is being tried; 0 if it is exact */
+    LIST(struct Basis *) bases; /* of the functions that have inducing points */
+    struct Sites *sites;        /* or NULL */
+    struct Form *paths;         /* or NULL */
+    struct Sampling *sampling;  /* or NULL */
+    Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
+    bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
+    int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;

@@ -101,6 +101,50 @@ def test_many_inputs_get_inducing_points_unless_they_repeat() -> None:
     assert repeated.info["objective"]["kind"] == "log_likelihood"
 
 
+def test_points_grow_until_a_rough_function_is_exact() -> None:
+    x = np.random.default_rng(0).uniform(0, 70, 400)
+    covariance = rbf(1, 0.6, x, x) + 0.04 * np.eye(400)
+    y, new = draw(covariance), np.arange(5.0, 65, 7)
+    data, held = write_arrays(x=x, y=y), {"variance": 1, "length": 0.6, "noise": 0.2}
+    got = fit(regression("infer f by inducing", "rbf"), data, **held)
+    assert 0 <= log_density(covariance, y) - got.objective < 2
+    assert len(got["f.inducing"]) < 400
+    mean, sd = posterior(covariance, y, rbf(1, 0.6, new, x), 1.04)
+    guess = predict(got, write_arrays(x=new))
+    np.testing.assert_allclose([guess["y"], guess["y.sd"]], [mean, sd], atol=0.01)
+    assert f"through {len(got['f.inducing'])} inducing" in guess.info["plan"]
+    few = fit(regression("infer f by inducing(64)", "rbf"), data, **held)
+    assert len(few["f.inducing"]) == 64
+    assert few.objective < got.objective - 100
+
+
+def test_a_wiggle_is_not_taken_for_noise() -> None:
+    """Few points fit a long length, at which they miss nothing of the prior. Only the residuals tell."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 60, 500)
+    truth = np.sin(x / 9) + 0.5 * np.sin(5 * x)
+    data = write_arrays(x=x, y=truth + rng.normal(0, 0.1, 500))
+    exact = fit(regression("", "rbf"), data, "--init=length=0.4")
+    got = fit(regression("infer f by inducing", "rbf"), data)
+    assert got.objective == pytest.approx(exact.objective, abs=1)
+    assert np.std(got["curve"] - truth) < 0.08
+
+
+@pytest.mark.parametrize(("kernel", "rule"), [("matern32", "Kalman"), ("rbf", "f through")])
+def test_a_function_whose_noise_is_another(kernel: str, rule: str) -> None:
+    x = np.arange(160) / 8
+    prior, sd = {"matern32": matern32, "rbf": rbf}[kernel](4, 0.9, x, x), 0.3 * np.exp(np.sin(x / 3))
+    y = draw(prior + np.diag(sd**2))
+    text = regression("latent h ~ gp(rbf(0.5, 5))", kernel).read_text()
+    model = write_model(text.replace("f(x[i]), noise)", "f(x[i]), noise * exp(h(x[i])))"))
+    got = fit(model, write_arrays(x=x, y=y), variance=4, length=0.9, noise=0.3)
+    assert rule in got.info["plan"]
+    mean, spread = posterior(prior + np.diag(sd**2), y, prior, 4)
+    assert np.abs((got["curve"] - mean) / spread).max() < 0.5
+    np.testing.assert_allclose(got["curve.sd"], spread, rtol=0.3)
+    assert 0 < log_density(prior + np.diag(sd**2), y) - got.objective < 15
+
+
 def test_vector_inputs_move() -> None:
     x = np.random.default_rng(0).normal(size=(60, 2))
     kernel = rbf(1, 1.5, x[:, 0], x[:, 0]) * rbf(1, 1.5, x[:, 1], x[:, 1]) + 0.04 * np.eye(60)

@@ -104,6 +104,14 @@ def test_separate_problems(driver: str, problems: int) -> None:
     assert "one problem for each" in assert_fits_agree(3, write_model(PROBLEMS[driver]), data).info["plan"]
 
 
+def test_inducing_points_that_grow() -> None:
+    x = np.linspace(0, 40, 200)
+    data = write_arrays(x=x, y=np.sin(5 * x) + np.random.default_rng(0).normal(0, 0.1, 200))
+    text = "dim N\ndata x[N]: real\ndata y[N]: real\nparam length: positive\nparam noise: positive\n"
+    text += "latent f ~ gp(rbf(1, length))\nobserve y[i] ~ normal(f(x[i]), noise)\ninfer f by inducing\n"
+    assert len(assert_fits_agree(3, write_model(text), data, "--restarts=3")["f.inducing"]) > 64
+
+
 def test_groups() -> None:
     y = blobs(50)[:, 0]
     data = write_table(t=np.arange(50), y=y, group=np.arange(50) % 5)

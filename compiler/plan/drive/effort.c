@@ -15,7 +15,7 @@ static const struct {
     [BY_GRADIENT] = {0, 1e11, 2.4e7, LANES, 2, LANES, 32},
     [BY_SWEEPS] = {1e6, 6e7, 1e9, 1, 4, 16, 2},
     [BY_SITES] = {2e5, 3e8, 0, 1, 1, 1, 1},
-    [BY_FIXED_DRAWS] = {0, 0, 1.2e7, 4, 1, 4, LANES},
+    [BY_FIXED_DRAWS] = {0, 2e9, 1.2e7, 4, 1, 4, LANES},
     [BY_ONE_START] = {INFINITY, 0, 0, 1, 1, 1, LANES},
 };
 

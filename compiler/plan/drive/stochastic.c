@@ -11,7 +11,7 @@
 
 enum { FIXED_DRAWS = 32, MOST_FIXED_VALUES = 1000, FEW_VALUES = 64, DISCRETE_DRAWS = 16, CHEAP_DRAWS = 8 };
 enum { JUDGED_DRAWS = 16, FEWEST_FINAL_PAIRS = 8, MOST_FINAL_DRAWS = 1 << 16, PROBES = 8 };
-enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000, MANY_VALUES = 10000 };
+enum { JUDGE_EVERY = 50, ROWS_FOR_BATCHES = 20000, MANY_VALUES = 10000, DENSE_INPUTS = 100 };
 enum { USUAL_FIXED_STEPS = 10000, USUAL_ADAM_STEPS = 100000 };
 /* Operations: for one evaluation on fixed draws, for a step whose draws may be multiplied, and for the
  * evaluations of the final pass. */
@@ -396,6 +396,10 @@ bool drive_stochastically(Plan *plan) {
     bool validate = trainer->training && !has_local_coordinates(trainer);
     trainer->training |= sampled;
     long draws = choose_method(trainer, sampled);
+    /* Adam has one start, and a length that is too short grows where one that is too long may not shrink. */
+    for (long b = 0; b < plan->coordinates->blocks.count && !trainer->fixed; b++)
+        plan->coordinates->blocks.items[b]->fine |=
+            plan->coordinates->blocks.items[b]->resolution > DENSE_INPUTS;
     plan->driver = (Driver){.maximise = train, .state = trainer, .precompute = precompute};
     if (plan->coordinates->size || !trainer->batched || plan->goal == GOAL_FIT) {
         Batches *batches = trainer->batched ? batches_create(plan, trainer->dim, validate) : NULL;

@@ -1,37 +1,17 @@
 /* The rule that writes a function as features times standard normal weights, for later rules to integrate.
  *
- * A kernel with finitely many features has its own. Any other takes inducing inputs Z (Titsias, 2009):
- *
- *     L L' = k(Z, Z),   phi(x) = inv(L) k(Z, x),   f(x) = mean(x) + phi(x) . w + r(x),
- *
- * where the residual r has the kernel k(a, b) - phi(a) . phi(b); see residual.h. Jitter on k(Z, Z) is noise
- * on the inducing values, so the result is still a bound. */
-#include "compiler/lower/evaluate.h"
+ * A kernel with finitely many features has its own. Any other gets a basis through inducing points (basis.h),
+ * and the terms are averaged over what that leaves (residual.h). */
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/prepare/residual.h"
 #include "compiler/plan/recipe.h"
-#include "compiler/plan/saved.h"
-#include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/latents.h"
 
 #include <math.h>
 
-enum {
-    MOST_EXACT = 5000, /* distinct inputs of one copy of a function */
-    MOST_POINTS = 5000,
-    POINTS_FOR_LATENT = 30,
-    FEWEST_ON_A_LINE = 100,
-    MOST_ON_A_LINE = 400,
-    POINTS_FOR_VECTOR = 200,
-    DENSE_ON_A_LINE = 32, /* so many evenly spread inputs gain little from being moved */
-};
-
-/* Inputs times points squared, for a function of one number. */
-static const double AFFORDABLE = 1e9;
-/* Shares of the kernel's variance. Expected features are whitened after they are summed, which needs more. */
-static const double JITTER = 1e-9, JITTER_FOR_LATENT = 1e-6;
+enum { MOST_EXACT = 5000 }; /* distinct inputs of one copy of a function */
 
 /* Whether an input holds a continuous latent that differs from cell to cell. */
 static bool has_latent_input(Plan *plan, Calls calls) {
@@ -71,6 +51,16 @@ static bool enter_quadratically(Plan *plan, Variables latents) {
     return true;
 }
 
+/* Whether it would be eliminated anew for each draw of another function. */
+static bool is_beside_draws(Plan *plan, Variable *function) {
+    Members members = members_of(plan->graph, (Variables){&function, 1, 1});
+    for (const Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        for (long i = 0; i < plan->pending.count && members_involve(&members, term->log); i++)
+            if (is_drawn_whole(plan, term, plan->pending.items[i]))
+                return true;
+    return false;
+}
+
 /* The distinct inputs of an average copy, or any smaller number if that is within the limit. */
 static long distinct_inputs(Plan *plan, Calls calls) {
     Graph *graph = plan->graph;
@@ -86,13 +76,6 @@ static long distinct_inputs(Plan *plan, Calls calls) {
         total += classes_of(graph, rows, call.live, 1, &call.use).axis->extent / MAX(copies, 1);
     }
     return total;
-}
-
-static long usual_points(const Process *process, bool latent, long distinct) {
-    if (latent || process->input)
-        return latent ? POINTS_FOR_LATENT : POINTS_FOR_VECTOR;
-    return distinct ? (long)fmax(FEWEST_ON_A_LINE, fmin(sqrt(AFFORDABLE / (double)distinct), MOST_ON_A_LINE))
-                    : FEWEST_ON_A_LINE;
 }
 
 /* A new pending latent of standard normal values, which comes before the function does. */
@@ -150,88 +133,12 @@ static void use_own_features(Plan *plan, Variable *function, const Process *proc
     plan_define(plan, function, sum);
 }
 
-static Node *drop_equality(Graph *graph, Node *node, void *state) {
-    Members *inputs = state;
-    return node->op == OP_EQUAL && members_involve(inputs, node->operands[0]) &&
-                   members_involve(inputs, node->operands[1])
-               ? ir_const(graph, 0)
-               : node;
-}
-
-/* The kernel between inputs that share no coordinate. */
-static Node *kernel_apart(Graph *graph, const Process *process) {
-    Members inputs = members_of(graph, (Variables){(Variable *[]){process->left, process->right}, 2, 2});
-    return ir_rewrite(graph, process->covariance, USES_FORMAL, drop_equality, &inputs);
-}
-
-/* The inducing inputs, over `*point` and the process's `input`. */
-static Node *inducing_inputs(Plan *plan, Variable *function, const Process *process, long count,
-                             Axis **point) {
+static long use_inducing_points(Plan *plan, Variable *function, const Process *process, BasisKind kind) {
     Graph *graph = plan->graph;
-    Calls calls = calls_of(plan, function);
-    bool latent = has_latent_input(plan, calls);
-    Axes vector = process->input ? AXES(process->input) : NO_AXES;
-    const Array *shape = plan_saved_shape(plan, function, "inducing");
-    Node *saved = NULL;
-    if (shape && shape->rank && shape->shape[0] && (plan->goal != GOAL_FIT || shape->shape[0] == count)) {
-        *point = axis_new(graph, "inducing", shape->shape[0], NULL);
-        saved = plan_saved(plan, function, "inducing", axes_union(graph, AXES(*point), vector));
-    }
-    if (saved && plan->goal != GOAL_FIT)
-        return saved;
-    InducingStart start = place_inducing(plan, process, calls, count);
-    *point = saved ? *point : start.point;
-    Axes axes = axes_union(graph, AXES(*point), vector);
-    Node *inputs = saved ? saved : start.inputs;
-    bool pays = !start.complete && kernel_apart(graph, process) == process->covariance &&
-                (axes_size(vector) > 1 || count < DENSE_ON_A_LINE);
-    if (!plan->problem && plan->goal == GOAL_FIT && (latent || pays)) {
-        Variable *moving = plan_new_latent(plan, function, axes_clone(graph, axes));
-        for (int i = 0; i < axes.count; i++)
-            moving->axes.at[i]->dim = NULL;
-        Transform transform = {SUPPORT_REAL, moving->axes, ir_relabel(graph, inputs, axes, moving->axes),
-                               ir_relabel(graph, start.spread, axes, moving->axes), NULL};
-        coordinates_add(plan, moving, transform, NULL);
-        inputs = ir_rename(graph, variable_node(graph, moving), moving->axes, axes);
-    }
-    plan_save(plan, function, "inducing", inputs, axes);
-    return inputs;
-}
-
-/* phi at the process's `left`, over `feature`. It is read through a gather, so that however its axis is
- * renamed it is computed once. */
-static Node *whitened_features(Plan *plan, const Process *process, Node *inputs, Axis *point, Axis *feature,
-                               bool latent) {
-    Graph *graph = plan->graph;
-    Axis *row = axis_clone(graph, point);
-    Node *whitening =
-        inducing_whitening(plan, process, inputs, row, point, latent ? JITTER_FOR_LATENT : JITTER);
-    Node *cross = variable_bind(graph, latent ? kernel_apart(graph, process) : process->covariance,
-                                process->right, inputs);
-    Node *features = ir_sum(graph, ir_mul(graph, whitening, cross), AXES(point));
-    return ir_relabel(graph, features, AXES(row), AXES(feature));
-}
-
-/* No length need start below the inducing inputs' spacing. */
-static void coarsen_lengths(Plan *plan, const Process *process, long count) {
-    double resolution = pow((double)count, 1 / (double)(process->input ? process->input->extent : 1));
-    Nodes uses = variable_uses(plan->graph, process->covariance);
-    for (long i = 0; i < uses.count; i++) {
-        Block *block = coordinates_block(plan->coordinates, node_variable(uses.items[i]));
-        if (block)
-            block->resolution = MIN(block->resolution, resolution);
-    }
-}
-
-static long use_inducing_points(Plan *plan, Variable *function, const Process *process, long count) {
-    Graph *graph = plan->graph;
-    bool latent = has_latent_input(plan, calls_of(plan, function));
-    Axis *point;
-    Node *inputs = inducing_inputs(plan, function, process, count, &point);
-    coarsen_lengths(plan, process, point->extent);
+    Basis *basis = basis_build(plan, function, kind);
     centre_dependants(plan, function);
-    Axis *feature = axis_clone(graph, point);
-    Node *left = whitened_features(plan, process, inputs, point, feature, latent);
+    Axis *feature = basis->feature;
+    Node *left = basis->features;
     Node *right = variable_bind(graph, left, process->left, variable_node(graph, process->right));
 
     Variable *residual = plan_new_latent(plan, function, function->axes);
@@ -242,14 +149,14 @@ static long use_inducing_points(Plan *plan, Variable *function, const Process *p
     Node *weights = new_weights(plan, function, AXES(feature));
     Node *smooth = ir_add(graph, process->mean, ir_sum(graph, ir_mul(graph, left, weights), AXES(feature)));
     plan_decide(plan, function, false,
-                context_format(plan->context, "through %ld inducing point%s", point->extent,
-                               point->extent == 1 ? "" : "s"));
+                context_format(plan->context, "through %ld inducing point%s", feature->extent,
+                               feature->extent == 1 ? "" : "s"));
     plan_define(plan, function,
                 ir_add(graph, smooth, process_call(graph, residual, variable_node(graph, process->left))));
-    residual_expect(plan, residual);
+    residual_expect(plan, residual, basis);
     plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
-    plan->largest_matrix = MAX(plan->largest_matrix, (int)point->extent);
-    return point->extent;
+    plan->largest_matrix = MAX(plan->largest_matrix, (int)feature->extent);
+    return feature->extent;
 }
 
 static bool make_finite(Plan *plan, Variable *function) {
@@ -258,7 +165,6 @@ static bool make_finite(Plan *plan, Variable *function) {
     process.covariance = plan_expand(plan, process.covariance);
     Calls calls = calls_of(plan, function);
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
-    long count = inducing_asked(plan, function, MOST_POINTS);
     if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||
         !enter_quadratically(plan, (Variables){&function, 1, 1}))
         return false;
@@ -269,12 +175,13 @@ static bool make_finite(Plan *plan, Variable *function) {
         return latent || asked;
     }
     /* New data get the method that the fit had. */
-    long distinct = latent || asked || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
-    if (!latent && !asked && !recipe_asks(plan, function, NUMBER_OF_rule_inducing) &&
+    bool redone = is_beside_draws(plan, function);
+    long distinct = latent || asked || redone || plan->goal != GOAL_FIT ? 0 : distinct_inputs(plan, calls);
+    if (!latent && !asked && !redone && !recipe_asks(plan, function, NUMBER_OF_rule_inducing) &&
         (distinct <= MOST_EXACT || !enter_quadratically(plan, gaussians_left(plan, (Variables){0}))))
         return false;
-    count = use_inducing_points(plan, function, &process,
-                                count ? count : usual_points(&process, latent, distinct));
+    BasisKind kind = redone ? BASIS_COLLAPSED_FOR_DRAWS : BASIS_COLLAPSED;
+    long count = use_inducing_points(plan, function, &process, latent ? BASIS_COLLAPSED_LATENT : kind);
     if (distinct)
         context_report(plan->context, SEVERITY_WARNING, function->location,
                        "`%s` has %ld distinct inputs, too many to fit exactly, so %ld inducing points "

@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    compiler/plan/prepare/basis.c compiler/plan/prepare/basis.h \
     compiler/plan/prepare/gaps.c \
     compiler/plan/prepare/inducing.c \
     compiler/plan/prepare/intercept.c compiler/plan/prepare/intercept.h \

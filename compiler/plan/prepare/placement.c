@@ -1,11 +1,8 @@
 #include "compiler/plan/prepare/placement.h"
 
-#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/start/latents.h"
-#include "runtime/support/memory.h"
 
 #include <math.h>
 
@@ -13,6 +10,7 @@ typedef struct {
     long count, width;
     LIST(double) values; /* [count, width] */
     double *mean, *sd;
+    double *unit; /* of distance along each coordinate */
 } Cloud;
 
 Calls calls_of(Plan *plan, const Variable *function) {
@@ -32,22 +30,10 @@ Calls calls_of(Plan *plan, const Variable *function) {
     return calls;
 }
 
-long inducing_asked(Plan *plan, const Variable *function, long most) {
-    double count = function->infer.argument;
-    if (!variable_asks_for(function, "inducing") || isnan(count))
-        return 0;
-    if (count < 1 || count > (double)most || count != floor(count))
-        context_fail(plan->context, STATUS_INPUT, function->infer.location,
-                     "the number of inducing points must be a whole number from 1 to %ld, not %g", most,
-                     count);
-    /* Their kernel, its factor, the inverse and the system. */
-    double least = 4 * count * count * sizeof(double);
-    if (least > memory_left())
-        context_fail(
-            plan->context, STATUS_INPUT, function->infer.location,
-            "%g inducing points take over %.2g GB, and %.2g GB of memory are left; try `inducing(200)`",
-            count, least / 1e9, memory_left() / 1e9);
-    return (long)count;
+bool is_drawn_whole(Plan *plan, const Term *term, const Variable *variable) {
+    Members members = members_of(plan->graph, (Variables){(Variable **)&variable, 1, 1});
+    Quadratic quadratic;
+    return variable->process && !quadratic_of(&members, term->log, &quadratic);
 }
 
 static void add_inputs(Plan *plan, Cloud *cloud, Call call, Axes vector) {
@@ -69,7 +55,7 @@ static void add_inputs(Plan *plan, Cloud *cloud, Call call, Axes vector) {
 static Cloud cloud_of(Plan *plan, Calls calls, Axes vector) {
     long width = axes_size(vector);
     Cloud cloud = {.width = width, .mean = NEW(plan->context, double, width)};
-    cloud.sd = NEW(plan->context, double, width);
+    cloud.unit = cloud.sd = NEW(plan->context, double, width);
     for (long i = 0; i < calls.count; i++)
         add_inputs(plan, &cloud, calls.items[i], vector);
     while (cloud.values.count < width)
@@ -87,13 +73,45 @@ static Cloud cloud_of(Plan *plan, Calls calls, Axes vector) {
     return cloud;
 }
 
-/* Lowers each input's squared distance, in sds, to that from `to`, and returns the farthest input. */
+static Node *kernel_between(Graph *graph, const Process *process, Node *left, Node *right) {
+    return variable_bind(graph, variable_bind(graph, process->covariance, process->left, left),
+                         process->right, right);
+}
+
+/* Makes each unit a step over which the function changes equally, so that idle coordinates get no points. */
+static void weigh_coordinates(Plan *plan, const Process *process, Cloud *cloud) {
+    const double step = 0.01, least_share = 1e-6;
+    Graph *graph = plan->graph;
+    Axis *along = axis_new(graph, "coordinate", cloud->width, NULL);
+    Axes vector = AXES(process->input);
+    Node *centre = ir_array(graph, vector, cloud->mean);
+    Node *chosen = ir_binary(graph, OP_EQUAL, ir_iota(graph, along), ir_iota(graph, process->input));
+    Node *moved = ir_add(graph, centre,
+                         ir_where(graph, chosen, ir_scale(graph, step, ir_array(graph, vector, cloud->sd))));
+    Node *change = ir_sub(graph,
+                          ir_add(graph, kernel_between(graph, process, centre, centre),
+                                 kernel_between(graph, process, moved, moved)),
+                          ir_scale(graph, 2, kernel_between(graph, process, centre, moved)));
+    change = value_at_start(plan, change);
+    const double *variances =
+        evaluate_array(graph, ir_sum(graph, change, axes_minus(change->axes, AXES(along))), AXES(along));
+    double largest = 0;
+    for (long k = 0; k < cloud->width; k++)
+        largest = fmax(largest, variances[k]);
+    if (!(largest > 0 && isfinite(largest)))
+        return;
+    cloud->unit = NEW(plan->context, double, cloud->width);
+    for (long k = 0; k < cloud->width; k++)
+        cloud->unit[k] = cloud->sd[k] / sqrt(fmax(variances[k] / largest, least_share));
+}
+
+/* Lowers each input's squared distance to that from `to`, and returns the farthest input. */
 static long approach(const Cloud *cloud, const double *to, double *distances) {
     long farthest = 0;
     for (long i = 0; i < cloud->count; i++) {
         double distance = 0;
         for (long k = 0; k < cloud->width; k++) {
-            double step = (cloud->values.items[i * cloud->width + k] - to[k]) / cloud->sd[k];
+            double step = (cloud->values.items[i * cloud->width + k] - to[k]) / cloud->unit[k];
             distance += step * step;
         }
         distances[i] = MIN(distances[i], distance);
@@ -107,33 +125,26 @@ static void forget(const Cloud *cloud, double *distances) {
         distances[i] = INFINITY;
 }
 
-InducingStart place_inducing(Plan *plan, const Process *process, Calls calls, long count) {
+InducingInputs place_inducing(Plan *plan, const Process *process, Calls calls, long count, long few,
+                              bool fitted) {
     Graph *graph = plan->graph;
     Axes vector = process->input ? AXES(process->input) : NO_AXES;
     Cloud cloud = cloud_of(plan, calls, vector);
+    if (fitted && cloud.width > 1)
+        weigh_coordinates(plan, process, &cloud);
+    long most = MAX(count, few);
     double *distances = NEW(plan->context, double, cloud.count);
-    double *chosen = NEW(plan->context, double, MIN(count, cloud.count) * cloud.width);
+    double *chosen = NEW(plan->context, double, MIN(most, cloud.count) * cloud.width);
     forget(&cloud, distances);
     long next = approach(&cloud, cloud.mean, distances), found = 0;
     forget(&cloud, distances);
-    for (; found < count && distances[next] > 0; found++) {
+    for (; found < most && distances[next] > 0; found++) {
         for (long k = 0; k < cloud.width; k++)
             chosen[found * cloud.width + k] = cloud.values.items[next * cloud.width + k];
         next = approach(&cloud, chosen + found * cloud.width, distances);
     }
-    Axis *point = axis_new(graph, "inducing", found, NULL);
-    return (InducingStart){point, ir_array(graph, axes_union(graph, AXES(point), vector), chosen),
-                           ir_array(graph, vector, cloud.sd), !(distances[next] > 0)};
-}
-
-Node *inducing_whitening(Plan *plan, const Process *process, Node *inputs, Axis *row, Axis *point,
-                         double jitter) {
-    Graph *graph = plan->graph;
-    Node *square = variable_bind(graph, plan_expand(plan, process->covariance), process->right, inputs);
-    square = variable_bind(graph, square, process->left, ir_relabel(graph, inputs, AXES(point), AXES(row)));
-    Node *diagonal = ir_binary(graph, OP_EQUAL, ir_iota(graph, row), ir_iota(graph, point));
-    Node *trace = ir_sum(graph, ir_where(graph, diagonal, square), AXES(row, point));
-    square = ir_add(graph, square,
-                    ir_where(graph, diagonal, ir_scale(graph, jitter / (double)point->extent, trace)));
-    return ir_lower_inverse(graph, ir_cholesky(graph, square, row, point), row, point);
+    bool complete = !(distances[next] > 0);
+    Axis *point = axis_new(graph, "inducing", complete ? found : count, NULL);
+    return (InducingInputs){point, ir_array(graph, axes_union(graph, AXES(point), vector), chosen),
+                            ir_array(graph, vector, cloud.sd), complete};
 }

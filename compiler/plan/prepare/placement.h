@@ -1,4 +1,4 @@
-/* What every use of inducing points needs: how many, where they start, and their kernel's inverse root. */
+/* Where a function is called, and where among those inputs its inducing points start. */
 #ifndef TACIT_PLAN_PLACEMENT_H
 #define TACIT_PLAN_PLACEMENT_H
 
@@ -14,22 +14,21 @@ typedef LIST(Call) Calls;
 /* The calls of a pending function, those through other latents' means included. */
 Calls calls_of(Plan *plan, const Variable *function);
 
-/* The number in `infer f by inducing(N)`, which may be up to `most`; 0 if the model does not say. */
-long inducing_asked(Plan *plan, const Variable *function, long most);
+/* Whether a pending latent is a function that the term is not quadratic in. It is then drawn
+ * as a whole, and the term's Gaussian latents can be eliminated for each draw. */
+bool is_drawn_whole(Plan *plan, const Term *term, const Variable *variable);
 
 typedef struct {
     Axis *point;
     Node *inputs;  /* over `point` and the process's `input` */
     Node *spread;  /* the sd of all inputs, over the process's `input` */
     bool complete; /* no input of a call is left out */
-} InducingStart;
+} InducingInputs;
 
-/* Up to `count` distinct inputs of the calls, each as far as can be from those before it. */
-InducingStart place_inducing(Plan *plan, const Process *process, Calls calls, long count);
-
-/* inv(L) over `row` and `point`, where L L' is the kernel between `inputs`, which are over `point`, plus
- * `jitter` times its mean variance. */
-Node *inducing_whitening(Plan *plan, const Process *process, Node *inputs, Axis *row, Axis *point,
-                         double jitter);
+/* Up to `count` distinct inputs of the calls, each as far as can be from those before it; or all of them, if
+ * they are no more than `few`. Distance is in sds, or if the start is `fitted` as the kernel there sees it.
+ */
+InducingInputs place_inducing(Plan *plan, const Process *process, Calls calls, long count, long few,
+                              bool fitted);
 
 #endif

@@ -1,5 +1,6 @@
 #include "compiler/plan/prepare/residual.h"
 
+#include "compiler/ir/passes.h"
 #include "compiler/ir/routine.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
 #include "compiler/plan/quadrature.h"
@@ -89,10 +90,29 @@ static void rewrite_prior(Plan *plan, Variable *owner, const Variable *residual)
             without(plan->graph, plan_expand(plan, law->entries.items[i].node), residual);
 }
 
-void residual_expect(Plan *plan, Variable *residual) {
+static void note_slopes(Plan *plan, Members *members, const Variable *residual, Basis *basis) {
+    Graph *graph = plan->graph;
+    Node *total = ir_const(graph, 0);
+    for (long t = 0; t < plan->terms.count; t++)
+        if (members_involve(members, plan->terms.items[t].log))
+            total = ir_add(graph, total, term_total(graph, &plan->terms.items[t], NO_AXES));
+    Nodes uses = variable_uses(graph, total);
+    for (long u = 0; u < uses.count; u++) {
+        if (node_variable(uses.items[u]) != residual)
+            continue;
+        Node *slope;
+        ir_gradient(graph, total, ir_const(graph, 1), 1, &uses.items[u], &slope);
+        PUSH(plan->context, basis->slopes, (CallSlope){uses.items[u], without(graph, slope, residual)});
+    }
+}
+
+void residual_expect(Plan *plan, Variable *residual, Basis *basis) {
     Members members = members_of(plan->graph, (Variables){&residual, 1, 1});
     plan_record(plan, integrate_residual, residual);
-    for (long t = 0, count = plan->terms.count; t < count; t++) {
+    if (basis->open)
+        note_slopes(plan, &members, residual, basis);
+    long count = plan->terms.count;
+    for (long t = 0; t < count; t++) {
         Term *term = &plan->terms.items[t];
         Quadratic quadratic = {0};
         if (!members_involve(&members, term->log))
@@ -106,4 +126,8 @@ void residual_expect(Plan *plan, Variable *residual) {
             rewrite_prior(plan, (Variable *)term->prior_of, residual);
         correct_trace(plan, t, &quadratic, residual);
     }
+    basis->loss = ir_const(plan->graph, 0);
+    for (long t = count; basis->open && t < plan->terms.count; t++)
+        basis->loss = ir_sub(plan->graph, basis->loss,
+                             term_total(plan->graph, &plan->terms.items[t], plan_problems(plan)));
 }

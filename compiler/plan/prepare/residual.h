@@ -6,9 +6,10 @@
 #ifndef TACIT_PLAN_RESIDUAL_H
 #define TACIT_PLAN_RESIDUAL_H
 
-#include "compiler/plan/state.h"
+#include "compiler/plan/prepare/basis.h"
 
-/* Also leaves the record that adds its variance to outputs and predictions. */
-void residual_expect(Plan *plan, Variable *residual);
+/* Also leaves the record that adds its variance to outputs and predictions, and tells an open basis what it
+ * costs. */
+void residual_expect(Plan *plan, Variable *residual, Basis *basis);
 
 #endif

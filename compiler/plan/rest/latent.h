@@ -7,15 +7,18 @@
 #define TACIT_PLAN_REST_LATENT_H
 
 #include "compiler/plan/drive/noise.h"
+#include "compiler/plan/prepare/basis.h"
 
-/* A function's inducing points. */
+/* What a function's basis leaves at one call. */
 typedef struct {
-    Axis *point, *second;
-    Node *inputs;    /* over `second`, the process's input, and perhaps the function's axis of problems */
-    Node *whitening; /* the inverse of their kernel's Cholesky factor, over `point` and `second` */
+    Node *call, *sd, *noise;
+} Residual;
+
+typedef struct {
+    Basis *basis;
     Variable *weights;
-    Table residuals; /* the noise of each call */
-} Inducing;
+    LIST(Residual) residuals;
+} DrawnFunction;
 
 typedef struct {
     Variable *variable;
@@ -23,12 +26,12 @@ typedef struct {
     Node *value;         /* a draw, over the variable's axes; it may use other latents */
     Node *resolved;      /* the same, of coordinates and noise alone */
     bool resolving;
-    Node *log_probability; /* of a discrete draw */
-    Inducing *inducing;    /* of a function */
-    Axis *coupled;         /* the family is full-rank along this, its last axis */
-    bool joint;            /* it shares one full-rank family with others */
-    Node *gate;            /* it is drawn only where this is 1; or NULL */
-    const char *family;    /* in words */
+    Node *log_probability;   /* of a discrete draw */
+    DrawnFunction *function; /* or NULL */
+    Axis *coupled;           /* the family is full-rank along this, its last axis */
+    bool joint;              /* it shares one full-rank family with others */
+    Node *gate;              /* it is drawn only where this is 1; or NULL */
+    const char *family;      /* in words */
 } Latent;
 
 typedef struct {
@@ -66,10 +69,12 @@ Node *finite_or(Graph *graph, Node *a, Node *b);
 /* family.c: sets each continuous latent's value, and adds its entropy to the terms. */
 void families_build(Sampler *sampler);
 
-/* inducing.c */
-void inducing_build(Sampler *sampler, Latent *function);
+/* function.c */
+void function_build(Sampler *sampler, Latent *latent);
 /* One call's draw. It may use other latents. */
-Node *inducing_call(Sampler *sampler, const Latent *function, Node *call);
+Node *function_call(Sampler *sampler, const Latent *latent, Node *call);
+/* Tells an open basis what its residual costs, once the terms are resolved. */
+void function_assess(Sampler *sampler, const Latent *latent);
 
 /* categorical.c */
 /* Replaces each unbounded count by a pending latent with finitely many levels. Returns whether there was one.

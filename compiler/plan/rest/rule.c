@@ -55,8 +55,8 @@ static Node *resolve_use(Graph *graph, Node *node, void *state) {
     Latent *latent = sampler_find(sampler, node_variable(node));
     if (!latent)
         return node;
-    if (latent->inducing)
-        return sampler_resolve(sampler, inducing_call(sampler, latent, node));
+    if (latent->function)
+        return sampler_resolve(sampler, function_call(sampler, latent, node));
     if (latent->resolving)
         context_fail(graph->context, STATUS_INPUT, latent->variable->location,
                      "a draw of `%s` needs itself, through a guide or the ends of an interval",
@@ -138,7 +138,7 @@ static void build_draws(Sampler *sampler) {
         Latent *latent = sampler->latents.items[i];
         sampler->graph->here = latent->variable->location;
         if (latent->variable->process)
-            inducing_build(sampler, latent);
+            function_build(sampler, latent);
     }
     families_build(sampler);
     for (long i = 0; i < sampler->latents.count; i++) {
@@ -226,9 +226,11 @@ bool rule_sampled(Plan *plan) {
     for (long i = 0; i < taken.count; i++) {
         const Latent *latent = sampler->latents.items[i];
         const char *family = latent->family;
-        if (latent->inducing)
+        if (latent->function) {
+            function_assess(sampler, latent);
             family = context_format(plan->context, "%s, %s",
-                                    sampler_find(sampler, latent->inducing->weights)->family, family);
+                                    sampler_find(sampler, latent->function->weights)->family, family);
+        }
         plan_decide(plan, taken.items[i], false, family);
     }
     plan_record(plan, integrate_by_draws, sampler)->draw = draw_latents;

@@ -320,6 +320,8 @@ static double length_start(const Block *block, int stage, bool own_turn, Random 
     double spacing = MIN(0, 0.55 - log(block->resolution)), brief = MAX(spacing, SHORT_LENGTH);
     if (random)
         return spacing + (LONG_LENGTH - spacing) * random_uniform(random);
+    if (block->fine && stage >= 0 && !own_turn)
+        return spacing;
     return own_turn ? LONG_LENGTH : stage < 0 ? MIN(brief, spacing + 0.7) : brief;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     double degree;     /* 2 for a variance, 1 for an sd or a length */
     double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
     double power;      /* of a length that it is: -2 for a relevance */
+    bool fine;         /* a length whose first start is the inputs' spacing */
     bool amplitude;    /* it scales a kernel */
     bool located;      /* its offset, or if it is positive its scale, is a least-squares estimate */
     bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */

@@ -6,6 +6,7 @@
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
 #include "compiler/plan/eliminate/kalman/engine.h"
+#include "compiler/plan/prepare/placement.h"
 
 #include <string.h>
 
@@ -63,6 +64,9 @@ static bool ties(Plan *plan, const Term *term, const Node *use, const Node *othe
     for (int i = 0; i < variable->axes.count; i++)
         if (other->operands[i]->uses & USES_LATENT) /* its positions are those of the latent that picks it */
             return false;
+    bool known_input = !node_variable(use)->process || !(use->operands[use->count - 1]->uses & USES_LATENT);
+    if (known_input && is_drawn_whole(plan, term, variable))
+        return false;
     Axes plates = axes_common(term->plates, other->axes);
     for (int i = 0; i < node_variable(use)->axes.count; i++) {
         plates = use->operands[i]->op == OP_IOTA ? axes_minus(plates, use->operands[i]->axes) : plates;

@@ -13,14 +13,15 @@ typedef struct Kalman {
     Filtering *filtering;
 } Kalman;
 
-/* Whether a later rule may need to see how a latent enters the result, which a routine would hide. */
-static bool hides_latents(Plan *plan, Node *node) {
+/* Whether a later rule may need to see how a latent enters the result, which a routine would hide. A
+ * function in the noise's variance can only be drawn, which needs no such sight. */
+static bool hides_latents(Plan *plan, Node *node, bool is_variance) {
     Nodes uses = variable_uses(plan->graph, node);
     NormalPrior prior;
     for (long i = 0; i < uses.count; i++) {
         const Variable *variable = node_variable(uses.items[i]);
         bool several = variable->axes.count > (plan_problem_slot(plan, variable) >= 0);
-        if (variables_find(plan->pending, variable) >= 0 &&
+        if (variables_find(plan->pending, variable) >= 0 && !(is_variance && variable->process) &&
             (several || plan_normal_prior(plan, variable, &prior)))
             return true;
     }
@@ -39,16 +40,18 @@ static const char *source_obstacle(const System *system, const GaussianSource *s
                   process_call(graph, source->variable, variable_node(graph, process->left)), &modes))
         return context_format(system->context, "the covariance of `%s` has no finite state",
                               source->variable->name);
-    return hides_latents(system->plan, process->covariance) ? "its kernel rests on other latents" : NULL;
+    return hides_latents(system->plan, process->covariance, false) ? "its kernel rests on other latents"
+                                                                   : NULL;
 }
 
 static const char *piece_obstacle(const System *system, const Piece *piece, long *most_inputs) {
     const Affine *form = &piece->product.left;
     if (!piece->variance)
         return "its likelihood is not normal";
-    bool hides = hides_latents(system->plan, piece->variance) || hides_latents(system->plan, form->constant);
+    bool hides = hides_latents(system->plan, piece->variance, true) ||
+                 hides_latents(system->plan, form->constant, false);
     for (const Part *part = form->parts.items; part < form->parts.items + form->parts.count; part++) {
-        hides |= hides_latents(system->plan, part->coefficient);
+        hides |= hides_latents(system->plan, part->coefficient, false);
         if (!node_variable(part->use)->process)
             continue;
         Node *input = process_input(system->graph, part->use);

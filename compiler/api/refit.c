@@ -1,0 +1,206 @@
+#include "compiler/api/refit.h"
+
+#include "compiler/api/assign.h"
+#include "compiler/plan/footprint.h"
+#include "compiler/plan/prepare/basis.h"
+#include "compiler/plan/prepare/rounding.h"
+#include "runtime/ranks/ranks.h"
+#include "runtime/support/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Operations for one search. An iteration under sites takes several evaluations. */
+static const double MOST_WORK = 3e12, FEWEST_ITERATIONS = 20, EVALUATIONS_UNDER_SITES = 5;
+/* A smaller step is not worth a search, and a smaller gain in nats not worth another. */
+static const double LEAST_GROWTH = 1.25, LEAST_GAIN = 0.5;
+/* In seconds after a stop. The run before is whole, so little is lost with this one. */
+static const double GRACE = 0.3;
+
+typedef struct {
+    Model *model;
+    Goal goal;
+    Control control;
+    Plan *plan;
+    Result *result;
+} Attempt;
+
+typedef struct {
+    Context *context;
+    Model *model;
+    Model given;         /* as the caller had it */
+    Variable *variables; /* likewise, since a rule may rewrite a prior in place */
+    long messages;       /* that came before the first run */
+    Attempt kept;
+    bool may_restart; /* fresh starts have not yet failed to gain from a pattern */
+} Refitter;
+
+static void run(void *argument) {
+    Attempt *attempt = argument;
+    attempt->plan = plan_model(attempt->model, attempt->goal, &attempt->control);
+    if (attempt->goal == GOAL_FIT)
+        footprint_require_room(attempt->plan);
+    attempt->result = plan_run(attempt->plan, &attempt->control);
+}
+
+static void restore_model(const Refitter *refitter) {
+    Model *model = refitter->model;
+    model->earlier = refitter->given.earlier;
+    model->earlier_count = refitter->given.earlier_count;
+    for (long i = 0; i < model->variables.count; i++)
+        *model->variables.items[i] = refitter->variables[i];
+}
+
+static void start_from(Model *model, const Result *result) {
+    model->earlier = result->values.items;
+    model->earlier_count = result->values.count;
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        const Value *value = assign_source(variable, model->earlier, model->earlier_count);
+        if (value && !variable->held)
+            variable->initial = value->estimate.data;
+    }
+}
+
+/* The most points that a basis can afford. Time goes as their square, and memory at most so. */
+static long affordable_points(const Attempt *last, const Basis *basis) {
+    const Explanation *cost = plan_explain(last->plan);
+    double count = (double)basis->feature->extent;
+    double work = cost->flops * fmax((double)last->result->history.iterations, FEWEST_ITERATIONS) *
+                  (last->plan->sites ? EVALUATIONS_UNDER_SITES : 1);
+    double by_time = fmax(count * sqrt(MOST_WORK / work), (double)basis->assured);
+    double room = (double)ranks_most(last->plan->context, (long)-memory_left());
+    return (long)fmin(fmin(by_time, (double)basis->most), count * sqrt(-room / 2 / fmax(cost->bytes, 1)));
+}
+
+/* Where the residual is costly, the kernel is pressing toward short lengths already. */
+static bool has_pattern(const Refitter *refitter, const Basis *basis) {
+    return refitter->may_restart && basis->resolving > 0 && basis->lost <= basis->tolerated;
+}
+
+/* What the measurements call for, whether or not it is affordable. */
+static long wanted_points(const Refitter *refitter, const Basis *basis) {
+    long count = basis->feature->extent;
+    return has_pattern(refitter, basis)     ? MAX(basis->resolving, 2 * count)
+           : basis->lost > basis->tolerated ? 2 * count
+                                            : count;
+}
+
+typedef struct {
+    bool grows;
+    bool afresh; /* the last fit is in the wrong basin, so it is no start */
+    bool whole;  /* each pattern gets the points that it calls for */
+} Step;
+
+/* Sets the model up for the next run. */
+static Step grow_bases(const Refitter *refitter) {
+    const Plan *plan = refitter->kept.plan;
+    Step step = {.whole = true};
+    restore_model(refitter);
+    for (long b = 0; b < plan->bases.count; b++) {
+        const Basis *basis = plan->bases.items[b];
+        long count = basis->feature->extent, wanted = wanted_points(refitter, basis);
+        long next = wanted > count ? MIN(wanted, affordable_points(&refitter->kept, basis)) : count;
+        bool grows = (double)next >= LEAST_GROWTH * (double)count;
+        step.grows |= grows;
+        step.afresh |= grows && has_pattern(refitter, basis);
+        step.whole &= !has_pattern(refitter, basis) || next >= basis->resolving;
+        for (long i = 0; i < refitter->model->variables.count; i++) {
+            Variable *variable = refitter->model->variables.items[i];
+            if (strcmp(variable->name, basis->function->name) != 0)
+                continue;
+            variable->infer.size = grows ? next : count;
+            variable->infer.rough = grows && has_pattern(refitter, basis);
+        }
+    }
+    if (step.grows && !step.afresh)
+        start_from(refitter->model, refitter->kept.result);
+    return step;
+}
+
+/* Keeps the better of two runs with its warnings, and counts the evaluations of both. */
+static void keep_better(Refitter *refitter, Attempt next, long first_message) {
+    Context *context = refitter->context;
+    long evaluations = refitter->kept.result->history.evaluations + next.result->history.evaluations;
+    long own = context->messages.count - first_message;
+    context->messages.count = first_message;
+    if (next.result->objective > refitter->kept.result->objective) {
+        refitter->kept = next;
+        for (long i = 0; i < own; i++)
+            context->messages.items[refitter->messages + i] = context->messages.items[first_message + i];
+        context->messages.count = refitter->messages + own;
+    }
+    refitter->kept.result->history.evaluations = evaluations;
+}
+
+static bool is_finished(const Result *result) {
+    return !result->incomplete &&
+           (result->history.reason == STOP_CONVERGED || result->history.reason == STOP_STEPS);
+}
+
+/* Returns whether another step may follow. */
+static bool refine(Refitter *refitter, const Control *control) {
+    Context *context = refitter->context;
+    Result *last = refitter->kept.result;
+    if (!is_finished(last) || (last->history.reason == STOP_STEPS && control->steps))
+        return false;
+    Step step = grow_bases(refitter);
+    if (!step.grows)
+        return false;
+    Attempt next = {refitter->model, GOAL_FIT, *control, NULL, NULL};
+    next.control.restarts = step.afresh ? control->restarts : 1;
+    long messages = context->messages.count;
+    if (!ranks_try(context, GRACE, run, &next)) {
+        last->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
+        return false;
+    }
+    keep_better(refitter, next, messages);
+    if (next.result->objective > last->objective + LEAST_GAIN)
+        return true;
+    refitter->may_restart &= !(step.afresh && step.whole);
+    return step.afresh && step.whole;
+}
+
+static void warn_of_shortfall(const Refitter *refitter, const Basis *basis) {
+    Context *context = refitter->context;
+    const Variable *function = basis->function;
+    long count = basis->feature->extent, wanted = wanted_points(refitter, basis);
+    if (wanted == count)
+        return;
+    const char *error =
+        basis->lost > basis->tolerated
+            ? context_format(context, "what they miss costs the bound %.3g nats", basis->lost)
+            : context_format(context, "the residuals have a pattern that needs about %ld", wanted);
+    context_report(context, SEVERITY_WARNING, function->location,
+                   "`%s` may be too smooth: it stopped at %ld inducing points, and %s; for a longer fit with "
+                   "more, write `infer %s by inducing(NUMBER)`",
+                   function->name, count, error, function->name);
+}
+
+Result *refit_run(Model *model, Goal goal, const Control *control, const char **line) {
+    Context *context = model->graph->context;
+    Refitter refitter = {context,
+                         model,
+                         *model,
+                         NEW(context, Variable, model->variables.count),
+                         context->messages.count,
+                         {model, goal, *control, NULL, NULL},
+                         true};
+    for (long i = 0; i < model->variables.count; i++)
+        refitter.variables[i] = *model->variables.items[i];
+    run(&refitter.kept);
+    if (is_finished(refitter.kept.result) && !model->careful &&
+        rounding_misjudged(model, refitter.kept.result)) {
+        context->messages.count = refitter.messages;
+        restore_model(&refitter);
+        model->careful = true;
+        run(&refitter.kept);
+    }
+    while (goal == GOAL_FIT && refitter.kept.plan->bases.count && refine(&refitter, control))
+        continue;
+    for (long b = 0; b < refitter.kept.plan->bases.count; b++)
+        warn_of_shortfall(&refitter, refitter.kept.plan->bases.items[b]);
+    restore_model(&refitter);
+    *line = plan_explain(refitter.kept.plan)->line;
+    return refitter.kept.result;
+}

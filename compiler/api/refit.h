@@ -1,0 +1,15 @@
+/* Running a model until the plan suits what it finds.
+ *
+ * A plan rests on guesses that only the finished fit can check: that no unknown is huge
+ * (compiler/plan/prepare/rounding.h), and that a function's inducing points are enough
+ * (compiler/plan/posterior/adequacy.h). Where one was wrong, the model is planned and run again. Whether that
+ * is affordable goes by operations and not by the clock, so that a fit can be repeated. */
+#ifndef TACIT_API_REFIT_H
+#define TACIT_API_REFIT_H
+
+#include "compiler/plan/plan.h"
+
+/* Gives the run that is kept and its plan's line, and leaves only its warnings in the context. */
+Result *refit_run(Model *model, Goal goal, const Control *control, const char **line);
+
+#endif
