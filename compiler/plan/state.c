@@ -5,6 +5,18 @@
 
 #include <string.h>
 
+/* A rule changes these lists in place. To any other it only adds. */
+Plan plan_snapshot(const Plan *plan) {
+    Plan copy = *plan;
+    copy.terms.items = COPY(plan->context, Term, plan->terms.items, plan->terms.count);
+    copy.terms.capacity = copy.terms.count;
+    const Explanation *explanation = &plan->explanation;
+    copy.explanation.decisions.items =
+        COPY(plan->context, Decision, explanation->decisions.items, explanation->decisions.count);
+    copy.explanation.decisions.capacity = explanation->decisions.count;
+    return copy;
+}
+
 Decision *plan_decision(Plan *plan, const Variable *variable) {
     Explanation *explanation = &plan->explanation;
     for (long i = 0; i < explanation->decisions.count; i++)

@@ -150,6 +150,9 @@ static inline Axes plan_problems(const Plan *plan) { return plan->problem ? AXES
 /* The place among a variable's axes of the one that runs over the problems, or -1. */
 int plan_problem_slot(const Plan *plan, const Variable *variable);
 
+/* A copy that later rules leave as it is. */
+Plan plan_snapshot(const Plan *plan);
+
 Decision *plan_decision(Plan *plan, const Variable *variable);
 /* Takes a latent off `pending`. */
 void plan_decide(Plan *plan, const Variable *variable, bool exact, const char *rule);

@@ -27,7 +27,7 @@ Climb *climb_create(Context *context, long size, const double *lower, const doub
     Climb *climb = NEW(context, Climb, 1);
     *climb = (Climb){.size = size, .lower = lower, .upper = upper};
     climb->creep = MIN(CREEP_GAIN * (double)size, MOST_CREEP);
-    climb->curvature = curvature_create(context, size);
+    climb->curvature = curvature_create(context, size, NULL, NULL);
     climb->held = NEW(context, bool, size);
     double **vectors[] = {&climb->trial,     &climb->point, &climb->gradient,
                           &climb->direction, &climb->step,  &climb->change};

@@ -11,10 +11,13 @@ enum { SHORTEST_PIECE = 1 << 15, MOST_PIECES = 16 };
  * may differ from the overall one. */
 static const double FADING = 0.92, WIDEST_RATIO = 1e6;
 
-Curvature curvature_create(Context *context, long size) {
-    Curvature curvature = {.size = size, .pieces = (int)MAX(1, MIN(size / SHORTEST_PIECE, MOST_PIECES))};
+Curvature curvature_create(Context *context, long size, Preconditioner precondition, const void *state) {
+    Curvature curvature = {.size = size,
+                           .precondition = precondition,
+                           .state = state,
+                           .pieces = (int)MAX(1, MIN(size / SHORTEST_PIECE, MOST_PIECES))};
     curvature.threads = MIN(context->threads, curvature.pieces);
-    if (size <= DENSE_LIMIT) {
+    if (size <= DENSE_LIMIT && !precondition) {
         curvature.inverse = NEW(context, double, size *size);
         curvature.work = NEW(context, double, size);
         return curvature;
@@ -173,8 +176,11 @@ static void apply_steps(Curvature *curvature, double *direction) {
         pass = (Pass){direction, -weights[slot], curvature->changes + slot * size, NULL};
     }
     sum_pieces(curvature, pass_piece, &pass);
-    for (long i = 0; i < size; i++)
-        direction[i] *= curvature->scale * curvature->diagonal[i];
+    if (curvature->precondition)
+        curvature->precondition(curvature->state, direction);
+    else
+        for (long i = 0; i < size; i++)
+            direction[i] *= curvature->scale * curvature->diagonal[i];
     pass.added = NULL;
     for (long k = oldest; k < curvature->updates; k++) {
         long slot = k % curvature->memory;

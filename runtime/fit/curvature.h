@@ -7,6 +7,9 @@
 
 #include "runtime/support/context.h"
 
+/* Multiplies a direction, in place, by a first estimate of H, which may change between uses. */
+typedef void (*Preconditioner)(const void *state, double *direction);
+
 typedef struct {
     long size;
     int pieces, threads; /* long vectors are cut into pieces, whose number rests on the size alone */
@@ -19,9 +22,11 @@ typedef struct {
     double *products;        /* [memory]: each step times its change */
     /* [size]: the kept steps correct `scale` times `diagonal`, which comes from the two fading sums. */
     double *diagonal, *step_squares, *change_squares;
+    Preconditioner precondition; /* what they correct instead; or NULL */
+    const void *state;
 } Curvature;
 
-Curvature curvature_create(Context *context, long size);
+Curvature curvature_create(Context *context, long size, Preconditioner precondition, const void *state);
 /* Makes H `scale` times the identity. */
 void curvature_reset(Curvature *curvature, double scale);
 /* Learns that the gradient fell by `change` over `step`. Their product must be positive. */

@@ -24,6 +24,11 @@ bool members_involve(Members *members, Node *node) {
     return involved;
 }
 
+bool node_involves(Graph *graph, Node *node, const Variable *variable) {
+    Members one = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
+    return node && members_involve(&one, node);
+}
+
 static bool refuse(Members *members, Node *obstacle) {
     members->obstacle = obstacle;
     return false;

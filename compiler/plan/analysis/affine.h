@@ -13,6 +13,8 @@ typedef struct {
 
 Members members_of(Graph *graph, Variables variables);
 bool members_involve(Members *members, Node *node);
+/* The same for one variable. `node` may be NULL. */
+bool node_involves(Graph *graph, Node *node, const Variable *variable);
 
 /* The sum over `summed` of `coefficient` times `use`. Only `use` involves a member, and its indices do not.
  */

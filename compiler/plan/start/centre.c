@@ -27,11 +27,6 @@ typedef struct {
     Node *shift; /* what it takes up, over its own axes */
 } Anchor;
 
-static bool involves(Graph *graph, Node *node, const Variable *variable) {
-    Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
-    return members_involve(&members, node);
-}
-
 /* A prior says where the param itself is, and the ends of an interval are already in terms of it. */
 static Block *free_block(const Centrer *centrer, const Node *use, bool scales) {
     const Coordinates *coordinates = centrer->plan->coordinates;
@@ -42,7 +37,8 @@ static Block *free_block(const Centrer *centrer, const Node *use, bool scales) {
         return NULL;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         const Transform *other = &coordinates->blocks.items[b]->transform;
-        if (involves(centrer->graph, ir_add(centrer->graph, other->offset, other->scale), block->variable))
+        if (node_involves(centrer->graph, ir_add(centrer->graph, other->offset, other->scale),
+                          block->variable))
             return NULL;
     }
     return block;
@@ -61,7 +57,7 @@ static Node *beside_anchor(const Centrer *centrer, const Anchor *anchor, Node *c
     coefficient = ir_replace(graph, coefficient, own.count, anchor->use->operands, positions);
     bool fits = coefficient->uses == USES_PARAM &&
                 !axes_minus(axes_minus(coefficient->axes, summed), own).count &&
-                !involves(graph, coefficient, anchor->block->variable);
+                !node_involves(graph, coefficient, anchor->block->variable);
     return fits ? coefficient : NULL;
 }
 
@@ -172,12 +168,12 @@ static bool is_read_apart(const Centrer *centrer, const Anchor *anchor, Monomial
     for (long u = 0; u < uses.count; u++) {
         const Variable *taken = node_variable(uses.items[u]);
         for (const Term *term = terms.items; term < terms.items + terms.count; term++)
-            apart |= term->factor && involves(graph, term->log, anchor->block->variable) &&
-                     !involves(graph, term->log, taken);
+            apart |= term->factor && node_involves(graph, term->log, anchor->block->variable) &&
+                     !node_involves(graph, term->log, taken);
         for (long i = 0; i < product.factors.count; i++) {
             Node *factor = product.factors.items[i].node;
             apart |= factor->op != OP_EXP && factor->op != OP_POW && factor->op != OP_VARIABLE &&
-                     involves(graph, factor, taken);
+                     node_involves(graph, factor, taken);
         }
     }
     return apart;
@@ -198,7 +194,7 @@ static bool centre_start(const Centrer *centrer, const Anchor *anchor) {
     for (long b = 0; b < coordinates->blocks.count; b++) {
         Block *other = coordinates->blocks.items[b];
         if (anchor->scales && !centrer->plan->pending.count && !other->start &&
-            other->transform.support == SUPPORT_REAL && involves(graph, shift, other->variable))
+            other->transform.support == SUPPORT_REAL && node_involves(graph, shift, other->variable))
             other->start = ir_const(graph, 0); /* where the given amplitude is that of every row */
         shift = other->start ? variable_read(graph, shift, other->variable, other->start) : shift;
     }

@@ -27,11 +27,6 @@ typedef struct KMeans {
     Node *weight, *rest;
 } KMeans;
 
-static bool involves(Graph *graph, Node *node, const Variable *variable) {
-    Members members = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
-    return members_involve(&members, node);
-}
-
 /* Adds the axis that an index runs along, if it is a new one and spans `whole`. */
 static bool add_spanning(Axes *axes, const Node *index, const Axis *whole) {
     if (index->op != OP_IOTA || axes_has(*axes, index->axes.at[0]) ||
@@ -130,7 +125,7 @@ static bool match_term(KMeans *means, const Term *term) {
                  (variable && variable->type.support == SUPPORT_POSITIVE);
     }
     return falls && cells.count == own.count && !axes_minus(cells, own).count && !means->target->uses &&
-           !means->weight->axes.count && !involves(graph, means->rest, means->assignment) &&
+           !means->weight->axes.count && !node_involves(graph, means->rest, means->assignment) &&
            !axes_minus(term->mask->axes, means->points).count && !ir_is(term->mask, 0) &&
            axes_size(means->points) < INT_MAX;
 }
@@ -139,7 +134,7 @@ static bool match_term(KMeans *means, const Term *term) {
 static Term *only_term(Plan *plan, const Variable *variable) {
     Term *found = NULL;
     for (long i = 0; i < plan->terms.count; i++)
-        if (involves(plan->graph, plan->terms.items[i].log, variable)) {
+        if (node_involves(plan->graph, plan->terms.items[i].log, variable)) {
             if (found)
                 return NULL;
             found = &plan->terms.items[i];

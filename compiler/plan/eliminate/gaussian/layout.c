@@ -308,22 +308,37 @@ static int by_priority(const void *left, const void *right) {
                                       : (a->place > b->place) - (a->place < b->place);
 }
 
-/* By the number of separate groups that a source falls into, so the innermost plate comes first. */
+/* Whether each copy of some other source meets several of this use's, so that it would join them. */
+static bool is_crossed(const System *system, Use use) {
+    Part own = part_of(use, false);
+    Axes along = axes_minus(source_key(system, own.use)->axes, own.summed);
+    const Affine *left = &use.piece->product.left;
+    for (long i = 0; along.count && i < left->parts.count; i++)
+        if (!axes_common(left->parts.items[i].use->axes, along).count)
+            return true;
+    return false;
+}
+
+/* By the number of separate groups that a source falls into, so the innermost plate comes first. Of two that
+ * are crossed, the later one is left dense, so there a function counts all its inputs. */
 static void sort_sources(System *system) {
     long count = system->sources.count;
     Ranked *ranked = NEW(system->context, Ranked, count);
     for (long i = 0; i < count; i++) {
         GaussianSource *source = system->sources.items[i];
         Uses uses = uses_of(system, source);
-        double together = 1;
+        double together = 1, crossed_inputs = 0;
         for (long u = 0; u < uses.count; u++) {
             Part part = part_of(uses.items[u], false);
             together = MAX(together,
                            (double)axes_size(axes_common(part.summed, source_key(system, part.use)->axes)));
+            if (source->kind == SOURCE_FUNCTION && is_crossed(system, uses.items[u]))
+                crossed_inputs =
+                    MAX(crossed_inputs, (double)sites_of(system, uses.items[u], false).axis->extent);
         }
         /* Before a chain go the sources whose copies each meet only a short stretch of it. */
         together *= sqrt((double)MAX(chain_length(source), 1));
-        ranked[i] = (Ranked){source, copy_count(system, source) / together, i};
+        ranked[i] = (Ranked){source, MAX(copy_count(system, source) / together, crossed_inputs), i};
     }
     qsort(ranked, (size_t)count, sizeof *ranked, by_priority);
     for (long i = 0; i < count; i++)

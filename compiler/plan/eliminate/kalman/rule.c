@@ -21,18 +21,6 @@ static bool may_be_smoothed(Plan *plan, const Variable *function) {
     return inputs >= FEWEST_SMOOTHED;
 }
 
-/* A rule changes these lists in place. To any other it only adds. */
-static Plan snapshot(const Plan *plan) {
-    Plan copy = *plan;
-    copy.terms.items = COPY(plan->context, Term, plan->terms.items, plan->terms.count);
-    copy.terms.capacity = copy.terms.count;
-    const Explanation *explanation = &plan->explanation;
-    copy.explanation.decisions.items =
-        COPY(plan->context, Decision, explanation->decisions.items, explanation->decisions.count);
-    copy.explanation.decisions.capacity = explanation->decisions.count;
-    return copy;
-}
-
 static Variables outside(Plan *plan, Variables variables, const System *system) {
     Variables rest = {0};
     for (long i = 0; i < variables.count; i++) {
@@ -63,7 +51,7 @@ bool rule_kalman(Plan *plan) {
             PUSH(plan->context, functions, variable);
     }
     while (functions.count) {
-        Plan before = snapshot(plan);
+        Plan before = plan_snapshot(plan);
         System *undone = NULL;
         if (gaussian_eliminate(plan, candidates, &undone) && has_smoothed(plan, functions))
             return true;

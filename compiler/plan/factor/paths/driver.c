@@ -102,9 +102,8 @@ static void ascend(void *self, int worker, Run *const *runs) {
         sweep(ascent, run);
         if (fit->bound > ascent->highest) {
             ascent->highest = fit->bound;
-            fit_widen_smalls(fit);
-            state_copy_paths(&ascent->best, &fit->state);
-            state_copy_rows(fit->form, &ascent->best, &fit->state);
+
+            state_copy(fit->form, &ascent->best, &fit->state);
         }
         bool paid = fit->bound > reached + 1 + 10 * ascent->enough;
         if (fit->bound > reached)

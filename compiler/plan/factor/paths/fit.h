@@ -82,9 +82,6 @@ double fit_rest(Fit *fit);
 void fit_solve_rows(Fit *fit);
 /* The step of the params that no panel reads, from that summit to the next. */
 void fit_step_hypers(Fit *fit);
-/* Raises each small latent's marginal variance to that with the weights maximised out, where its factor holds
- * them fixed. */
-void fit_widen_smalls(Fit *fit);
 /* Whether the `slopes` are those of a coordinate that changes the scale of some prior, and no shape. */
 bool fit_only_scales(const Fit *fit);
 /* A pass over the table, which sets the bound and says whether that is finite. */

@@ -1,10 +1,5 @@
 #include "compiler/plan/factor/paths/form.h"
 
-bool node_involves(Graph *graph, Node *node, const Variable *variable) {
-    Members one = members_of(graph, (Variables){(Variable **)&variable, 1, 1});
-    return node && members_involve(&one, node);
-}
-
 bool blocks_have(Blocks blocks, const Block *block) {
     for (long b = 0; b < blocks.count; b++)
         if (blocks.items[b] == block)

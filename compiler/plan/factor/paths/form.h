@@ -69,7 +69,6 @@ typedef struct Form {
     Axis *level;
     int level_slot;           /* among the function's axes, or -1 */
     bool pinned[MOST_LEVELS]; /* by known loadings, which can be neither scaled nor mixed */
-    bool uncertain_scales;    /* no path can die, as a latent sets the size of its loadings */
     Node *kernel;             /* over the levels, between the process's formals */
     Node *path_scale;         /* the function over its series, over the levels */
     Timeline timeline;
@@ -88,7 +87,6 @@ static inline long panel_cells(const Panel *panel) {
     return panel->rows->axis->extent * panel->column->extent;
 }
 
-bool node_involves(Graph *graph, Node *node, const Variable *variable);
 bool blocks_have(Blocks blocks, const Block *block);
 /* The slot of a use that runs along an axis, or -1. */
 int slot_along(const Node *use, const Axis *axis);

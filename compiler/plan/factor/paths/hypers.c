@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { ROUNDS = 3, MOST_ITERATIONS = 20 };
-static const double LONGEST_STEP = 2, FLAT_SHAPE = 1e-6, MOST_WIDENING = 7;
+static const double LONGEST_STEP = 2, FLAT_SHAPE = 1e-6;
 
 /* The slopes in each of the priors' coordinates. */
 typedef struct {
@@ -175,43 +175,6 @@ void fit_step_hypers(Fit *fit) {
     context_release(fit->context, information);
     context_release(fit->context, prior.levers);
     priors_evaluate(&fit->priors, &fit->state, &fit->values);
-}
-
-/* Leaves the terms' gradient with the weights maximised out, once some of a small latent's values have moved
- * by so many sds. */
-static void respond(Fit *fit, const Small *small, long first, long end, double sds) {
-    state_copy_rows(fit->form, &fit->state, &fit->before);
-    for (long i = first; i < end; i++)
-        fit->state.point[small->block->first + i] += sds * exp(fit->state.point[small->spread->first + i]);
-    rest_evaluate(fit->rest, &fit->state, &fit->terms);
-    fit_solve_rows(fit);
-}
-
-void fit_widen_smalls(Fit *fit) {
-    State *state = &fit->state;
-    Smalls smalls = fit->form->smalls;
-    double bound = fit->bound,
-           *marginal = COPY(fit->context, double, state->marginal, fit->form->plan->coordinates->size);
-    if (smalls.count)
-        fit_pass(fit, true);
-    state_copy_rows(fit->form, &fit->before, state);
-    for (const Small *small = smalls.items; small < smalls.items + smalls.count; small++) {
-        long size = small->block->size, together = size > MOST_LEVELS ? size : 1;
-        for (long first = 0; first < size; first += together) {
-            respond(fit, small, first, first + together, -1);
-            cblas_dcopy((int)size, fit->terms.gradient + small->block->first, 1, fit->trial.gradient, 1);
-            respond(fit, small, first, first + together, 1);
-            for (long i = first, at = small->block->first + i; i < first + together; i++, at++) {
-                double sd = exp(state->point[small->spread->first + i]);
-                double bend = (fit->trial.gradient[i] - fit->terms.gradient[at]) / (2 * sd) + state->bend[at];
-                marginal[at] = fmax(marginal[at], fmin(1 / bend, pow(MOST_WIDENING * sd, 2)));
-            }
-        }
-    }
-    state_copy_rows(fit->form, state, &fit->before);
-    cblas_dcopy((int)fit->form->plan->coordinates->size, marginal, 1, state->marginal, 1);
-    context_release(fit->context, marginal);
-    fit->bound = bound;
 }
 
 void fit_reset_priors(Fit *fit, long dead, const double *point) {

@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_ATTEMPTS = 3, MEMORY = 24 };
+enum { MOST_ATTEMPTS = 3 };
 static const double LONGEST_STEP = 0.5, LONGEST_MIX = 0.3, LEAST_TRUST = 1.0 / 16;
 static const double VAGUE = 0.5; /* information that keeps a variance finite where the curvature is flat */
 
@@ -32,11 +32,25 @@ typedef struct Scoring {
     double *matrix, *pairs, *product; /* R; what it does to pairs; scratch */
     double *slopes, *inverse,
         *across; /* of each mixing: its slope, and its inverse information with itself and its mirror image */
-    double *steps, *changes;   /* [MEMORY, room, room]: earlier mixings, and the fall in their slopes */
-    long learnt, learnt_count; /* how many of those, among how many series */
+    /* Pairs interact where the paths' precisions are correlated, which is learnt from one sweep to the next.
+     */
+    Curvature curvature;
+    long learnt_count; /* among so many series */
     double *guess;
     int *swaps;
 } Scoring;
+
+static void precondition_pairs(const void *state, double *mixing) {
+    const Fit *fit = state;
+    const Scoring *scoring = fit->scoring;
+    for (long a = 0, room = fit->state.room; a < room; a++)
+        for (long b = 0; b < a; b++) {
+            long ab = a * room + b, ba = b * room + a;
+            double there = mixing[ab], back = mixing[ba];
+            mixing[ab] = scoring->inverse[ab] * there + scoring->across[ab] * back;
+            mixing[ba] = scoring->inverse[ba] * back + scoring->across[ab] * there;
+        }
+}
 
 static Scoring *scoring_of(Fit *fit) {
     if (fit->scoring)
@@ -50,8 +64,7 @@ static Scoring *scoring_of(Fit *fit) {
                          .guess = NEW(context, double, room * fit->state.columns),
                          .swaps = NEW(context, int, room),
                          .pairs = NEW(context, double, pairs *pairs),
-                         .steps = NEW(context, double, MEMORY *room *room),
-                         .changes = NEW(context, double, MEMORY *room *room)};
+                         .curvature = curvature_create(context, room * room, precondition_pairs, fit)};
     double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,   &scoring->mixing,
                           &scoring->shifts,       &scoring->matrix,      &scoring->product, &scoring->slopes,
                           &scoring->inverse,      &scoring->across};
@@ -84,10 +97,6 @@ static bool can_shift(const Form *form, long regressor) {
         if (!panel->rows->weights[regressor] || panel->lacks[regressor])
             return false;
     return true;
-}
-
-static double second_moment(const State *state, long row, long series) {
-    return pow(state_mean(state, row)[series], 2) + state_covariance(state, row)[series * (state->room + 1)];
 }
 
 static void sum_moments(const Fit *fit) {
@@ -311,7 +320,7 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
     bool finite = isfinite(determinant);
     fit->scoring->inverse[a * room + b] = finite ? bb / determinant : 0;
     fit->scoring->inverse[b * room + a] = finite ? aa / determinant : 0;
-    fit->scoring->across[a * room + b] = fit->scoring->across[b * room + a] = finite ? -ab / determinant : 0;
+    fit->scoring->across[a * room + b] = finite ? -ab / determinant : 0;
 }
 
 static void take_mixing_slopes(const Fit *fit, const ColumnModel *model, double *slopes) {
@@ -334,35 +343,20 @@ static void inform_mixing(Fit *fit) {
             inform_pair(fit, a, b, seen[a], seen[b], count);
     }
     take_mixing_slopes(fit, &fit->columns, scoring->slopes);
-    scoring->learnt = scoring->learnt_count == state->count ? scoring->learnt : 0;
+    if (scoring->learnt_count != state->count)
+        curvature_reset(&scoring->curvature, 1);
     scoring->learnt_count = state->count;
 }
 
-/* Pairs interact where the paths' precisions are correlated, which L-BFGS learns from one sweep to the next.
- */
+/* A faint path's weights must not be swamped by a strong one's. */
 static void step_mixing(const Fit *fit) {
     const State *state = &fit->state;
-    const Scoring *scoring = fit->scoring;
-    long room = state->room, size = room * room, oldest = MAX(scoring->learnt - MEMORY, 0);
-    double weights[MEMORY], *left = scoring->product, *mixing = scoring->mixing;
-    memcpy(left, scoring->slopes, (size_t)size * sizeof *left);
-    for (long k = scoring->learnt - 1; k >= oldest; k--) {
-        const double *step = scoring->steps + k % MEMORY * size,
-                     *change = scoring->changes + k % MEMORY * size;
-        weights[k % MEMORY] = dot(size, step, left) / dot(size, step, change);
-        cblas_daxpy((int)size, -weights[k % MEMORY], change, 1, left, 1);
-    }
-    for (long i = 0; i < size; i++)
-        mixing[i] = scoring->inverse[i] * left[i] + scoring->across[i] * left[i % room * room + i / room];
-    for (long k = oldest; k < scoring->learnt; k++) {
-        const double *step = scoring->steps + k % MEMORY * size,
-                     *change = scoring->changes + k % MEMORY * size;
-        cblas_daxpy((int)size, weights[k % MEMORY] - dot(size, change, mixing) / dot(size, step, change),
-                    step, 1, mixing, 1);
-    }
+    Scoring *scoring = fit->scoring;
+    long room = state->room;
+    double *mixing = scoring->mixing;
+    curvature_apply(&scoring->curvature, scoring->slopes, mixing);
     for (long a = state->fixed; a < state->count; a++)
-        for (long b = state->fixed; b < a;
-             b++) { /* a faint path's weights must not be swamped by a strong one's */
+        for (long b = state->fixed; b < a; b++) {
             double ratio = sqrt(scoring->sizes[a] / scoring->sizes[b]);
             double *there = &mixing[a * room + b], *back = &mixing[b * room + a];
             double longest = fmax(fabs(*there) * fmax(1, ratio), fabs(*back) * fmax(1, 1 / ratio));
@@ -374,20 +368,17 @@ static void step_mixing(const Fit *fit) {
 /* From the slopes after a share of the step. */
 static void learn_mixing(const Fit *fit, double share) {
     Scoring *scoring = fit->scoring;
-    long room = fit->state.room, size = room * room;
-    double *after = scoring->product, bend = 0, expected = 0;
+    long size = fit->state.room * fit->state.room;
+    double *step = scoring->mixing, *change = scoring->product;
     sum_moments(fit);
-    take_mixing_slopes(fit, &fit->mixed, after);
+    take_mixing_slopes(fit, &fit->mixed, change);
     for (long i = 0; i < size; i++) {
-        bend += scoring->mixing[i] * (scoring->slopes[i] - after[i]);
-        expected += scoring->mixing[i] * share * scoring->slopes[i];
+        step[i] *= share;
+        change[i] = scoring->slopes[i] - change[i];
     }
-    if (!(expected > 0 && bend > 0.2 * expected))
-        return;
-    for (long i = 0, first = scoring->learnt++ % MEMORY * size; i < size; i++) {
-        scoring->steps[first + i] = share * scoring->mixing[i];
-        scoring->changes[first + i] = scoring->slopes[i] - after[i];
-    }
+    double expected = share * dot(size, step, scoring->slopes);
+    if (expected > 0 && dot(size, step, change) > 0.2 * expected)
+        curvature_update(&scoring->curvature, step, change);
 }
 
 static void step_shifts(const Fit *fit) {
@@ -497,8 +488,7 @@ bool fit_move(Fit *fit, double height) {
     step_scales(fit);
     step_shifts(fit);
     inform_mixing(fit);
-    state_copy_paths(&fit->summit, &fit->state);
-    state_copy_rows(fit->form, &fit->summit, &fit->state);
+    state_copy(fit->form, &fit->summit, &fit->state);
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         step_mixing(fit);
         double reached = take_step(fit, fit->trust);
@@ -509,10 +499,10 @@ bool fit_move(Fit *fit, double height) {
             return true;
         }
         fit->trust = fmax(fit->trust / 2, LEAST_TRUST);
-        scoring->learnt = attempt ? 0 : scoring->learnt;
+        if (attempt)
+            curvature_reset(&scoring->curvature, 1);
     }
-    state_copy_paths(&fit->state, &fit->summit);
-    state_copy_rows(fit->form, &fit->state, &fit->summit);
+    state_copy(fit->form, &fit->state, &fit->summit);
     fit_prepare(fit, false);
     fit_covariances(fit);
     return false;

@@ -8,8 +8,7 @@ double fit_size(const Fit *fit, long series) {
     double sum = 0;
     long rows = fit->form->row_sets.items[0]->axis->extent;
     for (long row = 0; row < rows; row++)
-        sum +=
-            pow(state_mean(state, row)[series], 2) + state_covariance(state, row)[series * (state->room + 1)];
+        sum += second_moment(state, row, series);
     long level = state->source[series] - state->fixed;
     return sqrt(sum / (double)rows * priors_kernel(&fit->priors, &fit->values, level, 1, NULL));
 }

@@ -22,7 +22,7 @@ struct Rest {
     const Form *form;
     Pass *pass;
     LIST(WeightPrior) priors;
-    Blocks blocks;
+
     int *row_scores; /* by set of rows; 0 if it has none */
 };
 
@@ -69,14 +69,6 @@ static Node *add_prior(Rest *rest, const Weights *weights) {
     return ir_sum(graph, score, rows);
 }
 
-static bool reads(Graph *graph, Node *node, const Node *input) {
-    Nodes all = ir_postorder(graph, 1, &node);
-    for (long n = 0; n < all.count; n++)
-        if (all.items[n] == input)
-            return true;
-    return false;
-}
-
 Rest *rest_create(const Form *form) {
     Plan *plan = form->plan;
     Graph *graph = plan->graph;
@@ -96,23 +88,12 @@ Rest *rest_create(const Form *form) {
         if (form->weights.items[w]->prior)
             total = ir_add(graph, total, add_prior(rest, form->weights.items[w]));
     Nodes inputs = {0};
-    long first = pass->outputs.count;
-    for (long b = 0; b < plan->coordinates->blocks.count; b++) {
-        if (!reads(graph, total, pass->inputs.items[b]))
-            continue;
-        PUSH(plan->context, rest->blocks, plan->coordinates->blocks.items[b]);
-        PUSH(plan->context, inputs, pass->inputs.items[b]);
-        pass_output(pass, NULL, pass->inputs.items[b]->axes, plan->coordinates->blocks.items[b]);
-    }
     for (WeightPrior *prior = rest->priors.items; prior < rest->priors.items + rest->priors.count; prior++) {
-        prior->slopes = (int)pass->outputs.count;
-        for (int i = MEAN; i <= VARIANCE; i++) {
-            PUSH(plan->context, inputs, prior->inputs[i]);
-            pass_output(pass, NULL, prior->inputs[i]->axes, NULL);
-        }
+        prior->slopes = (int)(pass->outputs.count + plan->coordinates->blocks.count + inputs.count);
+        PUSH(plan->context, inputs, prior->inputs[MEAN]);
+        PUSH(plan->context, inputs, prior->inputs[VARIANCE]);
     }
-    ir_gradient(graph, total, ir_const(graph, 1), (int)inputs.count, inputs.items,
-                pass->outputs.items + first);
+    pass_slopes(pass, total, NULL, inputs);
     pass_lower(pass, PRECISION_DOUBLE);
     pass_hire(pass, 1, 1);
     for (WeightPrior *prior = rest->priors.items; prior < rest->priors.items + rest->priors.count; prior++)
@@ -128,15 +109,19 @@ RestValues rest_values(const Form *form) {
                         NEW(context, PriorSite, form->rows * (form->regressor_count + form->level->extent))};
 }
 
-bool rest_involves(const Rest *rest, const Block *block) { return blocks_have(rest->blocks, block); }
+/* Where the prior's arrays hold a row's weight for a series. */
+static long place_of(const WeightPrior *prior, const State *state, long row, long series) {
+    const Weights *weights = prior->weights;
+    return prior
+        ->places[(row - weights->rows->first) * weights->count + state->source[series] - weights->first];
+}
 
 static void give_weights(const WeightPrior *prior, const State *state) {
     const Weights *weights = prior->weights;
     for (long j = 0; j < state->room; j++)
         for (long row = weights->rows->first;
-             weights->rows->weights[state->source[j]] == weights && row < rows_end(weights->rows); row++) {
-            long at = prior->places[(row - weights->rows->first) * weights->count + state->source[j] -
-                                    weights->first];
+             state_weights(state, weights->rows, j) == weights && row < rows_end(weights->rows); row++) {
+            long at = place_of(prior, state, row, j);
             bool alive = j < state->count;
             prior->given[MEAN][at] = alive ? state_mean(state, row)[j] : 0;
             prior->given[VARIANCE][at] = alive ? state_covariance(state, row)[j * (state->room + 1)] : 1;
@@ -149,9 +134,8 @@ static void take_sites(const WeightPrior *prior, const State *state, double *con
     const Weights *weights = prior->weights;
     for (long j = 0; j < state->count; j++)
         for (long row = weights->rows->first;
-             weights->rows->weights[state->source[j]] == weights && row < rows_end(weights->rows); row++) {
-            long at = prior->places[(row - weights->rows->first) * weights->count + state->source[j] -
-                                    weights->first];
+             state_weights(state, weights->rows, j) == weights && row < rows_end(weights->rows); row++) {
+            long at = place_of(prior, state, row, j);
             PriorSite site = {outputs[prior->slopes][at], -2 * outputs[prior->slopes + 1][at],
                               prior->given[MEAN][at] - (prior->centre ? outputs[prior->centre][at] : 0), 0};
             double square = site.departure * site.departure + 1e-6 * prior->given[VARIANCE][at] + 1e-300;
@@ -163,7 +147,7 @@ static void take_sites(const WeightPrior *prior, const State *state, double *con
 void rest_evaluate(Rest *rest, const State *state, RestValues *values) {
     const Form *form = rest->form;
     double *const *outputs = rest->pass->workers->outputs;
-    memset(values->gradient, 0, (size_t)form->plan->coordinates->size * sizeof *values->gradient);
+
     memset(values->sites, 0, (size_t)(state->rows * state->room) * sizeof *values->sites);
     for (long p = 0; p < rest->priors.count; p++)
         give_weights(&rest->priors.items[p], state);

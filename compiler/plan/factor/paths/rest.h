@@ -22,8 +22,6 @@ typedef struct {
 
 Rest *rest_create(const Form *form);
 RestValues rest_values(const Form *form);
-/* Whether any of it changes with a block. */
-bool rest_involves(const Rest *rest, const Block *block);
 /* The weights of a dead path are at their prior, and cost nothing. */
 void rest_evaluate(Rest *rest, const State *state, RestValues *values);
 

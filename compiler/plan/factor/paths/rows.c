@@ -125,23 +125,18 @@ void fit_solve_rows(Fit *fit) {
 }
 
 /* The rest's part of a block's curvature is the change of its gradient as the whole block moves. */
-static void step_cell_block(Fit *fit, const Block *block, double *point) {
+static void step_cell_block(Fit *fit, const Block *block, double *stepped) {
     const Coordinates *coordinates = fit->form->plan->coordinates;
-    State nudged = fit->state;
-    bool in_rest = rest_involves(fit->rest, block);
-    if (in_rest) {
-        nudged.point = COPY(fit->context, double, nudged.point, coordinates->size);
-        for (long i = block->first; i < block->first + block->size; i++)
-            nudged.point[i] += NUDGE;
-        rest_evaluate(fit->rest, &nudged, &fit->trial);
-        context_release(fit->context, nudged.point);
-    }
+    double *point = fit->state.point;
+    for (long i = block->first; i < block->first + block->size; i++)
+        point[i] += NUDGE;
+    rest_evaluate(fit->rest, &fit->state, &fit->trial);
     for (long i = block->first; i < block->first + block->size; i++) {
         double slope = fit->rows.slope[i] + fit->terms.gradient[i];
-        double bend =
-            fit->rows.steepest[i] + (in_rest ? (fit->terms.gradient[i] - fit->trial.gradient[i]) / NUDGE : 0);
-        point[i] += slope / (fmax(bend, fabs(slope) / LONGEST_STEP) + 1e-9);
-        point[i] = fmax(coordinates->lower[i], fmin(point[i], coordinates->upper[i]));
+        double bend = fit->rows.steepest[i] + (fit->terms.gradient[i] - fit->trial.gradient[i]) / NUDGE;
+        point[i] = stepped[i];
+        stepped[i] += slope / (fmax(bend, fabs(slope) / LONGEST_STEP) + 1e-9);
+        stepped[i] = fmax(coordinates->lower[i], fmin(stepped[i], coordinates->upper[i]));
     }
 }
 
@@ -149,11 +144,11 @@ static void propose(Fit *fit) {
     fit_solve_rows(fit);
     fit_step_hypers(fit);
     long size = fit->form->plan->coordinates->size;
-    double *point = COPY(fit->context, double, fit->state.point, size);
+    double *stepped = COPY(fit->context, double, fit->state.point, size);
     for (long b = 0; b < fit->form->cell_blocks.count; b++)
-        step_cell_block(fit, fit->form->cell_blocks.items[b], point);
-    cblas_dcopy((int)size, point, 1, fit->state.point, 1);
-    context_release(fit->context, point);
+        step_cell_block(fit, fit->form->cell_blocks.items[b], stepped);
+    cblas_dcopy((int)size, stepped, 1, fit->state.point, 1);
+    context_release(fit->context, stepped);
 }
 
 /* Takes the latest curvatures for the small latents, whose sds can be no wider than those allow. */
@@ -279,7 +274,9 @@ void fit_step_rows(Fit *fit) {
 
 void fit_drop_paths(Fit *fit) {
     State *state = &fit->state;
-    bool mortal = !fit->form->uncertain_scales;
+    bool mortal = true;
+    for (long s = 0; s < fit->form->smalls.count; s++)
+        mortal &= !fit->form->smalls.items[s].sizes_loadings;
     for (long r = 0; r < fit->form->row_sets.count; r++) {
         const Weights *loadings = fit->form->row_sets.items[r]->loadings;
         mortal &= loadings->kind != WEIGHT_POINT || !loadings->prior;
@@ -288,8 +285,7 @@ void fit_drop_paths(Fit *fit) {
     for (long j = count - 1; mortal && j >= state->fixed && state->count > state->fixed + 1; j--) {
         double worth = 0;
         for (long row = 0; row < state->rows; row++)
-            worth += fit->rows.curvature[(row * room + j) * room + j] *
-                     (pow(state_mean(state, row)[j], 2) + state_covariance(state, row)[j * room + j]) / 2;
+            worth += fit->rows.curvature[(row * room + j) * room + j] * second_moment(state, row, j) / 2;
         if (!(worth < DEAD))
             continue;
         for (long row = 0; row < state->rows; row++) {

@@ -112,21 +112,10 @@ static Variables latents_apart(const Form *form, bool *joined) {
     return apart;
 }
 
-/* A copy that later changes to the plan leave as it is. */
-static Plan snapshot(const Plan *plan) {
-    Plan copy = *plan;
-    copy.explanation.decisions.capacity = copy.explanation.decisions.count;
-    copy.explanation.decisions.items =
-        COPY(plan->context, Decision, copy.explanation.decisions.items, copy.explanation.decisions.count);
-    copy.definitions.capacity = copy.definitions.count;
-    copy.definitions.items = COPY(plan->context, Definition, copy.definitions.items, copy.definitions.count);
-    return copy;
-}
-
 /* Hands the latents that do not touch the paths to the exact rules, if those take them all. Leaves only the
  * terms that the form has not `taken`. */
 static void eliminate_apart(const Form *form, const bool *taken) {
-    Plan *plan = form->plan, before = snapshot(plan);
+    Plan *plan = form->plan, before = plan_snapshot(plan);
     Context *context = plan->context;
     bool *joined = COPY(context, bool, taken, plan->terms.count), functions = false;
     Variables apart = latents_apart(form, joined), left = {0};
@@ -191,7 +180,8 @@ static void settle_weights(Form *form, Weights *weights) {
     weights->log_variance = ir_scale(graph, 2, log_sd);
     weights->shape = weights->normal ? ir_const(graph, 0) : fall;
     for (long s = 0; weights == weights->rows->loadings && s < form->smalls.count; s++)
-        form->uncertain_scales |= node_involves(graph, weights->log_variance, form->smalls.items[s].centre);
+        form->smalls.items[s].sizes_loadings |=
+            node_involves(graph, weights->log_variance, form->smalls.items[s].centre);
 }
 
 static bool sets_a_scale(const Form *form, const Block *block) {
@@ -309,7 +299,7 @@ static bool is_beside(const Form *form, const Variable *variable) {
 
 /* The latents beside the paths and their weights are eliminated, or small. */
 static const char *take_latents(Form *form, const bool *taken) {
-    Plan *plan = form->plan, before = snapshot(plan);
+    Plan *plan = form->plan, before = plan_snapshot(plan);
     Smalls candidates = {0};
     for (long i = 0; i < plan->pending.count; i++)
         if (is_beside(form, plan->pending.items[i]) && !small_refusal(plan, plan->pending.items[i]))

@@ -33,8 +33,6 @@ Plan *smalls_as_params(Plan *plan, Smalls smalls) {
     if (!smalls.count)
         return plan;
     Plan *copy = COPY(context, Plan, plan, 1);
-    copy->definitions.capacity = copy->definitions.count;
-    copy->definitions.items = COPY(context, Definition, plan->definitions.items, plan->definitions.count);
     copy->free = copy->pending = (Variables){0};
     copy->terms = (Terms){0};
     for (long t = 0; t < plan->original.count; t++)

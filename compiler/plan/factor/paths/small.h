@@ -14,6 +14,7 @@ typedef struct {
     const Block *block, *spread; /* of the centre, and of the sd along its coordinates */
     const Block *model;          /* that it would have as a param */
     bool amplitude;              /* the weights or the paths are fitted with it multiplied in */
+    bool sizes_loadings;         /* so no path can die */
 } Small;
 
 typedef LIST(Small) Smalls;

@@ -340,8 +340,7 @@ static void retreat(Fit *fit, double share) {
 }
 
 static void restore(Fit *fit) {
-    state_copy_paths(&fit->state, &fit->before);
-    state_copy_rows(fit->form, &fit->state, &fit->before);
+    state_copy(fit->form, &fit->state, &fit->before);
     fit_prepare(fit, false);
 }
 
@@ -349,8 +348,7 @@ void fit_step_paths(Fit *fit, bool with_moves) {
     sharpen_kernels(fit);
     double change = fit_space_anchors(fit);
     double least = fit->bound + change - fabs(change) - fit->tolerance;
-    state_copy_paths(&fit->before, &fit->state);
-    state_copy_rows(fit->form, &fit->before, &fit->state);
+    state_copy(fit->form, &fit->before, &fit->state);
     double height = fit_solve(fit, &fit->columns, NULL);
     bool moved = with_moves && isfinite(height) && fit_move(fit, height);
     fit_pass(fit, true);

@@ -103,8 +103,11 @@ static void start_lengths(Fit *fit, double columns) {
     }
 }
 
+/* With no paths, a latent that sizes their loadings would spread out to its prior, which can stifle them. */
 static bool fit_rows_alone(Fit *fit) {
     State *state = &fit->state;
+    Smalls smalls = fit->form->smalls;
+    const double *first = COPY(fit->context, double, state->point, fit->form->plan->coordinates->size);
     state->count = state->fixed;
     bool finite = fit_pass(fit, true);
     for (int step = 0; finite && step < MOST_PLAIN_STEPS; step++) {
@@ -113,6 +116,11 @@ static bool fit_rows_alone(Fit *fit) {
         if (fit->bound - before < ROUGHLY * (double)form_cells(fit->form))
             break;
     }
+    for (const Small *small = smalls.items; small < smalls.items + smalls.count; small++)
+        for (long i = 0; small->sizes_loadings && i < small->block->size; i++) {
+            state->point[small->block->first + i] = first[small->block->first + i];
+            state->point[small->spread->first + i] = first[small->spread->first + i];
+        }
     return finite;
 }
 

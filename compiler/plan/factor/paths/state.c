@@ -47,7 +47,8 @@ static void copy_series(State *to, long place, const State *from, long first, lo
         copy(targets[i] + place * to->columns, sources[i] + first * to->columns, count * to->columns);
 }
 
-void state_copy_paths(State *to, const State *from) {
+void state_copy(const Form *form, State *to, const State *from) {
+    state_copy_rows(form, to, from);
     copy_series(to, from->fixed, from, from->fixed, from->count - from->fixed);
     memcpy(to->source, from->source, (size_t)from->room * sizeof *to->source);
     to->count = from->count;

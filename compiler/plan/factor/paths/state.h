@@ -11,7 +11,7 @@ typedef struct {
     long *source;                           /* each one's place among all of the form's */
     double *point;
     /* Like the point, for small latents: the curvature of the panels and paths, and a variance that allows
-     * for the rest of the posterior to respond. */
+     * for the scales of the paths. */
     double *bend, *marginal;
     double *series, *variance, *dual, *precision; /* [room, columns]; a path is K times its dual */
     double *mean;                                 /* [rows, room] */
@@ -21,9 +21,9 @@ typedef struct {
 
 State state_create(const Form *form);
 void state_release(Context *context, const State *state);
-/* The params and the weights; and the paths, which set how many series there are. */
+/* The params and the weights alone; and with the paths. */
 void state_copy_rows(const Form *form, State *to, const State *from);
-void state_copy_paths(State *to, const State *from);
+void state_copy(const Form *form, State *to, const State *from);
 /* Puts the last series in the place of one that has died. */
 void state_drop(State *state, long series);
 /* The same for a vector, and for a square matrix, over the series. */
@@ -37,6 +37,10 @@ static inline const Weights *state_weights(const State *state, const RowSet *row
 static inline double *state_mean(const State *state, long row) { return state->mean + row * state->room; }
 static inline double *state_covariance(const State *state, long row) {
     return state->covariance + row * state->room * state->room;
+}
+static inline double second_moment(const State *state, long row, long series) {
+    double mean = state_mean(state, row)[series];
+    return mean * mean + state_covariance(state, row)[series * (state->room + 1)];
 }
 static inline long pair_count(long series) { return series * (series + 1) / 2; }
 static inline long pair_index(long a, long b) { return pair_count(MAX(a, b)) + MIN(a, b); }
