@@ -140,15 +140,17 @@ static void step_cell_block(Fit *fit, const Block *block, double *stepped) {
     }
 }
 
+/* Scales move last: one over small latents that had not yet left their start would fall to 0. */
 static void propose(Fit *fit) {
     fit_solve_rows(fit);
-    fit_step_hypers(fit);
     long size = fit->form->plan->coordinates->size;
     double *stepped = COPY(fit->context, double, fit->state.point, size);
     for (long b = 0; b < fit->form->cell_blocks.count; b++)
         step_cell_block(fit, fit->form->cell_blocks.items[b], stepped);
     cblas_dcopy((int)size, stepped, 1, fit->state.point, 1);
     context_release(fit->context, stepped);
+    rest_evaluate(fit->rest, &fit->state, &fit->terms);
+    fit_step_hypers(fit);
 }
 
 /* Takes the latest curvatures for the small latents, whose sds can be no wider than those allow. */

@@ -3,12 +3,13 @@
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/factor/paths/match.h"
+#include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/recipe.h"
 
 #include <math.h>
 
 /* Each of the priors' coordinates costs a difference of every kernel in every step. */
-enum { MOST_PRIOR_COORDINATES = 300, MOST_SCALES = 2 * MOST_LEVELS };
+enum { MOST_PRIOR_COORDINATES = 300, MOST_PRIOR_SCALES = 2 * MOST_LEVELS };
 /* Up to so many values in one copy, Gaussian elimination is cheap, and keeps every correlation. */
 enum { LARGEST_EXACT = 4000, LARGEST_UNDER_SITES = 600 };
 /* A latent in the panels is expanded about its centre, so each of its values needs so many cells. */
@@ -38,7 +39,8 @@ static bool is_stationary(const Form *form, Plan *plan) {
     return evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, error, error->axes)) < 1e-5;
 }
 
-/* Without a product of two latents the other rules apply, and are used where they cost little. */
+/* Without a product of two latents the other rules apply, and are used where they cost little. They do not,
+ * if they must be repeated for many draws of latents that are not normal. */
 static bool beats_elimination(const Form *form) {
     Plan *plan = form->plan;
     const Timeline *timeline = &form->timeline;
@@ -61,7 +63,12 @@ static bool beats_elimination(const Form *form) {
     for (const Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
         quadratic &= !node_involves(plan->graph, term->log, form->function) ||
                      quadratic_of(&members, term->log, &(Quadratic){0});
-    return recipe_asks(plan, form->function, NUMBER_OF_rule_paths) ||
+    long drawn = 0;
+    for (long i = 0; i < plan->pending.count; i++)
+        if (!plan_normal_prior(plan, plan->pending.items[i], &(NormalPrior){0}) &&
+            !small_refusal(plan, plan->pending.items[i]))
+            drawn += axes_size(plan->pending.items[i]->axes);
+    return recipe_asks(plan, form->function, NUMBER_OF_rule_paths) || drawn > MOST_ON_LATTICE ||
            longest * form->level->extent > (quadratic ? LARGEST_EXACT
                                             : known   ? LARGEST_UNDER_SITES
                                                       : 0);
@@ -190,7 +197,7 @@ static bool sets_a_scale(const Form *form, const Block *block) {
         scale |= node_involves(form->plan->graph, form->weights.items[w]->log_variance, block->variable);
     for (long r = 0; r < form->row_sets.count; r++)
         scale &= !block_stride(block, form->row_sets.items[r]->axis->dim);
-    return scale && block->size <= MOST_SCALES;
+    return scale && block->size <= MOST_PRIOR_SCALES;
 }
 
 static void sort_blocks(Form *form) {
