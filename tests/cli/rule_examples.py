@@ -56,6 +56,12 @@ EXAMPLES = {
         "observe Y[n, d] ~ student_t(9, sum(w[d, k] * x[k](t[n]) for k in K), noise)\n",
         "row by row",
     ),
+    "tables": Example(
+        HEAD + "dim D\ndata Y[N, D]: real\ndata c[N]: count\nlatent x ~ gp(rbf())\n"
+        "latent size ~ half_normal(1)\nlatent w[D] ~ laplace(0, size)\nlatent gain ~ normal(1, 1)\n"
+        "observe Y[n, d] ~ normal(w[d] * x(t[n]), noise)\nobserve c[n] ~ poisson(exp(gain * x(t[n])))\n",
+        "value by value",
+    ),
     "sites": Example(
         COUNTS
         + "param length: positive\nlatent f ~ gp(rbf(1, length))\nobserve c[n] ~ poisson(exp(f(t[n])))\n",

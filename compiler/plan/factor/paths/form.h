@@ -73,11 +73,12 @@ typedef struct Form {
     Node *path_scale;         /* the function over its series, over the levels */
     Timeline timeline;
     Smalls smalls;
-    Node *rest;          /* the expected sum of the terms that belong to no row */
-    Node *hyperprior;    /* the terms that are of `prior_blocks`, but for the weights' priors */
-    Blocks cell_blocks;  /* the panels' params that are not weights */
-    Blocks prior_blocks; /* those of the kernels, and the few that set the weights' scales */
-    Blocks other_blocks; /* the others that are not weights */
+    LIST(Definition) commons; /* the small latents that have a `common` part, and that */
+    Node *rest;               /* the expected sum of the terms that belong to no row */
+    Node *hyperprior;         /* the terms that are of `prior_blocks`, but for the weights' priors */
+    Blocks cell_blocks;       /* the panels' params that are not weights */
+    Blocks prior_blocks;      /* those of the kernels, and the few that set the weights' scales */
+    Blocks other_blocks;      /* the others that are not weights */
 } Form;
 
 static inline WeightKind kind_of(const Weights *weights) { return weights ? weights->kind : WEIGHT_KNOWN; }

@@ -360,13 +360,32 @@ static Node *level_terms(Graph *graph, const Draft *draft, Node *node, bool want
     return level == wanted ? node : ir_const(graph, 0);
 }
 
-/* Leaves the constant with a variable's covariates centred over the columns, and returns what it has lost. */
-static Node *centre_slopes(Graph *graph, Draft *draft, Variable *variable) {
+/* Effects for groups of columns get a param for their common part, which this returns as the cells see it. */
+static Node *split_common(const Matcher *matcher, const Draft *draft, const Variable *variable, Part part) {
+    Graph *graph = matcher->graph;
+    bool apart = variable->role == ROLE_LATENT && variable->type.support == SUPPORT_REAL &&
+                 !part.summed.count && !axes_common(part.coefficient->axes, draft->columns).count;
+    for (const Draft *other = matcher->drafts.items; other < matcher->drafts.items + matcher->drafts.count;
+         other++)
+        apart &= other == draft || !node_involves(graph, other->term->log, variable);
+    if (!apart)
+        return ir_const(graph, 0);
+    Variable *common = plan_new_latent(matcher->plan, variable, NO_AXES);
+    common->role = ROLE_PARAM;
+    PUSH(graph->context, matcher->form->commons, (Definition){variable, variable_node(graph, common)});
+    return ir_mul(graph, part.coefficient, variable_node(graph, common));
+}
+
+/* Leaves the constant with a variable's part centred over the columns, and returns what it has lost. */
+static Node *centre_part(const Matcher *matcher, Draft *draft, Variable *variable) {
+    Graph *graph = matcher->graph;
     Members one = members_of(graph, (Variables){&variable, 1, 1});
     Node *lost = ir_const(graph, 0), *mask = draft->panel.mask;
     Affine affine;
     if (members_involve(&one, draft->panel.log) || !affine_of(&one, draft->panel.constant, &affine))
         return lost;
+    if (affine.parts.count == 1 && axes_common(affine.parts.items->use->axes, draft->columns).count)
+        return split_common(matcher, draft, variable, *affine.parts.items);
     mask = ir_reduce(graph, OP_MAXIMUM, mask, axes_minus(mask->axes, draft->columns));
     for (const Part *part = affine.parts.items; part < affine.parts.items + affine.parts.count; part++) {
         if (part->coefficient->uses || axes_common(part->use->axes, draft->columns).count)
@@ -406,10 +425,10 @@ static void centre_offsets(const Matcher *matcher, Draft *draft) {
         draft->panel.constant =
             shift->uses ? level_terms(graph, draft, draft->panel.constant, false) : draft->panel.constant;
         for (long i = 0; i < plan->free.count; i++)
-            shift = ir_add(graph, shift, centre_slopes(graph, draft, plan->free.items[i]));
+            shift = ir_add(graph, shift, centre_part(matcher, draft, plan->free.items[i]));
     }
     for (long i = 0; i < plan->pending.count; i++)
-        shift = ir_add(graph, shift, centre_slopes(graph, draft, plan->pending.items[i]));
+        shift = ir_add(graph, shift, centre_part(matcher, draft, plan->pending.items[i]));
     Axes own = offsets->variable->axes;
     if (shift->uses)
         offsets->shift = ir_rename(graph, ir_div(graph, shift, regressor),

@@ -233,13 +233,7 @@ static void take_marginals(Fit *fit, long size) {
     double *factor = COPY(fit->context, double, fit->scoring->information, size *size);
     for (long i = 0; i < size; i++)
         factor[i * (size + 1)] += i < fit->priors.count ? VAGUE : 1;
-    bool inverted =
-        dense_cholesky((int)size, factor, (int)size) && dense_lower_inverse((int)size, factor, (int)size);
-    for (long i = 0; inverted && i < fit->priors.count; i++) {
-        const double *column = factor + i * (size + 1);
-        fit->state.marginal[fit->priors.at[i]] =
-            cblas_ddot((int)(size - i), column, (int)size, column, (int)size);
-    }
+    state_take_marginals(&fit->state, fit->priors.count, fit->priors.at, size, factor);
     context_release(fit->context, factor);
 }
 

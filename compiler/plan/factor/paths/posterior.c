@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { POINTS = 16, FEWEST_DRAWS = 32, MOST_DRAWS = 2000, DRAWN_VALUES = 20000000 };
+enum { POINTS = 16, FEWEST_DRAWS = 32, MOST_DRAWS = 2000, DRAWN_VALUES = 20000000, MOST_JOINT = 32 };
 
 /* Arrays in the units of the model's own variables. */
 typedef struct {
@@ -384,6 +384,35 @@ static void take_paths(Posterior *posterior, Overlap overlap) {
     posterior->excess = ir_array(posterior->graph, AXES(posterior->level, posterior->beside), overlap.excess);
 }
 
+/* Few real latents may trade off in the priors, as a slope does with the offsets' mean. Their factors miss
+ * that, so their marginals come from the joint curvature. */
+static void widen_smalls(Fit *fit) {
+    State *state = &fit->state;
+    Smalls smalls = fit->form->smalls;
+    LIST(long) at = {0};
+    for (const Small *small = smalls.items; small < smalls.items + smalls.count; small++)
+        for (long i = 0; i < small->block->size && small->block->size <= MOST_JOINT; i++)
+            if (small->block->transform.support == SUPPORT_REAL)
+                PUSH(fit->context, at, small->block->first + i);
+    double *curvature = NEW(fit->context, double, at.count *at.count);
+    for (long a = 0; a < at.count; a++) {
+        double before = state->point[at.items[a]];
+        state->point[at.items[a]] += NUDGE;
+        rest_evaluate(fit->rest, state, &fit->trial);
+        state->point[at.items[a]] = before;
+        for (long b = 0; b <= a; b++)
+            curvature[a * at.count + b] =
+                (fit->terms.gradient[at.items[b]] - fit->trial.gradient[at.items[b]]) / NUDGE +
+                (a == b ? state->bend[at.items[a]] : 0);
+    }
+    state_take_marginals(state, at.count, at.items, at.count, curvature);
+    for (const Small *small = smalls.items; small < smalls.items + smalls.count; small++)
+        for (long i = 0; i < small->block->size; i++) {
+            double *log_sd = &state->point[small->spread->first + i];
+            *log_sd = fmax(*log_sd, log(state->marginal[small->block->first + i]) / 2);
+        }
+}
+
 double fit_finish(Fit *fit) {
     const Form *form = fit->form;
     Graph *graph = form->plan->graph;
@@ -411,10 +440,6 @@ double fit_finish(Fit *fit) {
                   AXES(form->level));
     plan_record(form->plan, integrate_product, posterior)->draw = draw_product;
     double bound = cells_evaluate(fit->cells, &fit->state) - fit->state.path_cost + fit_rest(fit);
-    for (const Small *small = form->smalls.items; small < form->smalls.items + form->smalls.count; small++)
-        for (long i = 0; i < small->block->size; i++) {
-            double *log_sd = &fit->state.point[small->spread->first + i];
-            *log_sd = fmax(*log_sd, log(fit->state.marginal[small->block->first + i]) / 2);
-        }
+    widen_smalls(fit);
     return bound;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { BLOCK = 128 }; /* lags in one run; more than there can be levels */
-static const double NEGLIGIBLE = 1e-6, NUDGE = 1e-4;
+static const double NEGLIGIBLE = 1e-6;
 
 typedef struct PriorProgram {
     Pass *pass; /* gives the kernels, the shapes, the log variances and the rest */

@@ -9,6 +9,7 @@
 /* Information that keeps a number where it is; and a kernel's relative slope that is only rounding. */
 #define FROZEN 1e30
 #define FLAT_KERNEL 1e-9
+#define NUDGE 1e-4 /* of a coordinate, for a difference */
 
 typedef struct {
     double *log_variance, *shape; /* by entry, as means over the rows; 0 where there is no prior */

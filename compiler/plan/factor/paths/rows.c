@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { MOST_SERIES = MOST_REGRESSORS + MOST_LEVELS, MOST_RETREATS = 10, MOST_SITE_UPDATES = 20 };
-static const double LONGEST_STEP = 1, NUDGE = 1e-4;
+static const double LONGEST_STEP = 1;
 /* The relative change of a weight's variance at which the priors' sites have settled. */
 static const double SETTLED = 1e-3;
 /* A path is dead once its whole part in the predictors is worth this many nats. */

@@ -272,6 +272,9 @@ static void take_plan(Form *form, const Plan *as_params) {
         small->amplitude = node_involves(graph, form->path_scale, small->latent);
         for (long w = 0; w < form->weights.count; w++)
             small->amplitude |= node_involves(graph, form->weights.items[w]->gain, small->latent);
+        for (long c = 0; c < form->commons.count; c++)
+            if (form->commons.items[c].variable == small->latent)
+                small->common = (Variable *)node_variable(form->commons.items[c].value);
         small_adopt(plan, small, as_params);
     }
     for (Panel *panel = form->panels.items; panel < form->panels.items + form->panels.count; panel++) {

@@ -94,7 +94,14 @@ void small_adopt(Plan *plan, Small *small, const Plan *as_params) {
     Node *sd = variable_node(graph, spread);
     Node *u = ir_add(graph, transform_coordinates(graph, transform, variable_node(graph, small->centre)),
                      ir_mul(graph, sd, variable_node(graph, small->noise)));
-    plan_define(plan, latent, transform_value(graph, transform, u));
+    Node *value = transform_value(graph, transform, u);
+    if (small->common) {
+        Transform own = transform_of_type(graph, latent->type, NO_AXES);
+        own.scale = ir_reduce(graph, OP_MAXIMUM, transform->scale, transform->scale->axes);
+        coordinates_add(plan, small->common, own, NULL);
+        value = ir_add(graph, value, variable_node(graph, small->common));
+    }
+    plan_define(plan, latent, value);
     Node *entropy = ir_shift(graph, (1 + log(2 * M_PI)) / 2, ir_log(graph, sd));
     PUSH(plan->context, plan->terms,
          plan_own_term(plan, latent, ir_add(graph, entropy, transform_log_slope(graph, transform, u))));

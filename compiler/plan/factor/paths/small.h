@@ -10,7 +10,8 @@
 
 typedef struct {
     Variable *latent, *centre;
-    Variable *noise;             /* standard normal */
+    Variable *common; /* a param that is added to all of its values, and that only priors see; or NULL */
+    Variable *noise;  /* standard normal */
     const Block *block, *spread; /* of the centre, and of the sd along its coordinates */
     const Block *model;          /* that it would have as a param */
     bool amplitude;              /* the weights or the paths are fitted with it multiplied in */

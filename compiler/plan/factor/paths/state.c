@@ -1,5 +1,8 @@
 #include "compiler/plan/factor/paths/state.h"
 
+#include "runtime/linalg/dense.h"
+
+#include <cblas.h>
 #include <string.h>
 
 static void copy(double *to, const double *from, long count) {
@@ -53,6 +56,16 @@ void state_copy(const Form *form, State *to, const State *from) {
     memcpy(to->source, from->source, (size_t)from->room * sizeof *to->source);
     to->count = from->count;
     to->path_cost = from->path_cost;
+}
+
+void state_take_marginals(State *state, long count, const long *at, long size, double *information) {
+    if (!size || !dense_cholesky((int)size, information, (int)size) ||
+        !dense_lower_inverse((int)size, information, (int)size))
+        return;
+    for (long i = 0; i < count; i++) {
+        const double *column = information + i * (size + 1);
+        state->marginal[at[i]] = cblas_ddot((int)(size - i), column, (int)size, column, (int)size);
+    }
 }
 
 void drop_entry(const State *state, double *vector, long series) {

@@ -11,7 +11,7 @@ typedef struct {
     long *source;                           /* each one's place among all of the form's */
     double *point;
     /* Like the point, for small latents: the curvature of the panels and paths, and a variance that allows
-     * for the scales of the paths. */
+     * for what it trades off with. */
     double *bend, *marginal;
     double *series, *variance, *dual, *precision; /* [room, columns]; a path is K times its dual */
     double *mean;                                 /* [rows, room] */
@@ -24,6 +24,8 @@ void state_release(Context *context, const State *state);
 /* The params and the weights alone; and with the paths. */
 void state_copy_rows(const Form *form, State *to, const State *from);
 void state_copy(const Form *form, State *to, const State *from);
+/* From the information on `size` numbers, which it spoils. The first `count` are the coordinates `at`. */
+void state_take_marginals(State *state, long count, const long *at, long size, double *information);
 /* Puts the last series in the place of one that has died. */
 void state_drop(State *state, long series);
 /* The same for a vector, and for a square matrix, over the series. */
