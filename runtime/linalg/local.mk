@@ -10,6 +10,7 @@ libtacit_a_SOURCES += \
     runtime/linalg/periodogram.c runtime/linalg/periodogram.h \
 	runtime/linalg/fronts.h runtime/linalg/lanes.h \
 	runtime/linalg/hmm.c runtime/linalg/hmm.h \
+	runtime/linalg/lanczos.c runtime/linalg/lanczos.h \
 	runtime/linalg/large.c runtime/linalg/large.h \
 	runtime/linalg/ordering.c runtime/linalg/ordering.h \
 	runtime/linalg/pattern.c runtime/linalg/pattern.h \

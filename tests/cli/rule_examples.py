@@ -72,6 +72,11 @@ EXAMPLES = {
         + "param slope: real\nlatent rate ~ gamma(2, 1)\nobserve c[n] ~ poisson(rate * exp(slope * t[n]))\n",
         "quadrature",
     ),
+    "conjugate": Example(
+        "dim N, D\ndata Y[N, D]: real\nparam level: real\nlatent precision[N] ~ gamma(2, 1)\n"
+        "latent offset[D] ~ normal(0, 1)\nobserve Y[n, d] ~ normal(level + offset[d], precision[n]^-0.5)\n",
+        "conjugate",
+    ),
     "sampled": Example(
         COUNTS + "param slope: real\nlatent rate ~ gamma(2, 1)\ninfer rate by meanfield\n"
         "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",

@@ -176,6 +176,16 @@ CASES = {
         "c m y",
         kind="count",
     ),
+    "conjugate": Case(
+        "conjugate",
+        (20, 200, 1),
+        """latent rate[N] ~ gamma(2, 1); param gain[R]: positive
+        output m[r in R, n in N] = gain[r] * rate[n]; observe y[r, n] ~ poisson(m[r, n])""",
+        "rate y",
+        {"gain": 0.3},
+        "count",
+        held=True,
+    ),
     "sampling, rows": Case(
         "sampled",
         (20, 400, 3),

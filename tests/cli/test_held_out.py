@@ -59,7 +59,7 @@ def test_held_out_values_change_only_the_score(name: str, some_columns: bool) ->
     model, data = write_model(example.model), example.data(example.rows)
     flags = ["--holdout=N=5:9", "--steps=20", "--restarts=2", *["--holdout=D=0:1"] * some_columns]
     changed = {key: array.copy() for key, array in data.items()}
-    for key in changed.keys() - {"t"}:
+    for key in ["Y"] if some_columns else changed.keys() - {"t"}:
         cells = changed[key][5:9, :1] if some_columns else changed[key][5:9]
         cells[...] = 3 * cells[::-1] + 2
     one, other = (fit(model, write_arrays(**arrays), *flags) for arrays in (data, changed))

@@ -98,6 +98,12 @@ RULES = {
     ),
     "sites": Rule(CURVES + HEAVY.format(CURVE), "sites", 0.01),
     "quadrature": Rule(LINE, "quadrature", 0.01),
+    "conjugate": Rule(
+        NOISE + "param level[D]: real\nlatent weight[N] ~ gamma(3, 3)\n"
+        "observe Y[n, d] ~ normal(level[d], noise / sqrt(weight[n]))\n",
+        "conjugate",
+        0.01,
+    ),
     "sampled": Rule(LINE + "infer df by meanfield\n", "sampled", 0.1),
     "training": Rule(
         "import nets\n"

@@ -44,6 +44,7 @@ def test_a_latent_summed_out_under_draws_gives_the_bound_of_the_plain_sum() -> N
     data word[Token]: Word
     param topic[K, Word]: simplex
     latent share[Document, K] ~ dirichlet(2)
+    infer share by meanfield
     """
     data = write_arrays(document=np.arange(60) // 20, word=np.arange(60) % 7 % 3)
     held = [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]]

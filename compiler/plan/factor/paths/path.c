@@ -1,9 +1,14 @@
 #include "compiler/plan/factor/paths/path.h"
 
+#include "runtime/linalg/lanczos.h"
+
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
 #include <string.h>
+
+/* The share of the variance that a draw may gain where the spectrum is taken as no less than 0. */
+static const double TOLERATED_NEGATIVE = 1e-5;
 
 double *room_extended(Context *context, Room *room, long kept, long count) {
     if (count <= room->room)
@@ -130,14 +135,14 @@ static void filter(Path *path, const double *spectrum) {
     fourier_backward(path->lattice->fourier, mode, path->signal.at);
 }
 
-static void spread_columns(Path *path, const double *values) {
+static void spread_points(Path *path, long count, const double *values) {
     const Timeline *timeline = path->lattice->timeline;
     const Layout *layout = &path->lattice->layout;
     double *signal = path->signal.at;
     clear(signal, layout->length + 1);
-    for (long t = 0; t < timeline->columns && timeline->regular; t++)
+    for (long t = 0; t < count && timeline->regular; t++)
         signal[layout->cell[t]] += values[t];
-    for (long t = 0; t < timeline->columns && !timeline->regular; t++) {
+    for (long t = 0; t < count && !timeline->regular; t++) {
         signal[layout->cell[t]] += (1 - layout->share[t]) * values[t];
         signal[layout->cell[t] + 1] += layout->share[t] * values[t];
     }
@@ -152,7 +157,7 @@ static void read_points(const Path *path, long count, double *values) {
 }
 
 void path_convolve(Path *path, const double *dual, long count, double *result) {
-    spread_columns(path, dual);
+    spread_points(path, path->lattice->timeline->columns, dual);
     filter(path, path->spectrum.at);
     read_points(path, count, result);
 }
@@ -160,7 +165,7 @@ void path_convolve(Path *path, const double *dual, long count, double *result) {
 void path_convolve_with(Path *path, const double *kernel, const double *dual, double *scratch,
                         double *result) {
     take_spectrum(path, kernel, scratch);
-    spread_columns(path, dual);
+    spread_points(path, path->lattice->timeline->columns, dual);
     filter(path, scratch);
     read_points(path, path->lattice->timeline->columns, result);
 }
@@ -343,16 +348,40 @@ void path_marginals(Path *path, double *scratch, double *variance) {
     }
 }
 
-/* A draw from the prior, corrected by the sites (Matheron's rule). */
-void path_draw(Path *path, Random *random, double *scratch, double *draw) {
-    const Timeline *timeline = path->lattice->timeline;
-    long length = path->lattice->layout.length;
+static void multiply_points(void *matrix, const double *vector, double *product) {
+    Path *path = matrix;
+    long points = path->lattice->timeline->time.count;
+    spread_points(path, points, vector);
+    filter(path, path->spectrum.at);
+    read_points(path, points, product);
+}
+
+/* A kernel that has not died away by the end of the inputs is cut off there, and is then no covariance round
+ * the circle, though it still is one among the points. */
+static void draw_prior(Context *context, Path *path, Random *random, double *draw) {
+    long length = path->lattice->layout.length, points = path->lattice->timeline->time.count;
+    double negative = 0;
+    for (long k = 0; k <= length / 2; k++)
+        negative -= MIN(path->spectrum.at[k], 0);
+    if (negative > TOLERATED_NEGATIVE * path->kernel.at[0]) {
+        for (long point = 0; point < points; point++)
+            draw[point] = random_normal(random);
+        double *basis = room_for(context, &path->basis, (LANCZOS_STEPS + 1) * points);
+        lanczos_root(multiply_points, path, points, basis, draw);
+        return;
+    }
     for (long k = 0; k < length + 2; k++) {
         bool real = k < 2 || k >= length;
         path->modes.at[k] = sqrt(MAX(path->spectrum.at[k / 2], 0) / (real ? 1 : 2)) * random_normal(random);
     }
     fourier_backward(path->lattice->fourier, path->modes.at, path->signal.at);
-    read_points(path, timeline->time.count, draw);
+    read_points(path, points, draw);
+}
+
+/* A draw from the prior, corrected by the sites (Matheron's rule). */
+void path_draw(Context *context, Path *path, Random *random, double *scratch, double *draw) {
+    const Timeline *timeline = path->lattice->timeline;
+    draw_prior(context, path, random, draw);
     clear(scratch, timeline->columns);
     explain_away(path, draw, random, scratch);
     path_convolve(path, scratch, timeline->time.count, scratch);

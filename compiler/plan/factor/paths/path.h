@@ -37,7 +37,7 @@ typedef struct {
     long stride; /* between anchors, at most; set by the caller */
     bool coarse; /* set if that is too wide to see the whole spectrum */
     long reach;  /* the kernel is 0 from this lag on */
-    Room kernel, spectrum, signal, modes;
+    Room kernel, spectrum, signal, modes, basis;
     long placed_stride;
     LIST(long) anchors; /* columns, in order */
     long *anchor;       /* the last at or before each point, or the first */
@@ -77,6 +77,6 @@ double path_roughness(const Path *path, const double *precision, const double *u
 /* The variance at every point, with no interpolation. `scratch` has room for 2 * band + 4 numbers. */
 void path_marginals(Path *path, double *scratch, double *variance);
 /* A draw at every point, less the mean. `scratch` is as long. */
-void path_draw(Path *path, Random *random, double *scratch, double *draw);
+void path_draw(Context *context, Path *path, Random *random, double *scratch, double *draw);
 
 #endif

@@ -194,7 +194,7 @@ static Node *draw_paths(const Posterior *posterior, Random *random) {
     for (long j = state->fixed; j < state->count; j++)
         for (long draw = 0, level = state->source[j] - state->fixed; draw < draws; draw += 2) {
             double *own = values + (level * draws + draw) * points;
-            path_draw(fit_path(fit, j), random, scratch, own);
+            path_draw(fit->context, fit_path(fit, j), random, scratch, own);
             for (long i = 0; i < points; i++)
                 own[points + i] = -(own[i] *= posterior->scales[level]);
         }
