@@ -16,6 +16,7 @@ static const double MOST_WORK = 3e12, FEWEST_ITERATIONS = 20, EVALUATIONS_UNDER_
 static const double LEAST_GROWTH = 1.25, LEAST_GAIN = 0.5;
 /* In seconds after a stop. The run before is whole, so little is lost with this one. */
 static const double GRACE = 0.3;
+enum { MOST_FRESH_ROUNDS = 3 };
 
 typedef struct {
     Model *model;
@@ -138,24 +139,48 @@ static bool is_finished(const Result *result) {
            (result->history.reason == STOP_CONVERGED || result->history.reason == STOP_STEPS);
 }
 
-/* Returns whether another step may follow. */
-static bool refine(Refitter *refitter, const Control *control) {
+/* Runs the model as it is now set up, and returns the gain in nats; NaN if a stop came first. */
+static double run_again(Refitter *refitter, Control control) {
     Context *context = refitter->context;
     Result *last = refitter->kept.result;
+    Attempt next = {refitter->model, GOAL_FIT, control, NULL, NULL};
+    long messages = context->messages.count;
+    if (!ranks_try(context, GRACE, run, &next)) {
+        last->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
+        return NAN;
+    }
+    keep_better(refitter, next, messages);
+    return next.result->objective - last->objective;
+}
+
+/* All else starts afresh, since it was fitted to the old values. Returns whether that gained. */
+static bool take_better_starts(Refitter *refitter, const Control *control) {
+    const Plan *plan = refitter->kept.plan;
+    if (!plan->better_starts.count || !is_finished(refitter->kept.result))
+        return false;
+    restore_model(refitter);
+    Model *model = refitter->model;
+    model->earlier_count = 0;
+    for (long s = 0; s < plan->better_starts.count; s++)
+        for (long i = 0; i < model->variables.count; i++)
+            if (strcmp(model->variables.items[i]->name, plan->better_starts.items[s].name) == 0)
+                model->variables.items[i]->initial = plan->better_starts.items[s].values;
+    Control once = *control;
+    once.restarts = 1;
+    return run_again(refitter, once) > LEAST_GAIN;
+}
+
+/* Returns whether another step may follow. */
+static bool refine(Refitter *refitter, const Control *control) {
+    const Result *last = refitter->kept.result;
     if (!is_finished(last) || (last->history.reason == STOP_STEPS && control->steps))
         return false;
     Step step = grow_bases(refitter);
     if (!step.grows)
         return false;
-    Attempt next = {refitter->model, GOAL_FIT, *control, NULL, NULL};
-    next.control.restarts = step.afresh ? control->restarts : 1;
-    long messages = context->messages.count;
-    if (!ranks_try(context, GRACE, run, &next)) {
-        last->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
-        return false;
-    }
-    keep_better(refitter, next, messages);
-    if (next.result->objective > last->objective + LEAST_GAIN)
+    Control next = *control;
+    next.restarts = step.afresh ? control->restarts : 1;
+    if (run_again(refitter, next) > LEAST_GAIN)
         return true;
     refitter->may_restart &= !(step.afresh && step.whole);
     return step.afresh && step.whole;
@@ -196,6 +221,8 @@ Result *refit_run(Model *model, Goal goal, const Control *control, const char **
         model->careful = true;
         run(&refitter.kept);
     }
+    for (int round = 0; round < MOST_FRESH_ROUNDS && take_better_starts(&refitter, control);)
+        round++;
     while (goal == GOAL_FIT && refitter.kept.plan->bases.count && refine(&refitter, control))
         continue;
     for (long b = 0; b < refitter.kept.plan->bases.count; b++)

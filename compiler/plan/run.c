@@ -7,6 +7,7 @@
 #include "compiler/plan/posterior/adequacy.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/posterior/errors.h"
+#include "compiler/plan/posterior/unfolding.h"
 #include "runtime/io/layout.h"
 #include "runtime/ranks/ranks.h"
 
@@ -154,6 +155,9 @@ Result *plan_run(Plan *plan, const Control *control) {
     bool surveyed =
         summit.history.reason || ranks_try(plan->context, SURVEY_GRACE, estimates_survey, &estimates);
     adequacy_measure(plan, points);
+    if (plan->goal == GOAL_FIT &&
+        (summit.history.reason == STOP_CONVERGED || (summit.history.reason == STOP_STEPS && !control->steps)))
+        unfolding_suggest(plan, points, summit.history.evaluations);
     estimates.requests = posterior_report(plan, points, control->kept_by_all, result);
     bool judged = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, estimates_judge, &estimates);
     if (plan->inspection && (!surveyed || (estimates.survey && !judged)))

@@ -69,6 +69,12 @@ typedef struct {
     bool fine; /* its moves differ too little to be judged on a sample of the data */
 } Mover;
 
+/* Values of a variable from which, to judge by a finished fit, another would end higher. */
+typedef struct {
+    const char *name;
+    const double *values;
+} BetterStart;
+
 /* How the total is maximised. */
 typedef struct {
     const char *description;
@@ -118,6 +124,7 @@ struct Plan {
     Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
     LIST(Mover) movers;
     Driver driver;
+    LIST(BetterStart) better_starts;
     const Method *inspection; /* of the summit, once there has been one; or NULL */
 };
 

@@ -42,7 +42,7 @@ static double maximum(Case *test, bool inspected) {
     Search search = {quasi_newton_create(context, &target, NULL, false),
                      .inspection = inspected ? inspection_create(context, &target, 0, 1e4) : NULL,
                      .problems = 1,
-                     .effort = {1, 1},
+                     .effort = {.starts = 1, .first_wave = 1},
                      .self = test,
                      .start = start};
     Summit summit = search_run(context, &search, &(Control){0});

@@ -56,7 +56,8 @@ static int create_hills(void **state) {
     *hills = (Hills){.context = context, .broken_problem = -1, .tilt = 1};
     hills->target =
         (Target){SIZE, lower, upper, .lanes = 4, .workers = 2, .self = hills, .evaluate = evaluate_hills};
-    hills->search = (Search){.problems = MANY, .effort = {5, 8}, .self = hills, .start = start_on_a_hill};
+    hills->search = (Search){
+        .problems = MANY, .effort = {.starts = 5, .first_wave = 8}, .self = hills, .start = start_on_a_hill};
     return 0;
 }
 
@@ -201,7 +202,8 @@ static void evaluate_constant(void *self, int worker, const double *problem, con
 static void no_coordinates_take_one_evaluation(void **state) {
     Hills *hills = *state;
     hills->target = (Target){.lanes = 1, .workers = 1, .evaluate = evaluate_constant};
-    hills->search = (Search){.problems = FEW, .effort = {1, 1}, .start = start_nowhere};
+    hills->search =
+        (Search){.problems = FEW, .effort = {.starts = 1, .first_wave = 1}, .start = start_nowhere};
     Summit summit = search(hills);
     assert_int_equal(summit.history.reason, STOP_CONVERGED);
     assert_int_equal(summit.history.evaluations, FEW);

@@ -56,8 +56,11 @@ static void set_up(Hills *hills, double rate, int starts) {
                             climbing,       .tolerance = 1e-10,
                             .workers = 2,   .self = hills,
                             .stage = stage, .slope = slope};
-    hills->search = (Search){
-        .problems = 1, .effort = {starts, 2}, .collapses = hills->collapses, .start = start, .move = hop};
+    hills->search = (Search){.problems = 1,
+                             .effort = {.starts = starts, .first_wave = 2},
+                             .collapses = hills->collapses,
+                             .start = start,
+                             .move = hop};
 }
 
 /* Returns the first coordinate, having checked the rest. */

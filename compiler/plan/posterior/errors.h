@@ -16,9 +16,9 @@ typedef struct {
 } Estimates;
 
 /* Sets the survey, if one can be had: there must be one problem, of params alone. All the ranks take part. */
-void estimates_survey(void *estimates);
+void estimates_survey(void *argument);
 /* Adds standard errors to the result, and warns by name of params that are free to move, without limit or to
  * the edge of their range. */
-void estimates_judge(void *estimates);
+void estimates_judge(void *argument);
 
 #endif

@@ -88,8 +88,8 @@ static Axes natural_axes(Graph *graph, const ConjugateFactor *factor, int i) {
 /* The slope of the log partition, with the naturals at these values. */
 static Node *expected_statistic(Graph *graph, const ConjugateFactor *factor, int which,
                                 Node *const *naturals) {
-    Node *inputs[2], *slope, *partition = factor->declared->log_partition;
-    for (int i = 0; i < factor->declared->count; i++) {
+    Node *inputs[COUNT_OF(PARTS)], *slope, *partition = factor->declared->log_partition;
+    for (int i = 0; i < factor->declared->count && i < COUNT_OF(PARTS); i++) {
         inputs[i] = ir_input(graph, PARTS[i], natural_axes(graph, factor, i));
         partition = variable_read(graph, partition, factor->declared->naturals[i], inputs[i]);
     }
@@ -129,9 +129,9 @@ static void start_naturals(Plan *plan, const ConjugateFactor *factor, Node *valu
 static void add_naturals(Plan *plan, ConjugateFactor *factor, Node *guess) {
     Graph *graph = plan->graph;
     const Variable *variable = factor->variable;
-    Node *starts[2], *given = variable->initial && plan->goal == GOAL_FIT
-                                  ? ir_array(graph, variable->axes, variable->initial)
-                                  : NULL;
+    Node *starts[COUNT_OF(PARTS)] = {0}, *given = variable->initial && plan->goal == GOAL_FIT
+                                                      ? ir_array(graph, variable->axes, variable->initial)
+                                                      : NULL;
     start_naturals(plan, factor, given ? given : guess, given ? GIVEN_WEIGHT : GUESSED_WEIGHT, starts);
     for (int i = 0; i < factor->declared->count; i++) {
         Axes axes = natural_axes(graph, factor, i);

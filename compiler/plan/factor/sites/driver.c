@@ -189,8 +189,10 @@ static History joined_history(Plan *plan, History modes, History grids) {
         return modes;
     TracePoint end = grids.trace.items[grids.trace.count - 1];
     end.iteration = modes.iterations += grids.iterations;
-    modes.trace.count = plan->sites->scales.count ? 0 : MAX(modes.trace.count - 1, 0);
-    end.seconds += modes.trace.items ? modes.trace.items[modes.trace.count].seconds : 0;
+    if (modes.trace.count) {
+        modes.trace.count = plan->sites->scales.count ? 0 : modes.trace.count - 1;
+        end.seconds += modes.trace.items[modes.trace.count].seconds;
+    }
     if (modes.trace.count)
         end.objective = fmax(end.objective, modes.trace.items[modes.trace.count - 1].objective);
     PUSH(plan->context, modes.trace, end);
