@@ -21,8 +21,8 @@ typedef struct {
 
 /* The operations that one start takes. */
 double topographic_cost(long rows, long columns, long dimensions);
-/* Searches from the places and from other starts, up to `starts` in all, and leaves the best places. Returns
- * how much higher their evidence is, in nats. */
-double topographic_improve(Context *context, Topography *table, long starts, uint64_t seed);
+/* Searches from the places and from other starts, up to `starts` in all. Returns whether it leaves other
+ * places that are worth a fit. */
+bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed);
 
 #endif

@@ -11,8 +11,6 @@
 
 /* Operations that may be spent however few the search took. */
 static const double FREE_WORK = 6e9;
-/* In nats, and for each row: a smaller gain is within the expansion's error. */
-static const double TELLING_GAIN = 2, TELLING_GAIN_FOR_A_ROW = 0.01;
 enum { FEWEST_STARTS = 3, MOST_STARTS = 32 };
 
 /* A function that a term of the likelihood calls at rows of the inputs. */
@@ -132,13 +130,12 @@ static void unfold(void *argument) {
     for (long i = 0; i < size; i++)
         table->places[i] =
             (means[0].estimate.data[i] - centre[i % dimensions]) / sqrt(variance[i % dimensions]);
-    if (!all_finite(table->places, size, 1))
+    if (!all_finite(table->places, size, 1) ||
+        !topographic_improve(plan->context, table, (long)starts, plan->seed))
         return;
-    double gain = topographic_improve(plan->context, table, (long)starts, plan->seed);
     for (long i = 0; i < size; i++)
         table->places[i] = centre[i % dimensions] + table->places[i] * sqrt(variance[i % dimensions]);
-    if (gain > TELLING_GAIN + TELLING_GAIN_FOR_A_ROW * (double)table->rows)
-        PUSH(plan->context, plan->better_starts, (BetterStart){inputs->name, table->places});
+    PUSH(plan->context, plan->better_starts, (BetterStart){inputs->name, table->places});
 }
 
 /* Whether any row may take any place: a prior that differs between rows has arranged them already. */
