@@ -80,7 +80,10 @@ observe y[t] ~ if flag[t] then exponential(rate * sqrt(y[t]) / sqrt(y[t])) else 
     fitted = fit(model, write_arrays(y=y, flag=FLAG))
     waits, others = y[FLAG == 1], y[FLAG == 0]
     assert_allclose([fitted["rate"], fitted["m"]], [1 / waits.mean(), others.mean()], rtol=1e-3)
-    best = stats.expon(scale=waits.mean()).logpdf(waits).sum() + stats.norm(others.mean(), 2).logpdf(others).sum()
+    best = (
+        stats.expon(scale=waits.mean()).logpdf(waits).sum()
+        + stats.norm(others.mean(), 2).logpdf(others).sum()
+    )
     assert fitted.objective == pytest.approx(best, abs=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""Conjugate posteriors against the textbook's. Where the latents are independent, the bound is the evidence."""
+"""Conjugate posteriors against the textbook's. For independent latents, the bound is the evidence."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,12 @@ def test_rates_behind_counts(prior: str, shape: float) -> None:
 
 
 @pytest.mark.parametrize(
-    ("prior", "sd"), [("gamma(3, tie)", "1 / sqrt(v[g])"), ("gamma(3, tie)", "v[g]^-0.5"), ("inverse_gamma(3, tie)", "sqrt(v[g])")]
+    ("prior", "sd"),
+    [
+        ("gamma(3, tie)", "1 / sqrt(v[g])"),
+        ("gamma(3, tie)", "v[g]^-0.5"),
+        ("inverse_gamma(3, tie)", "sqrt(v[g])"),
+    ],
 )
 def test_spreads_in_any_wording(prior: str, sd: str) -> None:
     got = fit(write_model(grouped(prior, "real", f"normal(0, {sd})")), write_arrays(y=SPREAD))
@@ -67,7 +72,9 @@ def test_shares_of_words_and_their_draws() -> None:
     model = "dim N\ndim W = 6\ndata y[N]: W\nlatent p[W] ~ dirichlet(0.2)\nobserve y[i] ~ categorical(p)\n"
     got = fit(write_model(model), write_arrays(y=words))
     a = 0.2 + np.bincount(words, minlength=6)
-    evidence = (special.gammaln(a) - special.gammaln(0.2)).sum() - special.gammaln(a.sum()) + special.gammaln(1.2)
+    evidence = (
+        (special.gammaln(a) - special.gammaln(0.2)).sum() - special.gammaln(a.sum()) + special.gammaln(1.2)
+    )
     assert got.objective == pytest.approx(evidence, abs=1e-3)
     np.testing.assert_allclose(got["p"], a / a.sum(), rtol=1e-3)
     np.testing.assert_allclose(got["p.sd"], np.sqrt(stats.dirichlet(a).var()), rtol=1e-3)
@@ -111,7 +118,9 @@ def test_a_family_of_the_users_own() -> None:
     assert got.objective == pytest.approx(usual.objective, abs=1e-3)
     np.testing.assert_allclose(got["v"] ** 2 + got["v.sd"] ** 2, usual["v"], rtol=0.04)
     lacking = family.replace("    log_partition(a, b) = lgamma(a) - a * log(b)\n", "")
-    assert "not complete" in error_of("check", write_model(lacking + grouped("root_gamma(3, tie)", "real", "normal(0, 1 / v[g])")))
+    assert "not complete" in error_of(
+        "check", write_model(lacking + grouped("root_gamma(3, tie)", "real", "normal(0, 1 / v[g])"))
+    )
 
 
 def test_a_term_of_another_form_is_refused_with_its_reason() -> None:

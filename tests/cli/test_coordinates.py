@@ -229,7 +229,9 @@ def test_standard_errors_of_a_quintic_in_years() -> None:
     got = curve(law, "a b c d e f s+", YEARS, UNIT**5 - UNIT + 0.1 * noise())
     powers = np.vander(UNIT, 6)
     assert got.info["warnings"] == []
-    assert got["f.se"] == pytest.approx(got["s"] * np.sqrt(np.linalg.inv(powers.T @ powers)[0, 0]) / 20**5, rel=0.02)
+    assert got["f.se"] == pytest.approx(
+        got["s"] * np.sqrt(np.linalg.inv(powers.T @ powers)[0, 0]) / 20**5, rel=0.02
+    )
 
 
 @pytest.mark.parametrize("origin", [2, 1e6])

@@ -1,4 +1,4 @@
-"""Scattered gaps, which Gaussian systems take without giving up a shared factorisation, against dense algebra."""
+"""Scattered gaps, which leave a Gaussian system its shared factorisation, against dense algebra."""
 
 import numpy as np
 import pytest
@@ -70,7 +70,10 @@ def test_their_fit_is_a_summit_of_the_dense_likelihood() -> None:
 
     point = np.r_[got["length"], got["noise"], got["C"].ravel()]
     assert got.objective == pytest.approx(dense(point), abs=1e-7)
-    assert max(dense(point + sign * step) for step in 0.01 * np.eye(14) for sign in (1, -1)) < dense(point) + 1e-3
+    assert (
+        max(dense(point + sign * step) for step in 0.01 * np.eye(14) for sign in (1, -1))
+        < dense(point) + 1e-3
+    )
 
 
 TABLE = """dim Gene, Obs, Replicate
@@ -98,7 +101,10 @@ def with_gaps(covariance: Array, rows: int) -> Array:
 
 
 def by_rows(covariance: Array, Y: Array) -> float:
-    return sum(log_density(covariance[np.ix_(seen, seen)], y[seen]) for y, seen in zip(Y, np.isfinite(Y), strict=True))
+    return sum(
+        log_density(covariance[np.ix_(seen, seen)], y[seen])
+        for y, seen in zip(Y, np.isfinite(Y), strict=True)
+    )
 
 
 def shares_one_matrix(*arguments: object) -> bool:
@@ -108,7 +114,9 @@ def shares_one_matrix(*arguments: object) -> bool:
 @pytest.mark.parametrize("genes", [120, 300])  # few are solved for, and many stream past an inverse
 def test_rows_with_gaps_correct_one_factorisation(genes: int) -> None:
     Y = with_gaps(gene(2, 0.3), genes)
-    model = write_model(TABLE + "observe Y[n, i] ~ normal(g[n](time[i]) + f[n, replicate[i]](time[i]), noise)")
+    model = write_model(
+        TABLE + "observe Y[n, i] ~ normal(g[n](time[i]) + f[n, replicate[i]](time[i]), noise)"
+    )
     data = write_arrays(Y=Y, time=TIME, replicate=REPLICATE)
     assert shares_one_matrix(model, data)
     got = fit(model, data)
@@ -136,7 +144,9 @@ def test_a_function_that_the_rows_share_is_integrated_through_the_correction() -
         weighed = np.linalg.solve(gene(2, 0.3)[np.ix_(seen, seen)], root[seen]).T
         precision, pull = precision + weighed @ root[seen], pull + weighed @ y[seen]
     gain = (pull @ np.linalg.solve(precision, pull) - np.linalg.slogdet(precision)[1]) / 2
-    assert fit(model, data, length=2, noise=0.3).objective == pytest.approx(by_rows(gene(2, 0.3), Y) + gain, abs=1e-6)
+    assert fit(model, data, length=2, noise=0.3).objective == pytest.approx(
+        by_rows(gene(2, 0.3), Y) + gain, abs=1e-6
+    )
 
 
 def test_two_views_with_full_covariances() -> None:

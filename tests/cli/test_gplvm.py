@@ -258,3 +258,24 @@ def test_separate_problems_equal_separate_fits() -> None:
     )
     each = [fit("bayesian_gplvm_linear", write_arrays(Y=table)).objective for table in tables]
     np.testing.assert_allclose(fit(model, write_arrays(Y=tables))["objective"], each, atol=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_folded_curve_is_unfolded(seed: int) -> None:
+    """No column is monotone in the input, so the principal component folds the curve on itself."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(60, 1))
+    Y = np.cos(1.6 * x + rng.uniform(0, 2 * np.pi, 8)) + 0.1 * rng.normal(size=(60, 8))
+    model = write_model("""
+        dim N, D
+        dim Q = 1
+        data Y[N, D]: real
+        param variance: positive
+        param length: positive
+        param noise: positive
+        latent x[N, Q] ~ normal(0, 1)
+        latent f[D] ~ gp(rbf(variance, length))
+        observe Y[n, d] ~ normal(f[d](x[n]), noise)
+    """)
+    data = write_arrays(Y=Y)
+    assert fit(model, data).objective > fit(model, data, f"--init=x={write_arrays(x=x)}:x").objective - 1

@@ -171,9 +171,16 @@ def test_weights_beside_a_function_with_gaps(vague: int) -> None:
     mean, sd = own + left @ mean, np.sqrt(sd**2 + (left @ spread * left).sum(1))
     check(got, "fitted", (mean, sd), 1e-6)
 
-    check(predict(got, write_arrays(x=X[:9], w=W[:9], g=GROUP[:9])), "y", (mean[:9], np.hypot(sd[:9], 0.2)), 1e-6)
+    check(
+        predict(got, write_arrays(x=X[:9], w=W[:9], g=GROUP[:9])),
+        "y",
+        (mean[:9], np.hypot(sd[:9], 0.2)),
+        1e-6,
+    )
     new = write_arrays(x=X[:1], w=W[:1], g=GROUP[:1], y=y[:1])
-    assert score(got, new) == pytest.approx(log_density(np.diag(sd[:1] ** 2 + 0.04), y[:1] - mean[:1]), abs=1e-6)
+    assert score(got, new) == pytest.approx(
+        log_density(np.diag(sd[:1] ** 2 + 0.04), y[:1] - mean[:1]), abs=1e-6
+    )
     drawn = simulate(got.path, "--posterior", "--draws", 400)["fitted"]
     assert_allclose((drawn.mean(0) - mean) / sd, 0, atol=0.25)
     assert_allclose(drawn.std(0), sd, rtol=0.2)
@@ -233,8 +240,10 @@ def test_a_large_state_reaches_its_maximum() -> None:
     got = smoothed(fit(model, write_arrays(x=x, y=y, g=group, w=x % 1), "--restarts", 1))
     found = np.log([got[name] for name in ("length", "variance", "own", "noise", "spread")])
     assert got.objective == pytest.approx(log_density(covariance(found), y), abs=1e-7)
-    sides = [[log_density(covariance(found + sign * step), y) for step in 1e-4 * np.eye(5)] for sign in (1, -1)]
-    assert_allclose(np.subtract(*sides) / 2e-4, 0, atol=0.02)
+    sides = [
+        [log_density(covariance(found + sign * step), y) for step in 1e-4 * np.eye(5)] for sign in (1, -1)
+    ]
+    assert_allclose(np.subtract(*np.array(sides)) / 2e-4, 0, atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -275,6 +284,7 @@ def test_rows_that_read_several_inputs(mean: str, reads: list[tuple[float, Array
 @pytest.mark.parametrize("own_inputs", [False, True])
 @pytest.mark.parametrize("level", ["latent", "kernel"])
 def test_separate_problems_with_their_own_gaps(own_inputs: bool, level: str) -> None:
+    shift = ", mean=level[s]" if level == "latent" else " + constant(4)"
     x = np.stack([X, X[::-1] * 2 if own_inputs else X])
     seen = RANDOM.random((2, N)) < 0.9
 
@@ -291,7 +301,7 @@ def test_separate_problems_with_their_own_gaps(own_inputs: bool, level: str) -> 
         param length[S]: positive
         param noise[S]: positive
         latent level[S] ~ normal(0, 2)
-        latent f[s in S] ~ gp(matern32(1, length[s]){", mean=level[s]" if level == "latent" else " + constant(4)"})
+        latent f[s in S] ~ gp(matern32(1, length[s]){shift})
         output third[s in S] = f[s](3)
         observe y[s, i] ~ normal(f[s]({place}), noise[s])
         output average[s in S] = mean(f[s]({place}) for i in N)
@@ -325,9 +335,10 @@ def test_separate_problems_with_their_own_gaps(own_inputs: bool, level: str) -> 
 def test_sites_and_quadrature_agree_with_a_factorisation(likelihood: str, length: str) -> None:
     """As a vector, the same input has no order, and so gets dense blocks."""
     y = np.random.default_rng(1).poisson(np.exp(np.sin(X / 2) + 0.3 * W))
+    head = GROUPS.replace("y[N]: real", "y[N]: count") if "poisson" in likelihood else GROUPS
     fits = [
         fit(
-            write_model(f"""{GROUPS.replace("y[N]: real", "y[N]: count" if "poisson" in likelihood else "y[N]: real")}
+            write_model(f"""{head}
                 dim D
                 data v[N, D]: real
                 {length}

@@ -8,7 +8,7 @@ import pytest
 from harness import MODELS, PROGRAM, ROOT, fit, run, write_arrays, write_model
 from pages import INTERPRETERS, blocks_in, run_block, text_of
 
-PAGES = "docs/language.md", "docs/nets.md", "docs/inference.md"
+PAGES = "docs/language.md", "docs/nets.md", "docs/inference.md", "docs/search.md"
 EXAMPLES = {text.split("\n")[0]: text for page in PAGES for text in blocks_in(page, "")}
 
 STATES = "dim K = 2\nparam start[K]: simplex\nparam move[K, K]: simplex\n"

@@ -29,6 +29,7 @@ QUICK = [
     "poisson_hmm.gaps",
     "bayesian_gpfa.shuffled",
     "lds.offset.Y",
+    "poisson_gplvm.gaps",
     "mofa.second_observe",
     "nmf_plain.param_priors",
     "vae.shuffled",
