@@ -1,5 +1,6 @@
 /* The functions that Tacit cannot define in its own words: the IR's operations, and those that reshape. */
 #include "compiler/check/checker.h"
+#include "compiler/check/support.h"
 #include "compiler/ir/routine.h"
 
 #include <limits.h>
@@ -24,10 +25,12 @@ static const Value *apply_operation(Checker *checker, Actuals actuals, int op) {
     return apply_map(checker, (Op)op, a, actuals.count > 1 ? expect_array(checker, actuals.items[1]) : NULL);
 }
 
-static const Value *apply_softplus(Checker *checker, Actuals actuals, int variant) {
-    (void)variant;
+enum { SOFTPLUS, BARRIER };
+
+static const Value *apply_compound(Checker *checker, Actuals actuals, int which) {
+    static Node *(*const builders[])(Graph *, Node *) = {ir_softplus, support_barrier};
     const Value *a = first_array(checker, actuals, 0);
-    return derived(checker, ir_softplus(checker->graph, a->node), a->axes, a->gap);
+    return derived(checker, builders[which](checker->graph, a->node), a->axes, a->gap);
 }
 
 /* `max` and `min` reduce one argument, or compare two element by element. */
@@ -184,7 +187,8 @@ static const Value *apply_variate(Checker *checker, Actuals actuals, int kind) {
 }
 
 static const Builtin builtins[] = {
-    {"softplus", 1, 1, apply_softplus, 0},
+    {"softplus", 1, 1, apply_compound, SOFTPLUS},
+    {"barrier", 1, 1, apply_compound, BARRIER},
     {"sum", 1, 1, apply_reduction, REDUCE_SUM},
     {"mean", 1, 1, apply_reduction, REDUCE_MEAN},
     {"prod", 1, 1, apply_reduction, REDUCE_PRODUCT},

@@ -1,13 +1,16 @@
 #include "compiler/check/support.h"
 
+#include "compiler/ir/monomial.h"
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { DEEPEST = 8 };
+enum { DEEPEST = 10 };
 static const double SUM_TOLERANCE = 1e-6;
+/* A barrier's curvature, in nats; and a factor that makes one cell's shortfall huge on average. */
+static const double STEEPNESS = 1e9, MAGNIFIED = 1e24;
 
 /* The entries that take a value, as they are below the support and above it. */
 static const struct {
@@ -32,8 +35,20 @@ static Sign sign_of_variable(const Variable *variable, int depth) {
     return support == SUPPORT_COUNT || variable_is_choice(variable) ? SIGN_NOT_NEGATIVE : SIGN_ANY;
 }
 
+static bool is_at_most_one(const Node *node) {
+    const Variable *variable = node_variable(node);
+    if (variable && variable->type.support == SUPPORT_INTERVAL)
+        return variable->type.high->op == OP_CONST && variable->type.high->number <= 1;
+    return node->op == OP_SIGMOID || (node->op == OP_GATHER && is_at_most_one(node->operands[0]));
+}
+
 static Sign sign_of(const Node *node, int depth) {
     Op op = depth > 0 ? node->op : OP_INPUT;
+    if (op == OP_SUB && ir_is(node->operands[0], 1) && is_at_most_one(node->operands[1]))
+        return SIGN_NOT_NEGATIVE;
+    if (op == OP_SELECT && node->operands[0]->op == OP_LESS && ir_is(node->operands[0]->operands[1], 0) &&
+        node->operands[0]->operands[0] == node->operands[2]) /* as in softplus */
+        return MIN(SIGN_NOT_NEGATIVE, sign_of(node->operands[1], depth - 1));
     if (op == OP_CONST)
         return node->number > 0 ? SIGN_POSITIVE : node->number == 0 ? SIGN_NOT_NEGATIVE : SIGN_ANY;
     if (op == OP_VARIABLE)
@@ -66,6 +81,23 @@ static Node *ever(Graph *graph, Node *condition, Axes event) {
         evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, condition, condition->axes)) == 0)
         return ir_const(graph, 0);
     return ir_reduce(graph, OP_MAXIMUM, condition, event);
+}
+
+Node *support_barrier(Graph *graph, Node *margin) {
+    Node *zero = ir_const(graph, 0);
+    if (support_sign(margin))
+        return zero;
+    Monomial rest = monomial_of(graph, margin);
+    Node *data = monomial_node(graph, monomial_take_data(graph, &rest));
+    if (support_sign(monomial_node(graph, rest)))
+        return ir_where(graph, ever(graph, less(graph, data, zero), NO_AXES), ir_const(graph, -INFINITY));
+    Node *shortfall = ir_where(graph, less(graph, margin, zero), ir_neg(graph, margin));
+    return ir_where(graph, ir_unary(graph, OP_HUGE, ir_scale(graph, MAGNIFIED, shortfall)),
+                    ir_scale(graph, -STEEPNESS, ir_square(graph, shortfall)));
+}
+
+bool support_is_barrier(const Node *huge) {
+    return huge->operands[0]->op == OP_MUL && ir_is(huge->operands[0]->operands[0], MAGNIFIED);
 }
 
 static Node *low_end(Graph *graph, Type type) {

@@ -118,6 +118,10 @@ static Node *regrouped(Optimiser *optimiser, Node *node) {
     Node **operands = NEW(graph->context, Node *, node->count);
     for (int i = 0; i < node->count; i++)
         operands[i] = optimised(optimiser, node->operands[i]);
+    if (node->op == OP_SUB && ir_is(operands[0], 1) &&
+        operands[1]->op == OP_EXP) /* keeps a tiny chance from 0 */
+        return lifted(graph,
+                      ir_neg(graph, lifted(graph, ir_unary(graph, OP_EXPM1, operands[1]->operands[0]))));
     if (node->op == OP_SCATTER)
         return optimised_scatter(optimiser, node, operands);
     return lifted(graph, ir_rebuild(graph, node, operands));

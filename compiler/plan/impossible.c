@@ -161,6 +161,14 @@ void require_possible_cells(Plan *plan, const Term *term) {
                  demand ? demand : "has probability 0", term->law->text, describe_causes(cell, limit));
 }
 
+const char *describe_unlikely(Plan *plan, const Term *term, Node *log) {
+    Graph *graph = plan->graph;
+    Node *finite = ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, log), ir_const(graph, INFINITY));
+    Cell cell = {plan, term,
+                 first_cell(graph, ir_and(graph, term->mask, ir_not(graph, finite)), term->factor->axes)};
+    return cell.offset < 0 ? NULL : describe_observation(cell);
+}
+
 /* What the terms rule out of a discrete unknown, as counts of the cells that do. */
 typedef struct {
     Chain chain;

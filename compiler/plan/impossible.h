@@ -9,5 +9,7 @@ void require_possible_cells(Plan *plan, const Term *term);
 /* The same for every factor, with the held params at their values. It also fails at the first observation
  * that leaves a discrete unknown with no level, or a chain with no path. */
 void require_possible_data(const Plan *given);
+/* The first observation of a term at which `log`, which is data, is not finite; or NULL. */
+const char *describe_unlikely(Plan *plan, const Term *term, Node *log);
 
 #endif

@@ -4,6 +4,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/noise.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/impossible.h"
 #include "compiler/plan/posterior/adequacy.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/posterior/errors.h"
@@ -115,6 +116,25 @@ static void excuse_cut_problems(const Plan *plan, Summit *summit) {
             lacking, problems);
 }
 
+/* Fails, if an observation that rests on params alone has no finite density where they start. */
+static void blame_observation(Plan *plan, const double *points) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
+        if (!term->factor || !term->law || term->value->uses || term->log->uses != USES_PARAM ||
+            term->covariance)
+            continue;
+        Node *log = coordinates_bind(plan, plan_expand(plan, term->log), points, NULL);
+        const char *observation = log->uses ? NULL : describe_unlikely(plan, term, log);
+        if (observation)
+            blame_non_finite(
+                plan, ir_where(plan->graph, term->mask, log), false,
+                context_format(
+                    plan->context,
+                    "no start has a finite objective: %s, and at the first its log density under `%s`",
+                    observation, term->law->text));
+    }
+}
+
 Result *plan_run(Plan *plan, const Control *control) {
     const Coordinates *coordinates = plan->coordinates;
     Axes problems = plan_problems(plan);
@@ -136,6 +156,8 @@ Result *plan_run(Plan *plan, const Control *control) {
         if (isfinite(summit.value[p]))
             continue;
         blame_data(plan);
+        if (coordinates->size && !plan->problem)
+            blame_observation(plan, points);
         Node *total =
             plan->sampling ? noise_bind(plan, plan->total, noise_axis(plan, 2), DRAWS_FRESH) : plan->total;
         Node *own = ir_at(plan->graph, coordinates_bind(plan, plan_expand(plan, total), points, NULL),

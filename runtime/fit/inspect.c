@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { USUAL_STEPS = 10000, MOST_ROUNDS = 30, FEWEST_KRYLOV = 6, MOST_KRYLOV = 24, KRYLOV_CELLS = 1 << 21 };
-enum { SCAN_POINTS = 64, ZOOM_POINTS = 16, ZOOMS = 8, MOST_SCANS = 8, WAKING_POINTS = 4 };
+enum { SCAN_POINTS = 64, ZOOM_POINTS = 16, ZOOMS = 8, MOST_SCANS = 8, WAKING_POINTS = 4, PLACE_PARTS = 8 };
 /* Gains that count as none, in nats. A climb among many coordinates ends while it still creeps. */
 static const double LEAST_GAIN = 2e-3, LEAST_SETTLED_GAIN = 0.02, LEAST_GAIN_OF_MANY = 0.5;
 static const double SHARE_OF_SEARCH = 0.1; /* of its evaluations */
@@ -95,16 +95,20 @@ static void climb_on(const Inspector *inspector) {
     } while (climb->state == CLIMB_RUNNING && goes_on(inspector));
 }
 
-/* Evenly spaced values of one coordinate, with the others as at the best point. */
-static void scan(const Inspector *inspector, long i, double from, double to, int count) {
+/* Evenly spaced values of one coordinate, with the others as at the origin. */
+static void scan_origin(const Inspector *inspector, long i, double from, double to, int count) {
     double distances[SCAN_POINTS], values[SCAN_POINTS];
-    copy(inspector, inspector->origin, inspector->probe->best);
     for (int k = 0; k < count; k++)
         distances[k] = from + (to - from) * (k + 0.5) / count - inspector->origin[i];
     inspector->axis[i] = 1;
     probe_rays(inspector->probe, (Rays){inspector->origin, count, inspector->axis, 0, distances}, values,
                NULL);
     inspector->axis[i] = 0;
+}
+
+static void scan(const Inspector *inspector, long i, double from, double to, int count) {
+    copy(inspector, inspector->origin, inspector->probe->best);
+    scan_origin(inspector, i, from, to, count);
 }
 
 static void scan_steps(const Inspector *inspector) {
@@ -129,6 +133,39 @@ static void scan_plateaus(const Inspector *inspector) {
             scan(inspector, i, MIN(MAX(survey->centre[i], -4 * DRIFTED), 4 * DRIFTED), 0, points);
             spent += WAKING_POINTS;
         }
+}
+
+static bool is_idle(const Survey *survey, long i) {
+    bool idle = false;
+    for (long k = 0; k < survey->count; k++)
+        idle |=
+            survey->kinds[k] != DIRECTION_DETERMINED && fabs(survey->directions[k * survey->size + i]) > 0.5;
+    return idle;
+}
+
+/* A size that is far too small to matter has no slope to come back by, and nor has a peak that has left the
+ * data or rests on noise. The size is tried over its whole range, and each peak at every place, made faint if
+ * it is idle. */
+static void scan_idle(const Inspector *inspector) {
+    const Survey *survey = inspector->survey;
+    const Target *target = inspector->probe->target;
+    long most = MIN(MOST_SCANS, (long)inspector->allowance / (2L * PLACE_PARTS * SCAN_POINTS));
+    for (long i = 0, scans = 0; i < survey->size && scans < MOST_SCANS; i++)
+        if (has_trait(inspector, i, COORDINATE_LOG) && is_idle(survey, i) && goes_on(inspector)) {
+            scan(inspector, i, target->lower[i], target->upper[i], SCAN_POINTS);
+            scans++;
+        }
+    for (long i = 0; i < survey->size; i++)
+        inspector->origin[i] =
+            has_trait(inspector, i, COORDINATE_LOG) && is_idle(survey, i) ? -DRIFTED : survey->centre[i];
+    for (long i = 0, scans = 0; i < survey->size && scans < most; i++) {
+        if (!has_trait(inspector, i, COORDINATE_PLACE) || !goes_on(inspector))
+            continue;
+        scans++;
+        for (int part = 0; part < PLACE_PARTS; part++)
+            scan_origin(inspector, i, SCAN_REACH * (2.0 * part / PLACE_PARTS - 1),
+                        SCAN_REACH * (2.0 * (part + 1) / PLACE_PARTS - 1), SCAN_POINTS);
+    }
 }
 
 static void follow_walls(const Inspector *inspector) {
@@ -201,6 +238,8 @@ static bool find_higher(Inspector *inspector, double least_gain) {
     long most = (long)MIN(inspector->allowance, MOST_SURVEYED);
     if (goes_on(inspector) && most >= MIN(survey->size, FEWEST_KRYLOV))
         survey_take(survey, most >= survey->size ? most : MIN(most / 3 + 4, MOST_KRYLOV));
+    if (survey->whole && inspector->allowance >= 2 * PLACE_PARTS * SCAN_POINTS)
+        scan_idle(inspector);
     follow_walls(inspector);
     least_gain = survey->whole || survey->size <= MOST_SURVEYED ? least_gain : LEAST_GAIN_OF_MANY;
     least_gain += 1e-12 * fabs(survey->value);

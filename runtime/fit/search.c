@@ -21,6 +21,7 @@ typedef struct {
     long spent;  /* evaluations */
     long spent_on_starts;
     int arrivals; /* at the leader's summit */
+    int failures; /* of its starts */
     bool several; /* summits have been found */
     Move move;
     double *held; /* the bounds of a move that holds coordinates */
@@ -308,9 +309,11 @@ static int starts_due(const Searcher *searcher, const Problem *problem, int star
         return planned;
     if (!isfinite(problem->leader.value))
         return planned + effort->rescue_starts;
-    bool doubtful = problem->arrivals < 2 && is_summit(&problem->leader);
+    bool doubtful = (problem->arrivals < 2 || 2 * problem->failures > start) && is_summit(&problem->leader);
     double budget = effort->evaluations + (problem->several ? effort->disputed : 0);
-    return doubtful && (double)problem->spent < budget ? planned + effort->further_starts : 0;
+    return doubtful && (double)problem->spent < budget
+               ? planned + effort->further_starts + MIN(problem->failures, effort->rescue_starts)
+               : 0;
 }
 
 /* A run is dropped only for a rival from an earlier wave, so where each is costly the first goes alone. */
@@ -332,6 +335,7 @@ static bool judge_start(Searcher *searcher, Run *run) {
         return false;
     searcher->race->history.starts++;
     searcher->race->history.failed_starts += !isfinite(run->value);
+    problem->failures += !isfinite(run->value);
     double apart = run->closed_in ? 0 : fabs(run->value - leader->value);
     problem->spent_on_starts = problem->spent;
     bool leads = !run->start || beats_run(searcher, run, leader, 0);

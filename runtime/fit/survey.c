@@ -260,16 +260,22 @@ static bool is_at_bound(const Survey *survey, long i, double *outward) {
     return *outward < 0 || survey->centre[i] > survey->probe->upper[i] - NEAR_BOUND;
 }
 
-/* Each coordinate, with those at their bounds last. Returns how many are before those. */
+static bool is_stepped(const Survey *survey, long i) {
+    const char *traits = survey->probe->target->traits;
+    return traits && traits[i] & COORDINATE_STEPPED;
+}
+
+/* Each coordinate, with those at their bounds or along which the objective jumps last. Returns how many are
+ * before those. */
 static long span_coordinates(Survey *survey) {
     long size = survey->count = survey->size, free = 0, held = size;
     memset(survey->directions, 0, (size_t)(size * size) * sizeof(double));
     for (long i = 0; i < size; i++) {
         double outward;
         bool at_bound = is_at_bound(survey, i, &outward);
-        long k = at_bound ? --held : free++;
+        long k = at_bound || is_stepped(survey, i) ? --held : free++;
         direction_of(survey, k)[i] = outward;
-        survey->kinds[k] = DIRECTION_OPEN;
+        survey->kinds[k] = at_bound ? DIRECTION_OPEN : DIRECTION_WALLED;
     }
     measure(survey, 0, free, false);
     for (long k = free - 1; k >= 0; k--)
@@ -321,7 +327,7 @@ static double coarse_nudge(const Survey *survey) {
     long size = survey->size;
     double values[2], noise = 0, *gradients = survey->spare;
     for (long i = 0; i < size; i++)
-        survey->directions[i] = 1;
+        survey->directions[i] = !is_stepped(survey, i);
     probe_rays(survey->probe, (Rays){survey->centre, 2, survey->directions, 0, (double[]){tiny, -tiny}},
                values, gradients);
     for (long i = 0; i < size && MIN(values[0], values[1]) > -INFINITY; i++) {

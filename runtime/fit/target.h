@@ -6,9 +6,10 @@
 
 /* What is known of a coordinate. */
 enum {
-    COORDINATE_LOOSE = 1,  /* its bounds are a guess, and no part of the model */
-    COORDINATE_LOG = 2,    /* it is a log or a logit, and so levels out far from 0 */
-    COORDINATE_STEPPED = 4 /* the objective may jump along it */
+    COORDINATE_LOOSE = 1,   /* its bounds are a guess, and no part of the model */
+    COORDINATE_LOG = 2,     /* it is a log or a logit, and so levels out far from 0 */
+    COORDINATE_STEPPED = 4, /* the objective may jump along it */
+    COORDINATE_PLACE = 8    /* it places one of several like parts, as the centre of a peak does */
 };
 
 typedef struct {

@@ -165,3 +165,97 @@ def test_a_variance_at_zero_and_a_state_never_left_are_named() -> None:
     assert got["s.se"] == pytest.approx(got["s"] / np.sqrt(200), rel=1e-3)
     counts = np.random.default_rng(0).poisson(np.where(X < 60, 1, 9), (4, 100))
     assert "move[1, 1] is 1" in warnings(fit("poisson_hmm", write_arrays(Y=counts), K=2))
+
+
+def test_a_faint_peak_is_found() -> None:
+    x = np.linspace(6500, 6800, 500)
+    lines = np.array([290, 60, 35]) @ np.exp(-0.5 * ((x - np.array([[6563], [6583], [6717]])) / 1.5) ** 2)
+    y = np.random.default_rng(0).poisson(100 + lines)
+    model = """
+        dim N
+        dim K = 3
+        data x[N]: real
+        data y[N]: count
+        param floor: positive
+        param height[K]: positive
+        param place[K]: real
+        param width: positive
+        observe y[i] ~ poisson(floor + sum(height[k] * exp(-0.5 * ((x[i] - place[k]) / width)^2) for k in K))
+    """
+    got = fit(write_model(model), write_arrays(x=x, y=y))
+    assert got.objective > stats.poisson(100 + lines).logpmf(y).sum()
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_a_source_is_located_from_arrival_times(origin: float) -> None:
+    x = 5e5 + 500 * X
+    mean = origin + np.hypot(x - 5.2e5, 8000) / 5800
+    model = regression("t + sqrt((x[i] - c)^2 + depth^2) / v", "t", "c", "depth: positive", "v: positive")
+    got = fit(write_model(model), write_arrays(x=x, y=mean + 0.03 * NOISE))
+    assert got.objective > normal_optimum(0.03 * NOISE)
+
+
+def test_an_epidemic_whose_starts_mostly_overflow() -> None:
+    well, ill, means = 1e6, 20.0, []
+    for _ in range(120):
+        new = well * -np.expm1(-0.39 * ill / 1e6)
+        means.append(0.1 * new)
+        well, ill = well - new, 0.81 * ill + new
+    y = np.random.default_rng(0).poisson(means)
+    model = write_model("""
+        dim T
+        data y[T]: count
+        param spread: positive
+        param cure: probability
+        param first: positive
+        param seen: probability
+        let well[t in T] = if t == 0 then 1e6 else well[t - 1] * exp(-spread * ill[t - 1] / 1e6)
+        let ill[t in T] =
+            if t == 0 then first
+            else (1 - cure) * ill[t - 1] + well[t - 1] * (1 - exp(-spread * ill[t - 1] / 1e6))
+        observe y[t] ~ poisson(seen * well[t] * (1 - exp(-spread * ill[t] / 1e6)))
+    """)
+    for seed in range(3):
+        assert fit(model, write_arrays(y=y), "--seed", seed).objective > stats.poisson(means).logpmf(y).sum()
+
+
+@pytest.mark.parametrize("prior", ["normal(0, 1e6)", "student_t(3, 0, 1e5)"])
+def test_a_latent_level_takes_the_mean(prior: str) -> None:
+    model = write_model(f"""
+        dim N
+        data x[N]: real
+        data y[N]: real
+        param variance: positive
+        param length: positive
+        param s: positive
+        latent level ~ {prior}
+        latent f ~ gp(matern32(variance, length))
+        observe y[i] ~ normal(level + f(x[i]), s)
+    """)
+    near, far = (
+        fit(model, write_arrays(x=X, y=level + np.sin(X / 5) + 0.2 * NOISE)) for level in (0, 101325)
+    )
+    assert far["variance"] == pytest.approx(near["variance"], rel=0.02)
+    assert far["level"] == pytest.approx(near["level"] + 101325, abs=0.01)
+    assert warnings(far) == ""
+
+
+@pytest.mark.parametrize(
+    ("prior", "sd"), [("gamma(1, 1)", "1 / sqrt(q[z[n]])"), ("half_normal(2)", "q[z[n]]")]
+)
+def test_a_few_latent_scales_leave_a_mixture_its_clusters(prior: str, sd: str) -> None:
+    rng = np.random.default_rng(2)
+    centres = np.array([[0, 0], [4, 0], [0, 4], [6, 6]])
+    points = centres[rng.choice(4, 1000, p=[0.7, 0.2, 0.08, 0.02])] + 0.7 * rng.normal(size=(1000, 2))
+    model = f"""
+        dim N, D
+        dim K = 4
+        data x[N, D]: real
+        param w[K]: simplex
+        param m[K, D]: real
+        latent q[K] ~ {prior}
+        latent z[N] ~ categorical(w)
+        observe x[n, d] ~ normal(m[z[n], d], {sd})
+    """
+    found = fit(write_model(model), write_arrays(x=points))["m"]
+    assert np.linalg.norm(centres[:, None] - found, axis=-1).min(1).max() < 0.6

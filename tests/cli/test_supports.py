@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import mpmath as mp
 import numpy as np
 import pytest
 from harness import Array, error_of, fit, predict, run, score, write_arrays, write_model, write_table
 from high_precision import ENTRIES, Number
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 
 def exact_total(name: str, rows: list[tuple[Number, ...]]) -> float:
@@ -296,3 +297,57 @@ def test_a_held_out_value_beyond_a_fitted_end_does_not_cost_the_fit() -> None:
     assert got["top"] == pytest.approx(4)
     assert "holdout" not in got.info
     assert "no held-out score, as y[4] is 5" in " ".join(got.info["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("law", "oracle", "top"),
+    [
+        ("poisson({})", stats.poisson, np.inf),
+        ("neg_binomial({}, 20)", lambda m: stats.nbinom(20, 20 / (20 + m)), np.inf),
+        ("binomial(1, {})", stats.bernoulli, 1),
+        ("bernoulli({})", stats.bernoulli, 1),
+    ],
+)
+def test_a_line_gains_nothing_from_arguments_out_of_range(law: str, oracle: Any, top: float) -> None:
+    x = np.linspace(0, 1, 100)
+    y = oracle(np.clip(2.5 * x - 1, 0, top)).rvs(random_state=0)
+    kind = "binary" if "bernoulli" in law else "count"
+    model = f"dim N\ndata x[N]: real\ndata y[N]: {kind}\nparam a: real\nparam b: real\n"
+    got = fit(write_model(f"{model}observe y ~ {law.format('a + b * x')}"), write_arrays(x=x, y=y))
+    best = optimize.minimize(
+        lambda ends: -oracle(ends[0] + (ends[1] - ends[0]) * x).logpmf(y).sum(),
+        [0.3, 0.7],
+        bounds=[(1e-9, top - 1e-9)] * 2,
+    )
+    assert got.objective == pytest.approx(-best.fun, abs=1e-3)
+    assert "end of its range" in got.info["warnings"][0]
+    assert score(got, write_arrays(x=[-1.0], y=[0])) < -1e6
+
+
+def test_a_negative_exposure_is_impossible() -> None:
+    model = "dim N\ndata y[N]: count\ndata e[N]: real\nparam rate: positive\nobserve y ~ poisson(rate * e)"
+    assert "y[1] is 0 (row 3), but has probability 0" in said(model, write_table(y=[2, 0], e=[1, -1]))
+
+
+def test_an_observation_that_no_start_explains_is_named() -> None:
+    model = "dim N\ndata y[N]: real\nparam top: interval(0, 5)\nobserve y ~ uniform(0, top)"
+    error = error_of("fit", write_model(model), write_table(y=[1, 7, 2]), "-o", "out", status=3)
+    assert re.search(r"y\[1\] is 7 \(\S+ row 3", error)
+
+
+def test_unknown_ends_leave_the_other_params_their_errors() -> None:
+    rng = np.random.default_rng(0)
+    y = np.r_[rng.normal(size=200), rng.uniform(-100, 100, 100)]
+    model = """
+        dim N
+        data y[N]: real
+        param m: real
+        param p: probability
+        param low: real
+        param high: real
+        latent stray[N] ~ bernoulli(p)
+        observe y[i] ~ if stray[i] == 1 then uniform(low, high) else normal(m, 1)
+    """
+    got = fit(write_model(model), write_arrays(y=y))
+    assert got.info["warnings"] == []
+    assert got["m.se"] == pytest.approx(200**-0.5, rel=0.1)

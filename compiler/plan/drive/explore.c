@@ -70,11 +70,13 @@ static const Target *with_traits(const Plan *plan, const Target *target, const c
         bool loose = !block->confined && !(block->resolution > 0) &&
                      (support == SUPPORT_POSITIVE || support == SUPPORT_ORDERED);
         for (long i = block->first; i < block->first + block->size; i++)
-            traits[i] = (char)((loose && !(collapses && collapses[i]) ? COORDINATE_LOOSE : 0) |
-                               (block->stepped ? COORDINATE_STEPPED : 0) |
-                               (block->variable->role == ROLE_PARAM && isfinite(coordinates->lower[i])
-                                    ? COORDINATE_LOG
-                                    : 0));
+            traits[i] =
+                (char)((loose && !(collapses && collapses[i]) ? COORDINATE_LOOSE : 0) |
+                       (block->stepped ? COORDINATE_STEPPED : 0) |
+                       (block->bends && block->symmetric && support == SUPPORT_REAL ? COORDINATE_PLACE : 0) |
+                       (block->variable->role == ROLE_PARAM && isfinite(coordinates->lower[i])
+                            ? COORDINATE_LOG
+                            : 0));
     }
     Target *own = COPY(plan->context, Target, target, 1);
     own->traits = traits;

@@ -2,6 +2,7 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/start/coordinates.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/fit/inspect.h"
@@ -185,8 +186,14 @@ void estimates_judge(void *argument) {
     const Estimates *estimates = argument;
     Plan *plan = estimates->plan;
     Graph *graph = plan->graph;
-    const Survey *survey = estimates->survey;
     const Result *result = estimates->result;
+    const Factor *pressed = estimates->survey ? rounding_at_barrier(plan->model, result) : NULL;
+    if (pressed)
+        context_report(plan->context, SEVERITY_WARNING, pressed->location,
+                       "the fit puts an argument of this distribution at the end of its range, so it has no "
+                       "standard errors")
+            ->fix = "a link, such as `exp` or `sigmoid`, keeps it inside";
+    const Survey *survey = pressed ? NULL : estimates->survey;
     const double *points = estimates->points;
     const double *nudged = survey ? nudged_points(plan, survey) : NULL;
     Axis *nudge = survey ? axis_new(graph, "nudged", 2 * survey->size, NULL) : NULL;

@@ -1,5 +1,6 @@
 #include "compiler/plan/prepare/rounding.h"
 
+#include "compiler/check/support.h"
 #include "compiler/lower/evaluate.h"
 #include "runtime/ranks/plate.h"
 
@@ -7,6 +8,8 @@
 
 /* The value of an unknown that has no estimate at hand: any type of real numbers is likely to hold it. */
 static const double TYPICAL = 0.5;
+/* A random function is tried so far either way, which no link that guards a density minds. */
+static const double FAR = 20;
 
 static Node *at_any_level(Graph *graph, Node *node, void *state) {
     (void)state;
@@ -54,15 +57,25 @@ void rounding_settle(Plan *plan) {
         term->log = rounding_textbook(graph, term->log);
 }
 
+typedef struct {
+    const Result *result;
+    double function;
+} Estimates;
+
 /* Arrays that ranks may have split between them are not read. */
 static Node *at_estimate(Graph *graph, Node *node, void *state) {
-    const Result *result = state;
+    const Estimates *estimates = state;
+    const Result *result = estimates->result;
     const Variable *variable = node_variable(node);
     if (!variable)
         return node;
+    if (variable->process)
+        return ir_const(graph, estimates->function);
+    if (variable_is_choice(variable))
+        return at_any_level(graph, node, NULL);
     for (const Value *value = result->values.items; value < result->values.items + result->values.count;
          value++)
-        if (!variable->process && variable->role != ROLE_FORMAL && !strcmp(value->name, variable->name) &&
+        if (variable->role != ROLE_FORMAL && !strcmp(value->name, variable->name) &&
             array_size(&value->estimate) == axes_size(variable->axes) &&
             axes_size(variable->axes) < SHORTEST_PLATE)
             return ir_gather(graph, ir_array(graph, variable->axes, value->estimate.data), variable->axes,
@@ -71,21 +84,25 @@ static Node *at_estimate(Graph *graph, Node *node, void *state) {
 }
 
 /* A network's sizes are left alone, as its float32 has no more digits to keep. */
-static bool misjudged_in(Graph *graph, Node *log, const Result *result) {
+static bool misjudged_in(Graph *graph, Node *log, const Result *result, bool barriers_only) {
     Nodes all = ir_postorder(graph, 1, &log);
     for (long n = 0; n < all.count; n++) {
-        Nodes uses = all.items[n]->op == OP_HUGE ? variable_uses(graph, all.items[n]) : (Nodes){0};
-        bool guessed = false, network = false;
+        bool wanted = all.items[n]->op == OP_HUGE && (!barriers_only || support_is_barrier(all.items[n]));
+        Nodes uses = wanted ? variable_uses(graph, all.items[n]) : (Nodes){0};
+        bool guessed = false, network = false, functions = false;
         for (long u = 0; u < uses.count; u++) {
             const Variable *variable = node_variable(uses.items[u]);
             guessed |= variable->role != ROLE_FORMAL && !variable->held && !variable_is_choice(variable);
             network |= variable->weight;
+            functions |= variable->process != NULL;
         }
-        if (guessed && !network &&
-            is_huge(graph,
-                    ir_rewrite(graph, all.items[n]->operands[0], USES_VARIABLE, at_estimate, (void *)result),
-                    ir_const(graph, 1)))
-            return true;
+        for (int side = 0; guessed && !network && side <= functions; side++) {
+            Estimates estimates = {result, side ? FAR : -FAR};
+            if (is_huge(graph,
+                        ir_rewrite(graph, all.items[n]->operands[0], USES_VARIABLE, at_estimate, &estimates),
+                        ir_const(graph, 1)))
+                return true;
+        }
     }
     return false;
 }
@@ -94,10 +111,20 @@ bool rounding_misjudged(const Model *model, const Result *result) {
     bool misjudged = false;
     for (long i = 0; i < model->factors.count && !misjudged; i++) {
         const Factor *factor = model->factors.items[i];
-        misjudged = misjudged_in(model->graph, factor->law ? factor->law->logpdf : factor->value, result);
+        misjudged =
+            misjudged_in(model->graph, factor->law ? factor->law->logpdf : factor->value, result, false);
     }
     for (long i = 0; i < model->variables.count && !misjudged; i++)
         misjudged = model->variables.items[i]->law &&
-                    misjudged_in(model->graph, model->variables.items[i]->law->logpdf, result);
+                    misjudged_in(model->graph, model->variables.items[i]->law->logpdf, result, false);
     return misjudged;
+}
+
+const Factor *rounding_at_barrier(const Model *model, const Result *result) {
+    for (long i = 0; i < model->factors.count && model->careful; i++) {
+        const Factor *factor = model->factors.items[i];
+        if (misjudged_in(model->graph, factor->law ? factor->law->logpdf : factor->value, result, true))
+            return factor;
+    }
+    return NULL;
 }

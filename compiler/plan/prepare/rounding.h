@@ -15,5 +15,7 @@ Node *rounding_textbook(Graph *graph, Node *node);
 void rounding_settle(Plan *plan);
 /* Whether a size that was taken to be small is huge at the result's estimates. */
 bool rounding_misjudged(const Model *model, const Result *result);
+/* A factor whose barrier the estimates press against; or NULL. */
+const Factor *rounding_at_barrier(const Model *model, const Result *result);
 
 #endif

@@ -278,6 +278,7 @@ Coordinates *coordinates_choose(Plan *plan) {
     scale_weights(plan);
     Reading reading = reading_of(plan);
     centre_predictors(plan, &reading);
+    find_levels(plan, &reading);
     locate_blocks(plan, &reading);
     Terms terms = reading_for_sizes(plan->graph, &reading);
     scale_params(plan, terms, reading.departures);

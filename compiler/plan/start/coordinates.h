@@ -48,6 +48,7 @@ typedef struct Coordinates {
     long size, problems;
     LIST(Block *) blocks;
     LIST(Mixing) mixings;
+    LIST(Definition) levels; /* unknowns that take the mean of data far from 0 */
     double *lower, *upper;
     double reach; /* of the log of an sd, either way */
     bool far;     /* some data are far larger than their steps from row to row */
@@ -57,6 +58,8 @@ typedef struct Coordinates {
 /* Works from the terms as the model wrote them. */
 Coordinates *coordinates_choose(Plan *plan);
 Block *coordinates_block(const Coordinates *coordinates, const Variable *variable);
+/* The mean that an unknown takes from such data; or NULL. */
+Node *coordinates_level(const Coordinates *coordinates, const Variable *variable);
 /* The order of a block's coordinates, over all the problems. */
 Axes coordinates_layout(Graph *graph, const Block *block);
 /* Adds an unknown whose transform is set, and that starts at `start` (data), or at 0 if that is NULL. */
@@ -89,6 +92,7 @@ void find_steps(Plan *plan);
 void start_inside_ends(Plan *plan);
 void scale_weights(Plan *plan);
 struct Reading;
+void find_levels(Plan *plan, struct Reading *reading);
 void locate_params(Plan *plan, struct Reading *reading);
 void scale_params(Plan *plan, Terms terms, Variables departures);
 void find_equal_parts(Plan *plan, Terms terms);

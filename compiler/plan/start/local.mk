@@ -5,6 +5,7 @@ libtacit_a_SOURCES += \
     compiler/plan/start/design.c compiler/plan/start/design.h \
     compiler/plan/start/ends.c \
     compiler/plan/start/latents.c compiler/plan/start/latents.h \
+    compiler/plan/start/level.c \
     compiler/plan/start/link.c compiler/plan/start/link.h \
     compiler/plan/start/loadings.c \
     compiler/plan/start/locate.c \

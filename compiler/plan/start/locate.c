@@ -329,6 +329,16 @@ static void locate_moments(const Locator *locator, Response *response, Variables
         moved.value = ir_scale(graph, response->support == SUPPORT_BINARY ? 0.5 : 1,
                                ir_shift(graph, 0.5, response->value));
     response->located = locate_in_stages(locator, &moved, middle);
+    Nodes uses = variable_uses(graph, middle);
+    for (long u = 0; u < uses.count; u++) { /* a level that no regression could place */
+        Block *block = block_of(locator, node_variable(uses.items[u]));
+        Node *level =
+            block && !block->located ? coordinates_level(locator->plan->coordinates, block->variable) : NULL;
+        if (level) {
+            block->transform.offset = level;
+            block->located = true;
+        }
+    }
     const Term *term = &locator->plan->original.items[response->term];
     Node *mean, *sd;
     if (response->support == SUPPORT_REAL && !term->covariance &&

@@ -133,7 +133,7 @@ static void add_naturals(Plan *plan, ConjugateFactor *factor, Node *guess) {
                                                       ? ir_array(graph, variable->axes, variable->initial)
                                                       : NULL;
     start_naturals(plan, factor, given ? given : guess, given ? GIVEN_WEIGHT : GUESSED_WEIGHT, starts);
-    for (int i = 0; i < factor->declared->count; i++) {
+    for (int i = 0; i < factor->declared->count && i < COUNT_OF(PARTS); i++) {
         Axes axes = natural_axes(graph, factor, i);
         Node *saved = plan_saved(plan, variable, PARTS[i], axes), *start = evaluate_node(graph, starts[i]);
         bool square = factor->declared->naturals[i]->axes.count == 2;

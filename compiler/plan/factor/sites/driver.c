@@ -18,6 +18,7 @@ enum { MOST_REGRIDS = 5 };
 typedef struct {
     Plan *plan;
     Bound *bound;
+    Driver sweeps; /* that finds the modes, where closed-form updates can; else it is blank */
     Climb *climb;
     double *gradient, *part, *trial_sites;
     long problem;
@@ -210,6 +211,7 @@ static Summit maximise_bound(void *state, const Control *control) {
     long size = coordinates->size, problems = coordinates->problems;
     *ascent = (Ascent){.plan = plan,
                        .bound = ascent->bound,
+                       .sweeps = ascent->sweeps,
                        .climb = climb_create(context, size, coordinates->lower, coordinates->upper),
                        .gradient = NEW(context, double, size),
                        .part = NEW(context, double, size),
@@ -230,7 +232,9 @@ static Summit maximise_bound(void *state, const Control *control) {
     Effort effort = effort_choose(plan, BY_SITES, plan->explanation.flops / (double)problems, 1);
     Control apart = *control;
     apart.restarts = size ? control->restarts : 1;
-    ascent->modes = explore(&(Exploration){plan, &method, .target = target, .effort = effort}, &apart);
+    ascent->modes = ascent->sweeps.maximise
+                        ? ascent->sweeps.maximise(ascent->sweeps.state, &apart)
+                        : explore(&(Exploration){plan, &method, .target = target, .effort = effort}, &apart);
     target->focus(target->self, ascent->modes.state);
 
     method.advance = integrate_scales;
@@ -251,8 +255,9 @@ bool drive_by_sites(Plan *plan) {
     const Sites *sites = plan->sites;
     if (!sites)
         return false;
-    if (plan->sweeps)
+    if (plan->sweeps && sites->terms.count)
         sweep_remove_probes(plan);
+    Driver sweeps = !sites->terms.count && drive_by_sweeps(plan) ? plan->driver : (Driver){0};
     plan->sites->expected = plan_expand(plan, sites->expected);
     bool has_params = plan->coordinates->size > sites->scale_coordinates.count;
     Ascent *ascent = NEW(plan->context, Ascent, 1);
@@ -260,7 +265,7 @@ bool drive_by_sites(Plan *plan) {
     plan->driver.description =
         context_format(plan->context, "%s%s", sites->terms.count ? "the likelihood as Gaussian sites; " : "",
                        has_params ? "params by L-BFGS" : "no params to optimise");
-    *ascent = (Ascent){.plan = plan, .bound = bound_build(plan)};
+    *ascent = (Ascent){.plan = plan, .bound = bound_build(plan), .sweeps = sweeps};
     for (long i = 0; sites->terms.count && i < plan->explanation.decisions.count; i++)
         plan->explanation.decisions.items[i].exact = false;
     return true;

@@ -188,7 +188,8 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     } else if (type.support == SUPPORT_POSITIVE) {
         transform.scale = centre ? centre : one;
     } else {
-        transform.offset = centre ? centre : zero;
+        Node *level = coordinates_level(plan->coordinates, variable);
+        transform.offset = level ? level : centre ? centre : zero;
         Node *sd = ir_sqrt(graph, known_entry(plan, variable, "variance", one));
         transform.scale = ir_binary(graph, OP_MIN, one, sd);
         width = fmax(1, evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, sd, sd->axes)));
