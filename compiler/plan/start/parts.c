@@ -9,15 +9,28 @@ typedef struct {
     Table seen;
 } Parts;
 
+/* Whether some data are only the centre that a param departs from. */
+static bool is_offset(const Coordinates *coordinates, const Node *node) {
+    const Node *array = node->op == OP_GATHER ? node->operands[0] : node;
+    bool found = false;
+    for (long b = 0; b < coordinates->blocks.count && array->op == OP_ARRAY; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        found |= !block->start && block->transform.offset->payload == array->payload;
+    }
+    return found;
+}
+
 /* Whether nothing under `node` varies over the parts but free params. */
 static bool only_params_vary(Graph *graph, Parts *parts, Node *node) {
     if (!axes_has(node->axes, parts->part) || ir_noted(&parts->seen, node))
         return true;
     *ir_note(graph, &parts->seen, node) = node;
+    if (!node->uses)
+        return is_offset(parts->coordinates, node);
     Block *block = coordinates_block(parts->coordinates, node_variable(node));
     if (block)
         PUSH(graph->context, parts->blocks, block);
-    bool alike = node->uses && (block || !node_variable(node));
+    bool alike = block || !node_variable(node);
     for (int i = 0; i < node->count && alike && !block; i++)
         alike = only_params_vary(graph, parts, node->operands[i]);
     return alike;
