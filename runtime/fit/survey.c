@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_SHORTENINGS = 3, MOST_CORRECTIONS = 2 };
+enum { MOST_SHORTENINGS = 3, MOST_CORRECTIONS = 2, MOST_SADDLES = 2 };
 /* A curvature below this is a standard error above 10, which in a log says nothing. */
 static const double FLAT = 1e-2;
 /* The steps of one-sided and of central differences, and the share of a curvature that each gets wrong. */
@@ -235,7 +235,10 @@ static DirectionKind look_along(Survey *survey, long k, long determined) {
     double far = MAX(LEAST_LOOK, fabs(inner_product(survey->size, direction, survey->centre)));
     double near = MIN(1, 1 / sqrt(fabs(bend))), values[6];
     double distances[] = {far, -far, near, -near, copysign(near / 8, slope), copysign(4 * near, slope)};
-    if (!survey->whole && bend > -FLAT)
+    int steeper = 0; /* rounding can make most directions seem to curve upward */
+    for (long j = determined; !survey->whole && j < survey->count; j++)
+        steeper += bend_between(survey, j, j) < bend;
+    if (!survey->whole && (bend > -FLAT || steeper >= MOST_SADDLES))
         return DIRECTION_CURVED;
     bool saddle = bend <= -FLAT, idle = slope == 0 && bend == 0;
     probe_rays(survey->probe,
