@@ -89,6 +89,8 @@ static const char *plan_line(Plan *plan) {
         text_append(context, &text, "%s%s%s%s", decision->variable->name, shared ? ", " : " ",
                     shared ? "" : decision->rule, shared ? "" : "; ");
     }
+    if (plan->tangents == TANGENTS_USED)
+        text_append(context, &text, "heavy tails by tangents; ");
     text_append(context, &text, "%s", plan->driver.description);
     return text_string(&text);
 }
@@ -142,10 +144,22 @@ static bool apply_a_rule(Plan *plan, bool by_recipe) {
     return false;
 }
 
-Plan *plan_model(Model *model, Goal goal, const Control *control) {
+static Plan *apply_rules(Model *model, Goal goal, const Control *control, Tangents tangents) {
     Plan *plan = plan_begin(model, goal, control);
+    plan->tangents = tangents;
     while (apply_a_rule(plan, true) || (plan->pending.count && apply_a_rule(plan, false)))
         continue;
+    return plan;
+}
+
+Plan *plan_model(Model *model, Goal goal, const Control *control) {
+    Context *context = model->graph->context;
+    long messages = context->messages.count;
+    Plan *plan = apply_rules(model, goal, control, TANGENTS_UNTRIED);
+    if (plan->tangents == TANGENTS_USED && (plan->sampling || plan->pending.count)) {
+        context->messages.count = messages;
+        plan = apply_rules(model, goal, control, TANGENTS_FAILED);
+    }
     if (plan->pending.count)
         refuse_model(plan);
     for (const Record *last = plan->last_records.items;

@@ -55,6 +55,15 @@ typedef struct {
     Node *value; /* over its axes, and for a function in terms of its process's `left` */
 } Definition;
 
+/* A latent's prior, as a rule has restated it. */
+typedef struct {
+    const Variable *variable;
+    const Law *law;
+} Prior;
+
+/* Tangents loosen the bound, so they are kept only if they leave nothing to be sampled. */
+typedef enum { TANGENTS_UNTRIED, TANGENTS_USED, TANGENTS_FAILED } Tangents;
+
 /* What a rule keeps with the fit; see saved.h. */
 typedef struct {
     const char *name;
@@ -102,6 +111,8 @@ struct Plan {
     Terms terms;
     Variables free;    /* continuous unknowns to optimise */
     Variables pending; /* each after those that its prior uses */
+    LIST(Prior) priors;
+    Tangents tangents;
     LIST(Definition) definitions;
     LIST(Definition) asked; /* come before those in a query, for latents that stand in the terms as numbers */
     LIST(Record) last_records; /* join the others once no latent is pending */
@@ -189,6 +200,8 @@ Node *term_total(Graph *graph, const Term *term, Axes keep);
 Moments plan_moments(Plan *plan, Node *node, Axes axes);
 /* The moments once the records from `first` to before `end` have integrated their latents. */
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes);
+
+const Law *plan_prior(const Plan *plan, const Variable *variable);
 
 /* A latent's prior, if it is normal. */
 typedef struct {

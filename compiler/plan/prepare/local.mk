@@ -8,4 +8,5 @@ libtacit_a_SOURCES += \
     compiler/plan/prepare/rounding.c compiler/plan/prepare/rounding.h \
     compiler/plan/prepare/split.c \
     compiler/plan/prepare/summed.c compiler/plan/prepare/summed.h \
+    compiler/plan/prepare/tangent.c \
     compiler/plan/prepare/widen.c

@@ -34,7 +34,7 @@ bool suits_family(Plan *plan, const Variable *variable) {
     Node *mean, *sd;
     return declared && !variable->guide && !variable->infer.method && variable->role == ROLE_LATENT &&
            variable->law && !variable->law->event.count &&
-           (has_spike(variable) || law_is_normal(plan->graph, variable->law, &mean, &sd));
+           (has_spike(variable) || law_is_normal(plan->graph, plan_prior(plan, variable), &mean, &sd));
 }
 
 Variables gaussians_left(Plan *plan, Variables chosen) {
