@@ -122,22 +122,22 @@ Node *term_total(Graph *graph, const Term *term, Axes keep) {
 }
 
 const Law *plan_prior(const Plan *plan, const Variable *variable) {
-    for (long i = 0; i < plan->priors.count; i++)
+    for (long i = plan->priors.count - 1; i >= 0; i--)
         if (plan->priors.items[i].variable == variable)
             return plan->priors.items[i].law;
     return variable->law;
 }
 
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior) {
-    const Entry *mean = variable->law ? law_entry(variable->law, "normal_mean") : NULL;
-    const Entry *covariance = variable->law ? law_entry(variable->law, "normal_covariance") : NULL;
+    const Law *law = plan_prior(plan, variable);
+    const Entry *mean = law ? law_entry(law, "normal_mean") : NULL;
+    const Entry *covariance = law ? law_entry(law, "normal_covariance") : NULL;
     *prior = (NormalPrior){0};
     if (variable->process)
         *prior = (NormalPrior){.mean = variable->process->mean, .spread = variable->process->covariance};
     else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
         *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0], covariance->axes.at[1]};
-    else if (!variable->law ||
-             !law_is_normal(plan->graph, plan_prior(plan, variable), &prior->mean, &prior->spread))
+    else if (!variable->law || !law_is_normal(plan->graph, law, &prior->mean, &prior->spread))
         return false;
     prior->mean = plan_expand(plan, prior->mean);
     prior->spread = plan_expand(plan, prior->spread);

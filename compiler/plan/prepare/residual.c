@@ -81,8 +81,9 @@ static void correct_trace(Plan *plan, long place, const Quadratic *quadratic, co
 }
 
 /* Rules read a prior from its law, so that has to lose the residual too. */
-static void rewrite_prior(Plan *plan, Variable *owner, const Variable *residual) {
-    Law *law = owner->law = COPY(plan->context, Law, owner->law, 1);
+static void rewrite_prior(Plan *plan, const Variable *owner, const Variable *residual) {
+    Law *law = COPY(plan->context, Law, plan_prior(plan, owner), 1);
+    PUSH(plan->context, plan->priors, (Prior){owner, law});
     law->logpdf = without(plan->graph, plan_expand(plan, law->logpdf), residual);
     law->entries.items = COPY(plan->context, Entry, law->entries.items, law->entries.count);
     for (long i = 0; i < law->entries.count; i++)
@@ -123,7 +124,7 @@ void residual_expect(Plan *plan, Variable *residual, Basis *basis) {
         else
             INVARIANT(plan->context, quadratic_of(&members, term->log, &quadratic));
         if (variables_find(plan->pending, term->prior_of) >= 0)
-            rewrite_prior(plan, (Variable *)term->prior_of, residual);
+            rewrite_prior(plan, term->prior_of, residual);
         correct_trace(plan, t, &quadratic, residual);
     }
     basis->loss = ir_const(plan->graph, 0);

@@ -101,7 +101,7 @@ static bool bound_prior(Plan *plan, long t) {
     if (variables_find(plan->pending, variable) < 0 || !variable->law || variable->law->event.count ||
         variable->type.support != SUPPORT_REAL || plan->problem)
         return false;
-    Law *law = COPY(plan->context, Law, variable->law, 1);
+    Law *law = COPY(plan->context, Law, plan_prior(plan, variable), 1);
     Members point = members_of(graph, (Variables){&law->point, 1, 1});
     Node *mean, *sd;
     law->logpdf = bounded(plan, &point, term, plan_expand(plan, rounding_textbook(graph, law->logpdf)));

@@ -155,7 +155,7 @@ static void offer_sample(Plan *plan, const Chain *chain) {
     sweeps->shorten = rows == trellis->time ? trellis_shorten : NULL;
 }
 
-static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
+Node *chain_sum(Plan *plan, Chain *chain, Axis *level) {
     Graph *graph = plan->graph;
     const Variable *variable = chain->variable;
     graph->here = variable->location;
@@ -177,9 +177,18 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
                 .mask = ir_const(graph, 1),
                 .location = variable->location};
     PUSH(plan->context, plan->terms, sum);
+    marked.emission = local_unmarked(plan, marked.emission);
+    marked.transition = chain->trellis.transition;
+    return trellis_marginals(graph, &marked);
+}
+
+static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
+    Graph *graph = plan->graph;
+    const Variable *variable = chain->variable;
+    chain_sum(plan, chain, level);
     offer_sample(plan, chain);
     chain->trellis.emission = local_parted(plan, chain->trellis.emission, level);
-    if (marked.best) {
+    if (chain->trellis.best) {
         Node *path = ir_mul(graph, ir_iota(graph, level), trellis_marginals(graph, &chain->trellis));
         plan_define(plan, variable,
                     ir_relabel(graph, ir_sum(graph, path, AXES(level)), chain->plates, variable->axes));
@@ -189,7 +198,7 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
     }
     order_levels(plan, variable);
     plan_decide(plan, variable, true,
-                marked.best ? "assigned to its best path" : "summed out by forward-backward");
+                chain->trellis.best ? "assigned to its best path" : "summed out by forward-backward");
 }
 
 bool rule_hmm(Plan *plan) {

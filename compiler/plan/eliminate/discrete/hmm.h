@@ -22,6 +22,9 @@ Node *chain_overruns(Graph *graph, const Chain *chain, const Node *use);
 /* Gives a trellis the chain's transitions, with a kind of its own for every time. */
 void chain_unmerge(Graph *graph, const Chain *chain, Trellis *trellis);
 
+/* Replaces the terms of a chain whose `slot` is known by their sum over paths. Returns its marginals, over
+ * the plates and `level`, as a start that steers it has them. */
+Node *chain_sum(Plan *plan, Chain *chain, Axis *level);
 void chain_record(Plan *plan, const Chain *chain);
 
 #endif

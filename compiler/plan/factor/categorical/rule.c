@@ -11,6 +11,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/closed.h"
+#include "compiler/plan/eliminate/discrete/hmm.h"
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/factor/categorical/regroup.h"
 #include "compiler/plan/saved.h"
@@ -19,6 +20,8 @@
 enum { STARTS = 2 };
 /* The share of a level that is not chosen. The gradient in a share of 0 would be lost. */
 static const double UNCHOSEN = 1e-10;
+/* Against the best level's. Any lower would only lengthen the steps that are extrapolated. */
+static const double LEAST_POTENTIAL = -50;
 
 typedef struct {
     const Block *block;
@@ -27,27 +30,58 @@ typedef struct {
     Variable *hold; /* a clamp that keeps the shares as they are; or NULL */
 } Responsibilities;
 
-/* Whether the latent's terms would be quadratic in some Gaussian latents, once it is taken as known. */
-static bool picks_gaussians(Plan *plan, const Variable *variable) {
+/* How a discrete latent's terms read it. */
+typedef struct {
+    bool picks;    /* some are quadratic in Gaussian latents, once it is taken as known */
+    bool switches; /* one of those is the prior of a Gaussian chain */
+    int slot;      /* of the axis along which others link its neighbours; or -1 */
+} Picking;
+
+static bool involves_others(Plan *plan, const Term *term, const Variable *variable) {
+    bool others = false;
+    for (long i = 0; i < plan->pending.count; i++)
+        others |= plan->pending.items[i] != variable &&
+                  node_involves(plan->graph, term->log, plan->pending.items[i]);
+    return others;
+}
+
+static bool is_gaussian_chain(Plan *plan, const Variable *variable) {
+    NormalPrior prior;
+    return plan_normal_prior(plan, variable, &prior) &&
+           (variable->coupled || node_involves(plan->graph, prior.mean, variable));
+}
+
+/* `picks` is false if the rule does not apply. */
+static Picking picking_of(Plan *plan, const Variable *variable) {
     Variables gaussians = {0};
     NormalPrior prior;
     for (long i = 0; i < plan->pending.count; i++)
         if (!plan->pending.items[i]->guide && plan_normal_prior(plan, plan->pending.items[i], &prior))
             PUSH(plan->context, gaussians, plan->pending.items[i]);
     Members members = members_of(plan->graph, gaussians);
-    bool picks = false;
+    Picking picking = {.slot = -1};
     for (long t = 0; t < plan->terms.count; t++) {
         const Term *term = &plan->terms.items[t];
         Nodes uses = local_uses(plan, term, variable);
         Quadratic quadratic;
-        if (!uses.count)
+        if (!uses.count || (uses.count == 2 && !involves_others(plan, term, variable) &&
+                            !local_obstacle(term, uses.items[0]) && !local_obstacle(term, uses.items[1]) &&
+                            chain_neighbours(plan->graph, uses.items, &picking.slot)))
             continue;
+        bool of_gaussian = variables_find(gaussians, term->prior_of) >= 0;
         if (uses.count > 1 || local_obstacle(term, uses.items[0]) ||
-            variables_find(gaussians, term->prior_of) >= 0 || !quadratic_of(&members, term->log, &quadratic))
-            return false;
-        picks |= quadratic.products.count > 0;
+            (of_gaussian && !is_gaussian_chain(plan, term->prior_of)) ||
+            !quadratic_of(&members, term->log, &quadratic))
+            return (Picking){0};
+        picking.picks |= quadratic.products.count > 0;
+        picking.switches |= of_gaussian;
     }
-    return picks && !variable->infer.method && !local_declined(plan, variable);
+    return variable->infer.method || local_declined(plan, variable) ? (Picking){0} : picking;
+}
+
+static bool picks_gaussians(Plan *plan, const Variable *variable) { return picking_of(plan, variable).picks; }
+static bool switches_chain(Plan *plan, const Variable *variable) {
+    return picking_of(plan, variable).switches;
 }
 
 /* Whether some term reads two of the latent's positions, none reads more, and only discrete latents are left.
@@ -67,8 +101,7 @@ static bool reads_pairs(Plan *plan, const Variable *variable) {
     return most == 2 && !variable->infer.method && !local_declined(plan, variable);
 }
 
-static Term expected_term(Plan *plan, Term term, const Variable *variable, const Variable *shares,
-                          const Axis *like) {
+static Term expected_term(Plan *plan, Term term, const Variable *variable, Node *shares, Axis *like) {
     Graph *graph = plan->graph;
     Nodes uses = local_uses(plan, &term, variable);
     Node *chosen[2], *weight = ir_const(graph, 1), *indices[MAX_AXES];
@@ -80,7 +113,7 @@ static Term expected_term(Plan *plan, Term term, const Variable *variable, const
             same = ir_and(graph, same, ir_binary(graph, OP_EQUAL, indices[i], uses.items[0]->operands[i]));
         }
         indices[variable->axes.count] = chosen[u] = ir_iota(graph, level);
-        Node *share = ir_at(graph, variable_node(graph, shares), shares->axes, indices);
+        Node *share = ir_gather(graph, shares, axes_union(graph, variable->axes, AXES(like)), indices);
         same = evaluate_node(graph, ir_and(graph, same, term.mask));
         weight = ir_mul(graph, weight,
                         ir_select(graph, same, ir_binary(graph, OP_EQUAL, chosen[u], chosen[0]), share));
@@ -134,8 +167,13 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
 }
 
 static bool split_or_merge(Plan *plan, void *state, Move *move, double *point) {
-    return plan->sweeps->sweeper &&
-           grouping_move(plan->context, grouping_of(state, point), plan->seed, move->number);
+    const Responsibilities *responsibilities = state;
+    if (!plan->sweeps->sweeper ||
+        !grouping_move(plan->context, grouping_of(state, point), plan->seed, move->number))
+        return false;
+    if (responsibilities->hold)
+        sweep_steer(plan, responsibilities->hold, &(double){1}, move->problem, point);
+    return true;
 }
 
 /* Puts shares of the levels in place of the variable, in every term. They start at `start`, or are seeded. */
@@ -161,19 +199,29 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
 
     Terms terms = local_take(plan, variable);
     for (long t = 0; t < terms.count; t++) {
-        Term term = expected_term(plan, terms.items[t], variable, shares, level);
+        Term term = expected_term(plan, terms.items[t], variable, variable_node(graph, shares), level);
         PUSH(plan->context, plan->terms, term);
     }
     return shares;
+}
+
+/* Such params must be fitted to a seed before it is updated, or it would be lost. */
+static bool params_tell_apart(const Plan *plan, const Axis *level) {
+    bool found = false;
+    for (long v = 0; v < plan->free.count; v++) {
+        const Variable *variable = plan->free.items[v];
+        for (int i = 0; i < variable->axes.count && variable->role == ROLE_PARAM; i++)
+            found |= level->dim && variable->axes.at[i]->dim == level->dim &&
+                     variable->type.support == SUPPORT_REAL;
+    }
+    return found;
 }
 
 static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {
     Graph *graph = plan->graph;
     Axes plates = local_plates(plan, variable);
     Node *saved = plan_saved(plan, variable, "prob", axes_union(graph, variable->axes, AXES(level)));
-    /* With no Gaussians to tell the levels apart, the params must be fitted to a seed before it is updated.
-     */
-    Variable *hold = coupled ? sweep_clamp(plan, NO_AXES) : NULL;
+    Variable *hold = coupled || params_tell_apart(plan, level) ? sweep_clamp(plan, NO_AXES) : NULL;
     Variable *shares = share_out(plan, variable, plates, level, saved, hold);
     Node *own = variable_node(graph, shares), *one = ir_const(graph, 1);
     Node *placed = ir_rename(graph, own, variable->axes, plates);
@@ -196,18 +244,67 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
     local_record_beside(plan, variable, plates, level, placed, rule_gaussian);
 }
 
+/* The posterior is the chain's own prior times a potential for each position and level, which is to be the
+ * total's slope in that share. The sum over paths, less the potentials' mean, is then the prior's part of the
+ * bound. */
+static void take_chain(Plan *plan, Variable *variable, Axis *level, int slot) {
+    Graph *graph = plan->graph;
+    graph->here = variable->location;
+    Terms taken = local_take(plan, variable), picking = {0};
+    for (long t = 0; t < taken.count; t++)
+        if (involves_others(plan, &taken.items[t], variable))
+            PUSH(plan->context, picking, taken.items[t]);
+        else
+            PUSH(plan->context, plan->terms, taken.items[t]);
+    Axes axes = axes_union(graph, variable->axes, AXES(level));
+    Variable *potential = plan_new_latent(plan, variable, axes), *probe = sweep_probe(plan, axes);
+    coordinates_add(plan, potential,
+                    (Transform){SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 1), NULL}, NULL);
+    Node *own = variable_node(graph, potential), *slope = sweep_gradient(plan, probe);
+    Term field = plan_own_term(plan, variable, ir_at1(graph, own, level, variable_node(graph, variable)));
+    PUSH(plan->context, plan->terms, field);
+    slope = ir_sub(graph, slope, ir_reduce(graph, OP_MAXIMUM, slope, AXES(level)));
+    sweep_update(plan, (Update){potential, ir_binary(graph, OP_MAX, slope, ir_const(graph, LEAST_POTENTIAL)),
+                                .stage = 0});
+
+    Chain chain = {.variable = variable, .plates = local_plates(plan, variable), .slot = slot};
+    Node *shares = ir_rename(graph, chain_sum(plan, &chain, level), chain.plates, variable->axes);
+    Term mean =
+        plan_own_term(plan, variable, ir_neg(graph, ir_sum(graph, ir_mul(graph, shares, own), AXES(level))));
+    PUSH(plan->context, plan->terms, mean);
+    shares = ir_add(graph, ir_shift(graph, UNCHOSEN, shares), variable_node(graph, probe));
+    for (long t = 0; t < picking.count; t++) {
+        Term term = expected_term(plan, picking.items[t], variable, shares, level);
+        PUSH(plan->context, plan->terms, term);
+    }
+    order_levels(plan, variable);
+    plan_sweeps(plan)->starts = STARTS;
+    plan_decide(plan, variable, false, "by responsibilities along its chain");
+    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
+    local_record_beside(plan, variable, chain.plates, level, trellis_marginals(graph, &chain.trellis),
+                        rule_gaussian);
+    plan->records.count--;
+    chain_record(plan, &chain);
+}
+
 static bool take_first(Plan *plan, bool (*suits)(Plan *, const Variable *)) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
         Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
         /* A latent with one value for each problem is summed out exactly. */
         if (level && variable->axes.count > (plan->problem != NULL) && suits(plan, variable)) {
-            take_expectation(plan, variable, level, suits == reads_pairs);
+            int slot = suits == reads_pairs ? -1 : picking_of(plan, variable).slot;
+            if (slot >= 0)
+                take_chain(plan, variable, level, slot);
+            else
+                take_expectation(plan, variable, level, suits == reads_pairs);
             return true;
         }
     }
     return false;
 }
+
+bool rule_switches(Plan *plan) { return take_first(plan, switches_chain); }
 
 bool rule_responsibilities(Plan *plan) { return take_first(plan, picks_gaussians); }
 

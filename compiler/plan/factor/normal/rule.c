@@ -3,6 +3,7 @@
  * collapsed bound. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/factor/normal/update.h"
+#include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/latents.h"
@@ -255,6 +256,20 @@ static const char *description(Plan *plan, const Marginal *marginal, long points
         points ? context_format(plan->context, ", averaged over %ld fixed points", points) : "");
 }
 
+/* Any more would be sampled, and that driver moves coordinates by their gradient. */
+static bool leaves_few_scales(Plan *plan, Variables chosen) {
+    Variables gaussians = gaussians_left(plan, chosen);
+    long values = 0;
+    for (long i = 0; i < plan->pending.count; i++) {
+        const Variable *variable = plan->pending.items[i];
+        if (variables_find(chosen, variable) < 0 && variables_find(gaussians, variable) < 0)
+            values += variable->process || variable->guide || variable_is_choice(variable)
+                          ? MOST_SCALES + 1
+                          : axes_size(variable->axes);
+    }
+    return values <= MOST_SCALES;
+}
+
 bool rule_expect(Plan *plan) {
     Variables chosen = {0};
     const char *refusal = choose(plan, &chosen);
@@ -267,8 +282,7 @@ bool rule_expect(Plan *plan) {
     if (refusal || !family)
         return false;
 
-    /* Any other kind of latent brings a driver of its own, which moves coordinates by their gradient. */
-    family->conjugate &= gaussians_left(plan, chosen).count + chosen.count == plan->pending.count;
+    family->conjugate &= leaves_few_scales(plan, chosen);
     family_realise(plan, family);
     for (long i = 0; i < chosen.count; i++)
         plan_decide(plan, chosen.items[i], false, description(plan, &family->marginals.items[i], points));

@@ -98,6 +98,17 @@ static void find_mode(void *self, int worker, Run *const *runs) {
     run_goes_on(run, true);
 }
 
+/* Other latents' posteriors are too many coordinates to climb again on the grid. The bound holds wherever
+ * they are. */
+static bool has_settled_factors(const Ascent *ascent) {
+    const Plan *plan = ascent->plan;
+    bool any = false;
+    for (long v = 0; v < plan->free.count && ascent->sweeps.maximise; v++)
+        any |= plan->free.items[v]->role != ROLE_PARAM &&
+               variables_find(plan->sites->scales, plan->free.items[v]) < 0;
+    return any;
+}
+
 /* From a mode. Any params climb on one grid, and the next is laid about its heaviest node. */
 static void integrate_scales(void *self, int worker, Run *const *runs) {
     (void)worker;
@@ -114,8 +125,8 @@ static void integrate_scales(void *self, int worker, Run *const *runs) {
         grid = grid_build(plan, ascent->bound, problem, mode, &ascent->errors[problem]);
     else
         PUSH(plan->context, grid, mode);
-    bool climbs =
-        plan->sites->scales.count && mode.value > -INFINITY && size > plan->sites->scale_coordinates.count;
+    bool climbs = plan->sites->scales.count && mode.value > -INFINITY &&
+                  size > plan->sites->scale_coordinates.count && !has_settled_factors(ascent);
     for (int round = 0; climbs && round < MOST_REGRIDS && run_goes_on(run, false); round++) {
         double before = grid_total(grid);
         memcpy(run->point, mode.point, (size_t)size * sizeof(double));
