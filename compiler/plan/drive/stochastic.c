@@ -187,6 +187,8 @@ static void start_point(void *self, uint64_t seed, long problem, int start, doub
             point[block->first + i] =
                 block->given[i] * (block->variable->start_law && random_below(&random, 2) ? -1 : 1);
     }
+    if (!plan->problem)
+        sweep_start(trainer->plan, seed, 0, start, point);
     double *gradient = NEW(plan->context, double, size);
     for (int probe = 0;
          trainer->sampling->spreads.count && probe < PROBES && narrow_spreads(trainer, point, gradient);)

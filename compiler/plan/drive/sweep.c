@@ -212,9 +212,9 @@ static const char *find_collapses(const Plan *plan) {
     return collapses;
 }
 
-static void start_point(void *self, uint64_t seed, long problem, int start, double *point) {
+void sweep_start(void *self, uint64_t seed, long problem, int start, double *point) {
     Plan *plan = self;
-    for (long i = 0; i < plan->sweeps->hooks.count; i++) {
+    for (long i = 0; plan->sweeps && i < plan->sweeps->hooks.count; i++) {
         const SweepHooks *hooks = &plan->sweeps->hooks.items[i];
         if (hooks->start)
             hooks->start(plan, hooks->state, seed, problem, start, point);
@@ -274,7 +274,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
                                    effort_choose(plan, BY_SWEEPS, (rough ? rough : sweeper->whole)->flops, 1),
                                .collapses = find_collapses(plan),
                                .self = plan,
-                               .start = start_point};
+                               .start = sweep_start};
     exploration.effort.starts = plan->sweeps->starts ? plan->sweeps->starts : exploration.effort.starts;
     long runs = problems * (control->restarts ? control->restarts : exploration.effort.starts);
     exploration.method =

@@ -85,6 +85,8 @@ static void steer(Plan *plan, const Steering *steering, const double *labels, lo
 
 static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
     const Steering *steering = state;
+    if (!plan->sweeps->sweeper)
+        return;
     const Dim *levels = steering->variable->type.levels;
     Node *rows = sweep_steered_rows(plan, steering->clamp);
     seeder_restrict(steering->seeder, rows);

@@ -62,7 +62,7 @@ static bool ties(Plan *plan, const Term *term, const Node *use, const Node *othe
     if (variable->law && law_entry(variable->law, "slab")) /* its expectations need the terms as they are */
         return true;
     for (int i = 0; i < variable->axes.count; i++)
-        if (other->operands[i]->uses & USES_LATENT) /* its positions are those of the latent that picks it */
+        if (other->operands[i]->uses) /* its positions are those of the unknown that picks it */
             return false;
     bool known_input = !node_variable(use)->process || !(use->operands[use->count - 1]->uses & USES_LATENT);
     if (known_input && is_drawn_whole(plan, term, variable))

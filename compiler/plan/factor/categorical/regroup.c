@@ -14,10 +14,10 @@ static double *logit(Grouping grouping, long position, long level) {
     return &grouping.logits[(outer * grouping.levels + level) * grouping.stride + inner];
 }
 
-void grouping_assign(Grouping grouping, const double *labels) {
+void grouping_assign(Grouping grouping, const double *labels, double other) {
     for (long n = 0; n < grouping.positions; n++)
         for (long k = 0; k < grouping.levels; k++)
-            *logit(grouping, n, k) = labels[n] < 0 || labels[n] == (double)k ? 0 : log(LEAST_SHARE);
+            *logit(grouping, n, k) = labels[n] < 0 || labels[n] == (double)k ? 0 : log(other);
 }
 
 /* [positions, levels] */

@@ -13,8 +13,9 @@ typedef struct {
     long positions, levels, stride;
 } Grouping;
 
-/* Puts each position in the level that `labels` gives it, or evenly in all of them for -1. */
-void grouping_assign(Grouping grouping, const double *labels);
+/* Puts each position in the level that `labels` gives it, with `other` times as much in each of the rest; or
+ * evenly in all for -1. */
+void grouping_assign(Grouping grouping, const double *labels, double other);
 /* Makes the move numbered `attempt`, the most promising first; false if there is none. */
 bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attempt);
 

@@ -20,6 +20,8 @@
 enum { STARTS = 2 };
 /* The share of a level that is not chosen. The gradient in a share of 0 would be lost. */
 static const double UNCHOSEN = 1e-10;
+/* The same in a seed that only its gradient will move. */
+static const double UNSEEDED = 0.01;
 /* Against the best level's. Any lower would only lengthen the steps that are extrapolated. */
 static const double LEAST_POTENTIAL = -50;
 
@@ -160,9 +162,9 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
     Grouping grouping = grouping_of(responsibilities, point);
     double *labels = NEW(plan->context, double, grouping.positions);
     seeder_assign(responsibilities->seeder, seed, problem, start, labels);
-    grouping_assign(grouping, labels);
+    grouping_assign(grouping, labels, plan->sweeps->sweeper ? UNCHOSEN : UNSEEDED);
     context_release(plan->context, labels);
-    if (responsibilities->hold)
+    if (responsibilities->hold && plan->sweeps->sweeper)
         sweep_steer(plan, responsibilities->hold, &(double){1}, problem, point);
 }
 
@@ -174,6 +176,18 @@ static bool split_or_merge(Plan *plan, void *state, Move *move, double *point) {
     if (responsibilities->hold)
         sweep_steer(plan, responsibilities->hold, &(double){1}, move->problem, point);
     return true;
+}
+
+/* Such params must be fitted to a seed before it is updated, or it would be lost. */
+static bool params_tell_apart(const Plan *plan, const Axis *level) {
+    bool found = false;
+    for (long v = 0; v < plan->free.count; v++) {
+        const Variable *variable = plan->free.items[v];
+        for (int i = 0; i < variable->axes.count && variable->role == ROLE_PARAM; i++)
+            found |= level->dim && variable->axes.at[i]->dim == level->dim &&
+                     variable->type.support == SUPPORT_REAL;
+    }
+    return found;
 }
 
 /* Puts shares of the levels in place of the variable, in every term. They start at `start`, or are seeded. */
@@ -189,7 +203,7 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
                         (Transform){SUPPORT_SIMPLEX, axes, ir_const(graph, 0), ir_const(graph, 1), NULL},
                         start),
         level, seeder_create(plan, variable, plates, level->extent), hold};
-    plan_sweeps(plan)->starts = start ? 1 : STARTS;
+    plan_sweeps(plan)->starts = start ? 1 : params_tell_apart(plan, level) ? 0 : STARTS;
     if (!start) {
         sweep_hook(plan, (SweepHooks){.start = seed_start, .state = state});
         PUSH(plan->context, plan->movers, (Mover){split_or_merge, state, false});
@@ -203,18 +217,6 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
         PUSH(plan->context, plan->terms, term);
     }
     return shares;
-}
-
-/* Such params must be fitted to a seed before it is updated, or it would be lost. */
-static bool params_tell_apart(const Plan *plan, const Axis *level) {
-    bool found = false;
-    for (long v = 0; v < plan->free.count; v++) {
-        const Variable *variable = plan->free.items[v];
-        for (int i = 0; i < variable->axes.count && variable->role == ROLE_PARAM; i++)
-            found |= level->dim && variable->axes.at[i]->dim == level->dim &&
-                     variable->type.support == SUPPORT_REAL;
-    }
-    return found;
 }
 
 static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {

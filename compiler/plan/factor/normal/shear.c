@@ -84,19 +84,28 @@ static void read_summit(Context *context, Shears *all, const double *point) {
         qsort(all->shears.items, (size_t)all->shears.count, sizeof(Shear), compare_shears);
 }
 
+static void set_loading(const Shears *all, long column, long row, double loading, double *point) {
+    long cell = cell_of(all, column, row);
+    double sds = loading / all->sds[column * all->rows + row];
+    point[all->mean->first + cell] = loading / all->units[cell];
+    point[all->log_odds->first + cell] = fmin(sds * sds / 2 - CLEAR, CLEAR * CLEAR);
+}
+
+/* Each shear is tried alone, and then as half of a rotation, which leaves the factors uncorrelated. */
 static bool shear_columns(Plan *plan, void *state, Move *move, double *point) {
     Shears *all = state;
     if (!move->number)
         read_summit(plan->context, all, point);
-    if (move->number >= MIN(all->shears.count, MOST_TRIED) ||
-        (!move->spare && all->shears.items[move->number].added > 0))
+    long number = move->number / 2;
+    if (number >= MIN(all->shears.count, MOST_TRIED) || (!move->spare && all->shears.items[number].added > 0))
         return false;
-    Shear shear = all->shears.items[move->number];
+    Shear shear = all->shears.items[number], other = {shear.from, shear.to, -shear.multiple, 0};
+    bool rotates = move->number % 2;
+    double length = rotates ? hypot(1, shear.multiple) : 1;
     for (long row = 0; row < all->rows; row++) {
-        long cell = cell_of(all, shear.to, row);
-        double loading = sheared(all, shear, row), sds = loading / all->sds[shear.to * all->rows + row];
-        point[all->mean->first + cell] = loading / all->units[cell];
-        point[all->log_odds->first + cell] = fmin(sds * sds / 2 - CLEAR, CLEAR * CLEAR);
+        set_loading(all, shear.to, row, sheared(all, shear, row) / length, point);
+        if (rotates)
+            set_loading(all, other.to, row, sheared(all, other, row) / length, point);
     }
     return move->speculative = true;
 }
