@@ -23,7 +23,7 @@ static const struct {
 enum { RUGGED_STARTS = 32, FURTHER_STARTS = 24, RESCUE_STARTS = 64, MANY_COORDINATES = 100 };
 /* Flops: for one step that keeps the threads busy, and for one that may be taken from dozens of starts; for a
  * whole search that nobody waits for; and what any evaluation costs at least. */
-static const double WORTH_THREADS = 3e8, CHEAP = 3e7, UNNOTICED = 5e8, LEAST_FLOPS = 2e4;
+static const double WORTH_THREADS = 5e7, CHEAP = 3e7, UNNOTICED = 5e8, LEAST_FLOPS = 2e4;
 /* A search may take so many times as long once its starts disagree, where no moves lead between summits. */
 static const double DISPUTED = 10;
 
