@@ -1,7 +1,7 @@
 /* Looking at a model without fitting it: `check` and `explain`. */
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
-#include "compiler/plan/footprint.h"
+#include "compiler/plan/run/footprint.h"
 #include "runtime/io/layout.h"
 #include "runtime/report/summary.h"
 #include "runtime/support/random.h"

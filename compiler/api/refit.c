@@ -1,9 +1,9 @@
 #include "compiler/api/refit.h"
 
 #include "compiler/api/assign.h"
-#include "compiler/plan/footprint.h"
 #include "compiler/plan/prepare/basis.h"
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/plan/rounding.h"
+#include "compiler/plan/run/footprint.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/memory.h"
 

@@ -82,6 +82,8 @@ double ir_matrix_power(const Node *node);
 /* Along one axis. */
 /* Pieces end to end along `into`, piece i running over along.at[i]. The axes must be distinct. */
 Node *ir_concat(Graph *graph, Node *const *pieces, Axes along, Axis *into);
+/* Any number of pieces end to end. Piece i is over along[i]. */
+Node *ir_join(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into);
 extern const Routine cumsum_routine;
 Node *ir_cumsum(Graph *graph, Node *a, Axis *axis);
 /* Ascending. */

@@ -124,3 +124,26 @@ Node *ir_sort(Graph *graph, Node *a, Axis *axis) {
     Node *order = ir_call(graph, &order_routine, NULL, 1, &a, AXES(axis), AXES(axis));
     return ir_gather(graph, a, AXES(axis), &order);
 }
+
+Node *ir_join(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into) {
+    enum { MOST_GROUPS = MAX_AXES / 2 }; /* each takes an axis, and the batch and the result need theirs */
+    Node *groups[MOST_GROUPS];
+    Axes axes = {0};
+    long each = (count + MOST_GROUPS - 1) / MOST_GROUPS;
+    for (long first = 0; first < count; first += each) {
+        long members = MIN(each, count - first), extent = 0;
+        for (long i = 0; i < members; i++)
+            extent += along[first + i]->extent;
+        Axis *axis = count == 1 ? into : axis_new(graph, "piece", extent, NULL);
+        Node *index = ir_iota(graph, axis);
+        groups[axes.count] = members > 1 ? ir_join(graph, members, pieces + first, along + first, axis)
+                                         : ir_gather(graph, pieces[first], AXES(along[first]), &index);
+        /* A piece keeps its own axis unless another has it, since renaming costs a copy. */
+        if (members == 1 && count > 1 && !axes_has(axes, along[first])) {
+            groups[axes.count] = pieces[first];
+            axis = along[first];
+        }
+        axes.at[axes.count++] = axis;
+    }
+    return count == 1 ? groups[0] : ir_concat(graph, groups, axes, into);
+}

@@ -4,7 +4,7 @@
 #ifndef TACIT_JIT_JIT_H
 #define TACIT_JIT_JIT_H
 
-#include "compiler/lower/loops.h"
+#include "compiler/jit/loops.h"
 
 typedef struct {
     const char *llvm_version;

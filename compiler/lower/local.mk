@@ -1,7 +1,7 @@
 libtacit_a_SOURCES += \
     compiler/lower/call.c compiler/lower/call.h \
     compiler/lower/fuse.c compiler/lower/group.c compiler/lower/jam.c compiler/lower/kernel.c \
-    compiler/lower/loops.c compiler/lower/loops.h compiler/lower/memory.c \
+    compiler/lower/memory.c \
     compiler/lower/program.c compiler/lower/program.h compiler/lower/run.c compiler/lower/run.h \
     compiler/lower/split.c compiler/lower/split.h \
     compiler/lower/precision.c compiler/lower/recompute.c compiler/lower/schedule.h

@@ -6,8 +6,8 @@
 
 #include "compiler/ir/affine.h"
 #include "compiler/ir/passes.h"
+#include "compiler/jit/loops.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/lower/loops.h"
 
 static Node *scan_along(Graph *graph, Node *body, const void *self, Axes axes, Axis *time, bool backward);
 

@@ -9,7 +9,7 @@
 #ifndef TACIT_LOWER_SCHEDULE_H
 #define TACIT_LOWER_SCHEDULE_H
 
-#include "compiler/lower/loops.h"
+#include "compiler/jit/loops.h"
 #include "compiler/lower/program.h"
 
 typedef enum { HOME_INPUT, HOME_OUTPUT, HOME_KNOWN, HOME_ARENA, HOME_TILE } Home;

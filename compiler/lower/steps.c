@@ -1,6 +1,6 @@
 /* Runs a recurrence. A few batch cells at a time go into the lanes, and a stretch of their steps is copied
  * to where each step's slice is contiguous. Before the first step, the recurrence's own array is 0. */
-#include "compiler/lower/loops.h"
+#include "compiler/jit/loops.h"
 #include "compiler/lower/program.h"
 #include "compiler/lower/scan.h"
 #include "runtime/linalg/spectral.h"

@@ -2,7 +2,6 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/impossible.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -217,7 +216,7 @@ void blame_undefined_data(Plan *plan, const Term *term) {
 }
 
 void blame_data(Plan *plan) {
-    require_possible_data(plan);
+    plan->require_possible_data(plan);
     Table seen = {0};
     for (long i = 0; i < plan->original.count; i++)
         blame_data_under(plan, plan->original.items[i].log, plan->original.items[i].mask, true, &seen);

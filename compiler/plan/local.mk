@@ -1,15 +1,12 @@
 libtacit_a_SOURCES += \
     compiler/plan/faults.c compiler/plan/faults.h \
-    compiler/plan/footprint.c compiler/plan/footprint.h \
-    compiler/plan/impossible.c compiler/plan/impossible.h \
-    compiler/plan/plan.c compiler/plan/plan.h \
+    compiler/plan/plan.h \
     compiler/plan/quadrature.c compiler/plan/quadrature.h \
     compiler/plan/recipe.c compiler/plan/recipe.h \
+    compiler/plan/rounding.c compiler/plan/rounding.h \
     compiler/plan/rules.h \
-    compiler/plan/run.c \
     compiler/plan/saved.c compiler/plan/saved.h \
-    compiler/plan/state.c compiler/plan/state.h \
-    compiler/plan/terms.c compiler/plan/terms.h
+    compiler/plan/state.c compiler/plan/state.h
 include compiler/plan/analysis/local.mk
 include compiler/plan/drive/local.mk
 include compiler/plan/eliminate/discrete/local.mk
@@ -23,4 +20,5 @@ include compiler/plan/factor/sites/local.mk
 include compiler/plan/posterior/local.mk
 include compiler/plan/prepare/local.mk
 include compiler/plan/rest/local.mk
+include compiler/plan/run/local.mk
 include compiler/plan/start/local.mk

@@ -1,7 +1,7 @@
 #include "compiler/plan/state.h"
 
+#include "compiler/plan/analysis/positive_link.h"
 #include "compiler/plan/analysis/process.h"
-#include "compiler/plan/start/positive.h"
 
 #include <string.h>
 

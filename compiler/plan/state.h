@@ -134,6 +134,7 @@ struct Plan {
     struct Sweeps *sweeps; /* what rules have asked of the fixed-point driver, or NULL */
     Node *total;           /* the sum of the terms, over the problems, once no latent is pending */
     LIST(Mover) movers;
+    void (*require_possible_data)(const Plan *); /* for any part that meets an objective with no value */
     Driver driver;
     LIST(BetterStart) better_starts;
     const Method *inspection; /* of the summit, once there has been one; or NULL */

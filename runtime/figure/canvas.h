@@ -6,7 +6,7 @@
 #define TACIT_FIGURE_CANVAS_H
 
 #include "runtime/figure/chart.h"
-#include "runtime/io/library.h"
+#include "runtime/support/library.h"
 
 #include <cairo-pdf.h>
 #include <cairo-svg.h>

@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/store.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/support/library.h"
 #include "runtime/support/memory.h"
 
 #include <errno.h>
@@ -309,4 +310,14 @@ const char *data_file_contents(Context *context, const DataFile *file) {
         return context_format(context, "%s has one array, with no name", file->path);
     return context_format(context, "%s has the %s %s", file->path, file->table ? "columns" : "arrays",
                           cell_quote_list(context, file->names.items, file->names.count));
+}
+
+void data_file_needs(const DataFile *file, const char *library, const char *const *names, void *pointers) {
+    const char *fault = library_try(library, names, pointers);
+    if (fault)
+        data_file_refuse(file, NULL, context_format(file->context, "it needs %s (%s)", library, fault));
+}
+
+const char *data_file_path(const DataFile *file) {
+    return context_format(file->context, "/dev/fd/%d", file->descriptor);
 }

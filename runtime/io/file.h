@@ -55,4 +55,9 @@ View data_file_view(Context *context, DataFile *file, long index);
 /* Such as "runs.csv has the columns 'time', 'y'". */
 const char *data_file_contents(Context *context, const DataFile *file);
 
+/* `library_try`, for a file that cannot be read without the library. */
+void data_file_needs(const DataFile *file, const char *library, const char *const *names, void *pointers);
+/* A path by which a library opens the very file that is open here. */
+const char *data_file_path(const DataFile *file);
+
 #endif

@@ -3,8 +3,9 @@
  * to other files are not followed. */
 #include "config.h"
 
-#include "runtime/io/library.h"
+#include "runtime/io/file.h"
 #include "runtime/io/store.h"
+#include "runtime/support/library.h"
 #include "runtime/support/table.h"
 
 #include <hdf5.h>
@@ -304,7 +305,7 @@ static void add_clocks(Reader *reader) {
 
 void hdf5_open(DataFile *file) {
     Reader *reader = NEW(file->context, Reader, 1);
-    library_load(file, HDF5_LIBRARY, (const char *[]){SYMBOLS(LIBRARY_NAME) NULL}, &reader->hdf5);
+    data_file_needs(file, HDF5_LIBRARY, (const char *[]){SYMBOLS(LIBRARY_NAME) NULL}, &reader->hdf5);
     context_defer(file->context, close_all, reader);
     reader->file = file;
     file->state = reader;
@@ -312,7 +313,7 @@ void hdf5_open(DataFile *file) {
     file->outline = outline_dataset;
     file->separator = '/';
     silence(reader);
-    reader->handle = own(reader, NULL, reader->hdf5.H5Fopen(library_path(file), READ_ONLY, H5P_DEFAULT));
+    reader->handle = own(reader, NULL, reader->hdf5.H5Fopen(data_file_path(file), READ_ONLY, H5P_DEFAULT));
     if (reader->hdf5.H5Lvisit(reader->handle, H5_INDEX_NAME, H5_ITER_INC, visit_link, reader) < 0)
         data_file_refuse(file, NULL, "it is damaged");
     add_clocks(reader);

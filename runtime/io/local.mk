@@ -14,7 +14,6 @@ libtacit_a_SOURCES += \
     runtime/io/zip_output.c runtime/io/zip_output.h \
     runtime/io/labels.c runtime/io/labels.h \
     runtime/io/layout.c runtime/io/layout.h \
-    runtime/io/library.c runtime/io/library.h \
     runtime/io/matlab.c runtime/io/matlab_check.c \
     runtime/io/npy.c runtime/io/npy.h \
     runtime/io/npz.c runtime/io/npz.h \

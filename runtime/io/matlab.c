@@ -3,8 +3,9 @@
 #include "config.h"
 
 #include "runtime/io/cell.h"
-#include "runtime/io/library.h"
+#include "runtime/io/file.h"
 #include "runtime/io/store.h"
+#include "runtime/support/library.h"
 
 #include <limits.h>
 #include <matio.h>
@@ -245,7 +246,7 @@ bool matlab_begins_version_4(const char *start) {
 void matlab_open(DataFile *file) {
     Context *context = file->context;
     Reader *reader = NEW(context, Reader, 1);
-    library_load(file, MATIO_LIBRARY, (const char *[]){SYMBOLS(LIBRARY_NAME) NULL}, &reader->matio);
+    data_file_needs(file, MATIO_LIBRARY, (const char *[]){SYMBOLS(LIBRARY_NAME) NULL}, &reader->matio);
     context_defer(context, close_reader, reader);
     reader->file = file;
     reader->encoder =
@@ -254,7 +255,7 @@ void matlab_open(DataFile *file) {
     reader->matio.Mat_LogInitFunc("tacit", (void *)note_complaint);
     *complaint = 0;
     matlab_check(file, NULL);
-    reader->handle = reader->matio.Mat_Open(library_path(file), MAT_ACC_RDONLY);
+    reader->handle = reader->matio.Mat_Open(data_file_path(file), MAT_ACC_RDONLY);
     require_sound(reader, reader->handle);
     do {
         keep_variable(reader, reader->matio.Mat_VarReadNextInfo(reader->handle));

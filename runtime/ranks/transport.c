@@ -4,7 +4,8 @@
 
 #ifdef MPI_LIBRARY
 
-#include "runtime/io/library.h"
+#include "runtime/support/context.h"
+#include "runtime/support/library.h"
 
 #include <dlfcn.h>
 #include <mpi.h>

@@ -77,6 +77,17 @@ EXAMPLES = {
         "latent offset[D] ~ normal(0, 1)\nobserve Y[n, d] ~ normal(level + offset[d], precision[n]^-0.5)\n",
         "conjugate",
     ),
+    "tangent": Example(
+        HEAD + "dim D\ndata Y[N, D]: real\nlatent u[N] ~ laplace(0, 1)\nlatent v[D] ~ normal(0, 1)\n"
+        "observe Y[n, d] ~ student_t(4, u[n] + v[d], noise)\n",
+        "tangents",
+    ),
+    "switching": Example(
+        CLUSTERS + "param move[K, K]: simplex\nlatent centre[K, D] ~ normal(0, 2)\n"
+        "latent z[n in N] ~ categorical(move[if n == 0 then 0 else z[n - 1]])\n"
+        "observe Y[n, d] ~ normal(centre[z[n], d], noise)\n",
+        "along its chain",
+    ),
     "sampled": Example(
         COUNTS + "param slope: real\nlatent rate ~ gamma(2, 1)\ninfer rate by meanfield\n"
         "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",

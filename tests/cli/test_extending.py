@@ -16,7 +16,7 @@ DISTRIBUTION, KERNEL, WITH_OPERATION, WITH_RULE = blocks_in("docs/extending.md",
 OPERATION_ROW, RULE_FILE, RULE_ROW = blocks_in("docs/extending.md", "c")
 
 # The sources that go through all the rows. Every other object of the build is linked as it is.
-ROW_READERS = "compiler/ir/maps.c compiler/check/builtins.c compiler/jit/jit.c compiler/plan/plan.c"
+ROW_READERS = "compiler/ir/maps.c compiler/check/builtins.c compiler/jit/jit.c compiler/plan/run/plan.c"
 RECIPE = f"""
 extended:
 \t$(COMPILE) -O0 -Werror -iquote $(HERE) $(AM_LDFLAGS) $(LDFLAGS) -o $(HERE)/tacit $(HERE)/grid.c \\

@@ -104,6 +104,22 @@ RULES = {
         "conjugate",
         0.01,
     ),
+    "tangent": Rule(
+        NOISE
+        + "param level[D]: real\nparam spread: positive\nlatent u[N] ~ student_t(4, 0, spread)\n"
+        + HEAVY.format("level[d] + (d - 0.8) * u[n]"),
+        "tangents",
+        0.01,
+    ),
+    "switching": Rule(
+        NOISE + "param level: real\nparam spread: positive\nlatent centre[K, D] ~ normal(level, spread)\n"
+        "param move[K, K]: simplex\n"
+        "latent z[n in N] ~ categorical(if n == 0 then [1 for k in K] else move[z[n - 1]])\n"
+        + NORMAL.format("centre[z[n], d]"),
+        "along its chain",
+        0.01,
+        ordered=True,
+    ),
     "sampled": Rule(LINE + "infer df by meanfield\n", "sampled", 0.1),
     "training": Rule(
         "import nets\n"

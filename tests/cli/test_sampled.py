@@ -131,6 +131,14 @@ infer x by meanfield
     assert fitted["scale"] == pytest.approx(np.exp(0.5), rel=0.05)
 
 
+NEARLY_NORMAL = """
+dist nearly_normal(centre): real {
+    logpdf(v) = logpdf(normal(centre, 1), v) - 1e-9 * (v - centre)^4
+    mean = centre
+}
+"""
+
+
 @pytest.mark.parametrize("rows", [30, 500])
 def test_values_that_trade_off_keep_their_correlation(rows: int) -> None:
     """On fixed draws, and by Adam after an approach."""
@@ -141,11 +149,11 @@ def test_values_that_trade_off_keep_their_correlation(rows: int) -> None:
 dim N, D, K
 data w[D, K]: real
 data y[D, N]: real
-latent x[K, N] ~ student_t(1e6, 0, 1)
+latent x[K, N] ~ nearly_normal(0)
 observe y[d, n] ~ normal(sum(w[d, k] * x[k, n] for k in K), 0.5)
 output total = sum(x)  # so that the columns are not separate problems
 """
-    fitted = sampled(text, w=w, y=y)
+    fitted = sampled(NEARLY_NORMAL + text, w=w, y=y)
     assert "full-rank along K" in fitted.info["plan"]
     evidence = stats.multivariate_normal.logpdf(y.T, cov=w @ w.T + 0.25 * np.eye(8)).sum()
     assert_bound(fitted, evidence, 0.03 * rows, 0.5)
@@ -157,9 +165,10 @@ output total = sum(x)  # so that the columns are not separate problems
 def test_a_chain_keeps_the_correlation_of_neighbours() -> None:
     text = """
 dim T = 100
-latent h[t in T] ~ student_t(1e6, if t > 0 then 0.9 * h[t - 1] else 0, 1)
+latent h[t in T] ~ nearly_normal(if t > 0 then 0.9 * h[t - 1] else 0)
 """
-    fitted = fit(write_model(text))
+    fitted = fit(write_model(NEARLY_NORMAL + text))
+    assert "sampled" in fitted.info["plan"]
     assert "as a chain" in fitted.info["plan"]
     assert_bound(fitted, 0, 0.5)
     assert fitted["h.sd"][50:].mean() == pytest.approx(1 / np.sqrt(1 - 0.81), rel=0.05)

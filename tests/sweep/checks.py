@@ -24,6 +24,7 @@ RULES = {
     "paths": "as paths",
     "sites": "sites",
     "quadrature": "quadrature|importance",
+    "tangents": "tangents",
     "sampling": "sampled",
     "training": "params by Adam",
 }

@@ -2,7 +2,7 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/plan/rounding.h"
 #include "compiler/plan/start/coordinates.h"
 #include "runtime/fit/curvature.h"
 #include "runtime/fit/inspect.h"

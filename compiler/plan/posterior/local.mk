@@ -1,5 +1,4 @@
 libtacit_a_SOURCES += \
-    compiler/plan/posterior/adequacy.c compiler/plan/posterior/adequacy.h \
     compiler/plan/posterior/answers.c \
     compiler/plan/posterior/draws.c compiler/plan/posterior/draws.h \
     compiler/plan/posterior/errors.c compiler/plan/posterior/errors.h \

@@ -1,9 +1,9 @@
 #include "compiler/plan/prepare/basis.h"
 
 #include "compiler/ir/routine.h"
-#include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/placement.h"
 #include "runtime/support/memory.h"
 
 #include <math.h>

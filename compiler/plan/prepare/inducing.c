@@ -4,10 +4,10 @@
  * and the terms are averaged over what that leaves (residual.h). */
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
-#include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/prepare/residual.h"
 #include "compiler/plan/recipe.h"
 #include "compiler/plan/start/latents.h"
+#include "compiler/plan/start/placement.h"
 
 #include <math.h>
 

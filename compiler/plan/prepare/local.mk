@@ -1,11 +1,10 @@
 libtacit_a_SOURCES += \
+    compiler/plan/prepare/adequacy.c compiler/plan/prepare/adequacy.h \
     compiler/plan/prepare/basis.c compiler/plan/prepare/basis.h \
     compiler/plan/prepare/gaps.c \
     compiler/plan/prepare/inducing.c \
     compiler/plan/prepare/intercept.c compiler/plan/prepare/intercept.h \
-    compiler/plan/prepare/placement.c compiler/plan/prepare/placement.h \
     compiler/plan/prepare/residual.c compiler/plan/prepare/residual.h \
-    compiler/plan/prepare/rounding.c compiler/plan/prepare/rounding.h \
     compiler/plan/prepare/split.c \
     compiler/plan/prepare/summed.c compiler/plan/prepare/summed.h \
     compiler/plan/prepare/tangent.c \

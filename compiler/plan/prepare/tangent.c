@@ -12,7 +12,7 @@
 #include "compiler/ir/monomial.h"
 #include "compiler/plan/analysis/addends.h"
 #include "compiler/plan/drive/sweep.h"
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/plan/rounding.h"
 
 #include <math.h>
 

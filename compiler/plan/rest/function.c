@@ -6,8 +6,8 @@
  * A total whose slope in e is s loses about s^2 / 2 to the residual. */
 #include "compiler/ir/passes.h"
 #include "compiler/plan/analysis/process.h"
-#include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/rest/latent.h"
+#include "compiler/plan/start/placement.h"
 
 #include <math.h>
 

@@ -3,8 +3,9 @@
 #include "compiler/plan/start/latents.h"
 
 #include "compiler/ir/monomial.h"
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/eliminate/gaussian/system.h"
+#include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/components.h"
 #include "compiler/plan/start/coordinates.h"
@@ -191,8 +192,8 @@ static DataTable table_of(Plan *plan, const Variable *variable) {
     }
     if (columns.count > 1) {
         table.column = axis_new(graph, "column", width, NULL);
-        table.values = concatenated(graph, values.count, values.items, columns.items, table.column);
-        table.mask = concatenated(graph, masks.count, masks.items, columns.items, table.column);
+        table.values = ir_join(graph, values.count, values.items, columns.items, table.column);
+        table.mask = ir_join(graph, masks.count, masks.items, columns.items, table.column);
     }
     table.values = width ? evaluate_node(graph, table.values) : NULL;
     table.mask = width ? evaluate_node(graph, table.mask) : NULL;

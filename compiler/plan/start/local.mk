@@ -12,6 +12,7 @@ libtacit_a_SOURCES += \
     compiler/plan/start/mixing.c compiler/plan/start/mixing.h \
     compiler/plan/start/parts.c \
     compiler/plan/start/periods.c \
+    compiler/plan/start/placement.c compiler/plan/start/placement.h \
     compiler/plan/start/positive.c compiler/plan/start/positive.h \
     compiler/plan/start/reading.c compiler/plan/start/reading.h \
     compiler/plan/start/scale.c \

@@ -8,7 +8,5 @@
 void convert_log_scales(Plan *plan);
 /* Whether some term takes the log or the root of each cell of a real param, and so has no value below 0. */
 bool must_be_positive(Plan *plan, const Variable *variable);
-/* A power of a positive unknown, if the node is that unknown's way through a link and back; else the node. */
-Node *cancel_link(Graph *graph, Node *node);
 
 #endif

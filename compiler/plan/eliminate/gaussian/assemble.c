@@ -1,6 +1,7 @@
 /* The entries of a Gaussian system, as IR. Entries that must be equal get one number, so each is computed
  * once, and the factorisation finds the blocks that repeat. */
 #include "compiler/ir/monomial.h"
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
@@ -290,8 +291,8 @@ static void add_covariance(Assembly *assembly, const Rows *left, const Rows *rig
 
 static Node *all_entries(Assembly *assembly, Axis **entry) {
     *entry = axis_new(assembly->graph, "entry", assembly->entry_count, NULL);
-    return concatenated(assembly->graph, assembly->values.count, assembly->values.items, assembly->axes.items,
-                        *entry);
+    return ir_join(assembly->graph, assembly->values.count, assembly->values.items, assembly->axes.items,
+                   *entry);
 }
 
 /* `times` the prior variance at each of a kept function's rows; or 1 where that is 0. */

@@ -1,5 +1,6 @@
 /* The posterior of an affine function of a Gaussian system's sources; system.h has the formulas. */
 #include "compiler/ir/indexing.h"
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
 #include "compiler/plan/eliminate/kalman/engine.h"
@@ -104,8 +105,8 @@ static Node *variance_explained(Probe *probe) {
         axes_minus(weights[0]->axes, positions[0]->axes).count)
         return explained_by_pairs(probe, positions[0], weights[0], along[0]);
     Axis *slot = count == 1 ? along[0] : axis_new(graph, "slot", total, NULL);
-    return ir_sparse_probe(graph, &probe->system->matrix, concatenated(graph, count, positions, along, slot),
-                           concatenated(graph, count, weights, along, slot), slot);
+    return ir_sparse_probe(graph, &probe->system->matrix, ir_join(graph, count, positions, along, slot),
+                           ir_join(graph, count, weights, along, slot), slot);
 }
 
 static bool reads_unknowns(const GaussianSource *source) {

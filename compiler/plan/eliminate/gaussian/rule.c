@@ -6,7 +6,7 @@
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
 #include "compiler/plan/eliminate/kalman/engine.h"
-#include "compiler/plan/prepare/placement.h"
+#include "compiler/plan/start/placement.h"
 
 #include <string.h>
 

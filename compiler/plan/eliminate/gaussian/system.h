@@ -143,7 +143,5 @@ static inline Node *numbered_from(Graph *graph, long first, Axis *axis) {
 static inline Node *at_position(Graph *graph, Node *array, Axis *axis, Node *position) {
     return ir_gather(graph, array, AXES(axis), &position);
 }
-/* Any number of pieces end to end. Piece i is over along[i]. */
-Node *concatenated(Graph *graph, long count, Node *const *pieces, Axis *const *along, Axis *into);
 
 #endif

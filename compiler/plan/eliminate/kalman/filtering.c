@@ -243,8 +243,8 @@ Filtering *filtering_of(const System *system, const char **reason) {
         count_inputs(filtering, &filtering->schedules[number]);
     }
     filtering->value = axis_new(graph, "value", builder.count, NULL);
-    filtering->values = concatenated(graph, builder.segments.count, builder.segments.items,
-                                     builder.along.items, filtering->value);
+    filtering->values =
+        ir_join(graph, builder.segments.count, builder.segments.items, builder.along.items, filtering->value);
     return filtering;
 }
 

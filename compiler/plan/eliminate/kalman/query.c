@@ -89,7 +89,7 @@ static Axis *list_terms(const Filtering *filtering, Affine affine, Node **operan
     }
     Axis *term = axis_new(graph, "term", MAX(total, 1), NULL);
     for (int k = 0; k < 3; k++)
-        operands[k] = count ? concatenated(graph, count, pieces + k * count, along, term) : zero;
+        operands[k] = count ? ir_join(graph, count, pieces + k * count, along, term) : zero;
     return term;
 }
 

@@ -2,8 +2,8 @@
  * takes the functions, since no approximation would then be cheaper. */
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/kalman/engine.h"
-#include "compiler/plan/prepare/placement.h"
 #include "compiler/plan/recipe.h"
+#include "compiler/plan/start/placement.h"
 
 static bool may_be_smoothed(Plan *plan, const Variable *function) {
     Graph *graph = plan->graph;

@@ -5,8 +5,8 @@
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/factor/conjugate/family.h"
 #include "compiler/plan/factor/sites/sites.h"
-#include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/recipe.h"
+#include "compiler/plan/rounding.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/latents.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/plan/rounding.h"
 
 #include "compiler/check/support.h"
 #include "compiler/lower/evaluate.h"

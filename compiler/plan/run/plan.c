@@ -3,12 +3,13 @@
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
 #include "compiler/plan/prepare/intercept.h"
-#include "compiler/plan/prepare/rounding.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/recipe.h"
+#include "compiler/plan/rounding.h"
+#include "compiler/plan/run/impossible.h"
+#include "compiler/plan/run/terms.h"
 #include "compiler/plan/start/coordinates.h"
 #include "compiler/plan/start/positive.h"
-#include "compiler/plan/terms.h"
 #include "runtime/support/text.h"
 
 #include <string.h>
@@ -110,6 +111,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     Plan *plan = NEW(context, Plan, 1);
     *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal};
     plan->seed = control->seed;
+    plan->require_possible_data = require_possible_data;
     plan->training = control->training;
     plan->alone = scores_alone(model);
     plan->kind = first_kind(plan);

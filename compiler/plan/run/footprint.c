@@ -1,4 +1,4 @@
-#include "compiler/plan/footprint.h"
+#include "compiler/plan/run/footprint.h"
 
 #include "compiler/plan/start/coordinates.h"
 #include "runtime/ranks/ranks.h"

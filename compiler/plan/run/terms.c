@@ -1,4 +1,4 @@
-#include "compiler/plan/terms.h"
+#include "compiler/plan/run/terms.h"
 
 #include "compiler/check/support.h"
 #include "compiler/lower/evaluate.h"
@@ -6,8 +6,8 @@
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/impossible.h"
-#include "compiler/plan/prepare/rounding.h"
+#include "compiler/plan/rounding.h"
+#include "compiler/plan/run/impossible.h"
 
 Term law_term(Plan *plan, const Law *law, Node *value, Location location) {
     Graph *graph = plan->graph;

@@ -1,4 +1,4 @@
-#include "compiler/lower/loops.h"
+#include "compiler/jit/loops.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "compiler/plan/prepare/placement.h"
+#include "compiler/plan/start/placement.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"

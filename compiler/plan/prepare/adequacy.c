@@ -1,4 +1,4 @@
-#include "compiler/plan/posterior/adequacy.h"
+#include "compiler/plan/prepare/adequacy.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"

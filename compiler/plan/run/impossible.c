@@ -1,12 +1,12 @@
-#include "compiler/plan/impossible.h"
+#include "compiler/plan/run/impossible.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/known.h"
 #include "compiler/plan/eliminate/discrete/hmm.h"
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/prepare/rounding.h"
-#include "compiler/plan/terms.h"
+#include "compiler/plan/rounding.h"
+#include "compiler/plan/run/terms.h"
 #include "runtime/support/text.h"
 
 #include <math.h>

@@ -5,8 +5,8 @@
  * a vector, and any other is a scalar. Values are float64 unless they are loaded from or converted to
  * float32. A kernel holds no address, no long extent and no constant of the data: those are its arguments, so
  * its printed form is all that its code depends on. */
-#ifndef TACIT_LOWER_LOOPS_H
-#define TACIT_LOWER_LOOPS_H
+#ifndef TACIT_JIT_LOOPS_H
+#define TACIT_JIT_LOOPS_H
 
 #include "compiler/ir/ir.h"
 #include "runtime/support/text.h"

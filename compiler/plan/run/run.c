@@ -4,11 +4,11 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/noise.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/impossible.h"
-#include "compiler/plan/posterior/adequacy.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/posterior/errors.h"
 #include "compiler/plan/posterior/unfolding.h"
+#include "compiler/plan/prepare/adequacy.h"
+#include "compiler/plan/run/impossible.h"
 #include "runtime/io/layout.h"
 #include "runtime/ranks/ranks.h"
 
