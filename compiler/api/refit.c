@@ -30,7 +30,7 @@ typedef struct {
     Context *context;
     Model *model;
     Model given;         /* as the caller had it */
-    Variable *variables; /* likewise, since a rule may rewrite a prior in place */
+    Variable *variables; /* likewise, since each run gives them other starts */
     long messages;       /* that came before the first run */
     Attempt kept;
     bool may_restart; /* fresh starts have not yet failed to gain from a pattern */

@@ -128,6 +128,15 @@ const Law *plan_prior(const Plan *plan, const Variable *variable) {
     return variable->law;
 }
 
+void plan_restate(Plan *plan, const Variable *variable, const Law *law) {
+    PUSH(plan->context, plan->priors, (Prior){variable, law});
+    for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        if (term->prior_of == variable) {
+            term->law = law;
+            term->log = variable_bind(plan->graph, plan_expand(plan, law->logpdf), law->point, term->value);
+        }
+}
+
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior) {
     const Law *law = plan_prior(plan, variable);
     const Entry *mean = law ? law_entry(law, "normal_mean") : NULL;

@@ -203,6 +203,8 @@ Moments plan_moments(Plan *plan, Node *node, Axes axes);
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes);
 
 const Law *plan_prior(const Plan *plan, const Variable *variable);
+/* Gives a pending latent another prior, in its term too. */
+void plan_restate(Plan *plan, const Variable *variable, const Law *law);
 
 /* A latent's prior, if it is normal. */
 typedef struct {

@@ -4,16 +4,37 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/posterior/draws.h"
+#include "compiler/plan/prepare/tangent.h"
 
 #include <float.h>
 #include <string.h>
 
 static long count_sites(const Plan *plan) { return plan->sites ? plan->sites->terms.count : 0; }
 
-/* A rule may rewrite a latent's prior in place, and the next plan needs it as it was. */
-static void restore_laws(const Posterior *posterior) {
-    for (long i = 0; i < posterior->model->variables.count; i++)
-        posterior->model->variables.items[i]->law = posterior->laws[i];
+/* The laws of the factors and then of the variables, with the value that each is of. */
+static const Law *law_at(const Model *model, long place, Node **value) {
+    long factors = model->factors.count;
+    const Variable *variable = place < factors ? NULL : model->variables.items[place - factors];
+    *value = variable ? variable_node(model->graph, variable) : model->factors.items[place]->value;
+    return !variable                       ? model->factors.items[place]->law
+           : variable->role == ROLE_LATENT ? variable->law
+                                           : NULL;
+}
+
+/* Asks for the mean at which each tangent touches, and returns the place of each one's law. */
+static long *ask_for_tangents(const Plan *plan, Draws *draws) {
+    long count = plan->model->factors.count + plan->model->variables.count,
+         *places = NEW(plan->context, long, count);
+    for (long i = 0; i < count && plan->tangents == TANGENTS_USED; i++) {
+        Node *value;
+        const Law *law = law_at(plan->model, i, &value);
+        Node *inside = law ? tangent_inside(plan->graph, law, value) : NULL;
+        if (!inside)
+            continue;
+        places[draws->means.count] = i;
+        PUSH(plan->context, draws->means, inside);
+    }
+    return places;
 }
 
 static Nodes observed_calls(const Model *model) {
@@ -32,11 +53,10 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
     Graph *graph = model->graph;
     Context *context = graph->context;
     long messages = context->messages.count;
-    Posterior posterior = {sampler, model, .laws = NEW(context, Law *, model->variables.count)};
-    for (long i = 0; i < model->variables.count; i++)
-        posterior.laws[i] = model->variables.items[i]->law;
+    Posterior posterior = {sampler, model,
+                           .tangents = NEW(context, Law *, model->factors.count + model->variables.count)};
     Plan *plan = posterior.fitted = plan_model(COPY(context, Model, model, 1), GOAL_BASE, control);
-    Draws draws = {graph, sampler->draw, sampler_stream(sampler), {0}};
+    Draws draws = {graph, sampler->draw, sampler_stream(sampler), .nodes = {0}};
     for (long i = 0; i < quantities.count; i++)
         PUSH(context, draws.nodes, quantities.items[i]);
     for (long i = 0; i < count_sites(plan); i++) {
@@ -46,9 +66,13 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
     Nodes calls = plan->sampling ? observed_calls(model) : (Nodes){0};
     for (long i = 0; i < calls.count; i++)
         PUSH(context, draws.nodes, calls.items[i]);
+    const long *places = ask_for_tangents(plan, &draws);
     plan_draw(plan, control, &draws);
     context->messages.count = messages; /* the fit has given these warnings already */
-    restore_laws(&posterior);
+    for (long i = 0; i < draws.means.count; i++) {
+        Node *value, *touching = evaluate_node(graph, draws.means.items[i]);
+        posterior.tangents[places[i]] = tangent_law(graph, law_at(model, places[i], &value), touching);
+    }
 
     Node **drawn = draws.nodes.items;
     for (long i = 0; i < draws.nodes.count; i++)
@@ -119,6 +143,7 @@ static Model *with_symbols(Posterior *posterior, Members *members) {
             has_site |= posterior->fitted->sites->terms.items[j].factor == posterior->model->factors.items[i];
         if (has_site || !members_involve(members, factor->law ? factor->law->logpdf : factor->value))
             continue;
+        factor->law = posterior->tangents[i] ? posterior->tangents[i] : factor->law;
         if (!is_gaussian(graph, factor))
             refuse(context, members->variables.items[0],
                    context_format(context, "it is integrated out of `%s`, which is not a normal observation",
@@ -169,7 +194,7 @@ static bool same_shape(Axes a, Axes b) {
 static void add_sites(Posterior *posterior, Plan *plan) {
     Graph *graph = plan->graph;
     const Variable *first = plan->pending.items[0];
-    Draws draws = {graph, posterior->sampler->draw, sampler_stream(posterior->sampler), {0}};
+    Draws draws = {graph, posterior->sampler->draw, sampler_stream(posterior->sampler), .nodes = {0}};
     bool alike = rule_sites(plan) && count_sites(plan) == count_sites(posterior->fitted);
     for (long i = 0; i < count_sites(posterior->fitted); i++) {
         Axes fitted = posterior->fitted->sites->terms.items[i].centre->axes;
@@ -188,11 +213,21 @@ static void add_sites(Posterior *posterior, Plan *plan) {
     }
 }
 
+const Law *posterior_tangent(const Posterior *posterior, const Variable *latent) {
+    return posterior
+        ->tangents[posterior->model->factors.count + variables_find(posterior->model->variables, latent)];
+}
+
 static Plan *begin_rest(const Posterior *posterior) {
     Graph *graph = posterior->model->graph;
     Plan *plan = plan_begin(COPY(graph->context, Model, posterior->model, 1), GOAL_BASE, &(Control){0});
     Members members = members_of(graph, posterior->left);
     set_drawn_aside(plan, &members);
+    for (long i = 0; i < posterior->left.count; i++) {
+        const Law *law = posterior_tangent(posterior, posterior->left.items[i]);
+        if (law)
+            plan_restate(plan, posterior->left.items[i], law);
+    }
     return plan;
 }
 
@@ -281,10 +316,8 @@ static void shift_draw_by_draw(const Posterior *posterior, Nodes quantities) {
     Shifter shifter = {posterior, quantities, NEW(graph->context, double *, quantities.count), 0};
     for (long i = 0; i < quantities.count; i++)
         shifter.shifts[i] = NEW(graph->context, double, draws->extent *axes_size(quantities.items[i]->axes));
-    for (; shifter.draw < draws->extent; shifter.draw++) {
+    for (; shifter.draw < draws->extent; shifter.draw++)
         graph_scratch(graph, shift_one_draw, &shifter);
-        restore_laws(posterior);
-    }
     for (long i = 0; i < quantities.count; i++)
         quantities.items[i] =
             ir_array(graph, axes_union(graph, AXES(draws), quantities.items[i]->axes), shifter.shifts[i]);

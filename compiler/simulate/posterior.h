@@ -2,10 +2,10 @@
  *
  * First the model is planned as it was fitted, and its records draw every latent that they can (draws.h).
  *
- * The rest are Gaussian given those, once sites stand in for any other likelihood. Such a quantity u has a
- * posterior mean m(y) that is affine in the data. If (u', y') is drawn from the prior, then u' + m(y) - m(y')
- * is drawn from the posterior (Matheron's rule). So the planner is run again, with the data left as symbols,
- * and no posterior covariance is ever formed. */
+ * The rest are Gaussian given those, once sites or tangents stand in for any other likelihood. Such a
+ * quantity u has a posterior mean m(y) that is affine in the data. If (u', y') is drawn from the prior, then
+ * u' + m(y) - m(y') is drawn from the posterior (Matheron's rule). So the planner is run again, with the data
+ * left as symbols, and no posterior covariance is ever formed. */
 #ifndef TACIT_SIMULATE_POSTERIOR_H
 #define TACIT_SIMULATE_POSTERIOR_H
 
@@ -24,7 +24,8 @@ typedef struct {
 typedef struct Posterior {
     Sampler *sampler;
     const Model *model; /* its data become symbols for the second stage */
-    Law **laws;         /* of its variables */
+    Law **
+        tangents; /* for its factors and then its variables: the normals that the fit had for them, or NULL */
     Plan *fitted;
     Plan *gaussian;           /* NULL if each draw needs its own */
     Nodes site_values;        /* each site's precisions and then its centres, in each draw */
@@ -37,6 +38,7 @@ typedef struct Posterior {
 /* The first stage, given the cells that were fitted. Each quantity becomes its draws, or NULL if it is left.
  */
 Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *control, Nodes quantities);
+const Law *posterior_tangent(const Posterior *posterior, const Variable *latent);
 /* Plans the second stage for the latents that are left, and lists its evidence. */
 void posterior_plan_rest(Posterior *posterior, Variables left);
 /* Replaces each quantity by m(y) - m(y'). */

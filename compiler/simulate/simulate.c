@@ -413,6 +413,20 @@ static void shift_unknowns(Simulator *simulator, const Posterior *posterior) {
         *places.items[i] = evaluate_node(graph, ir_add(graph, *places.items[i], shifts.items[i]));
 }
 
+/* The latents that are left, and their evidence, are drawn from the normals that the fit had for them. */
+static void take_tangents(Simulator *simulator, const Posterior *posterior, Recipe *observed) {
+    for (long i = 0; i < simulator->model->factors.count; i++)
+        if (posterior->tangents[i])
+            observed[i] = prepare_law(simulator, posterior->tangents[i], NULL);
+    for (long i = 0; i < posterior->left.count; i++) {
+        const Variable *latent = posterior->left.items[i];
+        const Law *law = posterior_tangent(posterior, latent);
+        if (law)
+            simulator->unknowns[variables_find(simulator->model->variables, latent)].recipe =
+                prepare_law(simulator, law, latent->time ? latent : NULL);
+    }
+}
+
 /* The latents that are left are drawn from their prior, and then moved to their posterior. */
 static void condition(Simulator *simulator, const Recipe *recipes, const Control *control) {
     Variables left = {0};
@@ -425,13 +439,15 @@ static void condition(Simulator *simulator, const Recipe *recipes, const Control
     for (long i = 0; i < posterior->evidence.count; i++)
         if (evidence[i].predictor)
             evidence[i].predictor = prepare(simulator, evidence[i].predictor);
+    Recipe *observed = COPY(simulator->graph->context, Recipe, recipes, simulator->model->factors.count);
+    take_tangents(simulator, posterior, observed);
     Unknown *end = simulator->unknowns + simulator->model->variables.count;
     for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++)
         settle(simulator, unknown);
     for (long i = 0; i < posterior->evidence.count; i++)
         if (!evidence[i].drawn)
             evidence[i].drawn =
-                evaluate_node(simulator->graph, draw_evidence(simulator, &evidence[i], recipes));
+                evaluate_node(simulator->graph, draw_evidence(simulator, &evidence[i], observed));
     if (left.count)
         shift_unknowns(simulator, posterior);
     simulator->simulation.values.count = 0;

@@ -1,4 +1,4 @@
-"""The four additions of docs/extending.md, as that page writes them."""
+"""The additions of docs/extending.md, as that page writes them."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pages import blocks_in, text_of
 from scipy import special, stats
 
-DISTRIBUTION, KERNEL, WITH_OPERATION, WITH_RULE = blocks_in("docs/extending.md", "")
+DISTRIBUTION, KERNEL, FAMILY, WITH_OPERATION, WITH_RULE = blocks_in("docs/extending.md", "")
 OPERATION_ROW, RULE_FILE, RULE_ROW = blocks_in("docs/extending.md", "c")
 
 # The sources that go through all the rows. Every other object of the build is linked as it is.
@@ -62,6 +62,17 @@ def test_a_kernel() -> None:
     exact = stats.multivariate_normal(cov=kernel + fitted["noise"] ** 2 * np.eye(120)).logpdf(y)
     assert_allclose(fitted.objective, exact, rtol=1e-8)
     assert "Kalman" in str(fitted.info["plan"])
+
+
+def test_a_family() -> None:
+    random = np.random.default_rng(0)
+    y = 3 + random.uniform(0.5, 2, (20, 1)) * random.normal(size=(20, 30))
+    fitted = fit(write_model(FAMILY), write_arrays(y=y))
+    assert "conjugate" in str(fitted.info["plan"])
+    squares = ((y - fitted["overall"]) ** 2).sum(1) + 30 * fitted["overall.sd"] ** 2
+    variance = stats.invgamma(3 + 15, scale=2 + squares / 2)
+    assert_allclose(fitted["spread"] ** 2 + fitted["spread.sd"] ** 2, variance.mean(), rtol=0.03)
+    assert_allclose(fitted["overall.sd"] ** -2, 0.01 + 30 * np.sum(18 / (2 + squares / 2)), rtol=1e-3)
 
 
 @pytest.mark.skipif(not (PROGRAM.parent / "libtacit.a").exists(), reason="needs the program's build folder")

@@ -105,9 +105,8 @@ RULES = {
         0.01,
     ),
     "tangent": Rule(
-        NOISE
-        + "param level[D]: real\nparam spread: positive\nlatent u[N] ~ student_t(4, 0, spread)\n"
-        + HEAVY.format("level[d] + (d - 0.8) * u[n]"),
+        NOISE + "param level[D]: real\nlatent weight[N] ~ gamma(3, 3)\n"
+        "observe Y[n, d] ~ student_t(9, level[d], noise / sqrt(weight[n]))\n",
         "tangents",
         0.01,
     ),

@@ -174,3 +174,23 @@ def test_separate_problems_match_separate_fits() -> None:
     assert "one problem for each Gene" in run("explain", model, data).stdout
     assert together["objective"][1] == pytest.approx(alone.objective, abs=1e-3)
     assert together["level.sd"][1] == pytest.approx(alone["level.sd"][0], rel=0.01)
+
+
+@pytest.mark.parametrize("law", ["student_t(1e4, {}, noise)", "normal({}, noise)"])
+def test_a_few_latent_loadings_leave_zero(law: str) -> None:
+    """There the predictors have no variance, and the loadings' own sd gains by falling."""
+    rng = np.random.default_rng(0)
+    table = np.outer(rng.normal(size=200), [8, -6, 12]) + 2 * rng.normal(size=(200, 3))
+    model = f"""
+        dim N, D
+        data Y[N, D]: real
+        param noise: positive
+        param spread: positive
+        latent u[N] ~ normal(0, 1)
+        latent v[D] ~ normal(0, spread)
+        observe Y[n, d] ~ {law.format("u[n] * v[d]")}
+    """
+    got = fit(write_model(model), write_arrays(Y=table))
+    assert got["noise"] == pytest.approx(
+        np.sqrt(np.linalg.eigvalsh(table.T @ table / 200)[:2].mean()), rel=0.02
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Array, fit, run, write_arrays, write_model
+from harness import Array, fit, run, simulate, write_arrays, write_model
 from scipy import optimize, special, stats
 
 RANDOM = np.random.default_rng(0)
@@ -78,3 +78,19 @@ def test_tangents_are_not_kept_beside_sampling() -> None:
         "b), 1)", "b), s[i])\nlatent s[N] ~ log_normal(0, 1)"
     )
     assert "tangents" not in run("explain", write_model(model), write_arrays(X=X, y=Y)).stdout
+
+
+def test_a_robust_walk_is_drawn_from_its_posterior() -> None:
+    y = np.r_[np.zeros(20), np.full(20, 5)] + 0.3 * np.random.default_rng(3).normal(size=40)
+    model = """
+        dim T
+        data y[T]: real
+        latent x[t in T] ~ student_t(2, if t == 0 then 0 else x[t - 1], 0.1)
+        observe y ~ laplace(x, 0.3)
+    """
+    got = fit(write_model(model), write_arrays(y=y))
+    assert "tangents" in got.info["plan"]
+    assert got["x"][20] - got["x"][19] > 4
+    drawn = simulate(got.path, "--posterior", "--draws", 2000)["x"]
+    np.testing.assert_allclose((drawn.mean(0) - got["x"]) / got["x.sd"], 0, atol=0.1)
+    np.testing.assert_allclose(drawn.std(0), got["x.sd"], rtol=0.07)

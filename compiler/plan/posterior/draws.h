@@ -13,6 +13,7 @@ typedef struct Draws {
     Axis *axis; /* over independent draws */
     Random random;
     Nodes nodes; /* the quantities that are wanted, rewritten in place */
+    Nodes means; /* likewise, those of which the posterior mean is */
 } Draws;
 
 /* Infers the latents of a plan whose params are held, and has each record draw in turn. */

@@ -7,5 +7,5 @@ libtacit_a_SOURCES += \
     compiler/plan/prepare/residual.c compiler/plan/prepare/residual.h \
     compiler/plan/prepare/split.c \
     compiler/plan/prepare/summed.c compiler/plan/prepare/summed.h \
-    compiler/plan/prepare/tangent.c \
+    compiler/plan/prepare/tangent.c compiler/plan/prepare/tangent.h \
     compiler/plan/prepare/widen.c

@@ -1,13 +1,5 @@
-/* The rule that bounds a heavy-tailed term by a tangent, where no other rule but sampling is left.
- *
- * A log or a root is concave, so for every weight w > 0
- *
- *     log(1 + Q) <= w (1 + Q) - log w - 1,   and   sqrt(Q) <= (w Q + 1 / w) / 2.
- *
- * Where a log density subtracts one of them, as Student's t and Laplace's do with Q a squared residual, the
- * right side leaves a term that is affine in Q, which the other rules take as they would a normal's. Each
- * cell has its own w. The bound is highest where the two sides touch at the mean of Q, which a probe gives.
- */
+#include "compiler/plan/prepare/tangent.h"
+
 #include "compiler/check/support.h"
 #include "compiler/ir/monomial.h"
 #include "compiler/plan/analysis/addends.h"
@@ -23,6 +15,7 @@ enum { STAGE = 2 };
 typedef struct {
     Node *size, *inside;
     bool root;
+    Addend addend;
 } Concave;
 
 static bool is_concave(Members *latents, const Addend *addend, Concave *concave) {
@@ -43,80 +36,123 @@ static bool is_concave(Members *latents, const Addend *addend, Concave *concave)
     if (!curve || members_involve(latents, size) || support_sign(size) != SIGN_POSITIVE)
         return false;
     Node *inside = curve->op == OP_ABS ? ir_square(graph, curve->operands[0]) : curve->operands[0];
-    *concave = curve->op == OP_LOG1P
-                   ? (Concave){size, inside, false}
-                   : (Concave){ir_const(graph, 1), ir_mul(graph, ir_square(graph, size), inside), true};
+    *concave =
+        curve->op == OP_LOG1P
+            ? (Concave){size, inside, false, *addend}
+            : (Concave){ir_const(graph, 1), ir_mul(graph, ir_square(graph, size), inside), true, *addend};
     return true;
 }
 
-/* A bound on the addend, in terms of a new weight for each cell of the term. */
-static Node *tangent_of(Plan *plan, const Term *term, Concave concave) {
+/* The first concave addend; its `size` is NULL if there is none. */
+static Concave concave_in(Graph *graph, Variables latents, Node *log) {
+    Members members = members_of(graph, latents);
+    Addends addends = {0};
+    Concave concave = {0};
+    addends_of(graph, log, 1, &addends);
+    for (long i = 0; i < addends.count && !is_concave(&members, &addends.items[i], &concave);)
+        i++;
+    return concave;
+}
+
+static Concave concave_of_law(Graph *graph, const Law *law, Node *logpdf) {
+    Variable *point = law->point;
+    return law->event.count || law->type.support != SUPPORT_REAL
+               ? (Concave){0}
+               : concave_in(graph, (Variables){&point, 1, 1}, logpdf);
+}
+
+static Node *factor_of(Graph *graph, const Concave *concave) {
+    return ir_scale(graph, concave->root ? -0.5 : -1, concave->size);
+}
+
+static Node *weight_at(Graph *graph, const Concave *concave, Node *touching) {
+    return ir_div(graph, ir_const(graph, 1),
+                  concave->root ? ir_sqrt(graph, touching) : ir_shift(graph, 1, touching));
+}
+
+/* `log` with the addend replaced by its tangent. `slope` is the weight, with any probe added. */
+static Node *bounded(Graph *graph, Node *log, const Concave *concave, Node *weight, Node *slope) {
+    Node *height = concave->root ? ir_div(graph, ir_const(graph, 1), weight)
+                                 : ir_shift(graph, -1, ir_sub(graph, weight, ir_log(graph, weight)));
+    Node *line = ir_add(graph, ir_mul(graph, slope, concave->inside), height);
+    Node *bound = ir_scale(graph, 1 / concave->addend.weight, ir_mul(graph, factor_of(graph, concave), line));
+    return ir_replace(graph, log, 1, &concave->addend.node, &bound);
+}
+
+/* The same, with a new weight for each cell of a term. */
+static Node *bounded_by_weights(Plan *plan, const Term *term, Node *log, const Concave *concave) {
     Graph *graph = plan->graph;
     Axes axes = term->plates;
     Variable *weight =
         plan_new_latent(plan, &(Variable){.name = "tangent", .location = term->location}, axes);
-    Node *one = ir_const(graph, 1), *w = variable_node(graph, weight);
+    Node *one = ir_const(graph, 1), *own = variable_node(graph, weight);
     coordinates_add(plan, weight, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one, NULL}, NULL);
     Variable *probe = sweep_probe(plan, axes);
-    Node *mean =
-        ir_div(graph, sweep_gradient(plan, probe), ir_scale(graph, concave.root ? -0.5 : -1, concave.size));
-    Node *touching = ir_div(graph, one, concave.root ? ir_sqrt(graph, mean) : ir_shift(graph, 1, mean));
-    sweep_update(plan,
-                 (Update){weight, ir_select(graph, term->mask, touching, one), STAGE, .may_vanish = true});
-    Node *line = ir_mul(graph, ir_add(graph, w, variable_node(graph, probe)), concave.inside);
-    Node *height =
-        concave.root ? ir_div(graph, one, w) : ir_shift(graph, -1, ir_sub(graph, w, ir_log(graph, w)));
-    return ir_mul(graph, ir_scale(graph, concave.root ? -0.5 : -1, concave.size),
-                  ir_add(graph, line, height));
+    Node *best =
+        weight_at(graph, concave, ir_div(graph, sweep_gradient(plan, probe), factor_of(graph, concave)));
+    sweep_update(plan, (Update){weight, ir_select(graph, term->mask, best, one), STAGE, .may_vanish = true});
+    plan->tangents = TANGENTS_USED;
+    return bounded(graph, log, concave, own, ir_add(graph, own, variable_node(graph, probe)));
 }
 
-/* The log density with its first concave addend bounded; or NULL. */
-static Node *bounded(Plan *plan, Members *latents, const Term *term, Node *log) {
-    Graph *graph = plan->graph;
-    Addends addends = {0};
-    addends_of(graph, log, 1, &addends);
-    for (const Addend *addend = addends.items; addend < addends.items + addends.count; addend++) {
-        Concave concave;
-        if (!is_concave(latents, addend, &concave))
-            continue;
-        Node *bound = ir_scale(graph, 1 / addend->weight, tangent_of(plan, term, concave));
-        return ir_replace(graph, log, 1, &addend->node, &bound);
-    }
-    return NULL;
+/* The normal that `logpdf` is, but for `excess`; or NULL. */
+static Law *normal_law(Graph *graph, const Law *like, Node *logpdf, Node **excess) {
+    Context *context = graph->context;
+    Law *law = COPY(context, Law, like, 1);
+    Node *mean, *sd;
+    law->logpdf = logpdf;
+    if (!law_is_normal(graph, law, &mean, &sd))
+        return NULL;
+    Node *height = ir_shift(graph, -0.5 * log(2 * M_PI), ir_neg(graph, ir_log(graph, sd)));
+    Node *residual = ir_div(graph, ir_sub(graph, variable_node(graph, law->point), mean), sd);
+    *excess = ir_sub(graph, variable_bind(graph, logpdf, law->point, mean), height);
+    law->logpdf = ir_add(graph, height, ir_scale(graph, -0.5, ir_square(graph, residual)));
+    Variable variate = {"variate", like->location, ROLE_FORMAL,
+                        .axes = axes_union(graph, mean->axes, sd->axes),
+                        .variate = COPY(context, Variate, (&(Variate){VARIATE_NORMAL, mean, sd}), 1)};
+    law->entries.count = law->entries.capacity = 0;
+    law->entries.items = NULL;
+    PUSH(context, law->entries,
+         (Entry){.name = "draw", .node = variable_node(graph, COPY(context, Variable, &variate, 1))});
+    return law;
 }
 
-static bool bound_likelihood(Plan *plan, Term *term) {
-    Members latents = members_of(plan->graph, plan->pending);
-    Node *log = bounded(plan, &latents, term, term->log);
-    if (log)
-        *term = (Term){term->plates, log, term->mask, .factor = term->factor, .location = term->location};
-    return log != NULL;
+Node *tangent_inside(Graph *graph, const Law *law, Node *value) {
+    Concave concave = concave_of_law(graph, law, rounding_textbook(graph, law->logpdf));
+    return concave.size ? variable_bind(graph, concave.inside, law->point, value) : NULL;
+}
+
+Law *tangent_law(Graph *graph, const Law *law, Node *touching) {
+    Node *logpdf = rounding_textbook(graph, law->logpdf), *excess;
+    Concave concave = concave_of_law(graph, law, logpdf);
+    Node *weight = weight_at(graph, &concave, touching);
+    return normal_law(graph, law, bounded(graph, logpdf, &concave, weight, weight), &excess);
+}
+
+static void bound_likelihood(Plan *plan, Term *term) {
+    Concave concave = concave_in(plan->graph, plan->pending, term->log);
+    if (concave.size)
+        *term = (Term){term->plates, bounded_by_weights(plan, term, term->log, &concave), term->mask,
+                       .factor = term->factor, .location = term->location};
 }
 
 /* The prior becomes a normal, and what is left of the bound a term of its own. */
-static bool bound_prior(Plan *plan, long t) {
+static void bound_prior(Plan *plan, Term *term) {
     Graph *graph = plan->graph;
-    Term *term = &plan->terms.items[t];
     const Variable *variable = term->prior_of;
-    if (variables_find(plan->pending, variable) < 0 || !variable->law || variable->law->event.count ||
-        variable->type.support != SUPPORT_REAL || plan->problem)
-        return false;
-    Law *law = COPY(plan->context, Law, plan_prior(plan, variable), 1);
-    Members point = members_of(graph, (Variables){&law->point, 1, 1});
-    Node *mean, *sd;
-    law->logpdf = bounded(plan, &point, term, plan_expand(plan, rounding_textbook(graph, law->logpdf)));
-    if (!law->logpdf || !law_is_normal(graph, law, &mean, &sd))
-        return law->logpdf != NULL;
-    Node *height = ir_shift(graph, -0.5 * log(2 * M_PI), ir_neg(graph, ir_log(graph, sd)));
-    Term rest = {term->plates, ir_sub(graph, variable_bind(graph, law->logpdf, law->point, mean), height),
-                 term->mask, .location = term->location};
-    Node *residual = ir_div(graph, ir_sub(graph, variable_node(graph, law->point), mean), sd);
-    law->logpdf = ir_add(graph, height, ir_scale(graph, -0.5, ir_square(graph, residual)));
-    term->law = law;
-    term->log = variable_bind(graph, law->logpdf, law->point, variable_node(graph, variable));
-    PUSH(plan->context, plan->priors, (Prior){variable, law});
+    const Law *prior = plan_prior(plan, variable);
+    if (variables_find(plan->pending, variable) < 0 || !prior || plan->problem)
+        return;
+    Node *logpdf = plan_expand(plan, rounding_textbook(graph, prior->logpdf));
+    Concave concave = concave_of_law(graph, prior, logpdf);
+    Term rest = {term->plates, .mask = term->mask, .location = term->location};
+    Law *law = concave.size
+                   ? normal_law(graph, prior, bounded_by_weights(plan, term, logpdf, &concave), &rest.log)
+                   : NULL;
+    if (!law)
+        return;
+    plan_restate(plan, variable, law);
     PUSH(plan->context, plan->terms, rest);
-    return true;
 }
 
 bool rule_tangent(Plan *plan) {
@@ -130,8 +166,7 @@ bool rule_tangent(Plan *plan) {
     for (long t = 0, count = plan->terms.count; t < count; t++) {
         Term *term = &plan->terms.items[t];
         plan->graph->here = term->location;
-        if (term->prior_of ? bound_prior(plan, t) : bound_likelihood(plan, term))
-            plan->tangents = TANGENTS_USED;
+        (term->prior_of ? bound_prior : bound_likelihood)(plan, term);
     }
     if (plan->tangents == TANGENTS_USED && plan->kind != OBJECTIVE_CUSTOM)
         plan->kind = OBJECTIVE_ELBO;

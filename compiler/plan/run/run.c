@@ -52,7 +52,10 @@ static double *mixed_points(const Plan *plan, const Summit *summit) {
 
 void plan_draw(Plan *plan, const Control *control, Draws *draws) {
     Summit summit = drive(plan, control);
-    Nodes nodes = draws->nodes;
+    Nodes nodes = draws->nodes, means = draws->means;
+    for (long i = 0; i < means.count; i++)
+        means.items[i] = plan_moments(plan, means.items[i], means.items[i]->axes).mean;
+    coordinates_bind_all(plan, means.count, means.items, mixed_points(plan, &summit), NULL);
     for (long i = 0; i < nodes.count; i++)
         nodes.items[i] = plan_expand_query(plan, nodes.items[i]);
     for (const Record *record = plan->records.items; record < plan->records.items + plan->records.count;

@@ -12,6 +12,11 @@ enum { MOST_SITE_STEPS = 200, MOST_START_STEPS = 30 };
 /* A site's precision must be positive, though a likelihood may be flat or convex. These floors, against the
  * squared slope and the posterior's precision, also keep the moments clear of rounding. */
 static const double FLOOR_BY_SLOPE = 1e-4, FLOOR_BY_POSTERIOR = 1e-7;
+/* Against the likelihood's own. A predictor with no variance, as at a weight of 0, would raise its floor for
+ * ever. */
+static const double HIGHEST_FLOOR = 1e3;
+/* In nats: terms so large that cancel leave the bound no digits. */
+static const double MOST_CANCELLED = 1e13;
 /* A curvature that is this share of the posterior's precision is sound, though a large count's slope dwarfs
  * it. */
 static const double TELLING_SHARE = 1e-4, FLOOR_IF_TELLING = 1e-10;
@@ -104,7 +109,9 @@ static void aim_sites(const Bound *bound, double *sites) {
         double slope = slopes[i], curvature = -2 * slopes[cells + i];
         double variance = bound->moments[cells + i];
         double by_slope = curvature * variance > TELLING_SHARE ? FLOOR_IF_TELLING : FLOOR_BY_SLOPE;
-        double least = MAX(by_slope * slope * slope, FLOOR_BY_POSTERIOR / variance);
+        double own = fabs(curvature) + slope * slope;
+        double by_posterior = fmin(FLOOR_BY_POSTERIOR / variance, own > 0 ? HIGHEST_FLOOR * own : INFINITY);
+        double least = MAX(by_slope * slope * slope, by_posterior);
         sites[i] = MAX(curvature, least);
         sites[cells + i] = bound->moments[i] + slope / sites[i];
     }
@@ -154,7 +161,7 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
 static double evaluate_bound(Bound *bound, const double *sites) {
     const double least_variance = 1e-13; /* in units of the site's own, and of its squared residual */
     long cells = bound->sites->cells;
-    double value = run_stage(bound, &bound->eliminated, sites);
+    double value = run_stage(bound, &bound->eliminated, sites), cancelled = 0;
     if (cells) {
         const double *slopes = bound->eliminated.slopes;
         for (long i = 0; i < cells; i++) {
@@ -163,11 +170,11 @@ static double evaluate_bound(Bound *bound, const double *sites) {
             bound->moments[i] = sites[cells + i] + residual;
             /* A cell that is left out has no slopes, and this variance keeps its site as it is. */
             bound->moments[cells + i] = square == 0 ? FLOOR_BY_POSTERIOR / sites[i] : MAX(variance, least);
-            value += 0.5 * sites[i] * square;
+            cancelled += 0.5 * sites[i] * square;
         }
-        value += run_stage(bound, &bound->expected, bound->moments);
+        value += cancelled + run_stage(bound, &bound->expected, bound->moments);
     }
-    return isfinite(value) ? value : -INFINITY;
+    return isfinite(value) && cancelled < MOST_CANCELLED ? value : -INFINITY;
 }
 
 static void take_gradient(const Bound *bound, double *gradient) {

@@ -173,6 +173,15 @@ static Node *known_entry(Plan *plan, const Variable *variable, const char *name,
     return node && !node->uses ? node : otherwise;
 }
 
+/* The start of a normal prior's sd, if that rests on params; else NULL. A latent at the very mean of such a
+ * prior would draw that sd to 0 before it had moved. */
+static Node *unknown_spread(Plan *plan, const Variable *variable) {
+    NormalPrior prior;
+    if (!plan_normal_prior(plan, variable, &prior) || prior.event || prior.spread->uses != USES_PARAM)
+        return NULL;
+    return ir_unary(plan->graph, OP_ABS, value_at_start(plan, prior.spread));
+}
+
 /* Makes a latent a coordinate, centred on its prior, and adds the Jacobian. */
 static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     Graph *graph = plan->graph;
@@ -194,7 +203,13 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
         transform.scale = ir_binary(graph, OP_MIN, one, sd);
         width = fmax(1, evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, sd, sd->axes)));
     }
-    const Block *block = coordinates_add(plan, variable, transform, NULL);
+    Node *spread = unknown_spread(plan, variable);
+    transform.scale = spread ? spread : transform.scale;
+    Block *block = coordinates_add(plan, variable, transform, NULL);
+    if (spread) {
+        block->given = NULL;
+        block->symmetric = true;
+    }
     for (long i = 0; i < block->size; i++) {
         PUSH(plan->context, sites->scale_coordinates, block->first + i);
         PUSH(plan->context, sites->scale_widths, width);
