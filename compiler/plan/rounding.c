@@ -10,6 +10,7 @@
 static const double TYPICAL = 0.5;
 /* A random function is tried so far either way, which no link that guards a density minds. */
 static const double FAR = 20;
+static const double CLEAR_SHORTFALL = 1e-4; /* more than a fit leaves at a barrier */
 
 static Node *at_any_level(Graph *graph, Node *node, void *state) {
     (void)state;
@@ -127,4 +128,36 @@ const Factor *rounding_at_barrier(const Model *model, const Result *result) {
             return factor;
     }
     return NULL;
+}
+
+static Node *at_held(Graph *graph, Node *node, void *state) {
+    (void)state;
+    const Variable *variable = node_variable(node);
+    return variable && variable->held && !variable->weight
+               ? ir_gather(graph, ir_array(graph, variable->axes, variable->held), variable->axes,
+                           node->operands)
+               : node;
+}
+
+void rounding_warn_of_barriers(const Model *model) {
+    Graph *graph = model->graph;
+    for (long i = 0; i < model->factors.count; i++) {
+        const Factor *factor = model->factors.items[i];
+        Nodes all = factor->law ? ir_postorder(graph, 1, &factor->law->logpdf) : (Nodes){0};
+        bool beyond = false;
+        for (long n = 0; n < all.count && !beyond; n++) {
+            Node *node = all.items[n];
+            if (node->op != OP_HUGE || !support_is_barrier(node))
+                continue;
+            Node *shortfall = ir_rewrite(graph, node->operands[0]->operands[1], USES_VARIABLE, at_held, NULL);
+            beyond = !shortfall->uses && evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, shortfall,
+                                                                          shortfall->axes)) > CLEAR_SHORTFALL;
+        }
+        if (beyond)
+            context_report(
+                graph->context, SEVERITY_WARNING, factor->location,
+                "at some rows an argument of `%s` is outside its range, so their predictions mean nothing",
+                factor->law->text)
+                ->fix = "a link, such as `exp` or `sigmoid`, keeps it inside";
+    }
 }

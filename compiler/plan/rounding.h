@@ -17,5 +17,7 @@ void rounding_settle(Plan *plan);
 bool rounding_misjudged(const Model *model, const Result *result);
 /* A factor whose barrier the estimates press against; or NULL. */
 const Factor *rounding_at_barrier(const Model *model, const Result *result);
+/* Warns of each likelihood that the held params take beyond a barrier. */
+void rounding_warn_of_barriers(const Model *model);
 
 #endif

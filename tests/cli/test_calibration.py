@@ -93,6 +93,24 @@ CASES = {
         "latent x[N, K] ~ normal(0, 1); latent C[R, K] ~ normal(0, 1); " + BLEND.format("C[r, k]") + NORMAL,
         "m y",
     ),
+    "tangents": Case(
+        "tangents",
+        (30, 100, 3),
+        "latent x[N, K] ~ normal(0, 1); latent C[R, K] ~ normal(0, 1); "
+        + BLEND.format("C[r, k]")
+        + "student_t(4, m[r, n], 0.5)",
+        "m",
+        least=0.9,
+    ),
+    "tangents, Laplace": Case(
+        "tangents",
+        (30, 100, 3),
+        "latent x[N, K] ~ normal(0, 1); latent C[R, K] ~ normal(0, 1); "
+        + BLEND.format("C[r, k]")
+        + "laplace(m[r, n], 0.5)",
+        "m",
+        least=0.9,
+    ),
     "factorised, spikes": Case(
         "spikes and slabs",
         (12, 500, 3),

@@ -75,6 +75,7 @@ def test_a_long_table_fits_and_scores_as_the_wide_one() -> None:
     got, want = fit(TWINS / "bayesian_pca.tacit", long[0], Q=2), fit("bayesian_pca", wide[0], Q=2)
     assert got.objective == pytest.approx(want.objective, abs=1e-3)
     assert score(got, long[1]) == pytest.approx(score(want, wide[1]), abs=1e-2)
+    assert want["scale"].max() > 0.3
 
 
 def test_shuffled_rows_of_shared_paths_fit_as_their_table() -> None:

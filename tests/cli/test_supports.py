@@ -322,6 +322,8 @@ def test_a_line_gains_nothing_from_arguments_out_of_range(law: str, oracle: Any,
     assert got.objective == pytest.approx(-best.fun, abs=1e-3)
     assert "end of its range" in got.info["warnings"][0]
     assert score(got, write_arrays(x=[-1.0], y=[0])) < -1e6
+    assert "outside its range" in predict(got, write_arrays(x=[-1.0], y=[np.nan])).info["warnings"][0]
+    assert predict(got, write_arrays(x=[0.5], y=[np.nan])).info["warnings"] == []
 
 
 def test_a_negative_exposure_is_impossible() -> None:

@@ -53,11 +53,13 @@ def test_the_bound_lies_a_little_below_the_evidence() -> None:
     np.testing.assert_allclose(got["x"], special.softmax(joint, axis=1) @ grid, atol=0.02)
 
 
-def test_a_factorisation_ignores_wild_cells() -> None:
+@pytest.mark.parametrize("wildest", [10, -9999, 1e7])
+def test_a_factorisation_ignores_wild_cells(wildest: float) -> None:
     rng = np.random.default_rng(2)
     signal = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 20))
     wild = rng.random(signal.shape) < 0.03
     table = signal + 0.2 * rng.normal(size=signal.shape) + 10 * wild * rng.normal(size=signal.shape)
+    table[3, 4] = wildest
     model = """
         dim N, D
         dim K = 2

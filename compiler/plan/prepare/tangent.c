@@ -2,14 +2,18 @@
 
 #include "compiler/check/support.h"
 #include "compiler/ir/monomial.h"
+#include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/addends.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/rounding.h"
+#include "compiler/plan/saved.h"
+#include "compiler/plan/start/wild.h"
 
 #include <math.h>
 
 /* After the factors' own stages, so that the first weights come from a fit with all of them equal. */
 enum { STAGE = 2 };
+static const double LEAST_LOG_WEIGHT = -80;
 
 /* An addend that is minus `size` times the log of one plus `inside`, or minus its root. */
 typedef struct {
@@ -79,6 +83,15 @@ static Node *bounded(Graph *graph, Node *log, const Concave *concave, Node *weig
     return ir_replace(graph, log, 1, &concave->addend.node, &bound);
 }
 
+/* A wild observation would wreck a first fit with equal weights. */
+static Node *first_weights(Graph *graph, const Term *term, const Concave *concave) {
+    if (term->prior_of || !term->value || term->value->uses)
+        return ir_const(graph, 1);
+    Node *excess = wildness(graph, term->value, term->mask);
+    return evaluate_node(graph,
+                         weight_at(graph, concave, ir_shift(graph, concave->root, ir_square(graph, excess))));
+}
+
 /* The same, with a new weight for each cell of a term. */
 static Node *bounded_by_weights(Plan *plan, const Term *term, Node *log, const Concave *concave) {
     Graph *graph = plan->graph;
@@ -86,7 +99,17 @@ static Node *bounded_by_weights(Plan *plan, const Term *term, Node *log, const C
     Variable *weight =
         plan_new_latent(plan, &(Variable){.name = "tangent", .location = term->location}, axes);
     Node *one = ir_const(graph, 1), *own = variable_node(graph, weight);
-    coordinates_add(plan, weight, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one, NULL}, NULL);
+    const Variable *owner =
+        term->prior_of ? term->prior_of : &(Variable){.name = term->factor ? term->factor->name : "tangent"};
+    const char *part = context_format(plan->context, "tangent%ld", (long)(term - plan->terms.items));
+    Node *start = first_weights(graph, term, concave), *saved = plan_saved(plan, owner, part, axes);
+    start =
+        saved ? ir_select(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), saved), saved, start) : start;
+    const Block *block = coordinates_add(
+        plan, weight, (Transform){SUPPORT_POSITIVE, axes, ir_const(graph, 0), one, NULL}, start);
+    for (long i = block->first; i < block->first + block->size; i++)
+        plan->coordinates->lower[i] = LEAST_LOG_WEIGHT;
+    plan_save(plan, owner, part, own, axes);
     Variable *probe = sweep_probe(plan, axes);
     Node *best =
         weight_at(graph, concave, ir_div(graph, sweep_gradient(plan, probe), factor_of(graph, concave)));

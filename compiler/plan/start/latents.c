@@ -9,6 +9,7 @@
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/components.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/wild.h"
 #include "runtime/support/random.h"
 
 #include <math.h>
@@ -158,7 +159,8 @@ static Node *masked_mean(Graph *graph, Node *values, Node *mask, Axes over) {
 static DataTable view_of(Graph *graph, const Term *term, Axes plates, Axes own) {
     Axes cells = axes_union(graph, term->plates, term->law->event), columns = axes_minus(cells, plates);
     Node *mask = ir_and(graph, term->mask, term->present), *mean, *sd;
-    Node *centred = ir_sub(graph, term->value, masked_mean(graph, term->value, mask, plates));
+    Node *value = has_heavy_tails(term) ? tamed(graph, term->value, mask) : term->value;
+    Node *centred = ir_sub(graph, value, masked_mean(graph, value, mask, plates));
     bool each = law_is_normal(graph, term->law, &mean, &sd) && axes_common(sd->axes, columns).count;
     Node *size = ir_sqrt(graph, masked_mean(graph, ir_square(graph, centred), mask, each ? plates : cells));
     Node *parts[] = {ir_where(graph, ir_and(graph, mask, size), ir_div(graph, centred, size)), mask};

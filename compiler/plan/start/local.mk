@@ -19,4 +19,5 @@ libtacit_a_SOURCES += \
     compiler/plan/start/seed.c compiler/plan/start/seed.h \
     compiler/plan/start/steps.c \
     compiler/plan/start/transform.c compiler/plan/start/transform.h \
-    compiler/plan/start/weights.c
+    compiler/plan/start/weights.c \
+    compiler/plan/start/wild.c compiler/plan/start/wild.h

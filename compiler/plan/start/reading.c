@@ -2,6 +2,7 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/wild.h"
 
 static const double LARGE_COUNT = 5;
 
@@ -56,6 +57,11 @@ Reading reading_of(Plan *plan) {
     Reading reading = {0};
     for (long i = 0; i < plan->original.count; i++) {
         Term term = plan->original.items[i];
+        if (has_heavy_tails(&term) && term.value->axes.count) {
+            Node *value = tamed(graph, term.value, term.mask);
+            term.log = ir_replace(graph, term.log, 1, &term.value, &value);
+            term.value = value;
+        }
         add_response(plan, &reading, &term);
         if (term.covariance) /* a multivariate normal is taken as a residual */
             term.log = ir_sub(graph, term.value, term.mean);

@@ -2,10 +2,11 @@
 
 #include "runtime/support/random.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_MERGES = 6, MOST_SPLITS = 4 };
+enum { MOST_MERGES = 6, MOST_SPLITS = 4, MOST_RELABELLINGS = 12 };
 /* A level with fewer expected members is empty. */
 static const double EMPTY = 0.5, LEAST_SHARE = 1e-12;
 
@@ -98,4 +99,27 @@ bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attem
     }
     context_release(context, shares);
     return exists;
+}
+
+bool grouping_relabel(Grouping grouping, const double *labels, int attempt) {
+    long others = grouping.levels - 1, first = -1, length = LONG_MAX;
+    if (!others || attempt >= MOST_RELABELLINGS)
+        return false;
+    for (long rank = 0; rank <= attempt / others; rank++) {
+        long passed = first, longer = length;
+        length = 0;
+        for (long from = 0, to = 0; from < grouping.positions; from = to) {
+            while (to < grouping.positions && labels[to] == labels[from])
+                to++;
+            if (to - from > length && (to - from < longer || (to - from == longer && from > passed))) {
+                first = from;
+                length = to - from;
+            }
+        }
+    }
+    for (long n = first; n < first + length; n++)
+        for (long k = 0; k < grouping.levels; k++)
+            *logit(grouping, n, k) =
+                k == ((long)labels[n] + 1 + attempt % others) % grouping.levels ? 0 : log(LEAST_SHARE);
+    return length > 0;
 }

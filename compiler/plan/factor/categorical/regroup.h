@@ -18,5 +18,8 @@ typedef struct {
 void grouping_assign(Grouping grouping, const double *labels, double other);
 /* Makes the move numbered `attempt`, the most promising first; false if there is none. */
 bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attempt);
+/* Gives a run of equal labels another level, the longest runs first. Returns whether there is such an
+ * attempt. */
+bool grouping_relabel(Grouping grouping, const double *labels, int attempt);
 
 #endif

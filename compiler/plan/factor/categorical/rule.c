@@ -13,33 +13,14 @@
 #include "compiler/plan/eliminate/discrete/closed.h"
 #include "compiler/plan/eliminate/discrete/hmm.h"
 #include "compiler/plan/eliminate/discrete/local.h"
-#include "compiler/plan/factor/categorical/regroup.h"
+#include "compiler/plan/factor/categorical/shares.h"
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/seed.h"
 
-enum { STARTS = 2 };
-/* The share of a level that is not chosen. The gradient in a share of 0 would be lost. */
-static const double UNCHOSEN = 1e-10;
 /* The same in a seed that only its gradient will move. */
 static const double UNSEEDED = 0.01;
-/* Against the best level's. Any lower would only lengthen the steps that are extrapolated. */
-static const double LEAST_POTENTIAL = -50;
 
-typedef struct {
-    const Block *block;
-    Axis *level;
-    Seeder *seeder;
-    Variable *hold; /* a clamp that keeps the shares as they are; or NULL */
-} Responsibilities;
-
-/* How a discrete latent's terms read it. */
-typedef struct {
-    bool picks;    /* some are quadratic in Gaussian latents, once it is taken as known */
-    bool switches; /* one of those is the prior of a Gaussian chain */
-    int slot;      /* of the axis along which others link its neighbours; or -1 */
-} Picking;
-
-static bool involves_others(Plan *plan, const Term *term, const Variable *variable) {
+bool involves_others(Plan *plan, const Term *term, const Variable *variable) {
     bool others = false;
     for (long i = 0; i < plan->pending.count; i++)
         others |= plan->pending.items[i] != variable &&
@@ -78,10 +59,13 @@ static Picking picking_of(Plan *plan, const Variable *variable) {
         picking.picks |= quadratic.products.count > 0;
         picking.switches |= of_gaussian;
     }
-    return variable->infer.method || local_declined(plan, variable) ? (Picking){0} : picking;
+    return variable->infer.method || local_declined(plan, variable) || (picking.switches && picking.slot < 0)
+               ? (Picking){0}
+               : picking;
 }
 
 static bool picks_gaussians(Plan *plan, const Variable *variable) { return picking_of(plan, variable).picks; }
+/* Independent switches are better sampled, with the chain eliminated for each draw. */
 static bool switches_chain(Plan *plan, const Variable *variable) {
     return picking_of(plan, variable).switches;
 }
@@ -103,7 +87,7 @@ static bool reads_pairs(Plan *plan, const Variable *variable) {
     return most == 2 && !variable->infer.method && !local_declined(plan, variable);
 }
 
-static Term expected_term(Plan *plan, Term term, const Variable *variable, Node *shares, Axis *like) {
+Term expected_term(Plan *plan, Term term, const Variable *variable, Node *shares, Axis *like) {
     Graph *graph = plan->graph;
     Nodes uses = local_uses(plan, &term, variable);
     Node *chosen[2], *weight = ir_const(graph, 1), *indices[MAX_AXES];
@@ -151,7 +135,7 @@ static void add_closed_updates(Plan *plan, const Variable *shares) {
     }
 }
 
-static Grouping grouping_of(const Responsibilities *state, double *point) {
+Grouping grouping_of(const Responsibilities *state, double *point) {
     long levels = state->level->extent;
     return (Grouping){point + state->block->first, state->block->size / levels, levels,
                       axes_stride(state->block->own, state->level)};
@@ -246,58 +230,15 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
     local_record_beside(plan, variable, plates, level, placed, rule_gaussian);
 }
 
-/* The posterior is the chain's own prior times a potential for each position and level, which is to be the
- * total's slope in that share. The sum over paths, less the potentials' mean, is then the prior's part of the
- * bound. */
-static void take_chain(Plan *plan, Variable *variable, Axis *level, int slot) {
-    Graph *graph = plan->graph;
-    graph->here = variable->location;
-    Terms taken = local_take(plan, variable), picking = {0};
-    for (long t = 0; t < taken.count; t++)
-        if (involves_others(plan, &taken.items[t], variable))
-            PUSH(plan->context, picking, taken.items[t]);
-        else
-            PUSH(plan->context, plan->terms, taken.items[t]);
-    Axes axes = axes_union(graph, variable->axes, AXES(level));
-    Variable *potential = plan_new_latent(plan, variable, axes), *probe = sweep_probe(plan, axes);
-    coordinates_add(plan, potential,
-                    (Transform){SUPPORT_REAL, axes, ir_const(graph, 0), ir_const(graph, 1), NULL}, NULL);
-    Node *own = variable_node(graph, potential), *slope = sweep_gradient(plan, probe);
-    Term field = plan_own_term(plan, variable, ir_at1(graph, own, level, variable_node(graph, variable)));
-    PUSH(plan->context, plan->terms, field);
-    slope = ir_sub(graph, slope, ir_reduce(graph, OP_MAXIMUM, slope, AXES(level)));
-    sweep_update(plan, (Update){potential, ir_binary(graph, OP_MAX, slope, ir_const(graph, LEAST_POTENTIAL)),
-                                .stage = 0});
-
-    Chain chain = {.variable = variable, .plates = local_plates(plan, variable), .slot = slot};
-    Node *shares = ir_rename(graph, chain_sum(plan, &chain, level), chain.plates, variable->axes);
-    Term mean =
-        plan_own_term(plan, variable, ir_neg(graph, ir_sum(graph, ir_mul(graph, shares, own), AXES(level))));
-    PUSH(plan->context, plan->terms, mean);
-    shares = ir_add(graph, ir_shift(graph, UNCHOSEN, shares), variable_node(graph, probe));
-    for (long t = 0; t < picking.count; t++) {
-        Term term = expected_term(plan, picking.items[t], variable, shares, level);
-        PUSH(plan->context, plan->terms, term);
-    }
-    order_levels(plan, variable);
-    plan_sweeps(plan)->starts = STARTS;
-    plan_decide(plan, variable, false, "by responsibilities along its chain");
-    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
-    local_record_beside(plan, variable, chain.plates, level, trellis_marginals(graph, &chain.trellis),
-                        rule_gaussian);
-    plan->records.count--;
-    chain_record(plan, &chain);
-}
-
 static bool take_first(Plan *plan, bool (*suits)(Plan *, const Variable *)) {
     for (long i = plan->pending.count - 1; i >= 0; i--) {
         Variable *variable = plan->pending.items[i];
         Axis *level = variable->role == ROLE_LATENT ? local_levels(plan, variable) : NULL;
         /* A latent with one value for each problem is summed out exactly. */
         if (level && variable->axes.count > (plan->problem != NULL) && suits(plan, variable)) {
-            int slot = suits == reads_pairs ? -1 : picking_of(plan, variable).slot;
-            if (slot >= 0)
-                take_chain(plan, variable, level, slot);
+            Picking how = picking_of(plan, variable);
+            if (how.picks && how.slot >= 0)
+                take_chain(plan, variable, level, how);
             else
                 take_expectation(plan, variable, level, suits == reads_pairs);
             return true;

@@ -127,6 +127,20 @@ static const char *scale_refusal(Plan *plan, const Variable *variable) {
     return NULL;
 }
 
+static bool has_param_spread(Plan *plan, const Variable *variable, NormalPrior *prior) {
+    return plan_normal_prior(plan, variable, prior) && !prior->event && prior->spread->uses == USES_PARAM;
+}
+
+/* Its density is highest where it and that sd are 0, and a ring elsewhere, which draws about a mode cannot
+ * cover. */
+static bool is_funnelled_factor(Plan *plan, const Variable *variable) {
+    bool observed = false;
+    for (const Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
+        observed |= term->factor && node_involves(plan->graph, term->log, variable);
+    return observed && plan->pending.count > 1 && !variable->infer.method &&
+           own_size(plan, variable) > MOST_ON_LATTICE && has_param_spread(plan, variable, &(NormalPrior){0});
+}
+
 /* Sorts the pending latents into Gaussian members and scales, if they all are one or the other. */
 static bool sort_latents(Plan *plan, Variables *members, Variables *scales) {
     *members = plan->pending;
@@ -145,6 +159,8 @@ static bool sort_latents(Plan *plan, Variables *members, Variables *scales) {
         if (!scale && !(scale = find_scale(plan, *members)))
             return true;
         const char *refusal = scale_refusal(plan, scale);
+        if (!refusal && is_funnelled_factor(plan, scale))
+            refusal = "it is one factor of a product, and its prior's sd is unknown";
         if (!refusal && (size += own_size(plan, scale)) > MOST_SCALES)
             refusal = context_format(plan->context, "more than %d values would need quadrature", MOST_SCALES);
         if (refusal) {
@@ -177,7 +193,7 @@ static Node *known_entry(Plan *plan, const Variable *variable, const char *name,
  * prior would draw that sd to 0 before it had moved. */
 static Node *unknown_spread(Plan *plan, const Variable *variable) {
     NormalPrior prior;
-    if (!plan_normal_prior(plan, variable, &prior) || prior.event || prior.spread->uses != USES_PARAM)
+    if (!has_param_spread(plan, variable, &prior))
         return NULL;
     return ir_unary(plan->graph, OP_ABS, value_at_start(plan, prior.spread));
 }
