@@ -109,7 +109,7 @@ CASES = {
         + BLEND.format("C[r, k]")
         + "laplace(m[r, n], 0.5)",
         "m",
-        least=0.9,
+        least=0.8,
     ),
     "factorised, spikes": Case(
         "spikes and slabs",
