@@ -70,8 +70,9 @@ bool block_has_update(const Plan *plan, const Block *block);
 /* Any member may be NULL. Several rules' hooks run in the order given. */
 void sweep_hook(Plan *plan, SweepHooks hooks);
 
-/* Runs a plan's start hooks. Under another driver there is no `sweeper`, so they cannot steer. */
-void sweep_start(void *plan, uint64_t seed, long problem, int start, double *point);
+/* Runs the start hooks of `self`, a plan. Under another driver there is no `sweeper`, so they cannot steer.
+ */
+void sweep_start(void *self, uint64_t seed, long problem, int start, double *point);
 
 /* Stands for the gradient of the final total in the value of a free unknown or a probe, over its axes. */
 Node *sweep_gradient(Plan *plan, const Variable *variable);
