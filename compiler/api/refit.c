@@ -36,11 +36,16 @@ typedef struct {
     bool may_restart; /* fresh starts have not yet failed to gain from a pattern */
 } Refitter;
 
-static void run(void *argument) {
+static void plan_attempt(void *argument) {
     Attempt *attempt = argument;
     attempt->plan = plan_model(attempt->model, attempt->goal, &attempt->control);
     if (attempt->goal == GOAL_FIT)
         footprint_require_room(attempt->plan);
+}
+
+static void run(void *argument) {
+    Attempt *attempt = argument;
+    plan_attempt(attempt);
     attempt->result = plan_run(attempt->plan, &attempt->control);
 }
 
@@ -139,16 +144,36 @@ static bool is_finished(const Result *result) {
            (result->history.reason == STOP_CONVERGED || result->history.reason == STOP_STEPS);
 }
 
+/* Returns false if a stop came first, which leaves the kept run unfinished. */
+static bool try_in_time(Refitter *refitter, void (*work)(void *), Attempt *attempt) {
+    Context *context = refitter->context;
+    if (ranks_try(context, GRACE, work, attempt))
+        return true;
+    refitter->kept.result->history.reason =
+        deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
+    return false;
+}
+
+/* The kept run's objective cannot be trusted, so the new one replaces it even if it is lower. */
+static void run_carefully(Refitter *refitter) {
+    Attempt next = refitter->kept;
+    refitter->context->messages.count = refitter->messages;
+    restore_model(refitter);
+    refitter->model->careful = true;
+    if (!try_in_time(refitter, plan_attempt, &next))
+        return;
+    next.result = plan_run(next.plan, &next.control);
+    refitter->kept = next;
+}
+
 /* Runs the model as it is now set up, and returns the gain in nats; NaN if a stop came first. */
 static double run_again(Refitter *refitter, Control control) {
     Context *context = refitter->context;
     Result *last = refitter->kept.result;
     Attempt next = {refitter->model, GOAL_FIT, control, NULL, NULL};
     long messages = context->messages.count;
-    if (!ranks_try(context, GRACE, run, &next)) {
-        last->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
+    if (!try_in_time(refitter, run, &next))
         return NAN;
-    }
     keep_better(refitter, next, messages);
     return next.result->objective - last->objective;
 }
@@ -215,12 +240,8 @@ Result *refit_run(Model *model, Goal goal, const Control *control, const char **
         refitter.variables[i] = *model->variables.items[i];
     run(&refitter.kept);
     if (is_finished(refitter.kept.result) && !model->careful &&
-        rounding_misjudged(model, refitter.kept.result)) {
-        context->messages.count = refitter.messages;
-        restore_model(&refitter);
-        model->careful = true;
-        run(&refitter.kept);
-    }
+        rounding_misjudged(model, refitter.kept.result))
+        run_carefully(&refitter);
     for (int round = 0; round < MOST_FRESH_ROUNDS && take_better_starts(&refitter, control);)
         round++;
     while (goal == GOAL_FIT && refitter.kept.plan->bases.count && refine(&refitter, control))

@@ -31,14 +31,17 @@ ROWS = {
 MEASURE = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+RUNNING_SUM = "output total = cumsum([f(t[n]) for n in N])\n"
 
 
-@pytest.mark.parametrize("name", ROWS)
-def test_the_figure_is_the_peak_of_the_fit(name: str) -> None:
-    data = EXAMPLES[name].data(ROWS[name])
+@pytest.mark.parametrize(
+    ("name", "rows", "output"), [*((*case, "") for case in ROWS.items()), ("kalman", 60_000, RUNNING_SUM)]
+)
+def test_the_figure_is_the_peak_of_the_fit(name: str, rows: int, output: str) -> None:
+    data = EXAMPLES[name].data(rows)
     if "t" in data:  # without ties
-        data["t"] = np.sort(np.random.default_rng(1).uniform(0, 6, ROWS[name]))
-    arguments = [write_model(EXAMPLES[name].model), write_arrays(**data), "--threads=2"]
+        data["t"] = np.sort(np.random.default_rng(1).uniform(0, 6, rows))
+    arguments = [write_model(EXAMPLES[name].model + output), write_arrays(**data), "--threads=2"]
     call = [sys.executable, "-c", MEASURE, PROGRAM, "fit", *arguments, "--steps=2", "--restarts=1"]
     peak = json.loads(subprocess.run(list(map(str, call)), capture_output=True, check=True).stdout)
     assert peak > 150e6

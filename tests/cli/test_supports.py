@@ -230,6 +230,9 @@ COUNTS = "dim N\ndata y[N]: count\ndata n[N]: real\nparam p: probability\n"
         ("uniform(-p, n[i])", "y[2] is 7 (row 4), but must be at most 5"),
         ("uniform(0, n[i])", "y[2] is 7 (row 4), but must be between 0 and 5"),
         ("log_normal(p, 1)", "y[1] is 0 (row 3), but has probability 0 under `log_normal(p, 1)`"),
+        ("gamma(p, 1)", "y[1] is 0 (row 3), where the density of `gamma(p, 1)` is 0 or infinite"),
+        ("gamma(exp(p + n[i]), 1)", "y[1] is 0 (row 3), where the density"),
+        ("weibull(1, p)", "y[1] is 0 (row 3), where the density"),
     ],
 )
 def test_an_impossible_row_is_named(law: str, message: str) -> None:

@@ -145,6 +145,39 @@ Node *known_to_be(Graph *graph, Node *node, double number) {
     return ever(graph, equals(graph, known, number));
 }
 
+/* Whether a continuous unknown moves it, so that it has any one value only by chance. */
+static bool moves_freely(const Node *node) {
+    const Variable *variable = node_variable(node);
+    if (variable)
+        return !variable_is_choice(variable) && variable->type.support != SUPPORT_COUNT;
+    if (node->op == OP_ADD || node->op == OP_SUB)
+        return moves_freely(node->operands[0]) || moves_freely(node->operands[1]);
+    if (node->op == OP_MUL || node->op == OP_DIV)
+        return moves_freely(node->operands[0]) && moves_freely(node->operands[1]);
+    return (node->op == OP_EXP || node->op == OP_GATHER) && moves_freely(node->operands[0]);
+}
+
+static Node *unbounded(Analysis *analysis, Node *node) {
+    Graph *graph = analysis->graph;
+    Node *cells = ir_noted(&analysis->done, node), *const *operands = node->operands;
+    if (cells)
+        return cells;
+    cells = analyse(analysis, node).infinite;
+    bool sum = node->op == OP_ADD || node->op == OP_SUB;
+    for (int i = 0; i < 2 && node->uses && (sum || node->op == OP_MUL); i++)
+        if (sum || moves_freely(operands[!i]))
+            cells = either(graph, cells, unbounded(analysis, operands[i]));
+    if (node->op == OP_SELECT && node->uses) {
+        Known test = analyse(analysis, operands[0]);
+        Node *yes = unbounded(analysis, operands[1]), *no = unbounded(analysis, operands[2]);
+        cells = ever(graph, ir_select(graph, test.where, ir_select(graph, test.value, yes, no),
+                                      moves_freely(operands[0]) ? yes : ir_and(graph, yes, no)));
+    }
+    return *ir_note(graph, &analysis->done, node) = cells;
+}
+
+Node *known_unbounded(Graph *graph, Node *node) { return unbounded(&(Analysis){.graph = graph}, node); }
+
 /* 1 at the cells of an expression of unknowns that read infinite data. */
 static Node *tainted(Analysis *analysis, Node *node) {
     Graph *graph = analysis->graph;

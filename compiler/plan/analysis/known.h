@@ -15,6 +15,8 @@ typedef struct {
 Known known_cells(Graph *graph, Node *node);
 /* 1 where the node is sure to be `number`; the constant 0 if that is nowhere. */
 Node *known_to_be(Graph *graph, Node *node, double number);
+/* The same, where it is infinite of either sign but by chance, as `(shape - 1) * log(0)` is. */
+Node *known_unbounded(Graph *graph, Node *node);
 
 /* The same value wherever the data `needed` is 1, with no infinite data under a part that they settle. A rule
  * may then take `exp(log(exposure) + x)` apart, and meet no infinity. */

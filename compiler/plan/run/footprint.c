@@ -49,13 +49,39 @@ static bool has_real_array(const Plan *plan) {
     return false;
 }
 
+/* What the moments of the outputs are computed in. A driver that computes them in its own way keeps that
+ * small.
+ */
+static double output_bytes(Plan *plan) {
+    Context *context = plan->context;
+    Nodes roots = {0};
+    for (long i = 0; i < plan->model->outputs.count && !plan->driver.precompute; i++) {
+        const Output *output = plan->model->outputs.items[i];
+        plan->graph->here = output->location;
+        Moments moments = plan_moments(plan, output->value, output->axes);
+        PUSH(context, roots, plan_expand(plan, moments.mean));
+        PUSH(context, roots, plan_expand(plan, moments.variance));
+    }
+    if (!roots.count)
+        return 0;
+    const Coordinates *coordinates = plan->coordinates;
+    double *point = NEW(context, double, coordinates->problems * coordinates->size);
+    for (long i = 0; i < coordinates->problems * coordinates->size; i++)
+        point[i] = sin((double)i + 1); /* any that is not simplified away */
+    coordinates_bind_all(plan, roots.count, roots.items, point, NULL);
+    ir_optimise(plan->graph, (int)roots.count, roots.items);
+    Program *program =
+        program_lower(plan->graph, (Function){.output_count = (int)roots.count, .outputs = roots.items});
+    return program_cost(program).bytes + program_routine_bytes(program, context->threads);
+}
+
 double footprint_peak(Plan *plan) {
     Resident resident = memory_resident();
     double routines =
         plan->driver.program ? program_routine_bytes(plan->driver.program, plan->context->threads) : 0;
     double posterior = routines > 0 && has_real_array(plan) ? routines + plan->explanation.bytes / 2 : 0;
-    return fmax(resident.peak, resident.now + LIBRARY_BYTES + search_bytes(plan) + routines + posterior +
-                                   result_bytes(plan->model));
+    return fmax(resident.peak, resident.now + LIBRARY_BYTES + search_bytes(plan) + routines +
+                                   fmax(posterior, output_bytes(plan)) + result_bytes(plan->model));
 }
 
 /* The largest latent that has a cheaper method than the one it got. */

@@ -161,6 +161,16 @@ void require_possible_cells(Plan *plan, const Term *term) {
                  demand ? demand : "has probability 0", term->law->text, describe_causes(cell, limit));
 }
 
+static void require_bounded_cells(Plan *plan, const Term *term) {
+    Graph *graph = plan->graph;
+    Node *poles = term->law ? ir_and(graph, term->mask, known_unbounded(graph, term->log)) : NULL;
+    Cell cell = {plan, term, !poles || ir_is(poles, 0) ? -1 : first_cell(graph, poles, term->factor->axes)};
+    if (cell.offset >= 0)
+        context_fail(plan->context, STATUS_INPUT, term->factor->location,
+                     "%s, where the density of `%s` is 0 or infinite", describe_observation(cell),
+                     term->law->text);
+}
+
 const char *describe_unlikely(Plan *plan, const Term *term, Node *log) {
     Graph *graph = plan->graph;
     Node *finite = ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, log), ir_const(graph, INFINITY));
@@ -296,8 +306,10 @@ void require_possible_data(const Plan *given) {
     for (long t = 0; t < plan->terms.count; t++)
         plan->terms.items[t].log = rounding_textbook(plan->graph, plan->terms.items[t].log);
     hold_params(plan);
-    for (long t = 0; t < factors; t++)
+    for (long t = 0; t < factors; t++) {
         require_possible_cells(plan, &plan->terms.items[t]);
+        require_bounded_cells(plan, &plan->terms.items[t]);
+    }
     for (long i = 0; i < model->variables.count; i++)
         if (variable_is_choice(model->variables.items[i]) && !model->variables.items[i]->held)
             require_some_level(plan, model->variables.items[i], plan->terms);

@@ -2,7 +2,7 @@
 
 #include "compiler/plan/analysis/modes.h"
 #include "compiler/plan/analysis/process.h"
-#include "compiler/plan/eliminate/kalman/filtering.h"
+#include "compiler/plan/eliminate/kalman/running.h"
 #include "compiler/plan/eliminate/kalman/smoothing.h"
 
 static const char FEW_INPUTS[] = "it has so few inputs that dense blocks are as quick";
@@ -123,5 +123,5 @@ Moments kalman_moments(const System *system, Affine affine) {
     if (!filtering)
         context_fail(system->context, STATUS_INPUT, system->graph->here, "this cannot be computed, as %s",
                      reason);
-    return filtering_moments(filtering, affine);
+    return running_moments(filtering, affine);
 }
