@@ -325,3 +325,11 @@ def test_a_param_that_all_rows_share_reaches_its_optimum() -> None:
     held = [fit(source, data, noise=factor * free["noise"]) for factor in (0.9, 1, 1.1)]
     assert max(other.objective for other in held) < free.objective + 0.05
     np.testing.assert_allclose(free["w.sd"], held[1]["w.sd"], rtol=0.03)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_start_in_other_units_of_time_reaches_the_same_bound(unit: float) -> None:
+    first = fit_text(BAYESIAN)
+    for start in first.path, f"timescale={6 * STEP}":
+        again = fit_text(BAYESIAN, "--init", start, time=unit * STEP * np.arange(600))
+        assert again.objective == pytest.approx(first.objective, abs=0.5)

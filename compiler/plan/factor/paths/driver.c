@@ -86,15 +86,12 @@ static void sweep(const Ascent *ascent, Run *run) {
 }
 
 /* A path that dies early may have had a poor start, so the dead are tried again for as long as that pays. */
-static void ascend(void *self, int worker, Run *const *runs) {
-    (void)worker;
-    Ascent *ascent = self;
+static double ascend_from(Ascent *ascent, Run *run, const double *point, double record) {
     Fit *fit = ascent->fit;
-    Run *run = *runs;
     size_t bytes = (size_t)fit->form->plan->coordinates->size * sizeof(double);
     state_release(fit->context, &fit->state);
     fit->state = state_create(fit->form);
-    memcpy(fit->state.point, run->point, bytes);
+    memcpy(fit->state.point, point, bytes);
     memset(fit->kernel_bends, 0, bytes);
     fit->tolerance = 1;
     double reached = -INFINITY;
@@ -102,16 +99,28 @@ static void ascend(void *self, int worker, Run *const *runs) {
         sweep(ascent, run);
         if (fit->bound > ascent->highest) {
             ascent->highest = fit->bound;
-
             state_copy(fit->form, &ascent->best, &fit->state);
         }
         bool paid = fit->bound > reached + 1 + 10 * ascent->enough;
-        if (fit->bound > reached)
+        if (fit->bound > fmax(reached, record))
             memcpy(run->point, fit->state.point, bytes);
         reached = fmax(reached, fit->bound);
         alive = paid && !run->ended && fit_revive(fit);
     }
-    run->value = reached;
+    return fmax(reached, record);
+}
+
+static void ascend(void *self, int worker, Run *const *runs) {
+    (void)worker;
+    Ascent *ascent = self;
+    Fit *fit = ascent->fit;
+    Run *run = *runs;
+    const Plan *plan = fit->form->plan;
+    const double *first = COPY(fit->context, double, run->point, plan->coordinates->size);
+    fit->own_lengths = false;
+    double reached = ascend_from(ascent, run, first, -INFINITY);
+    fit->own_lengths = fit->astray && !run->ended;
+    run->value = fit->own_lengths ? ascend_from(ascent, run, first, reached) : reached;
     run_goes_on(run, true);
 }
 

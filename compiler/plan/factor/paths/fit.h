@@ -40,7 +40,8 @@ typedef struct {
     double trust;                       /* the share of a scoring step that is taken */
     double *row_shares;
     const double *first_point; /* where the paths were born; NULL if the loadings were given */
-    int *runs;                 /* these two are scratch for the starts */
+    bool astray, own_lengths; /* the lengths that were given do not suit the inputs; they are being ignored */
+    int *runs;                /* these two are scratch for the starts */
     Room start_room;
     struct Solver *solver;
     struct Scoring *scoring;

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_PLAIN_STEPS = 30, MOST_PATH_STEPS = 10 };
+enum { MOST_PLAIN_STEPS = 30, MOST_PATH_STEPS = 10, FAR_COLUMNS = 40 };
 /* In columns, for each start. Long lengths lose the fast paths for good, where short ones can grow. */
 static const double FIRST_LENGTHS[] = {6, 3, 12, 1.5, 24};
 /* The log of the least length over the inputs' spread, which sessions years apart can make vast. */
@@ -63,18 +63,20 @@ static void start_covariances(Fit *fit, long first) {
         }
 }
 
-/* The least correlation of any path with itself, `lag` cells on. */
-static double correlation_at(Fit *fit, long lag) {
-    double *kernel = room_for(fit->context, &fit->start_room, lag + 1), least = 1;
+/* How many paths have a correlation below `level` with themselves, so many columns on. */
+static long count_forgetful(Fit *fit, double columns, double level) {
+    const Timeline *timeline = &fit->form->timeline;
+    long lag = MAX(lround(run_length(fit->form, columns) * timeline->gap / timeline->step), 1), count = 0;
+    double *kernel = room_for(fit->context, &fit->start_room, lag + 1);
     if (!priors_evaluate(&fit->priors, &fit->state, &fit->values))
-        return 1;
-    for (long level = 0; level < fit->form->level->extent; level++) {
-        if (lag >= fit->values.reach[level])
-            return 0;
-        priors_kernel(&fit->priors, &fit->values, level, lag + 1, kernel);
-        least = fmin(least, kernel[lag] / kernel[0]);
+        return 0;
+    for (long path = 0; path < fit->form->level->extent; path++) {
+        bool reaches = lag < fit->values.reach[path];
+        if (reaches)
+            priors_kernel(&fit->priors, &fit->values, path, lag + 1, kernel);
+        count += !reaches || kernel[lag] < level * kernel[0];
     }
-    return least;
+    return count;
 }
 
 static void set_lengths(Fit *fit, double log_length) {
@@ -84,23 +86,32 @@ static void set_lengths(Fit *fit, double log_length) {
             const Coordinates *coordinates = fit->form->plan->coordinates;
             coordinates->lower[i] = fmin(coordinates->lower[i], block->power * SHORTEST);
             coordinates->upper[i] = fmax(coordinates->upper[i], block->power * SHORTEST);
-            fit->state.point[i] = block->given ? fit->state.point[i] : block->power * log_length;
+            fit->state.point[i] =
+                block->given && !fit->own_lengths ? fit->state.point[i] : block->power * log_length;
         }
     }
 }
 
 /* Lengthens the kernels together until the paths vary over about so many columns, whatever the kernel. */
 static void start_lengths(Fit *fit, double columns) {
-    const Timeline *timeline = &fit->form->timeline;
-    long lag = MAX(lround(run_length(fit->form, columns) * timeline->gap / timeline->step), 1);
     double low = SHORTEST, step = 1;
     while (step > 0.01 && low < 2) {
         set_lengths(fit, low + step);
-        if (correlation_at(fit, lag) < exp(-0.5))
+        if (count_forgetful(fit, columns, exp(-0.5)))
             low += step;
         else
             step /= 2;
     }
+}
+
+/* Whether lengths were given, and most of them are far from the inputs' gaps, as in other units. */
+static bool lengths_astray(Fit *fit) {
+    bool given = false;
+    for (long b = 0; b < fit->form->prior_blocks.count; b++)
+        given |= fit->form->prior_blocks.items[b]->given && fit->form->prior_blocks.items[b]->resolution > 0;
+    long paths = fit->form->level->extent;
+    return given &&
+           (2 * count_forgetful(fit, 1, 0.1) >= paths || 2 * count_forgetful(fit, FAR_COLUMNS, 0.9) <= paths);
 }
 
 /* With no paths, a latent that sizes their loadings would spread out to its prior, which can stifle them. */
@@ -233,6 +244,7 @@ bool fit_start(Fit *fit, int start) {
     double columns = FIRST_LENGTHS[start % COUNT_OF(FIRST_LENGTHS)];
     fit->first_point = NULL;
     start_lengths(fit, columns);
+    fit->astray = lengths_astray(fit);
     if (!fit_prepare(fit, false))
         return false;
     bool given = true;
