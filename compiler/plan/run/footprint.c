@@ -69,6 +69,8 @@ static double output_bytes(Plan *plan) {
     for (long i = 0; i < coordinates->problems * coordinates->size; i++)
         point[i] = sin((double)i + 1); /* any that is not simplified away */
     coordinates_bind_all(plan, roots.count, roots.items, point, NULL);
+    for (long i = 0; i < roots.count; i++) /* what only a finished search defines cannot be foreseen */
+        roots.items[i] = roots.items[i]->uses ? ir_const(plan->graph, 0) : roots.items[i];
     ir_optimise(plan->graph, (int)roots.count, roots.items);
     Program *program =
         program_lower(plan->graph, (Function){.output_count = (int)roots.count, .outputs = roots.items});
