@@ -137,6 +137,7 @@ struct Plan {
     void (*require_possible_data)(const Plan *); /* for any part that meets an objective with no value */
     Driver driver;
     LIST(BetterStart) better_starts;
+    double *spread_points;    /* mixed points at which sds and draws are taken; NULL for the summit's */
     const Method *inspection; /* of the summit, once there has been one; or NULL */
 };
 

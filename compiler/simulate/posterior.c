@@ -21,18 +21,19 @@ static const Law *law_at(const Model *model, long place, Node **value) {
                                            : NULL;
 }
 
-/* Asks for the mean at which each tangent touches, and returns the place of each one's law. */
+/* Asks for the two means at which each tangent touches, and returns the place of each one's law. */
 static long *ask_for_tangents(const Plan *plan, Draws *draws) {
     long count = plan->model->factors.count + plan->model->variables.count,
          *places = NEW(plan->context, long, count);
     for (long i = 0; i < count && plan->tangents == TANGENTS_USED; i++) {
         Node *value;
         const Law *law = law_at(plan->model, i, &value);
-        Node *inside = law ? tangent_inside(plan->graph, law, value) : NULL;
-        if (!inside)
+        Touch touch = law ? tangent_touch(plan->graph, law, value) : (Touch){0};
+        if (!touch.inside)
             continue;
-        places[draws->means.count] = i;
-        PUSH(plan->context, draws->means, inside);
+        places[draws->means.count / 2] = i;
+        PUSH(plan->context, draws->means, touch.inside);
+        PUSH(plan->context, draws->means, touch.residual);
     }
     return places;
 }
@@ -69,9 +70,12 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
     const long *places = ask_for_tangents(plan, &draws);
     plan_draw(plan, control, &draws);
     context->messages.count = messages; /* the fit has given these warnings already */
-    for (long i = 0; i < draws.means.count; i++) {
-        Node *value, *touching = evaluate_node(graph, draws.means.items[i]);
-        posterior.tangents[places[i]] = tangent_law(graph, law_at(model, places[i], &value), touching);
+    for (long i = 0; i < draws.means.count / 2; i++) {
+        Node *value, **means = draws.means.items + 2 * i;
+        evaluate_nodes(graph, 2, means);
+        posterior.tangents[places[i]] =
+            tangent_law(graph, law_at(model, places[i], &value), (Touch){means[0], means[1]},
+                        places[i] < model->factors.count);
     }
 
     Node **drawn = draws.nodes.items;

@@ -100,7 +100,6 @@ CASES = {
         + BLEND.format("C[r, k]")
         + "student_t(4, m[r, n], 0.5)",
         "m",
-        least=0.9,
     ),
     "tangents, Laplace": Case(
         "tangents",
@@ -109,7 +108,6 @@ CASES = {
         + BLEND.format("C[r, k]")
         + "laplace(m[r, n], 0.5)",
         "m",
-        least=0.8,
     ),
     "factorised, spikes": Case(
         "spikes and slabs",

@@ -43,6 +43,22 @@ def test_a_sparse_prior_gets_the_best_of_its_normal_bounds(prior: str) -> None:
     np.testing.assert_allclose(got["b.sd"], np.sqrt(np.diag(covariance)), rtol=0.01)
 
 
+def test_sds_take_the_information_of_the_likelihood() -> None:
+    """Student's t has (df + 1) / (df + 3) of the mean precision of its tangents."""
+    weights, priors = np.ones(40), np.ones(14)
+    for _ in range(500):
+        covariance = np.linalg.inv(X.T * weights @ X + np.diag(priors))
+        mean = covariance @ X.T @ (weights * Y)
+        weights = 4 / (3 + (Y - X @ mean) ** 2 + (X @ covariance * X).sum(1))
+        priors = 1 / (0.3 * np.sqrt(mean**2 + np.diag(covariance)))
+    model = REGRESSION.format("laplace(0, 0.3)").replace("normal(dot", "student_t(3, dot")
+    got = fit(write_model(model), write_arrays(X=X, y=Y))
+    assert "tangents" in got.info["plan"]
+    np.testing.assert_allclose(got["b"], mean, atol=3e-3)
+    softer = np.linalg.inv(X.T * (4 / 6 * weights) @ X + np.diag(priors))
+    np.testing.assert_allclose(got["b.sd"], np.sqrt(np.diag(softer)), rtol=0.01)
+
+
 def test_the_bound_lies_a_little_below_the_evidence() -> None:
     y = np.r_[np.random.default_rng(1).normal(size=19), 9]
     model = "dim N\ndata y[N]: real\nlatent x[N] ~ student_t(4, 0, 1)\nobserve y ~ normal(x, 0.3)"

@@ -10,6 +10,7 @@ libtacit_a_SOURCES += \
     compiler/plan/drive/objective.c compiler/plan/drive/objective.h \
     compiler/plan/drive/pass.c compiler/plan/drive/pass.h \
     compiler/plan/drive/regrow.c compiler/plan/drive/regrow.h \
+    compiler/plan/drive/soften.c compiler/plan/drive/soften.h \
     compiler/plan/drive/stages.c compiler/plan/drive/stages.h \
     compiler/plan/drive/stochastic.c compiler/plan/drive/stochastic.h \
     compiler/plan/drive/stream.c compiler/plan/drive/stream.h \

@@ -3,6 +3,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/explore.h"
 #include "compiler/plan/drive/objective.h"
+#include "compiler/plan/drive/soften.h"
 #include "compiler/plan/drive/stages.h"
 #include "runtime/support/random.h"
 
@@ -282,7 +283,7 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
     sweeper->whole->map.dear = sampled;
     exploration.rough = rough ? prepare(rough, runs, SAMPLE_TOLERANCE) : NULL;
     Summit summit = explore(&exploration, control);
-    if (rough) /* which serves from here on */
+    if (rough && !plan->sweeps->softenings.count) /* which serves from here on */
         stages_dismiss(sweeper->whole);
     bool finite = true;
     for (long problem = 0; problem < problems; problem++)
@@ -290,6 +291,8 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
     for (long i = 0; i < plan->sweeps->hooks.count && finite; i++)
         if (plan->sweeps->hooks.items[i].tidy)
             tidy_summit(sweeper, &plan->sweeps->hooks.items[i], exploration.collapses, &summit);
+    if (finite && plan->sweeps->softenings.count && plan->goal != GOAL_SCORE)
+        plan->spread_points = soften_points(plan, &sweeper->whole->map, summit.point);
     return summit;
 }
 

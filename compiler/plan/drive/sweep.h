@@ -19,6 +19,7 @@ typedef struct {
     int stage;          /* any number; M-steps are at 0 */
     bool damped;        /* the step may overshoot, so its stage backtracks, and remembers how far */
     bool may_vanish;    /* a positive value that is sound at its floor, as a rate is and a variance is not */
+    bool spread;        /* it moves no mean */
 } Update;
 
 /* Hooks run on the calling thread, so they may allocate and evaluate. `point` is one problem's coordinates.
@@ -54,6 +55,9 @@ typedef struct Sweeps {
     /* Terms that starts climb with, which leave the total fewer summits, and how many cells they ease. */
     LIST(Term) easing;
     long eased;
+
+    /* Updates that are made once, after the fit, for the posterior's sds alone. The spreads follow them. */
+    LIST(Update) softenings;
 
     LIST(Update) updates;
     LIST(SweepHooks) hooks;

@@ -66,6 +66,10 @@ void requests_answer(const Requests *requests, double *points, bool on_all, Resu
     }
     for (long i = 0; i < expressions.count; i++)
         expressions.items[i] = plan_expand(requests->plan, expressions.items[i]);
+    for (long i = 0; i < requests->list.count && requests->plan->spread_points; i++)
+        if (requests->list.items[i].sd)
+            coordinates_bind_all(requests->plan, 1, &expressions.items[3 * i + 1],
+                                 requests->plan->spread_points, NULL);
     coordinates_bind_all(requests->plan, expressions.count, expressions.items, points, NULL);
     Node **values = COPY(context, Node *, expressions.items, expressions.count);
     if (requests->plan->driver.precompute)

@@ -74,6 +74,14 @@ static Node *weight_at(Graph *graph, const Concave *concave, Node *touching) {
                   concave->root ? ir_sqrt(graph, touching) : ir_shift(graph, 1, touching));
 }
 
+/* A tangent curves more than its density does. A log's softened weights give its Fisher information on
+ * average over the law, and a root's give no cell more than that. */
+static Node *softened(Graph *graph, const Concave *concave, Node *weight) {
+    return concave->root
+               ? ir_binary(graph, OP_MIN, weight, ir_const(graph, 1))
+               : ir_mul(graph, weight, ir_div(graph, concave->size, ir_shift(graph, 1, concave->size)));
+}
+
 /* `log` with the addend replaced by its tangent. `slope` is the weight, with any probe added. */
 static Node *bounded(Graph *graph, Node *log, const Concave *concave, Node *weight, Node *slope) {
     Node *height = concave->root ? ir_div(graph, ir_const(graph, 1), weight)
@@ -114,6 +122,9 @@ static Node *bounded_by_weights(Plan *plan, const Term *term, Node *log, const C
     Node *best =
         weight_at(graph, concave, ir_div(graph, sweep_gradient(plan, probe), factor_of(graph, concave)));
     sweep_update(plan, (Update){weight, ir_select(graph, term->mask, best, one), STAGE, .may_vanish = true});
+    if (term->factor && term->factor->law)
+        PUSH(plan->context, plan->sweeps->softenings,
+             (Update){weight, .value = softened(graph, concave, own)});
     plan->tangents = TANGENTS_USED;
     return bounded(graph, log, concave, own, ir_add(graph, own, variable_node(graph, probe)));
 }
@@ -140,16 +151,31 @@ static Law *normal_law(Graph *graph, const Law *like, Node *logpdf, Node **exces
     return law;
 }
 
-Node *tangent_inside(Graph *graph, const Law *law, Node *value) {
-    Concave concave = concave_of_law(graph, law, rounding_textbook(graph, law->logpdf));
-    return concave.size ? variable_bind(graph, concave.inside, law->point, value) : NULL;
+/* The normal that is parallel to the tangent of some weight, with its mean moved back by `shift`. */
+static Law *parallel_law(Graph *graph, const Law *law, const Concave *concave, Node *weight, Node *shift) {
+    Node *log = bounded(graph, rounding_textbook(graph, law->logpdf), concave, weight, weight), *excess;
+    Node *moved = ir_add(graph, variable_node(graph, law->point), shift);
+    return normal_law(graph, law, variable_bind(graph, log, law->point, moved), &excess);
 }
 
-Law *tangent_law(Graph *graph, const Law *law, Node *touching) {
-    Node *logpdf = rounding_textbook(graph, law->logpdf), *excess;
-    Concave concave = concave_of_law(graph, law, logpdf);
-    Node *weight = weight_at(graph, &concave, touching);
-    return normal_law(graph, law, bounded(graph, logpdf, &concave, weight, weight), &excess);
+Touch tangent_touch(Graph *graph, const Law *law, Node *value) {
+    Concave concave = concave_of_law(graph, law, rounding_textbook(graph, law->logpdf));
+    if (!concave.size)
+        return (Touch){0};
+    const Law *normal = parallel_law(graph, law, &concave, ir_const(graph, 1), ir_const(graph, 0));
+    Node *mean = value, *sd;
+    if (normal)
+        law_is_normal(graph, normal, &mean, &sd);
+    return (Touch){variable_bind(graph, concave.inside, law->point, value), ir_sub(graph, value, mean)};
+}
+
+Law *tangent_law(Graph *graph, const Law *law, Touch mean, bool observed) {
+    Concave concave = concave_of_law(graph, law, rounding_textbook(graph, law->logpdf));
+    Node *weight = weight_at(graph, &concave, mean.inside);
+    Node *soft = observed ? softened(graph, &concave, weight) : weight;
+    Node *shift = observed ? ir_mul(graph, ir_shift(graph, -1, ir_div(graph, weight, soft)), mean.residual)
+                           : ir_const(graph, 0);
+    return parallel_law(graph, law, &concave, soft, shift);
 }
 
 static void bound_likelihood(Plan *plan, Term *term) {

@@ -42,20 +42,13 @@ static Summit drive(Plan *plan, const Control *control) {
     return summit;
 }
 
-static double *mixed_points(const Plan *plan, const Summit *summit) {
-    const Coordinates *coordinates = plan->coordinates;
-    double *points = COPY(plan->context, double, summit->point, coordinates->problems * coordinates->size);
-    for (long p = 0; p < coordinates->problems; p++)
-        coordinates_mix(coordinates, p, points + p * coordinates->size, 1);
-    return points;
-}
-
 void plan_draw(Plan *plan, const Control *control, Draws *draws) {
     Summit summit = drive(plan, control);
+    const double *points = coordinates_mixed(plan, summit.point);
     Nodes nodes = draws->nodes, means = draws->means;
     for (long i = 0; i < means.count; i++)
         means.items[i] = plan_moments(plan, means.items[i], means.items[i]->axes).mean;
-    coordinates_bind_all(plan, means.count, means.items, mixed_points(plan, &summit), NULL);
+    coordinates_bind_all(plan, means.count, means.items, points, NULL);
     for (long i = 0; i < nodes.count; i++)
         nodes.items[i] = plan_expand_query(plan, nodes.items[i]);
     for (const Record *record = plan->records.items; record < plan->records.items + plan->records.count;
@@ -66,7 +59,8 @@ void plan_draw(Plan *plan, const Control *control, Draws *draws) {
         for (long i = 0; i < nodes.count; i++)
             nodes.items[i] = plan_expand_from(plan, nodes.items[i], record->definitions);
     }
-    coordinates_bind_all(plan, nodes.count, nodes.items, mixed_points(plan, &summit), NULL);
+    coordinates_bind_all(plan, nodes.count, nodes.items, plan->spread_points ? plan->spread_points : points,
+                         NULL);
 }
 
 /* Names the problems that an interrupted search left in some state. */
@@ -153,7 +147,7 @@ Result *plan_run(Plan *plan, const Control *control) {
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
                        .history = summit.history};
     result->by_problem.estimate.data = summit.value;
-    double *points = mixed_points(plan, &summit);
+    double *points = coordinates_mixed(plan, summit.point);
     for (long p = 0; p < coordinates->problems; p++) {
         result->objective += summit.value[p];
         if (isfinite(summit.value[p]))

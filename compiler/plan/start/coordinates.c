@@ -416,6 +416,14 @@ static Node *bind_use(Graph *graph, Node *node, void *state) {
     return ir_at(graph, value, block->variable->axes, node->operands);
 }
 
+double *coordinates_mixed(const Plan *plan, const double *points) {
+    const Coordinates *coordinates = plan->coordinates;
+    double *mixed = COPY(plan->context, double, points, coordinates->problems * coordinates->size);
+    for (long p = 0; p < coordinates->problems; p++)
+        coordinates_mix(coordinates, p, mixed + p * coordinates->size, 1);
+    return mixed;
+}
+
 void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra) {
     Binder binder = {.coordinates = plan->coordinates, .points = points, .extra = extra};
     for (long i = 0; i < count; i++)

@@ -77,6 +77,8 @@ void coordinates_unmix(const Coordinates *coordinates, long problem, double *poi
 Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra);
 /* The same for several, which then share their work. */
 void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra);
+/* A mixed copy of every problem's point. */
+double *coordinates_mixed(const Plan *plan, const double *points);
 
 /* `node` reading a variable from `value`, over its axes, as from a stored array. */
 Node *variable_read(Graph *graph, Node *node, const Variable *variable, Node *value);

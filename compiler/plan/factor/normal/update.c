@@ -95,7 +95,7 @@ static void add_updates(Plan *plan, const Marginal *marginal, const Factors *fac
     mean = ir_div(graph, mean, factors->scale);
     mean = factors->mixing ? solved(graph, factors->mixing, mean, square) : mean;
     sweep_update(plan, (Update){factors->mean, mean, .stage = stage});
-    sweep_update(plan, (Update){factors->sd, sd, .stage = stage, .may_vanish = true});
+    sweep_update(plan, (Update){factors->sd, sd, .stage = stage, .may_vanish = true, .spread = true});
 }
 
 static Variable *new_coordinates(Plan *plan, const Variable *like, Transform transform, Node *start) {
