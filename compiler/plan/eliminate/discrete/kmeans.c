@@ -311,8 +311,7 @@ static Summit maximise_means(void *state, const Control *control) {
                                     &(Control){.seed = control->seed, .restarts = 1});
     else
         *summit.value = evaluate_number(graph, plan->total);
-    double *mixed = COPY(plan->context, double, summit.point, plan->coordinates->size);
-    coordinates_mix(plan->coordinates, 0, mixed, 1);
+    const double *mixed = coordinates_mixed(plan, summit.point);
     double weight = evaluate_number(graph, coordinates_bind(plan, means->weight, mixed, NULL));
     summit.history = clustering.history;
     plan->inspection = NULL; /* it had the centres held */

@@ -73,9 +73,7 @@ static void sort_levels(Plan *plan, void *state, double *points) {
     const Variable *variable = state;
     const Coordinates *coordinates = plan->coordinates;
     Axis *level = local_levels(plan, variable);
-    double *mixed = COPY(plan->context, double, points, coordinates->problems * coordinates->size);
-    for (long problem = 0; problem < coordinates->problems; problem++)
-        coordinates_mix(coordinates, problem, mixed + problem * coordinates->size, 1);
+    const double *mixed = coordinates_mixed(plan, points);
     Node *weights = coordinates_bind(plan, level_weights(plan, variable, level), mixed, NULL);
     if (weights->uses)
         return;
