@@ -42,7 +42,10 @@ double *soften_points(Plan *plan, const SweepMap *map, const double *summit) {
     const double *mixed = coordinates_mixed(plan, summit);
     for (long i = 0; i < plan->sweeps->softenings.count; i++)
         soften(plan, &plan->sweeps->softenings.items[i], mixed, points);
-    for (long p = 0; p < problems; p++)
+    bool spreads = false;
+    for (long u = 0; u < plan->sweeps->updates.count; u++)
+        spreads |= plan->sweeps->updates.items[u].spread;
+    for (long p = 0; p < problems && spreads; p++)
         fit_spreads(plan, map, p, points + p * map->size);
     return coordinates_mixed(plan, points);
 }

@@ -55,6 +55,19 @@ static void collect(Graph *graph, long count, Node *const *values, bool on_all) 
         ranks_leave_to(context, 0);
 }
 
+/* Each request has three expressions, and its sd is the second. */
+static void bind_sds(const Requests *requests, Node **expressions) {
+    Plan *plan = requests->plan;
+    Nodes sds = {0};
+    for (long i = 0; i < requests->list.count; i++)
+        if (requests->list.items[i].sd)
+            PUSH(plan->context, sds, expressions[3 * i + 1]);
+    coordinates_bind_all(plan, sds.count, sds.items, plan->spread_points, NULL);
+    for (long i = 0, next = 0; i < requests->list.count; i++)
+        if (requests->list.items[i].sd)
+            expressions[3 * i + 1] = sds.items[next++];
+}
+
 void requests_answer(const Requests *requests, double *points, bool on_all, Result *result) {
     Context *context = requests->graph->context;
     Nodes expressions = {0};
@@ -66,10 +79,8 @@ void requests_answer(const Requests *requests, double *points, bool on_all, Resu
     }
     for (long i = 0; i < expressions.count; i++)
         expressions.items[i] = plan_expand(requests->plan, expressions.items[i]);
-    for (long i = 0; i < requests->list.count && requests->plan->spread_points; i++)
-        if (requests->list.items[i].sd)
-            coordinates_bind_all(requests->plan, 1, &expressions.items[3 * i + 1],
-                                 requests->plan->spread_points, NULL);
+    if (requests->plan->spread_points)
+        bind_sds(requests, expressions.items);
     coordinates_bind_all(requests->plan, expressions.count, expressions.items, points, NULL);
     Node **values = COPY(context, Node *, expressions.items, expressions.count);
     if (requests->plan->driver.precompute)
