@@ -55,6 +55,7 @@ def test_outputs_that_join_inputs(kernel: str, level: int) -> None:
         let values[i in N] = f(x[i])
         output running = cumsum(values)
         output past[i in N] = sum((j < i) * x[j] * f(x[j] + 1) for j in N) - f(x[i])
+        output chosen[i in N] = sum(if i >= j then f(x[j]) else 0 for j in N)
         output beyond = f(50.5) - f(50)
         output squared[i in N] = (f(x[i] + 1) - f(x[i]))^2
         output product[i in N] = f(x[i]) * mean(f(x[j]) for j in N)
@@ -74,6 +75,7 @@ def test_outputs_that_join_inputs(kernel: str, level: int) -> None:
     check(got, "since", moments(here - before))
     check(got, "apart", moments(here + 2 * later[other]))
     check(got, "running", moments(here.cumsum(0)), 1e-6)
+    check(got, "chosen", moments(here.cumsum(0)), 1e-6)
     check(got, "past", moments(np.tri(N, k=-1) * X @ later - here), 1e-4)
     check(got, "beyond", moments(second - first))
     mean, sd = moments(later - here)

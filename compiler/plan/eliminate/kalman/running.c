@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { SHORTEST_CUT = 128 };
-
 /* A part that is summed over `from`, as far as the cell's own position along `to`. */
 typedef struct {
     Axis *from, *to;
@@ -13,18 +11,31 @@ typedef struct {
     Node *weight; /* its coefficient, without that condition */
 } Running;
 
+/* A choice between a weight and 0 is a product too, if its condition is a comparison. */
+static Monomial factors_of(Graph *graph, Node *coefficient) {
+    Monomial all = monomial_of(graph, coefficient), opened = {.coefficient = all.coefficient};
+    for (const Power *factor = all.factors.items; factor < all.factors.items + all.factors.count; factor++) {
+        Node *const *choice = factor->node->operands;
+        bool masks = factor->power == 1 && factor->node->op == OP_SELECT && op_is_comparison(choice[0]->op) &&
+                     ir_is(choice[2], 0);
+        monomial_expand(graph, &opened, masks ? ir_mul(graph, choice[0], choice[1]) : factor->node,
+                        factor->power);
+    }
+    return opened;
+}
+
 static Running running_of(const System *system, Part part) {
     Graph *graph = system->graph;
-    Monomial all = monomial_of(graph, part.coefficient);
+    Monomial all = factors_of(graph, part.coefficient);
     for (long i = 0; i < all.factors.count; i++) {
         const Node *test = all.factors.items[i].node;
         if ((test->op != OP_LESS && test->op != OP_LESS_EQUAL) || test->operands[0]->op != OP_IOTA ||
             test->operands[1]->op != OP_IOTA)
             continue;
         Axis *from = test->operands[0]->made.at[0], *to = test->operands[1]->made.at[0];
-        Monomial rest = monomial_of(graph, part.coefficient);
+        Monomial rest = factors_of(graph, part.coefficient);
         if (axes_has(part.summed, from) && !axes_has(part.summed, to) && !axes_has(part.use->axes, to) &&
-            !axes_has(system->batch, to) && from->extent == to->extent && to->extent >= SHORTEST_CUT &&
+            !axes_has(system->batch, to) && from->extent == to->extent &&
             monomial_take(graph, &rest, AXES(to)).factors.count == 1)
             return (Running){from, to, test->op, monomial_node(graph, rest)};
     }

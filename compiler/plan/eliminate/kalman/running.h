@@ -4,7 +4,7 @@
 
 #include "compiler/plan/eliminate/kalman/filtering.h"
 
-/* As `filtering_moments`. A long running sum is cut into blocks, and the cells of each share all that comes
+/* As `filtering_moments`. A running sum is cut into blocks, and the cells of each share all that comes
  * before it, so time and memory go as the length to the power 1.5. */
 Moments running_moments(const Filtering *filtering, Affine affine);
 
