@@ -232,6 +232,7 @@ COUNTS = "dim N\ndata y[N]: count\ndata n[N]: real\nparam p: probability\n"
         ("log_normal(p, 1)", "y[1] is 0 (row 3), but has probability 0 under `log_normal(p, 1)`"),
         ("gamma(p, 1)", "y[1] is 0 (row 3), where the density of `gamma(p, 1)` is 0 or infinite"),
         ("gamma(exp(p + n[i]), 1)", "y[1] is 0 (row 3), where the density"),
+        ("gamma(p / 2, 1)", "y[1] is 0 (row 3), where the density"),
         ("weibull(1, p)", "y[1] is 0 (row 3), where the density"),
     ],
 )

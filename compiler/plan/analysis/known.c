@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { DEEPEST = 10 };
+
 typedef struct {
     Graph *graph;
     Table known, tainted, done;
@@ -146,15 +148,21 @@ Node *known_to_be(Graph *graph, Node *node, double number) {
 }
 
 /* Whether a continuous unknown moves it, so that it has any one value only by chance. */
-static bool moves_freely(const Node *node) {
+static bool moves_freely(const Node *node, int depth) {
     const Variable *variable = node_variable(node);
     if (variable)
         return !variable_is_choice(variable) && variable->type.support != SUPPORT_COUNT;
-    if (node->op == OP_ADD || node->op == OP_SUB)
-        return moves_freely(node->operands[0]) || moves_freely(node->operands[1]);
-    if (node->op == OP_MUL || node->op == OP_DIV)
-        return moves_freely(node->operands[0]) && moves_freely(node->operands[1]);
-    return (node->op == OP_EXP || node->op == OP_GATHER) && moves_freely(node->operands[0]);
+    bool sum = node->op == OP_ADD || node->op == OP_SUB, product = node->op == OP_MUL || node->op == OP_DIV;
+    if (!depth || !(sum || product || node->op == OP_EXP || node->op == OP_GATHER))
+        return false;
+    const Node *left = node->operands[0];
+    bool first = moves_freely(left, depth - 1);
+    if (!sum && !product)
+        return first;
+    const Node *right = node->operands[1];
+    bool second = moves_freely(right, depth - 1);
+    return (first || second) && (sum || ((first || support_sign(left) == SIGN_POSITIVE) &&
+                                         (second || support_sign(right) == SIGN_POSITIVE)));
 }
 
 static Node *unbounded(Analysis *analysis, Node *node) {
@@ -165,13 +173,13 @@ static Node *unbounded(Analysis *analysis, Node *node) {
     cells = analyse(analysis, node).infinite;
     bool sum = node->op == OP_ADD || node->op == OP_SUB;
     for (int i = 0; i < 2 && node->uses && (sum || node->op == OP_MUL); i++)
-        if (sum || moves_freely(operands[!i]))
+        if (sum || moves_freely(operands[!i], DEEPEST))
             cells = either(graph, cells, unbounded(analysis, operands[i]));
     if (node->op == OP_SELECT && node->uses) {
         Known test = analyse(analysis, operands[0]);
         Node *yes = unbounded(analysis, operands[1]), *no = unbounded(analysis, operands[2]);
         cells = ever(graph, ir_select(graph, test.where, ir_select(graph, test.value, yes, no),
-                                      moves_freely(operands[0]) ? yes : ir_and(graph, yes, no)));
+                                      moves_freely(operands[0], DEEPEST) ? yes : ir_and(graph, yes, no)));
     }
     return *ir_note(graph, &analysis->done, node) = cells;
 }
