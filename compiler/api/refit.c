@@ -124,17 +124,24 @@ static Step grow_bases(const Refitter *refitter) {
     return step;
 }
 
+/* The warnings from `first` on replace those of earlier runs. */
+static void keep_messages(const Refitter *refitter, long first) {
+    Context *context = refitter->context;
+    long own = context->messages.count - first;
+    for (long i = 0; i < own; i++)
+        context->messages.items[refitter->messages + i] = context->messages.items[first + i];
+    context->messages.count = refitter->messages + own;
+}
+
 /* Keeps the better of two runs with its warnings, and counts the evaluations of both. */
 static void keep_better(Refitter *refitter, Attempt next, long first_message) {
     Context *context = refitter->context;
     long evaluations = refitter->kept.result->history.evaluations + next.result->history.evaluations;
-    long own = context->messages.count - first_message;
-    context->messages.count = first_message;
     if (next.result->objective > refitter->kept.result->objective) {
         refitter->kept = next;
-        for (long i = 0; i < own; i++)
-            context->messages.items[refitter->messages + i] = context->messages.items[first_message + i];
-        context->messages.count = refitter->messages + own;
+        keep_messages(refitter, first_message);
+    } else {
+        context->messages.count = first_message;
     }
     refitter->kept.result->history.evaluations = evaluations;
 }
@@ -157,11 +164,12 @@ static bool try_in_time(Refitter *refitter, void (*work)(void *), Attempt *attem
 /* The kept run's objective cannot be trusted, so the new one replaces it even if it is lower. */
 static void run_carefully(Refitter *refitter) {
     Attempt next = refitter->kept;
-    refitter->context->messages.count = refitter->messages;
+    long first_message = refitter->context->messages.count;
     restore_model(refitter);
     refitter->model->careful = true;
     if (!try_in_time(refitter, plan_attempt, &next))
         return;
+    keep_messages(refitter, first_message);
     next.result = plan_run(next.plan, &next.control);
     refitter->kept = next;
 }
