@@ -1,7 +1,7 @@
 /* Routines along one axis: concatenation, running sums and sorting. */
 #include "compiler/ir/routine.h"
+#include "runtime/support/sort.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static double linear_flops(const Node *node) { return (double)node->made.at[0]->extent; }
@@ -88,17 +88,6 @@ Node *ir_cumsum(Graph *graph, Node *a, Axis *axis) {
     return ir_call(graph, &cumsum_routine, NULL, 1, &a, AXES(axis), AXES(axis));
 }
 
-typedef struct {
-    double value;
-    long position;
-} Ranked;
-
-static int compare_ranked(const void *left, const void *right) {
-    const Ranked *a = left, *b = right;
-    int by_value = (a->value > b->value) - (a->value < b->value);
-    return by_value ? by_value : (a->position > b->position) - (a->position < b->position);
-}
-
 static void *order_workspace(Context *context, const Node *node, long batch_size) {
     (void)batch_size;
     return NEW(context, Ranked, node->made.at[0]->extent);
@@ -112,7 +101,7 @@ static void order_run(const Frame *frame) {
         double *to = frame_at(frame, &frame->result, cell);
         for (long i = 0; i < length; i++)
             ranked[i] = (Ranked){from[i * frame->operands[0].core[0]], i};
-        qsort(ranked, (size_t)length, sizeof *ranked, compare_ranked);
+        sort_ranked(ranked, length);
         for (long i = 0; i < length; i++)
             to[i * frame->result.core[0]] = (double)ranked[i].position;
     }

@@ -6,6 +6,7 @@
 #include "runtime/io/labels.h"
 #include "runtime/io/store.h"
 #include "runtime/support/text.h"
+#include "runtime/support/sort.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -299,11 +300,6 @@ const Plottable *catalog_require(const Catalog *catalog, const char *name) {
                  text_string(&names));
 }
 
-static int compare_numbers(const void *first, const void *second) {
-    double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 const Plottable *plottable_as_factor(const Plottable *item, long most) {
     if (item->value.levels)
         return item;
@@ -319,7 +315,7 @@ const Plottable *plottable_as_factor(const Plottable *item, long most) {
     }
     if (distinct.count > most || !distinct.count)
         return NULL;
-    qsort(distinct.items, (size_t)distinct.count, sizeof(double), compare_numbers);
+    sort_numbers(distinct.items, distinct.count);
     Dim *levels = new_dim(context, item->value.name, distinct.count);
     levels->labels = NEW(context, const char *, distinct.count);
     for (long i = 0; i < distinct.count; i++)

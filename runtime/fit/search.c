@@ -8,6 +8,8 @@
 
 /* With this many problems, one start of each fills the lanes and the threads. */
 enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
+/* A summit that under one start in so many has reached is left at random, until so many moves in a row fail. */
+enum { SELDOM = 3, RANDOM_MOVES = 48 };
 /* In nats: summits that are as good as one another, and that are clearly not. */
 static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
 /* A speculative move gets this share of its problem's evaluations, and at least so many. */
@@ -21,9 +23,10 @@ typedef struct {
     long spent;  /* evaluations */
     long spent_on_starts;
     int arrivals; /* at the leader's summit */
-    int failures; /* of its starts */
+    int starts, failures;
     bool several; /* summits have been found */
     Move move;
+    bool risen; /* by a local move, since the kinds began */
     double *held; /* the bounds of a move that holds coordinates */
     bool finished;
     long collapsed; /* at its best finished summit */
@@ -146,13 +149,23 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
         move->held = 0;
         return true;
     }
-    move->spare = (double)(problem->spent - problem->spent_on_starts) < SPARE * search->effort.evaluations;
+    long next = problem->spent_on_starts / problem->starts;
+    move->spare = (double)(problem->spent - problem->spent_on_starts + next) < SPARE * search->effort.evaluations;
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
-    for (; move->kind < moves.end; move->kind++, move->number = 0) {
-        move->speculative = false;
+    bool seldom = problem->several && SELDOM * problem->arrivals <= problem->starts;
+    move->at_random = seldom && move->spare ? RANDOM_MOVES : 0;
+    move->random = (Random){searcher->race->control->seed, (uint64_t)move->tried, 1UL << 41};
+    while (move->kind < moves.end) {
+        move->speculative = move->local = false;
         if (!search->move(search->self, move,
-                          enter_trial(searcher, problem, moves.method, problem->summit)->point))
+                          enter_trial(searcher, problem, moves.method, problem->summit)->point)) {
+            move->number = 0;
+            if (++move->kind == moves.end && problem->risen) {
+                move->kind = moves.first;
+                problem->risen = false;
+            }
             continue;
+        }
         if (move->speculative)
             problem->trial.probation = fmax(search->effort.evaluations,
                                             fmax(SHORTEST_PROBATION, PROBATION * (double)problem->spent));
@@ -163,6 +176,17 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
         return true;
     }
     return false;
+}
+
+static void judge_move(const Searcher *searcher, Moves moves, Problem *problem) {
+    bool far = problem->trial.value > problem->summit->value + OTHER_HEIGHT;
+    if (!keep_trial(searcher, problem, moves.method->least_gain))
+        return;
+    problem->several |= far;
+    problem->arrivals = far ? 1 : problem->arrivals;
+    problem->risen = problem->move.local;
+    if (!problem->move.local)
+        problem->move = (Move){problem->move.problem, moves.first, .tried = problem->move.tried};
 }
 
 static void try_moves(Searcher *searcher, Moves moves, Problems problems) {
@@ -185,8 +209,8 @@ static void try_moves(Searcher *searcher, Moves moves, Problems problems) {
             Problem *problem = active.items[i];
             if (problem->trial.skipped)
                 continue;
-            if (!problem->trial.nested && keep_trial(searcher, problem, moves.method->least_gain))
-                problem->move = (Move){problem->move.problem, moves.first, .tried = problem->move.tried};
+            if (!problem->trial.nested)
+                judge_move(searcher, moves, problem);
             if (is_summit(problem->summit))
                 active.items[left++] = problem;
         }
@@ -310,7 +334,7 @@ static int starts_due(const Searcher *searcher, const Problem *problem, int star
     if (!isfinite(problem->leader.value))
         return planned + effort->rescue_starts;
     bool doubtful = (problem->arrivals < 2 || 2 * problem->failures > start) && is_summit(&problem->leader);
-    double budget = effort->evaluations + (problem->several ? effort->disputed : 0);
+    double budget = effort->evaluations + (problem->several || effort->unsure ? effort->disputed : 0);
     return doubtful && (double)problem->spent < budget
                ? planned + effort->further_starts + MIN(problem->failures, effort->rescue_starts)
                : 0;
@@ -335,6 +359,7 @@ static bool judge_start(Searcher *searcher, Run *run) {
         return false;
     searcher->race->history.starts++;
     searcher->race->history.failed_starts += !isfinite(run->value);
+    problem->starts++;
     problem->failures += !isfinite(run->value);
     double apart = run->closed_in ? 0 : fabs(run->value - leader->value);
     problem->spent_on_starts = problem->spent;

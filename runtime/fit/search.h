@@ -12,6 +12,7 @@
 #define TACIT_FIT_SEARCH_H
 
 #include "runtime/fit/method.h"
+#include "runtime/support/random.h"
 
 /* The bounds at which the objective would go on rising without limit. A point with fewer coordinates there
  * beats any with more. */
@@ -24,6 +25,7 @@ typedef struct {
     int further_starts; /* at most, while the best summit has been reached only once */
     int rescue_starts;  /* at most, while no start has had a finite value */
     double disputed;    /* evaluations more, for further starts, once several summits have been found */
+    bool unsure;        /* they are granted from the outset, as the first start is only a guess */
     double evaluations; /* in all, past which there are no further starts and no thorough moves */
 } Effort;
 
@@ -33,10 +35,12 @@ typedef struct {
     int number;    /* within its kind */
     long tried;    /* moves so far, of any kind */
     bool thorough; /* starts have ended at several summits, and there is effort to spare */
-    bool spare;    /* the moves have cost little so far */
-    /* A move may set these: to be given up unless it soon pays, and to have so many coordinates held at
-     * first, which fits a nested model. */
-    bool speculative;
+    bool spare;    /* the moves, with one more as costly as a start, come to little */
+    int at_random; /* so many may follow a kind's designed moves, as few starts came this high */
+    Random random; /* for those */
+    /* A move may set these: to be given up unless it soon pays; to have its kind go on to its end if it is
+     * kept, before all begin anew; and to have so many coordinates held at first, which fits a nested model. */
+    bool speculative, local;
     long first_held, held;
 } Move;
 

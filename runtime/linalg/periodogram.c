@@ -1,7 +1,7 @@
 #include "runtime/linalg/periodogram.h"
+#include "runtime/support/sort.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The times are put on a grid with so many steps to a gap, which is then padded to so many times its span. */
@@ -14,11 +14,6 @@ typedef struct {
     double first, span;
     long steps;
 } Grid;
-
-static int by_value(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
 
 static bool is_seen(Series series, long row) {
     bool seen = false;
@@ -34,12 +29,12 @@ static Grid grid_of(Context *context, Series series) {
     for (long i = 0; i < series.rows; i++)
         if (is_seen(series, i))
             times[count++] = series.times[i];
-    qsort(times, (size_t)count, sizeof *times, by_value);
+    sort_numbers(times, count);
     Grid grid = {count ? times[0] : 0, count ? times[count - 1] - times[0] : 0, 0};
     for (long i = 1; i < count; i++)
         if (times[i] - times[i - 1] > 1e-12 * grid.span)
             times[gaps++] = times[i] - times[i - 1];
-    qsort(times, (size_t)gaps, sizeof *times, by_value);
+    sort_numbers(times, gaps);
     if (gaps >= FEWEST_TIMES && isfinite(grid.span))
         grid.steps = lround(fmin(STEPS_IN_A_GAP * grid.span / times[gaps / 2], MOST_STEPS));
     context_release(context, times);

@@ -5,6 +5,7 @@ libtacit_a_SOURCES += \
     runtime/support/library.c runtime/support/library.h \
     runtime/support/memory.c runtime/support/memory.h \
     runtime/support/random.c runtime/support/random.h \
+    runtime/support/sort.c runtime/support/sort.h \
     runtime/support/table.c runtime/support/table.h \
     runtime/support/team.c runtime/support/team.h \
     runtime/support/text.c runtime/support/text.h \

@@ -167,6 +167,8 @@ def unequal(study: Study) -> Studies:
         is_simplex = declared.type == "simplex" or (declared.law and declared.law.function == "dirichlet")
         axes_after = declared.dims[::-1].index(dim)
         ramp = np.geomspace(RATIO, 1, study.sizes[dim]).reshape(-1, *[1] * axes_after)
+        if declared.dims == (dim, dim):  # a chain's time in a state goes as the square of the pull toward it
+            ramp = np.sqrt(ramp)
 
         def stretch(value: Array) -> Array:
             stretched = value * ramp

@@ -30,11 +30,13 @@ static const double DISPUTED = 10;
 Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int lanes) {
     const Coordinates *coordinates = plan->coordinates;
     bool all_given = ascending != BY_FIXED_DRAWS, symmetric = false, rugged = coordinates->peak != NULL;
+    bool unsure = false;
     for (long b = 0; b < coordinates->blocks.count; b++) {
         const Block *block = coordinates->blocks.items[b];
         all_given &= block->given != NULL;
         symmetric |= block->symmetric && !block->given && !(block->suggested && ascending == BY_GRADIENT);
         rugged |= block->stepped && !block->given;
+        unsure |= block->guessed;
     }
     double one = fmax(flops + table[ascending].overhead, 1), all = one * (double)coordinates->problems;
     double designed =
@@ -53,7 +55,7 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,
                     .further_starts = all_given || ascending == BY_ONE_START ? 0 : FURTHER_STARTS,
                     .rescue_starts = all <= CHEAP && coordinates->size ? RESCUE_STARTS : 0,
-                    .disputed = ascending == BY_GRADIENT ? DISPUTED * evaluations : 0,
+                    .disputed = ascending == BY_GRADIENT || unsure ? DISPUTED * evaluations : 0, .unsure = unsure,
                     .evaluations = evaluations};
 }
 

@@ -56,7 +56,7 @@ static bool make_move(void *self, Move *move, double *point) {
         return mover->make(plan, mover->state, move, point);
     Move own = {.problem = move->tried % explorer->together,
                 .number = (int)(move->number / explorer->together),
-                .tried = move->tried / explorer->together};
+                .tried = move->tried / explorer->together, .random = move->random};
     return mover->make(plan, mover->state, &own, point + own.problem * plan->coordinates->size);
 }
 
@@ -112,10 +112,14 @@ Summit explore(const Exploration *exploration, const Control *control) {
                      .move = make_move};
     if (plan->goal == GOAL_FIT && !exploration->trained && explorer.together == 1) {
         Regrowth *regrowth = regrowth_create(plan, start_point, &explorer);
-        if (regrowth_has_components(regrowth))
+        if (regrowth_has_components(regrowth)) {
             PUSH(plan->context, explorer.movers, (Mover){regrow, regrowth, false});
-        if (!plan->problem)
+            PUSH(plan->context, explorer.movers, (Mover){reshare, regrowth, false});
+        }
+        if (!plan->problem) {
             PUSH(plan->context, explorer.movers, (Mover){fit_nested_model, regrowth, false});
+            PUSH(plan->context, explorer.movers, (Mover){fit_with_less_noise, regrowth, false});
+        }
     }
     for (int fine = 0; fine < 2; fine++) {
         search.rough_kinds = (int)explorer.movers.count;

@@ -12,6 +12,7 @@ static const double SAME = 0.02, NOTHING = 1e-3, APART = 0.3;
 /* Logs, against the largest of its kind, below which a component has been dropped: of a scale, of its weight,
  * and of the chance of entering it from each other. */
 static const double SMALL_SCALE = -3, SMALL_WEIGHT = -6, SMALL_CHANCE = -11;
+static const double LESS_NOISE = 0.55; /* of its fitted sd */
 
 typedef struct {
     const Dim *dim;
@@ -128,6 +129,42 @@ static void read_weights(const Block *block, const Dim *dim, const double *point
     }
 }
 
+static bool is_scales(const Components *components, const Block *block) {
+    return !components->weighted && block->size == components->dim->size &&
+           block->transform.support == SUPPORT_POSITIVE && block->variable->role == ROLE_PARAM;
+}
+
+/* Of the component's size, that a block of scales is. */
+static double scale_power(const Block *block) { return block->resolution > 0 ? -block->power : block->degree; }
+
+/* The log of one scale against the smallest that counts among its kind. */
+static double scale_margin(const Block *block, const double *point, long k) {
+    double largest = -INFINITY;
+    for (long j = 0; j < block->size; j++)
+        largest = fmax(largest, point[block->first + j] / scale_power(block));
+    return point[block->first + k] / scale_power(block) - largest - SMALL_SCALE;
+}
+
+/* A component that one part of the model uses and another has dropped gets a small scale there. Returns whether
+ * there was one. */
+static bool share_components(const Components *components, double *point) {
+    bool any = false;
+    for (long k = 0; k < components->dim->size; k++) {
+        bool used = false;
+        for (int pass = 0; pass < 2; pass++)
+            for (long b = 0; b < components->blocks.count; b++) {
+                const Block *block = components->blocks.items[b];
+                double margin = is_scales(components, block) ? scale_margin(block, point, k) : NAN;
+                used |= margin >= 0;
+                if (pass && used && margin < SMALL_SCALE) {
+                    point[block->first + k] -= margin * scale_power(block);
+                    any = true;
+                }
+            }
+    }
+    return any;
+}
+
 /* Each component's size as a log, which is below 0 if it has been dropped. */
 static double *sizes_of(Context *context, const Components *components, const double *point) {
     long count = components->dim->size;
@@ -138,14 +175,8 @@ static double *sizes_of(Context *context, const Components *components, const do
         const Block *block = components->blocks.items[b];
         if (is_weights(block, components->dim))
             read_weights(block, components->dim, point, sizes);
-        if (components->weighted || block->size != count || block->transform.support != SUPPORT_POSITIVE ||
-            block->variable->role != ROLE_PARAM)
-            continue;
-        double power = block->resolution > 0 ? -block->power : block->degree, largest = -INFINITY;
-        for (long k = 0; k < count; k++)
-            largest = fmax(largest, point[block->first + k] / power);
-        for (long k = 0; k < count; k++)
-            sizes[k] = fmin(sizes[k], point[block->first + k] / power - largest - SMALL_SCALE);
+        for (long k = 0; k < count && is_scales(components, block); k++)
+            sizes[k] = fmin(sizes[k], scale_margin(block, point, k));
     }
     for (long k = 0; k < count; k++) {
         sizes[k] -= components->weighted ? SMALL_WEIGHT : 0;
@@ -211,8 +242,7 @@ bool regrow(Plan *plan, void *state, Move *move, double *point) {
         long reseedings = !spare ? 0 : components->weighted || move->thorough ? RESEEDINGS : 1;
         long splits = spare && components->weighted ? MIN(SPLITS, count - spare) : 0;
         if (number < splits) {
-            Random random = {plan->seed, (uint64_t)move->tried, 1UL << 41};
-            split(components, ranked(sizes, count, number), ranked(sizes, count, count - 1), &random, point);
+            split(components, ranked(sizes, count, number), ranked(sizes, count, count - 1), &move->random, point);
             return true;
         }
         if (number < splits + reseedings) {
@@ -257,6 +287,32 @@ bool fit_nested_model(Plan *plan, void *state, Move *move, double *point) {
         for (long i = 0; i < block->size; i++)
             point[block->first + i] = zero[i];
         coordinates_unmix(coordinates, 0, point);
+        move->first_held = block->first;
+        move->held = block->size;
+        return true;
+    }
+    return false;
+}
+
+bool reshare(Plan *plan, void *state, Move *move, double *point) {
+    (void)plan;
+    const Regrowth *regrowth = state;
+    bool any = false;
+    for (long d = 0; d < regrowth->dims.count && !move->number && move->spare; d++)
+        any |= share_components(&regrowth->dims.items[d], point);
+    return any;
+}
+
+bool fit_with_less_noise(Plan *plan, void *state, Move *move, double *point) {
+    const Regrowth *regrowth = state;
+    for (long b = 0, number = move->number; move->spare && b < plan->coordinates->blocks.count; b++) {
+        const Block *block = plan->coordinates->blocks.items[b];
+        if (block->noise == 0 || block->given || number--)
+            continue;
+        const double *fitted = COPY(plan->context, double, point + block->first, block->size);
+        regrowth->start(regrowth->self, 0, 0, point);
+        for (long i = 0; i < block->size; i++)
+            point[block->first + i] = fitted[i] + log(LESS_NOISE) / block->noise;
         move->first_held = block->first;
         move->held = block->size;
         return true;

@@ -15,7 +15,12 @@ Regrowth *regrowth_create(Plan *plan, void (*start)(void *self, long problem, in
                           void *self);
 bool regrowth_has_components(const Regrowth *regrowth);
 bool regrow(Plan *plan, void *regrowth, Move *move, double *point);
+/* Offers each component to the parts of the model that have dropped it. */
+bool reshare(Plan *plan, void *regrowth, Move *move, double *point);
 /* Starts again with one real param held at 0, so that a fit is never below the model without that param. */
 bool fit_nested_model(Plan *plan, void *regrowth, Move *move, double *point);
+/* Starts again with the noise held low, so that components which a poor start leaves weak are not dropped
+ * before they have been fitted. */
+bool fit_with_less_noise(Plan *plan, void *regrowth, Move *move, double *point);
 
 #endif

@@ -7,21 +7,24 @@
 #include <cblas.h>
 #include <lapacke.h>
 #include <math.h>
+#include <string.h>
 
 enum { MOST_ROWS = 20000, SPARE_DIRECTIONS = 10, POWER_STEPS = 8, VARIMAX_STEPS = 100, MOST_FILLS = 200 };
 enum { LARGEST_FILLED = 1 << 23 };
 /* Gaps are filled while that lowers the noise by this share a round, and the rounds cost at most these flops.
  */
 static const double WORTH_FILLING = 0.01, FOR_FILLING = 4e9;
+static const double NEGLIGIBLE = 1e-12; /* an eigenvalue, against the largest */
 
-/* Row-major. */
+/* Row-major; or, as the left side of a product, `sparse` with 0 in its gaps. */
 typedef struct {
     int rows, columns;
     double *data;
+    const SparseTable *sparse;
 } Matrix;
 
 static Matrix matrix_new(Context *context, int rows, int columns) {
-    return (Matrix){rows, columns, NEW(context, double, (long)rows *columns)};
+    return (Matrix){rows, columns, NEW(context, double, (long)rows *columns), NULL};
 }
 
 static void multiply(Matrix a, bool transpose_a, Matrix b, Matrix product) {
@@ -30,16 +33,27 @@ static void multiply(Matrix a, bool transpose_a, Matrix b, Matrix product) {
                 product.columns);
 }
 
+static void multiply_sparse(const SparseTable *a, bool transpose_a, Matrix b, Matrix product) {
+    memset(product.data, 0, (size_t)product.rows * (size_t)product.columns * sizeof(double));
+    for (const Cell *cell = a->cells; cell < a->cells + a->count; cell++)
+        cblas_daxpy(b.columns, cell->value, b.data + (long)(transpose_a ? cell->row : cell->column) * b.columns, 1,
+                    product.data + (long)(transpose_a ? cell->column : cell->row) * b.columns, 1);
+}
+
 /* The same, with the threads sharing out bands of the product, which depend on its size alone. */
 static void multiply_in_bands(const Context *context, Matrix a, bool transpose_a, Matrix b, Matrix product) {
     enum { BANDS = 16, NARROWEST = 64 };
+    if (a.sparse) {
+        multiply_sparse(a.sparse, transpose_a, b, product);
+        return;
+    }
     int band = (long)a.rows * a.columns < LONG_LOOP ? product.rows : MAX(NARROWEST, product.rows / BANDS + 1);
 #pragma omp parallel for num_threads(context->threads) if (band < product.rows)
     for (long first = 0; first < product.rows; first += band) {
-        Matrix part = {a.rows, a.columns, a.data + first * (transpose_a ? 1 : a.columns)};
+        Matrix part = {a.rows, a.columns, .data = a.data + first * (transpose_a ? 1 : a.columns)};
         multiply(part, transpose_a, b,
                  (Matrix){(int)MIN(band, product.rows - first), product.columns,
-                          product.data + first * product.columns});
+                          .data = product.data + first * product.columns});
     }
 }
 
@@ -73,7 +87,7 @@ static Matrix leading_directions(Context *context, Matrix x, int count, double *
 }
 
 void keep_leading_components(Context *context, double *values, int rows, int columns, int rank) {
-    Matrix x = {rows, columns, values}, scores = matrix_new(context, rows, rank);
+    Matrix x = {rows, columns, .data = values}, scores = matrix_new(context, rows, rank);
     Matrix directions = leading_directions(context, x, rank, NEW(context, double, rank));
     multiply(x, false, directions, scores);
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, columns, rank, 1, scores.data, rank,
@@ -195,7 +209,7 @@ static Matrix sample_of(Graph *graph, Node *table, Axes rows, Axis *column) {
         indices[a] = ir_array(graph, AXES(sample), positions);
     }
     const double *values = evaluate_array(graph, ir_at(graph, table, rows, indices), AXES(sample, column));
-    return (Matrix){(int)sample->extent, (int)column->extent, (double *)values};
+    return (Matrix){(int)sample->extent, (int)column->extent, .data = (double *)values};
 }
 
 static Node *root_mean_square(Graph *graph, Node *table, Node *mask, Axes over) {
@@ -233,7 +247,7 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
     Random random = {.stream = 1};
     for (long d = 0; d < x.columns; d++)
         for (int k = 0; k < count; k++) {
-            bool real = k < found && eigenvalues[k] > 1e-12 * eigenvalues[0];
+            bool real = k < found && eigenvalues[k] > NEGLIGIBLE * eigenvalues[0];
             double sd = real ? sqrt(eigenvalues[k] / x.rows) : 0;
             double weight = real ? directions.data[d * found + k] : random_normal(&random) / sqrt(x.columns);
             to_scores.data[d * count + k] = real ? weight / sd : weight;
@@ -260,4 +274,41 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
     Node *fitted = ir_sum(graph, ir_mul(graph, components.scores, components.loadings), AXES(level));
     components.residual = root_mean_square(graph, ir_sub(graph, table, fitted), mask, rows);
     return components;
+}
+
+/* Returns a weight for each row or column that falls with its cells, so that the busiest do not make the
+ * components by themselves (Qin and Rohe, 2013). */
+static double *even_out(Context *context, SparseTable table, bool by_row, bool centre) {
+    long lines = by_row ? table.rows : table.columns;
+    double *weights = NEW(context, double, lines), *sums = NEW(context, double, lines);
+    for (const Cell *cell = table.cells; cell < table.cells + table.count; cell++) {
+        weights[by_row ? cell->row : cell->column]++;
+        sums[by_row ? cell->row : cell->column] += cell->value;
+    }
+    for (Cell *cell = table.cells; centre && cell < table.cells + table.count; cell++)
+        cell->value -= sums[by_row ? cell->row : cell->column] / weights[by_row ? cell->row : cell->column];
+    for (long i = 0; i < lines; i++)
+        weights[i] = 1 / sqrt(weights[i] + (double)table.count / (double)lines);
+    return weights;
+}
+
+double *sparse_scores(Context *context, SparseTable table, int levels, bool centre_rows) {
+    Matrix x = {(int)table.rows, (int)table.columns, .sparse = &table};
+    int found = MIN(levels + SPARE_DIRECTIONS, x.columns);
+    if (found < levels || !table.count)
+        return NULL;
+    const double *of_column = even_out(context, table, false, true);
+    const double *of_row = even_out(context, table, true, centre_rows);
+    for (Cell *cell = table.cells; cell < table.cells + table.count; cell++)
+        cell->value *= of_row[cell->row] * of_column[cell->column];
+    double *eigenvalues = NEW(context, double, found), *scores = NEW(context, double, table.rows *levels);
+    Matrix image = matrix_new(context, x.rows, found);
+    multiply_sparse(&table, false, leading_directions(context, x, found, eigenvalues), image);
+    if (!(eigenvalues[levels - 1] > NEGLIGIBLE * eigenvalues[0]))
+        return NULL;
+    for (long i = 0; i < table.rows * levels; i++)
+        scores[i] = of_row[i / levels] * image.data[i / levels * found + i % levels];
+    for (int k = 0; k < levels; k++)
+        cblas_dscal(x.rows, sqrt(x.rows) / cblas_dnrm2(x.rows, scores + k, levels), scores + k, levels);
+    return scores;
 }

@@ -24,4 +24,19 @@ Components principal_components(Graph *graph, Node *table, Node *mask, Axes rows
 /* Projects the rows of a matrix, row-major, on its `rank` leading directions. */
 void keep_leading_components(Context *context, double *values, int rows, int columns, int rank);
 
+typedef struct {
+    int row, column;
+    double value;
+} Cell;
+
+/* Cells that are not listed are missing, and any may be listed twice. */
+typedef struct {
+    long rows, columns, count;
+    Cell *cells;
+} SparseTable;
+
+/* Scores as above, [rows, levels], of a table whose columns are centred here, and its rows too if asked. Its
+ * values are overwritten. NULL if it has fewer components. */
+double *sparse_scores(Context *context, SparseTable table, int levels, bool centre_rows);
+
 #endif

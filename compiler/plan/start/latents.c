@@ -9,6 +9,7 @@
 #include "compiler/plan/saved.h"
 #include "compiler/plan/start/components.h"
 #include "compiler/plan/start/coordinates.h"
+#include "compiler/plan/start/long_form.h"
 #include "compiler/plan/start/wild.h"
 #include "runtime/support/random.h"
 
@@ -203,17 +204,19 @@ static DataTable table_of(Plan *plan, const Variable *variable) {
 }
 
 /* Values with a mean square of about 1. */
-static Node *standard_scores(Plan *plan, const Variable *variable, double *noise) {
+static Node *standard_scores(Plan *plan, const Variable *variable, LatentStart *start) {
     Graph *graph = plan->graph;
     DataTable table = table_of(plan, variable);
     Axes level = axes_minus(variable->axes, table.rows);
-    Node *random = random_normals(plan, variable->axes, (uint64_t)variable->location.begin);
-    if (!table.column || ir_is(table.values, 0))
-        return random;
+    if (!table.column || ir_is(table.values, 0)) {
+        Node *scores = long_form_scores(plan, variable);
+        start->guessed = plan->goal == GOAL_FIT;
+        return scores ? scores : random_normals(plan, variable->axes, (uint64_t)variable->location.begin);
+    }
     Axis *axis = level.count ? level.at[0] : axis_new(graph, "level", 1, NULL);
     Components components = principal_components(graph, table.values, table.mask, table.rows, table.column,
                                                  axis, (ComponentOptions){.varimax = has_spike(variable)});
-    *noise = level.count ? components.noise : 0;
+    start->noise = level.count ? components.noise : 0;
     return level.count ? components.scores : ir_sum(graph, components.scores, AXES(axis));
 }
 
@@ -233,21 +236,24 @@ static Block *block_of_sd(Plan *plan, Node *sd, double *power) {
     return NULL;
 }
 
-void start_noise(Plan *plan, const Variable *variable, double share) {
-    for (long t = 0; t < plan->original.count && share > 0 && share < USUAL_NOISE && !plan->problem; t++) {
+void start_noise(Plan *plan, Variable *variable, const LatentStart *start) {
+    Members members = members_of(plan->graph, (Variables){&variable, 1, 1});
+    for (long t = 0; t < plan->original.count && !plan->problem; t++) {
         const Term *term = &plan->original.items[t];
         Axes own;
         Node *mean, *sd;
         double power;
-        if (!term->factor || !term->law || !plates_of_rows(plan, term, variable, &own).count ||
-            !law_is_normal(plan->graph, term->law, &mean, &sd))
+        if (!term->factor || !term->law || !law_is_normal(plan->graph, term->law, &mean, &sd))
             continue;
         Block *block = block_of_sd(plan, plan_expand(plan, sd), &power);
-        if (!block || block->suggested)
+        if (block && start->guessed && members_involve(&members, mean))
+            block->noise = power;
+        if (!block || block->suggested || !(start->noise > 0 && start->noise < USUAL_NOISE) ||
+            !plates_of_rows(plan, term, variable, &own).count)
             continue;
         double *coordinates = NEW(plan->context, double, block->size);
         for (long i = 0; i < block->size; i++)
-            coordinates[i] = log(fmax(share, LEAST_NOISE)) / power;
+            coordinates[i] = log(fmax(start->noise, LEAST_NOISE)) / power;
         block->suggested = coordinates;
     }
 }
@@ -355,7 +361,7 @@ LatentStart latent_start(Plan *plan, const Variable *variable) {
     if (!resume(plan, variable, &start)) {
         Node *scores = variable->initial && plan->goal == GOAL_FIT
                            ? NULL
-                           : standard_scores(plan, variable, &start.noise);
+                           : standard_scores(plan, variable, &start);
         start.mean = scores ? ir_add(graph, start.mean, ir_mul(graph, start.unit, scores))
                             : ir_array(graph, variable->axes, variable->initial);
         start.sd = ir_scale(graph, NARROWING, start.unit);

@@ -10,6 +10,7 @@ typedef struct {
     Node *unit;                 /* the prior's sd */
     Node *free;                 /* 0 at the cells that keep these values */
     double noise; /* the share of the data's sd that these means leave, or 0 if that is unknown */
+    bool guessed; /* no dense table lies behind them */
 } LatentStart;
 
 /* Whether a latent is 0 or else normal, as a law declares by giving the probability `slab`. */
@@ -21,9 +22,9 @@ bool suits_family(Plan *plan, const Variable *variable);
 Variables gaussians_left(Plan *plan, Variables chosen);
 
 LatentStart latent_start(Plan *plan, const Variable *variable);
-/* Starts the sd of the normal observations behind a latent at that share of their own. With more noise than
+/* Starts the sd of the normal observations behind a latent at what its start leaves. With more noise than
  * the smaller components, those would be switched off before they were ever fitted. */
-void start_noise(Plan *plan, const Variable *variable, double share);
+void start_noise(Plan *plan, Variable *variable, const LatentStart *start);
 /* `node` with each free unknown at its first start. */
 Node *with_params_at_start(Plan *plan, Node *node);
 /* Where each of some pending latents would start if they were params. */

@@ -9,6 +9,7 @@ libtacit_a_SOURCES += \
     compiler/plan/start/link.c compiler/plan/start/link.h \
     compiler/plan/start/loadings.c \
     compiler/plan/start/locate.c \
+    compiler/plan/start/long_form.c compiler/plan/start/long_form.h \
     compiler/plan/start/mixing.c compiler/plan/start/mixing.h \
     compiler/plan/start/parts.c \
     compiler/plan/start/periods.c \

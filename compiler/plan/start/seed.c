@@ -8,6 +8,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/start/components.h"
+#include "compiler/plan/start/long_form.h"
 #include "runtime/cluster/kmeans.h"
 
 #include <math.h>
@@ -141,18 +142,6 @@ static void find_covariates(Graph *graph, Node *node, Table *seen, Nodes *found)
     else
         for (int i = 0; i < node->count; i++)
             find_covariates(graph, node->operands[i], seen, found);
-}
-
-/* The factors, other than the position's, by which a node's unknowns are indexed. */
-static Nodes other_factors(Graph *graph, Node *node, const Node *position) {
-    Nodes uses = variable_uses(graph, node), factors = {0};
-    for (long u = 0; u < uses.count; u++)
-        for (int i = 0; i < uses.items[u]->count; i++) {
-            Node *index = uses.items[u]->operands[i];
-            if (index != position && ir_array_lies(index, position->axes))
-                PUSH(graph->context, factors, index);
-        }
-    return factors;
 }
 
 /* Rows in long form, classed by their factors and covariates, or by their factors alone if those are too many

@@ -1,9 +1,9 @@
 #include "compiler/plan/start/wild.h"
 
 #include "compiler/lower/evaluate.h"
+#include "runtime/support/sort.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_SAMPLED = 10000 };
 /* The usual distance is half that between the quantiles at this share from either end. */
@@ -13,11 +13,6 @@ typedef struct {
     double median, usual;
 } Spread;
 
-static int compare_numbers(const void *a, const void *b) {
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
 static Spread spread_of(Graph *graph, Node *value, Node *mask) {
     Node *counted = ir_select(graph, mask, value, ir_const(graph, NAN));
     const double *cells = evaluate_array(graph, counted, counted->axes);
@@ -26,7 +21,7 @@ static Spread spread_of(Graph *graph, Node *value, Node *mask) {
     for (long i = 0; i < size; i += step)
         if (isfinite(cells[i]))
             sample[count++] = cells[i];
-    qsort(sample, (size_t)count, sizeof *sample, compare_numbers);
+    sort_numbers(sample, count);
     long tail = (long)(TAIL * (double)count);
     return count ? (Spread){sample[count / 2], (sample[count - 1 - tail] - sample[tail]) / 2} : (Spread){0};
 }

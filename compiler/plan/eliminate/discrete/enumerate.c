@@ -57,7 +57,7 @@ static void enumerate(Plan *plan, const Variable *variable, Axis *level) {
     }
     Term sum = {.plates = plates, .mask = ir_const(graph, 1), .location = variable->location};
     sum.log =
-        ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table)), AXES(level));
+        ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table), false), AXES(level));
     PUSH(plan->context, plan->terms, sum);
     local_record(plan, variable, plates, level, local_softmax(plan, local_parted(plan, table, level), level));
     order_levels(plan, variable);

@@ -170,7 +170,7 @@ Node *chain_sum(Plan *plan, Chain *chain, Axis *level) {
         tabulate(plan, terms.items[t], chain);
     merge_steps(plan, chain);
     Trellis marked = chain->trellis = trellis_of(graph, chain->trellis);
-    marked.emission = steer_table(plan, variable, chain->plates, level, local_mark(plan, marked.emission));
+    marked.emission = steer_table(plan, variable, chain->plates, level, local_mark(plan, marked.emission), true);
     marked.transition = local_mark(plan, marked.transition);
     Term sum = {.plates = axes_minus(chain->plates, AXES(marked.time)),
                 .log = trellis_total(graph, &marked),

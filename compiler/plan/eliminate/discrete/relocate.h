@@ -1,18 +1,25 @@
-/* Split and merge moves for a discrete unknown, as new labels for its positions.
+/* Split and merge moves for a discrete unknown: one level gives up its positions, and takes others.
  *
- * The level that is least set apart gives up its positions to their next best. It then takes half of a level
- * that fits badly, the positions that fit worst, or half of the largest level. So it may come to cover a
- * cluster that the starts overlooked. */
+ * The first moves take the level that is least set apart. It gets half of a level that fits badly, the
+ * positions that fit worst, or half of the largest level. So it may come to cover a cluster that the starts
+ * overlooked. Random moves give a level the neighbours of one position, which finds clusters of a few. */
 #ifndef TACIT_PLAN_DISCRETE_RELOCATE_H
 #define TACIT_PLAN_DISCRETE_RELOCATE_H
 
 #include "runtime/support/context.h"
+#include "runtime/support/random.h"
 
 enum { WAYS_TO_RELOCATE = 3 }; /* for each level, in turn */
 
-/* `table` has the log density of each position at each of two or more levels. Writes each position's level
- * under the move of that number, which is below WAYS_TO_RELOCATE times the levels. */
-void relocate_level(Context *context, const double *table, long positions, long levels, int number,
-                    double *labels);
+typedef struct {
+    const double *logs; /* [positions, levels]: the density of each position at each of two or more levels */
+    long positions, levels;
+    bool chained; /* consecutive positions tend to share a level */
+} LevelTable;
+
+/* Each returns the level that moves, and marks the positions that it takes. `number` is below
+ * WAYS_TO_RELOCATE times the levels. */
+long relocate_level(Context *context, LevelTable table, int number, bool *taken);
+long relocate_at_random(Context *context, LevelTable table, Random *random, bool *taken);
 
 #endif

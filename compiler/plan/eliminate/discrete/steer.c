@@ -17,13 +17,12 @@ enum { UNSEEDED_EVERY = 3, MOST_LEVELS_MOVED = 3 };
 
 typedef struct {
     const Variable *variable;
-    Variable *clamp; /* each position's seeded level plus 1, or 0 */
+    Variable *clamp; /* each position's seeded level plus 1, or minus that for a level that is barred; or 0 */
     Axes plates;
     Seeder *seeder;
     Axis *level;
     Node *table;
-    const double *logs; /* its values at the summit, for so many positions */
-    long positions;
+    LevelTable summit; /* its values there */
 } Steering;
 
 static bool is_observed_through(Plan *plan, const Variable *variable) {
@@ -122,24 +121,28 @@ static const double *table_at(Plan *plan, const Steering *steering, const double
 
 static bool move_level(Plan *plan, void *state, Move *move, double *point) {
     Steering *steering = state;
-    long levels = steering->level->extent, positions = steering->positions;
-    if (plan->problem || !plan->sweeps->sweeper || levels < 2 ||
-        move->number >= WAYS_TO_RELOCATE * MIN(levels, move->thorough ? MOST_LEVELS_MOVED : 1))
+    LevelTable *table = &steering->summit;
+    long designed = WAYS_TO_RELOCATE * MIN(table->levels, move->thorough ? MOST_LEVELS_MOVED : 1);
+    if (plan->problem || !plan->sweeps->sweeper || table->levels < 2 ||
+        move->number >= designed + move->at_random)
         return false;
     if (!move->number)
-        steering->logs = table_at(plan, steering, point, &positions);
-    if (!steering->logs)
+        table->logs = table_at(plan, steering, point, &table->positions);
+    if (!table->logs)
         return false;
-    double *labels = NEW(plan->context, double, steering->positions = positions);
-    relocate_level(plan->context, steering->logs, positions, levels, move->number, labels);
-    for (long n = 0; n < positions; n++)
-        labels[n]++;
+    bool *taken = NEW(plan->context, bool, table->positions);
+    double *labels = NEW(plan->context, double, table->positions);
+    long moved = move->number < designed ? relocate_level(plan->context, *table, move->number, taken)
+                                         : relocate_at_random(plan->context, *table, &move->random, taken);
+    for (long n = 0; n < table->positions; n++)
+        labels[n] = (double)(taken[n] ? moved + 1 : -moved - 1);
     steer(plan, steering, labels, 0, point, false);
     context_release(plan->context, labels);
+    context_release(plan->context, taken);
     return move->speculative = true;
 }
 
-Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table) {
+Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level, Node *table, bool chained) {
     Graph *graph = plan->graph;
     if (!plan->free.count)
         return table;
@@ -157,12 +160,15 @@ Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level
     Steering steering = {variable,    sweep_clamp(plan, positions),
                          plates,      seeder_create(plan, variable, plates, level->extent),
                          level,       local_unmarked(plan, table),
-                         .logs = NULL};
+                         {.levels = level->extent, .chained = chained}};
     Steering *kept = COPY(plan->context, Steering, &steering, 1);
     sweep_hook(plan, (SweepHooks){.start = seed_start, .state = kept});
     if (variable->type.levels && plan->goal == GOAL_FIT)
         PUSH(plan->context, plan->movers, (Mover){move_level, kept, false});
     Node *clamp = variable_node(graph, steering.clamp);
-    Node *other = ir_not(graph, ir_binary(graph, OP_EQUAL, clamp, ir_shift(graph, 1, ir_iota(graph, level))));
-    return ir_add(graph, table, ir_where(graph, other, ir_where(graph, clamp, ir_const(graph, BARRED))));
+    Node *own = ir_shift(graph, 1, ir_iota(graph, level));
+    Node *barred = ir_select(graph, ir_binary(graph, OP_LESS, ir_const(graph, 0), clamp),
+                             ir_not(graph, ir_binary(graph, OP_EQUAL, clamp, own)),
+                             ir_binary(graph, OP_EQUAL, ir_neg(graph, clamp), own));
+    return ir_add(graph, table, ir_where(graph, barred, ir_const(graph, BARRED)));
 }

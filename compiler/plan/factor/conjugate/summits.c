@@ -4,6 +4,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/factor/conjugate/family.h"
+#include "runtime/support/sort.h"
 
 #include <math.h>
 
@@ -11,7 +12,7 @@
 static const double EASING = 0.5;
 /* Logs of a natural parameter: where a share is held off, how far a rate is lowered to that end, and how near
  * to the least one it is off already. */
-static const double SHARE_OFF = -3, RATE_OFF = -12, NO_EVIDENCE = 0.05;
+static const double SHARE_OFF = -3, SHARE_ON = 1, RATE_OFF = -12, NO_EVIDENCE = 0.05;
 static const double REVIVED_SHARE = 0.1; /* of the mean evidence */
 enum { MOST_TRIED = 32 };
 
@@ -67,27 +68,37 @@ static bool switch_all_on(Plan *plan, void *state, Move *move, double *point) {
     return any;
 }
 
-/* The cells take their turns from the one with the least evidence. */
-static bool switch_one_off(Plan *plan, void *state, Move *move, double *point) {
-    const ConjugateFactor *factor = state;
-    const Block *block = matched_block(plan, factor);
-    if (!move->spare || move->number >= MOST_TRIED)
-        return false;
-    double *logs, passed = read_logs(plan, block, point, &logs);
-    passed = passed < 0 ? passed + NO_EVIDENCE : -INFINITY;
-    long cell = -1;
-    for (int turn = 0; turn <= move->number; turn++) {
-        double least = INFINITY;
-        for (long i = 0; i < block->size; i++)
-            if (logs[i] > passed && logs[i] < least)
-                least = logs[cell = i];
-        if (isinf(passed = least))
-            return false;
+typedef struct {
+    const ConjugateFactor *factor;
+    Ranked *cells; /* as the summit had them when the turns began */
+    long off;
+} Switches;
+
+/* The cells that are on take their turns first, from the one with the least evidence. */
+static bool switch_one(Plan *plan, void *state, Move *move, double *point) {
+    Switches *switches = state;
+    const Block *block = matched_block(plan, switches->factor);
+    bool shares = is_shares(switches->factor);
+    double *logs, least = read_logs(plan, block, point, &logs);
+    if (!move->number) {
+        switches->cells = switches->cells ? switches->cells : NEW(plan->context, Ranked, block->size);
+        switches->off = 0;
+        for (long i = 0; i < block->size; i++) {
+            switches->cells[i] = (Ranked){logs[i], i};
+            switches->off += least < 0 && logs[i] < least + NO_EVIDENCE;
+        }
+        sort_ranked(switches->cells, block->size);
     }
-    point[block->first + cell] += is_shares(factor) ? SHARE_OFF - logs[cell] : RATE_OFF;
+    long on = MIN(block->size - switches->off, MOST_TRIED), turn = move->number;
+    bool lasting = shares && least < SHARE_OFF; /* a cell that is off stays so by itself */
+    bool exists = move->spare && turn < on + (lasting ? switches->off : 0);
+    long cell = exists ? switches->cells[turn < on ? switches->off + turn : turn - on].position : 0;
+    point[block->first + cell] += !shares ? RATE_OFF : (turn < on ? fmin(least, SHARE_OFF) : SHARE_ON) - logs[cell];
+    context_release(plan->context, logs);
     move->first_held = block->first + cell;
-    move->held = 1;
-    return true;
+    move->held = exists && !lasting;
+    move->local = true;
+    return exists;
 }
 
 void conjugate_add_moves(Plan *plan, ConjugateFactors factors) {
@@ -101,6 +112,6 @@ void conjugate_add_moves(Plan *plan, ConjugateFactors factors) {
         for (long t = 0; t < plan->terms.count; t++)
             observed |= !plan->terms.items[t].prior_of && members_involve(&members, plan->terms.items[t].log);
         if (!factor->matrix && (is_shares(factor) || !observed))
-            PUSH(plan->context, plan->movers, (Mover){switch_one_off, factor, true});
+            PUSH(plan->context, plan->movers, (Mover){switch_one, COPY(plan->context, Switches, &(Switches){.factor = factor}, 1), true});
     }
 }

@@ -197,7 +197,7 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     graph->here = variable->location;
     LatentStart start = latent_start(plan, variable);
     if (conjugate)
-        start_noise(plan, variable, start.noise);
+        start_noise(plan, marginal->variable, &start);
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1);
     marginal->beside = marginal->along ? axis_new(graph, "beside", marginal->along->extent, NULL) : NULL;
     bool expanded = conjugate && plan->goal == GOAL_FIT && column_axes(plan, marginal).count < axes.count;
@@ -208,6 +208,8 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
                   start.mean, &factors.mean);
     Node *sd = free_part(plan, variable, start.free,
                          (Transform){SUPPORT_POSITIVE, axes, zero, start.sd, NULL}, start.sd, &factors.sd);
+    if (factors.mean)
+        coordinates_block(plan->coordinates, factors.mean)->guessed = start.guessed;
     if (factors.mixing)
         mean = applied(graph, factors.mixing, mean, AXES(marginal->along, marginal->beside));
     marginal->mean = ir_mul(graph, factors.scale, mean);

@@ -1,6 +1,7 @@
 #include "compiler/plan/factor/paths/timeline.h"
 
 #include "runtime/linalg/fourier.h"
+#include "runtime/support/sort.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,11 +31,6 @@ static int by_place(const void *left, const void *right, void *state) {
     return copy[a] != copy[b] ? copy[a] - copy[b] : (time[a] > time[b]) - (time[a] < time[b]);
 }
 
-static int by_size(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 /* The gaps between neighbouring columns, in rising order. */
 static double *sorted_gaps(Context *context, const Timeline *timeline, long *count) {
     double *gaps = NEW(context, double, timeline->columns + 1);
@@ -49,7 +45,7 @@ static double *sorted_gaps(Context *context, const Timeline *timeline, long *cou
     }
     if (!*count)
         gaps[(*count)++] = 1;
-    qsort(gaps, (size_t)*count, sizeof *gaps, by_size);
+    sort_numbers(gaps, *count);
     return gaps;
 }
 

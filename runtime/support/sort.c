@@ -1,0 +1,20 @@
+#include "runtime/support/sort.h"
+
+#include <stdlib.h>
+
+int compare_numbers(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static int compare_ranked(const void *left, const void *right) {
+    const Ranked *a = left, *b = right;
+    int by_value = compare_numbers(&a->value, &b->value);
+    return by_value ? by_value : (a->position > b->position) - (a->position < b->position);
+}
+
+void sort_numbers(double *numbers, long count) {
+    qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
+}
+
+void sort_ranked(Ranked *ranked, long count) { qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked); }
