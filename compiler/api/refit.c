@@ -2,6 +2,7 @@
 
 #include "compiler/api/assign.h"
 #include "compiler/plan/prepare/basis.h"
+#include "compiler/plan/rest/lattice.h"
 #include "compiler/plan/rounding.h"
 #include "compiler/plan/run/footprint.h"
 #include "runtime/ranks/ranks.h"
@@ -16,7 +17,7 @@ static const double MOST_WORK = 3e12, FEWEST_ITERATIONS = 20, EVALUATIONS_UNDER_
 static const double LEAST_GROWTH = 1.25, LEAST_GAIN = 0.5;
 /* In seconds after a stop. The run before is whole, so little is lost with this one. */
 static const double GRACE = 0.3;
-enum { MOST_FRESH_ROUNDS = 3 };
+enum { MOST_BETTER_STARTS = 5 };
 
 typedef struct {
     Model *model;
@@ -161,12 +162,11 @@ static bool try_in_time(Refitter *refitter, void (*work)(void *), Attempt *attem
     return false;
 }
 
-/* The kept run's objective cannot be trusted, so the new one replaces it even if it is lower. */
-static void run_carefully(Refitter *refitter) {
+/* Runs the model as it is now set up, where the kept run's objective cannot be trusted. So the new one
+ * replaces it even if it is lower. */
+static void run_instead(Refitter *refitter) {
     Attempt next = refitter->kept;
     long first_message = refitter->context->messages.count;
-    restore_model(refitter);
-    refitter->model->careful = true;
     if (!try_in_time(refitter, plan_attempt, &next))
         return;
     keep_messages(refitter, first_message);
@@ -186,21 +186,34 @@ static double run_again(Refitter *refitter, Control control) {
     return next.result->objective - last->objective;
 }
 
-/* All else starts afresh, since it was fitted to the old values. Returns whether that gained. */
-static bool take_better_starts(Refitter *refitter, const Control *control) {
-    const Plan *plan = refitter->kept.plan;
-    if (!plan->better_starts.count || !is_finished(refitter->kept.result))
-        return false;
-    restore_model(refitter);
+/* The other latents start afresh, since they were fitted to the old values. Returns whether that gained. */
+static bool take_better_start(Refitter *refitter, const Control *control, BetterStart start) {
     Model *model = refitter->model;
+    const Result *last = refitter->kept.result;
+    restore_model(refitter);
     model->earlier_count = 0;
-    for (long s = 0; s < plan->better_starts.count; s++)
-        for (long i = 0; i < model->variables.count; i++)
-            if (strcmp(model->variables.items[i]->name, plan->better_starts.items[s].name) == 0)
-                model->variables.items[i]->initial = plan->better_starts.items[s].values;
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        const Value *fitted = assign_source(variable, last->values.items, last->values.count);
+        if (strcmp(variable->name, start.name) == 0)
+            variable->initial = start.values;
+        else if (start.local && fitted && variable->role == ROLE_PARAM && !variable->held)
+            variable->initial = fitted->estimate.data;
+    }
     Control once = *control;
     once.restarts = 1;
     return run_again(refitter, once) > LEAST_GAIN;
+}
+
+static void take_better_starts(Refitter *refitter, const Control *control) {
+    const Plan *plan = refitter->kept.plan;
+    for (long tried = 0, next = 0;
+         tried < MOST_BETTER_STARTS && next < plan->better_starts.count && is_finished(refitter->kept.result);
+         tried++)
+        if (take_better_start(refitter, control, plan->better_starts.items[next++])) {
+            plan = refitter->kept.plan;
+            next = 0;
+        }
 }
 
 /* Returns whether another step may follow. */
@@ -217,6 +230,29 @@ static bool refine(Refitter *refitter, const Control *control) {
         return true;
     refitter->may_restart &= !(step.afresh && step.whole);
     return step.afresh && step.whole;
+}
+
+/* Sets the model up to start from the rows' places with the nodes that they call for. Returns whether those
+ * are more. */
+static bool refine_lattices(const Refitter *refitter) {
+    const Plan *plan = refitter->kept.plan;
+    const Result *result = refitter->kept.result;
+    Model *model = refitter->model;
+    bool finer = false;
+    restore_model(refitter);
+    for (long l = 0; l < plan->lattices.count; l++) {
+        const Lattice *lattice = plan->lattices.items[l];
+        long i = variables_find(model->variables, lattice->latent);
+        const Value *fitted = assign_source(lattice->latent, result->values.items, result->values.count);
+        long wanted = lattice_wanted(lattice, fitted);
+        if (wanted == lattice->nodes)
+            continue;
+        refitter->variables[i].infer.size = model->variables.items[i]->infer.size = wanted;
+        model->variables.items[i]->initial = fitted->estimate.data;
+        model->earlier_count = 0;
+        finer = true;
+    }
+    return finer;
 }
 
 static void warn_of_shortfall(const Refitter *refitter, const Basis *basis) {
@@ -248,10 +284,14 @@ Result *refit_run(Model *model, Goal goal, const Control *control, const char **
         refitter.variables[i] = *model->variables.items[i];
     run(&refitter.kept);
     if (is_finished(refitter.kept.result) && !model->careful &&
-        rounding_misjudged(model, refitter.kept.result))
-        run_carefully(&refitter);
-    for (int round = 0; round < MOST_FRESH_ROUNDS && take_better_starts(&refitter, control);)
-        round++;
+        rounding_misjudged(model, refitter.kept.result)) {
+        restore_model(&refitter);
+        model->careful = true;
+        run_instead(&refitter);
+    }
+    while (goal == GOAL_FIT && is_finished(refitter.kept.result) && refine_lattices(&refitter))
+        run_instead(&refitter);
+    take_better_starts(&refitter, control);
     while (goal == GOAL_FIT && refitter.kept.plan->bases.count && refine(&refitter, control))
         continue;
     for (long b = 0; b < refitter.kept.plan->bases.count; b++)

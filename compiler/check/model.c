@@ -61,3 +61,11 @@ const Entry *law_entry(const Law *law, const char *name) {
             return &law->entries.items[i];
     return NULL;
 }
+
+const Entry *law_middle(const Law *law) {
+    static const char *const centres[] = {"mean", "median", "mode"};
+    const Entry *middle = NULL;
+    for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
+        middle = law_entry(law, centres[i]);
+    return middle;
+}

@@ -95,8 +95,8 @@ struct Variable {
         const char *method; /* from `infer`, or NULL */
         double argument;    /* NaN if it has none */
         Location location;
-        /* Set by the caller, from an earlier run: the inducing points that it called for, or 0; and whether
-         * it was too smooth. */
+        /* Set by the caller, from an earlier run: the inducing points or nodes that it called for, or 0; and
+         * whether it was too smooth. */
         long size;
         bool rough;
     } infer;
@@ -174,5 +174,7 @@ static inline bool variable_is_choice(const Variable *variable) {
 Node *variable_bind_openly(Graph *graph, Node *node, const Variable *variable, Node *value);
 /* The entry of that name, or NULL. */
 const Entry *law_entry(const Law *law, const char *name);
+/* The mean, else the median, else the mode; or NULL. */
+const Entry *law_middle(const Law *law);
 
 #endif

@@ -82,6 +82,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const double *values;
+    bool local; /* few have changed, so the params should start where they ended */
 } BetterStart;
 
 /* How the total is maximised. */
@@ -120,6 +121,8 @@ struct Plan {
     Terms noisy;               /* the terms whose `noise` has been integrated out as a latent */
     LIST(SavedState) saved;
     LIST(struct Basis *) bases; /* of the functions that have inducing points */
+    LIST(struct Lattice *) lattices;
+    const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
@@ -136,7 +139,7 @@ struct Plan {
     LIST(Mover) movers;
     void (*require_possible_data)(const Plan *); /* for any part that meets an objective with no value */
     Driver driver;
-    LIST(BetterStart) better_starts;
+    LIST(BetterStart) better_starts; /* to try in turn */
     double *spread_points;    /* mixed points at which sds and draws are taken; NULL for the summit's */
     const Method *inspection; /* of the summit, once there has been one; or NULL */
 };

@@ -4,6 +4,7 @@ libtacit_a_SOURCES += \
     runtime/cluster/kmeans.c runtime/cluster/kmeans.h \
     runtime/cluster/lloyd.c runtime/cluster/lloyd.h \
     runtime/cluster/points.c runtime/cluster/points.h \
+    runtime/cluster/strays.c runtime/cluster/strays.h \
     runtime/cluster/topographic.c runtime/cluster/topographic.h
 
 check_PROGRAMS += tests/unit/distance

@@ -14,9 +14,9 @@ static const long SIDE[] = {0, 41, 15}, FREQUENCIES[] = {0, 14, 8};
  */
 static const double EDGE = 3, HALF_PERIOD = 8, LENGTH = 1.2;
 /* The sd of a row about its starting place, and how far a row that is held near one may stray. */
-static const double BLUR = 0.3, TETHER = 0.6, ELSEWHERE = 3;
+static const double BLUR = 0.3, TETHER = 0.6;
 /* In nats. */
-static const double SETTLED = 0.05, SAME_SUMMIT = 2, RIVAL = 3;
+static const double SETTLED = 0.05, SAME_SUMMIT = 2;
 /* In nats, and for each row: a smaller gain is within the error of the grid and the cosines. */
 static const double TELLING_GAIN = 2, TELLING_GAIN_FOR_A_ROW = 0.01;
 
@@ -24,7 +24,6 @@ typedef struct {
     Context *context;
     const Topography *table;
     int nodes, modes, columns;
-    long absent;                  /* a row that is left out, or -1 */
     double *place;                /* [nodes, dimensions] */
     double *log_prior;            /* [nodes] */
     double *cosine, *pair;        /* [nodes, modes], and the products of two */
@@ -49,7 +48,7 @@ double topographic_cost(long rows, long columns, long dimensions) {
     return MOST_STEPS / 2.0 * ((double)rows * each_row + (double)columns * each_column);
 }
 
-static double square_distance(const double *a, const double *b, long dimensions) {
+double square_distance(const double *a, const double *b, long dimensions) {
     double sum = 0;
     for (long k = 0; k < dimensions; k++)
         sum += (a[k] - b[k]) * (a[k] - b[k]);
@@ -73,8 +72,8 @@ static void add_mode(Map *map, long mode, const long *frequencies) {
 static Map map_create(Context *context, const Topography *table) {
     long dimensions = table->dimensions, side = SIDE[dimensions], limit = FREQUENCIES[dimensions];
     long nodes = power_of(side, dimensions), modes = count_modes(dimensions), columns = table->columns;
-    Map map = {
-        context, table, (int)nodes, (int)modes, (int)columns, -1, .place = NEW(context, double, 2 * nodes)};
+    Map map = {context,    table,        (int)nodes,
+               (int)modes, (int)columns, .place = NEW(context, double, 2 * nodes)};
     map.log_prior = NEW(context, double, nodes);
     map.cosine = NEW(context, double, modes *nodes);
     map.pair = NEW(context, double, modes *modes *nodes);
@@ -133,10 +132,6 @@ static double place_rows(Map *map, Freedom freedom, double *places) {
                     map->square, nodes, 1, map->share, nodes);
         for (long i = 0, top; i < rows; i++) {
             double *share = map->share + i * nodes, *place = places + (first + i) * dimensions;
-            if (first + i == map->absent) {
-                memset(share, 0, (size_t)nodes * sizeof *share);
-                continue;
-            }
             cblas_daxpy(nodes, 1, map->log_prior, 1, share, 1);
             for (long g = 0; g < nodes && freedom != ROWS_FREE; g++) {
                 double away = square_distance(place, map->place + g * dimensions, dimensions);
@@ -248,37 +243,6 @@ static void project_rows(const Topography *table, Random *random, double *places
     }
 }
 
-/* A row that is far out bends the functions to itself wherever it is. So the farthest is left out, and goes
- * where else the others' functions best predict it. Returns whether that place rivals its own. */
-static bool move_outlier(Map *map, double *places) {
-    const Topography *table = map->table;
-    const double origin[TOPOGRAPHIC_MOST_DIMENSIONS] = {0};
-    long dimensions = table->dimensions, row = 0, top;
-    for (long i = 1; i < table->rows; i++)
-        if (square_distance(places + i * dimensions, origin, dimensions) >
-            square_distance(places + row * dimensions, origin, dimensions))
-            row = i;
-    map->absent = row;
-    climb(map, ROWS_TETHERED, places);
-    double *place = places + row * dimensions, *score = map->share, own = -INFINITY;
-    cblas_dcopy(map->nodes, map->log_prior, 1, score, 1);
-    for (long c = 0; c < map->columns; c++) {
-        double weight = table->weight[row * map->columns + c], pull = table->pull[row * map->columns + c];
-        for (long g = 0, at = c * map->nodes; g < map->nodes && weight > 0; g++, at++) {
-            double variance = 1 / weight + map->square[at] - pow(map->mean[at], 2);
-            score[g] -= (log(variance) + pow(pull / weight - map->mean[at], 2) / variance) / 2;
-        }
-    }
-    for (long g = 0; g < map->nodes; g++)
-        if (square_distance(place, map->place + g * dimensions, dimensions) < ELSEWHERE * ELSEWHERE) {
-            own = fmax(own, score[g]);
-            score[g] = -INFINITY;
-        }
-    double elsewhere = normalise(score, map->nodes, &top);
-    cblas_dcopy((int)dimensions, map->place + top * dimensions, 1, place, 1);
-    return elsewhere > own - RIVAL;
-}
-
 bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed) {
     long size = table->rows * table->dimensions;
     for (long i = 0; i < size; i++)
@@ -286,7 +250,7 @@ bool topographic_improve(Context *context, Topography *table, long starts, uint6
     standardise_columns(table);
     Map map = map_create(context, table);
     double given = climb(&map, ROWS_TETHERED, table->places), best = -INFINITY;
-    double *trial = COPY(context, double, table->places, size), *first = COPY(context, double, trial, size);
+    double *trial = COPY(context, double, table->places, size);
     Random random = {.seed = seed};
     for (long start = 0, agreeing = 0; start < starts && agreeing < AGREEING_STARTS; start++) {
         if (start)
@@ -298,8 +262,5 @@ bool topographic_improve(Context *context, Topography *table, long starts, uint6
         best = fmax(best, evidence);
     }
     double gain = climb(&map, ROWS_TETHERED, table->places) - given;
-    if (gain > TELLING_GAIN + TELLING_GAIN_FOR_A_ROW * (double)table->rows)
-        return true;
-    cblas_dcopy((int)size, first, 1, table->places, 1);
-    return move_outlier(&map, table->places);
+    return gain > TELLING_GAIN + TELLING_GAIN_FOR_A_ROW * (double)table->rows;
 }

@@ -19,6 +19,7 @@ typedef struct {
     double *places;        /* [rows, dimensions], about standard normal */
 } Topography;
 
+double square_distance(const double *a, const double *b, long dimensions);
 /* The operations that one start takes. */
 double topographic_cost(long rows, long columns, long dimensions);
 /* Searches from the places and from other starts, up to `starts` in all. Returns whether it leaves other

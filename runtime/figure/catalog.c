@@ -5,8 +5,8 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/labels.h"
 #include "runtime/io/store.h"
-#include "runtime/support/text.h"
 #include "runtime/support/sort.h"
+#include "runtime/support/text.h"
 
 #include <fnmatch.h>
 #include <math.h>

@@ -8,13 +8,14 @@
 
 /* With this many problems, one start of each fills the lanes and the threads. */
 enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
-/* A summit that under one start in so many has reached is left at random, until so many moves in a row fail. */
+/* A summit that under one start in so many has reached is left at random, until so many moves in a row fail.
+ */
 enum { SELDOM = 3, RANDOM_MOVES = 48 };
 /* In nats: summits that are as good as one another, and that are clearly not. */
 static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
 /* A speculative move gets this share of its problem's evaluations, and at least so many. */
 static const double PROBATION = 0.06, SHORTEST_PROBATION = 6;
-static const double SPARE = 8; /* times the effort's evaluations, for the moves alone */
+static const double SPARE = 24; /* times the effort's evaluations, for the moves alone */
 
 typedef struct {
     Run leader;  /* its best start */
@@ -26,7 +27,7 @@ typedef struct {
     int starts, failures;
     bool several; /* summits have been found */
     Move move;
-    bool risen; /* by a local move, since the kinds began */
+    bool risen;   /* by a local move, since the kinds began */
     double *held; /* the bounds of a move that holds coordinates */
     bool finished;
     long collapsed; /* at its best finished summit */
@@ -150,7 +151,8 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
         return true;
     }
     long next = problem->spent_on_starts / problem->starts;
-    move->spare = (double)(problem->spent - problem->spent_on_starts + next) < SPARE * search->effort.evaluations;
+    move->spare =
+        (double)(problem->spent - problem->spent_on_starts + next) < SPARE * search->effort.evaluations;
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
     bool seldom = problem->several && SELDOM * problem->arrivals <= problem->starts;
     move->at_random = seldom && move->spare ? RANDOM_MOVES : 0;

@@ -39,7 +39,8 @@ typedef struct {
     int at_random; /* so many may follow a kind's designed moves, as few starts came this high */
     Random random; /* for those */
     /* A move may set these: to be given up unless it soon pays; to have its kind go on to its end if it is
-     * kept, before all begin anew; and to have so many coordinates held at first, which fits a nested model. */
+     * kept, before all begin anew; and to have so many coordinates held at first, which fits a nested model.
+     */
     bool speculative, local;
     long first_held, held;
 } Move;

@@ -2,6 +2,7 @@
 #ifndef TACIT_SUPPORT_RANDOM_H
 #define TACIT_SUPPORT_RANDOM_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -13,5 +14,11 @@ double random_uniform(Random *random);
 double random_normal(Random *random);
 /* One of 0 to `count` - 1. */
 long random_below(Random *random, long count);
+/* For a draw among items that come in turn: whether this one replaces the choice so far. `total` starts at 0.
+ */
+static inline bool random_prefers(Random *random, double chance, double *total) {
+    *total += chance;
+    return random_uniform(random) * *total < chance;
+}
 
 #endif

@@ -84,7 +84,9 @@ def flags(default: Fit, rivals: list[Rival], allowed: float) -> dict[str, str]:
         found = dict(against(default, rival)) | found
     if default.error is not None and default.error > ERROR:
         found.setdefault("recovery", f"has an error of {default.error:.3g} sds")
-    if default.coverage is not None and default.coverage < COVERAGE:
+    # A fit without sds claims no intervals, so it answers only for what a rival covers.
+    answers = default.has_sds or any((rival.fit.coverage or 0) >= COVERAGE for rival in rivals[:1])
+    if answers and default.coverage is not None and default.coverage < COVERAGE:
         found["coverage"] = f"covers {default.coverage:.2f} of the truth"
     if default.timed_out or default.seconds > allowed:
         verb = "is stopped at" if default.timed_out else "takes"

@@ -22,6 +22,7 @@ class Fit:
     stop: str = ""
     warnings: list[str] = field(default_factory=list)
     error: float | None = None  # the root mean square of the signals' errors, in sds of the noise
+    has_sds: bool = False
     coverage: float | None = None  # the share of the true signals that lie within their 95% intervals
 
 
@@ -83,4 +84,5 @@ def fit(sample: Sample, words: list[str], folder: Path, limit: float) -> Fit:
         return Fit(done.seconds, f"not finite: {', '.join(broken)}", plan=info["plan"])
     error, coverage = recovery(sample, values, info["points"])
     reported = {key: info[key] for key in ("plan", "points", "stop", "warnings")}
+    reported["has_sds"] = any(name.endswith("_signal.sd") for name in values)
     return Fit(done.seconds, objective=info["objective"]["value"], error=error, coverage=coverage, **reported)

@@ -55,7 +55,8 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,
                     .further_starts = all_given || ascending == BY_ONE_START ? 0 : FURTHER_STARTS,
                     .rescue_starts = all <= CHEAP && coordinates->size ? RESCUE_STARTS : 0,
-                    .disputed = ascending == BY_GRADIENT || unsure ? DISPUTED * evaluations : 0, .unsure = unsure,
+                    .disputed = ascending == BY_GRADIENT || unsure ? DISPUTED * evaluations : 0,
+                    .unsure = unsure,
                     .evaluations = evaluations};
 }
 

@@ -56,7 +56,8 @@ static bool make_move(void *self, Move *move, double *point) {
         return mover->make(plan, mover->state, move, point);
     Move own = {.problem = move->tried % explorer->together,
                 .number = (int)(move->number / explorer->together),
-                .tried = move->tried / explorer->together, .random = move->random};
+                .tried = move->tried / explorer->together,
+                .random = move->random};
     return mover->make(plan, mover->state, &own, point + own.problem * plan->coordinates->size);
 }
 

@@ -135,7 +135,9 @@ static bool is_scales(const Components *components, const Block *block) {
 }
 
 /* Of the component's size, that a block of scales is. */
-static double scale_power(const Block *block) { return block->resolution > 0 ? -block->power : block->degree; }
+static double scale_power(const Block *block) {
+    return block->resolution > 0 ? -block->power : block->degree;
+}
 
 /* The log of one scale against the smallest that counts among its kind. */
 static double scale_margin(const Block *block, const double *point, long k) {
@@ -145,8 +147,8 @@ static double scale_margin(const Block *block, const double *point, long k) {
     return point[block->first + k] / scale_power(block) - largest - SMALL_SCALE;
 }
 
-/* A component that one part of the model uses and another has dropped gets a small scale there. Returns whether
- * there was one. */
+/* A component that one part of the model uses and another has dropped gets a small scale there. Returns
+ * whether there was one. */
 static bool share_components(const Components *components, double *point) {
     bool any = false;
     for (long k = 0; k < components->dim->size; k++) {
@@ -242,7 +244,8 @@ bool regrow(Plan *plan, void *state, Move *move, double *point) {
         long reseedings = !spare ? 0 : components->weighted || move->thorough ? RESEEDINGS : 1;
         long splits = spare && components->weighted ? MIN(SPLITS, count - spare) : 0;
         if (number < splits) {
-            split(components, ranked(sizes, count, number), ranked(sizes, count, count - 1), &move->random, point);
+            split(components, ranked(sizes, count, number), ranked(sizes, count, count - 1), &move->random,
+                  point);
             return true;
         }
         if (number < splits + reseedings) {

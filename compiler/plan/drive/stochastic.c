@@ -187,6 +187,8 @@ static void start_point(void *self, uint64_t seed, long problem, int start, doub
             point[block->first + i] =
                 block->given[i] * (block->variable->start_law && random_below(&random, 2) ? -1 : 1);
     }
+    if (plan->tether && !trainer->batched)
+        point[plan->tether->first] = 1;
     if (!plan->problem)
         sweep_start(trainer->plan, seed, 0, start, point);
     double *gradient = NEW(plan->context, double, size);
@@ -234,8 +236,18 @@ static double *final_values(Trainer *trainer, const double *point) {
     return values;
 }
 
+static void release_tether(Trainer *trainer, Run *run) {
+    const Block *tether = trainer->plan->tether;
+    if (!tether || run->point[tether->first] == 0)
+        return;
+    fixed_approach(trainer, run);
+    run->point[tether->first] = 0;
+    trace_redefine(run->trace);
+}
+
 static void climb_roughly(void *self, int worker, Run *const *runs) {
     (void)worker;
+    release_tether(self, *runs);
     fixed_ascend(self, *runs, false);
     run_goes_on(*runs, true);
 }
@@ -243,6 +255,7 @@ static void climb_roughly(void *self, int worker, Run *const *runs) {
 static void climb_fully(void *self, int worker, Run *const *runs) {
     (void)worker;
     Trainer *trainer = self;
+    release_tether(trainer, *runs);
     if (is_approached(trainer))
         fixed_approach(trainer, *runs);
     if (!trainer->fixed || fixed_ascend(trainer, *runs, true))

@@ -172,13 +172,17 @@ static Stages *build_rough(Plan *plan) {
     count = MAX(count, unit);
     bool sampled =
         rows && !plan->problem && rows->extent >= 4 * count && count >= RUN_OF_ROWS * sweeps->eased;
-    if (!sampled && !sweeps->easing.count)
+    if (!sampled && !sweeps->easing.count && !sweeps->relax)
         return NULL;
     Node *total = sampled ? sampled_total(plan, rows, count) : plan->total;
     for (long i = 0; i < sweeps->easing.count; i++)
         total = ir_add(plan->graph, total,
                        term_total(plan->graph, &sweeps->easing.items[i], plan_problems(plan)));
-    return stages_build(plan, total, true);
+    Stages *rough = stages_build(
+        plan, sweeps->relax ? ir_rewrite(plan->graph, total, USES_VARIABLE, sweeps->relax, NULL) : total,
+        true);
+    rough->map.plain &= !sweeps->relax;
+    return rough;
 }
 
 static Method *prepare(Stages *stages, long runs, double cell_tolerance) {
@@ -189,7 +193,7 @@ static Method *prepare(Stages *stages, long runs, double cell_tolerance) {
     double cells = 0;
     for (long i = 0; i < plan->model->factors.count; i++)
         cells += (double)axes_size(plan->model->factors.items[i]->axes);
-    bool exact = plan->sweeps->plain && !stages->map.climbers;
+    bool exact = stages->map.plain && !stages->map.climbers;
     stages->map.tolerance =
         exact ? 0 : TOLERANCE + cell_tolerance * cells / (double)plan->coordinates->problems;
     return walks_create(plan->context, &stages->map);

@@ -55,6 +55,7 @@ typedef struct Sweeps {
     /* Terms that starts climb with, which leave the total fewer summits, and how many cells they ease. */
     LIST(Term) easing;
     long eased;
+    Rewrite relax; /* makes a smooth total for them, of one whose corners trap it; or NULL */
 
     /* Updates that are made once, after the fit, for the posterior's sds alone. The spreads follow them. */
     LIST(Update) softenings;

@@ -2,16 +2,18 @@
 
 #include "compiler/ir/passes.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/posterior/requests.h"
-#include "runtime/cluster/topographic.h"
+#include "compiler/plan/start/wild.h"
+#include "runtime/cluster/strays.h"
 #include "runtime/ranks/ranks.h"
 
 #include <math.h>
 
 /* Operations that may be spent however few the search took. */
-static const double FREE_WORK = 6e9;
-enum { FEWEST_STARTS = 3, MOST_STARTS = 32 };
+static const double FREE_WORK = 4e9;
+enum { FEWEST_STARTS = 3, MOST_STARTS = 96 };
 
 /* A function that a term of the likelihood calls at rows of the inputs. */
 typedef struct {
@@ -26,6 +28,7 @@ typedef struct {
     const Variable *inputs;
     LIST(Reading) readings;
     Topography table;
+    double centre[TOPOGRAPHIC_MOST_DIMENSIONS], sd[TOPOGRAPHIC_MOST_DIMENSIONS]; /* of the places */
 } Unfolding;
 
 static Node *flat_position(Graph *graph, const Node *use, int axes) {
@@ -79,15 +82,33 @@ static const Value *means_of(const Unfolding *unfolding, int count, Node *const 
     return answers.values.items;
 }
 
+/* Minus the likelihood's curvature in the function's value. Under heavy tails that vanishes at a row that is
+ * out of place, so there it is that of the parabola about the observation that has the same slope. */
+static Node *weight_of(Graph *graph, const Reading *reading, Node *stand_in, Node *slope) {
+    const Term *term = reading->term;
+    const Entry *middle = has_heavy_tails(term) ? law_middle(term->law) : NULL;
+    Node *miss =
+        middle ? ir_sub(graph, term->value, ir_replace(graph, middle->node, 1, &reading->call, &stand_in))
+               : NULL;
+    bool by_secant = miss && !axes_minus(miss->axes, stand_in->axes).count;
+    Node *falling;
+    ir_gradient(graph, ir_sum(graph, by_secant ? miss : slope, stand_in->axes), ir_const(graph, -1), 1,
+                &stand_in, &falling);
+    return by_secant ? ir_div(graph, ir_mul(graph, slope, falling), miss) : falling;
+}
+
 /* Where the likelihood is not concave, the cell counts as missing. */
 static void expand_reading(Unfolding *unfolding, const Reading *reading) {
     Graph *graph = unfolding->plan->graph;
     Axes axes = reading->call->axes;
-    const double *value = means_of(unfolding, 1, &reading->call, axes)->estimate.data;
+    Node *mean = process_at(graph, node_variable(reading->call)->process->mean, reading->call);
+    const Value *values =
+        means_of(unfolding, 2, (Node *[]){reading->call, ir_sub(graph, reading->call, mean)}, axes);
+    const double *value = values[0].estimate.data, *departure = values[1].estimate.data;
     Node *stand_in = ir_input(graph, "value", axes), *fitted = ir_array(graph, axes, value), *slopes[2];
     Node *total = ir_replace(graph, term_total(graph, reading->term, NO_AXES), 1, &reading->call, &stand_in);
     ir_gradient(graph, total, ir_const(graph, 1), 1, &stand_in, &slopes[0]);
-    ir_gradient(graph, ir_sum(graph, slopes[0], axes), ir_const(graph, -1), 1, &stand_in, &slopes[1]);
+    slopes[1] = weight_of(graph, reading, stand_in, slopes[0]);
     for (int i = 0; i < COUNT_OF(slopes); i++)
         slopes[i] = ir_replace(graph, slopes[i], 1, &stand_in, &fitted);
     const Value *means = means_of(unfolding, COUNT_OF(slopes), slopes, axes);
@@ -95,7 +116,7 @@ static void expand_reading(Unfolding *unfolding, const Reading *reading) {
                  *columns = evaluate_array(graph, reading->column, axes);
     Topography *table = &unfolding->table;
     for (long i = 0, size = axes_size(axes); i < size; i++) {
-        double weight = means[1].estimate.data[i], pull = means[0].estimate.data[i] + weight * value[i];
+        double weight = means[1].estimate.data[i], pull = means[0].estimate.data[i] + weight * departure[i];
         if (!(weight > 0) || !isfinite(pull) || !(rows[i] >= 0 && rows[i] < (double)table->rows))
             continue;
         table->weight[(long)rows[i] * table->columns + (long)columns[i]] += weight;
@@ -103,39 +124,96 @@ static void expand_reading(Unfolding *unfolding, const Reading *reading) {
     }
 }
 
+/* Sets the table's places to the inputs, standardised. Returns whether they are finite. */
+static bool read_places(Unfolding *unfolding) {
+    Graph *graph = unfolding->plan->graph;
+    Topography *table = &unfolding->table;
+    long dimensions = table->dimensions, size = table->rows * dimensions;
+    Node *node = variable_node(graph, unfolding->inputs);
+    const Value *means =
+        means_of(unfolding, 2, (Node *[]){node, ir_square(graph, node)}, unfolding->inputs->axes);
+    double square[TOPOGRAPHIC_MOST_DIMENSIONS] = {0};
+    for (long i = 0; i < size; i++) {
+        unfolding->centre[i % dimensions] += means[0].estimate.data[i] / (double)table->rows;
+        square[i % dimensions] += means[1].estimate.data[i] / (double)table->rows;
+    }
+    for (long k = 0; k < dimensions; k++)
+        unfolding->sd[k] = sqrt(square[k] - pow(unfolding->centre[k], 2));
+    table->places = NEW(graph->context, double, size);
+    for (long i = 0; i < size; i++)
+        table->places[i] =
+            (means[0].estimate.data[i] - unfolding->centre[i % dimensions]) / unfolding->sd[i % dimensions];
+    return all_finite(table->places, size, 1);
+}
+
+static double *in_own_units(const Unfolding *unfolding, const double *places, long count) {
+    long dimensions = unfolding->table.dimensions;
+    double *inputs = NEW(unfolding->plan->context, double, count *dimensions);
+    for (long i = 0; i < count * dimensions; i++)
+        inputs[i] = unfolding->centre[i % dimensions] + places[i] * unfolding->sd[i % dimensions];
+    return inputs;
+}
+
+/* The mean of a node over `axes`, at the first position of any others. */
+static const double *mean_at_first(const Unfolding *unfolding, Node *node, Axes axes) {
+    Graph *graph = unfolding->plan->graph;
+    for (Axes others = axes_minus(node->axes, axes); others.count--;)
+        node = ir_at1(graph, node, others.at[others.count], ir_const(graph, 0));
+    return means_of(unfolding, 1, &node, axes)->estimate.data;
+}
+
+/* The first function's fitted kernel stands for them all. */
+static void survey_terrain(const Unfolding *unfolding, Terrain *terrain) {
+    Graph *graph = unfolding->plan->graph;
+    const Variable *inputs = unfolding->inputs;
+    const Process *process = node_variable(unfolding->readings.items[0].call)->process;
+    Axis *point = axis_new(graph, "point", terrain->nodes + unfolding->table.rows, NULL);
+    Axis *anchor = axis_new(graph, "anchor", terrain->anchors, NULL);
+    Axes vector = process->input ? AXES(process->input) : NO_AXES;
+    Node *points = ir_array(graph, axes_union(graph, AXES(point), vector),
+                            in_own_units(unfolding, terrain->points, point->extent));
+    Node *anchors = ir_at1(graph, points, point, integer_array(graph, AXES(anchor), terrain->anchor));
+    Node *from_points = variable_bind(graph, process->covariance, process->left, points);
+    terrain->kernel = mean_at_first(unfolding, variable_bind(graph, from_points, process->right, anchors),
+                                    AXES(point, anchor));
+    terrain->variance =
+        mean_at_first(unfolding, variable_bind(graph, from_points, process->right, points), AXES(point));
+    Axes own = vector.count ? AXES(inputs->axes.at[inputs->axes.count - 1]) : NO_AXES;
+    Node *prior = inputs->law ? variable_bind(graph, inputs->law->logpdf, inputs->law->point,
+                                              ir_rename(graph, points, vector, own))
+                              : ir_const(graph, 0);
+    terrain->log_prior =
+        mean_at_first(unfolding, ir_sum(graph, prior, axes_common(own, prior->axes)), AXES(point));
+}
+
+static void suggest(const Unfolding *unfolding, const double *places, bool local) {
+    BetterStart start = {unfolding->inputs->name, in_own_units(unfolding, places, unfolding->table.rows),
+                         local};
+    PUSH(unfolding->plan->context, unfolding->plan->better_starts, start);
+}
+
 static void unfold(void *argument) {
     Unfolding *unfolding = argument;
     Plan *plan = unfolding->plan;
     Topography *table = &unfolding->table;
-    const Variable *inputs = unfolding->inputs;
-    long dimensions = table->dimensions, size = table->rows * dimensions;
     double starts =
-        fmin(unfolding->work / topographic_cost(table->rows, table->columns, dimensions), MOST_STARTS);
-    if (starts < FEWEST_STARTS)
+        fmin(unfolding->work / topographic_cost(table->rows, table->columns, table->dimensions), MOST_STARTS);
+    plan->graph->here = unfolding->inputs->location;
+    if (starts < FEWEST_STARTS || !read_places(unfolding))
         return;
-    plan->graph->here = inputs->location;
     table->weight = NEW(plan->context, double, table->rows * table->columns);
     table->pull = NEW(plan->context, double, table->rows * table->columns);
     for (long r = 0; r < unfolding->readings.count; r++)
         expand_reading(unfolding, &unfolding->readings.items[r]);
-    Node *node = variable_node(plan->graph, inputs);
-    const Value *means = means_of(unfolding, 2, (Node *[]){node, ir_square(plan->graph, node)}, inputs->axes);
-    double centre[TOPOGRAPHIC_MOST_DIMENSIONS] = {0}, variance[TOPOGRAPHIC_MOST_DIMENSIONS] = {0};
-    for (long i = 0; i < size; i++)
-        centre[i % dimensions] += means[0].estimate.data[i] / (double)table->rows;
-    for (long i = 0; i < size; i++)
-        variance[i % dimensions] +=
-            (means[1].estimate.data[i] - pow(centre[i % dimensions], 2)) / (double)table->rows;
-    table->places = NEW(plan->context, double, size);
-    for (long i = 0; i < size; i++)
-        table->places[i] =
-            (means[0].estimate.data[i] - centre[i % dimensions]) / sqrt(variance[i % dimensions]);
-    if (!all_finite(table->places, size, 1) ||
-        !topographic_improve(plan->context, table, (long)starts, plan->seed))
-        return;
-    for (long i = 0; i < size; i++)
-        table->places[i] = centre[i % dimensions] + table->places[i] * sqrt(variance[i % dimensions]);
-    PUSH(plan->context, plan->better_starts, (BetterStart){inputs->name, table->places});
+    Terrain terrain = strays_terrain(plan->context, table);
+    if (strays_cost(table, &terrain) < unfolding->work) {
+        survey_terrain(unfolding, &terrain);
+        const double *mended = strays_move(plan->context, table, &terrain);
+        if (mended)
+            suggest(unfolding, mended, true);
+    }
+    if (topographic_improve(plan->context, table, (long)starts, plan->seed))
+        suggest(unfolding, table->places, false);
 }
 
 /* Whether any row may take any place: a prior that differs between rows has arranged them already. */

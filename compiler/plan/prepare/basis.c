@@ -95,7 +95,8 @@ static InducingInputs fresh_inputs(const Builder *builder, long saved) {
     if (saved && plan->goal != GOAL_FIT && builder->latent)
         count = saved;
     return place_inducing(plan, &builder->process, calls_of(plan, builder->function), count,
-                          given || builder->latent ? 0 : FEW_INPUTS, saved && !builder->asked);
+                          given || builder->latent || plan->lattices.count ? 0 : FEW_INPUTS,
+                          saved && !builder->asked);
 }
 
 static bool pays_to_move(const Builder *builder, InducingInputs start) {

@@ -56,12 +56,12 @@ Block *sampler_coordinates(Sampler *sampler, const Variable *owner, const char *
                            Node *start);
 
 /* origin.c */
-/* The mean, else the median, else the mode; or NULL. */
-const Entry *law_middle(const Law *law);
 /* A typical value and an sd, or what stands in for them. Either may use the law's arguments. */
 void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width);
 /* `node` as data, with every unknown at its start. */
 Node *origin_evaluate(Sampler *sampler, Node *node);
+/* Where the input of a function or a net starts, given its prior's centre and width as data. */
+Node *input_start(Plan *plan, const Variable *variable, Node *centre, Node *width);
 void origin_choose(Sampler *sampler, Latent *latent);
 /* `a` where it is finite, else `b`. */
 Node *finite_or(Graph *graph, Node *a, Node *b);

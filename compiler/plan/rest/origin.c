@@ -32,14 +32,6 @@ static Node *curvature_width(Plan *plan, const Variable *variable, const Law *la
     return finite_or(graph, ir_div(graph, one, ir_sqrt(graph, ir_neg(graph, curvature))), one);
 }
 
-const Entry *law_middle(const Law *law) {
-    static const char *const centres[] = {"mean", "median", "mode"};
-    const Entry *middle = NULL;
-    for (int i = 0; i < COUNT_OF(centres) && !middle; i++)
-        middle = law_entry(law, centres[i]);
-    return middle;
-}
-
 void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width) {
     Graph *graph = plan->graph;
     if (!law_is_normal(graph, law, centre, width)) {
@@ -93,6 +85,22 @@ static bool is_input(Plan *plan, Variable *variable) {
     return false;
 }
 
+Node *input_start(Plan *plan, const Variable *variable, Node *centre, Node *width) {
+    Graph *graph = plan->graph;
+    Node *mean, *sd;
+    if (law_is_normal(graph, variable->law, &mean, &sd))
+        return latent_start(plan, variable).mean;
+    if (variable->initial)
+        return ir_array(graph, variable->axes, variable->initial);
+    /* The scores are taken through the support's transform, so that they stay inside it. */
+    Transform transform = transform_of_type(graph, variable->type, variable->axes);
+    Node *middle = transform_coordinates(graph, &transform, centre);
+    Node *unit = ir_div(graph, width, ir_exp(graph, transform_log_slope(graph, &transform, middle)));
+    Node *scores = latent_scores(plan, variable, &(LatentStart){0});
+    Node *start = transform_value(graph, &transform, ir_add(graph, middle, ir_mul(graph, unit, scores)));
+    return start->uses ? centre : evaluate_node(graph, start);
+}
+
 void origin_choose(Sampler *sampler, Latent *latent) {
     Graph *graph = sampler->graph;
     const Variable *variable = latent->variable;
@@ -102,9 +110,9 @@ void origin_choose(Sampler *sampler, Latent *latent) {
     Node *start = finite_or(graph, centre, support_centre(sampler->plan, variable, variable->type));
     latent->start = origin_evaluate(sampler, start);
     latent->width = origin_evaluate(sampler, finite_or(graph, width, ir_const(graph, 1)));
-    if (variable->law && !variable->guide && is_input(sampler->plan, latent->variable) &&
-        law_is_normal(graph, variable->law, &centre, &width))
-        latent->start = latent_start(sampler->plan, variable).mean;
+    if (variable->law && !variable->guide && !is_discrete(variable) && !variable->law->event.count &&
+        is_input(sampler->plan, latent->variable))
+        latent->start = input_start(sampler->plan, variable, latent->start, latent->width);
     if (!variable->initial || sampler->plan->model->earlier_count)
         return;
     latent->start = ir_array(graph, variable->axes, variable->initial);

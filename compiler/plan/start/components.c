@@ -36,7 +36,8 @@ static void multiply(Matrix a, bool transpose_a, Matrix b, Matrix product) {
 static void multiply_sparse(const SparseTable *a, bool transpose_a, Matrix b, Matrix product) {
     memset(product.data, 0, (size_t)product.rows * (size_t)product.columns * sizeof(double));
     for (const Cell *cell = a->cells; cell < a->cells + a->count; cell++)
-        cblas_daxpy(b.columns, cell->value, b.data + (long)(transpose_a ? cell->row : cell->column) * b.columns, 1,
+        cblas_daxpy(b.columns, cell->value,
+                    b.data + (long)(transpose_a ? cell->row : cell->column) * b.columns, 1,
                     product.data + (long)(transpose_a ? cell->column : cell->row) * b.columns, 1);
 }
 

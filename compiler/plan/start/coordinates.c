@@ -360,7 +360,10 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
                 continue;
             }
             if (block->given && !isnan(block->given[problem * block->size + i]))
-                *u = block->given[problem * block->size + i] + (block->guessed ? 1.5 : all_given ? 0.5 : 0) * jitter;
+                *u = block->given[problem * block->size + i] + (block->guessed ? 1.5
+                                                                : all_given    ? 0.5
+                                                                               : 0) *
+                                                                   jitter;
             else if (block->suggested && designed)
                 *u = block->suggested[i];
             else if (block->resolution > 0)

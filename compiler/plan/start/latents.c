@@ -203,8 +203,7 @@ static DataTable table_of(Plan *plan, const Variable *variable) {
     return table;
 }
 
-/* Values with a mean square of about 1. */
-static Node *standard_scores(Plan *plan, const Variable *variable, LatentStart *start) {
+Node *latent_scores(Plan *plan, const Variable *variable, LatentStart *start) {
     Graph *graph = plan->graph;
     DataTable table = table_of(plan, variable);
     Axes level = axes_minus(variable->axes, table.rows);
@@ -359,9 +358,8 @@ LatentStart latent_start(Plan *plan, const Variable *variable) {
     Graph *graph = plan->graph;
     LatentStart start = prior_start(plan, variable);
     if (!resume(plan, variable, &start)) {
-        Node *scores = variable->initial && plan->goal == GOAL_FIT
-                           ? NULL
-                           : standard_scores(plan, variable, &start);
+        Node *scores =
+            variable->initial && plan->goal == GOAL_FIT ? NULL : latent_scores(plan, variable, &start);
         start.mean = scores ? ir_add(graph, start.mean, ir_mul(graph, start.unit, scores))
                             : ir_array(graph, variable->axes, variable->initial);
         start.sd = ir_scale(graph, NARROWING, start.unit);

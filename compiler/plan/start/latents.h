@@ -21,6 +21,8 @@ bool suits_family(Plan *plan, const Variable *variable);
 /* The pending latents with a normal prior, other than `chosen`. */
 Variables gaussians_left(Plan *plan, Variables chosen);
 
+/* Principal components over the latent's axes, with a mean square of about 1. Sets `noise` and `guessed`. */
+Node *latent_scores(Plan *plan, const Variable *variable, LatentStart *start);
 LatentStart latent_start(Plan *plan, const Variable *variable);
 /* Starts the sd of the normal observations behind a latent at what its start leaves. With more noise than
  * the smaller components, those would be switched off before they were ever fitted. */

@@ -49,7 +49,8 @@ static SparseTable table_of(Graph *graph, const Term *term, Node *position, long
 
 Node *long_form_scores(Plan *plan, const Variable *latent) {
     Graph *graph = plan->graph;
-    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
         Nodes uses = term->factor && term->law && !term->law->event.count && latent->axes.count <= 2
                          ? variable_uses(graph, term->log)
                          : (Nodes){0};

@@ -76,7 +76,8 @@ static void assign(Plan *plan, const Variable *variable, Axis *level) {
     Terms terms = local_take(plan, variable);
     Node *table = local_mark(plan, tabulate(plan, terms, variable, level, plates));
     Term best = {.plates = plates, .mask = ir_const(graph, 1), .location = variable->location};
-    best.log = ir_reduce(graph, OP_MAXIMUM, steer_table(plan, variable, plates, level, table, false), AXES(level));
+    best.log =
+        ir_reduce(graph, OP_MAXIMUM, steer_table(plan, variable, plates, level, table, false), AXES(level));
     PUSH(plan->context, plan->terms, best);
     table = tabulate(plan, terms, variable, level, plates);
     plan_define(plan, variable, ir_relabel(graph, local_best(graph, table, level), plates, variable->axes));

@@ -56,8 +56,8 @@ static void enumerate(Plan *plan, const Variable *variable, Axis *level) {
                        local_table(plan, term, local_uses(plan, term, variable).items, AXES(level), plates));
     }
     Term sum = {.plates = plates, .mask = ir_const(graph, 1), .location = variable->location};
-    sum.log =
-        ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table), false), AXES(level));
+    sum.log = ir_logsumexp(graph, steer_table(plan, variable, plates, level, local_mark(plan, table), false),
+                           AXES(level));
     PUSH(plan->context, plan->terms, sum);
     local_record(plan, variable, plates, level, local_softmax(plan, local_parted(plan, table, level), level));
     order_levels(plan, variable);

@@ -157,6 +157,13 @@ Node *trellis_shorten(Graph *graph, Node *node, Axis *time, Node *index, double 
     return ir_rewrite(graph, node, USES_VARIABLE, shorten_total, &(Shortening){time, index, stretch});
 }
 
+Node *trellis_relax(Graph *graph, Node *node, void *state) {
+    (void)state;
+    return node->routine == &best_routine
+               ? ir_call(graph, &smooth_routine, NULL, node->count, node->operands, node->bound, node->made)
+               : node;
+}
+
 Node *trellis_marginals(Graph *graph, const Trellis *trellis) {
     return marginals_of(graph, smoothed(graph, trellis), trellis_axes(trellis));
 }

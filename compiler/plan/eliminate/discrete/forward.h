@@ -29,5 +29,7 @@ Node *trellis_counts(Graph *graph, const Trellis *trellis);
 /* Paths from the posterior, over `time` and `draws`. Chains with equal `stream` get the same random numbers.
  */
 Node *trellis_draws(Graph *graph, const Trellis *trellis, Axis *draws, Node *stream);
+/* A Rewrite that sums over the paths wherever the best was taken. */
+Node *trellis_relax(Graph *graph, Node *node, void *state);
 
 #endif

@@ -170,7 +170,8 @@ Node *chain_sum(Plan *plan, Chain *chain, Axis *level) {
         tabulate(plan, terms.items[t], chain);
     merge_steps(plan, chain);
     Trellis marked = chain->trellis = trellis_of(graph, chain->trellis);
-    marked.emission = steer_table(plan, variable, chain->plates, level, local_mark(plan, marked.emission), true);
+    marked.emission =
+        steer_table(plan, variable, chain->plates, level, local_mark(plan, marked.emission), true);
     marked.transition = local_mark(plan, marked.transition);
     Term sum = {.plates = axes_minus(chain->plates, AXES(marked.time)),
                 .log = trellis_total(graph, &marked),
@@ -193,6 +194,7 @@ static void sum_paths(Plan *plan, Chain *chain, Axis *level) {
         plan_define(plan, variable,
                     ir_relabel(graph, ir_sum(graph, path, AXES(level)), chain->plates, variable->axes));
         plan_sweeps(plan)->plain = true;
+        plan->sweeps->relax = trellis_relax;
     } else {
         chain_record(plan, chain);
     }

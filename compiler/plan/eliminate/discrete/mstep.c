@@ -80,6 +80,42 @@ static bool stays_finite(Plan *plan, Expansion expansion) {
     return total->uses || isfinite(evaluate_number(graph, total));
 }
 
+/* Where the rows reach some unknowns only through one factor, as in `log share[doc[i]]`: the same, read from
+ * a natural parameter for each of the factor's levels. Else NULL. */
+static Node *looked_up(Deriver *deriver, Node *part, Axes along) {
+    Graph *graph = deriver->graph;
+    Nodes uses = variable_uses(graph, part);
+    for (int i = 0; uses.count && i < uses.items[0]->count; i++) {
+        Node *index = uses.items[0]->operands[i];
+        if (index->uses || index->op == OP_IOTA || !axes_common(index->axes, along).count)
+            continue;
+        Axis *level = axis_clone(graph, node_variable(uses.items[0])->axes.at[i]);
+        Node *natural = ir_replace(graph, part, 1, &index, (Node *[]){ir_iota(graph, level)});
+        if (!axes_common(natural->axes, along).count)
+            return ir_gather(graph, with_probe(deriver, natural), AXES(level), &index);
+    }
+    return NULL;
+}
+
+/* Takes such addends out of a table, and returns their sum. */
+static Node *take_lookups(Deriver *deriver, Node **table, Axes along) {
+    Graph *graph = deriver->graph;
+    Node *node = *table, *zero = ir_const(graph, 0);
+    bool chosen = node->op == OP_SELECT && !node->operands[0]->uses;
+    if (node->uses && (node->op == OP_ADD || chosen)) {
+        Node *left[3], *taken[3];
+        for (int i = 0; i < node->count; i++) {
+            left[i] = taken[i] = node->operands[i];
+            taken[i] = chosen && !i ? taken[i] : take_lookups(deriver, &left[i], along);
+        }
+        *table = ir_rebuild(graph, node, left);
+        return ir_rebuild(graph, node, taken);
+    }
+    Node *found = looked_up(deriver, node, along);
+    *table = found ? zero : node;
+    return found ? found : zero;
+}
+
 /* A part of a table that holds an inner table's sum is left as it is. */
 static Node *parted(Deriver *deriver, Node *table, Axes along) {
     Graph *graph = deriver->graph;
@@ -88,9 +124,9 @@ static Node *parted(Deriver *deriver, Node *table, Axes along) {
         return table->op == OP_ADD ? ir_add(graph, parted(deriver, table->operands[0], along),
                                             parted(deriver, table->operands[1], along))
                                    : table;
+    Node *sum = take_lookups(deriver, &table, along);
     Expansion expansion = statistics_expand(graph, table, along);
     bool gated = !stays_finite(deriver->plan, expansion);
-    Node *sum = ir_const(graph, 0);
     for (long i = 0; i < expansion.count; i++) {
         Summand summand = expansion.items[i];
         Node *product = ir_binary(graph, gated ? OP_GATE : OP_MUL, summand.statistic,

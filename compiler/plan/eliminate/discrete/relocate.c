@@ -105,8 +105,8 @@ static void measure_from(LevelTable table, long pivot, double *squares) {
             highest = fmax(highest, column[n * table.levels]);
         double own = sqrt(fmin(highest - column[pivot * table.levels], FARTHEST));
         for (long n = 0; n < table.positions; n++)
-            squares[n] = (k ? squares[n] : 0) +
-                         pow(sqrt(fmin(highest - column[n * table.levels], FARTHEST)) - own, 2);
+            squares[n] =
+                (k ? squares[n] : 0) + pow(sqrt(fmin(highest - column[n * table.levels], FARTHEST)) - own, 2);
     }
 }
 
@@ -119,11 +119,8 @@ static double draw_between(Random *random, double low, double high) {
 static long draw_dispensable(const Level *levels, long count, Random *random) {
     long chosen = 0;
     double total = 0;
-    for (long k = 0; k < count; k++) {
-        double chance = 1 / (WIDEST_MARGIN + levels[k].margin);
-        total += chance;
-        chosen = random_uniform(random) * total < chance ? k : chosen;
-    }
+    for (long k = 0; k < count; k++)
+        chosen = random_prefers(random, 1 / (WIDEST_MARGIN + levels[k].margin), &total) ? k : chosen;
     return chosen;
 }
 
@@ -141,7 +138,8 @@ long relocate_at_random(Context *context, LevelTable table, Random *random, bool
     }
     size = size == 0 ? (double)positions / (double)levels : size;
     double share = (draw_between(random, 1, size) - 1) / size;
-    long pivot = take_lowest(context, keys, positions, source < levels ? share : share / (double)levels, taken);
+    long pivot =
+        take_lowest(context, keys, positions, source < levels ? share : share / (double)levels, taken);
     measure_from(table, pivot, keys);
     bool in_time = table.chained && random_below(random, 2);
     double lean = random_uniform(random); /* of a run of time, toward the positions after the pivot */

@@ -13,6 +13,8 @@ static const double BARRED = -1e30;
 /* How far from its usual start a logarithm is put if the assignments drive it to its bound. A weight or a
  * rate that is 0 there would take many steps to leave. */
 static const double RETREAT = 3;
+static const double VANISHED =
+    -20; /* the log of a probability, which closed forms leave short of its bound */
 enum { UNSEEDED_EVERY = 3, MOST_LEVELS_MOVED = 3 };
 
 typedef struct {
@@ -69,7 +71,8 @@ static void keep_sound(const Coordinates *coordinates, const double *usual, doub
         for (long i = block->first; i < block->first + block->size; i++)
             if ((keep_given && block->given) || !isfinite(point[i]))
                 point[i] = usual[i];
-            else if (point[i] <= coordinates->lower[i] + 1 || point[i] >= coordinates->upper[i] - 1)
+            else if (point[i] <= coordinates->lower[i] + 1 || point[i] >= coordinates->upper[i] - 1 ||
+                     (block->transform.support == SUPPORT_SIMPLEX && point[i] < VANISHED))
                 point[i] = usual[i] + copysign(RETREAT, point[i]);
     }
 }
@@ -157,9 +160,12 @@ Node *steer_table(Plan *plan, const Variable *variable, Axes plates, Axis *level
     if (!variable->type.levels && !plan_sweeps(plan)->starts)
         plan_sweeps(plan)->starts = UNSEEDED_EVERY + 1;
     Axes positions = axes_minus(plates, plan_problems(plan));
-    Steering steering = {variable,    sweep_clamp(plan, positions),
-                         plates,      seeder_create(plan, variable, plates, level->extent),
-                         level,       local_unmarked(plan, table),
+    Steering steering = {variable,
+                         sweep_clamp(plan, positions),
+                         plates,
+                         seeder_create(plan, variable, plates, level->extent),
+                         level,
+                         local_unmarked(plan, table),
                          {.levels = level->extent, .chained = chained}};
     Steering *kept = COPY(plan->context, Steering, &steering, 1);
     sweep_hook(plan, (SweepHooks){.start = seed_start, .state = kept});

@@ -1,7 +1,5 @@
 #include "compiler/plan/factor/categorical/regroup.h"
 
-#include "runtime/support/random.h"
-
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -37,10 +35,10 @@ static double *shares_of(Context *context, Grouping grouping) {
 typedef struct {
     long from, to;
     double promise;
-} Move;
+} Transfer;
 
 static int by_promise(const void *left, const void *right) {
-    const Move *a = left, *b = right;
+    const Transfer *a = left, *b = right;
     if (a->promise != b->promise)
         return a->promise < b->promise ? 1 : -1;
     return a->from != b->from ? (int)(a->from - b->from) : (int)(a->to - b->to);
@@ -48,7 +46,7 @@ static int by_promise(const void *left, const void *right) {
 
 /* For each level that is in use, the one that its members would most readily join. */
 static long list_merges(Context *context, Grouping grouping, const double *shares, const double *sizes,
-                        Move *moves) {
+                        Transfer *moves) {
     long levels = grouping.levels, count = 0;
     double *overlap = NEW(context, double, levels *levels);
     for (const double *row = shares; row < shares + grouping.positions * levels; row += levels)
@@ -56,10 +54,10 @@ static long list_merges(Context *context, Grouping grouping, const double *share
             for (long b = 0; b < levels && row[a] > 1e-3; b++)
                 overlap[a * levels + b] += row[a] * row[b];
     for (long a = 0; a < levels; a++) {
-        Move best = {a, -1, -1};
+        Transfer best = {a, -1, -1};
         for (long b = 0; b < levels && sizes[a] > EMPTY; b++)
             if (b != a && sizes[b] >= sizes[a] && overlap[a * levels + b] / sizes[a] > best.promise)
-                best = (Move){a, b, overlap[a * levels + b] / sizes[a]};
+                best = (Transfer){a, b, overlap[a * levels + b] / sizes[a]};
         if (best.to >= 0)
             moves[count++] = best;
     }
@@ -67,32 +65,59 @@ static long list_merges(Context *context, Grouping grouping, const double *share
     return MIN(count, MOST_MERGES);
 }
 
-static long list_splits(long levels, const double *sizes, Move *moves) {
+static long list_splits(long levels, const double *sizes, Transfer *moves) {
     long empty = 0, count = 0;
     for (long k = 1; k < levels; k++)
         empty = sizes[k] < sizes[empty] ? k : empty;
     for (long k = 0; k < levels && sizes[empty] <= EMPTY; k++)
         if (sizes[k] > 2)
-            moves[count++] = (Move){k, empty, sizes[k]};
+            moves[count++] = (Transfer){k, empty, sizes[k]};
     qsort(moves, (size_t)count, sizeof *moves, by_promise);
     return MIN(count, MOST_SPLITS);
 }
 
-bool grouping_move(Context *context, Grouping grouping, uint64_t seed, int attempt) {
+/* A level's chance goes as that power of its size. */
+static long draw_level(const double *sizes, long levels, long other, double power, Random *random) {
+    long chosen = 0;
+    double total = 0;
+    for (long k = 0; k < levels; k++)
+        chosen = random_prefers(random, k == other ? 0 : pow(1 + sizes[k], power), &total) ? k : chosen;
+    return chosen;
+}
+
+/* The members of the level that a split is to fill leave it, for the others in proportion. */
+static void vacate(double *row, long levels, long level) {
+    double total = 0;
+    for (long k = 0; k < levels; k++)
+        total += row[k] = k == level ? 0 : row[k] + LEAST_SHARE;
+    for (long k = 0; k < levels; k++)
+        row[k] /= total;
+}
+
+bool grouping_move(Context *context, Grouping grouping, Move *move) {
     long levels = grouping.levels;
     double *shares = shares_of(context, grouping), *sizes = NEW(context, double, levels);
     for (long i = 0; i < grouping.positions * levels; i++)
         sizes[i % levels] += shares[i];
-    Move *moves = NEW(context, Move, 2 * levels);
+    Transfer *moves = NEW(context, Transfer, 2 * levels);
     long merges = list_merges(context, grouping, shares, sizes, moves);
-    bool exists = attempt < merges + list_splits(levels, sizes, moves + merges);
+    long designed = merges + list_splits(levels, sizes, moves + merges);
+    bool exists = levels > 1 && move->number < designed + move->at_random;
+    Transfer transfer = moves[MIN(move->number, designed)];
+    if (move->number >= designed) {
+        transfer.to = draw_level(sizes, levels, -1, -2, &move->random);
+        transfer.from = draw_level(sizes, levels, transfer.to, 2, &move->random);
+        move->speculative = true;
+    }
     /* A random half differs little from the rest, but sweeps amplify any real difference between members. */
-    Random random = {.seed = seed, .stream = (uint64_t)attempt};
     for (long n = 0; n < grouping.positions && exists; n++) {
         double *row = shares + n * levels;
-        if (attempt < merges || random_uniform(&random) < 0.5) {
-            row[moves[attempt].to] += row[moves[attempt].from];
-            row[moves[attempt].from] = 0;
+        bool stranger = row[transfer.from] < row[transfer.to];
+        if (move->number >= designed)
+            vacate(row, levels, transfer.to);
+        if (move->number < merges || (!stranger && random_uniform(&move->random) < 0.5)) {
+            row[transfer.to] += row[transfer.from];
+            row[transfer.from] = 0;
         }
         for (long k = 0; k < levels; k++)
             *logit(grouping, n, k) = log(MAX(row[k], LEAST_SHARE));

@@ -154,8 +154,7 @@ static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int
 
 static bool split_or_merge(Plan *plan, void *state, Move *move, double *point) {
     const Responsibilities *responsibilities = state;
-    if (!plan->sweeps->sweeper ||
-        !grouping_move(plan->context, grouping_of(state, point), plan->seed, move->number))
+    if (!plan->sweeps->sweeper || !grouping_move(plan->context, grouping_of(state, point), move))
         return false;
     if (responsibilities->hold)
         sweep_steer(plan, responsibilities->hold, &(double){1}, move->problem, point);
@@ -203,6 +202,11 @@ static Variable *share_out(Plan *plan, const Variable *variable, Axes plates, Ax
     return shares;
 }
 
+static Node *unless_held(Graph *graph, const Variable *hold, const Variable *shares, Node *updated) {
+    return hold ? ir_select(graph, variable_node(graph, hold), variable_node(graph, shares), updated)
+                : updated;
+}
+
 static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool coupled) {
     Graph *graph = plan->graph;
     Axes plates = local_plates(plan, variable);
@@ -221,11 +225,10 @@ static void take_expectation(Plan *plan, Variable *variable, Axis *level, bool c
 
     Node *logits = ir_add(graph, ir_log(graph, own), sweep_gradient(plan, shares));
     Node *updated = local_softmax(plan, logits, level);
-    sweep_update(
-        plan, (Update){.variable = shares,
-                       .value = hold ? ir_select(graph, variable_node(graph, hold), own, updated) : updated,
-                       .stage = 1,
-                       .damped = coupled});
+    sweep_update(plan, (Update){.variable = shares,
+                                .value = unless_held(graph, hold, shares, updated),
+                                .stage = 1,
+                                .damped = coupled});
     add_closed_updates(plan, shares);
     local_record_beside(plan, variable, plates, level, placed, rule_gaussian);
 }
@@ -277,12 +280,13 @@ bool rule_reassign(Plan *plan) {
         if (!level || !reads_singly(plan, variable))
             continue;
         Node *given = seed_given(plan, variable);
+        Variable *hold = params_tell_apart(plan, level) ? sweep_clamp(plan, NO_AXES) : NULL;
         Variable *shares = share_out(plan, variable, local_plates(plan, variable), level,
-                                     given ? all_on(graph, given, level) : NULL, NULL);
+                                     given ? all_on(graph, given, level) : NULL, hold);
         Node *best = local_best(graph, sweep_gradient(plan, shares), level);
         /* Params that cross must move in turn, so each has its own stage. */
         sweep_update(plan, (Update){.variable = shares,
-                                    .value = all_on(graph, best, level),
+                                    .value = unless_held(graph, hold, shares, all_on(graph, best, level)),
                                     .stage = (int)plan->coordinates->blocks.count});
         plan_sweeps(plan)->plain = true;
         plan_define(plan, variable, local_best(graph, variable_node(graph, shares), level));

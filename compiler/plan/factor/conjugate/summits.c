@@ -93,7 +93,8 @@ static bool switch_one(Plan *plan, void *state, Move *move, double *point) {
     bool lasting = shares && least < SHARE_OFF; /* a cell that is off stays so by itself */
     bool exists = move->spare && turn < on + (lasting ? switches->off : 0);
     long cell = exists ? switches->cells[turn < on ? switches->off + turn : turn - on].position : 0;
-    point[block->first + cell] += !shares ? RATE_OFF : (turn < on ? fmin(least, SHARE_OFF) : SHARE_ON) - logs[cell];
+    point[block->first + cell] +=
+        !shares ? RATE_OFF : (turn < on ? fmin(least, SHARE_OFF) : SHARE_ON) - logs[cell];
     context_release(plan->context, logs);
     move->first_held = block->first + cell;
     move->held = exists && !lasting;
@@ -112,6 +113,7 @@ void conjugate_add_moves(Plan *plan, ConjugateFactors factors) {
         for (long t = 0; t < plan->terms.count; t++)
             observed |= !plan->terms.items[t].prior_of && members_involve(&members, plan->terms.items[t].log);
         if (!factor->matrix && (is_shares(factor) || !observed))
-            PUSH(plan->context, plan->movers, (Mover){switch_one, COPY(plan->context, Switches, &(Switches){.factor = factor}, 1), true});
+            PUSH(plan->context, plan->movers,
+                 (Mover){switch_one, COPY(plan->context, Switches, &(Switches){.factor = factor}, 1), true});
     }
 }
