@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from scipy.stats import binom
+
 from .fits import Fit
 
 SLOWDOWN = 5
 QUICK = 2.0  # seconds, below which no fit is slow
 COVERAGE = 0.7
+BY_CHANCE = 1e-3  # for each variant, of which there are hundreds
 ERROR = 3  # in sds of the noise. The raw observations have an error of about 1
 # Words of a plan's line that name a rule. Exact elimination counts as one, whatever its form.
 RULES = {
@@ -75,6 +78,13 @@ def against(default: Fit, rival: Rival) -> Iterator[tuple[str, str]]:
         yield "recovery", f"has an error of {default.error:.3g} sds, and {rival.name} {other.error:.3g}"
 
 
+def covers_too_seldom(fit: Fit) -> bool:
+    """The signals of a mixture take only a few values, of which a third can be missed by chance."""
+    if fit.coverage is None or fit.coverage >= COVERAGE:
+        return False
+    return bool(binom.cdf(round(fit.coverage * fit.distinct), fit.distinct, 0.95) < BY_CHANCE)
+
+
 def flags(default: Fit, rivals: list[Rival], allowed: float) -> dict[str, str]:
     """Each kind of fault that the default fit has, with the evidence."""
     found: dict[str, str] = {}
@@ -84,9 +94,7 @@ def flags(default: Fit, rivals: list[Rival], allowed: float) -> dict[str, str]:
         found = dict(against(default, rival)) | found
     if default.error is not None and default.error > ERROR:
         found.setdefault("recovery", f"has an error of {default.error:.3g} sds")
-    # A fit without sds claims no intervals, so it answers only for what a rival covers.
-    answers = default.has_sds or any((rival.fit.coverage or 0) >= COVERAGE for rival in rivals[:1])
-    if answers and default.coverage is not None and default.coverage < COVERAGE:
+    if covers_too_seldom(default):
         found["coverage"] = f"covers {default.coverage:.2f} of the truth"
     if default.timed_out or default.seconds > allowed:
         verb = "is stopped at" if default.timed_out else "takes"

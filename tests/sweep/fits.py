@@ -22,8 +22,8 @@ class Fit:
     stop: str = ""
     warnings: list[str] = field(default_factory=list)
     error: float | None = None  # the root mean square of the signals' errors, in sds of the noise
-    has_sds: bool = False
-    coverage: float | None = None  # the share of the true signals that lie within their 95% intervals
+    coverage: float | None = None  # the share of the true signals within their 95% intervals, if it gives any
+    distinct: int = 0  # of those signals, each of which counts once
 
 
 def write_files(base: Base, sample: Sample, seed: int, folder: Path) -> tuple[list[str], list[str]]:
@@ -44,26 +44,29 @@ def write_files(base: Base, sample: Sample, seed: int, folder: Path) -> tuple[li
     return default, informed
 
 
-def recovery(sample: Sample, values: Arrays, points: int) -> tuple[float | None, float | None]:
-    """The error and the coverage.
+def recovery(sample: Sample, values: Arrays, points: int) -> tuple[float | None, float | None, int]:
+    """The error, the coverage, and the number of distinct true signals.
 
     An sd is given the params. So each interval is widened by what estimating them adds on average: the
     variance of the noise times their number over that of the observations.
     """
-    errors, sds = [], []
-    for name in (name for name in sample.arrays if name.endswith("_signal")):
+    names = [name for name in sample.arrays if name.endswith("_signal")]
+    if not names:
+        return None, None, 0
+    errors, sds, truths = [], [], []
+    for name in names:
         noise = sample.arrays[f"{name}_noise"]
         scored = noise > 0
+        truths.append(sample.arrays[name][scored])
         errors.append((values[name] - sample.arrays[name])[scored] / noise[scored])
         sds.append(values.get(f"{name}.sd", 0 * noise)[scored] / noise[scored])
-    if not errors:
-        return None, None
     error, sd = np.concatenate(errors), np.concatenate(sds)
     params = [values[param.name] for param in sample.model.of("param")]
     estimated = sum(param.size for param in params if param.dtype.kind == "f")
-    return float(np.sqrt(np.mean(error**2))), float(
-        np.mean(error**2 <= 1.96**2 * (sd**2 + estimated / points))
-    )
+    covered = error**2 <= 1.96**2 * (sd**2 + estimated / points)
+    _, kind, copies = np.unique(np.concatenate(truths), return_inverse=True, return_counts=True)
+    coverage = float(np.average(covered, weights=1 / copies[kind])) if sd.any() else None
+    return float(np.sqrt(np.mean(error**2))), coverage, len(copies)
 
 
 def planned(folder: Path, limit: float) -> str:
@@ -82,7 +85,6 @@ def fit(sample: Sample, words: list[str], folder: Path, limit: float) -> Fit:
         values = dict(archive)
     if broken := [name for name, value in values.items() if not np.isfinite(value).all()]:
         return Fit(done.seconds, f"not finite: {', '.join(broken)}", plan=info["plan"])
-    error, coverage = recovery(sample, values, info["points"])
+    error, coverage, distinct = recovery(sample, values, info["points"])
     reported = {key: info[key] for key in ("plan", "points", "stop", "warnings")}
-    reported["has_sds"] = any(name.endswith("_signal.sd") for name in values)
-    return Fit(done.seconds, objective=info["objective"]["value"], error=error, coverage=coverage, **reported)
+    return Fit(done.seconds, objective=info["objective"]["value"], error=error, coverage=coverage, distinct=distinct, **reported)

@@ -172,7 +172,7 @@ static Stages *build_rough(Plan *plan) {
     count = MAX(count, unit);
     bool sampled =
         rows && !plan->problem && rows->extent >= 4 * count && count >= RUN_OF_ROWS * sweeps->eased;
-    if (!sampled && !sweeps->easing.count && !sweeps->relax)
+    if (sweeps->seeded || (!sampled && !sweeps->easing.count && !sweeps->relax))
         return NULL;
     Node *total = sampled ? sampled_total(plan, rows, count) : plan->total;
     for (long i = 0; i < sweeps->easing.count; i++)

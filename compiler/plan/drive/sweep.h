@@ -39,8 +39,9 @@ typedef struct {
 
 typedef struct Sweeps {
     /* Rules may set these. */
-    int starts;              /* by default; 0 leaves it to the driver */
-    bool plain;              /* no extrapolation, and sweeps go on until the total stops rising at all */
+    int starts;  /* by default; 0 leaves it to the driver */
+    bool seeded; /* a rule's own starts need no other seeds or relocation, no easing and no sample */
+    bool plain;  /* no extrapolation, and sweeps go on until the total stops rising at all */
     const char *description; /* for the plan's line; or NULL */
     /* A function that the total rises with, once the gradients in it are held as the last stage left them.
      * Unknowns with no update climb it in place of the total. */

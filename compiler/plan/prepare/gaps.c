@@ -12,6 +12,7 @@
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/eliminate/discrete/local.h"
 
+#include <float.h>
 #include <math.h>
 
 /* So few rows with gaps are worked on apart from the rest. */
@@ -97,6 +98,15 @@ static Node *in_place(const Gaps *gaps, Node *node) {
     return ir_gather(gaps->graph, node, AXES(gaps->rows.axis, gaps->level), indices);
 }
 
+/* Near a singular covariance the two terms are huge, and all but cancel. What rounding could add to a part of
+ * the second is taken from it, so that a search never climbs on that. */
+static Node *rounding_of(Graph *graph, Node *part, Node *precision, Axes matrix) {
+    Node *log_root, *both = ir_mul(graph, precision, inverse(graph, precision, matrix, &log_root));
+    Node *condition = ir_sum(graph, diagonal(graph, both, matrix), AXES(matrix.at[0]));
+    Node *error = ir_mul(graph, ir_scale(graph, 4 * DBL_EPSILON, condition), ir_unary(graph, OP_ABS, part));
+    return ir_unary(graph, OP_STOP, error);
+}
+
 static Node *difference(const Gaps *gaps, Moments *filling) {
     Graph *graph = gaps->graph;
     const Term *term = gaps->term;
@@ -122,7 +132,9 @@ static Node *difference(const Gaps *gaps, Moments *filling) {
     Node *shift = times(graph, spread, push, part), *slot = by_row(graph, &slots, slots.slot);
     *filling = (Moments){in_place(gaps, ir_gather(graph, shift, along, &slot)),
                          in_place(gaps, ir_gather(graph, diagonal(graph, spread, part), along, &slot))};
-    Node *twice = ir_add(graph, ir_mul(graph, push, shift), ir_scale(graph, log(2 * M_PI), used));
+    Node *gained = ir_mul(graph, push, shift);
+    gained = ir_sub(graph, gained, rounding_of(graph, gained, precision, whole));
+    Node *twice = ir_add(graph, gained, ir_scale(graph, log(2 * M_PI), used));
     return in_place(gaps, ir_sub(graph, ir_scale(graph, 0.5, ir_sum(graph, twice, along)),
                                  by_row(graph, &slots, log_root)));
 }

@@ -87,7 +87,7 @@ static void steer(Plan *plan, const Steering *steering, const double *labels, lo
 
 static void seed_start(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
     const Steering *steering = state;
-    if (!plan->sweeps->sweeper)
+    if (!plan->sweeps->sweeper || plan->sweeps->seeded)
         return;
     const Dim *levels = steering->variable->type.levels;
     Node *rows = sweep_steered_rows(plan, steering->clamp);
@@ -126,7 +126,7 @@ static bool move_level(Plan *plan, void *state, Move *move, double *point) {
     Steering *steering = state;
     LevelTable *table = &steering->summit;
     long designed = WAYS_TO_RELOCATE * MIN(table->levels, move->thorough ? MOST_LEVELS_MOVED : 1);
-    if (plan->problem || !plan->sweeps->sweeper || table->levels < 2 ||
+    if (plan->problem || !plan->sweeps->sweeper || plan->sweeps->seeded || table->levels < 2 ||
         move->number >= designed + move->at_random)
         return false;
     if (!move->number)

@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    compiler/plan/factor/conjugate/collapsed.c \
     compiler/plan/factor/conjugate/family.h \
     compiler/plan/factor/conjugate/posterior.c \
     compiler/plan/factor/conjugate/rule.c \

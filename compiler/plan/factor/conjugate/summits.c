@@ -59,13 +59,19 @@ static bool switch_on(Plan *plan, const ConjugateFactor *factor, double *point) 
     return off;
 }
 
-/* A cell may be held off by several latents, so they all move at once. */
+/* A cell may be held off by several latents, so first they all move at once. Then each does alone. */
 static bool switch_all_on(Plan *plan, void *state, Move *move, double *point) {
     const ConjugateFactors *factors = state;
-    bool any = false;
-    for (long i = 0; i < factors->count && !move->number; i++)
-        any |= switch_on(plan, &factors->items[i], point);
-    return any;
+    long last = move->spare && factors->count > 1 ? factors->count : 0;
+    for (move->local = true; move->number <= last; move->number++) {
+        bool any = false;
+        for (long i = 0; i < factors->count; i++)
+            if (!move->number || i == move->number - 1)
+                any |= switch_on(plan, &factors->items[i], point);
+        if (any)
+            return true;
+    }
+    return false;
 }
 
 typedef struct {
@@ -107,7 +113,13 @@ void conjugate_add_moves(Plan *plan, ConjugateFactors factors) {
         return;
     PUSH(plan->context, plan->movers,
          (Mover){switch_all_on, COPY(plan->context, ConjugateFactors, &factors, 1), true});
-    for (ConjugateFactor *factor = factors.items; factor < factors.items + factors.count; factor++) {
+    /* A small latent's cells each bear on much of the data, so they go first. */
+    Ranked *order = NEW(plan->context, Ranked, factors.count);
+    for (long i = 0; i < factors.count; i++)
+        order[i] = (Ranked){(double)axes_size(factors.items[i].variable->axes), i};
+    sort_ranked(order, factors.count);
+    for (long i = 0; i < factors.count; i++) {
+        ConjugateFactor *factor = &factors.items[order[i].position];
         bool observed = false;
         Members members = members_of(plan->graph, (Variables){&factor->variable, 1, 1});
         for (long t = 0; t < plan->terms.count; t++)
