@@ -50,6 +50,11 @@ EXAMPLES = {
         "observe Y[n, d] ~ normal(f[d](x[n]), noise)\n",
         "inducing",
     ),
+    "lattice": Example(
+        "dim N\ndata c[N]: count\nparam level: real\nlatent x[N] ~ uniform(0, 2)\nlatent f ~ gp(rbf())\n"
+        "infer f by inducing(4)\nobserve c[n] ~ poisson(exp(level + f(x[n])))\n",
+        "lattice",
+    ),
     "product": Example(
         HEAD + "dim D\ndim K = 1\ndata Y[N, D]: real\nlatent x[K] ~ gp(rbf())\n"
         "latent w[D, K] ~ normal(0, 1)\n"

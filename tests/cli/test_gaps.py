@@ -171,3 +171,29 @@ observe Y[n] ~ multi_normal(offset + dot(V, z[n]), S)
     assert shares_one_matrix(model, data)
     got = fit(model, data, U=loading[:16], V=loading[16:], S=noise, offset=100)
     assert got.objective == pytest.approx(by_rows(joint, cells), abs=1e-6)
+
+
+MIXTURE = """dim N, D
+dim K = 2
+data Y[N, D]: real
+param centre[K, D]: real
+param S[K, D, D]: covariance
+latent z[N] ~ categorical([1 for k in K])
+observe Y[n] ~ multi_normal(centre[z[n]], S[z[n]])
+"""
+
+
+@pytest.mark.parametrize("thinness", [1e-2, 1e-4, 3e-5, 1e-5])
+def test_rounding_adds_nothing_where_gaps_hide_a_singular_covariance(thinness: float) -> None:
+    random = np.random.default_rng(0)
+    Y = random.normal(size=(60, 3))
+    Y[:30, :2] = np.nan
+    root = np.array([[11, 0, 0], [48, thinness, 0], [0.3, 0.2, 1.8]])
+    centre, S = np.array([[0, 0, 0], [-11, -3, 0.2]]), np.array([np.eye(3), root @ root.T])
+    exact = sum(
+        np.log(np.mean([np.exp(log_density(s[seen][:, seen], (y - c)[seen])) for c, s in zip(centre, S, strict=True)]))
+        for y, seen in zip(Y, np.isfinite(Y), strict=True)
+    )
+    got = fit(write_model(MIXTURE), write_arrays(Y=Y), centre=centre, S=S).objective
+    assert got < exact + 1e-6
+    assert got > exact - 0.01 or thinness < 1e-2

@@ -511,3 +511,22 @@ def test_random_effects_come_from_clusters(choice: str) -> None:
     ]
     want = np.max(table, axis=1) if "param" in choice else logsumexp(table, axis=1) - np.log(2)
     assert_allclose(fit(model, write_arrays(g=group, y=y), m=[0, 1]).objective, want.sum())
+
+
+def test_params_that_a_factor_indexes_reach_a_fixed_point_of_em() -> None:
+    random = np.random.default_rng(0)
+    share, topic = random.dirichlet([1, 1], 100), random.dirichlet([0.5] * 80, 2)
+    doc = np.repeat(np.arange(100), 60)
+    word = (np.cumsum(share[doc] @ topic, 1) < random.random((len(doc), 1))).sum(1)
+    model = write_model(
+        "dim Token, Doc\ndim Word = 80\ndim K = 2\ndata doc[Token]: Doc\ndata word[Token]: Word\n"
+        "param share[Doc, K]: simplex\nparam topic[K, Word]: simplex\n"
+        "latent z[i in Token] ~ categorical(share[doc[i]])\nobserve word[i] ~ categorical(topic[z[i]])\n"
+    )
+    fitted = fit(model, write_arrays(doc=doc, word=word))
+    assert fitted.info["plan"].endswith("params by EM")
+    joint = fitted["share"][doc] * fitted["topic"].T[word]
+    assert fitted.objective == pytest.approx(np.log(joint.sum(1)).sum())
+    assert fitted.objective > np.log((share[doc] * topic.T[word]).sum(1)).sum()
+    expected = (joint / joint.sum(1, keepdims=True)).reshape(100, 60, 2).mean(1)
+    assert_allclose(fitted["share"], expected, atol=1e-3)

@@ -85,6 +85,31 @@ def test_defaults_do_as_well_as_the_truth() -> None:
 
 
 @pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("completion.gaps", 22),  # a weak factor of a sparse table
+        ("two_views.gaps", 11),  # a component that one view barely shares
+        ("bayesian_gplvm.gaps", 22),  # a stray row
+        ("poisson_gplvm.prior.x", 11),  # inputs with heavy tails
+        ("gaussian_mixture.unequal.weight", 12),  # a cluster of a few points
+        ("hmm.to_param.state", 22),  # a best path
+        ("poisson_hmm.group", 33),  # seeds without closed forms
+        ("kmeans.group", 32),  # seeds for assignments beside latents
+        ("lda.tenfold", 47),  # cells that hold themselves on
+    ],
+)
+def test_a_search_that_has_many_summits_finds_the_truth_s(name: str, seed: int) -> None:
+    row = results(name, "--seed", seed)[name]
+    assert row["default"]["objective"] > row["from_truth"]["objective"] - 1
+
+
+def test_a_few_distinct_signals_may_be_missed_by_chance() -> None:
+    row = results("bayes_gmm.unequal.weight", "--seed", 33)["bayes_gmm.unequal.weight"]
+    assert row["default"]["distinct"] == 4
+    assert faults(row) == set()
+
+
+@pytest.mark.parametrize(
     ("flags", "expected"),
     [("--set=length=1e4", {"lower", "recovery", "coverage"}), ("--set=length=-1", {"fails"})],
 )

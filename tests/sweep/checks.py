@@ -28,6 +28,7 @@ RULES = {
     "sites": "sites",
     "quadrature": "quadrature|importance",
     "tangents": "tangents",
+    "lattice": "lattice",
     "sampling": "sampled",
     "training": "params by Adam",
 }

@@ -24,7 +24,7 @@ enum { RUGGED_STARTS = 32, FURTHER_STARTS = 24, RESCUE_STARTS = 64, MANY_COORDIN
 /* Flops: for one step that keeps the threads busy, and for one that may be taken from dozens of starts; for a
  * whole search that nobody waits for; and what any evaluation costs at least. */
 static const double WORTH_THREADS = 5e7, CHEAP = 3e7, UNNOTICED = 5e8, LEAST_FLOPS = 2e4;
-/* A search may take so many times as long once its starts disagree, where no moves lead between summits. */
+/* A search may take so many times as long once its starts disagree. */
 static const double DISPUTED = 10;
 
 Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int lanes) {
@@ -55,7 +55,8 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,
                     .further_starts = all_given || ascending == BY_ONE_START ? 0 : FURTHER_STARTS,
                     .rescue_starts = all <= CHEAP && coordinates->size ? RESCUE_STARTS : 0,
-                    .disputed = ascending == BY_GRADIENT || unsure ? DISPUTED * evaluations : 0,
+                    .disputed =
+                        ascending == BY_GRADIENT || ascending == BY_SWEEPS ? DISPUTED * evaluations : 0,
                     .unsure = unsure,
                     .evaluations = evaluations};
 }

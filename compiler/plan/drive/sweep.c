@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LEAST_SAMPLE = 1 << 14, STEERED_SWEEPS = 2, RUN_OF_ROWS = 64 };
+enum { LEAST_SAMPLE = 1 << 14, STEERED_SWEEPS = 2, STEERED_STEPS = 12, RUN_OF_ROWS = 64 };
 static const double FOR_INSPECTION = 1e9; /* flops for all the sweeps that a Hessian is worth */
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
  * starts take a sample, passes are dear and estimates fine already. */
@@ -93,7 +93,7 @@ void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long p
      */
     bool foreseen = plan->sweeps->sampled && stages->map.stages == 1 && !stages->map.climbers &&
                     isfinite(walk->here.value);
-    int sweeps = foreseen ? 0 : STEERED_SWEEPS;
+    int sweeps = foreseen ? 0 : stages->map.stages ? STEERED_SWEEPS : STEERED_STEPS;
     for (int sweep = 0; sweep < sweeps && isfinite(walk->here.value) && !walk->converged; sweep++)
         walk_advance(walk);
     memcpy(point, foreseen ? walk->here.next : walk->here.point, (size_t)stages->map.size * sizeof *point);

@@ -47,13 +47,19 @@ static Node *diagonal(Graph *graph, Node *a, Axes matrix) {
     return ir_relabel(graph, a, AXES(matrix.at[1]), AXES(matrix.at[0]));
 }
 
-static Node *inverse(Graph *graph, Node *a, Axes matrix, Node **log_root) {
+typedef struct {
+    Node *whitening; /* the inverse of the Cholesky factor */
+    Node *log_root, *matrix;
+} Inverse;
+
+static Inverse inverse(Graph *graph, Node *a, Axes matrix) {
     Axis *row = matrix.at[0], *inner = axis_clone(graph, row);
     Node *root = ir_cholesky(graph, a, row, matrix.at[1]);
-    *log_root = ir_sum(graph, ir_log(graph, diagonal(graph, root, matrix)), AXES(row));
-    root = ir_lower_inverse(graph, root, row, matrix.at[1]);
-    Node *left = ir_relabel(graph, root, matrix, AXES(inner, row));
-    return ir_sum(graph, ir_mul(graph, left, ir_relabel(graph, root, AXES(row), AXES(inner))), AXES(inner));
+    Node *whitening = ir_lower_inverse(graph, root, row, matrix.at[1]);
+    Node *left = ir_relabel(graph, whitening, matrix, AXES(inner, row));
+    return (Inverse){whitening, ir_sum(graph, ir_log(graph, diagonal(graph, root, matrix)), AXES(row)),
+                     ir_sum(graph, ir_mul(graph, left, ir_relabel(graph, whitening, AXES(row), AXES(inner))),
+                            AXES(inner))};
 }
 
 /* Each pattern's missing coordinates, listed along as many slots as the widest needs. All are data. */
@@ -101,9 +107,9 @@ static Node *in_place(const Gaps *gaps, Node *node) {
 /* Near a singular covariance the two terms are huge, and all but cancel. What rounding could add to a part of
  * the second is taken from it, so that a search never climbs on that. */
 static Node *rounding_of(Graph *graph, Node *part, Node *precision, Axes matrix) {
-    Node *log_root, *both = ir_mul(graph, precision, inverse(graph, precision, matrix, &log_root));
+    Node *both = ir_mul(graph, precision, inverse(graph, precision, matrix).matrix);
     Node *condition = ir_sum(graph, diagonal(graph, both, matrix), AXES(matrix.at[0]));
-    Node *error = ir_mul(graph, ir_scale(graph, 4 * DBL_EPSILON, condition), ir_unary(graph, OP_ABS, part));
+    Node *error = ir_mul(graph, ir_scale(graph, 4 * DBL_EPSILON, ir_sqrt(graph, condition)), part);
     return ir_unary(graph, OP_STOP, error);
 }
 
@@ -113,7 +119,7 @@ static Node *difference(const Gaps *gaps, Moments *filling) {
     Slots slots = list_gaps(gaps);
     Axes whole = AXES(term->event, term->second), part = slots.matrix, along = AXES(part.at[0]);
 
-    Node *log_root, *precision = inverse(graph, at_level(gaps, term->covariance), whole, &log_root);
+    Node *precision = inverse(graph, at_level(gaps, term->covariance), whole).matrix;
     Node *mean = classes_compress(graph, &gaps->rows, at_level(gaps, term->mean));
     Node *pull = local_natural(gaps->plan, times(graph, precision, ir_sub(graph, mean, gaps->centre), whole));
     precision = local_natural(gaps->plan, precision);
@@ -122,7 +128,8 @@ static Node *difference(const Gaps *gaps, Moments *filling) {
         ir_select(graph, ir_and(graph, slots.used, across(graph, slots.used, part)),
                   ir_gather(graph, precision, whole, cell),
                   ir_binary(graph, OP_EQUAL, ir_iota(graph, part.at[0]), ir_iota(graph, part.at[1])));
-    Node *spread = by_row(graph, &slots, inverse(graph, block, part, &log_root));
+    Inverse inverted = inverse(graph, block, part);
+    Node *spread = by_row(graph, &slots, inverted.matrix);
 
     Node *seen = ir_where(graph, ir_not(graph, gaps->missing), ir_sub(graph, term->value, gaps->centre));
     Node *push =
@@ -132,11 +139,11 @@ static Node *difference(const Gaps *gaps, Moments *filling) {
     Node *shift = times(graph, spread, push, part), *slot = by_row(graph, &slots, slots.slot);
     *filling = (Moments){in_place(gaps, ir_gather(graph, shift, along, &slot)),
                          in_place(gaps, ir_gather(graph, diagonal(graph, spread, part), along, &slot))};
-    Node *gained = ir_mul(graph, push, shift);
+    Node *gained = ir_square(graph, times(graph, by_row(graph, &slots, inverted.whitening), push, part));
     gained = ir_sub(graph, gained, rounding_of(graph, gained, precision, whole));
     Node *twice = ir_add(graph, gained, ir_scale(graph, log(2 * M_PI), used));
     return in_place(gaps, ir_sub(graph, ir_scale(graph, 0.5, ir_sum(graph, twice, along)),
-                                 by_row(graph, &slots, log_root)));
+                                 by_row(graph, &slots, inverted.log_root)));
 }
 
 /* Only a prediction of the term's own values reads its noise, and that once for each cell. */

@@ -87,7 +87,8 @@ static Node *looked_up(Deriver *deriver, Node *part, Axes along) {
     Nodes uses = variable_uses(graph, part);
     for (int i = 0; uses.count && i < uses.items[0]->count; i++) {
         Node *index = uses.items[0]->operands[i];
-        if (index->uses || index->op == OP_IOTA || !axes_common(index->axes, along).count)
+        if (index->uses || index->op == OP_IOTA || !axes_common(index->axes, along).count ||
+            axes_minus(index->axes, part->axes).count)
             continue;
         Axis *level = axis_clone(graph, node_variable(uses.items[0])->axes.at[i]);
         Node *natural = ir_replace(graph, part, 1, &index, (Node *[]){ir_iota(graph, level)});
