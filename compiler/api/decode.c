@@ -181,14 +181,14 @@ static const long *find_trials(const Decoder *decoder) {
     return trials;
 }
 
-/* Central differences, one-sided at the ends of trials, if there are any. Without times, samples are one
+/* Central differences, one-sided at the ends of trials. Without times, samples are one
  * apart. */
 static Array differentiate(Context *context, Array target, const double *times, const long *trials) {
     long count = target.shape[0], width = array_size(&target) / count;
     double *slopes = NEW(context, double, count *width);
     for (long i = 0; i < count; i++) {
-        long before = i - (i > 0 && (!trials || trials[i - 1] == trials[i]));
-        long after = i + (i + 1 < count && (!trials || trials[i + 1] == trials[i]));
+        long before = i - (i > 0 && trials[i - 1] == trials[i]);
+        long after = i + (i + 1 < count && trials[i + 1] == trials[i]);
         double span = times ? times[after] - times[before] : (double)(after - before);
         for (long j = 0; j < width; j++)
             slopes[i * width + j] =
@@ -200,16 +200,39 @@ static Array differentiate(Context *context, Array target, const double *times, 
     return target;
 }
 
-/* Linear interpolation, which is missing outside the target's own times. */
-static Array resample(Context *context, Array target, const double *from, const double *to, long count) {
-    long known = target.shape[0], width = array_size(&target) / known;
+/* A series' samples. */
+typedef struct {
+    const double *times;
+    const long *trials; /* or NULL */
+    long count;
+} Timing;
+
+/* The trial of the latest of a series' samples, at each of some times. */
+static const long *trials_at(Context *context, Timing series, Array times) {
+    long *trials = NEW(context, long, times.shape[0]);
+    for (long i = 0, at = 0; i < times.shape[0]; i++) {
+        while (at + 1 < series.count && series.times[at + 1] <= times.data[i])
+            at++;
+        trials[i] = series.trials[at];
+    }
+    return trials;
+}
+
+/* Linear interpolation, which is missing outside the target's own times. If it has trials, no other's count.
+ */
+static Array resample(Context *context, Array target, Timing own, Timing wanted) {
+    const double *from = own.times, *to = wanted.times;
+    long known = own.count, count = wanted.count, width = array_size(&target) / known;
     double *values = NEW(context, double, count *width);
     for (long i = 0, at = 0; i < count; i++) {
         while (at + 1 < known && from[at + 1] <= to[i])
             at++;
         bool inside = to[i] >= from[0] && to[i] <= from[known - 1], between = inside && to[i] > from[at];
         double share = between ? (to[i] - from[at]) / (from[at + 1] - from[at]) : 0;
-        const double *left = target.data + at * width, *right = left + (between ? width : 0);
+        long first = at + (between && own.trials && own.trials[at] != wanted.trials[i]);
+        long last = at + (between && (!own.trials || own.trials[at + 1] == wanted.trials[i]));
+        const double *left = target.data + first * width, *right = target.data + last * width;
+        inside &= first <= last;
         for (long j = 0; j < width; j++)
             values[i * width + j] = inside ? left[j] + share * (right[j] - left[j]) : NAN;
     }
@@ -240,8 +263,10 @@ static Array read_target(Decoder *decoder) {
                      "`%s` runs from %g to %g, and %s from %g to %g; are they in the same units?",
                      decoder->value->name, clock[0], clock[count - 1], options->times, times.data[0],
                      times.data[times.shape[0] - 1]);
-    return resample(context, options->derivative ? differentiate(context, target, times.data, NULL) : target,
-                    times.data, clock, count);
+    Timing wanted = {clock, find_trials(decoder), count};
+    Timing own = {times.data, options->derivative ? trials_at(context, wanted, times) : NULL, times.shape[0]};
+    return resample(context, own.trials ? differentiate(context, target, own.times, own.trials) : target, own,
+                    wanted);
 }
 
 /* A discrete latent's features are its probabilities. */

@@ -105,6 +105,32 @@ static Node *only_crossing(Graph *graph, Node *cells) {
     return ir_binary(graph, OP_EQUAL, cells, ir_const(graph, CROSSES));
 }
 
+static bool is_of_positions(const Node *node) {
+    bool positions = node->op == OP_IOTA || node->op == OP_CONST || op_is_map(node->op);
+    for (int i = 0; i < node->count && positions; i++)
+        positions = is_of_positions(node->operands[i]);
+    return positions;
+}
+
+/* Whether a reduction along a cut dimension sets its positions against the cell's own, as in a sum over `j <
+ * t`, and never sets the data at the two against each other, as by their times or their trials. */
+static bool reduces_over_lags(Graph *graph, Node *node, const Dim *cut) {
+    Nodes parts = ir_postorder(graph, 1, node->operands);
+    bool by_position = false, by_data = false;
+    for (Node **part = parts.items; part < parts.items + parts.count; part++) {
+        Axes own = axes_minus((*part)->axes, node->bound);
+        bool joins = false;
+        for (int i = 0; i < own.count; i++)
+            joins |= own.at[i]->dim && dim_whole(own.at[i]->dim) == cut;
+        if (!joins || own.count == (*part)->axes.count ||
+            !(op_is_comparison((*part)->op) || (*part)->op == OP_SUB))
+            continue;
+        by_position |= is_of_positions(*part);
+        by_data |= !is_of_positions((*part)->operands[0]) && !is_of_positions((*part)->operands[1]);
+    }
+    return by_position && !by_data;
+}
+
 static Node *reduced_crossing(Search *search, Node *node) {
     Checker *checker = search->checker;
     Graph *graph = checker->graph;
@@ -116,6 +142,9 @@ static Node *reduced_crossing(Search *search, Node *node) {
     if (cut && node->op == OP_CALL &&
         (node->routine == &cumsum_routine || is_listed(&checker->joining, node))) {
         search->carried = node;
+        search->dim = cut;
+    } else if (cut && op_is_reduction(node->op) && reduces_over_lags(graph, node, cut)) {
+        search->pooled = true;
         search->dim = cut;
     } else if (!cut || cut != search->dim) { /* any lag is along another dimension */
         return gap_any(checker, all, node->bound);

@@ -22,5 +22,6 @@ RULE(rule_subset)                       /* any other discrete param */
 APPROXIMATION(rule_pairs, 5)            /* discrete latents that meet in pairs */
 APPROXIMATION(rule_expect, 6)           /* factorised posteriors in closed form */
 APPROXIMATION(rule_tangent, 9)          /* heavy tails, as normals with a weight for each cell */
+APPROXIMATION(rule_expect_some, 6)      /* rule_expect, where it leaves latents to be sampled */
 APPROXIMATION(rule_lattice, 11)         /* a number for each row, as the input of a sampled function */
 APPROXIMATION(rule_sampled, 7)          /* any other latent */

@@ -11,8 +11,6 @@ static const long SIDE[] = {0, 82, 31}; /* by the number of dimensions */
 /* In the places' sds: the least half-width of the grid; and distances within a mode, and to another. */
 static const double EDGE = 3.75, NEARBY = 0.6, ELSEWHERE = 1.2;
 static const double MARGIN = 1.15, JITTER = 1e-6;
-/* In nats. The kernel and the noise were fitted to the old places, so a move gains more than it seems to. */
-static const double RIVAL = 4;
 
 /* The posterior of every column's function, through standard normal weights of the anchors' features. */
 typedef struct {
@@ -266,7 +264,7 @@ double *strays_move(Context *context, const Topography *table, const Terrain *te
     for (long row = 0; row < rows; row++)
         suspects[row] = (Ranked){left_out_fit(&seeker, row), row};
     sort_ranked(suspects, rows);
-    Shift best = {.gain = -RIVAL};
+    Shift best = {.gain = terrain->least_gain};
     for (long s = 0; s < MIN(SUSPECTS, rows); s++) {
         Shift shift = best_shift(&seeker, suspects[s].position, group);
         if (shift.gain > 0)

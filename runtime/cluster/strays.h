@@ -14,6 +14,7 @@ typedef struct {
     double *points; /* [points, dimensions], in the units of the table's places */
     int *anchor;    /* [anchors]: the nodes that serve as inducing points */
     /* The caller fills these in. */
+    double least_gain;       /* in nats, that a move must seem to make */
     const double *log_prior; /* [nodes] */
     const double *kernel;    /* [points, anchors] */
     const double *variance;  /* [points] */

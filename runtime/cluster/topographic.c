@@ -243,6 +243,22 @@ static void project_rows(const Topography *table, Random *random, double *places
     }
 }
 
+/* Reverses one to three stretches of a line, which can join its pieces in any other way. */
+static void reverse_stretches(const Topography *table, Random *random, double *places) {
+    for (long turns = 1 + random_below(random, 3); turns--;) {
+        double ends[2];
+        for (int side = 0; side < 2; side++) {
+            long row = random_below(random, table->rows + table->rows / 2);
+            ends[side] = places[row % table->rows];
+            for (long i = 0; i < table->rows && row >= table->rows; i++)
+                ends[side] = (side ? fmax : fmin)(ends[side], places[i]);
+        }
+        for (long i = 0; i < table->rows; i++)
+            if ((places[i] - ends[0]) * (places[i] - ends[1]) <= 0)
+                places[i] = ends[0] + ends[1] - places[i];
+    }
+}
+
 bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed) {
     long size = table->rows * table->dimensions;
     for (long i = 0; i < size; i++)
@@ -253,10 +269,15 @@ bool topographic_improve(Context *context, Topography *table, long starts, uint6
     double *trial = COPY(context, double, table->places, size);
     Random random = {.seed = seed};
     for (long start = 0, agreeing = 0; start < starts && agreeing < AGREEING_STARTS; start++) {
-        if (start)
+        bool afresh = table->dimensions > 1 || start % 3 == 1;
+        if (start && afresh) {
             project_rows(table, &random, trial);
+        } else if (start) {
+            cblas_dcopy((int)size, table->places, 1, trial, 1);
+            reverse_stretches(table, &random, trial);
+        }
         double evidence = climb(&map, ROWS_FREE, trial);
-        agreeing = evidence > best + SAME_SUMMIT ? 1 : agreeing + (evidence > best - SAME_SUMMIT);
+        agreeing = evidence > best + SAME_SUMMIT ? 1 : agreeing + (afresh && evidence > best - SAME_SUMMIT);
         if (evidence > best)
             cblas_dcopy((int)size, trial, 1, table->places, 1);
         best = fmax(best, evidence);

@@ -337,7 +337,8 @@ static int starts_due(const Searcher *searcher, const Problem *problem, int star
         return planned + effort->rescue_starts;
     bool doubtful = (problem->arrivals < 2 || 2 * problem->failures > start) && is_summit(&problem->leader);
     double budget = effort->evaluations + (problem->several || effort->unsure ? effort->disputed : 0);
-    return doubtful && (double)problem->spent < budget
+    long next = effort->unsure ? problem->spent / start : 0;
+    return doubtful && (double)(problem->spent + next) < budget
                ? planned + effort->further_starts + MIN(problem->failures, effort->rescue_starts)
                : 0;
 }

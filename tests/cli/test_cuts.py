@@ -129,3 +129,33 @@ def test_decode_stays_within_trials() -> None:
         "decode", moving.path, "seen", f"{write_arrays(place=place.ravel())}:place", "--derivative"
     ).stdout
     assert "R2 1.0000" in said
+
+
+@pytest.mark.parametrize(
+    ("weight", "warned"),
+    [
+        ("(j < t) * exp(j - t)", True),
+        ("(j == t - 1)", True),
+        ("(j < t) * exp(-abs(time[t] - time[j]))", False),
+        ("0.01", False),
+    ],
+)
+def test_a_sum_over_the_past_is_warned_of_unless_it_reads_the_time(weight: str, warned: bool) -> None:
+    text = SERIES + f"data time[T]: real\nobserve y[t] ~ normal(time[t] + sum({weight} * y[j] for j in T), 1)\n"
+    fitted = fit(write_model(text), write_arrays(y=Y, time=np.arange(40.0)), TAKE)
+    assert any("reads across a cut" in warning for warning in fitted.info["warnings"]) == warned
+
+
+@pytest.mark.parametrize("rate", [1, 2.5])
+def test_a_derivative_at_its_own_times_stays_within_trials(rate: float) -> None:
+    random = np.random.default_rng(0)
+    speed, offset = random.normal(size=30), 100 * random.normal(size=30)
+    times = np.arange(0, 240, 1 / rate)
+    own = (times // 8).astype(int)
+    trial = np.repeat(np.arange(30), 8)
+    data = write_arrays(
+        x=speed[trial], trial=trial, clock=np.arange(240.0), times=times, place=offset[own] + speed[own] * times
+    )
+    flags = [f"--{name}={data}:{key}" for name, key in (("trials", "trial"), ("clock", "clock"), ("times", "times"))]
+    best = run_json("decode", data, "x", f"{data}:place", "--derivative", *flags)["best"]
+    assert (best["points"], best["r2"]) == (240, pytest.approx(1))

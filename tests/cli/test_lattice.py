@@ -82,6 +82,17 @@ def test_narrow_posteriors_get_more_nodes() -> None:
     assert np.sqrt(np.mean((fitted["log_rate"] - log_rate) ** 2)) < np.exp(-2.5)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_skewed_prior_is_met_the_right_way_round(sign: int) -> None:
+    random = np.random.default_rng(5)
+    x = random.exponential(size=60)
+    Y = random.poisson(np.exp(2.5 + np.outer(np.minimum(x, 3) - 1, random.uniform(0.2, 0.5, 6))))
+    model = write_model(POISSON.replace("normal(0, 1)", "exponential(1)"))
+    start = write_arrays(x=np.sort(x)[stats.rankdata(sign * x).astype(int) - 1])
+    fitted = fit(model, write_arrays(Y=Y), f"--init=x={start}:x")
+    assert stats.spearmanr(fitted["x"], x)[0] > 0.8
+
+
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [

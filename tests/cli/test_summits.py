@@ -259,3 +259,16 @@ def test_a_few_latent_scales_leave_a_mixture_its_clusters(prior: str, sd: str) -
     """
     found = fit(write_model(model), write_arrays(x=points))["m"]
     assert np.linalg.norm(centres[:, None] - found, axis=-1).min(1).max() < 0.6
+
+
+def test_levels_mean_the_same_in_every_group_under_common_weights() -> None:
+    random = np.random.default_rng(0)
+    centre = np.array([random.permutation([-3.0, 0, 3]) + random.normal() for _ in range(8)])
+    site, level = np.repeat(np.arange(8), 100), random.choice(3, 800, p=[0.6, 0.3, 0.1])
+    model = write_model(
+        "dim N, Site\ndim K = 3\ndata site[N]: Site\ndata y[N]: real\nparam weight[K]: simplex\n"
+        "param centre[Site, K]: real\nparam sd: positive\nlatent z[N] ~ categorical(weight)\n"
+        "observe y[n] ~ normal(centre[site[n], z[n]], sd)\n"
+    )
+    fitted = fit(model, write_arrays(site=site, y=random.normal(centre[site, level], 0.5)))
+    assert np.abs(fitted["centre"] - centre).max() < 0.6

@@ -1,6 +1,7 @@
 #include "compiler/plan/drive/explore.h"
 
 #include "compiler/plan/drive/regrow.h"
+#include "compiler/plan/drive/reshare.h"
 #include "runtime/fit/inspect.h"
 #include "runtime/support/random.h"
 
@@ -112,10 +113,12 @@ Summit explore(const Exploration *exploration, const Control *control) {
                      .start = start_point,
                      .move = make_move};
     if (plan->goal == GOAL_FIT && !exploration->trained && explorer.together == 1) {
-        Regrowth *regrowth = regrowth_create(plan, start_point, &explorer);
-        if (regrowth_has_components(regrowth)) {
+        Regrowth *regrowth = NEW(plan->context, Regrowth, 1);
+        *regrowth = (Regrowth){components_find(plan), start_point, &explorer};
+        if (regrowth->dims.count) {
             PUSH(plan->context, explorer.movers, (Mover){regrow, regrowth, false});
-            PUSH(plan->context, explorer.movers, (Mover){reshare, regrowth, false});
+            PUSH(plan->context, explorer.movers, (Mover){reshare, &regrowth->dims, false});
+            PUSH(plan->context, explorer.movers, (Mover){swap_within_group, &regrowth->dims, false});
         }
         if (!plan->problem) {
             PUSH(plan->context, explorer.movers, (Mover){fit_nested_model, regrowth, false});

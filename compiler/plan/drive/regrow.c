@@ -5,90 +5,18 @@
 
 #include <math.h>
 
-enum { MOST_COMPONENTS = 256, RESEEDINGS = 2, SPLITS = 2 };
+enum { RESEEDINGS = 2, SPLITS = 2 };
 /* In coordinates: the root mean square within which two components are the same, or one is nothing; and how
  * far the halves of one are put apart. */
 static const double SAME = 0.02, NOTHING = 1e-3, APART = 0.3;
-/* Logs, against the largest of its kind, below which a component has been dropped: of a scale, of its weight,
+/* Logs, against the largest of its kind, below which a component has been dropped: of its weight,
  * and of the chance of entering it from each other. */
-static const double SMALL_SCALE = -3, SMALL_WEIGHT = -6, SMALL_CHANCE = -11;
+static const double SMALL_WEIGHT = -6, SMALL_CHANCE = -11;
 static const double LESS_NOISE = 0.55; /* of its fitted sd */
-
-typedef struct {
-    const Dim *dim;
-    LIST(const Block *) blocks; /* that lie over it */
-    bool weighted;              /* they include probabilities of its levels */
-} Components;
-
-struct Regrowth {
-    Plan *plan;
-    LIST(Components) dims;
-    void (*start)(void *self, long problem, int start, double *point);
-    void *self;
-};
-
-static bool has_data(const Plan *plan, const Dim *dim) {
-    const Dataset *dataset = plan->model->dataset;
-    bool found = false;
-    for (long v = 0; v < dataset->variables.count; v++) {
-        const DataVariable *data = dataset->variables.items[v];
-        found |= data->levels == dim;
-        for (int i = 0; i < data->rank; i++)
-            found |= data->dims[i] == dim;
-    }
-    return found;
-}
-
-/* How many of a block's axes run over a dimension, and the last of them. */
-static int axes_over(const Block *block, const Dim *dim, const Axis **last) {
-    int count = 0;
-    for (int i = 0; i < block->variable->axes.count; i++)
-        if (block->variable->axes.at[i]->dim == dim && axes_has(block->own, block->variable->axes.at[i])) {
-            *last = block->variable->axes.at[i];
-            count++;
-        }
-    return count;
-}
-
-static bool is_weights(const Block *block, const Dim *dim) {
-    Axes axes = block->variable->axes;
-    return block->transform.support == SUPPORT_SIMPLEX && axes.at[axes.count - 1]->dim == dim;
-}
-
-Regrowth *regrowth_create(Plan *plan, void (*start)(void *, long, int, double *), void *self) {
-    Regrowth regrowth = {plan, .start = start, .self = self};
-    const Dataset *dataset = plan->model->dataset;
-    for (long d = 0; d < dataset->dims.count; d++) {
-        Components components = {.dim = dataset->dims.items[d]};
-        if (!components.dim->name || components.dim->labels || components.dim->size < 2 ||
-            components.dim->size > MOST_COMPONENTS || has_data(plan, components.dim))
-            continue;
-        bool shared_out = false; /* by responsibilities, which have moves of their own */
-        for (long b = 0; b < plan->coordinates->blocks.count; b++) {
-            const Block *block = plan->coordinates->blocks.items[b];
-            const Axis *axis;
-            if (!axes_over(block, components.dim, &axis) || block->variable->weight)
-                continue;
-            PUSH(plan->context, components.blocks, block);
-            components.weighted |= is_weights(block, components.dim);
-            shared_out |= is_weights(block, components.dim) && !block->variable->law &&
-                          block->variable->role != ROLE_PARAM;
-        }
-        if (components.blocks.count && !shared_out)
-            PUSH(plan->context, regrowth.dims, components);
-    }
-    return COPY(plan->context, Regrowth, &regrowth, 1);
-}
-
-bool regrowth_has_components(const Regrowth *regrowth) { return regrowth->dims.count > 0; }
-
-static long level_of(const Block *block, const Axis *axis, long i) {
-    return i / axes_stride(block->own, axis) % axis->extent;
-}
 
 /* The root mean square between two components in the block that tells them apart best, or with `other` at -1,
  * the size of one in the real block where it is least. Weights say nothing of either. */
-static double distance(const Components *components, const double *point, long level, long other) {
+static double distance(const ComponentDim *components, const double *point, long level, long other) {
     double result = NAN;
     for (long b = 0; b < components->blocks.count; b++) {
         const Block *block = components->blocks.items[b];
@@ -129,46 +57,8 @@ static void read_weights(const Block *block, const Dim *dim, const double *point
     }
 }
 
-static bool is_scales(const Components *components, const Block *block) {
-    return !components->weighted && block->size == components->dim->size &&
-           block->transform.support == SUPPORT_POSITIVE && block->variable->role == ROLE_PARAM;
-}
-
-/* Of the component's size, that a block of scales is. */
-static double scale_power(const Block *block) {
-    return block->resolution > 0 ? -block->power : block->degree;
-}
-
-/* The log of one scale against the smallest that counts among its kind. */
-static double scale_margin(const Block *block, const double *point, long k) {
-    double largest = -INFINITY;
-    for (long j = 0; j < block->size; j++)
-        largest = fmax(largest, point[block->first + j] / scale_power(block));
-    return point[block->first + k] / scale_power(block) - largest - SMALL_SCALE;
-}
-
-/* A component that one part of the model uses and another has dropped gets a small scale there. Returns
- * whether there was one. */
-static bool share_components(const Components *components, double *point) {
-    bool any = false;
-    for (long k = 0; k < components->dim->size; k++) {
-        bool used = false;
-        for (int pass = 0; pass < 2; pass++)
-            for (long b = 0; b < components->blocks.count; b++) {
-                const Block *block = components->blocks.items[b];
-                double margin = is_scales(components, block) ? scale_margin(block, point, k) : NAN;
-                used |= margin >= 0;
-                if (pass && used && margin < SMALL_SCALE) {
-                    point[block->first + k] -= margin * scale_power(block);
-                    any = true;
-                }
-            }
-    }
-    return any;
-}
-
 /* Each component's size as a log, which is below 0 if it has been dropped. */
-static double *sizes_of(Context *context, const Components *components, const double *point) {
+static double *sizes_of(Context *context, const ComponentDim *components, const double *point) {
     long count = components->dim->size;
     double *sizes = NEW(context, double, count);
     for (long k = 0; k < count; k++)
@@ -189,7 +79,7 @@ static double *sizes_of(Context *context, const Components *components, const do
 }
 
 /* Whatever lies at a spare component takes its place in a fresh start, and probabilities all do. */
-static void reseed(const Components *components, const double *sizes, const double *fresh, double *point) {
+static void reseed(const ComponentDim *components, const double *sizes, const double *fresh, double *point) {
     for (long b = 0; b < components->blocks.count; b++) {
         const Block *block = components->blocks.items[b];
         for (long i = 0; i < block->size; i++) {
@@ -202,7 +92,7 @@ static void reseed(const Components *components, const double *sizes, const doub
     }
 }
 
-static void split(const Components *components, long from, long to, Random *random, double *point) {
+static void split(const ComponentDim *components, long from, long to, Random *random, double *point) {
     for (long b = 0; b < components->blocks.count; b++) {
         const Block *block = components->blocks.items[b];
         double *own = point + block->first;
@@ -236,7 +126,7 @@ bool regrow(Plan *plan, void *state, Move *move, double *point) {
     long size = plan->coordinates->size, number = move->number;
     move->speculative = true;
     for (long d = 0; d < regrowth->dims.count; d++) {
-        const Components *components = &regrowth->dims.items[d];
+        const ComponentDim *components = &regrowth->dims.items[d];
         long count = components->dim->size, spare = 0;
         const double *sizes = sizes_of(plan->context, components, point);
         for (long k = 0; k < count; k++)
@@ -295,15 +185,6 @@ bool fit_nested_model(Plan *plan, void *state, Move *move, double *point) {
         return true;
     }
     return false;
-}
-
-bool reshare(Plan *plan, void *state, Move *move, double *point) {
-    (void)plan;
-    const Regrowth *regrowth = state;
-    bool any = false;
-    for (long d = 0; d < regrowth->dims.count && !move->number && move->spare; d++)
-        any |= share_components(&regrowth->dims.items[d], point);
-    return any;
 }
 
 bool fit_with_less_noise(Plan *plan, void *state, Move *move, double *point) {

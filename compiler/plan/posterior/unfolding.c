@@ -8,11 +8,17 @@
 #include "compiler/plan/start/wild.h"
 #include "runtime/cluster/strays.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/support/sort.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Operations that may be spent however few the search took. */
 static const double FREE_WORK = 4e9;
+/* In nats. The kernel and the noise were fitted to the old places, so a move gains more than it seems to. But
+ * on a lattice a row has its other modes already. */
+static const double LEAST_GAIN = -4, LEAST_GAIN_ON_LATTICE = 1;
+static const double SKEWED = 0.2;
 enum { FEWEST_STARTS = 3, MOST_STARTS = 96 };
 
 /* A function that a term of the likelihood calls at rows of the inputs. */
@@ -162,6 +168,17 @@ static const double *mean_at_first(const Unfolding *unfolding, Node *node, Axes 
     return means_of(unfolding, 1, &node, axes)->estimate.data;
 }
 
+/* On a line, what lies between the rows is inside their support. */
+static void bar_outside_rows(const Terrain *terrain, long rows, double *logs) {
+    double low = INFINITY, high = -INFINITY;
+    for (long i = 0; i < rows; i++) {
+        low = fmin(low, terrain->points[terrain->nodes + i]);
+        high = fmax(high, terrain->points[terrain->nodes + i]);
+    }
+    for (long g = 0; g < terrain->nodes; g++)
+        logs[g] = terrain->points[g] < low || terrain->points[g] > high ? -INFINITY : logs[g];
+}
+
 /* The first function's fitted kernel stands for them all. */
 static void survey_terrain(const Unfolding *unfolding, Terrain *terrain) {
     Graph *graph = unfolding->plan->graph;
@@ -182,14 +199,49 @@ static void survey_terrain(const Unfolding *unfolding, Terrain *terrain) {
     Node *prior = inputs->law ? variable_bind(graph, inputs->law->logpdf, inputs->law->point,
                                               ir_rename(graph, points, vector, own))
                               : ir_const(graph, 0);
-    terrain->log_prior =
-        mean_at_first(unfolding, ir_sum(graph, prior, axes_common(own, prior->axes)), AXES(point));
+    prior =
+        ir_select(graph, ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, prior), ir_const(graph, INFINITY)),
+                  prior, ir_const(graph, -FLT_MAX));
+    double *logs =
+        COPY(graph->context, double,
+             mean_at_first(unfolding, ir_sum(graph, prior, axes_common(own, prior->axes)), AXES(point)),
+             point->extent);
+    if (inputs->type.support != SUPPORT_REAL)
+        bar_outside_rows(terrain, unfolding->table.rows, logs);
+    terrain->log_prior = logs;
+    terrain->least_gain = unfolding->plan->lattices.count ? LEAST_GAIN_ON_LATTICE : LEAST_GAIN;
 }
 
 static void suggest(const Unfolding *unfolding, const double *places, bool local) {
     BetterStart start = {unfolding->inputs->name, in_own_units(unfolding, places, unfolding->table.rows),
                          local};
     PUSH(unfolding->plan->context, unfolding->plan->better_starts, start);
+}
+
+/* The rows of a line in the order of some keys, at the places that they now have between them. So they keep
+ * the shape of their prior, whatever it is. */
+static const double *reordered(const Unfolding *unfolding, const double *places, const double *keys,
+                               double sign) {
+    long rows = unfolding->table.rows;
+    double *sorted = COPY(unfolding->plan->context, double, places, rows);
+    double *moved = NEW(unfolding->plan->context, double, rows);
+    Ranked *order = NEW(unfolding->plan->context, Ranked, rows);
+    for (long i = 0; i < rows; i++)
+        order[i] = (Ranked){sign * keys[i], i};
+    sort_ranked(order, rows);
+    sort_numbers(sorted, rows);
+    for (long i = 0; i < rows; i++)
+        moved[order[i].position] = sorted[i];
+    return moved;
+}
+
+static bool is_skewed(const Terrain *terrain) {
+    double moments[4] = {0};
+    for (long g = 0; g < terrain->nodes && terrain->log_prior; g++)
+        for (int k = 0; k < COUNT_OF(moments); k++)
+            moments[k] += exp(terrain->log_prior[g]) * pow(terrain->points[g], k);
+    double mean = moments[1] / moments[0], variance = moments[2] / moments[0] - mean * mean;
+    return fabs(moments[3] / moments[0] - mean * (3 * variance + mean * mean)) > SKEWED * pow(variance, 1.5);
 }
 
 static void unfold(void *argument) {
@@ -212,14 +264,23 @@ static void unfold(void *argument) {
         if (mended)
             suggest(unfolding, mended, true);
     }
-    if (topographic_improve(plan->context, table, (long)starts, plan->seed))
-        suggest(unfolding, table->places, false);
+    const double *places = terrain.points + terrain.nodes * table->dimensions;
+    bool folded = topographic_improve(plan->context, table, (long)starts, plan->seed);
+    bool skewed = table->dimensions == 1 && is_skewed(&terrain);
+    if (folded)
+        suggest(unfolding,
+                skewed || unfolding->inputs->type.support != SUPPORT_REAL
+                    ? reordered(unfolding, places, table->places, 1)
+                    : table->places,
+                false);
+    if (skewed) /* nothing else tells a line from its mirror image */
+        suggest(unfolding, reordered(unfolding, places, folded ? table->places : places, -1), false);
 }
 
 /* Whether any row may take any place: a prior that differs between rows has arranged them already. */
 static bool is_exchangeable(Graph *graph, const Variable *inputs) {
     if (inputs->process || inputs->held || inputs->guide || inputs->time || !inputs->axes.count ||
-        inputs->type.support != SUPPORT_REAL)
+        inputs->type.support > SUPPORT_INTERVAL)
         return false;
     return !inputs->law ||
            !axes_has(variable_bind(graph, inputs->law->logpdf, inputs, ir_const(graph, 0))->axes,
@@ -243,7 +304,8 @@ void unfolding_suggest(Plan *plan, double *points, long spent) {
                 if (node_variable(uses.items[u])->process)
                     add_reading(&unfolding, term, uses.items[u]);
         }
-        if (unfolding.readings.count && unfolding.table.dimensions <= TOPOGRAPHIC_MOST_DIMENSIONS &&
+        long most = unfolding.inputs->type.support == SUPPORT_REAL ? TOPOGRAPHIC_MOST_DIMENSIONS : 1;
+        if (unfolding.readings.count && unfolding.table.dimensions <= most &&
             unfolding.table.columns > unfolding.table.dimensions &&
             is_exchangeable(plan->graph, unfolding.inputs))
             ranks_try(plan->context, grace, unfold, &unfolding);

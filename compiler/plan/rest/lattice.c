@@ -11,7 +11,7 @@
 
 static const char RULE[] = "a lattice";
 
-enum { MOST_NODES = 256, SCANNED = 1000 };
+enum { MOST_NODES = 1024, SCANNED = 1000 };
 static const double MOST_CELLS = 4e6; /* nodes times the cells that read the latent */
 /* In the prior's sds: how far the lattice may reach, its first step, and how closely rows are tethered. */
 static const double REACH = 10, FIRST_STEP = 0.16, TETHER = 0.25;

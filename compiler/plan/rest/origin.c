@@ -107,6 +107,9 @@ void origin_choose(Sampler *sampler, Latent *latent) {
     Node *centre = ir_const(graph, 0), *width = ir_const(graph, 1);
     if (variable->law && !is_discrete(variable))
         law_centre(sampler->plan, variable, variable->law, &centre, &width);
+    /* A skewed prior's mean may lie far out in its tail. */
+    const Entry *median = variable->law && !is_discrete(variable) ? law_entry(variable->law, "median") : NULL;
+    centre = median ? plan_expand(sampler->plan, median->node) : centre;
     Node *start = finite_or(graph, centre, support_centre(sampler->plan, variable, variable->type));
     latent->start = origin_evaluate(sampler, start);
     latent->width = origin_evaluate(sampler, finite_or(graph, width, ir_const(graph, 1)));

@@ -20,14 +20,14 @@ typedef struct Block {
     double degree;     /* 2 for a variance, 1 for an sd or a length */
     double resolution; /* for a kernel's length, the distinct inputs along one direction; else 0 */
     double power;      /* of a length that it is: -2 for a relevance */
-    double noise;      /* the power of it that is the sd of observations behind a `guessed` block; else 0 */
-    bool fine;         /* a length whose first start is the inputs' spacing */
-    bool amplitude;    /* it scales a kernel */
-    bool located;      /* its offset, or if it is positive its scale, is a least-squares estimate */
-    bool bends;        /* it is in the argument of a nonlinear function, so random starts move it */
-    bool stepped;      /* the objective jumps along it */
-    bool guessed;      /* its given start is often in the wrong basin, so random starts scatter about it */
-    bool confined;     /* it is moved as a positive value, within its variable's interval */
+    double noise;   /* the power of it that is the sd of observations in a sparse table of factors; else 0 */
+    bool fine;      /* a length whose first start is the inputs' spacing */
+    bool amplitude; /* it scales a kernel */
+    bool located;   /* its offset, or if it is positive its scale, is a least-squares estimate */
+    bool bends;     /* it is in the argument of a nonlinear function, so random starts move it */
+    bool stepped;   /* the objective jumps along it */
+    bool guessed;   /* its given start may be in the wrong basin, so random starts scatter about it */
+    bool confined;  /* it is moved as a positive value, within its variable's interval */
     bool symmetric; /* it multiplies another unknown, is picked by one or has like parts, so 0 is a saddle */
     Node *start;    /* that the model or the user gave, over its variable's axes; or NULL */
     const double

@@ -209,7 +209,7 @@ Node *latent_scores(Plan *plan, const Variable *variable, LatentStart *start) {
     Axes level = axes_minus(variable->axes, table.rows);
     if (!table.column || ir_is(table.values, 0)) {
         Node *scores = long_form_scores(plan, variable);
-        start->guessed = plan->goal == GOAL_FIT;
+        start->sparse = true;
         return scores ? scores : random_normals(plan, variable->axes, (uint64_t)variable->location.begin);
     }
     Axis *axis = level.count ? level.at[0] : axis_new(graph, "level", 1, NULL);
@@ -245,7 +245,7 @@ void start_noise(Plan *plan, Variable *variable, const LatentStart *start) {
         if (!term->factor || !term->law || !law_is_normal(plan->graph, term->law, &mean, &sd))
             continue;
         Block *block = block_of_sd(plan, plan_expand(plan, sd), &power);
-        if (block && start->guessed && members_involve(&members, mean))
+        if (block && start->guessed && start->sparse && members_involve(&members, mean))
             block->noise = power;
         if (!block || block->suggested || !(start->noise > 0 && start->noise < USUAL_NOISE) ||
             !plates_of_rows(plan, term, variable, &own).count)
@@ -360,6 +360,7 @@ LatentStart latent_start(Plan *plan, const Variable *variable) {
     if (!resume(plan, variable, &start)) {
         Node *scores =
             variable->initial && plan->goal == GOAL_FIT ? NULL : latent_scores(plan, variable, &start);
+        start.guessed = scores && plan->goal == GOAL_FIT;
         start.mean = scores ? ir_add(graph, start.mean, ir_mul(graph, start.unit, scores))
                             : ir_array(graph, variable->axes, variable->initial);
         start.sd = ir_scale(graph, NARROWING, start.unit);

@@ -10,7 +10,8 @@ typedef struct {
     Node *unit;                 /* the prior's sd */
     Node *free;                 /* 0 at the cells that keep these values */
     double noise; /* the share of the data's sd that these means leave, or 0 if that is unknown */
-    bool guessed; /* no dense table lies behind them */
+    bool guessed; /* they are neither given nor saved */
+    bool sparse;  /* no dense table lies behind them */
 } LatentStart;
 
 /* Whether a latent is 0 or else normal, as a law declares by giving the probability `slab`. */
@@ -21,7 +22,7 @@ bool suits_family(Plan *plan, const Variable *variable);
 /* The pending latents with a normal prior, other than `chosen`. */
 Variables gaussians_left(Plan *plan, Variables chosen);
 
-/* Principal components over the latent's axes, with a mean square of about 1. Sets `noise` and `guessed`. */
+/* Principal components over the latent's axes, with a mean square of about 1. Sets `noise` and `sparse`. */
 Node *latent_scores(Plan *plan, const Variable *variable, LatentStart *start);
 LatentStart latent_start(Plan *plan, const Variable *variable);
 /* Starts the sd of the normal observations behind a latent at what its start leaves. With more noise than

@@ -270,9 +270,11 @@ static bool leaves_few_scales(Plan *plan, Variables chosen) {
     return values <= MOST_SCALES;
 }
 
-bool rule_expect(Plan *plan) {
+static bool factorise(Plan *plan, bool wholly) {
     Variables chosen = {0};
     const char *refusal = choose(plan, &chosen);
+    if (!refusal && wholly != leaves_few_scales(plan, chosen))
+        return false;
     Family *family = refusal || !chosen.count ? NULL : family_of(plan, chosen);
     Terms terms = {0};
     long points = family ? expect_terms(plan, family, &terms) : 0;
@@ -282,7 +284,7 @@ bool rule_expect(Plan *plan) {
     if (refusal || !family)
         return false;
 
-    family->conjugate &= leaves_few_scales(plan, chosen);
+    family->conjugate &= wholly;
     family_realise(plan, family);
     for (long i = 0; i < chosen.count; i++)
         plan_decide(plan, chosen.items[i], false, description(plan, &family->marginals.items[i], points));
@@ -299,3 +301,7 @@ bool rule_expect(Plan *plan) {
     plan_record(plan, integrate_family, family)->draw = draw_family;
     return true;
 }
+
+bool rule_expect(Plan *plan) { return factorise(plan, true); }
+
+bool rule_expect_some(Plan *plan) { return factorise(plan, false); }

@@ -209,7 +209,7 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
     Node *sd = free_part(plan, variable, start.free,
                          (Transform){SUPPORT_POSITIVE, axes, zero, start.sd, NULL}, start.sd, &factors.sd);
     if (factors.mean)
-        coordinates_block(plan->coordinates, factors.mean)->guessed = start.guessed;
+        coordinates_block(plan->coordinates, factors.mean)->guessed = start.guessed && conjugate;
     if (factors.mixing)
         mean = applied(graph, factors.mixing, mean, AXES(marginal->along, marginal->beside));
     marginal->mean = ir_mul(graph, factors.scale, mean);
