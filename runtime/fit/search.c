@@ -8,9 +8,7 @@
 
 /* With this many problems, one start of each fills the lanes and the threads. */
 enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
-/* A summit that under one start in so many has reached is left at random, until so many moves in a row fail.
- */
-enum { SELDOM = 3, RANDOM_MOVES = 48 };
+enum { SELDOM = 3 }; /* a summit that one start in so many has reached is left at random too */
 /* In nats: summits that are as good as one another, and that are clearly not. */
 static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
 /* A speculative move gets this share of its problem's evaluations, and at least so many. */
@@ -155,7 +153,7 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
         (double)(problem->spent - problem->spent_on_starts + next) < SPARE * search->effort.evaluations;
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
     bool seldom = problem->several && SELDOM * problem->arrivals <= problem->starts;
-    move->at_random = seldom && move->spare ? RANDOM_MOVES : 0;
+    move->at_random = seldom && move->spare ? search->effort.random_moves : 0;
     move->random = (Random){searcher->race->control->seed, (uint64_t)move->tried, 1UL << 41};
     while (move->kind < moves.end) {
         move->speculative = move->local = false;

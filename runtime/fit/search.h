@@ -24,6 +24,7 @@ typedef struct {
     int first_wave;     /* of the starts, those that run before any can be dropped */
     int further_starts; /* at most, while the best summit has been reached only once */
     int rescue_starts;  /* at most, while no start has had a finite value */
+    int random_moves;   /* of each kind, that may fail in a row */
     double disputed;    /* evaluations more, for further starts, once several summits have been found */
     bool unsure;        /* they are granted from the outset, as the first start is only a guess */
     double evaluations; /* in all, past which there are no further starts and no thorough moves */

@@ -26,6 +26,8 @@ enum { RUGGED_STARTS = 32, FURTHER_STARTS = 24, RESCUE_STARTS = 64, MANY_COORDIN
 static const double WORTH_THREADS = 5e7, CHEAP = 3e7, UNNOTICED = 5e8, LEAST_FLOPS = 2e4;
 /* A search may take so many times as long once its starts disagree. */
 static const double DISPUTED = 10;
+/* One random move seldom pays, so they fall off fast below so many evaluations. */
+static const double RANDOM_MOVES = 48, AMPLE = 250;
 
 Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int lanes) {
     const Coordinates *coordinates = plan->coordinates;
@@ -55,6 +57,7 @@ Effort effort_choose(const Plan *plan, Ascending ascending, double flops, int la
                     .first_wave = flops > WORTH_THREADS ? 1 : table[ascending].first_wave,
                     .further_starts = all_given || ascending == BY_ONE_START ? 0 : FURTHER_STARTS,
                     .rescue_starts = all <= CHEAP && coordinates->size ? RESCUE_STARTS : 0,
+                    .random_moves = (int)(RANDOM_MOVES * pow(fmin(1, evaluations / AMPLE), 2)),
                     .disputed =
                         ascending == BY_GRADIENT || ascending == BY_SWEEPS ? DISPUTED * evaluations : 0,
                     .unsure = unsure,

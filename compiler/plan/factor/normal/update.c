@@ -208,8 +208,10 @@ static void realise(Plan *plan, Marginal *marginal, bool conjugate, int stage) {
                   start.mean, &factors.mean);
     Node *sd = free_part(plan, variable, start.free,
                          (Transform){SUPPORT_POSITIVE, axes, zero, start.sd, NULL}, start.sd, &factors.sd);
+    /* The components of a dense table can be trusted, unless other posteriors may switch some off. */
+    bool doubtful = start.sparse || (plan->sweeps && plan->sweeps->easing.count);
     if (factors.mean)
-        coordinates_block(plan->coordinates, factors.mean)->guessed = start.guessed && conjugate;
+        coordinates_block(plan->coordinates, factors.mean)->guessed = start.guessed && conjugate && doubtful;
     if (factors.mixing)
         mean = applied(graph, factors.mixing, mean, AXES(marginal->along, marginal->beside));
     marginal->mean = ir_mul(graph, factors.scale, mean);
