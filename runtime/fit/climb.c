@@ -11,6 +11,7 @@ static const double PROMISE_TOLERANCE = 1e-5, SLOPE_TOLERANCE = 1e-3, STALL_GAIN
 static const double FIRST_STEP = 0.5, LEAST_RADIUS = 1, FIRST_SCALE = 0.5;
 static const double SUFFICIENT_GAIN = 1e-4; /* as a share of what the slope foretold */
 static const double LEAST_BEND = 0.2;       /* as a share of the curvature that was expected */
+static const double TINY_STEP = 1e-5, JUMP = 1;
 enum { MOST_REJECTIONS = 30, MOST_STALLS = 10 };
 /* Among many coordinates, or on a ridge that levels out, some slope always stays large. So a climb also stops
  * once a stretch of steps has gained next to nothing for each. Few coordinates get time to learn the
@@ -50,6 +51,7 @@ void climb_resume(Climb *climb, long steps) {
     climb->steps = steps;
     climb->iterations = climb->stalls = 0;
     climb->radius = LEAST_RADIUS;
+    climb->jagged = false;
 }
 
 void climb_begin(Climb *climb, long steps) {
@@ -203,6 +205,9 @@ static Segment measure_step(const Climb *climb, double value, const double *grad
 
 static void judge_step(Climb *climb, double value, const double *gradient, long stride) {
     Segment segment = measure_step(climb, value, gradient, stride);
+    climb->jagged |= climb->length * climb->longest < TINY_STEP &&
+                     fabs(segment.gain) >
+                         JUMP + 100 * (fabs(segment.before) + fabs(segment.after)) + rounding_error(value);
     if (!(segment.before > 0 && segment.gain >= SUFFICIENT_GAIN * segment.before)) {
         retreat(climb, peak_fraction(segment));
         return;

@@ -29,6 +29,7 @@ typedef struct {
     double promise;  /* the slope along the quasi-Newton step: about twice the nats still to gain */
     double steepest; /* the largest slope along a coordinate that is free to move */
     long iterations;
+    bool jagged; /* a tiny step has changed the value by far more than its slopes can explain */
 
     long size, steps;
     const double *lower, *upper;

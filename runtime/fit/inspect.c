@@ -92,6 +92,7 @@ static void climb_on(const Inspector *inspector) {
                                 : probe_point(inspector->probe, climb->trial, inspector->steps);
         climb_tell(climb, value, inspector->steps, 1);
         inspector->run->iterations = before + climb->iterations;
+        inspector->run->jagged |= climb->jagged;
     } while (climb->state == CLIMB_RUNNING && goes_on(inspector));
 }
 

@@ -19,6 +19,7 @@ typedef struct Run {
     double value;  /* -INFINITY until there is one */
     long iterations, evaluations;
     double prospect; /* the most that it can be expected to gain still; INFINITY if that is not known */
+    bool jagged;     /* its objective jumps there (climb.h) */
     bool settling;   /* it is on the last slope of some summit */
     Progress shown; /* the fraction of this run that is done, its chance level and a detail, if it has them */
     StopReason reason;

@@ -29,6 +29,7 @@ void run_follow_climb(Run *run, const Climb *climb) {
     run->iterations = climb->iterations;
     run->evaluations++;
     run->prospect = climb->promise < LEVEL_PROMISE && climb->steepest < LEVEL_SLOPE ? 0 : INFINITY;
+    run->jagged = climb->jagged;
     run->settling = climb->promise < 1;
 }
 

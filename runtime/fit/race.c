@@ -41,10 +41,11 @@ bool race_prepares(const Race *race, const Run *run) {
     return race->context->ranks || run->rank == ranks_own(race->ranks);
 }
 
-long race_collapsed(const Race *race, const double *point) {
+long race_collapsed(const Race *race, const Run *run) {
+    const double *point = run->point;
     const Method *method = race->search->method;
     const char *collapses = race->search->collapses;
-    long count = 0;
+    long count = run->jagged && !race->search->stepped;
     for (long i = 0; collapses && i < method->size; i++)
         count += (collapses[i] & COLLAPSES_LOW && point[i] < method->lower[i] + 1) ||
                  (collapses[i] & COLLAPSES_HIGH && point[i] > method->upper[i] - 1);
@@ -78,7 +79,7 @@ static bool is_outclassed(const Race *race, Run *run) {
     run->closed_in = near;
     bool overdue = run->probation > 0 && (double)run->evaluations > run->probation;
     return (near || overdue || run->value + run->prospect < rival->value) &&
-           race_collapsed(race, run->point) >= race_collapsed(race, rival->point);
+           race_collapsed(race, run) >= race_collapsed(race, rival);
 }
 
 static void report_progress(Race *race, const Run *run, double seconds) {
@@ -150,6 +151,7 @@ static void carry_runs(Parcel *parcel, void *state) {
         CARRY(parcel, run->skipped);
         CARRY(parcel, run->closed_in);
         CARRY(parcel, run->nested);
+        CARRY(parcel, run->jagged);
         CARRY(parcel, run->reason);
         CARRY(parcel, run->value);
         CARRY(parcel, run->iterations);

@@ -33,6 +33,6 @@ bool race_prepares(const Race *race, const Run *run);
 void race_enter(Race *race, Run *run, const Method *method, const Run *rival);
 /* Every rank then has every run's end. After an interruption, those that are not needed are skipped. */
 void race_run(Race *race, const Method *method, Runs runs);
-long race_collapsed(const Race *race, const double *point);
+long race_collapsed(const Race *race, const Run *run);
 
 #endif

@@ -9,8 +9,8 @@
 /* With this many problems, one start of each fills the lanes and the threads. */
 enum { MANY_PROBLEMS = 128, WIDEST_WAVE = 8, MOST_INSPECTIONS = 3 };
 enum { SELDOM = 3 }; /* a summit that one start in so many has reached is left at random too */
-/* In nats: summits that are as good as one another, and that are clearly not. */
-static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1;
+/* In nats: summits that are as good as one another, that are clearly not, and that are still rivals. */
+static const double SAME_HEIGHT = 0.05, OTHER_HEIGHT = 1, RIVAL_HEIGHT = 5;
 /* A speculative move gets this share of its problem's evaluations, and at least so many. */
 static const double PROBATION = 0.06, SHORTEST_PROBATION = 6;
 static const double SPARE = 24; /* times the effort's evaluations, for the moves alone */
@@ -25,8 +25,9 @@ typedef struct {
     int starts, failures;
     bool several; /* summits have been found */
     Move move;
-    bool risen;   /* by a local move, since the kinds began */
-    double *held; /* the bounds of a move that holds coordinates */
+    bool rivalled; /* a move has ended at another summit, nearly as high */
+    bool risen;    /* by a local move, since the kinds began */
+    double *held;  /* the bounds of a move that holds coordinates */
     bool finished;
     long collapsed; /* at its best finished summit */
     StopReason reason;
@@ -75,12 +76,12 @@ static void swap_runs(Run *a, Run *b) {
 static bool beats(const Searcher *searcher, const Run *run, double value, long collapsed, double margin) {
     if (!isfinite(value) || !isfinite(run->value))
         return run->value > value;
-    long own = race_collapsed(searcher->race, run->point);
+    long own = race_collapsed(searcher->race, run);
     return own != collapsed ? own < collapsed : run->value > value + margin;
 }
 
 static bool beats_run(const Searcher *searcher, const Run *run, const Run *rival, double margin) {
-    return beats(searcher, run, rival->value, race_collapsed(searcher->race, rival->point), margin);
+    return beats(searcher, run, rival->value, race_collapsed(searcher->race, rival), margin);
 }
 
 static void run_all(Searcher *searcher, const Method *method, Runs runs) {
@@ -152,7 +153,8 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
     move->spare =
         (double)(problem->spent - problem->spent_on_starts + next) < SPARE * search->effort.evaluations;
     move->thorough = problem->several && (double)problem->spent < search->effort.evaluations;
-    bool seldom = problem->several && SELDOM * problem->arrivals <= problem->starts;
+    bool seldom = (problem->several && SELDOM * problem->arrivals <= problem->starts) ||
+                  (problem->rivalled && problem->starts >= SELDOM);
     move->at_random = seldom && move->spare ? search->effort.random_moves : 0;
     move->random = (Random){searcher->race->control->seed, (uint64_t)move->tried, 1UL << 41};
     while (move->kind < moves.end) {
@@ -179,7 +181,9 @@ static bool propose(Searcher *searcher, Moves moves, Problem *problem) {
 }
 
 static void judge_move(const Searcher *searcher, Moves moves, Problem *problem) {
-    bool far = problem->trial.value > problem->summit->value + OTHER_HEIGHT;
+    double gain = problem->trial.value - problem->summit->value;
+    bool far = gain > OTHER_HEIGHT;
+    problem->rivalled |= !problem->move.local && fabs(gain) > OTHER_HEIGHT && fabs(gain) < RIVAL_HEIGHT;
     if (!keep_trial(searcher, problem, moves.method->least_gain))
         return;
     problem->several |= far;
@@ -272,7 +276,7 @@ static void record_summit(Searcher *searcher, Problem *problem) {
     summit->value[run->problem] = run->value;
     trace_copy(&searcher->traces[run->problem], run->trace);
     problem->finished = true;
-    problem->collapsed = race_collapsed(searcher->race, run->point);
+    problem->collapsed = race_collapsed(searcher->race, run);
     problem->reason = run->reason;
     searcher->race->leading = searcher->search->problems == 1 ? run->value : searcher->race->leading;
     summit->endings[run->problem] = run->reason < STOP_TIME ? ENDED_FINISHED

@@ -53,6 +53,7 @@ typedef struct {
     long problems;
     Effort effort;
     const char *collapses; /* [size]; or NULL */
+    bool stepped; /* the objective jumps by design. Otherwise that is rounding, and counts as a collapse */
     int kinds_of_move;
     int rough_kinds; /* the first so many are tried under the rough method, if there is one */
     void *self;

@@ -269,6 +269,7 @@ static void walk_to_end(void *self, int worker, Run *const *runs) {
         run->value = walk->here.value;
         run->iterations = walk->iterations;
         run->evaluations = walk->evaluations;
+        run->jagged = walk->climbed && walk->climb->jagged;
         run->prospect = PATIENCE * walk->pace;
         if (!run_goes_on(run, walk->converged || !isfinite(run->value)))
             return;

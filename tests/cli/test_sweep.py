@@ -95,12 +95,18 @@ def test_defaults_do_as_well_as_the_truth() -> None:
         ("hmm.to_param.state", 22),  # a best path
         ("poisson_hmm.group", 33),  # seeds without closed forms
         ("kmeans.group", 32),  # seeds for assignments beside latents
+        ("two_views.tenfold", 35),  # a blend of a shared and a private component
         ("lda.tenfold", 47),  # cells that hold themselves on
     ],
 )
 def test_a_search_that_has_many_summits_finds_the_truth_s(name: str, seed: int) -> None:
     row = results(name, "--seed", seed)[name]
     assert row["default"]["objective"] > row["from_truth"]["objective"] - 1
+
+
+def test_rounding_beside_a_singular_covariance_wins_no_search() -> None:
+    row = results("lds.unequal.C", "--seed", 37)["lds.unequal.C"]
+    assert row["default"]["objective"] == pytest.approx(row["from_truth"]["objective"], abs=0.1)
 
 
 def test_a_few_distinct_signals_may_be_missed_by_chance() -> None:

@@ -74,6 +74,6 @@ double scale_margin(const Block *block, const double *point, long k) {
     return point[block->first + k] / scale_power(block) - largest - SMALL_SCALE;
 }
 
-void scale_to_margin(const Block *block, double *point, long k) {
-    point[block->first + k] -= scale_margin(block, point, k) * scale_power(block);
+void scale_to_margin(const Block *block, double *point, long k, double margin) {
+    point[block->first + k] += (margin - scale_margin(block, point, k)) * scale_power(block);
 }

@@ -24,8 +24,8 @@ static inline long level_of(const Block *block, const Axis *axis, long i) {
 bool is_weights(const Block *block, const Dim *dim);
 /* Whether a block has one size for each component, such as an sd or an inverse length. */
 bool is_scales(const ComponentDim *components, const Block *block);
-/* The log of one scale against the smallest that counts among its kind, and the move that makes that 0. */
+/* The log of one scale against the smallest that counts among its kind, and the move that sets that. */
 double scale_margin(const Block *block, const double *point, long k);
-void scale_to_margin(const Block *block, double *point, long k);
+void scale_to_margin(const Block *block, double *point, long k, double margin);
 
 #endif

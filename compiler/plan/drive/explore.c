@@ -112,6 +112,8 @@ Summit explore(const Exploration *exploration, const Control *control) {
                      .self = &explorer,
                      .start = start_point,
                      .move = make_move};
+    for (long b = 0; b < coordinates->blocks.count; b++)
+        search.stepped |= coordinates->blocks.items[b]->stepped;
     if (plan->goal == GOAL_FIT && !exploration->trained && explorer.together == 1) {
         Regrowth *regrowth = NEW(plan->context, Regrowth, 1);
         *regrowth = (Regrowth){components_find(plan), start_point, &explorer};

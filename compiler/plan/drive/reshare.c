@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const double DROPPED = -3; /* a scale's margin */
+static const double DROPPED = -3, FAINT = 2; /* margins of a scale */
 
 /* A component that one part of the model uses and another has dropped gets a small scale there. Returns
  * whether there was one. */
@@ -16,7 +16,7 @@ static bool share_components(const ComponentDim *components, double *point) {
                 double margin = is_scales(components, block) ? scale_margin(block, point, k) : NAN;
                 used |= margin >= 0;
                 if (pass && used && margin < DROPPED) {
-                    scale_to_margin(block, point, k);
+                    scale_to_margin(block, point, k, 0);
                     any = true;
                 }
             }
@@ -32,19 +32,27 @@ static bool is_shared(const ComponentDim *components, const double *point, long 
     return users > 1;
 }
 
-/* Holds one scale of a shared component low, after passing over `turns` of them. Returns whether there was
- * one.
- */
+/* Whether a scale is weak, and its component's only one that counts. */
+static bool is_faint(const ComponentDim *components, const Block *block, const double *point, long k) {
+    return scale_margin(block, point, k) < FAINT && !is_shared(components, point, k);
+}
+
+/* Holds one scale of a shared or faint component low, after passing over `turns` of them. Returns whether
+ * there was one. */
 static bool withhold_component(const ComponentDim *components, long *turns, Move *move, double *point) {
-    long shared = 0;
+    long shared = 0, tables = 0;
     for (long k = 0; k < components->dim->size; k++)
         shared += is_shared(components, point, k);
-    for (long k = 0; k < components->dim->size && shared > 1; k++)
-        for (long b = 0; b < components->blocks.count && is_shared(components, point, k); b++) {
+    for (long b = 0; b < components->blocks.count; b++)
+        tables += is_scales(components, components->blocks.items[b]);
+    for (long k = 0; k < components->dim->size && tables > 1; k++)
+        for (long b = 0; b < components->blocks.count; b++) {
             const Block *block = components->blocks.items[b];
-            if (!is_scales(components, block) || scale_margin(block, point, k) < 0 || (*turns)--)
+            if (!is_scales(components, block) || scale_margin(block, point, k) < 0 ||
+                !((shared > 1 && is_shared(components, point, k)) || is_faint(components, block, point, k)) ||
+                (*turns)--)
                 continue;
-            scale_to_margin(block, point, k);
+            scale_to_margin(block, point, k, DROPPED);
             move->first_held = block->first + k;
             move->held = 1;
             return true;
