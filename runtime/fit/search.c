@@ -195,8 +195,10 @@ static void judge_move(const Searcher *searcher, Moves moves, Problem *problem) 
 
 static void try_moves(Searcher *searcher, Moves moves, Problems problems) {
     Problems active = {COPY(searcher->context, Problem *, problems.items, problems.count), problems.count, 0};
-    for (long i = 0; i < active.count; i++)
+    for (long i = 0; i < active.count; i++) {
         active.items[i]->move = (Move){active.items[i]->summit->problem, moves.first, .tried = 0};
+        active.items[i]->rivalled = active.items[i]->risen = false;
+    }
     while (active.count && moves.first < moves.end) {
         bool interrupted = race_is_interrupted(searcher->race);
         Runs trials = {0};

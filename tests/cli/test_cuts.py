@@ -141,7 +141,9 @@ def test_decode_stays_within_trials() -> None:
     ],
 )
 def test_a_sum_over_the_past_is_warned_of_unless_it_reads_the_time(weight: str, warned: bool) -> None:
-    text = SERIES + f"data time[T]: real\nobserve y[t] ~ normal(time[t] + sum({weight} * y[j] for j in T), 1)\n"
+    text = (
+        SERIES + f"data time[T]: real\nobserve y[t] ~ normal(time[t] + sum({weight} * y[j] for j in T), 1)\n"
+    )
     fitted = fit(write_model(text), write_arrays(y=Y, time=np.arange(40.0)), TAKE)
     assert any("reads across a cut" in warning for warning in fitted.info["warnings"]) == warned
 
@@ -154,8 +156,15 @@ def test_a_derivative_at_its_own_times_stays_within_trials(rate: float) -> None:
     own = (times // 8).astype(int)
     trial = np.repeat(np.arange(30), 8)
     data = write_arrays(
-        x=speed[trial], trial=trial, clock=np.arange(240.0), times=times, place=offset[own] + speed[own] * times
+        x=speed[trial],
+        trial=trial,
+        clock=np.arange(240.0),
+        times=times,
+        place=offset[own] + speed[own] * times,
     )
-    flags = [f"--{name}={data}:{key}" for name, key in (("trials", "trial"), ("clock", "clock"), ("times", "times"))]
+    flags = [
+        f"--{name}={data}:{key}"
+        for name, key in (("trials", "trial"), ("clock", "clock"), ("times", "times"))
+    ]
     best = run_json("decode", data, "x", f"{data}:place", "--derivative", *flags)["best"]
     assert (best["points"], best["r2"]) == (240, pytest.approx(1))

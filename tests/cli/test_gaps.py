@@ -191,7 +191,11 @@ def test_rounding_adds_nothing_where_gaps_hide_a_singular_covariance(thinness: f
     root = np.array([[11, 0, 0], [48, thinness, 0], [0.3, 0.2, 1.8]])
     centre, S = np.array([[0, 0, 0], [-11, -3, 0.2]]), np.array([np.eye(3), root @ root.T])
     exact = sum(
-        np.log(np.mean([np.exp(log_density(s[seen][:, seen], (y - c)[seen])) for c, s in zip(centre, S, strict=True)]))
+        np.log(
+            np.mean(
+                [np.exp(log_density(s[seen][:, seen], (y - c)[seen])) for c, s in zip(centre, S, strict=True)]
+            )
+        )
         for y, seen in zip(Y, np.isfinite(Y), strict=True)
     )
     got = fit(write_model(MIXTURE), write_arrays(Y=Y), centre=centre, S=S).objective

@@ -34,7 +34,9 @@ def line_posterior(y: Array, prior: Any) -> tuple[Array, Array, Array]:
     weights = np.linspace(-2.5, 2.5, 501)
     x = prior.ppf((np.arange(800) + 0.5) / 800)
     logs = stats.poisson.logpmf(y[:, None], np.exp(2 + weights[:, None, None] * x))
-    joint = (special.logsumexp(logs, axis=2) - np.log(len(x))).sum(1) + stats.norm.logpdf(weights) + np.log(0.01)
+    joint = (
+        (special.logsumexp(logs, axis=2) - np.log(len(x))).sum(1) + stats.norm.logpdf(weights) + np.log(0.01)
+    )
     shares = special.softmax(logs, axis=2)
     return joint, shares @ x, shares @ x**2
 

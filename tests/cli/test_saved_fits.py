@@ -30,7 +30,9 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
     shown = [float(row[param]) for row in parse_csv(run("show", saved.path, param).stdout)]
     assert_allclose(shown, saved[param].ravel())
     # A bound is searched for again on the new rows, and a sampled one is noisy too.
-    tolerance = 0.1 if name in ("sampled", "lattice") else 1e-2 if saved.info["objective"]["kind"] == "elbo" else 1e-6
+    tolerance = (
+        0.1 if name in ("sampled", "lattice") else 1e-2 if saved.info["objective"]["kind"] == "elbo" else 1e-6
+    )
     tolerance = 1e-4 if name == "training" else tolerance  # nets run in float32
     got = answers(saved.path)
     with np.load(saved.path / "expected.npz") as expected:

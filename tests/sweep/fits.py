@@ -87,4 +87,11 @@ def fit(sample: Sample, words: list[str], folder: Path, limit: float) -> Fit:
         return Fit(done.seconds, f"not finite: {', '.join(broken)}", plan=info["plan"])
     error, coverage, distinct = recovery(sample, values, info["points"])
     reported = {key: info[key] for key in ("plan", "points", "stop", "warnings")}
-    return Fit(done.seconds, objective=info["objective"]["value"], error=error, coverage=coverage, distinct=distinct, **reported)
+    return Fit(
+        done.seconds,
+        objective=info["objective"]["value"],
+        error=error,
+        coverage=coverage,
+        distinct=distinct,
+        **reported,
+    )

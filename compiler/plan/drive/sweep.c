@@ -11,6 +11,7 @@
 #include <string.h>
 
 enum { LEAST_SAMPLE = 1 << 14, STEERED_SWEEPS = 2, STEERED_STEPS = 12, RUN_OF_ROWS = 64 };
+static const double EVALUATIONS_FOR_A_START = 20;
 static const double FOR_INSPECTION = 1e9; /* flops for all the sweeps that a Hessian is worth */
 /* Gains that count as none, in nats: for the fit, and for each observed cell. Where the data are so many that
  * starts take a sample, passes are dear and estimates fine already. */
@@ -280,7 +281,10 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
                                .collapses = find_collapses(plan),
                                .self = plan,
                                .start = sweep_start};
-    exploration.effort.starts = plan->sweeps->starts ? plan->sweeps->starts : exploration.effort.starts;
+    int asked = plan->sweeps->starts;
+    double affordable = fmin(LANES, exploration.effort.evaluations / EVALUATIONS_FOR_A_START);
+    if (asked)
+        exploration.effort.starts = asked > 1 && !plan->sweeps->seeded ? MAX(asked, (int)affordable) : asked;
     long runs = problems * (control->restarts ? control->restarts : exploration.effort.starts);
     exploration.method =
         prepare(sweeper->whole, rough ? problems : runs, sampled ? SAMPLE_TOLERANCE : CELL_TOLERANCE);

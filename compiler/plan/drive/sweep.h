@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct Sweeps {
     /* Rules may set these. */
-    int starts;  /* by default; 0 leaves it to the driver */
+    int starts;  /* by default, or more than several if they are cheap; 0 leaves it to the driver */
     bool seeded; /* a rule's own starts need no other seeds or relocation, no easing and no sample */
     bool plain;  /* no extrapolation, and sweeps go on until the total stops rising at all */
     const char *description; /* for the plan's line; or NULL */
