@@ -259,6 +259,18 @@ static void reverse_stretches(const Topography *table, Random *random, double *p
     }
 }
 
+/* Mirrors the part of a plane that lies beyond a line, along that line. */
+static void twist_plane(const Topography *table, Random *random, double *places) {
+    double angle = 2 * M_PI * random_uniform(random), beyond = 1.5 * random_uniform(random);
+    for (double *place = places; place < places + 2 * table->rows; place += 2) {
+        double along = place[1] * cos(angle) - place[0] * sin(angle);
+        if (place[0] * cos(angle) + place[1] * sin(angle) < beyond)
+            continue;
+        place[0] += 2 * along * sin(angle);
+        place[1] -= 2 * along * cos(angle);
+    }
+}
+
 bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed) {
     long size = table->rows * table->dimensions;
     for (long i = 0; i < size; i++)
@@ -269,12 +281,12 @@ bool topographic_improve(Context *context, Topography *table, long starts, uint6
     double *trial = COPY(context, double, table->places, size);
     Random random = {.seed = seed};
     for (long start = 0, agreeing = 0; start < starts && agreeing < AGREEING_STARTS; start++) {
-        bool afresh = table->dimensions > 1 || start % 3 == 1;
+        bool afresh = start % 3 == 1;
         if (start && afresh) {
             project_rows(table, &random, trial);
         } else if (start) {
             cblas_dcopy((int)size, table->places, 1, trial, 1);
-            reverse_stretches(table, &random, trial);
+            (table->dimensions == 1 ? reverse_stretches : twist_plane)(table, &random, trial);
         }
         double evidence = climb(&map, ROWS_FREE, trial);
         agreeing = evidence > best + SAME_SUMMIT ? 1 : agreeing + (afresh && evidence > best - SAME_SUMMIT);

@@ -14,7 +14,7 @@
 #include <math.h>
 
 /* Operations that may be spent however few the search took. */
-static const double FREE_WORK = 4e9;
+static const double FREE_WORK = 6e9;
 /* In nats. The kernel and the noise were fitted to the old places, so a move gains more than it seems to. But
  * on a lattice a row has its other modes already. */
 static const double LEAST_GAIN = -4, LEAST_GAIN_ON_LATTICE = 1;
