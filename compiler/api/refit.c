@@ -17,7 +17,7 @@ static const double MOST_WORK = 3e12, FEWEST_ITERATIONS = 20, EVALUATIONS_UNDER_
 static const double LEAST_GROWTH = 1.25, LEAST_GAIN = 0.5;
 /* In seconds after a stop. The run before is whole, so little is lost with this one. */
 static const double GRACE = 0.3;
-enum { MOST_BETTER_STARTS = 5 };
+enum { MOST_BETTER_STARTS = 8 };
 
 typedef struct {
     Model *model;

@@ -241,7 +241,7 @@ static void make_shift(const Seeker *seeker, Shift shift) {
     }
 }
 
-double *strays_move(Context *context, const Topography *table, const Terrain *terrain) {
+double *strays_move(Context *context, const Topography *table, const Terrain *terrain, double *gain) {
     long rows = table->rows, nodes = terrain->nodes, anchors = terrain->anchors, columns = table->columns;
     Seeker seeker = {context,
                      table,
@@ -265,10 +265,12 @@ double *strays_move(Context *context, const Topography *table, const Terrain *te
         suspects[row] = (Ranked){left_out_fit(&seeker, row), row};
     sort_ranked(suspects, rows);
     Shift best = {.gain = terrain->least_gain};
+    *gain = 0;
     for (long s = 0; s < MIN(SUSPECTS, rows); s++) {
         Shift shift = best_shift(&seeker, suspects[s].position, group);
         if (shift.gain > 0)
             make_shift(&seeker, shift);
+        *gain += fmax(shift.gain, 0);
         best = shift.gain > best.gain ? shift : best;
     }
     if (!best.size)

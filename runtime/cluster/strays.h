@@ -23,7 +23,8 @@ typedef struct {
 Terrain strays_terrain(Context *context, const Topography *table);
 /* The operations that a search takes. */
 double strays_cost(const Topography *table, const Terrain *terrain);
-/* Returns the places with some rows moved, if those are worth a fit; else NULL. */
-double *strays_move(Context *context, const Topography *table, const Terrain *terrain);
+/* Returns the places with some rows moved, if those are worth a fit; else NULL. Sets what they seem to gain.
+ */
+double *strays_move(Context *context, const Topography *table, const Terrain *terrain, double *gain);
 
 #endif

@@ -271,7 +271,7 @@ static void twist_plane(const Topography *table, Random *random, double *places)
     }
 }
 
-bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed) {
+double topographic_improve(Context *context, Topography *table, long starts, uint64_t seed) {
     long size = table->rows * table->dimensions;
     for (long i = 0; i < size; i++)
         table->places[i] = fmax(-EDGE, fmin(table->places[i], EDGE));
@@ -295,5 +295,5 @@ bool topographic_improve(Context *context, Topography *table, long starts, uint6
         best = fmax(best, evidence);
     }
     double gain = climb(&map, ROWS_TETHERED, table->places) - given;
-    return gain > TELLING_GAIN + TELLING_GAIN_FOR_A_ROW * (double)table->rows;
+    return gain > TELLING_GAIN + TELLING_GAIN_FOR_A_ROW * (double)table->rows ? gain : 0;
 }

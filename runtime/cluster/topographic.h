@@ -22,8 +22,8 @@ typedef struct {
 double square_distance(const double *a, const double *b, long dimensions);
 /* The operations that one start takes. */
 double topographic_cost(long rows, long columns, long dimensions);
-/* Searches from the places and from other starts, up to `starts` in all. Returns whether it leaves other
- * places that are worth a fit. */
-bool topographic_improve(Context *context, Topography *table, long starts, uint64_t seed);
+/* Searches from the places and from other starts, up to `starts` in all. Returns what the places that it
+ * leaves seem to gain, or 0 if they are not worth a fit. */
+double topographic_improve(Context *context, Topography *table, long starts, uint64_t seed);
 
 #endif

@@ -96,6 +96,7 @@ def test_defaults_do_as_well_as_the_truth() -> None:
         ("poisson_hmm.group", 33),  # seeds without closed forms
         ("kmeans.group", 32),  # seeds for assignments beside latents
         ("two_views.tenfold", 35),  # a blend of a shared and a private component
+        ("poisson_gplvm.tenfold", 7717),  # a fold, among rows that look like strays
         ("lda.tenfold", 47),  # cells that hold themselves on
     ],
 )

@@ -19,6 +19,7 @@ static const double FREE_WORK = 6e9;
  * on a lattice a row has its other modes already. */
 static const double LEAST_GAIN = -4, LEAST_GAIN_ON_LATTICE = 1;
 static const double SKEWED = 0.2;
+static const double MAP_OVERSTATES = 2; /* its gain, against that of moving strays */
 enum { FEWEST_STARTS = 3, MOST_STARTS = 96 };
 
 /* A function that a term of the likelihood calls at rows of the inputs. */
@@ -258,21 +259,25 @@ static void unfold(void *argument) {
     for (long r = 0; r < unfolding->readings.count; r++)
         expand_reading(unfolding, &unfolding->readings.items[r]);
     Terrain terrain = strays_terrain(plan->context, table);
+    const double *mended = NULL, *places = terrain.points + terrain.nodes * table->dimensions;
+    double by_strays = 0;
     if (strays_cost(table, &terrain) < unfolding->work) {
         survey_terrain(unfolding, &terrain);
-        const double *mended = strays_move(plan->context, table, &terrain);
-        if (mended)
-            suggest(unfolding, mended, true);
+        mended = strays_move(plan->context, table, &terrain, &by_strays);
     }
-    const double *places = terrain.points + terrain.nodes * table->dimensions;
-    bool folded = topographic_improve(plan->context, table, (long)starts, plan->seed);
-    bool skewed = table->dimensions == 1 && is_skewed(&terrain);
+    double by_map = topographic_improve(plan->context, table, (long)starts, plan->seed);
+    bool folded = by_map > 0, skewed = table->dimensions == 1 && is_skewed(&terrain);
+    bool strays_first = by_map < MAP_OVERSTATES * by_strays;
+    if (mended && strays_first)
+        suggest(unfolding, mended, true);
     if (folded)
         suggest(unfolding,
                 skewed || unfolding->inputs->type.support != SUPPORT_REAL
                     ? reordered(unfolding, places, table->places, 1)
                     : table->places,
                 false);
+    if (mended && !strays_first)
+        suggest(unfolding, mended, true);
     if (skewed) /* nothing else tells a line from its mirror image */
         suggest(unfolding, reordered(unfolding, places, folded ? table->places : places, -1), false);
 }

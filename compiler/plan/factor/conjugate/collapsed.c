@@ -1,6 +1,6 @@
-/* Starts for mixed membership: a discrete latent whose every term is the log of one cell of a latent simplex.
- * Under sparse priors the factorised bound has a summit for each choice of cells that are off, and its own
- * updates stop at a poor one. Collapsed updates choose far better (runtime/cluster/membership.h). */
+/* Starts for mixed membership: a discrete unknown whose every term is the log of one cell of a latent
+ * simplex. Under sparse priors the factorised bound has a summit for each choice of cells that are off, and
+ * its own updates stop at a poor one. Collapsed updates choose far better (runtime/cluster/membership.h). */
 #include "compiler/ir/passes.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/sweep.h"
@@ -102,7 +102,7 @@ static void start_collapsed(Plan *plan, void *state, uint64_t seed, long problem
     }
 }
 
-/* The one pending latent that is none of the factors; or NULL. */
+/* The one pending unknown that is none of the factors; or NULL. */
 static const Variable *find_picker(const Plan *plan, ConjugateFactors factors) {
     const Variable *picker = NULL;
     for (long i = 0; i < plan->pending.count && plan->pending.count == factors.count + 1; i++) {
@@ -116,7 +116,7 @@ static const Variable *find_picker(const Plan *plan, ConjugateFactors factors) {
 
 void conjugate_collapse(Plan *plan, ConjugateFactors factors) {
     const Variable *picker = find_picker(plan, factors);
-    const Axis *level = picker && picker->role == ROLE_LATENT ? local_levels(plan, picker) : NULL;
+    const Axis *level = picker ? local_levels(plan, picker) : NULL;
     bool suits = level && plan->goal == GOAL_FIT && !plan->problem && !plan->model->earlier_count;
     for (const ConjugateFactor *factor = factors.items; factor < factors.items + factors.count; factor++)
         suits &= factor->variable->type.support == SUPPORT_SIMPLEX && factor->declared->count == 1 &&
