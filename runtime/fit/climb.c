@@ -11,7 +11,8 @@ static const double PROMISE_TOLERANCE = 1e-5, SLOPE_TOLERANCE = 1e-3, STALL_GAIN
 static const double FIRST_STEP = 0.5, LEAST_RADIUS = 1, FIRST_SCALE = 0.5;
 static const double SUFFICIENT_GAIN = 1e-4; /* as a share of what the slope foretold */
 static const double LEAST_BEND = 0.2;       /* as a share of the curvature that was expected */
-static const double TINY_STEP = 1e-5, JUMP = 1;
+/* A sound objective that has little noise may jump by a few nats. */
+static const double TINY_STEP = 1e-5, JUMP = 100;
 enum { MOST_REJECTIONS = 30, MOST_STALLS = 10 };
 /* Among many coordinates, or on a ridge that levels out, some slope always stays large. So a climb also stops
  * once a stretch of steps has gained next to nothing for each. Few coordinates get time to learn the
