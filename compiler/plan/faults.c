@@ -41,6 +41,8 @@ static Node *at_most(Graph *graph, Node *a, Node *b) { return ir_binary(graph, O
 static Node *is_finite(Graph *graph, Node *a) {
     return ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, a), ir_const(graph, INFINITY));
 }
+
+Node *finite_or(Graph *graph, Node *a, Node *b) { return ir_select(graph, is_finite(graph, a), a, b); }
 static Node *is_whole(Graph *graph, Node *a) {
     return ir_binary(graph, OP_EQUAL, a, ir_unary(graph, OP_FLOOR, a));
 }

@@ -24,5 +24,7 @@ _Noreturn void blame_non_finite(Plan *plan, Node *node, bool certain, const char
 void blame_data(Plan *plan);
 /* The same in one term, for values that are not even infinite. */
 void blame_undefined_data(Plan *plan, const Term *term);
+/* `a` where it is finite, else `b`. */
+Node *finite_or(Graph *graph, Node *a, Node *b);
 
 #endif

@@ -4,6 +4,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
+#include "compiler/plan/faults.h"
 #include "compiler/plan/posterior/requests.h"
 #include "compiler/plan/start/wild.h"
 #include "runtime/cluster/strays.h"
@@ -200,9 +201,7 @@ static void survey_terrain(const Unfolding *unfolding, Terrain *terrain) {
     Node *prior = inputs->law ? variable_bind(graph, inputs->law->logpdf, inputs->law->point,
                                               ir_rename(graph, points, vector, own))
                               : ir_const(graph, 0);
-    prior =
-        ir_select(graph, ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, prior), ir_const(graph, INFINITY)),
-                  prior, ir_const(graph, -FLT_MAX));
+    prior = finite_or(graph, prior, ir_const(graph, -FLT_MAX));
     double *logs =
         COPY(graph->context, double,
              mean_at_first(unfolding, ir_sum(graph, prior, axes_common(own, prior->axes)), AXES(point)),

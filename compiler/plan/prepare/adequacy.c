@@ -2,6 +2,7 @@
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
+#include "compiler/plan/faults.h"
 #include "compiler/plan/posterior/requests.h"
 #include "compiler/plan/prepare/basis.h"
 #include "compiler/plan/start/coordinates.h"
@@ -142,9 +143,8 @@ static long resolving_points(Tree *tree) {
 static void request_mean(Requests *requests, const Basis *basis, Node *node, Axes axes) {
     Graph *graph = requests->graph;
     Node *mean = plan_moments(requests->plan, node, axes).mean;
-    Node *finite = ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, mean), ir_const(graph, INFINITY));
     request_moments(requests, value_over(basis->function->name, VALUE_STATE, axes), axes,
-                    (Moments){ir_where(graph, finite, mean), NULL});
+                    (Moments){finite_or(graph, mean, ir_const(graph, 0)), NULL});
 }
 
 /* Only a kernel that is fitted can have been drawn toward long lengths, and only known inputs have

@@ -7,6 +7,7 @@
 #define TACIT_PLAN_REST_LATENT_H
 
 #include "compiler/plan/drive/noise.h"
+#include "compiler/plan/faults.h"
 #include "compiler/plan/prepare/basis.h"
 
 /* What a function's basis leaves at one call. */
@@ -63,8 +64,6 @@ Node *origin_evaluate(Sampler *sampler, Node *node);
 /* Where the input of a function or a net starts, given its prior's centre and width as data. */
 Node *input_start(Plan *plan, const Variable *variable, Node *centre, Node *width);
 void origin_choose(Sampler *sampler, Latent *latent);
-/* `a` where it is finite, else `b`. */
-Node *finite_or(Graph *graph, Node *a, Node *b);
 
 /* family.c: sets each continuous latent's value, and adds its entropy to the terms. */
 void families_build(Sampler *sampler);

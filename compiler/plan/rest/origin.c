@@ -9,11 +9,6 @@
 
 #include <math.h>
 
-Node *finite_or(Graph *graph, Node *a, Node *b) {
-    return ir_select(graph, ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, a), ir_const(graph, INFINITY)),
-                     a, b);
-}
-
 static Node *support_centre(Plan *plan, const Variable *variable, Type type) {
     Graph *graph = plan->graph;
     Transform transform = transform_of_type(graph, type, variable->axes);

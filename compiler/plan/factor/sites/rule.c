@@ -3,6 +3,7 @@
 #include "compiler/plan/eliminate/discrete/local.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/factor/sites/sites.h"
+#include "compiler/plan/faults.h"
 #include "compiler/plan/start/latents.h"
 #include "compiler/plan/start/reading.h"
 
@@ -262,11 +263,8 @@ static void start_site(Plan *plan, Site *site, const Term *term, Node *nearness,
     nearness = with_params_at_start(plan, variable_read(graph, nearness, site->mean, origin));
     nearness = ir_reduce(graph, OP_MAXIMUM, nearness, axes_minus(nearness->axes, axes));
     Node *parts[] = {origin, nearness};
-    for (int i = 0; i < COUNT_OF(parts); i++) {
-        Node *finite =
-            ir_binary(graph, OP_LESS, ir_unary(graph, OP_ABS, parts[i]), ir_const(graph, INFINITY));
-        parts[i] = parts[i]->uses ? zero : ir_where(graph, finite, parts[i]);
-    }
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        parts[i] = parts[i]->uses ? zero : finite_or(graph, parts[i], zero);
     site->origin = evaluate_array(graph, parts[0], axes);
     site->nearness = evaluate_array(graph, parts[1], axes);
 }
