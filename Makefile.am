@@ -22,6 +22,7 @@ include runtime/support/local.mk
 include runtime/ranks/local.mk
 include runtime/linalg/local.mk
 include runtime/fit/local.mk
+include runtime/sample/local.mk
 include runtime/cluster/local.mk
 include runtime/io/local.mk
 include runtime/figure/local.mk

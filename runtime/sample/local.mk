@@ -1,0 +1,2 @@
+libtacit_a_SOURCES += \
+    runtime/sample/pareto.c runtime/sample/pareto.h
