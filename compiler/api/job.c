@@ -175,6 +175,7 @@ Control job_control(TacitJob *job, Context *context, const Options *options, lon
     double left = fmax(deadline->search_ends - omp_get_wtime(), 1e-9);
     return (Control){
         .seed = (uint64_t)options->seed,
+        .infer = options_infer(context, options),
         .restarts = (int)options->restarts,
         .steps = options->steps,
         .seconds = deadline->at > 0 ? (deadline->saves ? left / (double)turns : 0) : options->time,

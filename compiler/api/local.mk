@@ -21,6 +21,7 @@ libtacit_a_SOURCES += \
 	compiler/api/record.c \
 	compiler/api/refit.c \
 	compiler/api/refit.h \
+    compiler/api/resample.c compiler/api/resample.h \
 	compiler/api/saved.c \
 	compiler/api/saved.h \
 	compiler/api/select.c \

@@ -59,6 +59,7 @@ static const Option table[] = {
     {FIELD(ylabel), OPTION_TEXT, false, 0, 0},
     {FIELD(size), OPTION_TEXT, false, 0, 0},
     {FIELD(along), OPTION_TEXT, true, 0, 0},
+    {FIELD(infer), OPTION_TEXT, true, 0, 0},
     {FIELD(seed), OPTION_WHOLE, true, 0, LONG_MAX},
     {FIELD(threads), OPTION_WHOLE, true, 1, 1024},
     {FIELD(restarts), OPTION_WHOLE, true, 1, 100000},
@@ -165,6 +166,14 @@ void options_adopt(Context *context, Options *options, const Declarations *decla
             context_fail(context, STATUS_INPUT, NOWHERE, "%s: `option %s` needs %s, not `%s`", path,
                          setting.name, wanted, setting.value);
     }
+}
+
+Infer options_infer(Context *context, const Options *options) {
+    static const char *const names[] = {[INFER_AUTO] = "auto", [INFER_NUTS] = "nuts", [INFER_APPROXIMATE] = "approximate"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (!options->infer || strcmp(options->infer, names[i]) == 0)
+            return (Infer)i;
+    context_fail(context, STATUS_USAGE, NOWHERE, "--infer needs auto, nuts or approximate, not `%s`", options->infer);
 }
 
 Setting options_split(Context *context, const char *flag, const char *text) {

@@ -3,6 +3,7 @@
 #define TACIT_API_OPTIONS_H
 
 #include "compiler/check/check.h"
+#include "runtime/fit/control.h"
 
 typedef LIST(const char *) Strings;
 
@@ -10,7 +11,7 @@ enum { MOST_NEGATIVES = 65536 };
 
 typedef struct {
     Strings data, test, set, init, take, holdout, over;
-    const char *output, *along, *by, *emit, *lags, *times, *clock, *trials;
+    const char *output, *along, *by, *emit, *lags, *times, *clock, *trials, *infer;
     long seed, threads, restarts, steps, folds, draws; /* 0 where not given */
     long negatives, ramp, batch, window;
     double bin, time, rate;
@@ -28,6 +29,8 @@ typedef struct {
 void options_set(Context *context, Options *options, const char *name, const char *value);
 /* Applies a model's `option` statements, where the caller has not set the same option. */
 void options_adopt(Context *context, Options *options, const Declarations *declarations);
+/* Fails with STATUS_USAGE if `infer` names no choice. */
+Infer options_infer(Context *context, const Options *options);
 /* Splits NAME=VALUE. */
 Setting options_split(Context *context, const char *flag, const char *text);
 /* Whether all of `text` is one finite number. */

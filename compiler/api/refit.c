@@ -1,6 +1,7 @@
 #include "compiler/api/refit.h"
 
 #include "compiler/api/assign.h"
+#include "compiler/api/resample.h"
 #include "compiler/plan/prepare/basis.h"
 #include "compiler/plan/rest/lattice.h"
 #include "compiler/plan/rounding.h"
@@ -298,5 +299,8 @@ Result *refit_run(Model *model, Goal goal, const Control *control, const char **
         warn_of_shortfall(&refitter, refitter.kept.plan->bases.items[b]);
     restore_model(&refitter);
     *line = plan_explain(refitter.kept.plan)->line;
+    if ((goal == GOAL_FIT || goal == GOAL_PREDICT) && is_finished(refitter.kept.result))
+        resample(model, refitter.kept.plan, goal, control, refitter.kept.result, line);
+    restore_model(&refitter);
     return refitter.kept.result;
 }

@@ -2,6 +2,8 @@
 #include "compiler/check/checker.h"
 #include "compiler/lower/evaluate.h"
 
+#include <string.h>
+
 /* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one
  * whole. */
 static Target target_index(Checker *checker, const Binding *binding, Axes axes) {
@@ -200,10 +202,11 @@ void elaborate_infer(Checker *checker, Binding *binding) {
     if (method->kind != EXPR_NAME || expr->operands.count > 2)
         REJECT(checker, expr->location, "write it as in `inducing(20)`",
                "a method is a name, with at most one number");
-    if (variable->infer.method)
+    if (variable->infer.method || variable->infer.nuts)
         REJECT(checker, binding->statement->head.name.location, "remove one of them",
                "`%s` is given two methods", variable->name);
-    variable->infer.method = method->text;
+    variable->infer.nuts = strcmp(method->text, "nuts") == 0;
+    variable->infer.method = variable->infer.nuts ? NULL : method->text;
     variable->infer.location = expr->location;
     if (expr->operands.count == 2)
         variable->infer.argument =

@@ -94,6 +94,7 @@ struct Variable {
     struct {
         const char *method; /* from `infer`, or NULL */
         double argument;    /* NaN if it has none */
+        bool nuts;          /* it is to be sampled by NUTS, after a first fit by any method */
         Location location;
         /* Set by the caller, from an earlier run: the inducing points or nodes that it called for, or 0; and
          * whether it was too smooth. */

@@ -47,6 +47,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_XLABEL] = {"xlabel", 0, "TEXT", "the title of x"},
     [FLAG_YLABEL] = {"ylabel", 0, "TEXT", "the title of y"},
     [FLAG_SIZE] = {"size", 0, "WxH", "in inches, such as 7x3.5"},
+    [FLAG_INFER] = {"infer", 0, "METHOD", "nuts always samples, and approximate never does (default auto)"},
     [FLAG_SEED] = {"seed", 0, "N", "the random seed (default 0)"},
     [FLAG_THREADS] = {"threads", 0, "N", "threads to use (default: the cores allowed)"},
     [FLAG_RESTARTS] = {"restarts", 0, "N", "starts in all (default: the planner's choice)"},

@@ -40,6 +40,7 @@ typedef enum {
     FLAG_XLABEL,
     FLAG_YLABEL,
     FLAG_SIZE,
+    FLAG_INFER,
     FLAG_SEED,
     FLAG_THREADS,
     FLAG_RESTARTS,

@@ -17,6 +17,7 @@ include compiler/plan/factor/conjugate/local.mk
 include compiler/plan/factor/normal/local.mk
 include compiler/plan/factor/paths/local.mk
 include compiler/plan/factor/sites/local.mk
+include compiler/plan/nuts/local.mk
 include compiler/plan/posterior/local.mk
 include compiler/plan/prepare/local.mk
 include compiler/plan/rest/local.mk

@@ -39,6 +39,31 @@ Plan *plan_model(Model *model, Goal goal, const Control *control);
 const Explanation *plan_explain(const Plan *plan);
 /* `what` is "ir", "loops", "llvm" or "asm". */
 const char *plan_emit(Plan *plan, const char *what);
+
+/* Of a plan's approximations. */
+typedef struct {
+    double work;          /* the operations that NUTS may take to replace them; 0 if they are trusted */
+    bool grave;           /* they may be wrong by a whole sd */
+    const char *obstacle; /* to sampling by default; or NULL */
+} Doubt;
+
+/* It is final only once the plan has run. */
+Doubt plan_doubt(const Plan *plan);
+
+typedef struct {
+    double work;    /* operations, at most */
+    long draws;     /* at least */
+    bool same_data; /* as the earlier fit's, whose draws may then serve */
+} NutsOrder;
+
+/* A plan with no approximation, for a model whose params are held and whose `earlier` values are a fit of it.
+ * NULL, with a reason, if there is none. */
+Plan *plan_for_nuts(Model *model, Goal goal, const Control *control, NutsOrder order, const char **refusal);
+/* Whether the model's earlier fit used NUTS. */
+bool plan_was_sampled(const Model *model);
+/* Whether it counts any cell that its earlier fit did not. */
+bool plan_sees_new_cells(const Plan *plan);
+
 /* Optimises the params that are not held, and works out the posteriors. Values cover whole dimensions. */
 Result *plan_run(Plan *plan, const Control *control);
 

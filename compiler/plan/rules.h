@@ -19,6 +19,7 @@ RULE(rule_hmm)                          /* Markov chains */
 RULE(rule_assign)                       /* discrete params, maximised out */
 RULE(rule_reassign)                     /* discrete params, in turn with the rest */
 RULE(rule_subset)                       /* any other discrete param */
+RULE(rule_nuts)                         /* in a plan for NUTS, all that is left */
 APPROXIMATION(rule_pairs, 5)            /* discrete latents that meet in pairs */
 APPROXIMATION(rule_expect, 6)           /* factorised posteriors in closed form */
 APPROXIMATION(rule_tangent, 9)          /* heavy tails, as normals with a weight for each cell */

@@ -87,7 +87,7 @@ typedef struct {
 
 /* How the total is maximised. */
 typedef struct {
-    const char *description;
+    const char *description; /* or NULL */
     Function function; /* the main one, to show */
     Program *program;
     /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
@@ -126,7 +126,8 @@ struct Plan {
     struct Sites *sites;        /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
-    Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
+    struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
+    Axis *nodes;                /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
     bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
     int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
@@ -141,6 +142,7 @@ struct Plan {
     Driver driver;
     LIST(BetterStart) better_starts; /* to try in turn */
     double *spread_points;    /* mixed points at which sds and draws are taken; NULL for the summit's */
+    Diagnostics diagnostics;  /* of a driver that draws */
     const Method *inspection; /* of the summit, once there has been one; or NULL */
 };
 
@@ -155,6 +157,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 #undef APPROXIMATION
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_by_nuts(Plan *plan);
 bool drive_stochastically(Plan *plan);
 bool drive_by_paths(Plan *plan);
 bool drive_by_sites(Plan *plan);

@@ -23,8 +23,12 @@ typedef struct {
     long ramp; /* a contrast's negatives at first, which double at each stall */
 } Training;
 
+/* Whether NUTS follows an approximate fit: where that is doubtful and NUTS affordable, always, or never. */
+typedef enum { INFER_AUTO, INFER_NUTS, INFER_APPROXIMATE } Infer;
+
 typedef struct {
     uint64_t seed;
+    Infer infer;
     int restarts;                                        /* counts every start; 0 leaves it to the planner */
     long steps;                                          /* for each start; 0 leaves it to the planner */
     double seconds;                                      /* for this search alone; 0 for no limit */

@@ -71,6 +71,24 @@ static void add_value(Context *context, FitRecord *record, Value value, const ch
     PUSH(context, record->values, value);
 }
 
+static void add_diagnostics(Context *context, json_t *info, const Diagnostics *diagnostics) {
+    if (diagnostics->unsampled)
+        document_set(context, info, "unsampled", "s", diagnostics->unsampled);
+    if (diagnostics->method == DRAWN_NOT)
+        return;
+    bool chains = diagnostics->method == DRAWN_BY_NUTS;
+    json_t *object = document_set(context, info, "diagnostics", "{ss sI sf}", "method", chains ? "nuts" : "importance",
+                                  "draws", (json_int_t)diagnostics->draws, "effective_draws", diagnostics->effective);
+    if (!chains) {
+        document_set(context, object, "pareto_k", "f", fmin(diagnostics->pareto_k, 10));
+        return;
+    }
+    document_set(context, object, "r_hat", "f", diagnostics->r_hat);
+    document_set(context, object, "chains", "I", (json_int_t)diagnostics->chains);
+    document_set(context, object, "transitions", "I", (json_int_t)diagnostics->transitions);
+    document_set(context, object, "divergences", "I", (json_int_t)diagnostics->divergences);
+}
+
 void fit_record_add_result(Context *context, FitRecord *record, const Dataset *dataset,
                            const Result *result) {
     json_t *info = record->info;
@@ -89,6 +107,7 @@ void fit_record_add_result(Context *context, FitRecord *record, const Dataset *d
                   {"points", result->points},          {"missing", result->missing}};
     for (int i = 0; i < COUNT_OF(counts); i++)
         document_set(context, info, counts[i].name, "I", (json_int_t)counts[i].number);
+    add_diagnostics(context, info, &result->diagnostics);
     fit_record_set_sizes(context, info, dataset);
     document_set(context, info, "labels", "s", FIT_LABELS);
     document_set(context, info, "values", "[]");

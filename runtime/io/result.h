@@ -4,6 +4,7 @@
 
 #include "runtime/fit/control.h"
 #include "runtime/io/dataset.h"
+#include "runtime/sample/diagnostics.h"
 
 typedef enum {
     OBJECTIVE_LOG_LIKELIHOOD,
@@ -39,6 +40,7 @@ typedef struct {
     bool alone;       /* a score's objective is of the new cells alone, so it needs no base */
     bool incomplete;  /* a stop has left something out */
     History history;
+    Diagnostics diagnostics;
     LIST(Value) values;
 } Result;
 

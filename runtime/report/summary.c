@@ -85,6 +85,22 @@ static void write_search(Context *context, const json_t *info, Text *text) {
                      document_integer(info, "failed_starts"), seconds);
 }
 
+static void write_diagnostics(Context *context, const json_t *info, Text *text) {
+    const json_t *drawn = json_object_get(info, "diagnostics");
+    long draws = document_integer(drawn, "draws");
+    double effective = document_number(drawn, "effective_draws");
+    if (json_object_get(drawn, "r_hat"))
+        summary_line(context, text, "Draws", "%ld from %ld chains of NUTS, worth at least %.0f; R-hat at most %.3f; %s",
+                     draws, document_integer(drawn, "chains"), effective, document_number(drawn, "r_hat"),
+                     layout_count(context, document_integer(drawn, "divergences"), "divergence"));
+    else if (drawn)
+        summary_line(context, text, "Draws", "%ld with importance weights, worth %.0f; Pareto k %.2f", draws,
+                     effective, document_number(drawn, "pareto_k"));
+    if (json_object_get(info, "unsampled"))
+        summary_line(context, text, "Posterior", "approximate, so sds leave out some of how latents trade off; no NUTS: %s",
+                     document_string(info, "unsampled"));
+}
+
 static void write_heading(Context *context, const json_t *info, Text *text) {
     const json_t *objective = json_object_get(info, "objective"), *holdout = json_object_get(info, "holdout");
     bool extended = json_object_get(info, "new_data");
@@ -101,6 +117,7 @@ static void write_heading(Context *context, const json_t *info, Text *text) {
     if (holdout)
         summary_score(context, "Held out", holdout, text);
     write_search(context, info, text);
+    write_diagnostics(context, info, text);
 }
 
 /* "center[K, Feature]" */

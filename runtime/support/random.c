@@ -31,4 +31,19 @@ double random_normal(Random *random) {
     return sqrt(-2 * log(unit_interval(bits.first))) * cos(2 * M_PI * unit_interval(bits.second));
 }
 
+/* Marsaglia's polar method. */
+void random_fill_normal(Random *random, long count, double *values) {
+    for (long i = 0; i < count;) {
+        Bits bits = next_bits(random);
+        double x = 2 * unit_interval(bits.first) - 1, y = 2 * unit_interval(bits.second) - 1;
+        double square = x * x + y * y;
+        if (square >= 1)
+            continue;
+        double scale = sqrt(-2 * log(square) / square);
+        values[i++] = x * scale;
+        if (i < count)
+            values[i++] = y * scale;
+    }
+}
+
 long random_below(Random *random, long count) { return (long)(random_uniform(random) * (double)count); }

@@ -19,6 +19,7 @@ static const struct {
     [BASIS_COLLAPSED_FOR_DRAWS] = {16, 64, 1024, 5000, 1e-9},
     [BASIS_SAMPLED] = {16, 64, 512, 2000, 1e-6},
     [BASIS_SAMPLED_LATENT] = {25, 0, 200, 2000, 1e-6},
+    [BASIS_WHOLE] = {1000, 0, 0, 0, 1e-8},
 };
 
 enum {
@@ -134,6 +135,8 @@ static Node *with_new_problems(Graph *graph, InducingInputs saved, InducingInput
 static InducingInputs choose_inputs(const Builder *builder) {
     Plan *plan = builder->plan;
     Graph *graph = plan->graph;
+    if (builder->kind == BASIS_WHOLE)
+        return fresh_inputs(builder, 0);
     InducingInputs saved = saved_inputs(builder);
     bool follows = saved.inputs && plan->goal != GOAL_FIT;
     if (follows && !builder->sampled)

@@ -18,7 +18,8 @@ typedef enum {
     BASIS_COLLAPSED_LATENT,
     BASIS_COLLAPSED_FOR_DRAWS,
     BASIS_SAMPLED,
-    BASIS_SAMPLED_LATENT
+    BASIS_SAMPLED_LATENT,
+    BASIS_WHOLE /* every distinct input, if they are few enough */
 } BasisKind;
 
 /* The objective's slope in the function's value, at each cell of a call. */

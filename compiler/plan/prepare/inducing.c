@@ -2,6 +2,8 @@
  *
  * A kernel with finitely many features has its own. Any other gets a basis through inducing points (basis.h),
  * and the terms are averaged over what that leaves (residual.h). */
+#include "compiler/plan/prepare/inducing.h"
+
 #include "compiler/plan/analysis/classes.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/prepare/residual.h"
@@ -133,9 +135,9 @@ static void use_own_features(Plan *plan, Variable *function, const Process *proc
     plan_define(plan, function, sum);
 }
 
-static long use_inducing_points(Plan *plan, Variable *function, const Process *process, BasisKind kind) {
+/* Returns the residual. */
+static Variable *use_basis(Plan *plan, Variable *function, const Process *process, const Basis *basis) {
     Graph *graph = plan->graph;
-    Basis *basis = basis_build(plan, function, kind);
     centre_dependants(plan, function);
     Axis *feature = basis->feature;
     Node *left = basis->features;
@@ -148,21 +150,53 @@ static long use_inducing_points(Plan *plan, Variable *function, const Process *p
         ir_sub(graph, process->covariance, ir_sum(graph, ir_mul(graph, left, right), AXES(feature)));
     Node *weights = new_weights(plan, function, AXES(feature));
     Node *smooth = ir_add(graph, process->mean, ir_sum(graph, ir_mul(graph, left, weights), AXES(feature)));
-    plan_decide(plan, function, false,
-                context_format(plan->context, "through %ld inducing point%s", feature->extent,
-                               feature->extent == 1 ? "" : "s"));
     plan_define(plan, function,
                 ir_add(graph, smooth, process_call(graph, residual, variable_node(graph, process->left))));
-    residual_expect(plan, residual, basis);
-    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
     plan->largest_matrix = MAX(plan->largest_matrix, (int)feature->extent);
-    return feature->extent;
+    return residual;
 }
 
-static bool make_finite(Plan *plan, Variable *function) {
+static long use_inducing_points(Plan *plan, Variable *function, const Process *process, BasisKind kind) {
+    Basis *basis = basis_build(plan, function, kind);
+    long count = basis->feature->extent;
+    Variable *residual = use_basis(plan, function, process, basis);
+    plan_decide(plan, function, false,
+                context_format(plan->context, "through %ld inducing point%s", count, count == 1 ? "" : "s"));
+    residual_expect(plan, residual, basis);
+    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
+    return count;
+}
+
+static Process expanded_process(Plan *plan, const Variable *function) {
     Process process = *function->process;
     process.mean = plan_expand(plan, process.mean);
     process.covariance = plan_expand(plan, process.covariance);
+    return process;
+}
+
+const char *function_whiten(Plan *plan, Variable *function) {
+    Process process = expanded_process(plan, function);
+    Calls calls = calls_of(plan, function);
+    Features features;
+    if (process_features(plan->graph, &process, &features)) {
+        use_own_features(plan, function, &process, features);
+        return NULL;
+    }
+    for (long i = 0; i < calls.count; i++)
+        if (process_input(plan->graph, calls.items[i].use)->uses)
+            return "its inputs are unknown";
+    Basis *basis = basis_build(plan, function, BASIS_WHOLE);
+    if (!basis->exact)
+        return context_format(plan->context, "it has over %ld distinct inputs", basis->feature->extent);
+    Variable *residual = use_basis(plan, function, &process, basis);
+    plan_decide(plan, function, true,
+                context_format(plan->context, "as weights at its %ld distinct inputs", basis->feature->extent));
+    residual_drop(plan, residual);
+    return NULL;
+}
+
+static bool make_finite(Plan *plan, Variable *function) {
+    Process process = expanded_process(plan, function);
     Calls calls = calls_of(plan, function);
     bool latent = has_latent_input(plan, calls), asked = variable_asks_for(function, "inducing");
     if ((function->infer.method && !asked) || (latent && !inputs_suit(plan, calls)) ||

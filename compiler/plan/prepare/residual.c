@@ -107,6 +107,18 @@ static void note_slopes(Plan *plan, Members *members, const Variable *residual, 
     }
 }
 
+void residual_drop(Plan *plan, Variable *residual) {
+    plan_record(plan, integrate_residual, residual);
+    for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++) {
+        if (!node_involves(plan->graph, term->log, residual))
+            continue;
+        if (variables_find(plan->pending, term->prior_of) >= 0)
+            rewrite_prior(plan, term->prior_of, residual);
+        term->log = without(plan->graph, term->log, residual);
+        term->mean = without(plan->graph, term->mean, residual);
+    }
+}
+
 void residual_expect(Plan *plan, Variable *residual, Basis *basis) {
     Members members = members_of(plan->graph, (Variables){&residual, 1, 1});
     plan_record(plan, integrate_residual, residual);

@@ -12,4 +12,7 @@
  * costs. */
 void residual_expect(Plan *plan, Variable *residual, Basis *basis);
 
+/* For a basis that has every input of the terms, where the residual is only jitter. */
+void residual_drop(Plan *plan, Variable *residual);
+
 #endif

@@ -59,6 +59,8 @@ Block *sampler_coordinates(Sampler *sampler, const Variable *owner, const char *
 /* origin.c */
 /* A typical value and an sd, or what stands in for them. Either may use the law's arguments. */
 void law_centre(Plan *plan, const Variable *variable, const Law *law, Node **centre, Node **width);
+/* The sd of the normal that has the density's curvature at `centre`, all in the unconstrained coordinate. */
+Node *curvature_width(Plan *plan, const Variable *variable, const Law *law, Node *centre);
 /* `node` as data, with every unknown at its start. */
 Node *origin_evaluate(Sampler *sampler, Node *node);
 /* Where the input of a function or a net starts, given its prior's centre and width as data. */

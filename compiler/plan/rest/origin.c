@@ -15,11 +15,12 @@ static Node *support_centre(Plan *plan, const Variable *variable, Type type) {
     return transform_value(graph, &transform, ir_const(graph, 0));
 }
 
-/* The sd of the normal that has the density's curvature at `centre`. */
-static Node *curvature_width(Plan *plan, const Variable *variable, const Law *law, Node *centre) {
+Node *curvature_width(Plan *plan, const Variable *variable, const Law *law, Node *centre) {
     Graph *graph = plan->graph;
     Node *point = ir_input(graph, "point", variable->axes), *one = ir_const(graph, 1);
-    Node *slope = variable_bind(graph, law->logpdf, law->point, point);
+    Transform transform = transform_of_type(graph, law->type, variable->axes);
+    Node *slope = variable_bind(graph, law->logpdf, law->point, transform_value(graph, &transform, point));
+    slope = ir_add(graph, slope, transform_log_slope(graph, &transform, point));
     for (int order = 0; order < 2; order++)
         ir_gradient(graph, ir_sum(graph, slope, order ? variable->axes : law->plates), one, 1, &point,
                     &slope);

@@ -2,6 +2,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
+#include "compiler/plan/nuts/nuts.h"
 #include "compiler/plan/prepare/intercept.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/recipe.h"
@@ -26,11 +27,11 @@ static const struct {
 };
 
 /* What `infer` may ask for. */
-static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfield", "fullrank"};
+static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfield", "fullrank", "nuts"};
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_stochastically, drive_by_paths, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
+    drive_by_nuts, drive_stochastically, drive_by_paths, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
 };
 
 static void require_known_method(Context *context, const Variable *variable) {
@@ -92,7 +93,10 @@ static const char *plan_line(Plan *plan) {
     }
     if (plan->tangents == TANGENTS_USED)
         text_append(context, &text, "heavy tails by tangents; ");
-    text_append(context, &text, "%s", plan->driver.description);
+    if (plan->driver.description)
+        text_append(context, &text, "%s", plan->driver.description);
+    else
+        return context_format(context, "%.*s", (int)text.count - 2, text_string(&text));
     return text_string(&text);
 }
 
@@ -106,10 +110,10 @@ static ObjectiveKind first_kind(const Plan *plan) {
                                                                           : OBJECTIVE_CUSTOM;
 }
 
-Plan *plan_begin(Model *model, Goal goal, const Control *control) {
+static Plan *begin(Model *model, Goal goal, const Control *control, Nuts *nuts) {
     Context *context = model->graph->context;
     Plan *plan = NEW(context, Plan, 1);
-    *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal};
+    *plan = (Plan){.context = context, .graph = model->graph, .model = model, .goal = goal, .nuts = nuts};
     plan->seed = control->seed;
     plan->require_possible_data = require_possible_data;
     plan->training = control->training;
@@ -125,7 +129,8 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     hold_params(plan);
     convert_log_scales(plan);
     plan_widen(plan);
-    plan_split(plan);
+    if (!nuts)
+        plan_split(plan);
     lift_mixtures(plan);
     for (long i = 0; i < plan->terms.count; i++)
         PUSH(context, plan->original, plan->terms.items[i]);
@@ -137,10 +142,13 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     return plan;
 }
 
+Plan *plan_begin(Model *model, Goal goal, const Control *control) { return begin(model, goal, control, NULL); }
+
 static bool apply_a_rule(Plan *plan, bool by_recipe) {
     for (int r = 0; r < COUNT_OF(rules); r++) {
         plan->approximation = rules[r].approximation;
-        if ((!by_recipe || !plan->approximation || recipe_admits(plan)) && rules[r].apply(plan))
+        bool admitted = !plan->approximation || (!plan->nuts && (!by_recipe || recipe_admits(plan)));
+        if (admitted && rules[r].apply(plan))
             return true;
     }
     return false;
@@ -154,16 +162,8 @@ static Plan *apply_rules(Model *model, Goal goal, const Control *control, Tangen
     return plan;
 }
 
-Plan *plan_model(Model *model, Goal goal, const Control *control) {
-    Context *context = model->graph->context;
-    long messages = context->messages.count;
-    Plan *plan = apply_rules(model, goal, control, TANGENTS_UNTRIED);
-    if (plan->tangents == TANGENTS_USED && (plan->sampling || plan->pending.count)) {
-        context->messages.count = messages;
-        plan = apply_rules(model, goal, control, TANGENTS_FAILED);
-    }
-    if (plan->pending.count)
-        refuse_model(plan);
+/* Once no latent is pending. */
+static Plan *finish(Plan *plan) {
     for (const Record *last = plan->last_records.items;
          last < plan->last_records.items + plan->last_records.count; last++)
         plan_record(plan, last->integrate, last->state)->draw = last->draw;
@@ -179,6 +179,57 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;
+}
+
+Plan *plan_model(Model *model, Goal goal, const Control *control) {
+    Context *context = model->graph->context;
+    long messages = context->messages.count;
+    Plan *plan = apply_rules(model, goal, control, TANGENTS_UNTRIED);
+    if (plan->tangents == TANGENTS_USED && (plan->sampling || plan->pending.count)) {
+        context->messages.count = messages;
+        plan = apply_rules(model, goal, control, TANGENTS_FAILED);
+    }
+    if (plan->pending.count)
+        refuse_model(plan);
+    return finish(plan);
+}
+
+/* Eliminating a latent that a sampled one's prior uses would keep that one from following it. */
+static bool sample_parents(const Plan *plan) {
+    bool any = false;
+    for (long s = 0; s < plan->nuts->sampled.count; s++) {
+        Nodes uses = variable_uses(plan->graph, plan->nuts->sampled.items[s].variable->law->logpdf);
+        for (long u = 0; u < uses.count; u++) {
+            Variable *parent = (Variable *)node_variable(uses.items[u]);
+            if (parent->role != ROLE_LATENT || parent->process || variable_is_choice(parent) || parent->infer.method)
+                continue;
+            any |= !nuts_find(plan->nuts, parent);
+            parent->infer.method = "nuts";
+        }
+    }
+    return any;
+}
+
+Plan *plan_for_nuts(Model *model, Goal goal, const Control *control, NutsOrder order, const char **refusal) {
+    Context *context = model->graph->context;
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        variable->guide = NULL;
+        variable->infer.method = variable->infer.nuts && !variable_is_choice(variable) ? "nuts" : NULL;
+        variable->infer.size = 0;
+    }
+    Plan *plan;
+    do {
+        plan = begin(model, goal, control, COPY(context, Nuts, &(Nuts){.order = order}, 1));
+        while (apply_a_rule(plan, false))
+            continue;
+    } while (!plan->nuts->refusal && sample_parents(plan));
+    if (!plan->nuts->refusal && !plan->nuts->sampled.count)
+        plan->nuts->refusal = "every latent is integrated out exactly";
+    if (!plan->nuts->refusal)
+        finish(plan);
+    *refusal = plan->nuts->refusal;
+    return *refusal ? NULL : plan;
 }
 
 const Explanation *plan_explain(const Plan *plan) { return &plan->explanation; }

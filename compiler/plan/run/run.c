@@ -145,7 +145,8 @@ Result *plan_run(Plan *plan, const Control *control) {
                        .alone = plan->alone,
                        .chance = contrast_chance(plan),
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
-                       .history = summit.history};
+                       .history = summit.history,
+                       .diagnostics = plan->diagnostics};
     result->by_problem.estimate.data = summit.value;
     double *points = coordinates_mixed(plan, summit.point);
     for (long p = 0; p < coordinates->problems; p++) {

@@ -4,6 +4,7 @@
 #include "compiler/plan/factor/sites/sites.h"
 #include "runtime/fit/pool.h"
 #include "runtime/fit/quasi_newton.h"
+#include "runtime/sample/pareto.h"
 
 #include <limits.h>
 #include <math.h>
@@ -145,6 +146,24 @@ static void integrate_scales(void *self, int worker, Run *const *runs) {
     run_goes_on(run, true);
 }
 
+/* Smooths each problem's importance weights, and keeps the worst diagnostics. */
+static void smooth_weights(const Ascent *ascent) {
+    Plan *plan = ascent->plan;
+    Diagnostics *worst = &plan->diagnostics;
+    *worst = (Diagnostics){DRAWN_BY_IMPORTANCE, .effective = INFINITY, .pareto_k = -INFINITY};
+    for (const Grid *grid = ascent->grids; grid < ascent->grids + plan->coordinates->problems; grid++) {
+        double *logs = NEW(plan->context, double, grid->count);
+        for (long n = 0; n < grid->count; n++)
+            logs[n] = grid->items[n].value + grid->items[n].log_volume;
+        worst->pareto_k = fmax(worst->pareto_k, pareto_smooth(plan->context, grid->count, logs));
+        worst->effective = fmin(worst->effective, weights_effective(grid->count, logs));
+        worst->draws = MAX(worst->draws, grid->count - 1);
+        for (long n = 0; n < grid->count; n++)
+            if (isfinite(logs[n]))
+                grid->items[n].log_volume = logs[n] - grid->items[n].value;
+    }
+}
+
 static void warn_of_grids(const Ascent *ascent) {
     Plan *plan = ascent->plan;
     const Variable *scale = plan->sites->scales.items[0];
@@ -258,6 +277,8 @@ static Summit maximise_bound(void *state, const Control *control) {
     summit.endings = ascent->modes.endings;
     if (plan->sites->scales.count && summit.history.trace.count)
         warn_of_grids(ascent);
+    if (plan->sites->scale_coordinates.count > MOST_ON_LATTICE)
+        smooth_weights(ascent);
     sites_record(plan, ascent->grids);
     return summit;
 }

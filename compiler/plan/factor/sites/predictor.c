@@ -1,6 +1,7 @@
 #include "compiler/plan/factor/sites/predictor.h"
 
 #include "compiler/ir/monomial.h"
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/quadrature.h"
 
@@ -9,7 +10,8 @@
 enum { MOST_UNROLLED = 4 };          /* so few points are computed side by side, in one loop over the cells */
 static const double FURTHEST = 0.95; /* that a point goes, as a share of the way from the mean to an edge */
 
-/* Going down from the term, a node is a gateway if no other path to a member is open when it is reached. */
+/* Going down from the term, a node is a gateway if no other path to a member is open when it is reached.
+ * None lies behind a recurrence, which can explode in a normal's tails. */
 Nodes term_gateways(Members *members, const Term *term) {
     Graph *graph = members->graph;
     Nodes order = ir_postorder(graph, 1, &term->log), gateways = {0};
@@ -22,7 +24,7 @@ Nodes term_gateways(Members *members, const Term *term) {
             continue;
         if (open-- == 1 && !axes_minus(node->axes, cells).count)
             PUSH(graph->context, gateways, node);
-        if (variables_find(members->variables, node_variable(node)) >= 0)
+        if (variables_find(members->variables, node_variable(node)) >= 0 || ir_scan_time(node))
             break;
         cells = axes_minus(cells, node->bound);
         for (int i = 0; i < node->count; i++)

@@ -1,0 +1,149 @@
+#include "compiler/api/resample.h"
+
+#include "compiler/api/assign.h"
+#include "runtime/ranks/ranks.h"
+#include "runtime/sample/nuts.h"
+
+#include <math.h>
+#include <string.h>
+
+/* In operations, for sampling that was asked for: about an hour. */
+static const double ASKED_WORK = 4e13;
+/* Chains that disagree by more, or are worth fewer draws, are no better than the approximation. */
+static const double WORST_R_HAT = 1.1, FEWEST_EFFECTIVE = 100;
+/* Short of these, a summary can be off by a tenth of an sd. */
+static const double DOUBTFUL_R_HAT = 1.02, DOUBTFUL_EFFECTIVE = 400, DOUBTFUL_DIVERGENCES = 0.005;
+
+typedef struct {
+    Model *model;
+    Goal goal;
+    const Control *control;
+    NutsOrder order;
+    const char *refusal, *line;
+    Result *result;
+} Attempt;
+
+static bool is_asked(const Model *model, const Control *control) {
+    bool asked = control->infer == INFER_NUTS;
+    for (long i = 0; i < model->variables.count; i++)
+        asked |= model->variables.items[i]->infer.nuts;
+    return asked && control->infer != INFER_APPROXIMATE;
+}
+
+static void hold_params_at(Model *model, const Result *result) {
+    for (long i = 0; i < model->variables.count; i++) {
+        Variable *variable = model->variables.items[i];
+        const Value *value = assign_source(variable, result->values.items, result->values.count);
+        if (value && variable->role == ROLE_PARAM)
+            variable->held = value->estimate.data;
+    }
+}
+
+/* The first fit's moments come before whatever the saved fit has. */
+static void follow(Model *model, const Result *result, Goal goal) {
+    Context *context = model->graph->context;
+    LIST(Value) earlier = {0};
+    for (long i = 0; i < result->values.count; i++)
+        PUSH(context, earlier, result->values.items[i]);
+    for (long i = 0; goal != GOAL_FIT && i < model->earlier_count; i++)
+        PUSH(context, earlier, model->earlier[i]);
+    model->earlier = earlier.items;
+    model->earlier_count = earlier.count;
+}
+
+static void run(void *argument) {
+    Attempt *attempt = argument;
+    Plan *plan = plan_for_nuts(attempt->model, attempt->goal, attempt->control, attempt->order, &attempt->refusal);
+    if (!plan)
+        return;
+    attempt->line = plan_explain(plan)->line;
+    attempt->result = plan_run(plan, attempt->control);
+}
+
+/* A failure of the second plan must not cost the first its fit. */
+static void run_or_refuse(void *argument) {
+    Attempt *attempt = argument;
+    Context *context = attempt->model->graph->context;
+    long messages = context->messages.count;
+    Status status = context_attempt(context, run, attempt);
+    if (status != STATUS_OK && status != STATUS_INPUT && status != STATUS_NUMERICAL)
+        context_abandon(context, status);
+    for (long i = messages; status != STATUS_OK && i < context->messages.count; i++)
+        if (context->messages.items[i].severity == SEVERITY_ERROR)
+            attempt->refusal = context->messages.items[i].text;
+    context->messages.count = messages;
+}
+
+static bool is_draws(const char *name) {
+    const char *part = strrchr(name, '.');
+    return part && strcmp(part, ".draws") == 0;
+}
+
+static void adopt(Context *context, Result *result, const Result *drawn) {
+    for (const Value *value = drawn->values.items; value < drawn->values.items + drawn->values.count; value++) {
+        if (is_draws(value->name))
+            PUSH(context, result->values, *value);
+        for (Value *own = result->values.items; own < result->values.items + result->values.count; own++)
+            if (own->kind == value->kind && own->kind != VALUE_PARAM && own->kind != VALUE_STATE &&
+                strcmp(own->name, value->name) == 0)
+                *own = *value;
+    }
+    result->diagnostics = drawn->diagnostics;
+}
+
+static void warn_of_chains(Context *context, Diagnostics chains) {
+    if (chains.r_hat > DOUBTFUL_R_HAT || chains.effective < DOUBTFUL_EFFECTIVE)
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "the chains mix slowly: R-hat is %.3f, and the draws are worth %.0f; `--infer nuts` "
+                       "allows a longer run",
+                       chains.r_hat, chains.effective);
+    if ((double)chains.divergences > DOUBTFUL_DIVERGENCES * (double)chains.transitions)
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "%ld of %ld trajectories diverged even with short steps, so the draws may miss a narrow "
+                       "part of the posterior; a prior that keeps a scale from 0 often mends that",
+                       chains.divergences, chains.transitions);
+}
+
+void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result, const char **line) {
+    Context *context = model->graph->context;
+    bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model);
+    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
+    if (!asked && doubt.work == 0)
+        return;
+    Attempt attempt = {model, goal, control, {asked ? ASKED_WORK : doubt.work, .same_data = !plan_sees_new_cells(first)},
+                       .refusal = asked ? NULL : doubt.obstacle};
+    hold_params_at(model, result);
+    follow(model, result, goal);
+    if (!attempt.refusal && !ranks_try(context, 0, run_or_refuse, &attempt)) {
+        result->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
+        result->diagnostics.unsampled = "there was no time";
+        return;
+    }
+    Diagnostics chains = attempt.result ? attempt.result->diagnostics : (Diagnostics){0};
+    if (attempt.result && attempt.result->incomplete)
+        attempt.refusal = "there was no time";
+    else if (!asked && chains.draws && (chains.r_hat > WORST_R_HAT || chains.effective < FEWEST_EFFECTIVE))
+        attempt.refusal = context_format(context, "its chains did not agree in time (R-hat %.2f)", chains.r_hat);
+    if (attempt.refusal) {
+        result->diagnostics.unsampled = attempt.refusal;
+        if (asked)
+            context_report(context, SEVERITY_WARNING, NOWHERE, "NUTS was not used: %s", attempt.refusal);
+        return;
+    }
+    adopt(context, result, attempt.result);
+    *line = context_format(context, "%s; then, for the posterior, %s", *line, attempt.line);
+    if (chains.draws)
+        warn_of_chains(context, chains);
+}
+
+const char *resample_outlook(const Model *model, const Plan *first, const Control *control) {
+    Context *context = model->graph->context;
+    Doubt doubt = control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
+    if (is_asked(model, control))
+        return "NUTS follows, at the fitted params";
+    if (doubt.work == 0)
+        return NULL;
+    return doubt.obstacle ? context_format(context, "NUTS does not follow: %s", doubt.obstacle)
+                          : context_format(context, "NUTS follows at the fitted params, if it takes under about %s",
+                                           doubt.grave ? "a minute" : "half a second");
+}

@@ -1,0 +1,109 @@
+/* Whether a fit's approximations are to be doubted, and how much work NUTS may do to replace them. */
+#include "compiler/plan/factor/sites/sites.h"
+#include "compiler/plan/prepare/basis.h"
+#include "compiler/plan/recipe.h"
+#include "runtime/sample/nuts.h"
+#include "runtime/sample/pareto.h"
+
+#include <math.h>
+
+/* In operations. A posterior in closed form is seldom far wrong, so replacing it must go unnoticed. A normal
+ * fitted on draws, or a bound that weighs the nodes of a scale, can be wrong by many sds. */
+static const double A_MOMENT = 4e9, A_MINUTE = 6e11;
+/* Weighted draws that are worth fewer are too noisy to report. */
+static const double ENOUGH_WEIGHTED = 400;
+
+static bool is_continuous_latent(const Node *use) {
+    const Variable *variable = node_variable(use);
+    return variable->role == ROLE_LATENT && !variable_is_choice(variable);
+}
+
+static bool has_index(const Node *use, const Node *index) {
+    for (int i = 0; i < use->count; i++)
+        if (use->operands[i] == index)
+            return true;
+    return false;
+}
+
+/* Whether `use` shares an index that is summed with `other`, and has one that `other` lacks. */
+static bool is_factor_beside(const Term *term, const Node *use, const Node *other) {
+    bool summed = false, own = false;
+    for (int i = 0; i < use->count; i++) {
+        const Node *index = use->operands[i];
+        summed |= has_index(other, index) && axes_minus(index->axes, term->plates).count;
+        own |= !has_index(other, index) && index->axes.count;
+    }
+    return is_continuous_latent(use) && summed && own;
+}
+
+/* Two latents that multiply as matrices do can be rotated, or their parts relabelled. */
+static bool has_latent_factors(Graph *graph, const Term *term) {
+    Nodes nodes = ir_postorder(graph, 1, &term->log);
+    for (long n = 0; n < nodes.count; n++) {
+        Node *const *sides = nodes.items[n]->operands;
+        if (nodes.items[n]->op != OP_MUL || sides[0] == sides[1] || !(sides[0]->uses & sides[1]->uses & USES_LATENT))
+            continue;
+        Nodes left = variable_uses(graph, sides[0]), right = variable_uses(graph, sides[1]);
+        for (long i = 0; i < left.count * right.count; i++) {
+            const Node *one = left.items[i / right.count], *other = right.items[i % right.count];
+            if (is_factor_beside(term, one, other) && is_factor_beside(term, other, one))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The least that one gradient could cost: its cells, unless their sums can be condensed. */
+static double least_cost(const Plan *plan) {
+    double cost = 0;
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+        Node *mean, *sd;
+        bool normal = term->factor && term->law && law_is_normal(plan->graph, term->law, &mean, &sd);
+        cost += term->log->uses & USES_LATENT ? (double)axes_size(term->plates) * (normal ? 0.1 : 10) : 0;
+    }
+    return cost;
+}
+
+static const char *obstacle(const Plan *plan, double work) {
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        if (variable->weight)
+            return "the model has a net";
+        if (variable->guide || variable->infer.method)
+            return "the model asks for another method";
+    }
+    for (long b = 0; b < plan->bases.count; b++)
+        if (!plan->bases.items[b]->exact && plan->bases.items[b]->feature->extent && !plan->sampling)
+            return "a function needs inducing points";
+    if (plan->paths || least_cost(plan) * FEWEST_EVALUATIONS > work)
+        return "it would take too long";
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+        if (term->factor && term->factor->kind == FACTOR_CONTRAST)
+            return "the model has a `contrast`";
+        if (has_latent_factors(plan->graph, term))
+            return "its latent factors could be rotated or relabelled, and would be averaged away";
+    }
+    return NULL;
+}
+
+static double work_wanted(const Plan *plan) {
+    const Sites *sites = plan->sites;
+    bool closed = false, has_params = false;
+    for (long i = 0; i < plan->explanation.decisions.count; i++) {
+        int approximation = plan->explanation.decisions.items[i].approximation;
+        closed |= approximation && approximation != NUMBER_OF_rule_sites && approximation != NUMBER_OF_rule_inducing;
+    }
+    closed |= plan->tangents == TANGENTS_USED;
+    for (long i = 0; i < plan->model->variables.count; i++)
+        has_params |= plan->model->variables.items[i]->role == ROLE_PARAM;
+    const Diagnostics *weights = &plan->diagnostics;
+    bool uneven = weights->draws && (weights->pareto_k > PARETO_LIMIT || weights->effective < ENOUGH_WEIGHTED);
+    if (plan->sampling || uneven || (sites && sites->scales.count && sites->terms.count))
+        return A_MINUTE;
+    return closed || (sites && sites->terms.count && !has_params) ? A_MOMENT : 0;
+}
+
+Doubt plan_doubt(const Plan *plan) {
+    double work = work_wanted(plan);
+    return (Doubt){work, work >= A_MINUTE, work > 0 ? obstacle(plan, work) : NULL};
+}
