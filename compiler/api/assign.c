@@ -252,11 +252,16 @@ static void start_from_fit(const Study *study, Model *model, const char *directo
     }
 }
 
-void assign_held(const Study *study, Model *model) {
+void assign_held(const Study *study, Model *model, bool latents_too) {
     Context *context = study->context;
     for (long i = 0; i < study->declarations->held.count; i++) {
         Setting setting = study->declarations->held.items[i];
         Variable *variable = find_variable(context, model, "set", setting.name);
+        if (variable->role == ROLE_LATENT && !latents_too)
+            context_fail(
+                context, STATUS_USAGE, NOWHERE,
+                "--set: `%s` is a latent, which only a simulation from the priors can hold; make it a param",
+                setting.name);
         variable->held = read_value(study, variable, "set", setting.value);
     }
 }
@@ -329,7 +334,7 @@ typedef struct {
 static void assign(void *argument) {
     const Assignment *assignment = argument;
     if (assignment->with_held)
-        assign_held(assignment->study, assignment->model);
+        assign_held(assignment->study, assignment->model, false);
     apply_starts(assignment->study, assignment->model);
 }
 

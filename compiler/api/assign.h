@@ -6,7 +6,7 @@
 
 /* Holds the params that settings name, and applies the starts, in the order given. */
 void assign_options(Study *study, Model *model);
-void assign_held(const Study *study, Model *model);
+void assign_held(const Study *study, Model *model, bool latents_too);
 /* Applies the starts that the study's saved fit had. */
 void assign_saved_starts(Study *study, Model *model);
 

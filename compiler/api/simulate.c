@@ -47,7 +47,7 @@ static Outcome draw_values(Study *study, Values fitted, const Control *control) 
     const Options *options = &study->options;
     bool is_fit = study->directory || study->label;
     Model *model = is_fit ? model_of_fit(study, fitted) : model_of_priors(study);
-    assign_held(study, model);
+    assign_held(study, model, !options->posterior);
     Dim *draws =
         options->draws ? COPY(context, Dim, (&(Dim){.name = "draw", .size = options->draws}), 1) : NULL;
     uint64_t seed = control->seed + (study->label ? XXH3_64bits(study->label, strlen(study->label)) : 0);

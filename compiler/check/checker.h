@@ -468,7 +468,7 @@ void type_check_axes(Checker *checker, Support support, Axes axes, Location loca
 const char *describe_type(Checker *checker, Type type);
 /* As far as their kinds tell; the ends of intervals are not compared. */
 bool type_lies_within(Type inner, Type outer);
-/* Narrows a `param`'s type to its prior's support, and renormalises the prior where the type cuts it. */
+/* Narrows an unknown's type to its prior's support, and renormalises the prior where the type cuts it. */
 void reconcile_prior(Checker *checker, Variable *variable);
 
 /* law.c */
@@ -477,7 +477,9 @@ Variable *formal_new(Checker *checker, const char *name, Axes axes);
 Value *variable_value(Checker *checker, const Variable *variable);
 /* Sets `*gap` to the gap of the density, over the plates. */
 Law *law_create(Checker *checker, const Target *target, Actual distribution, bool observed, Node **gap);
-/* The same with a given event, over which a distribution of one number is drawn independently. */
+/* The prior of a latent that has only a type. Its density is 1, or uniform between ends that are data. */
+Law *law_flat(Checker *checker, const Target *target, Type type, Location location);
+/* `law_create` with a given event, over which a distribution of one number is drawn independently. */
 Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes event, bool observed,
               Node **gap);
 const Value *apply_entry(Checker *checker, Actuals actuals, int variant);

@@ -137,7 +137,8 @@ static const Statement *find_settable(Checker *checker, const char *name) {
         if (kind == STATEMENT_NET &&
             strstr(name, FORMAT("%s.", binding->name)) == name) /* one of its weights */
             return binding->statement;
-        if (kind != STATEMENT_DIM && kind != STATEMENT_CONST && kind != STATEMENT_PARAM)
+        if (kind != STATEMENT_DIM && kind != STATEMENT_CONST && kind != STATEMENT_PARAM &&
+            kind != STATEMENT_LATENT)
             continue;
         if (strcmp(binding->name, name) == 0)
             return binding->statement;
@@ -152,7 +153,7 @@ static const Statement *find_settable(Checker *checker, const char *name) {
 
 static void apply_setting(Checker *checker, Setting setting) {
     const Statement *statement = find_settable(checker, setting.name);
-    if (statement->kind == STATEMENT_PARAM || statement->kind == STATEMENT_NET) {
+    if (statement->kind != STATEMENT_DIM && statement->kind != STATEMENT_CONST) {
         PUSH(checker->context, checker->declarations->held, setting);
         return;
     }

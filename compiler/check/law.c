@@ -375,6 +375,20 @@ static Law *law_new(Checker *checker, const Target *target, Actual distribution,
     return law;
 }
 
+Law *law_flat(Checker *checker, const Target *target, Type type, Location location) {
+    Graph *graph = checker->graph;
+    int rank = support_rank(type.support), count = target->axes.count;
+    if (!rank && type.support > SUPPORT_INTERVAL)
+        REJECT(checker, location, "give it one, as in `~ poisson(3)` or `~ categorical(weights)`",
+               "`%s` takes whole numbers, so it needs a prior", target->name);
+    Law *law = law_new(checker, target, (Actual){.location = location},
+                       shape_part(target->axes, count - rank, count));
+    law->type = law->point->type = type;
+    Node *width = type_is_bounded(type) ? ir_sub(graph, type.high, type.low) : NULL;
+    law->logpdf = width && node_is_data(width) ? ir_neg(graph, ir_log(graph, width)) : ir_const(graph, 0);
+    return law;
+}
+
 Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes event, bool observed,
               Node **gap) {
     Location outer = checker->graph->here;

@@ -69,3 +69,14 @@ const Entry *law_middle(const Law *law) {
         middle = law_entry(law, centres[i]);
     return middle;
 }
+
+bool law_is_flat(Graph *graph, const Law *law) {
+    Type type = law->type;
+    Nodes uses = variable_uses(graph, law->logpdf);
+    for (long u = 0; u < uses.count; u++)
+        if (node_variable(uses.items[u]) == law->point)
+            return false;
+    if (type_is_bounded(type)) /* between unknown ends, a constant adds up to 1 only by chance */
+        return law->logpdf->op == OP_CONST && (type.low->uses || type.high->uses);
+    return type.support <= SUPPORT_INTERVAL || support_rank(type.support);
+}

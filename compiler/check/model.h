@@ -10,6 +10,8 @@
 #include "runtime/io/dataset.h"
 #include "runtime/support/variate.h"
 
+#include <math.h>
+
 typedef struct Variable Variable;
 typedef LIST(Variable *) Variables;
 
@@ -18,6 +20,11 @@ typedef struct {
     Node *low, *high; /* of an interval, over the plates; they may use unknowns */
     Dim *levels;      /* of a position */
 } Type;
+
+/* An interval may have one infinite end, which is then a constant. */
+static inline bool type_is_bounded(Type type) {
+    return type.support == SUPPORT_INTERVAL && !ir_is(type.low, -INFINITY) && !ir_is(type.high, INFINITY);
+}
 
 /* The trailing axes that one value spans. */
 static inline int support_rank(Support support) {
@@ -39,7 +46,7 @@ typedef struct {
     Axes event; /* the axes that one draw spans; none for a scalar distribution */
     Type type;
     Variable *point; /* a formal over `event` that stands for the value */
-    Node *logpdf;    /* of `point`, over the plates; renormalised if a `param`'s type cuts it */
+    Node *logpdf;    /* of `point`, over the plates; renormalised if an unknown's type cuts it */
     LIST(Entry) entries;
     const struct Conjugate *conjugate; /* of a prior that declares a family for its posterior; or NULL */
     const char *text;                  /* as written */
@@ -174,6 +181,8 @@ static inline bool variable_is_choice(const Variable *variable) {
 Node *variable_bind_openly(Graph *graph, Node *node, const Variable *variable, Node *value);
 /* The entry of that name, or NULL. */
 const Entry *law_entry(const Law *law, const char *name);
+/* Whether its density is constant, and its values are not those of a bounded interval or discrete. */
+bool law_is_flat(Graph *graph, const Law *law);
 /* The mean, else the median, else the mode; or NULL. */
 const Entry *law_middle(const Law *law);
 

@@ -84,21 +84,23 @@ static void define_start(Checker *checker, Variable *variable, const Target *tar
     }
 }
 
+static void declare_type(Checker *checker, Variable *variable, const Target *target,
+                         const TypeSyntax *syntax) {
+    variable->type = evaluate_type(checker, target->scope, syntax, target);
+    variable->type_text = location_text(checker->context, syntax->location);
+    type_check_axes(checker, variable->type.support, target->axes, syntax->location);
+}
+
 Variable *param_create(Checker *checker, Binding *binding, const Target *target) {
     const Statement *statement = binding->statement;
     Variable *variable = variable_new(checker, binding, ROLE_PARAM, target->axes);
-    variable->type = evaluate_type(checker, target->scope, &statement->type, target);
-    variable->type_text = location_text(checker->context, statement->type.location);
-    type_check_axes(checker, variable->type.support, target->axes, statement->type.location);
+    declare_type(checker, variable, target, &statement->type);
     if (statement->value)
         define_start(checker, variable, target, statement->value);
     if (statement->law) {
         variable->law =
             law_of_unknown(checker, target, evaluate_actual(checker, target->scope, statement->law), true);
-        Location outer = checker->graph->here;
-        checker->graph->here = statement->law->location;
         reconcile_prior(checker, variable);
-        checker->graph->here = outer;
     }
     return variable;
 }
@@ -123,10 +125,21 @@ static void check_chain_levels(Checker *checker, const Variable *variable, const
 static const Value *define_latent(Checker *checker, Binding *binding) {
     Target target = target_declare(checker, binding);
     Variable *variable = variable_new(checker, binding, ROLE_LATENT, target.axes);
+    const Statement *statement = binding->statement;
+    bool typed = statement->type.name.text != NULL;
+    if (typed)
+        declare_type(checker, variable, &target, &statement->type);
+    if (!statement->law) {
+        variable->law = law_flat(checker, &target, variable->type, statement->type.location);
+        return variable_value(checker, variable);
+    }
     if (target.axes.count)
         binding->value = variable_value(checker, variable);
-    Actual prior = evaluate_actual(checker, target.scope, binding->statement->law);
+    Actual prior = evaluate_actual(checker, target.scope, statement->law);
     if (prior.value->kind == VALUE_PROCESS) {
+        if (typed && variable->type.support != SUPPORT_REAL)
+            REJECT(checker, statement->type.location, "transform its values, as in `exp(f(x))`",
+                   "a random function cannot have the type `%s`", variable->type_text);
         variable->type_text = "function";
         binding->prior = prior.value;
         binding->unindexed = target.unindexed;
@@ -139,8 +152,12 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
     if (binding->recurs)
         variable->time = recurrence_axis(checker, variable, variable->law->logpdf, false);
     check_chain_levels(checker, variable, variable->type.levels);
-    variable->type = variable->law->type;
-    variable->type_text = describe_type(checker, variable->type);
+    if (typed) {
+        reconcile_prior(checker, variable);
+    } else {
+        variable->type = variable->law->type;
+        variable->type_text = describe_type(checker, variable->type);
+    }
     return variable_value(checker, variable);
 }
 

@@ -1,4 +1,4 @@
-/* Types, and what happens where a `param`'s type and its prior's support differ. */
+/* Types, and what happens where an unknown's type and its prior's support differ. */
 #include "compiler/check/checker.h"
 
 #include <math.h>
@@ -151,6 +151,7 @@ static void renormalise(Checker *checker, Variable *variable, Node *log_mass) {
     Law *law = variable->law;
     law->logpdf = ir_sub(checker->graph, law->logpdf, log_mass);
     law->entries.count = 0; /* they describe the distribution before it was cut */
+    law->conjugate = NULL;
     law->type = variable->type;
 }
 
@@ -166,7 +167,11 @@ static void intersect_ranges(Checker *checker, Variable *variable) {
     Type type = high ? (Type){SUPPORT_INTERVAL, low, high, NULL}
                      : (Type){.support = low ? SUPPORT_POSITIVE : SUPPORT_REAL};
     if (low_cut || high_cut) {
-        const Entry *tail = high_cut || law->event.count ? NULL : law_entry(law, "log_survival");
+        const Entry *median = law_entry(law, "median"), *tail = law_entry(law, "log_survival");
+        if (high_cut || law->event.count || (median && median->node == low_cut))
+            tail = NULL;
+        if (law_entry(law, "slab"))
+            reject_cut(checker, variable, "leave the type `real`");
         Node *log_mass =
             tail ? variable_bind(graph, tail->node, law->point, low_cut)
                  : ir_log(graph,
@@ -193,6 +198,8 @@ static void order_draws(Checker *checker, Variable *variable) {
 
 void reconcile_prior(Checker *checker, Variable *variable) {
     Type prior = variable->law->type, own = variable->type;
+    Location outer = checker->graph->here;
+    checker->graph->here = variable->law->location;
     if (is_continuous(prior.support) && is_continuous(own.support))
         intersect_ranges(checker, variable);
     else if (own.support == SUPPORT_ORDERED && prior.support == SUPPORT_REAL)
@@ -205,4 +212,5 @@ void reconcile_prior(Checker *checker, Variable *variable) {
         variable->type = prior;
         variable->type_text = describe_type(checker, prior);
     }
+    checker->graph->here = outer;
 }

@@ -137,6 +137,12 @@ void plan_restate(Plan *plan, const Variable *variable, const Law *law) {
         }
 }
 
+static bool is_quadratic(Plan *plan, const Variable *variable, const Law *law) {
+    Variable *both[] = {law->point, (Variable *)variable};
+    Members members = members_of(plan->graph, (Variables){both, 2, 2});
+    return quadratic_of(&members, law->logpdf, &(Quadratic){0});
+}
+
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior) {
     const Law *law = plan_prior(plan, variable);
     const Entry *mean = law ? law_entry(law, "normal_mean") : NULL;
@@ -145,12 +151,23 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     if (variable->process)
         *prior = (NormalPrior){.mean = variable->process->mean, .spread = variable->process->covariance};
     else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
-        *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0], covariance->axes.at[1]};
-    else if (!variable->law || !law_is_normal(plan->graph, law, &prior->mean, &prior->spread))
+        *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0],
+                               .second = covariance->axes.at[1]};
+    else if (!variable->law || variable->type.support != SUPPORT_REAL)
         return false;
+    else if (!law_is_normal(plan->graph, law, &prior->mean, &prior->spread)) {
+        *prior = (NormalPrior){ir_const(plan->graph, 0), ir_const(plan->graph, INFINITY), .flat = true};
+        return variable->role == ROLE_LATENT && is_quadratic(plan, variable, law);
+    }
     prior->mean = plan_expand(plan, prior->mean);
     prior->spread = plan_expand(plan, prior->spread);
     return true;
+}
+
+bool plan_is_normal_term(Plan *plan, const Term *term, Variables variables) {
+    NormalPrior prior;
+    return variables_find(variables, term->prior_of) >= 0 &&
+           !(plan_normal_prior(plan, term->prior_of, &prior) && prior.flat);
 }
 
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes) {

@@ -210,13 +210,18 @@ const Law *plan_prior(const Plan *plan, const Variable *variable);
 /* Gives a pending latent another prior, in its term too. */
 void plan_restate(Plan *plan, const Variable *variable, const Law *law);
 
-/* A latent's prior, if it is normal. */
+/* A latent's prior, if it is normal or `flat`. */
 typedef struct {
     Node *mean, *spread; /* the spread is an sd, a covariance over `event` and `second`, or a kernel */
     Axis *event, *second;
+    /* Its log density is constant, or some other quadratic. The latent is then taken to have mean 0 and an
+     * infinite sd, and that density to be a term like any other. */
+    bool flat;
 } NormalPrior;
 
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior);
+/* Whether the term is the prior of one of the variables, and a mean and a spread say all of it. */
+bool plan_is_normal_term(Plan *plan, const Term *term, Variables variables);
 /* Makes each use of a variable stand for its departure from `centre`; for a normal latent, NULL means its
  * mean. */
 Definition plan_departure(Plan *plan, Variable *variable, Node *centre);

@@ -33,6 +33,11 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
         PUSH(graph->context, recipe.parts, draw->node);
         return recipe;
     }
+    if (law_is_flat(graph, law)) { /* any value will do for a draw that is then moved to the posterior */
+        recipe.tabulated = false;
+        PUSH(graph->context, recipe.parts, ir_const(graph, 0));
+        return recipe;
+    }
     if (law->event.count)
         context_fail(graph->context, STATUS_INPUT, law->location,
                      "this is a distribution of several numbers, so it needs a `draw` entry to be simulated");

@@ -32,6 +32,7 @@ typedef struct {
     Unknown *unknowns;
     Table by_variable, seen_calls;
     Simulation simulation;
+    bool conditioning; /* what is drawn from a prior will be moved to the posterior */
 } Simulator;
 
 static Unknown *unknown_of(const Simulator *simulator, const Node *node) {
@@ -256,6 +257,13 @@ static void add_array(Simulator *simulator, const Unknown *unknown) {
 static void settle_array(Simulator *simulator, Unknown *unknown) {
     Graph *graph = simulator->graph;
     const Variable *variable = unknown->variable;
+    if (!unknown->fixed && !simulator->conditioning && law_is_flat(graph, unknown->recipe.law)) {
+        context_report(graph->context, SEVERITY_ERROR, variable->location,
+                       "`%s` has a flat prior, so it cannot be simulated", variable->name)
+            ->fix =
+            "give it a value with --set NAME=VALUE or a proper prior, or draw from a fit with --posterior";
+        context_abandon(graph->context, STATUS_INPUT);
+    }
     Node *node = unknown->value ? resolve(simulator, unknown->value, NULL) : draw_unknown(simulator, unknown);
     if (!unknown->fixed && is_sorted_draw(variable))
         node = ir_sort(graph, node, variable->axes.at[variable->axes.count - 1]);
@@ -430,6 +438,7 @@ static void take_tangents(Simulator *simulator, const Posterior *posterior, Reci
 /* The latents that are left are drawn from their prior, and then moved to their posterior. */
 static void condition(Simulator *simulator, const Recipe *recipes, const Control *control) {
     Variables left = {0};
+    simulator->conditioning = true;
     Posterior *posterior = draw_recorded(simulator, control, &left);
     if (!posterior)
         return;

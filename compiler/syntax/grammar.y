@@ -68,7 +68,7 @@ static void add_each(Parser *parser, Statements *statements, Formals heads, Stat
 
 %type <Statements> statements entries
 %type <Statement *> statement definition entry
-%type <StatementKind> constant random named term definer
+%type <StatementKind> constant named term definer
 %type <Name> name
 %type <Head> head formal
 %type <Formals> names formals formal_list
@@ -108,7 +108,9 @@ statement
     | PARAM head ':' type start prior {
           $$ = STATEMENT(STATEMENT_PARAM, .head = $2, .type = $4, .value = $5, .law = $6);
       }
-    | random head '~' expr { $$ = STATEMENT($1, .head = $2, .law = $4); }
+    | LATENT head ':' type prior { $$ = STATEMENT(STATEMENT_LATENT, .head = $2, .type = $4, .law = $5); }
+    | LATENT head '~' expr { $$ = STATEMENT(STATEMENT_LATENT, .head = $2, .law = $4); }
+    | GUIDE head '~' expr { $$ = STATEMENT(STATEMENT_GUIDE, .head = $2, .law = $4); }
     | named head '=' expr { $$ = STATEMENT($1, .head = $2, .value = $4); }
     | OBSERVE head '~' expr where { $$ = STATEMENT(STATEMENT_OBSERVE, .head = $2, .law = $4, .where = $5); }
     | term head '=' expr where { $$ = STATEMENT($1, .head = $2, .value = $4, .where = $5); }
@@ -121,7 +123,6 @@ statement
     ;
 
 constant: CONST { $$ = STATEMENT_CONST; } | OPTION { $$ = STATEMENT_OPTION; };
-random: LATENT { $$ = STATEMENT_LATENT; } | GUIDE { $$ = STATEMENT_GUIDE; };
 named: LET { $$ = STATEMENT_LET; } | OUTPUT { $$ = STATEMENT_OUTPUT; };
 term: FACTOR { $$ = STATEMENT_FACTOR; } | CONTRAST { $$ = STATEMENT_CONTRAST; };
 definer: FN { $$ = STATEMENT_FN; } | KERNEL { $$ = STATEMENT_KERNEL; } | NET { $$ = STATEMENT_NET; };

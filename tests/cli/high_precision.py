@@ -87,6 +87,7 @@ def multinomial(n: Number, weights: list[Number], v: list[Number]) -> Number:
 # Each formula takes the distribution's arguments and then the value, which a moment ignores. Of a vector's
 # moments, the first is given.
 ENTRIES: dict[str, dict[str, Formula]] = {
+    "flat": {"logpdf": lambda v: mp.mpf(0)},
     "normal": waiting(
         normal,
         lambda m, s, v: log(tail((v - m) / s)),

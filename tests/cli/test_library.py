@@ -40,6 +40,7 @@ def about(df: float, z: float) -> list[float]:
 
 # The arguments, and then the value.
 CASES: dict[str, Iterable[Sequence[Any]]] = {
+    "flat": [(z,) for z in BOTH_WAYS],
     "normal": [(0.2 * s, s, z * s) for s in SCALES for z in BOTH_WAYS],
     "log_normal": [(0.2, s, math.exp(z * s)) for s in (1e-8, 0.01, 3) for z in BOTH_WAYS if abs(z * s) < 600],
     "half_normal": [(s, z * s) for s in SCALES for z in FAR],

@@ -249,7 +249,7 @@ static bool expect_prior(Sampler *sampler, const Variable *variable, Node *mean,
     Plan *plan = sampler->plan;
     Graph *graph = sampler->graph;
     NormalPrior prior;
-    if (!plan_normal_prior(plan, variable, &prior) || prior.event ||
+    if (!plan_normal_prior(plan, variable, &prior) || prior.event || prior.flat ||
         ((prior.mean->uses | prior.spread->uses) & USES_LATENT))
         return false;
     for (long t = 0; t < plan->terms.count; t++) {

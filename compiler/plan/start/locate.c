@@ -90,8 +90,8 @@ static Node *weighted_mean(const Locator *locator, Node *value, Node *weight) {
 }
 
 static bool has_known_prior(const Locator *locator, const Variable *variable, NormalPrior *prior) {
-    return plan_normal_prior(locator->plan, variable, prior) && !prior->event && !prior->mean->uses &&
-           !prior->spread->uses;
+    return plan_normal_prior(locator->plan, variable, prior) && !prior->event && !prior->flat &&
+           !prior->mean->uses && !prior->spread->uses;
 }
 
 /* Where the data barely tell two params apart, their priors do. The noise is that of the fit so far. */

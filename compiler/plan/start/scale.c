@@ -558,7 +558,7 @@ static Node *prior_middle(Plan *plan, const Variable *variable) {
 static Node *known_size(Plan *plan, const Variable *variable) {
     NormalPrior prior;
     if (plan_normal_prior(plan, variable, &prior))
-        return known_sd(plan->graph, variable, prior);
+        return prior.flat ? NULL : known_sd(plan->graph, variable, prior);
     bool many =
         variable->law && variable->type.support == SUPPORT_POSITIVE && axes_size(variable->axes) > FEW_VALUES;
     Node *middle = many ? prior_middle(plan, variable) : NULL;
@@ -597,7 +597,7 @@ void scale_params(Plan *plan, Terms terms, Variables departures) {
         if (variable->law && variable->type.support == SUPPORT_POSITIVE && evidence->typical &&
             !plan->problem)
             read_positive_prior(&scaler, variable, evidence->typical);
-        if (!plan_normal_prior(plan, variable, &prior))
+        if (!plan_normal_prior(plan, variable, &prior) || prior.flat)
             continue;
         Size size = size_of(evidence->typical ? evidence->typical : ir_const(graph, 1), false);
         if (variable->process && evidence->call)

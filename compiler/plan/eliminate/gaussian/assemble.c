@@ -383,7 +383,7 @@ static bool *add_priors(Assembly *assembly) {
     int minus_one = -1;
     for (long s = 0; s < system->sources.count; s++) {
         const GaussianSource *source = system->sources.items[s];
-        if (source->kind == SOURCE_FLAT)
+        if (source->kind == SOURCE_ITSELF)
             system->constant = ir_shift(graph, 0.5 * log(2 * M_PI) * (double)source->count, system->constant);
         for (long i = source->first; i < source->first + source->count; i++) {
             negative[source->has_nugget ? i + 2 * source->count : i] = true;
@@ -396,7 +396,66 @@ static bool *add_priors(Assembly *assembly) {
     return negative;
 }
 
-Equations system_assemble(System *system) {
+/* The size of the diagonal so far, or 1 where it is 0. */
+static Node *diagonal_size(Assembly *assembly) {
+    Graph *graph = assembly->graph;
+    LIST(int) places = {0}, numbers = {0};
+    for (const Triplet *cell = assembly->triplets.items;
+         cell < assembly->triplets.items + assembly->triplets.count; cell++)
+        if (cell->row == cell->column) {
+            PUSH(graph->context, places, cell->row);
+            PUSH(graph->context, numbers, cell->entry);
+        }
+    if (!places.count)
+        return ir_const(graph, 1);
+    Axes cells = AXES(axis_new(graph, "cell", places.count, NULL));
+    Axis *entry;
+    Node *entries = all_entries(assembly, &entry), *place = integer_array(graph, cells, places.items);
+    Node *sum =
+        ir_scatter(graph, at_position(graph, entries, entry, integer_array(graph, cells, numbers.items)),
+                   cells, AXES(assembly->system->unknown), &place);
+    return ir_select(graph, sum, ir_unary(graph, OP_ABS, sum), ir_const(graph, 1));
+}
+
+static void add_pins(Assembly *assembly, bool *negative) {
+    const System *system = assembly->system;
+    Graph *graph = assembly->graph;
+    long count = system->pins.count, first = system->unknown->extent - count;
+    int *pinned = NEW(graph->context, int, count);
+    for (long i = 0; i < count; i++)
+        pinned[i] = (int)evaluate_number(graph, system_position(system, system->pins.items[i]));
+    Axis *pin = axis_new(graph, "pin", count, NULL);
+    Node *weight = ir_unary(graph, OP_STOP,
+                            at_position(graph, diagonal_size(assembly), system->unknown,
+                                        integer_array(graph, AXES(pin), pinned)));
+    int own = add_entries(assembly, ir_neg(graph, weight), pin),
+        across = add_entries(assembly, ir_sqrt(graph, weight), pin),
+        last = add_entries(assembly, ir_const(graph, -1), pin);
+    for (int i = 0; i < count; i++) {
+        add_triplet(assembly, pinned[i], pinned[i], own + i);
+        add_triplet(assembly, pinned[i], first + i, across + i);
+        add_triplet(assembly, first + i, first + i, last + i);
+        negative[first + i] = true;
+    }
+}
+
+/* Returns the size of the diagonal at the unknowns, and 0 elsewhere. */
+static Node *add_ridge(Assembly *assembly, const bool *negative, double ridge) {
+    Graph *graph = assembly->graph;
+    Axis *unknown = assembly->system->unknown;
+    int *kept = NEW(graph->context, int, unknown->extent);
+    for (long i = 0; i < unknown->extent; i++)
+        kept[i] = negative[i];
+    Node *diagonal = ir_mul(graph, integer_array(graph, AXES(unknown), kept), diagonal_size(assembly));
+    int first = add_entries(assembly, ir_scale(graph, -ridge, diagonal), unknown);
+    for (int i = 0; i < unknown->extent; i++)
+        add_triplet(assembly, i, i, first + i);
+    return diagonal;
+}
+
+Equations system_assemble(System *system) { return system_assemble_ridged(system, 0); }
+
+Equations system_assemble_ridged(System *system, double ridge) {
     Graph *graph = system->graph;
     Assembly assembly = {.system = system, .graph = graph, .at_zero = ir_const(graph, 0)};
     for (long i = 0; i < system->pieces.count; i++)
@@ -415,10 +474,14 @@ Equations system_assemble(System *system) {
             if (system->rows.items[j]->sites_of == rows->sites_of)
                 add_covariance(&assembly, rows, system->rows.items[j]);
     }
-    const bool *negative = add_priors(&assembly);
+    bool *negative = add_priors(&assembly);
     Equations equations = {.right = assembly.right, .at_zero = assembly.at_zero};
     if (!system->unknown->extent)
         return equations;
+    if (ridge > 0)
+        equations.diagonal = add_ridge(&assembly, negative, ridge);
+    if (system->pins.count)
+        add_pins(&assembly, negative);
 
     const Pattern *pattern =
         pattern_analyse(system->context, (int)system->unknown->extent, negative, assembly.entry_count,

@@ -45,7 +45,7 @@ static Solved solve_by_inverse(Graph *graph, const SparseMatrix *matrix, Placeme
     return (Solved){solution, total};
 }
 
-static Node *placed(Graph *graph, Placements right, Axis *unknown) {
+Node *placements_total(Graph *graph, Placements right, Axis *unknown) {
     Node *sum = ir_const(graph, 0);
     for (Placement *part = right.items; part < right.items + right.count; part++)
         sum = ir_add(graph, sum, ir_scatter(graph, part->value, part->over, AXES(unknown), &part->position));
@@ -54,7 +54,7 @@ static Node *placed(Graph *graph, Placements right, Axis *unknown) {
 
 static Solved solve(const System *system, const SparseMatrix *matrix, Placements right) {
     Graph *graph = system->graph;
-    Node *vector = placed(graph, right, matrix->unknown);
+    Node *vector = placements_total(graph, right, matrix->unknown);
     long size = matrix->unknown->extent, cells = 0;
     for (long i = 0; i < right.count; i++)
         cells += axes_size(right.items[i].over);
@@ -229,8 +229,11 @@ Node *system_evidence(System *system) {
         return ir_add(graph, system->constant,
                       ir_add(graph, equations.at_zero, ir_scale(graph, -0.5, deviance)));
 
-    bool squares = !system->rows.count &&
-                   !holds_gaussians(system->plan, placed(graph, equations.right, system->unknown));
+    bool squares = true;
+    for (long r = 0; r < system->rows.count; r++)
+        squares &= system->rows.items[r]->late;
+    squares =
+        squares && !holds_gaussians(system->plan, placements_total(graph, equations.right, system->unknown));
     for (long i = 0; i < system->pieces.count; i++)
         squares &= system->pieces.items[i].product.square;
     Node *volume = ir_scale(graph, -0.5, ir_sparse_logdet(graph, &system->matrix));

@@ -12,6 +12,8 @@
 static const double KERNEL_COST = 40, KEEPING_COST = 8;
 /* The fewest inputs of a copy that repay a third unknown for each. */
 static const double NUGGET_INPUTS = 8;
+/* A piece is wide if its rows read so many unknowns, and so many for each row that it has. */
+static const double WIDE = 64, WIDTH_PER_ROW = 8;
 
 typedef struct {
     Piece *piece;
@@ -144,7 +146,7 @@ typedef struct {
 } Spread;
 
 static Spread spread_of(const System *system, const GaussianSource *source, Uses uses) {
-    Spread spread = {.foldable = source->kind != SOURCE_FLAT, .copies = copy_count(system, source)};
+    Spread spread = {.foldable = source->kind != SOURCE_ITSELF, .copies = copy_count(system, source)};
     Numbering copies = {0};
     LIST(double) sites = {0};
     for (long u = 0; u < uses.count; u++) {
@@ -270,7 +272,7 @@ static void keep_function(System *system, GaussianSource *source, long *next) {
 }
 
 static long chain_length(const GaussianSource *source) {
-    return source->kind == SOURCE_FLAT ? source->variable->axes.at[source->time_slot]->extent : 0;
+    return source->time_slot >= 0 ? source->variable->axes.at[source->time_slot]->extent : 0;
 }
 
 static void interleave_chains(const System *system, GaussianSource *first, long *next) {
@@ -345,6 +347,28 @@ static void sort_sources(System *system) {
         system->sources.items[i] = ranked[i].source;
 }
 
+void system_find_wide(System *system) {
+    for (Piece *piece = system->pieces.items; piece < system->pieces.items + system->pieces.count; piece++) {
+        const Affine *form = &piece->product.left;
+        double width = 0;
+        bool suits = piece->variance && !ir_is(piece->variance, 0);
+        for (const Part *part = form->parts.items; part < form->parts.items + form->parts.count; part++) {
+            const GaussianSource *source = system_source(system, part->use);
+            suits &= source->kind != SOURCE_FUNCTION;
+            if (source->kind == SOURCE_ITSELF) /* any other can be folded */
+                width += fmin((double)axes_size(part->summed), copy_count(system, source));
+        }
+        double rows = suits && width >= WIDE ? live_rows(system, &piece->product) : 0;
+        piece->wide = rows > 0 && width >= WIDTH_PER_ROW * rows;
+    }
+}
+
+static void place_rows(System *system, Piece *piece, long *next) {
+    piece->rows->first = *next;
+    *next += piece->rows->axis->extent;
+    PUSH(system->context, system->rows, piece->rows);
+}
+
 void system_lay_out(System *system) {
     sort_sources(system);
     /* Functions are decided first: inside the blocks that they make, a white source folds for little. */
@@ -355,22 +379,22 @@ void system_lay_out(System *system) {
                 consider_folding(system, source);
         }
 
+    Piece *const end = system->pieces.items + system->pieces.count;
+    for (Piece *piece = system->pieces.items; piece < end; piece++)
+        if (piece->wide && !piece->rows)
+            flatten(system, piece);
+
     long next = 0;
     system->rows.count = 0;
-    for (long i = 0; i < system->pieces.count; i++) {
-        Piece *piece = &system->pieces.items[i];
-        if (!piece->as_rows)
-            continue;
-        piece->rows->first = next;
-        next += piece->rows->axis->extent;
-        PUSH(system->context, system->rows, piece->rows);
-    }
+    for (Piece *piece = system->pieces.items; piece < end; piece++)
+        if (piece->as_rows)
+            place_rows(system, piece, &next);
     for (long i = 0; i < system->sources.count; i++) {
         GaussianSource *source = system->sources.items[i];
         if (source->step)
             continue;
         source->first = next;
-        if (source->kind == SOURCE_FLAT)
+        if (source->time_slot >= 0)
             interleave_chains(system, source, &next);
         else if (!source->folded && source->kind == SOURCE_FUNCTION)
             keep_function(system, source, &next);
@@ -381,6 +405,12 @@ void system_lay_out(System *system) {
             context_fail(system->context, STATUS_INPUT, source->variable->location,
                          "`%s` has too many values for exact inference", source->variable->name);
     }
+    for (Piece *piece = system->pieces.items; piece < end; piece++)
+        if (piece->wide && !piece->as_rows) {
+            piece->as_rows = piece->rows->late = true;
+            place_rows(system, piece, &next);
+        }
+    next += system->pins.count;
     for (int i = 0; i < system->row_count; i++)
         system->block[i] = block_of(system->block, i);
     system->unknown = axis_new(system->graph, "unknown", next, NULL);

@@ -43,7 +43,7 @@ static Node *find_obstacle(Plan *plan, Members *members, const char **reason) {
     for (long i = 0; i < plan->terms.count; i++) {
         const Term *term = &plan->terms.items[i];
         Quadratic quadratic;
-        if (variables_find(members->variables, term->prior_of) >= 0)
+        if (plan_is_normal_term(plan, term, members->variables))
             continue;
         if (term->covariance ? !is_affine(members, term->mean, term->covariance)
                              : !quadratic_of(members, term->log, &quadratic))
@@ -82,7 +82,7 @@ static Node *find_tie(Plan *plan, Variables members) {
     Graph *graph = plan->graph;
     for (long t = 0; t < plan->terms.count; t++) {
         const Term *term = &plan->terms.items[t];
-        if (variables_find(members, term->prior_of) >= 0)
+        if (plan_is_normal_term(plan, term, members))
             continue;
         Node *log = term->log;
         for (long i = members.count - 1; i >= 0; i--)
@@ -135,7 +135,7 @@ static Variables choose_members(Plan *plan, Variables candidates) {
 }
 
 static GaussianSource *add_source(Plan *plan, Sources *sources, Variable *variable, SourceKind kind) {
-    GaussianSource source = {.variable = variable, .kind = kind};
+    GaussianSource source = {.variable = variable, .kind = kind, .time_slot = -1};
     PUSH(plan->context, *sources, COPY(plan->context, GaussianSource, &source, 1));
     return sources->items[sources->count - 1];
 }
@@ -209,8 +209,14 @@ static Sources make_sources(Plan *plan, Variables members) {
         Members self = members_of(plan->graph, (Variables){&variable, 1, 1});
         NormalPrior prior;
         plan_normal_prior(plan, variable, &prior);
+        if (prior.flat) {
+            GaussianSource *source = add_source(plan, &sources, variable, SOURCE_ITSELF);
+            source->flat = true;
+            source->time_slot = variable->time ? axes_find(variable->axes, variable->time) : -1;
+            continue;
+        }
         if (variable->coupled || members_involve(&self, prior.mean)) {
-            add_source(plan, &sources, variable, SOURCE_FLAT)->time_slot =
+            add_source(plan, &sources, variable, SOURCE_ITSELF)->time_slot =
                 time_slot(plan, variable, prior.mean);
             continue;
         }
@@ -401,7 +407,7 @@ static const char *description(const System *system, const GaussianSource *sourc
         return "in the covariance of the observations";
     if (source->kind == SOURCE_FUNCTION)
         return context_format(system->context, "at up to %ld distinct inputs", source->widest);
-    return source->kind == SOURCE_FLAT ? "as a chain" : "in weight space";
+    return source->time_slot >= 0 ? "as a chain" : "in weight space";
 }
 
 /* Moves to a new system the terms that are connected to `seed` through sources, and those sources. */
@@ -445,7 +451,10 @@ static System *eliminate(Plan *plan, Sources *sources, long seed, bool only_smoo
     for (int i = 0; i < candidates.count; i++)
         add_batch_axis(system, terms, candidates.at[i]);
     system->live = ir_const(plan->graph, 1);
-    for (int i = 0; i < system->batch.count; i++)
+    bool flat = false;
+    for (long s = 0; s < system->sources.count; s++)
+        flat |= system->sources.items[s]->flat;
+    for (int i = 0; i < system->batch.count && !flat; i++)
         fill_empty_positions(system, terms, system->batch.at[i]);
     Members members = members_for(plan, system->sources.count, system->sources.items);
     for (long t = 0; t < terms.count; t++)
@@ -455,13 +464,20 @@ static System *eliminate(Plan *plan, Sources *sources, long seed, bool only_smoo
     if (!result.log && only_smooth && system->refusal)
         return system;
     if (!result.log) {
+        system_find_wide(system);
+        if (flat)
+            system_require_proper(system);
         system_lay_out(system);
         result.log = system_evidence(system);
     }
     result.location = plan->graph->here;
     if (terms.count)
         PUSH(plan->context, plan->terms, result);
-    plan_record(plan, integrate_system, system);
+    bool simulable = !flat; /* so that a draw from the priors can be moved to the posterior */
+    for (long t = 0; t < terms.count; t++)
+        simulable &= !terms.items[t].factor || terms.items[t].factor->law;
+    plan_record(plan, integrate_system, system)->draw =
+        !simulable && system_can_perturb(system) ? system_draw : NULL;
     for (long s = 0; s < system->sources.count; s++)
         if (!system->sources.items[s]->is_noise)
             plan_decision(plan, system->sources.items[s]->variable)->rule = context_format(

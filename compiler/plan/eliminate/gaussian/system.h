@@ -22,7 +22,11 @@
  *
  * which eliminating w would undo, so again neither formula changes. With d just small enough for 1/d - P to
  * be positive definite, K + d is as well conditioned as the posterior, and copies at the same inputs share
- * its factorisation. Only the matrix that is left on w is each one's own. */
+ * its factorisation. Only the matrix that is left on w is each one's own.
+ *
+ * A few rows that each read many unknowns, such as a constraint on their sum, would fill P. They stay rows,
+ * and are eliminated last. Without them P may be singular, so each pins one unknown: P[j, j] gains some d >
+ * 0, and a last unknown, with -1 on the diagonal and sqrt(d) across from j, takes that back. */
 #ifndef TACIT_PLAN_GAUSSIAN_SYSTEM_H
 #define TACIT_PLAN_GAUSSIAN_SYSTEM_H
 
@@ -33,7 +37,7 @@
 typedef enum {
     SOURCE_WHITE,    /* standard normal values */
     SOURCE_FUNCTION, /* a process of mean zero */
-    SOURCE_FLAT,     /* the latent itself, whose prior stays a term: a chain */
+    SOURCE_ITSELF,   /* the latent itself, whose prior stays a term: a chain, or a flat one */
 } SourceKind;
 
 /* A copy of a source, one of its independent draws, enters a row. */
@@ -45,6 +49,7 @@ typedef struct {
     Variable *variable;
     SourceKind kind;
     bool is_noise; /* of a multivariate normal term, so it must be folded */
+    bool flat;     /* as in NormalPrior, so only the terms can make its posterior proper */
     bool folded;
     bool has_nugget;          /* its w follow its rows, which follow its unknowns */
     int batch_slot[MAX_AXES]; /* for each of the system's batch axes, which of the variable's it is */
@@ -53,7 +58,7 @@ typedef struct {
     long first, count; /* of its unknowns z */
     long widest;       /* the most rows that one copy enters */
     /* Chains of one length are interleaved, step by step; the first of them counts the unknowns of all. */
-    int time_slot;
+    int time_slot; /* -1 if it is no chain */
     long step;
 } GaussianSource;
 
@@ -68,6 +73,7 @@ typedef struct {
     GaussianSource *sites_of;
     long first_site;
     Node *shift; /* the weight with which each is added to its unknown, unless the source has a nugget */
+    bool late;   /* they are eliminated after the unknowns */
 } Rows;
 
 typedef struct {
@@ -75,6 +81,7 @@ typedef struct {
     Node *variance;  /* set if it can be taken as rows */
     Rows *rows;      /* set once it has been flattened */
     bool as_rows;
+    bool wide; /* it has few rows, which each read many unknowns */
 } Piece;
 
 /* `value` is added at `position`, unless that is negative, summed over `over`. */
@@ -89,6 +96,7 @@ typedef struct {
     SparseMatrix matrix; /* M, unless there are no unknowns */
     Placements right;    /* v */
     Node *at_zero;       /* the products, with every unknown at 0 */
+    Node *diagonal;      /* of M before any ridge, if it was given one */
 } Equations;
 
 typedef struct {
@@ -104,6 +112,7 @@ typedef struct {
     int *block;      /* for each row, the one that stands for all that it covaries with */
     Table positions; /* of each call of a function that is kept: its site among that source's unknowns */
     Axis *unknown;
+    Nodes pins; /* uses of one cell each; the unknowns that take them back have the last places in M */
     Node *constant;
     SparseMatrix matrix;
     Node *solution;
@@ -126,14 +135,25 @@ Node *system_covariance(const System *system, Part left, Part right);
 /* The place in M of the unknown that a part of a piece reads; negative where no live row reads it. */
 Node *system_position(const System *system, const Node *use);
 
+/* Marks the pieces whose rows would fill P. */
+void system_find_wide(System *system);
+/* Chooses the pins, and fails if the terms leave some combination of flat latents undetermined. */
+void system_require_proper(System *system);
 /* Decides what to fold, and numbers the rows and unknowns. */
 void system_lay_out(System *system);
 /* Builds M and v, and adds to the system's constant. */
 Equations system_assemble(System *system);
+/* The same, with the diagonal of P grown by this share, and set to it where it is 0. */
+Equations system_assemble_ridged(System *system, double ridge);
 /* Assembles and solves the system, and returns log p over the batch axes. */
 Node *system_evidence(System *system);
 Moments system_query(Plan *plan, const Record *record, Affine affine, Axes axes);
+/* Whether `system_draw` can serve as its record's `draw`. */
+bool system_can_perturb(const System *system);
+void system_draw(Plan *plan, const Record *record, struct Draws *draws);
 
+/* The vector over `unknown` that the placements add up to. */
+Node *placements_total(Graph *graph, Placements right, Axis *unknown);
 /* A product's sum, with these values for its two sides. */
 Node *product_total(Graph *graph, const Product *product, Node *left, Node *right);
 

@@ -31,7 +31,9 @@ static bool hides_latents(Plan *plan, Node *node, bool is_variance) {
 static const char *source_obstacle(const System *system, const GaussianSource *source) {
     Graph *graph = system->graph;
     const Process *process = source->variable->process;
-    if (source->kind == SOURCE_FLAT || source->is_noise)
+    if (source->flat)
+        return "it is tied to a latent with a flat prior";
+    if (source->kind == SOURCE_ITSELF || source->is_noise)
         return "it is tied to a chain or to a multivariate normal";
     if (!process)
         return NULL;

@@ -17,4 +17,7 @@ Node *kalman_eliminate(System *system);
 Moments kalman_moments(const System *system, Affine affine);
 void kalman_refuse(Plan *plan, const System *system);
 
+/* Whether a pending function is too long for any other engine. This one takes no flat latent. */
+bool kalman_is_needed(Plan *plan);
+
 #endif

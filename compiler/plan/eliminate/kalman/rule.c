@@ -5,7 +5,10 @@
 #include "compiler/plan/recipe.h"
 #include "compiler/plan/start/placement.h"
 
-static bool may_be_smoothed(Plan *plan, const Variable *function) {
+/* Past this, quadrature over a few values around the smoother is quicker than a dense factorisation. */
+enum { MOST_DENSE = 500 };
+
+static bool may_be_smoothed(Plan *plan, const Variable *function, long fewest_inputs) {
     Graph *graph = plan->graph;
     if (!function->process)
         return false;
@@ -18,7 +21,14 @@ static bool may_be_smoothed(Plan *plan, const Variable *function) {
     long inputs = 0;
     for (long i = 0; i < calls.count; i++)
         inputs += axes_size(process_input(graph, calls.items[i].use)->axes);
-    return inputs >= FEWEST_SMOOTHED;
+    return inputs >= fewest_inputs;
+}
+
+bool kalman_is_needed(Plan *plan) {
+    for (long i = 0; i < plan->pending.count; i++)
+        if (may_be_smoothed(plan, plan->pending.items[i], MOST_DENSE))
+            return true;
+    return false;
 }
 
 static Variables outside(Plan *plan, Variables variables, const System *system) {
@@ -47,7 +57,7 @@ bool rule_kalman(Plan *plan) {
         if (recipe_asks(plan, variable, NUMBER_OF_rule_inducing))
             continue;
         PUSH(plan->context, candidates, variable);
-        if (may_be_smoothed(plan, variable))
+        if (may_be_smoothed(plan, variable, FEWEST_SMOOTHED))
             PUSH(plan->context, functions, variable);
     }
     while (functions.count) {

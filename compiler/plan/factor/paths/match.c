@@ -81,7 +81,8 @@ static bool weights_of(const Matcher *matcher, const Node *use, const Axis *row,
         NormalPrior normal;
         if (!prior)
             return false;
-        weights->normal = !weights->prior && plan_normal_prior(matcher->plan, variable, &normal);
+        weights->normal =
+            !weights->prior && plan_normal_prior(matcher->plan, variable, &normal) && !normal.flat;
         weights->prior = weights->prior ? ir_add(graph, weights->prior, prior) : prior;
     }
     return !node_involves(graph, plan_expand(matcher->plan, matcher->form->function->process->covariance),

@@ -1,6 +1,7 @@
 /* The rule for sites and quadrature (sites.h). It applies only where it can account for every latent. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/discrete/local.h"
+#include "compiler/plan/eliminate/kalman/engine.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/faults.h"
@@ -13,10 +14,6 @@
 enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
 /* A prior's usual sd, on the scale of a log or a logit. */
 static const double LOG_WIDTH = 1.5;
-
-static bool is_prior_of(const Term *term, Variables variables) {
-    return variables_find(variables, term->prior_of) >= 0;
-}
 
 static bool is_gaussian_in(Members *members, const Term *term) {
     Affine affine;
@@ -38,7 +35,8 @@ static Node *predictor_of(Members *members, const Term *term) {
 
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
-    return is_prior_of(term, variables) || is_gaussian_in(&members, term) || predictor_of(&members, term);
+    return plan_is_normal_term(plan, term, variables) || is_gaussian_in(&members, term) ||
+           predictor_of(&members, term);
 }
 
 static Variables without(Plan *plan, Variables variables, const Variable *variable) {
@@ -99,7 +97,7 @@ static Variable *find_scale(Plan *plan, Variables variables) {
     for (long i = 0; i < variables.count; i++) {
         NormalPrior prior;
         Affine affine;
-        if (!plan_normal_prior(plan, variables.items[i], &prior))
+        if (!plan_normal_prior(plan, variables.items[i], &prior) || (prior.flat && kalman_is_needed(plan)))
             return variables.items[i];
         if (members_involve(&members, prior.spread))
             return smallest_in(plan, variables, prior.spread, NULL);
@@ -309,7 +307,7 @@ static bool is_lone_number(Plan *plan, Variables gaussians) {
     Members members = members_of(plan->graph, gaussians);
     bool gaussian = true;
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
-        gaussian &= is_prior_of(term, gaussians) || is_gaussian_in(&members, term);
+        gaussian &= plan_is_normal_term(plan, term, gaussians) || is_gaussian_in(&members, term);
     return !gaussian;
 }
 
@@ -326,7 +324,7 @@ bool rule_sites(Plan *plan) {
     Members members = members_of(plan->graph, gaussians);
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
-        if (is_prior_of(term, gaussians) || is_gaussian_in(&members, term))
+        if (plan_is_normal_term(plan, term, gaussians) || is_gaussian_in(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
         add_site(plan, sites, term, predictor_of(&members, term), gaussians);
