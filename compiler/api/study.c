@@ -316,16 +316,10 @@ static void score_if_possible(void *argument) {
     Context *context = scoring->study->context;
     long first = context->messages.count;
     Status status = context_attempt(context, score_fit, scoring);
-    scoring->failed = (status == STATUS_INPUT || status == STATUS_NUMERICAL) &&
-                      ranks_count(context->ranks) == 1 && !deadline_reason(&context->deadline);
+    scoring->failed = ranks_count(context->ranks) == 1 &&
+                      context_excuse(context, status, first, "there is no held-out score");
     if (status != STATUS_OK && !scoring->failed)
         context_abandon(context, status);
-    for (long i = first; scoring->failed && i < context->messages.count; i++)
-        if (context->messages.items[i].severity == SEVERITY_ERROR) {
-            Message *message = &context->messages.items[i];
-            message->severity = SEVERITY_WARNING;
-            message->text = context_format(context, "there is no held-out score, as %s", message->text);
-        }
 }
 
 bool study_score_in_time(Study *study, Result *fit, Score *score) {

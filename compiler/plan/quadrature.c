@@ -46,10 +46,7 @@ Quadrature quadrature_draws(Graph *graph, Axis *along, long count) {
     Axis *axis = axis_new(graph, "draw", count, NULL);
     double *points = NEW(graph->context, double, count * along->extent);
     Random random = {0};
-    for (long i = 0; i < count * along->extent; i += 2) {
-        points[i] = random_normal(&random);
-        points[i + 1] = -points[i];
-    }
+    random_mirrored_normals(&random, count * along->extent, points);
     Node *point = ir_array(graph, AXES(along, axis), points), *weight = ir_const(graph, 1 / (double)count);
     if (along->extent > MIN(count / 2, MOST_WHITENED))
         return (Quadrature){axis, point, weight};

@@ -153,6 +153,14 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     return true;
 }
 
+Moments moments_through(Graph *graph, Node *node, int random, Moments inner) {
+    Node *operands[] = {node->operands[0], node->operands[1]}, *other = node->operands[!random];
+    operands[random] = inner.mean;
+    if (node->op == OP_MUL || node->op == OP_DIV)
+        inner.variance = ir_binary(graph, node->op, inner.variance, ir_square(graph, other));
+    return (Moments){ir_rebuild(graph, node, operands), inner.variance};
+}
+
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes) {
     for (long i = first; i < end; i++) {
         const Record *record = &plan->records.items[i];

@@ -128,6 +128,7 @@ struct Plan {
     struct Sampling *sampling;  /* or NULL */
     Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
     bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
+    bool keeps_gaussians;       /* none is taken by quadrature, even alone */
     int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
@@ -201,6 +202,8 @@ Term plan_own_term(Plan *plan, const Variable *variable, Node *log);
 /* The term summed over its plates, but for those in `keep`. */
 Node *term_total(Graph *graph, const Term *term, Axes keep);
 
+/* The moments of a sum, difference, product or quotient, from those of its one random operand. */
+Moments moments_through(Graph *graph, Node *node, int random, Moments inner);
 /* The moments of any expression of the model's variables, as expressions of the free unknowns. */
 Moments plan_moments(Plan *plan, Node *node, Axes axes);
 /* The moments once the records from `first` to before `end` have integrated their latents. */

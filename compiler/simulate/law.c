@@ -33,9 +33,6 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
         PUSH(graph->context, recipe.parts, draw->node);
         return recipe;
     }
-    if (law->event.count)
-        context_fail(graph->context, STATUS_INPUT, law->location,
-                     "this is a distribution of several numbers, so it needs a `draw` entry to be simulated");
     bool bounded = law->type.support == SUPPORT_INTERVAL;
     PUSH(graph->context, recipe.parts, law->logpdf);
     PUSH(graph->context, recipe.parts, bounded ? law->type.low : ir_const(graph, 0));
@@ -118,6 +115,9 @@ static void prepare_stages(Drawing *drawing) {
 static void prepare_tabulator(Drawing *drawing) {
     Graph *graph = drawing->sampler->graph;
     const Law *law = drawing->recipe->law;
+    if (law->event.count)
+        context_fail(graph->context, STATUS_INPUT, law->location,
+                     "this is a distribution of several numbers, so it needs a `draw` entry to be simulated");
     Node **parts = drawing->parts.items;
     Density density = {.support = law->type.support,
                        .levels = law->type.support == SUPPORT_POSITION ? law->type.levels->size : 2,

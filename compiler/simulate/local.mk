@@ -1,4 +1,5 @@
 libtacit_a_SOURCES += \
+    compiler/simulate/evidence.c compiler/simulate/evidence.h \
     compiler/simulate/forecast.c compiler/simulate/forecast.h \
     compiler/simulate/formula.c compiler/simulate/formula.h \
     compiler/simulate/function.c compiler/simulate/function.h \

@@ -5,6 +5,7 @@
 #include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/prepare/tangent.h"
+#include "compiler/simulate/evidence.h"
 
 #include <float.h>
 #include <string.h>
@@ -38,11 +39,15 @@ static long *ask_for_tangents(const Plan *plan, Draws *draws) {
     return places;
 }
 
+/* Those in the factors and in the priors of arrays. */
 static Nodes observed_calls(const Model *model) {
     Nodes calls = {0};
-    for (long i = 0; i < model->factors.count; i++) {
-        const Law *law = model->factors.items[i]->law;
-        Nodes uses = law ? variable_uses(model->graph, law->logpdf) : (Nodes){0};
+    for (long i = 0; i < model->factors.count + model->variables.count; i++) {
+        const Variable *variable =
+            i < model->factors.count ? NULL : model->variables.items[i - model->factors.count];
+        const Law *law = variable ? variable->law : model->factors.items[i]->law;
+        Node *log = law ? law->logpdf : variable ? NULL : model->factors.items[i]->value;
+        Nodes uses = log ? variable_uses(model->graph, log) : (Nodes){0};
         for (long u = 0; u < uses.count; u++)
             if (node_variable(uses.items[u])->process)
                 PUSH(model->graph->context, calls, uses.items[u]);
@@ -97,94 +102,33 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
     return COPY(context, Posterior, &posterior, 1);
 }
 
-static _Noreturn void refuse(Context *context, const Variable *variable, const char *cause) {
-    context_report(context, SEVERITY_ERROR, variable->location,
-                   "`%s` cannot be drawn from its posterior, as %s", variable->name, cause)
-        ->fix = "leave out --posterior; the fit itself has the posterior of each cell";
-    context_abandon(context, STATUS_INPUT);
-}
-
-static bool is_gaussian(Graph *graph, const Factor *factor) {
-    Node *mean, *sd;
-    return factor->kind == FACTOR_OBSERVE &&
-           (law_entry(factor->law, "normal_mean") || law_is_normal(graph, factor->law, &mean, &sd));
-}
-
-static Node *add_symbol(Posterior *posterior, const char *name, Axes axes, Evidence evidence) {
-    Graph *graph = posterior->model->graph;
-    evidence.symbol = NEW(graph->context, Variable, 1);
-    *evidence.symbol = (Variable){.name = name, .location = graph->here, .role = ROLE_PARAM, .axes = axes};
-    PUSH(graph->context, posterior->evidence, evidence);
-    return variable_node(graph, evidence.symbol);
-}
-
-static Law *law_replacing(Graph *graph, const Law *old, Nodes from, Node *const *to) {
-    Law *law = COPY(graph->context, Law, old, 1);
-    law->logpdf = ir_replace(graph, law->logpdf, (int)from.count, from.items, to);
-    law->entries.items = COPY(graph->context, Entry, law->entries.items, law->entries.count);
-    for (Entry *entry = law->entries.items; entry < law->entries.items + law->entries.count; entry++)
-        entry->node = ir_replace(graph, entry->node, (int)from.count, from.items, to);
-    return law;
-}
-
-/* A copy of the model in which the Gaussian data that tell of the members are symbols, and so are the calls
- * that have been drawn. */
-static Model *with_symbols(Posterior *posterior, Members *members) {
-    Graph *graph = posterior->model->graph;
-    Context *context = graph->context;
-    Node **stand_ins = NEW(context, Node *, posterior->calls.count);
-    for (long i = 0; i < posterior->calls.count; i++) {
-        Node *call = posterior->calls.items[i], *value = posterior->call_values.items[i];
-        stand_ins[i] = add_symbol(posterior, node_variable(call)->name, call->axes,
-                                  (Evidence){.factor = -1, .given = value, .drawn = value});
-    }
-    Model *model = COPY(context, Model, posterior->model, 1);
-    model->factors.items = COPY(context, Factor *, model->factors.items, model->factors.count);
-    for (long i = 0; i < model->factors.count; i++) {
-        Factor *factor = model->factors.items[i] = COPY(context, Factor, model->factors.items[i], 1);
-        bool has_site = false;
-        for (long j = 0; j < count_sites(posterior->fitted); j++)
-            has_site |= posterior->fitted->sites->terms.items[j].factor == posterior->model->factors.items[i];
-        if (has_site || !members_involve(members, factor->law ? factor->law->logpdf : factor->value))
-            continue;
-        factor->law = posterior->tangents[i] ? posterior->tangents[i] : factor->law;
-        if (!is_gaussian(graph, factor))
-            refuse(context, members->variables.items[0],
-                   context_format(context, "it is integrated out of `%s`, which is not a normal observation",
-                                  factor->name));
-        graph->here = factor->location;
-        factor->value = add_symbol(posterior, factor->name, factor->axes,
-                                   (Evidence){.factor = i, .given = factor->value});
-        factor->law = law_replacing(graph, factor->law, posterior->calls, stand_ins);
-    }
-    return model;
-}
-
 static bool prior_involves(Members *members, const Variable *variable) {
     const Process *process = variable->process;
     return process ? members_involve(members, process->mean) || members_involve(members, process->covariance)
                    : members_involve(members, variable->law->logpdf);
 }
 
-/* The second stage takes the other latents as known numbers, which tell nothing of the members. */
-static void set_drawn_aside(Plan *plan, Members *members) {
-    for (long i = 0; i < plan->pending.count; i++) {
-        Variable *other = plan->pending.items[i];
-        if (variables_find(members->variables, other) >= 0 || (!other->law && !other->process))
+/* The second stage takes the other latents as known numbers. A function's prior cannot be a term. */
+static void require_separable(const Posterior *posterior) {
+    Graph *graph = posterior->model->graph;
+    Members left = members_of(graph, posterior->left);
+    for (long i = 0; i < posterior->model->variables.count; i++) {
+        Variable *other = posterior->model->variables.items[i];
+        bool is_summed = variables_find(posterior->summed, other) >= 0;
+        if (!is_summed && (!other->process || variables_find(posterior->left, other) >= 0))
             continue;
-        if (prior_involves(members, other))
-            refuse(plan->context, members->variables.items[0],
-                   context_format(plan->context, "it is integrated out of the prior of `%s`", other->name));
-        Members function = members_of(plan->graph, (Variables){&other, 1, 1});
-        for (long j = 0; other->process && j < members->variables.count; j++)
-            if (prior_involves(&function, members->variables.items[j]))
-                refuse(
-                    plan->context, members->variables.items[j],
-                    context_format(plan->context, "its prior calls the sampled function `%s`", other->name));
+        if (!is_summed && prior_involves(&left, other))
+            evidence_refuse(
+                posterior,
+                context_format(graph->context, "it is integrated out of the prior of `%s`", other->name));
+        Members own = members_of(graph, (Variables){&other, 1, 1});
+        for (long j = 0; j < posterior->gaussians.count; j++)
+            if (prior_involves(&own, posterior->gaussians.items[j]))
+                evidence_refuse(posterior,
+                                context_format(graph->context, "the prior of `%s` uses `%s`, which is %s",
+                                               posterior->gaussians.items[j]->name, other->name,
+                                               is_summed ? "summed out" : "sampled"));
     }
-    Variables left = members->variables;
-    plan->pending =
-        (Variables){COPY(plan->context, Variable *, left.items, left.count), left.count, left.count};
 }
 
 static bool same_shape(Axes a, Axes b) {
@@ -197,13 +141,14 @@ static bool same_shape(Axes a, Axes b) {
 /* A site is an observation of its predictor, at the value that the first stage settled on. */
 static void add_sites(Posterior *posterior, Plan *plan) {
     Graph *graph = plan->graph;
-    const Variable *first = plan->pending.items[0];
     Draws draws = {graph, posterior->sampler->draw, sampler_stream(posterior->sampler), .nodes = {0}};
-    bool alike = rule_sites(plan) && count_sites(plan) == count_sites(posterior->fitted);
+    while (!rule_sites(plan) && (rule_enumerate(plan) || rule_coupled_chains(plan) || rule_hmm(plan)))
+        continue;
+    bool alike = count_sites(plan) == count_sites(posterior->fitted);
     for (long i = 0; i < count_sites(posterior->fitted); i++) {
         Axes fitted = posterior->fitted->sites->terms.items[i].centre->axes;
         if (!alike || !same_shape(fitted, plan->sites->terms.items[i].centre->axes))
-            refuse(plan->context, first, "its sites are laid out otherwise once its scales are drawn");
+            evidence_refuse(posterior, "its sites are laid out otherwise once its scales are drawn");
         const Site *site = &plan->sites->terms.items[i];
         Axes axes = site->centre->axes;
         Node *precision = ir_relabel(graph, posterior->site_values.items[2 * i], fitted, axes);
@@ -211,7 +156,7 @@ static void add_sites(Posterior *posterior, Plan *plan) {
         Node *noise = ir_div(graph, draws_noise(&draws, axes, random_normal),
                              ir_sqrt(graph, ir_binary(graph, OP_MAX, precision, ir_const(graph, DBL_MIN))));
         PUSH(plan->context, posterior->evidence,
-             (Evidence){site->centre, -1, site->predictor, noise, .given = centre});
+             (Evidence){site->centre, -1, ir_add(graph, site->predictor, noise), .given = centre});
         PUSH(plan->context, posterior->evidence,
              (Evidence){site->precision, -1, .given = precision, .drawn = precision});
     }
@@ -224,13 +169,20 @@ const Law *posterior_tangent(const Posterior *posterior, const Variable *latent)
 
 static Plan *begin_rest(const Posterior *posterior) {
     Graph *graph = posterior->model->graph;
-    Plan *plan = plan_begin(COPY(graph->context, Model, posterior->model, 1), GOAL_BASE, &(Control){0});
-    Members members = members_of(graph, posterior->left);
-    set_drawn_aside(plan, &members);
+    Plan *plan = plan_begin(COPY(graph->context, Model, posterior->symbolic, 1), GOAL_BASE, &(Control){0});
+    Variables left = posterior->left;
+    plan->keeps_gaussians = true;
+    plan->pending =
+        (Variables){COPY(plan->context, Variable *, left.items, left.count), left.count, left.count};
     for (long i = 0; i < posterior->left.count; i++) {
         const Law *law = posterior_tangent(posterior, posterior->left.items[i]);
         if (law)
             plan_restate(plan, posterior->left.items[i], law);
+    }
+    for (long i = 0; i < posterior->restated.count; i++) {
+        Law *flat = COPY(plan->context, Law, posterior->restated.items[i]->law, 1);
+        flat->logpdf = ir_const(graph, 0);
+        plan_restate(plan, posterior->restated.items[i], flat);
     }
     return plan;
 }
@@ -239,9 +191,8 @@ static Plan *eliminate_rest(const Posterior *posterior, Plan *plan) {
     while (rule_kalman(plan) || rule_inducing(plan) || rule_gaussian(plan))
         continue;
     if (plan->pending.count)
-        refuse(plan->context, posterior->left.items[0],
-               context_format(plan->context, "it is not jointly Gaussian with `%s`",
-                              posterior->left.items[posterior->left.count - 1]->name));
+        evidence_refuse(posterior, context_format(plan->context, "it is not jointly Gaussian with `%s`",
+                                                  plan->pending.items[plan->pending.count - 1]->name));
     return plan;
 }
 
@@ -255,15 +206,33 @@ static bool has_choices(const Posterior *posterior) {
 }
 
 void posterior_plan_rest(Posterior *posterior, Variables left) {
-    Members members = members_of(posterior->model->graph, left);
+    Context *context = posterior->model->graph->context;
     posterior->left = left;
-    posterior->model = with_symbols(posterior, &members);
-    if (has_choices(posterior))
+    for (long i = 0; i < left.count; i++)
+        if (variable_is_choice(left.items[i]) || left.items[i]->type.support == SUPPORT_COUNT)
+            PUSH(context, posterior->summed, left.items[i]);
+        else
+            PUSH(context, posterior->gaussians, left.items[i]);
+    require_separable(posterior);
+    evidence_restate(posterior);
+    if (has_choices(posterior) && !posterior->summed.count)
         return;
     Plan *plan = begin_rest(posterior);
     if (count_sites(posterior->fitted))
         add_sites(posterior, plan);
     posterior->gaussian = eliminate_rest(posterior, plan);
+}
+
+Nodes posterior_draw_summed(const Posterior *posterior) {
+    Plan *plan = posterior->gaussian;
+    Graph *graph = posterior->model->graph;
+    Draws draws = {graph, posterior->sampler->draw, sampler_stream(posterior->sampler), .nodes = {0}};
+    for (long i = 0; i < posterior->summed.count; i++)
+        PUSH(graph->context, draws.nodes, variable_node(graph, posterior->summed.items[i]));
+    for (long r = 0; draws.nodes.count && r < plan->records.count; r++)
+        if (plan->records.items[r].draw)
+            plan->records.items[r].draw(plan, &plan->records.items[r], &draws);
+    return draws.nodes;
 }
 
 /* The values at one draw, or at all if that is NULL. */

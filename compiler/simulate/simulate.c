@@ -29,16 +29,19 @@ typedef struct {
     Graph *graph;
     const Model *model;
     const Dim *draws;
+    const Control *inference; /* or NULL */
     Unknown *unknowns;
     Table by_variable, seen_calls;
     Simulation simulation;
 } Simulator;
 
-static Unknown *unknown_of(const Simulator *simulator, const Node *node) {
-    const void *variable = node_variable(node);
-    long number =
-        variable ? table_find(&simulator->by_variable, (const void *)&variable, sizeof variable) : -1;
+static Unknown *unknown_for(const Simulator *simulator, const void *variable) {
+    long number = table_find(&simulator->by_variable, (const void *)&variable, sizeof variable);
     return number < 0 ? NULL : &simulator->unknowns[number];
+}
+
+static Unknown *unknown_of(const Simulator *simulator, const Node *node) {
+    return node_variable(node) ? unknown_for(simulator, node_variable(node)) : NULL;
 }
 
 static Node *add_mean(Graph *graph, Node *node, void *state) {
@@ -312,6 +315,29 @@ static void draw_observation(Simulator *simulator, const Factor *factor, Recipe 
                                             factor->location, likely_cause(&recipe)));
 }
 
+typedef struct {
+    Simulator *simulator;
+    const Factor *factor;
+    Recipe recipe;
+} Replica;
+
+static void draw_replica(void *argument) {
+    const Replica *replica = argument;
+    draw_observation(replica->simulator, replica->factor, replica->recipe);
+}
+
+/* A posterior is worth having without the new data that it would give. */
+static void try_replica(Replica replica) {
+    Context *context = replica.simulator->graph->context;
+    long first = context->messages.count;
+    Status status = context_attempt(context, draw_replica, &replica);
+    if (status != STATUS_OK &&
+        (!replica.simulator->inference ||
+         !context_excuse(context, status, first,
+                         context_format(context, "the draws leave out `%s`", replica.factor->name))))
+        context_abandon(context, status);
+}
+
 static void add_expression(Simulator *simulator, Value value, Node *node, Axes axes, Location location) {
     value = finite_value(simulator, value, resolve(simulator, node, NULL), ir_const(simulator->graph, 1),
                          axes, location, "");
@@ -335,6 +361,8 @@ static Recipe *prepare_observations(Simulator *simulator) {
         const Factor *factor = model->factors.items[i];
         if (factor->kind == FACTOR_OBSERVE)
             recipes[i] = prepare_law(simulator, factor->law, NULL);
+        else if (simulator->inference)
+            prepare(simulator, factor->kind == FACTOR_TERM ? factor->value : ir_const(simulator->graph, 0));
         else
             context_report(simulator->graph->context, SEVERITY_WARNING, factor->location,
                            "`%s` is not a distribution, so the simulation leaves it out", factor->name);
@@ -360,7 +388,7 @@ static void add_quantities(Simulator *simulator, const Unknown *unknown, Nodes *
 }
 
 /* Settles the unknowns that the fit's records can draw, and lists the others in `left`. */
-static Posterior *draw_recorded(Simulator *simulator, const Control *control, Variables *left) {
+static Posterior *draw_recorded(Simulator *simulator, Variables *left) {
     Context *context = simulator->graph->context;
     long count = simulator->model->variables.count, *first = NEW(context, long, count + 1);
     Nodes drawn = {0};
@@ -370,7 +398,7 @@ static Posterior *draw_recorded(Simulator *simulator, const Control *control, Va
     }
     if (!drawn.count)
         return NULL;
-    Posterior *posterior = posterior_draw(&simulator->sampler, simulator->model, control, drawn);
+    Posterior *posterior = posterior_draw(&simulator->sampler, simulator->model, simulator->inference, drawn);
     for (long i = 0; i < count; i++) {
         Unknown *unknown = &simulator->unknowns[i];
         Nodes own = {drawn.items + first[i], first[i + 1] - first[i], first[i + 1] - first[i]};
@@ -390,7 +418,7 @@ static Posterior *draw_recorded(Simulator *simulator, const Control *control, Va
 static Node *draw_evidence(Simulator *simulator, const Evidence *evidence, const Recipe *recipes) {
     Graph *graph = simulator->graph;
     if (evidence->predictor)
-        return ir_add(graph, resolve(simulator, evidence->predictor, NULL), evidence->noise);
+        return resolve(simulator, evidence->predictor, NULL);
     Recipe recipe = recipes[evidence->factor]; /* which is drawn from again afterwards */
     recipe.parts.items = COPY(graph->context, Node *, recipe.parts.items, recipe.parts.count);
     return ir_where(graph, simulator->model->factors.items[evidence->factor]->where,
@@ -403,7 +431,7 @@ static void shift_unknowns(Simulator *simulator, const Posterior *posterior) {
     LIST(Node **) places = {0};
     for (long i = 0; i < simulator->model->variables.count; i++) {
         Unknown *unknown = &simulator->unknowns[i];
-        if (variables_find(posterior->left, unknown->variable) >= 0)
+        if (variables_find(posterior->gaussians, unknown->variable) >= 0)
             add_quantities(simulator, unknown, &shifts);
         for (long j = 0; places.count < shifts.count; j++)
             PUSH(graph->context, places, unknown->calls.count ? &unknown->results.items[j] : &unknown->value);
@@ -422,19 +450,31 @@ static void take_tangents(Simulator *simulator, const Posterior *posterior, Reci
         const Variable *latent = posterior->left.items[i];
         const Law *law = posterior_tangent(posterior, latent);
         if (law)
-            simulator->unknowns[variables_find(simulator->model->variables, latent)].recipe =
+            unknown_for(simulator, latent)->recipe =
                 prepare_law(simulator, law, latent->time ? latent : NULL);
     }
 }
 
-/* The latents that are left are drawn from their prior, and then moved to their posterior. */
-static void condition(Simulator *simulator, const Recipe *recipes, const Control *control) {
+/* What has no normal prior is 0 until its turn comes. */
+static void start_at_zero(Simulator *simulator, Variables latents, Variables among) {
+    for (long i = 0; i < latents.count; i++)
+        if (variables_find(among, latents.items[i]) >= 0)
+            unknown_for(simulator, latents.items[i])->value = ir_const(simulator->graph, 0);
+}
+
+/* The Gaussians that are left are drawn from their prior, and then moved to their posterior. */
+static void condition(Simulator *simulator, const Recipe *recipes) {
     Variables left = {0};
-    Posterior *posterior = draw_recorded(simulator, control, &left);
+    Posterior *posterior = draw_recorded(simulator, &left);
     if (!posterior)
         return;
     if (left.count)
         posterior_plan_rest(posterior, left);
+    start_at_zero(simulator, posterior->restated, left);
+    start_at_zero(simulator, posterior->summed, left);
+    Nodes summed = posterior_draw_summed(posterior);
+    for (long i = 0; i < summed.count; i++)
+        summed.items[i] = prepare(simulator, summed.items[i]);
     Evidence *evidence = posterior->evidence.items;
     for (long i = 0; i < posterior->evidence.count; i++)
         if (evidence[i].predictor)
@@ -450,6 +490,9 @@ static void condition(Simulator *simulator, const Recipe *recipes, const Control
                 evaluate_node(simulator->graph, draw_evidence(simulator, &evidence[i], observed));
     if (left.count)
         shift_unknowns(simulator, posterior);
+    for (long i = 0; i < summed.count; i++)
+        unknown_for(simulator, posterior->summed.items[i])->value =
+            evaluate_node(simulator->graph, resolve(simulator, summed.items[i], NULL));
     simulator->simulation.values.count = 0;
     for (Unknown *unknown = simulator->unknowns; unknown < end; unknown++)
         if (unknown->value)
@@ -457,13 +500,13 @@ static void condition(Simulator *simulator, const Recipe *recipes, const Control
 }
 
 void simulate_unknowns(Model *model, Sampler *sampler, const Control *inference, Nodes nodes) {
-    Simulator simulator = {*sampler, model->graph, model, .draws = NULL};
+    Simulator simulator = {*sampler, model->graph, model, .inference = inference};
     prepare_unknowns(&simulator);
     const Recipe *recipes = inference ? prepare_observations(&simulator) : NULL;
     for (long i = 0; i < nodes.count; i++)
         nodes.items[i] = prepare(&simulator, nodes.items[i]);
     if (inference)
-        condition(&simulator, recipes, inference);
+        condition(&simulator, recipes);
     for (long i = 0; i < nodes.count; i++)
         nodes.items[i] = resolve(&simulator, nodes.items[i], NULL);
     *sampler = simulator.sampler;
@@ -475,7 +518,7 @@ Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const C
                            graph,
                            model,
                            draws,
-                           .unknowns = NULL};
+                           .inference = inference};
     prepare_unknowns(&simulator);
     const Recipe *recipes = prepare_observations(&simulator);
     Unknown *end = simulator.unknowns + model->variables.count;
@@ -489,7 +532,7 @@ Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const C
         if (ir_is(evaluate_node(graph, model->outputs.items[i]->present), 1))
             outputs[i] = prepare(&simulator, model->outputs.items[i]->value);
     if (inference)
-        condition(&simulator, recipes, inference);
+        condition(&simulator, recipes);
     for (Unknown *unknown = simulator.unknowns; unknown < end; unknown++) {
         settle(&simulator, unknown);
         if (unknown->shown)
@@ -499,7 +542,7 @@ Simulation simulate_model(Model *model, const Dim *draws, uint64_t seed, const C
     }
     for (long i = 0; i < model->factors.count; i++)
         if (recipes[i].law)
-            draw_observation(&simulator, model->factors.items[i], recipes[i]);
+            try_replica((Replica){&simulator, model->factors.items[i], recipes[i]});
     for (long i = 0; i < model->outputs.count; i++) {
         const Output *output = model->outputs.items[i];
         bool is_observed = false;

@@ -247,6 +247,18 @@ Status context_attempt(Context *context, void (*body)(void *), void *argument) {
     return context->status;
 }
 
+bool context_excuse(Context *context, Status status, long first, const char *loss) {
+    if ((status != STATUS_INPUT && status != STATUS_NUMERICAL) || deadline_reason(&context->deadline))
+        return false;
+    for (Message *message = context->messages.items + first;
+         message < context->messages.items + context->messages.count; message++)
+        if (message->severity == SEVERITY_ERROR) {
+            message->severity = SEVERITY_WARNING;
+            message->text = context_format(context, "%s, as %s", loss, message->text);
+        }
+    return true;
+}
+
 void context_poll(Context *context) {
     if (deadline_cuts(&context->deadline) && !context->deadline.sheltered && context->handler &&
         context->level == omp_get_level())

@@ -109,6 +109,9 @@ _Noreturn void context_fail(Context *context, Status status, Location location, 
 /* Leaves the innermost `context_attempt`, the errors having been reported already. */
 _Noreturn void context_abandon(Context *context, Status status);
 Status context_attempt(Context *context, void (*body)(void *), void *argument);
+/* After an attempt that failed on its input or numerically, and not at a stop, makes the errors from `first`
+ * on into warnings that say what is lost by them. Returns whether it did. */
+bool context_excuse(Context *context, Status status, long first, const char *loss);
 
 /* Fails with STATUS_STOPPED if the deadline cuts this work, unless that would leave a parallel region. Every
  * large allocation polls, and so does every new node of a graph. */

@@ -31,4 +31,11 @@ double random_normal(Random *random) {
     return sqrt(-2 * log(unit_interval(bits.first))) * cos(2 * M_PI * unit_interval(bits.second));
 }
 
+void random_mirrored_normals(Random *random, long count, double *values) {
+    for (long i = 0; i < count; i += 2) {
+        values[i] = random_normal(random);
+        values[i + 1] = -values[i];
+    }
+}
+
 long random_below(Random *random, long count) { return (long)(random_uniform(random) * (double)count); }

@@ -12,6 +12,8 @@ typedef struct {
 /* Strictly between 0 and 1. */
 double random_uniform(Random *random);
 double random_normal(Random *random);
+/* An even number of them, in pairs of opposite signs. */
+void random_mirrored_normals(Random *random, long count, double *values);
 /* One of 0 to `count` - 1. */
 long random_below(Random *random, long count);
 /* For a draw among items that come in turn: whether this one replaces the choice so far. `total` starts at 0.

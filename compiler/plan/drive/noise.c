@@ -77,10 +77,7 @@ double *noise_spread(Context *context, Random *random, long rows, long draws, lo
 
 static double *fresh_table(Context *context, Random *random, long rows, long draws) {
     double *table = NEW(context, double, rows *draws);
-    for (long i = 0; i < rows * draws; i += 2) {
-        table[i] = random_normal(random);
-        table[i + 1] = -table[i];
-    }
+    random_mirrored_normals(random, rows * draws, table);
     return table;
 }
 

@@ -1,6 +1,9 @@
 #include "compiler/plan/posterior/draws.h"
 
 #include "compiler/ir/routine.h"
+#include "compiler/lower/evaluate.h"
+
+enum { MOST_LEVELS_COMPARED = 64 };
 
 Node *draws_noise(Draws *draws, Axes axes, double (*next)(Random *)) {
     axes = axes_union(draws->graph, AXES(draws->axis), axes);
@@ -16,7 +19,28 @@ void draws_define(Draws *draws, const Variable *variable, Node *value) {
             definition_apply(draws->graph, draws->nodes.items[i], (Definition){variable, value});
 }
 
+/* By bisection of totals that are known now. */
+static Node *search_levels(Graph *graph, Node *totals, Axis *level, Node *uniform) {
+    Axes rows = axes_minus(totals->axes, AXES(level)), all = axes_union(graph, rows, uniform->axes);
+    const double *running = evaluate_array(graph, totals, axes_union(graph, rows, AXES(level)));
+    const double *wanted = evaluate_array(graph, uniform, all);
+    long size = axes_size(all), each = size / axes_size(rows);
+    double *levels = NEW(graph->context, double, size);
+    for (long i = 0; i < size; i++) {
+        long low = 0, high = level->extent - 1;
+        while (low < high)
+            if (running[i / each * level->extent + (low + high) / 2] < wanted[i])
+                low = (low + high) / 2 + 1;
+            else
+                high = (low + high) / 2;
+        levels[i] = (double)low;
+    }
+    return ir_array(graph, all, levels);
+}
+
 Node *level_at_quantile(Graph *graph, Node *probability, Axis *level, Node *uniform) {
+    if (level->extent > MOST_LEVELS_COMPARED && !probability->uses && !uniform->uses)
+        return search_levels(graph, ir_cumsum(graph, probability, level), level, uniform);
     Node *below = ir_binary(graph, OP_LESS, ir_cumsum(graph, probability, level), uniform);
     return ir_binary(graph, OP_MIN, ir_sum(graph, below, AXES(level)),
                      ir_const(graph, (double)level->extent - 1));

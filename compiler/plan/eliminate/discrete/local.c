@@ -280,13 +280,7 @@ static Moments affine_moments(Plan *plan, const Posterior *posterior, Node *node
     if (random && (node->op == OP_DIV || uses_in(graph, node->operands[0], posterior->variable).count))
         return (Moments){0};
     Moments inner = moments_of(plan, posterior, node->operands[random], axes);
-    if (!inner.mean)
-        return inner;
-    Node *operands[] = {node->operands[0], node->operands[1]}, *other = node->operands[!random];
-    operands[random] = inner.mean;
-    if (node->op == OP_MUL || node->op == OP_DIV)
-        inner.variance = ir_binary(graph, node->op, inner.variance, ir_square(graph, other));
-    return (Moments){ir_rebuild(graph, node, operands), inner.variance};
+    return inner.mean ? moments_through(graph, node, random, inner) : inner;
 }
 
 static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Axes axes) {

@@ -1,22 +1,15 @@
 /* Moments of functions of Gaussian quantities. An affine one has them in closed form. Any other is a function
  * of its largest affine parts, whose joint normal follows from cov(a, b) = (var(a + b) - var a - var b) / 2.
  */
+#include "compiler/plan/eliminate/gaussian/integrate.h"
+
 #include "compiler/ir/routine.h"
 #include "compiler/plan/analysis/classes.h"
-#include "compiler/plan/quadrature.h"
-#include "compiler/plan/state.h"
+#include "runtime/support/random.h"
 
-enum { MOST_JOINT_VALUES = 2000 };
+enum { FEW_VALUES = 8, MOST_JOINT_VALUES = 2000, MOST_POINTS_AT_NODES = 1 << 18, FEWEST_PAIRS = 4 };
+static const double MOST_COVARIANCES_AT_NODES = 4e5;
 static const double SAME_QUANTITY = 1e-9; /* the mean square of a difference, relative to the variances */
-
-typedef struct {
-    Plan *plan;
-    const Record *record;
-    Members *members;
-    Axes axes;
-    Moments (*linear)(Plan *, const Record *, Affine, Axes);
-    Quadrature (*rule)(Graph *, Axis *);
-} Integrator;
 
 static void find_affine_parts(Members *members, Node *node, Table *seen, Nodes *found) {
     Affine affine;
@@ -30,7 +23,7 @@ static void find_affine_parts(Members *members, Node *node, Table *seen, Nodes *
             find_affine_parts(members, node->operands[i], seen, found);
 }
 
-static Moments linear_moments(const Integrator *integrator, Node *node, Axes more) {
+Moments linear_moments(const Integrator *integrator, Node *node, Axes more) {
     Affine affine;
     INVARIANT(integrator->plan->context, affine_of(integrator->members, node, &affine));
     return integrator->linear(integrator->plan, integrator->record, affine,
@@ -50,14 +43,16 @@ static Node *first_twin(Graph *graph, Moments each, Node *of_sum, Axis *joint, A
 
 /* The values along `joint` at each point of the rule. With `ties`, a quantity that is there twice has the
  * same bits both times, as `u[i] == max(u)` needs. */
-static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joint, const Quadrature *rule,
-                          bool ties) {
+static Node *joint_values(const Integrator *integrator, Expansion *expansion, bool ties) {
     Graph *graph = integrator->plan->graph;
+    Node *stacked = expansion->stacked;
+    Axis *joint = expansion->joint, *other = expansion->other;
+    const Quadrature *rule = &expansion->rule;
     Moments each = linear_moments(integrator, stacked, AXES(joint));
     Node *variance = ir_binary(graph, OP_MAX, each.variance, ir_const(graph, 1e-280));
+    expansion->root = ir_sqrt(graph, variance);
     if (joint->extent == 1)
-        return ir_add(graph, each.mean, ir_mul(graph, ir_sqrt(graph, variance), rule->point));
-    Axis *other = axis_clone(graph, joint);
+        return ir_add(graph, each.mean, ir_mul(graph, expansion->root, rule->point));
     Node *pair = ir_add(graph, stacked, ir_rename(graph, stacked, AXES(joint), AXES(other)));
     Node *apart = ir_add(graph, variance, ir_relabel(graph, variance, AXES(joint), AXES(other)));
     Node *of_sum = linear_moments(integrator, pair, AXES(joint, other)).variance;
@@ -68,7 +63,7 @@ static Node *joint_values(const Integrator *integrator, Node *stacked, Axis *joi
     covariance = ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, joint), ir_iota(graph, other)),
                            ridge, ir_scale(graph, 0.5, covariance));
     Node *point = ir_relabel(graph, rule->point, AXES(joint), AXES(other));
-    Node *root = ir_cholesky(graph, covariance, joint, other);
+    Node *root = expansion->root = ir_cholesky(graph, covariance, joint, other);
     Node *values = ir_add(graph, each.mean, ir_sum(graph, ir_mul(graph, root, point), AXES(other)));
     if (!ties)
         return values;
@@ -87,15 +82,14 @@ static bool compares_latents(const Integrator *integrator, Node *node) {
     return false;
 }
 
-static long count_values(const Integrator *integrator, Nodes parts) {
+long joint_count(const Integrator *integrator, Nodes parts) {
     long total = 0;
     for (long i = 0; i < parts.count; i++)
         total += axes_size(axes_minus(parts.items[i]->axes, integrator->axes));
     return total;
 }
 
-/* The largest affine parts, or the latents' values themselves if a cell reads fewer of those. */
-static Nodes joint_parts(const Integrator *integrator, Node *node) {
+Nodes joint_parts(const Integrator *integrator, Node *node) {
     Graph *graph = integrator->plan->graph;
     Nodes parts = {0}, all = variable_uses(graph, node), uses = {0};
     Table seen = {0};
@@ -103,10 +97,9 @@ static Nodes joint_parts(const Integrator *integrator, Node *node) {
     for (long u = 0; u < all.count; u++)
         if (variables_find(integrator->members->variables, node_variable(all.items[u])) >= 0)
             PUSH(graph->context, uses, all.items[u]);
-    return count_values(integrator, uses) < count_values(integrator, parts) ? uses : parts;
+    return joint_count(integrator, uses) < joint_count(integrator, parts) ? uses : parts;
 }
 
-/* A cell that is read from a table rests only on the values behind that cell, not on the whole table's. */
 static Node *read_in_place(Graph *graph, Node *node, void *state) {
     const Integrator *integrator = state;
     if (node->op != OP_GATHER || !members_involve(integrator->members, node->operands[0]))
@@ -124,11 +117,31 @@ static Node *read_in_place(Graph *graph, Node *node, void *state) {
     return ir_gather(graph, ir_at(graph, node->operands[0], own, indices), node->bound, node->operands + 1);
 }
 
-static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
+/* Many nodes of quadrature share out a rule's many points, as draws of their own in mirrored pairs. */
+static Quadrature choose_rule(const Integrator *integrator, Axis *joint) {
+    Plan *plan = integrator->plan;
+    Graph *graph = plan->graph;
+    Quadrature rule = integrator->rule(graph, joint);
+    long pairs = plan->nodes ? MAX(FEWEST_PAIRS, MOST_POINTS_AT_NODES / 2 / plan->nodes->extent) : 0;
+    if (!pairs || joint->extent == 1 || rule.axis->extent <= 2 * pairs)
+        return rule;
+    pairs = MAX(FEWEST_PAIRS, MIN(pairs, 8 * pairs / joint->extent));
+    Axis *axis = axis_new(graph, "draw", 2 * pairs, NULL);
+    Axes layout = AXES(plan->nodes, joint, axis);
+    double *points = NEW(graph->context, double, axes_size(layout));
+    Random random = {.seed = plan->seed};
+    random_mirrored_normals(&random, axes_size(layout), points);
+    return (Quadrature){axis, ir_array(graph, layout, points), ir_const(graph, 0.5 / (double)pairs)};
+}
+
+Node *integrator_in_place(const Integrator *integrator, Node *node) {
+    return ir_rewrite(integrator->plan->graph, node, USES_LATENT, read_in_place, (void *)integrator);
+}
+
+Expansion expansion_of(const Integrator *integrator, Node *node) {
     Graph *graph = integrator->plan->graph;
-    node = ir_rewrite(graph, node, USES_LATENT, read_in_place, (void *)integrator);
     Nodes parts = joint_parts(integrator, node);
-    long total = count_values(integrator, parts);
+    long total = joint_count(integrator, parts);
     if (total > MOST_JOINT_VALUES)
         context_fail(graph->context, STATUS_INPUT, graph->here,
                      "each cell of this is a nonlinear function of %ld latent values, and the limit is %d",
@@ -145,24 +158,48 @@ static Moments nonlinear_moments(const Integrator *integrator, Node *node) {
         stacked = i + 1 < parts.count ? ir_select(graph, inside, own, stacked) : own;
         places[i] = ir_shift(graph, (double)total, classes_node(graph, &flat));
     }
-    Quadrature rule = integrator->rule(graph, joint);
-    Node *values = joint_values(integrator, stacked, joint, &rule,
-                                parts.count > 1 && compares_latents(integrator, node));
+    Expansion expansion = {joint, axis_clone(graph, joint), stacked, .rule = choose_rule(integrator, joint)};
+    Node *values =
+        joint_values(integrator, &expansion, parts.count > 1 && compares_latents(integrator, node));
     for (long i = 0; i < parts.count; i++)
         places[i] = ir_gather(graph, values, AXES(joint), &places[i]);
-    node = ir_replace(graph, node, (int)parts.count, parts.items, places);
-    Node *mean = ir_sum(graph, ir_mul(graph, rule.weight, node), AXES(rule.axis));
-    Node *spread = ir_square(graph, ir_sub(graph, node, mean));
-    return (Moments){mean, ir_sum(graph, ir_mul(graph, rule.weight, spread), AXES(rule.axis))};
+    expansion.at_points = ir_replace(graph, node, (int)parts.count, parts.items, places);
+    return expansion;
 }
 
-static Moments moments_of(const Integrator *integrator, Node *node) {
+Node *expansion_mean(Graph *graph, const Expansion *expansion, Node *node) {
+    return ir_sum(graph, ir_mul(graph, expansion->rule.weight, node), AXES(expansion->rule.axis));
+}
+
+Moments expansion_moments(Graph *graph, const Expansion *expansion) {
+    Node *mean = expansion_mean(graph, expansion, expansion->at_points);
+    return (Moments){
+        mean, expansion_mean(graph, expansion, ir_square(graph, ir_sub(graph, expansion->at_points, mean)))};
+}
+
+static bool is_costly(const Integrator *integrator, long values) {
+    const Axis *nodes = integrator->plan->nodes;
+    double covariances = (double)axes_size(integrator->axes) * (double)values * (double)values;
+    return values > MOST_JOINT_VALUES ||
+           (nodes && values > FEW_VALUES && (double)nodes->extent * covariances > MOST_COVARIANCES_AT_NODES);
+}
+
+static Moments moments_of(const Integrator *integrator, Node *node, bool mean_only) {
+    Graph *graph = integrator->plan->graph;
     Affine affine;
     if (!members_involve(integrator->members, node))
-        return (Moments){node, ir_const(integrator->plan->graph, 0)};
+        return (Moments){node, ir_const(graph, 0)};
     if (affine_of(integrator->members, node, &affine))
         return integrator->linear(integrator->plan, integrator->record, affine, integrator->axes);
-    return nonlinear_moments(integrator, node);
+    node = integrator_in_place(integrator, node);
+    long values = joint_count(integrator, joint_parts(integrator, node));
+    Moments moments = mean_only || is_costly(integrator, values)
+                          ? long_sum_moments(integrator, node, values / 2)
+                          : (Moments){0};
+    if (moments.mean)
+        return moments;
+    Expansion expansion = expansion_of(integrator, node);
+    return expansion_moments(graph, &expansion);
 }
 
 Moments integrate_gaussian(Plan *plan, const Record *record, Members *members, Moments given, Axes axes,
@@ -174,7 +211,8 @@ Moments integrate_gaussian_by(Plan *plan, const Record *record, Members *members
                               Moments (*linear)(Plan *, const Record *, Affine, Axes),
                               Quadrature (*rule)(Graph *, Axis *)) {
     Integrator integrator = {plan, record, members, axes, linear, rule};
-    Moments moments = moments_of(&integrator, given.mean);
-    moments.variance = ir_add(plan->graph, moments.variance, moments_of(&integrator, given.variance).mean);
+    Moments moments = moments_of(&integrator, given.mean, false);
+    moments.variance =
+        ir_add(plan->graph, moments.variance, moments_of(&integrator, given.variance, true).mean);
     return moments;
 }

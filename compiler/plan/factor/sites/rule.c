@@ -317,7 +317,7 @@ bool rule_sites(Plan *plan) {
     Variables gaussians, scales = {0};
     if (plan->sites || !sort_latents(plan, &gaussians, &scales))
         return false;
-    if (is_lone_number(plan, gaussians)) {
+    if (!plan->keeps_gaussians && is_lone_number(plan, gaussians)) {
         PUSH(plan->context, scales, gaussians.items[0]);
         gaussians = (Variables){0};
     }
