@@ -116,6 +116,8 @@ static void keep_new_positions(Context *context, Value *value, const Dim *along,
             continue;
         value->sd = drop_leading(context, value->sd, &value->estimate, axis, skipped);
         value->error = drop_leading(context, value->error, &value->estimate, axis, skipped);
+        value->low = drop_leading(context, value->low, &value->estimate, axis, skipped);
+        value->high = drop_leading(context, value->high, &value->estimate, axis, skipped);
         value->probability.data =
             drop_leading(context, value->probability.data, &value->probability, axis, skipped);
         value->estimate.data = drop_leading(context, value->estimate.data, &value->estimate, axis, skipped);

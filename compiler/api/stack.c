@@ -1,6 +1,7 @@
 #include "compiler/api/stack.h"
 
 #include "runtime/io/bind.h"
+#include "runtime/io/interval.h"
 #include "runtime/io/layout.h"
 
 #include <string.h>
@@ -19,12 +20,13 @@ static const Dim *copy_dim(Context *context, const Dim *dim) {
                 (&(Dim){.name = copy_text(context, dim->name), .size = dim->size, .labels = labels}), 1);
 }
 
-enum { COMPANIONS = 4 };
+enum { COMPANIONS = 6 };
 
-/* The estimate, sd, standard error or probabilities. */
+/* The estimate, sd, standard error, limits or probabilities. */
 static const double **companion(Value *value, int which) {
-    const double **arrays[COMPANIONS] = {(const double **)&value->estimate.data, &value->sd, &value->error,
-                                         (const double **)&value->probability.data};
+    const double **arrays[COMPANIONS] = {
+        (const double **)&value->estimate.data,   &value->sd, &value->error, &value->low, &value->high,
+        (const double **)&value->probability.data};
     return arrays[which];
 }
 
@@ -33,7 +35,7 @@ static long numbers_a_cell(const Value *value, int which) {
 }
 
 Value stack_copy(Context *context, const Value *value) {
-    Value copy = *value;
+    Value copy = value_with_limits(context, *value, MOST_STORED_LIMITS); /* its domain may be its own */
     copy.name = copy_text(context, value->name);
     copy.type_text = copy_text(context, value->type_text);
     copy.prior_text = copy_text(context, value->prior_text);
@@ -218,6 +220,8 @@ void stack_add(Stack *stack, const Value *values) {
         if (!ragged && row_axis >= 0)
             place = (Place){row_axis, 0, stack->rows_of[part].count, stack->rows_of[part].items};
         move(&stacked, values[part], place, true);
+        stacked.domain.low = MIN(stacked.domain.low, values[part].domain.low);
+        stacked.domain.high = MAX(stacked.domain.high, values[part].domain.high);
     }
     if (ragged)
         add_shapes(stack, values);

@@ -127,9 +127,11 @@ struct Plan {
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
     Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
-    bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
-    bool keeps_gaussians;       /* none is taken by quadrature, even alone */
-    int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
+    struct Draws
+        *marginal;        /* while set, `integrate` may draw each cell on its own in place of a quadrature */
+    bool alone;           /* GOAL_SCORE counts only the cells that are held out or new */
+    bool keeps_gaussians; /* none is taken by quadrature, even alone */
+    int approximation;    /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;

@@ -223,6 +223,8 @@ static void settle(const Forecaster *forecaster, Quantity *quantity, const Paths
     Array *array = value->levels ? &value->probability : &value->estimate;
     array->data = merged(forecaster, quantity, means, array->data);
     value->sd = has_moments && !value->levels ? merged(forecaster, quantity, sds, value->sd) : NULL;
+    value->low = value->high = NULL; /* they were those of stand-ins */
+    value->domain.point = false;
     if (value->levels)
         take_likeliest(context, value);
     quantity->settled = true;

@@ -71,7 +71,7 @@ static void measure_mark(Chart *chart, Panel *panel, const Mark *mark) {
     double half = mark->kind == MARK_BARS ? mark->size / 2 : 0;
     for (const Spot *spot = mark->spots.items; spot < mark->spots.items + mark->spots.count; spot++) {
         range_join(&panel->x.range, (Range){spot->x - half, spot->x + half});
-        range_join(&panel->y.range, (Range){spot->y - spot->spread, spot->y + spot->spread});
+        range_join(&panel->y.range, (Range){spot->y - spot->below, spot->y + spot->above});
         range_include(&chart->shades.range, spot->shade);
     }
     if (mark->kind == MARK_BARS)

@@ -13,8 +13,8 @@ enum { POINTS_PER_INCH = 72, PRINT_RESOLUTION = 300 };
 
 typedef struct {
     double x, y;
-    double spread; /* half the height of a band or an error bar */
-    double shade;  /* on the chart's ramp; NaN for the ink */
+    double below, above; /* how far a band or an error bar reaches */
+    double shade;        /* on the chart's ramp; NaN for the ink */
     unsigned ink;
 } Spot;
 

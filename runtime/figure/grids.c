@@ -47,7 +47,7 @@ void histogram_draw(Sketch *sketch, Plot *plot) {
         for (long bin = 0; bin < bins; bin++)
             if (counts[bucket * bins + bin] > 0)
                 PUSH(sketch->context, mark.spots,
-                     (Spot){range.low + width * ((double)bin + 0.5), counts[bucket * bins + bin], 0, NAN,
+                     (Spot){range.low + width * ((double)bin + 0.5), counts[bucket * bins + bin], 0, 0, NAN,
                             plot->colour.slots ? sketch->inks[bucket % colours] : plot->ink});
         if (mark.spots.count)
             sketch_mark(sketch, plot, bucket / colours, mark);

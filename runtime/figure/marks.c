@@ -40,9 +40,9 @@ static void dip(const Painter *painter, const Mark *mark, const Spot *spot) {
 static void paint_band(const Painter *painter, const Mark *mark) {
     const Spot *spots = mark->spots.items;
     for (long i = 0; i < mark->spots.count; i++)
-        line_to(painter, spots[i].x, spots[i].y + spots[i].spread);
+        line_to(painter, spots[i].x, spots[i].y + spots[i].above);
     for (long i = mark->spots.count - 1; i >= 0; i--)
-        line_to(painter, spots[i].x, spots[i].y - spots[i].spread);
+        line_to(painter, spots[i].x, spots[i].y - spots[i].below);
     dip(painter, mark, spots);
     drawing.cairo_fill(painter->cairo);
 }
@@ -80,8 +80,8 @@ static void paint_spot(const Painter *painter, const Mark *mark, const Spot *spo
         drawing.cairo_set_dash(cairo, NULL, 0, 0);
         return;
     case MARK_ERRORS:
-        line_to(painter, spot->x, spot->y - spot->spread);
-        line_to(painter, spot->x, spot->y + spot->spread);
+        line_to(painter, spot->x, spot->y - spot->below);
+        line_to(painter, spot->x, spot->y + spot->above);
         drawing.cairo_stroke(cairo);
         return;
     default:

@@ -173,7 +173,7 @@ static void measure_labels(Grid *grid) {
 }
 
 static void draw_key(const Grid *grid, const LegendEntry *entry, double x, double y) {
-    Spot spots[] = {{0.1, 0.5, 0, NAN, entry->ink}, {0.9, 0.5, 0, NAN, entry->ink}};
+    Spot spots[] = {{0.1, 0.5, 0, 0, NAN, entry->ink}, {0.9, 0.5, 0, 0, NAN, entry->ink}};
     Mark mark = {.kind = entry->kind, .spots = {spots, 2, 2}, .size = 1.4, .opacity = 1};
     if (entry->kind != MARK_LINE) {
         spots[0].x = 0.5;

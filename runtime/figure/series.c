@@ -1,6 +1,7 @@
 /* A variable against one of its axes: lines under their bands, points or bars with their errors. */
 #include "runtime/figure/sketch.h"
 #include "runtime/figure/thin.h"
+#include "runtime/io/interval.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -51,12 +52,19 @@ static void end_line(Context *context, Piece *piece, long stretch) {
     context_release(context, whole);
 }
 
+/* The interval of a scale that is barely known would leave nothing else to see. */
+static void add_interval(Spot *spot, const Value *value, long cell) {
+    const double most_sds = 20;
+    Interval interval = value_interval(value, cell);
+    spot->below = MIN(spot->y - interval.low, most_sds * value->sd[cell]);
+    spot->above = MIN(interval.high - spot->y, most_sds * value->sd[cell]);
+}
+
 /* A line ends with its series, at a gap that thinning does not hide, and where a clock starts again. Dots are
  * never parted. */
 static Pieces gather(const Sketch *sketch, const Plot *plot) {
     Context *context = sketch->context;
     const Layer *layer = &plot->layer;
-    const double *sd = layer->item->value.sd;
     bool joined = plot->kind == PLOT_LINE, clock = joined && field_rises(layer, &plot->x, plot->along);
     long colours = colours_of(sketch), first = 0, stretch = stretch_of(plot);
     long *open = NEW(context, long, sketch->panel_count *colours); /* the latest piece of each, from 1 */
@@ -72,8 +80,9 @@ static Pieces gather(const Sketch *sketch, const Plot *plot) {
             long *latest = &open[panel * colours + slot];
             Spot spot = sketch_spot(sketch, plot, &cursor, field_at(layer, &plot->x, &cursor),
                                     field_at(layer, &layer->value, &cursor));
-            spot.spread = sd ? Z_95 * sd[field_offset(layer, &layer->value, &cursor)] : 0;
-            if (!isfinite(spot.x + spot.y + spot.spread)) {
+            if (layer->item->value.sd)
+                add_interval(&spot, &layer->item->value, field_offset(layer, &layer->value, &cursor));
+            if (!isfinite(spot.x + spot.y + spot.below + spot.above)) {
                 *latest = clock && ++gap >= stretch ? 0 : *latest;
                 continue;
             }
@@ -136,7 +145,7 @@ static void add_line(Sketch *sketch, const Plot *plot, const Piece *piece, long 
                     (Mark){.kind = MARK_BAND, .spots = spots, .opacity = plot->overlay ? 0.14 : 0.22});
     else
         for (long i = 0; i < spots.count; i++)
-            spots.items[i].spread = 0;
+            spots.items[i].below = spots.items[i].above = 0;
     sketch_mark(sketch, plot, piece->panel,
                 (Mark){.kind = MARK_LINE, .spots = spots, .size = width, .opacity = opacity});
     if (spots.count == 1 || (spots.count <= FEW_POINTS && crowd <= 6 && !uncertain))
@@ -167,7 +176,8 @@ static void add_separate(Sketch *sketch, const Plot *plot, const Piece *piece, l
         for (long i = 0; i < spots.count; i++) {
             spots.items[i].x += shared ? width * ((double)piece->slot - (count - 1) / 2) : 0;
             errors.items[i] =
-                (Spot){spots.items[i].x, spots.items[i].y, spots.items[i].spread, NAN, INK_DARK};
+                (Spot){spots.items[i].x, spots.items[i].y, spots.items[i].below, spots.items[i].above, NAN,
+                       INK_DARK};
         }
         mark = (Mark){.kind = MARK_BARS, .spots = spots, .size = width, .opacity = 0.85};
     }
@@ -184,7 +194,7 @@ static void add_separate(Sketch *sketch, const Plot *plot, const Piece *piece, l
 static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
     const Layer *layer = &plot->layer;
     long colours = colours_of(sketch), length = layer->axes[plot->along].size;
-    Spot **sums = NEW(sketch->context, Spot *, sketch->panel_count * colours); /* `spread` counts */
+    Spot **sums = NEW(sketch->context, Spot *, sketch->panel_count * colours); /* `above` counts */
     for (Cursor cursor = {0}; layer_next(layer, ALL_AXES, &cursor);) {
         long panel = sketch_panel(sketch, plot, &cursor);
         double x = field_at(layer, &plot->x, &cursor), y = field_at(layer, &layer->value, &cursor);
@@ -195,7 +205,7 @@ static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
         Spot *sum = &sums[bucket][cursor.index[plot->along]];
         sum->x += x;
         sum->y += y;
-        sum->spread++;
+        sum->above++;
     }
     Pieces means = {0};
     for (long bucket = 0; bucket < sketch->panel_count * colours; bucket++) {
@@ -203,9 +213,9 @@ static Pieces gather_means(const Sketch *sketch, const Plot *plot) {
         bool overlaid = plot->colour.slots && !plot->panels[0].title;
         for (long i = 0; sums[bucket] && i < length; i++) {
             const Spot *sum = &sums[bucket][i];
-            if (sum->spread > 0)
+            if (sum->above > 0)
                 PUSH(sketch->context, mean.spots,
-                     (Spot){sum->x / sum->spread, sum->y / sum->spread, 0, NAN,
+                     (Spot){sum->x / sum->above, sum->y / sum->above, 0, 0, NAN,
                             overlaid ? sketch->inks[bucket % colours] : INK_DARK});
         }
         if (mean.spots.count) {
@@ -251,8 +261,9 @@ void series_draw(Sketch *sketch, Plot *plot) {
         sketch_mark(sketch, plot, mean->panel,
                     (Mark){.kind = MARK_LINE, .spots = mean->spots, .size = 1.3, .opacity = 1});
     if (plot->layer.item->chance < 0) {
-        Spot level = {NAN, plot->layer.item->chance, 0, NAN,
-                      chart_legend(sketch->chart, "chance", MARK_RULE, INK_GREY)};
+        Spot level = {NAN, plot->layer.item->chance,
+                      0,   0,
+                      NAN, chart_legend(sketch->chart, "chance", MARK_RULE, INK_GREY)};
         sketch_mark(sketch, plot, 0,
                     (Mark){.kind = MARK_RULE,
                            .spots = {COPY(context, Spot, &level, 1), 1, 1},

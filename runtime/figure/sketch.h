@@ -7,8 +7,6 @@
 
 enum { MOST_PANELS = 64, MOST_DOTS = 20000, MOST_VERTICES = 60000 };
 
-#define Z_95 1.959963984540054
-
 typedef enum {
     PLOT_LINE,
     PLOT_POINTS,

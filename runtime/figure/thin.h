@@ -9,7 +9,8 @@ enum { LINE_EXTREMES = 2, BAND_EXTREMES = 4 };
 
 /* How far a spot reaches: up, down, and then the same for its band. */
 static inline double spot_reach(const Spot *spot, int extreme) {
-    return (extreme % 2 ? -spot->y : spot->y) + (extreme < LINE_EXTREMES ? 0 : spot->spread);
+    double band = extreme % 2 ? spot->below : spot->above;
+    return (extreme % 2 ? -spot->y : spot->y) + (extreme < LINE_EXTREMES ? 0 : band);
 }
 
 /* Thins the spots from `first` on, which are in order of x, in stretches of that many. The first spot of the

@@ -102,6 +102,21 @@ static Array read_companion(const Loader *loader, const Value *value, const char
     return array;
 }
 
+static void read_intervals(const Loader *loader, const json_t *domain, Value *value) {
+    if (!json_is_object(domain))
+        return;
+    value->domain =
+        (Domain){.known = true,
+                 .point = json_is_true(json_object_get(domain, "point")),
+                 .diagonal = json_is_true(json_object_get(domain, "diagonal")),
+                 .whole = json_is_true(json_object_get(domain, "whole")),
+                 .low = json_object_get(domain, "low") ? document_number(domain, "low") : -INFINITY,
+                 .high = json_object_get(domain, "high") ? document_number(domain, "high") : INFINITY};
+    value->low = read_companion(loader, value, "low", NULL).data;
+    value->high = read_companion(loader, value, "high", NULL).data;
+    expect(loader, !value->low == !value->high, value->name, "has only one end of its intervals");
+}
+
 static Value read_value(const Loader *loader, const json_t *entry) {
     Value value = {.name = document_string(entry, "name"),
                    .kind = VALUE_OUTPUT,
@@ -134,6 +149,7 @@ static Value read_value(const Loader *loader, const json_t *entry) {
     for (long i = 0; known && i < array_size(&errors); i++)
         known[i] = known[i] < 0 ? NAN : known[i];
     value.error = known;
+    read_intervals(loader, json_object_get(entry, "domain"), &value);
     return value;
 }
 

@@ -2,6 +2,7 @@
 
 #include "config.h"
 #include "runtime/io/holdout.h"
+#include "runtime/io/interval.h"
 
 #include <math.h>
 #include <string.h>
@@ -58,6 +59,13 @@ FitRecord *fit_record_create(Context *context, const char *command) {
     return record;
 }
 
+/* Ends that are infinite, and flags that are false, are left out. */
+static void add_domain(Context *context, json_t *entry, Domain domain) {
+    document_set(context, entry, "domain", "{so* so* so* so* so*}", "low", json_real(domain.low), "high",
+                 json_real(domain.high), "point", domain.point ? json_true() : NULL, "diagonal",
+                 domain.diagonal ? json_true() : NULL, "whole", domain.whole ? json_true() : NULL);
+}
+
 static void add_value(Context *context, FitRecord *record, Value value, const char *kind) {
     json_t *entry =
         document_append(context, json_object_get(record->info, "values"), "{ss ss s[] ss* ss* ss*}", "name",
@@ -68,6 +76,8 @@ static void add_value(Context *context, FitRecord *record, Value value, const ch
                         value.dims[i] ? value.dims[i]->name : NULL);
     if (value.held)
         document_set(context, entry, "held", "b", true);
+    if (value_has_interval(&value))
+        add_domain(context, entry, value.domain);
     PUSH(context, record->values, value);
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/io/bind.h"
 #include "runtime/io/durable.h"
+#include "runtime/io/interval.h"
 #include "runtime/io/npz.h"
 #include "runtime/support/text.h"
 
@@ -174,6 +175,21 @@ static const double *errors_to_save(Context *context, const Value *value) {
     return errors;
 }
 
+/* Where there is no standard error, the interval is the whole domain. */
+static void add_limits(Context *context, NpzWriter *writer, Value value) {
+    value = value_with_limits(context, value, MOST_STORED_LIMITS);
+    if (!value_has_interval(&value) || !value.low)
+        return;
+    double *low = (double *)value.low, *high = (double *)value.high;
+    for (long i = 0, size = array_size(&value.estimate); i < size; i++)
+        if (isnan(low[i])) {
+            low[i] = value_within(&value, i, -INFINITY);
+            high[i] = value_within(&value, i, INFINITY);
+        }
+    add_companion(context, writer, &value, "low", value.estimate, low);
+    add_companion(context, writer, &value, "high", value.estimate, high);
+}
+
 static void write_arrays(const Saver *saver) {
     Context *context = saver->context;
     const FitRecord *record = saver->contents->record;
@@ -184,6 +200,7 @@ static void write_arrays(const Saver *saver) {
         add_companion(context, writer, value, "sd", value->estimate, value->sd);
         add_companion(context, writer, value, "se", value->estimate, errors_to_save(context, value));
         add_companion(context, writer, value, "prob", value->probability, value->probability.data);
+        add_limits(context, writer, *value);
     }
     NpzWriter *writers[] = {writer, NULL};
     if (saver->contents->with_data)

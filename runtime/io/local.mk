@@ -10,6 +10,7 @@ libtacit_a_SOURCES += \
     runtime/io/file.c runtime/io/file.h \
     runtime/io/hdf5.c \
     runtime/io/holdout.c runtime/io/holdout.h \
+    runtime/io/interval.c runtime/io/interval.h \
     runtime/io/json.c \
     runtime/io/zip_output.c runtime/io/zip_output.h \
     runtime/io/labels.c runtime/io/labels.h \

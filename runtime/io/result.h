@@ -15,6 +15,15 @@ typedef enum {
 
 typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION, VALUE_STATE } ValueKind;
 
+/* Where a value's cells can lie, which shapes their intervals (interval.h). */
+typedef struct {
+    bool known;       /* else it has no intervals */
+    bool point;       /* the value is an estimate, or computed from estimates, and not a posterior mean */
+    bool diagonal;    /* only the diagonal of its matrices has the ends */
+    bool whole;       /* it is a count */
+    double low, high; /* either may be infinite */
+} Domain;
+
 typedef struct FittedValue {
     const char *name;
     ValueKind kind;
@@ -27,6 +36,8 @@ typedef struct FittedValue {
     bool held;
     const char *type_text, *prior_text; /* or NULL */
     bool dates;                         /* the estimate is days since 1970 */
+    Domain domain;
+    const double *low, *high; /* the limits of its intervals, unless they are left to interval.h */
 } Value;
 
 typedef struct {

@@ -1,7 +1,9 @@
 #include "runtime/report/summary.h"
 
+#include "runtime/io/interval.h"
 #include "runtime/io/layout.h"
 #include "runtime/support/random.h"
+#include "runtime/support/sort.h"
 #include "runtime/support/table.h"
 
 #include <math.h>
@@ -138,38 +140,19 @@ static void add_number(Columns *columns, const double *numbers, long offset) {
 }
 
 static void add_entries(Columns *columns, const Value *value) {
+    Value limited = value_with_limits(columns->context, *value, LISTED_PARAMS);
     for (long i = 0; i < array_size(&value->estimate); i++) {
         columns_add_text(columns, entry_name(columns->context, value, i));
         columns_add_text(columns, i ? NULL : role_of(value));
         columns_add(columns, "%.6g", value->estimate.data[i]);
         add_number(columns, value->error, i);
         add_number(columns, value->sd, i);
+        add_number(columns, limited.low, i);
+        add_number(columns, limited.high, i);
         add_number(columns, value->probability.data, i);
         columns_add_text(columns, i ? NULL : value->type_text);
         columns_add_text(columns, i ? NULL : value->prior_text);
     }
-}
-
-/* The number that sorting would put at `rank`, by Hoare's selection, which reorders the others. */
-static double order_statistic(double *numbers, long count, long rank) {
-    for (long low = 0, high = count - 1; low < high;) {
-        double pivot = numbers[rank];
-        long i = low, j = high;
-        while (i <= j) {
-            while (numbers[i] < pivot)
-                i++;
-            while (numbers[j] > pivot)
-                j--;
-            if (i <= j) {
-                double swapped = numbers[i];
-                numbers[i++] = numbers[j];
-                numbers[j--] = swapped;
-            }
-        }
-        low = j < rank ? i : low;
-        high = rank < i ? j : high;
-    }
-    return numbers[rank];
 }
 
 static void add_quartiles(Columns *columns, const Value *value) {
@@ -314,7 +297,7 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
     const Value *sizes = find_sizes(record);
     if (sizes)
         write_sizes(context, record, sizes, text);
-    Columns entries = {.context = context, .alignment = "llrrrrll"};
+    Columns entries = {.context = context, .alignment = "llrrrrrrll"};
     Columns quartiles = {.context = context, .alignment = "llrrrrrll"};
     Text clusters = {0};
     for (long i = 0; i < record->values.count; i++) {
@@ -333,7 +316,7 @@ void summary_write(Context *context, const FitRecord *record, Text *text) {
         else
             add_quartiles(&quartiles, value);
     }
-    columns_write(&entries, "name|kind|estimate|std. error|sd|prob|constraint|prior", text);
+    columns_write(&entries, "name|kind|estimate|std. error|sd|2.5%|97.5%|prob|constraint|prior", text);
     columns_write(&quartiles, "array|kind|min|25%|median|75%|max|constraint|prior", text);
     write_nets(context, record, text);
     text_append(context, text, "%s", text_string(&clusters));

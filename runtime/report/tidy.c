@@ -1,9 +1,11 @@
 #include "runtime/report/tidy.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/interval.h"
 #include "runtime/io/layout.h"
 #include "runtime/report/digits.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,8 +115,10 @@ static void add_value(Tidy *tidy, const Value *value) {
         return;
     add_column(tidy, value->name, column, value->levels);
     column.texts = NULL;
-    const double *companions[] = {value->sd, value->error, value->levels ? NULL : value->probability.data};
-    static const char *const headings[] = {"sd", "se", "prob"};
+    Value limited = value_with_limits(context, *value, LONG_MAX);
+    const double *companions[] = {value->sd, value->error, value->levels ? NULL : value->probability.data,
+                                  limited.low, limited.high};
+    static const char *const headings[] = {"sd", "se", "prob", "low", "high"};
     for (int i = 0; i < COUNT_OF(companions); i++)
         if ((column.numbers = companions[i]))
             add_column(tidy, headings[i], column, NULL);

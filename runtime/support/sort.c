@@ -18,3 +18,24 @@ void sort_numbers(double *numbers, long count) {
 }
 
 void sort_ranked(Ranked *ranked, long count) { qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked); }
+
+double order_statistic(double *numbers, long count, long rank) {
+    for (long low = 0, high = count - 1; low < high;) {
+        double pivot = numbers[rank];
+        long i = low, j = high;
+        while (i <= j) {
+            while (numbers[i] < pivot)
+                i++;
+            while (numbers[j] > pivot)
+                j--;
+            if (i <= j) {
+                double swapped = numbers[i];
+                numbers[i++] = numbers[j];
+                numbers[j--] = swapped;
+            }
+        }
+        low = j < rank ? i : low;
+        high = rank < i ? j : high;
+    }
+    return numbers[rank];
+}

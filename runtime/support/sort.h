@@ -5,6 +5,8 @@
 /* For `bsearch` among sorted numbers. */
 int compare_numbers(const void *left, const void *right);
 void sort_numbers(double *numbers, long count);
+/* The number that sorting would put at `rank`, by Hoare's selection, which reorders the others. */
+double order_statistic(double *numbers, long count, long rank);
 
 typedef struct {
     double value;

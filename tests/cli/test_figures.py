@@ -256,3 +256,20 @@ def test_dates_are_drawn_as_dates(first: str, minutes: int, label: str) -> None:
         ticks = [text for text in figure.texts if re.match(r"\d\d+[-:]", text)]
         assert len(ticks) >= 2 and label in ticks
     assert f"dates from {first}" in run("show", table).stdout
+
+
+def test_the_band_of_a_positive_curve_is_skewed() -> None:
+    model = write_model("""
+        dim N
+        dim Grid = 40
+        data y[N]: real
+        latent f ~ gp(rbf(1, 3))
+        output grid = linspace(0, 9, Grid)
+        output rate[j in Grid] = exp(f(grid[j]))
+        observe y[i] ~ normal(f(i), 1)
+    """)
+    fitted = fit(model, write_arrays(y=[0, 1, 0.5]))
+    band, _ = plot(fitted.path, "rate").shapes()
+    turn = band[:, 0].argmax() + 1
+    np.testing.assert_allclose(np.interp(fitted["grid"], *band[:turn].T), fitted["rate.high"], atol=0.02)
+    assert band[:, 1].min() == pytest.approx(fitted["rate.low"].min(), abs=0.02)

@@ -2,7 +2,7 @@
 #include "compiler/ir/spread.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
-#include "compiler/plan/posterior/requests.h"
+#include "compiler/plan/posterior/intervals.h"
 #include "compiler/plan/start/coordinates.h"
 #include "runtime/ranks/pages.h"
 
@@ -96,6 +96,8 @@ void requests_answer(const Requests *requests, double *points, bool on_all, Resu
         value.estimate.data = finite_values(requests, request, values[3 * i], expressions.items[3 * i]);
         if (request->sd)
             value.sd = finite_values(requests, request, values[3 * i + 1], expressions.items[3 * i + 1]);
+        if (request->standard_limits)
+            intervals_finish(&value);
         if (request->nonzero) {
             value.probability = value.estimate;
             value.probability.data =

@@ -2,15 +2,41 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/noise.h"
 
 enum { MOST_LEVELS_COMPARED = 64 };
 
+/* [rows, count]: one number from each of `count` equal parts of the unit interval, in a random order. */
+static double *even_uniforms(Context *context, Random *random, long rows, long count) {
+    double *values = NEW(context, double, rows *count);
+    for (double *row = values; row < values + rows * count; row += count)
+        for (long i = 0; i < count; i++) {
+            long place = random_below(random, i + 1);
+            row[i] = row[place];
+            row[place] = ((double)i + random_uniform(random)) / (double)count;
+        }
+    return values;
+}
+
 Node *draws_noise(Draws *draws, Axes axes, double (*next)(Random *)) {
+    Context *context = draws->graph->context;
+    long rows = axes_size(axes), count = draws->axis->extent;
+    if (draws->even)
+        return ir_array(draws->graph, axes_union(draws->graph, axes, AXES(draws->axis)),
+                        next == random_normal ? noise_spread(context, &draws->random, rows, count, 1)
+                                              : even_uniforms(context, &draws->random, rows, count));
     axes = axes_union(draws->graph, AXES(draws->axis), axes);
-    double *values = NEW(draws->graph->context, double, axes_size(axes));
+    double *values = NEW(context, double, axes_size(axes));
     for (long i = 0, size = axes_size(axes); i < size; i++)
         values[i] = next(&draws->random);
     return ir_array(draws->graph, axes, values);
+}
+
+bool draws_involve(const Draws *draws, const Variable *variable) {
+    for (long i = 0; i < draws->nodes.count; i++)
+        if (node_involves(draws->graph, draws->nodes.items[i], variable))
+            return true;
+    return false;
 }
 
 void draws_define(Draws *draws, const Variable *variable, Node *value) {

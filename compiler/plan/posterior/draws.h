@@ -14,6 +14,7 @@ typedef struct Draws {
     Random random;
     Nodes nodes; /* the quantities that are wanted, rewritten in place */
     Nodes means; /* likewise, those of which the posterior mean is */
+    bool even;   /* each random number's draws are spread evenly over its quantiles, and so not independent */
 } Draws;
 
 /* Infers the latents of a plan whose params are held, and has each record draw in turn. */
@@ -21,6 +22,7 @@ void plan_draw(Plan *plan, const Control *control, Draws *draws);
 
 /* Independent numbers over the draws and `axes`. */
 Node *draws_noise(Draws *draws, Axes axes, double (*next)(Random *));
+bool draws_involve(const Draws *draws, const Variable *variable);
 void draws_define(Draws *draws, const Variable *variable, Node *value);
 /* The level at which the running total of `probability` passes `uniform`. */
 Node *level_at_quantile(Graph *graph, Node *probability, Axis *level, Node *uniform);

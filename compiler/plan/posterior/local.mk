@@ -1,7 +1,9 @@
 libtacit_a_SOURCES += \
     compiler/plan/posterior/answers.c \
     compiler/plan/posterior/draws.c compiler/plan/posterior/draws.h \
+    compiler/plan/posterior/domain.c compiler/plan/posterior/domain.h \
     compiler/plan/posterior/errors.c compiler/plan/posterior/errors.h \
+    compiler/plan/posterior/intervals.c compiler/plan/posterior/intervals.h \
     compiler/plan/posterior/predictions.c \
     compiler/plan/posterior/report.c \
     compiler/plan/posterior/requests.c compiler/plan/posterior/requests.h \

@@ -1,6 +1,7 @@
 /* The predictive moments of the cells that new data leave missing. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
+#include "compiler/plan/posterior/domain.h"
 #include "compiler/plan/posterior/requests.h"
 
 /* The moments of a draw from a factor's law, at the given positions. A law with heavy tails gives its mean or
@@ -64,6 +65,7 @@ void request_prediction(Requests *requests, const Factor *factor) {
         back[i] = ir_shift(graph, -(double)first, ir_iota(graph, axis));
     }
     Value value = value_over(factor->name, VALUE_PREDICTION, factor->axes);
+    value.domain = domain_of_prediction(requests->plan, factor->law);
     value.levels = factor->law->type.support == SUPPORT_POSITION ? factor->law->type.levels : NULL;
     Axis *level = value.levels ? axis_new(graph, "level", value.levels->size, value.levels) : NULL;
     Moments moments = level ? predictive_levels(requests, factor, indices, axes, level)

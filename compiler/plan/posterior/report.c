@@ -1,6 +1,5 @@
 /* Answering every request at once or, after a stop, as many as there is time for. */
-#include "compiler/ir/routine.h"
-#include "compiler/plan/posterior/requests.h"
+#include "compiler/plan/posterior/intervals.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
@@ -25,6 +24,7 @@ static void answer(void *argument) {
 static void list_and_answer(void *argument) {
     Report *report = argument;
     requests_list(&report->requests, false);
+    intervals_draw(&report->requests, report->points, report->result->history.evaluations);
     answer(report);
 }
 
@@ -39,13 +39,7 @@ static bool is_read_off(const Requests *requests, const Request *request) {
     Node *roots[] = {request->mean, request->sd ? request->sd : request->mean};
     for (int i = 0; i < COUNT_OF(roots); i++)
         roots[i] = plan_expand(requests->plan, roots[i]);
-    Nodes order = ir_postorder(requests->graph, COUNT_OF(roots), roots);
-    double work = 0;
-    for (long n = 0; n < order.count; n++) {
-        const Node *node = order.items[n];
-        work += node->op == OP_CALL ? node->routine->flops(node) * (double)axes_size(call_batch_axes(node))
-                                    : (double)axes_size(node->axes);
-    }
+    double work = requests_work(requests->graph, COUNT_OF(roots), roots);
     return request->value.kind != VALUE_OUTPUT &&
            work < little + for_each_cell * (double)axes_size(request->axes);
 }

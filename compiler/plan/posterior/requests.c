@@ -1,6 +1,8 @@
 #include "compiler/plan/posterior/requests.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/posterior/domain.h"
 
 Value value_over(const char *name, ValueKind kind, Axes axes) {
     Value value = {.name = name, .kind = kind, .estimate.rank = axes.count};
@@ -16,7 +18,8 @@ Request *request_moments(Requests *requests, Value value, Axes axes, Moments mom
     Node *sd = moments.variance
                    ? ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance))
                    : NULL;
-    PUSH(graph->context, requests->list, (Request){value, axes, NULL, moments.mean, sd, graph->here, NULL});
+    PUSH(graph->context, requests->list,
+         (Request){value, axes, NULL, moments.mean, sd, .location = graph->here});
     return &requests->list.items[requests->list.count - 1];
 }
 
@@ -44,6 +47,7 @@ static void request_variable(Requests *requests, const Variable *variable) {
     Value value =
         value_over(variable->name, variable->role == ROLE_PARAM ? VALUE_PARAM : VALUE_LATENT, variable->axes);
     value.held = variable->held != NULL;
+    value.domain = domain_of_variable(requests->plan, variable);
     value.type_text = variable->type_text;
     value.prior_text = variable->law ? variable->law->text : NULL;
     value.levels = variable->type.support == SUPPORT_POSITION ? variable->type.levels : NULL;
@@ -55,6 +59,7 @@ static void request_variable(Requests *requests, const Variable *variable) {
     Moments moments = plan_moments(
         requests->plan, level ? ir_binary(graph, OP_EQUAL, node, ir_iota(graph, level)) : node, axes);
     Request *made = request_moments(requests, value, axes, moments);
+    made->quantity = node;
     made->level = level;
     while (level && adopt_axes(made))
         continue;
@@ -73,6 +78,8 @@ static void request_output(Requests *requests, const Output *output) {
                                     output->axes, moments);
     if (!(output->value->uses & USES_LATENT))
         made->sd = NULL;
+    made->quantity = output->value;
+    made->value.domain = domain_of_expression(requests->plan, output->value);
 }
 
 /* The variables, the outputs, the factors and then what rules keep. Returns false past the last. */
@@ -106,4 +113,15 @@ void requests_list(Requests *requests, bool cheap) {
     requests->list.count = requests->whole;
     for (; request_item(requests, requests->next, cheap); requests->next++)
         requests->whole = requests->list.count;
+}
+
+double requests_work(Graph *graph, int count, Node *const *roots) {
+    Nodes order = ir_postorder(graph, count, roots);
+    double work = 0;
+    for (long n = 0; n < order.count; n++) {
+        const Node *node = order.items[n];
+        work += node->op == OP_CALL ? node->routine->flops(node) * (double)axes_size(call_batch_axes(node))
+                                    : (double)axes_size(node->axes);
+    }
+    return work;
 }

@@ -11,7 +11,9 @@ typedef struct {
     Axis *level; /* of a discrete latent, whose mean is then its probabilities */
     Node *mean, *sd;
     Location location;
-    Node *nonzero; /* the probability of the slab, for a latent that has one */
+    Node *nonzero;        /* the probability of the slab, for a latent that has one */
+    Node *quantity;       /* the latent or output itself, in the model's terms; or NULL */
+    bool standard_limits; /* see intervals.h */
 } Request;
 
 typedef struct {
@@ -35,6 +37,9 @@ void requests_list(Requests *requests, bool cheap);
 Request *request_moments(Requests *requests, Value value, Axes axes, Moments moments);
 /* The missing new cells of an observed variable, if it has any. */
 void request_prediction(Requests *requests, const Factor *factor);
+
+/* The operations that some expressions take, about. */
+double requests_work(Graph *graph, int count, Node *const *roots);
 
 /* Adds a value to the result for each request, at the problems' mixed `points`. Unless `on_all`, the first
  * rank goes on alone with them. */

@@ -105,7 +105,8 @@ static void draw_latents(Plan *plan, const Record *record, Draws *draws) {
         draws->nodes.items[i] = sampler_resolve(record->state, draws->nodes.items[i]);
     for (long i = 0; i < plan->sampling->noises.count; i++) {
         const Variable *noise = plan->sampling->noises.items[i].variable;
-        draws_define(draws, noise, draws_noise(draws, noise->axes, random_normal));
+        if (draws_involve(draws, noise))
+            draws_define(draws, noise, draws_noise(draws, noise->axes, random_normal));
     }
 }
 

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/plan/analysis/classes.h"
-#include "runtime/support/random.h"
+#include "compiler/plan/posterior/draws.h"
 
 enum { FEW_VALUES = 8, MOST_JOINT_VALUES = 2000, MOST_POINTS_AT_NODES = 1 << 18, FEWEST_PAIRS = 4 };
 static const double MOST_COVARIANCES_AT_NODES = 4e5;
@@ -121,6 +121,9 @@ static Node *read_in_place(Graph *graph, Node *node, void *state) {
 static Quadrature choose_rule(const Integrator *integrator, Axis *joint) {
     Plan *plan = integrator->plan;
     Graph *graph = plan->graph;
+    if (plan->marginal)
+        return (Quadrature){axis_new(graph, "node", 1, NULL),
+                            draws_noise(plan->marginal, AXES(joint), random_normal), ir_const(graph, 1)};
     Quadrature rule = integrator->rule(graph, joint);
     long pairs = plan->nodes ? MAX(FEWEST_PAIRS, MOST_POINTS_AT_NODES / 2 / plan->nodes->extent) : 0;
     if (!pairs || joint->extent == 1 || rule.axis->extent <= 2 * pairs)
@@ -173,6 +176,8 @@ Node *expansion_mean(Graph *graph, const Expansion *expansion, Node *node) {
 
 Moments expansion_moments(Graph *graph, const Expansion *expansion) {
     Node *mean = expansion_mean(graph, expansion, expansion->at_points);
+    if (expansion->rule.axis->extent == 1)
+        return (Moments){mean, ir_const(graph, 0)};
     return (Moments){
         mean, expansion_mean(graph, expansion, ir_square(graph, ir_sub(graph, expansion->at_points, mean)))};
 }
@@ -193,9 +198,8 @@ static Moments moments_of(const Integrator *integrator, Node *node, bool mean_on
         return integrator->linear(integrator->plan, integrator->record, affine, integrator->axes);
     node = integrator_in_place(integrator, node);
     long values = joint_count(integrator, joint_parts(integrator, node));
-    Moments moments = mean_only || is_costly(integrator, values)
-                          ? long_sum_moments(integrator, node, values / 2)
-                          : (Moments){0};
+    bool apart = !integrator->plan->marginal && (mean_only || is_costly(integrator, values));
+    Moments moments = apart ? long_sum_moments(integrator, node, values / 2) : (Moments){0};
     if (moments.mean)
         return moments;
     Expansion expansion = expansion_of(integrator, node);
