@@ -128,8 +128,11 @@ struct Plan {
     struct Sampling *sampling;  /* or NULL */
     struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
     Axis *nodes;                /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
-    bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
-    int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
+    struct Draws
+        *marginal;        /* while set, `integrate` may draw each cell on its own in place of a quadrature */
+    bool alone;           /* GOAL_SCORE counts only the cells that are held out or new */
+    bool keeps_gaussians; /* none is taken by quadrature, even alone */
+    int approximation;    /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;
@@ -204,6 +207,8 @@ Term plan_own_term(Plan *plan, const Variable *variable, Node *log);
 /* The term summed over its plates, but for those in `keep`. */
 Node *term_total(Graph *graph, const Term *term, Axes keep);
 
+/* The moments of a sum, difference, product or quotient, from those of its one random operand. */
+Moments moments_through(Graph *graph, Node *node, int random, Moments inner);
 /* The moments of any expression of the model's variables, as expressions of the free unknowns. */
 Moments plan_moments(Plan *plan, Node *node, Axes axes);
 /* The moments once the records from `first` to before `end` have integrated their latents. */

@@ -46,4 +46,11 @@ void random_fill_normal(Random *random, long count, double *values) {
     }
 }
 
+void random_mirrored_normals(Random *random, long count, double *values) {
+    for (long i = 0; i < count; i += 2) {
+        values[i] = random_normal(random);
+        values[i + 1] = -values[i];
+    }
+}
+
 long random_below(Random *random, long count) { return (long)(random_uniform(random) * (double)count); }
