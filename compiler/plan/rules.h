@@ -4,6 +4,7 @@
  * number (recipe.h), so it must never change or be used again. */
 APPROXIMATION(rule_paths, 1)     /* paths times loadings; it accounts for every latent or for none */
 APPROXIMATION(rule_conjugate, 8) /* latents in an exponential family, too many for quadrature */
+APPROXIMATION(rule_groups, 12)   /* a few values for each group; it accounts for all that are left */
 APPROXIMATION(rule_sites, 2)     /* Gaussians under other likelihoods, and quadrature; likewise */
 RULE(rule_kalman)                /* rule_gaussian, where its time is linear in the inputs */
 APPROXIMATION(rule_inducing, 3)  /* functions too large to be exact */

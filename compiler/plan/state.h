@@ -124,6 +124,7 @@ struct Plan {
     LIST(struct Lattice *) lattices;
     const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
+    struct Groups *groups;      /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
     Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
@@ -157,6 +158,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
 bool drive_stochastically(Plan *plan);
 bool drive_by_paths(Plan *plan);
+bool drive_by_groups(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);

@@ -30,7 +30,8 @@ static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfi
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_stochastically, drive_by_paths, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
+    drive_stochastically, drive_by_paths,  drive_by_groups,   drive_by_sites,
+    drive_by_lloyd,       drive_by_sweeps, drive_by_gradient,
 };
 
 static void require_known_method(Context *context, const Variable *variable) {

@@ -308,6 +308,14 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
                               : affine_moments(plan, posterior, node, axes);
 }
 
+Moments local_one_by_one(Plan *plan, const Variable *variable, Axis *level, Node *probability, Node *node,
+                         Axes axes) {
+    node = local_direct(plan->graph, node, variable);
+    return uses_in(plan->graph, node, variable).count > 1
+               ? (Moments){0}
+               : moments_of(plan, &(Posterior){variable, variable->axes, level, probability}, node, axes);
+}
+
 static long count_nodes(const Plan *plan) { return plan->nodes ? plan->nodes->extent : 1; }
 
 Axis *local_draws(Plan *plan, long positions) {

@@ -47,6 +47,10 @@ Node *local_softmax(Plan *plan, Node *table, Axis *level);
 Node *local_best(Graph *graph, Node *table, Axis *level);
 /* The moments of `node` under weights that sum to 1 over those axes. */
 Moments local_weighted(Graph *graph, Node *node, Node *weight, Axes over);
+/* The moments of `node`, which is over `axes`, if it has one use of the variable and reads it cell by cell or
+ * in a scaled sum. Otherwise the mean is NULL. `probability` is over the variable's own axes and `level`. */
+Moments local_one_by_one(Plan *plan, const Variable *variable, Axis *level, Node *probability, Node *node,
+                         Axes axes);
 /* A new axis over draws of so many positions. Nodes of quadrature share the draws out, so each needs its own.
  */
 Axis *local_draws(Plan *plan, long positions);

@@ -9,6 +9,14 @@
 enum { MOST_UNROLLED = 4 };          /* so few points are computed side by side, in one loop over the cells */
 static const double FURTHEST = 0.95; /* that a point goes, as a share of the way from the mean to an edge */
 
+bool term_is_gaussian(Members *members, const Term *term) {
+    Affine affine;
+    Quadratic quadratic;
+    if (term->covariance)
+        return !members_involve(members, term->covariance) && affine_of(members, term->mean, &affine);
+    return quadratic_of(members, term->log, &quadratic);
+}
+
 /* Going down from the term, a node is a gateway if no other path to a member is open when it is reached. */
 Nodes term_gateways(Members *members, const Term *term) {
     Graph *graph = members->graph;

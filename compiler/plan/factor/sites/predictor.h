@@ -4,6 +4,7 @@
 
 #include "compiler/plan/state.h"
 
+bool term_is_gaussian(Members *members, const Term *term);
 /* The expressions, outermost first, that have one value for each cell of the term, and that every member in
  * it enters through. */
 Nodes term_gateways(Members *members, const Term *term);

@@ -18,14 +18,6 @@ static bool is_prior_of(const Term *term, Variables variables) {
     return variables_find(variables, term->prior_of) >= 0;
 }
 
-static bool is_gaussian_in(Members *members, const Term *term) {
-    Affine affine;
-    Quadratic quadratic;
-    if (term->covariance)
-        return !members_involve(members, term->covariance) && affine_of(members, term->mean, &affine);
-    return quadratic_of(members, term->log, &quadratic);
-}
-
 /* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
 static Node *predictor_of(Members *members, const Term *term) {
     Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
@@ -38,7 +30,7 @@ static Node *predictor_of(Members *members, const Term *term) {
 
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
-    return is_prior_of(term, variables) || is_gaussian_in(&members, term) || predictor_of(&members, term);
+    return is_prior_of(term, variables) || term_is_gaussian(&members, term) || predictor_of(&members, term);
 }
 
 static Variables without(Plan *plan, Variables variables, const Variable *variable) {
@@ -309,7 +301,7 @@ static bool is_lone_number(Plan *plan, Variables gaussians) {
     Members members = members_of(plan->graph, gaussians);
     bool gaussian = true;
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
-        gaussian &= is_prior_of(term, gaussians) || is_gaussian_in(&members, term);
+        gaussian &= is_prior_of(term, gaussians) || term_is_gaussian(&members, term);
     return !gaussian;
 }
 
@@ -326,7 +318,7 @@ bool rule_sites(Plan *plan) {
     Members members = members_of(plan->graph, gaussians);
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
-        if (is_prior_of(term, gaussians) || is_gaussian_in(&members, term))
+        if (is_prior_of(term, gaussians) || term_is_gaussian(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
         add_site(plan, sites, term, predictor_of(&members, term), gaussians);
