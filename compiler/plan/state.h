@@ -124,6 +124,7 @@ struct Plan {
     LIST(struct Lattice *) lattices;
     const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
+    struct Groups *groups;      /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
     struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
@@ -163,6 +164,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 bool drive_by_nuts(Plan *plan);
 bool drive_stochastically(Plan *plan);
 bool drive_by_paths(Plan *plan);
+bool drive_by_groups(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);
