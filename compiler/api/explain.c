@@ -1,6 +1,7 @@
 /* Looking at a model without fitting it: `check` and `explain`. */
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
+#include "compiler/api/resample.h"
 #include "compiler/plan/run/footprint.h"
 #include "runtime/io/layout.h"
 #include "runtime/report/summary.h"
@@ -104,8 +105,10 @@ static json_t *explanation_json(const Study *study, const Explanation *explanati
     return answer;
 }
 
-static void write_explanation(Context *context, const Explanation *explanation, double bytes, Text *text) {
+static void write_explanation(Context *context, const Explanation *explanation, const char *outlook, double bytes, Text *text) {
     summary_line(context, text, "Plan", "%s", explanation->line);
+    if (outlook)
+        summary_line(context, text, "Then", "%s", outlook);
     summary_line(context, text, "Cost",
                  "%s; about %.2g operations for one evaluation, and %.3g %s of memory for the fit",
                  layout_count(context, explanation->problems, "separate problem"), explanation->flops,
@@ -165,10 +168,13 @@ static void explain(TacitJob *job) {
     }
     double bytes = roughly(footprint_peak(plan));
     json_t *answer = explanation_json(study, plan_explain(plan), bytes);
+    const char *outlook = resample_outlook(model, plan, &control);
+    if (outlook)
+        document_set(context, answer, "then", "s", outlook);
     if (job_answer_json(job, answer))
         return;
     summary_sizes(context, answer, &job->output);
-    write_explanation(context, plan_explain(plan), bytes, &job->output);
+    write_explanation(context, plan_explain(plan), outlook, bytes, &job->output);
 }
 
 TacitStatus tacit_explain(TacitJob *job, const char *model) { return job_run(job, explain, model); }

@@ -7,8 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-/* In operations, for sampling that was asked for: about an hour. */
-static const double ASKED_WORK = 4e13;
 /* Chains that disagree by more, or are worth fewer draws, are no better than the approximation. */
 static const double WORST_R_HAT = 1.1, FEWEST_EFFECTIVE = 100;
 /* Short of these, a summary can be off by a tenth of an sd. */
@@ -110,7 +108,7 @@ void resample(Model *model, const Plan *first, Goal goal, const Control *control
     Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;
-    Attempt attempt = {model, goal, control, {asked ? ASKED_WORK : doubt.work, .same_data = !plan_sees_new_cells(first)},
+    Attempt attempt = {model, goal, control, {asked ? NUTS_WORK_ASKED : doubt.work, .same_data = !plan_sees_new_cells(first)},
                        .refusal = asked ? NULL : doubt.obstacle};
     hold_params_at(model, result);
     follow(model, result, goal);

@@ -50,6 +50,9 @@ typedef struct {
 /* It is final only once the plan has run. */
 Doubt plan_doubt(const Plan *plan);
 
+/* For sampling that was asked for: about an hour. */
+#define NUTS_WORK_ASKED 4e13
+
 typedef struct {
     double work;    /* operations, at most */
     long draws;     /* at least */

@@ -10,6 +10,8 @@
 #include <float.h>
 #include <string.h>
 
+enum { MOST_DISTINCT = 100000 }; /* draws from NUTS; any more repeat them */
+
 static long count_sites(const Plan *plan) { return plan->sites ? plan->sites->terms.count : 0; }
 
 /* The laws of the factors and then of the variables, with the value that each is of. */
@@ -55,13 +57,20 @@ static Nodes observed_calls(const Model *model) {
     return calls;
 }
 
+static Plan *plan_as_fitted(Model *model, const Control *control, long draws) {
+    const char *refusal;
+    NutsOrder order = {NUTS_WORK_ASKED, MIN(draws, MOST_DISTINCT), .same_data = true};
+    Plan *plan = plan_was_sampled(model) ? plan_for_nuts(model, GOAL_BASE, control, order, &refusal) : NULL;
+    return plan ? plan : plan_model(model, GOAL_BASE, control);
+}
+
 Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *control, Nodes quantities) {
     Graph *graph = model->graph;
     Context *context = graph->context;
     long messages = context->messages.count;
     Posterior posterior = {sampler, model,
                            .tangents = NEW(context, Law *, model->factors.count + model->variables.count)};
-    Plan *plan = posterior.fitted = plan_model(COPY(context, Model, model, 1), GOAL_BASE, control);
+    Plan *plan = posterior.fitted = plan_as_fitted(COPY(context, Model, model, 1), control, sampler->draw->extent);
     Draws draws = {graph, sampler->draw, sampler_stream(sampler), .nodes = {0}};
     for (long i = 0; i < quantities.count; i++)
         PUSH(context, draws.nodes, quantities.items[i]);
@@ -69,7 +78,7 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
         PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].precision));
         PUSH(context, draws.nodes, variable_node(graph, plan->sites->terms.items[i].centre));
     }
-    Nodes calls = plan->sampling ? observed_calls(model) : (Nodes){0};
+    Nodes calls = plan->sampling || plan->nuts ? observed_calls(model) : (Nodes){0};
     for (long i = 0; i < calls.count; i++)
         PUSH(context, draws.nodes, calls.items[i]);
     const long *places = ask_for_tangents(plan, &draws);

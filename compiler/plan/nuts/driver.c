@@ -10,8 +10,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Numbers that the draws which are kept may hold, and draws that are plenty. */
-static const double MOST_NUMBERS = 4e6, PLENTY = 4000;
+/* Numbers that draws may hold before they are thinned, in memory and in a fit; and draws that are plenty. */
+static const double MOST_NUMBERS = 4e6, MOST_SAVED = 1e6, PLENTY = 4000;
 /* In operations: the sampler's own for each step, and for each coordinate in it; and what nobody waits for. */
 static const double STEP_OVERHEAD = 600, COORDINATE_OVERHEAD = 30, UNNOTICED = 5e8;
 
@@ -87,12 +87,17 @@ static void start_afar(void *self, long number, double *point) {
 static void record_draws(Plan *plan, Node *const *values) {
     const Nuts *nuts = plan->nuts;
     Graph *graph = plan->graph;
+    long count = nuts->draws->extent;
+    long stride = (double)(count * plan->coordinates->size) > MOST_SAVED ? MAX(count / (long)WANTED_DRAWS, 1) : 1;
+    Axis *saved = axis_new(graph, "draw", count / stride, NULL);
+    Node *spaced = ir_scale(graph, (double)stride, ir_iota(graph, saved));
     Mixture *mixture = NEW(plan->context, Mixture, 1);
     *mixture = (Mixture){nuts->draws, .weight = ir_const(graph, 1 / (double)nuts->draws->extent)};
     for (long i = 0; i < nuts->sampled.count; i++) {
         const Variable *variable = nuts->sampled.items[i].variable;
         PUSH(plan->context, mixture->values, (Definition){variable, values[i]});
-        plan_save(plan, variable, "draws", values[i], axes_union(graph, AXES(nuts->draws), variable->axes));
+        plan_save(plan, variable, "draws", ir_gather(graph, values[i], AXES(nuts->draws), &spaced),
+                  axes_union(graph, AXES(saved), variable->axes));
     }
     mixture_record(plan, mixture);
 }

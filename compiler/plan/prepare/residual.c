@@ -2,7 +2,9 @@
 
 #include "compiler/ir/passes.h"
 #include "compiler/ir/routine.h"
+#include "compiler/plan/analysis/process.h"
 #include "compiler/plan/eliminate/gaussian/system.h"
+#include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/quadrature.h"
 
 #include <float.h>
@@ -107,8 +109,28 @@ static void note_slopes(Plan *plan, Members *members, const Variable *residual, 
     }
 }
 
+typedef struct {
+    const Variable *residual;
+    Draws *draws;
+} Drawing;
+
+static Node *draw_call(Graph *graph, Node *node, void *state) {
+    const Drawing *drawing = state;
+    if (node_variable(node) != drawing->residual)
+        return node;
+    Node *variance = ir_binary(graph, OP_MAX, process_kernel(graph, node, node), ir_const(graph, 0));
+    return ir_mul(graph, ir_sqrt(graph, variance),
+                  draws_noise(drawing->draws, axes_minus(node->axes, AXES(drawing->draws->axis)), random_normal));
+}
+
+/* Each cell is drawn on its own, which is right for one at a time and at the basis's inputs. */
+static void draw_residual(Plan *plan, const Record *record, Draws *draws) {
+    for (Node **node = draws->nodes.items; node < draws->nodes.items + draws->nodes.count; node++)
+        *node = ir_rewrite(plan->graph, *node, USES_LATENT, draw_call, &(Drawing){record->state, draws});
+}
+
 void residual_drop(Plan *plan, Variable *residual) {
-    plan_record(plan, integrate_residual, residual);
+    plan_record(plan, integrate_residual, residual)->draw = draw_residual;
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++) {
         if (!node_involves(plan->graph, term->log, residual))
             continue;
