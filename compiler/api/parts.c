@@ -74,9 +74,13 @@ static void keep_outcome(void *argument) {
     part->plan = context_format(context, "for each %s, %s", whole->by->name, part->study->plan);
     part->result = *result;
     part->has_result = true;
-    part->result.values.items = NEW(context, Value, result->values.count);
+    part->result.values.items = NULL;
+    part->result.values.count = part->result.values.capacity = 0;
     for (long i = 0; i < result->values.count; i++)
-        part->result.values.items[i] = stack_copy(context, &result->values.items[i]);
+        if (!value_is_draws(&result->values.items[i])) /* their number differs from part to part */
+            PUSH(context, part->result.values, stack_copy(context, &result->values.items[i]));
+    if (result->diagnostics.unsampled)
+        part->result.diagnostics.unsampled = context_format(context, "%s", result->diagnostics.unsampled);
     part->result.by_problem = stack_copy(context, &result->by_problem);
 }
 
@@ -125,6 +129,7 @@ static void carry_part(Parcel *parcel, Part *part) {
         return;
     CARRY(parcel, part->result);
     part->plan = parcel_text(parcel, part->plan);
+    part->result.diagnostics.unsampled = parcel_text(parcel, part->result.diagnostics.unsampled);
     stack_carry(parcel, &part->result.by_problem);
     CARRY_LIST(parcel, part->result.values);
     for (long i = 0; i < part->result.values.count; i++)
@@ -283,6 +288,7 @@ static bool gather_value(const Batch *batch, const char *name, Value *values) {
 static void add_totals(Result *total, const Result *part) {
     total->kind = MAX(total->kind, part->kind);
     total->objective += part->objective;
+    diagnostics_take_worst(&total->diagnostics, part->diagnostics);
     total->points += part->points;
     total->missing += part->missing;
     total->history.reason = MAX(total->history.reason, part->history.reason);

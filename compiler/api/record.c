@@ -49,6 +49,7 @@ static void describe_options(const Study *study, json_t *info) {
     document_set(context, object, "batch", "I", (json_int_t)options->batch);
     document_set(context, object, "window", "I", (json_int_t)options->window);
     document_set(context, object, "rate", "f", options->rate);
+    document_set(context, object, "infer", "s", options->infer ? options->infer : "auto");
     if (options->bin > 0)
         document_set(context, object, "bin", "f", options->bin);
     document_set_strings(context, object, "take", options->take.items, options->take.count);

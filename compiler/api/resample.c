@@ -72,14 +72,9 @@ static void run_or_refuse(void *argument) {
     context->messages.count = messages;
 }
 
-static bool is_draws(const char *name) {
-    const char *part = strrchr(name, '.');
-    return part && strcmp(part, ".draws") == 0;
-}
-
 static void adopt(Context *context, Result *result, const Result *drawn) {
     for (const Value *value = drawn->values.items; value < drawn->values.items + drawn->values.count; value++) {
-        if (is_draws(value->name))
+        if (value_is_draws(value))
             PUSH(context, result->values, *value);
         for (Value *own = result->values.items; own < result->values.items + result->values.count; own++)
             if (own->kind == value->kind && own->kind != VALUE_PARAM && own->kind != VALUE_STATE &&
@@ -104,7 +99,7 @@ static void warn_of_chains(Context *context, Diagnostics chains) {
 
 void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result, const char **line) {
     Context *context = model->graph->context;
-    bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model);
+    bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model, control);
     Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;

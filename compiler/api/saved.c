@@ -44,6 +44,8 @@ Study *saved_study(Context *context, const Options *options, const FitRecord *fi
     json_int_t negatives =
         json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
     study->options.negatives = MIN(negatives, MOST_NEGATIVES);
+    bool sampled = json_object_get(json_object_get(fit->info, "diagnostics"), "r_hat");
+    study->options.infer = options->infer ? options->infer : sampled ? "nuts" : "approximate";
     study->directory = directory;
     study->along = again.along ? again.along : document_string(fit->info, "along");
     if (*document_string(fit->info, "by"))

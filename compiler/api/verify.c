@@ -19,6 +19,7 @@ static Options options_of(TacitJob *job, const FitRecord *fit) {
                 context_format(job->context, "%ld", document_integer(fit->info, "seed")));
     const char *name;
     json_t *value, *saved = json_object_get(fit->info, "options");
+    options.infer = *document_string(saved, "infer") ? document_string(saved, "infer") : "approximate";
     json_object_foreach(saved, name, value) {
         bool steers = json_number_value(value) > 0;
         for (int i = 0; i < COUNT_OF(ignored); i++)
@@ -73,14 +74,35 @@ static void compare(Difference *worst, const char *name, const double *saved, co
         *worst = (Difference){size, name};
 }
 
+/* Rounding sends chains another way on another processor, so their results agree only as two runs do. A
+ * difference of that size counts as the tolerance. */
+static void compare_drawn(Difference *worst, const Value *one, const Value *other, double effective) {
+    const double sds = 6 * sqrt(2 / effective);
+    const Array *saved = one->sd ? &one->estimate : &one->probability;
+    const double *again = one->sd ? other->estimate.data : other->probability.data;
+    for (long i = 0; i < array_size(saved); i++) {
+        double gap = again ? fabs(saved->data[i] - again[i]) : INFINITY;
+        double size = VALUE_TOLERANCE * gap / (sds * (one->sd ? one->sd[i] : 0.5) + 1e-9 * fabs(saved->data[i]));
+        if (size > worst->size)
+            *worst = (Difference){size, one->name};
+    }
+}
+
 static Difference compare_values(const FitRecord *saved, const FitRecord *again) {
+    const json_t *chains = json_object_get(saved->info, "diagnostics");
     Difference worst = {0};
     for (long i = 0; i < saved->values.count; i++) {
         const Value *one = &saved->values.items[i], *other = fit_record_find(again, one->name);
+        if (other && value_is_draws(one))
+            continue;
         long size = array_size(&one->estimate), levels = array_size(&one->probability);
         if (!other || array_size(&other->estimate) != size ||
             (one->probability.data && array_size(&other->probability) != levels))
             return (Difference){INFINITY, one->name};
+        if (json_object_get(chains, "r_hat") && (one->sd || one->probability.data)) {
+            compare_drawn(&worst, one, other, document_number(chains, "effective_draws"));
+            continue;
+        }
         if (!one->levels || !one->probability.data) /* the likeliest position jumps at a near tie */
             compare(&worst, one->name, one->estimate.data, other->estimate.data, size);
         compare(&worst, one->name, one->sd, other->sd, size);

@@ -6,6 +6,8 @@
 #include "runtime/io/dataset.h"
 #include "runtime/sample/diagnostics.h"
 
+#include <string.h>
+
 typedef enum {
     OBJECTIVE_LOG_LIKELIHOOD,
     OBJECTIVE_LOG_POSTERIOR,
@@ -54,6 +56,12 @@ typedef struct {
     Diagnostics diagnostics;
     LIST(Value) values;
 } Result;
+
+/* Whether it is NAME.draws, which holds a latent's draws from NUTS along a new first axis. */
+static inline bool value_is_draws(const Value *value) {
+    const char *part = strrchr(value->name, '.');
+    return part && strcmp(part, ".draws") == 0;
+}
 
 /* Records that a stop left no time for `what`. */
 static inline void result_leave_out(Context *context, Result *result, const char *what) {

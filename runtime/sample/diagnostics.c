@@ -108,6 +108,21 @@ static double *normal_scores(Context *context, long draws) {
     return scores;
 }
 
+void diagnostics_take_worst(Diagnostics *worst, Diagnostics other) {
+    const char *unsampled = worst->unsampled ? worst->unsampled : other.unsampled;
+    if (other.method > worst->method) {
+        *worst = other;
+    } else if (other.method == worst->method) {
+        worst->draws = MIN(worst->draws, other.draws);
+        worst->effective = fmin(worst->effective, other.effective);
+        worst->pareto_k = fmax(worst->pareto_k, other.pareto_k);
+        worst->r_hat = fmax(worst->r_hat, other.r_hat);
+        worst->transitions += other.transitions;
+        worst->divergences += other.divergences;
+    }
+    worst->unsampled = unsampled;
+}
+
 void diagnose_chains(Context *context, const double *values, long quantities, long chains, long length,
                      Diagnostics *diagnostics) {
     long draws = 2 * chains * (length / 2), worst = MIN(quantities, RANKED_WORST);

@@ -18,6 +18,8 @@ typedef struct {
     const char *unsampled; /* why NUTS did not replace an approximation that is in doubt; or NULL */
 } Diagnostics;
 
+/* Of separate fits, chains count before weights. */
+void diagnostics_take_worst(Diagnostics *worst, Diagnostics other);
 /* Sets the least effective draws and the largest R-hat of `values`, which are [quantities, chains, length].
  * A quantity that never varies is left out. */
 void diagnose_chains(Context *context, const double *values, long quantities, long chains, long length,

@@ -8,10 +8,12 @@
 #include <math.h>
 
 /* In operations. A posterior in closed form is seldom far wrong, so replacing it must go unnoticed. A normal
- * fitted on draws, or a bound that weighs the nodes of a scale, can be wrong by many sds. */
+ * fitted on draws, or an approximation that fails its own test, can be wrong by many sds. */
 static const double A_MOMENT = 4e9, A_MINUTE = 6e11;
 /* Weighted draws that are worth fewer are too noisy to report. */
 static const double ENOUGH_WEIGHTED = 400;
+/* Of sites. A gap of so many nats is a skewness of 0.8; the error is in sds. */
+static const double MOST_GAP = 0.05, MOST_ERROR = 0.15;
 
 static bool is_continuous_latent(const Node *use) {
     const Variable *variable = node_variable(use);
@@ -88,19 +90,16 @@ static const char *obstacle(const Plan *plan, double work) {
 
 static double work_wanted(const Plan *plan) {
     const Sites *sites = plan->sites;
-    bool closed = false, has_params = false;
+    const Diagnostics *weights = &plan->diagnostics;
+    if (plan->sampling || (weights->draws && (weights->pareto_k > PARETO_LIMIT || weights->effective < ENOUGH_WEIGHTED)) ||
+        (sites && (sites->worst_gap > MOST_GAP || sites->scales_error > MOST_ERROR)))
+        return A_MINUTE;
+    bool closed = plan->tangents == TANGENTS_USED;
     for (long i = 0; i < plan->explanation.decisions.count; i++) {
         int approximation = plan->explanation.decisions.items[i].approximation;
         closed |= approximation && approximation != NUMBER_OF_rule_sites && approximation != NUMBER_OF_rule_inducing;
     }
-    closed |= plan->tangents == TANGENTS_USED;
-    for (long i = 0; i < plan->model->variables.count; i++)
-        has_params |= plan->model->variables.items[i]->role == ROLE_PARAM;
-    const Diagnostics *weights = &plan->diagnostics;
-    bool uneven = weights->draws && (weights->pareto_k > PARETO_LIMIT || weights->effective < ENOUGH_WEIGHTED);
-    if (plan->sampling || uneven || (sites && sites->scales.count && sites->terms.count))
-        return A_MINUTE;
-    return closed || (sites && sites->terms.count && !has_params) ? A_MOMENT : 0;
+    return closed ? A_MOMENT : 0;
 }
 
 Doubt plan_doubt(const Plan *plan) {

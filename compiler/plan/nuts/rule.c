@@ -8,8 +8,6 @@
 #include "compiler/plan/rest/latent.h"
 #include "compiler/plan/saved.h"
 
-#include <string.h>
-
 static bool refuse(Plan *plan, const Variable *variable, const char *reason) {
     plan->nuts->refusal = context_format(plan->context, "`%s` cannot be sampled, as %s", variable->name, reason);
     return false;
@@ -47,13 +45,11 @@ static bool take_saved_draws(Plan *plan) {
     return nuts->saved = true;
 }
 
-bool plan_was_sampled(const Model *model) {
-    for (long i = 0; i < model->earlier_count; i++) {
-        const char *part = strrchr(model->earlier[i].name, '.');
-        if (part && strcmp(part, ".draws") == 0)
-            return true;
-    }
-    return false;
+bool plan_was_sampled(const Model *model, const Control *control) {
+    bool sampled = control->infer == INFER_NUTS;
+    for (long i = 0; i < model->earlier_count; i++)
+        sampled |= value_is_draws(&model->earlier[i]);
+    return sampled;
 }
 
 bool plan_sees_new_cells(const Plan *plan) {

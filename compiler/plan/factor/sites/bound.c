@@ -158,23 +158,34 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
         }
 }
 
-static double evaluate_bound(Bound *bound, const double *sites) {
+/* Returns log Z, and adds up minus the sites' expectations. */
+static double find_moments(Bound *bound, const double *sites, double *cancelled) {
     const double least_variance = 1e-13; /* in units of the site's own, and of its squared residual */
     long cells = bound->sites->cells;
-    double value = run_stage(bound, &bound->eliminated, sites), cancelled = 0;
-    if (cells) {
-        const double *slopes = bound->eliminated.slopes;
-        for (long i = 0; i < cells; i++) {
-            double residual = slopes[cells + i] / sites[i], square = -2 * slopes[i];
-            double variance = square - residual * residual, least = least_variance * (1 / sites[i] + square);
-            bound->moments[i] = sites[cells + i] + residual;
-            /* A cell that is left out has no slopes, and this variance keeps its site as it is. */
-            bound->moments[cells + i] = square == 0 ? FLOOR_BY_POSTERIOR / sites[i] : MAX(variance, least);
-            cancelled += 0.5 * sites[i] * square;
-        }
-        value += cancelled + run_stage(bound, &bound->expected, bound->moments);
+    double value = run_stage(bound, &bound->eliminated, sites);
+    const double *slopes = bound->eliminated.slopes;
+    for (long i = 0; i < cells; i++) {
+        double residual = slopes[cells + i] / sites[i], square = -2 * slopes[i];
+        double variance = square - residual * residual, least = least_variance * (1 / sites[i] + square);
+        bound->moments[i] = sites[cells + i] + residual;
+        /* A cell that is left out has no slopes, and this variance keeps its site as it is. */
+        bound->moments[cells + i] = square == 0 ? FLOOR_BY_POSTERIOR / sites[i] : MAX(variance, least);
+        *cancelled += 0.5 * sites[i] * square;
     }
+    return value;
+}
+
+static double evaluate_bound(Bound *bound, const double *sites) {
+    double cancelled = 0, value = find_moments(bound, sites, &cancelled);
+    if (bound->sites->cells)
+        value += cancelled + run_stage(bound, &bound->expected, bound->moments);
     return isfinite(value) && cancelled < MOST_CANCELLED ? value : -INFINITY;
+}
+
+const double *bound_moments(Bound *bound, long problem, const double *point, const double *sites) {
+    move_to(bound, problem, point);
+    find_moments(bound, sites, &(double){0});
+    return bound->moments;
 }
 
 static void take_gradient(const Bound *bound, double *gradient) {

@@ -149,15 +149,13 @@ static void integrate_scales(void *self, int worker, Run *const *runs) {
 /* Smooths each problem's importance weights, and keeps the worst diagnostics. */
 static void smooth_weights(const Ascent *ascent) {
     Plan *plan = ascent->plan;
-    Diagnostics *worst = &plan->diagnostics;
-    *worst = (Diagnostics){DRAWN_BY_IMPORTANCE, .effective = INFINITY, .pareto_k = -INFINITY};
     for (const Grid *grid = ascent->grids; grid < ascent->grids + plan->coordinates->problems; grid++) {
         double *logs = NEW(plan->context, double, grid->count);
         for (long n = 0; n < grid->count; n++)
             logs[n] = grid->items[n].value + grid->items[n].log_volume;
-        worst->pareto_k = fmax(worst->pareto_k, pareto_smooth(plan->context, grid->count, logs));
-        worst->effective = fmin(worst->effective, weights_effective(grid->count, logs));
-        worst->draws = MAX(worst->draws, grid->count - 1);
+        Diagnostics own = {DRAWN_BY_IMPORTANCE, grid->count - 1, .pareto_k = pareto_smooth(plan->context, grid->count, logs)};
+        own.effective = weights_effective(grid->count, logs);
+        diagnostics_take_worst(&plan->diagnostics, own);
         for (long n = 0; n < grid->count; n++)
             if (isfinite(logs[n]))
                 grid->items[n].log_volume = logs[n] - grid->items[n].value;
@@ -202,6 +200,7 @@ static void carry_grids(Parcel *parcel, void *state) {
         for (long n = 0; n < ascent->grids[p].count; n++) {
             CARRY_ARRAY(parcel, ascent->grids[p].items[n].point, plan->coordinates->size);
             CARRY_ARRAY(parcel, ascent->grids[p].items[n].sites, 2 * plan->sites->cells);
+            CARRY_ARRAY(parcel, ascent->grids[p].items[n].cell, grid_cell_size(plan->sites->scale_coordinates.count));
         }
     }
 }
@@ -230,6 +229,15 @@ static History joined_history(Plan *plan, History modes, History grids) {
     modes.evaluations += grids.evaluations;
     modes.reason = MAX(modes.reason, grids.reason);
     return modes;
+}
+
+/* With params and no scales, the sites' error moves nothing but the shapes of the latents' posteriors. */
+static bool is_worth_testing(const Plan *plan, const Summit *summit) {
+    bool finite = summit->history.reason < STOP_TIME;
+    for (long p = 0; p < plan->coordinates->problems; p++)
+        finite &= isfinite(summit->value[p]) != 0;
+    return finite && plan->goal != GOAL_SCORE && plan->sites->terms.count &&
+           (plan->sites->scales.count || (plan->goal == GOAL_FIT && !plan->coordinates->size));
 }
 
 /* One search finds each problem's mode, and a second, of one start, integrates about it. */
@@ -277,6 +285,8 @@ static Summit maximise_bound(void *state, const Control *control) {
     summit.endings = ascent->modes.endings;
     if (plan->sites->scales.count && summit.history.trace.count)
         warn_of_grids(ascent);
+    if (is_worth_testing(plan, &summit))
+        sites_test(plan, ascent->bound, ascent->grids);
     if (plan->sites->scale_coordinates.count > MOST_ON_LATTICE)
         smooth_weights(ascent);
     sites_record(plan, ascent->grids);

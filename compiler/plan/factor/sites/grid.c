@@ -13,6 +13,7 @@
 
 enum { MOST_NODES = 6000, MOST_LAYINGS = 6, FREEDOM = 6, FEWEST_DRAWS = 48 };
 enum { FEW_CELLS = 500 }; /* whose sites are not worth giving back */
+static const double DRAW_WIDTH = 0.3; /* in sds */
 /* The error, in nats, that a lattice of each rank is refined to. */
 static const double ACCURACY[MOST_ON_LATTICE] = {0.001, 0.004, 0.015};
 
@@ -49,6 +50,18 @@ static GridNode place(const Placer *placer, const double *steps, GridNode near, 
 static void discard(const Placer *placer, Grid grid) {
     for (long n = 0; n < grid.count && placer->density.plan->sites->cells > FEW_CELLS; n++)
         context_release(placer->density.plan->context, grid.items[n].sites);
+}
+
+/* Draws by importance get cells too, so that no two draws from the posterior are the same. */
+static void give_cells(const Placer *placer, Grid grid, double width) {
+    long count = placer->density.count;
+    double *cell = NEW(placer->density.plan->context, double, grid_cell_size(count));
+    for (long i = 0; i < count * count; i++)
+        cell[i] = width * placer->frame.axes[i];
+    memcpy(cell + count * count, placer->frame.centre, (size_t)count * sizeof *cell);
+    cell[grid_cell_size(count) - 1] = width;
+    for (long n = 0; n < grid.count; n++)
+        grid.items[n].cell = cell;
 }
 
 typedef struct {
@@ -101,6 +114,7 @@ static Grid flood(const Placer *placer, double spacing, double *error) {
             PUSH(context, grid, node);
         }
     }
+    give_cells(placer, grid, spacing);
     *error = grid.count < MOST_NODES ? lattice_error(grid, places.items, rank, spacing) : INFINITY;
     return grid;
 }
@@ -189,7 +203,9 @@ static Grid refitted_draws(Placer *placer) {
     Random random = {.seed = placer->density.plan->seed, .position = (uint64_t)placer->peak << 40};
     for (int round = 1; round < placer->fineness->rounds; round++)
         refit(placer, draws(placer, &random));
-    return draws(placer, &random);
+    Grid grid = draws(placer, &random);
+    give_cells(placer, grid, DRAW_WIDTH);
+    return grid;
 }
 
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error) {

@@ -47,6 +47,45 @@ static Node *collected(Graph *graph, const GridNode *nodes, bool of_sites, long 
     return ir_array(graph, axes_union(graph, outer, own), values);
 }
 
+/* Spreading each node over its cell adds a twelfth of the squared width to the variance, which is taken back by
+ * drawing it toward its peak. */
+static void blur_node(const Plan *plan, GridNode node, Random *random, double *point) {
+    const Sites *sites = plan->sites;
+    long count = sites->scale_coordinates.count;
+    memcpy(point, node.point, (size_t)plan->coordinates->size * sizeof *point);
+    double steps[MOST_SCALES];
+    for (long i = 0; i < count; i++)
+        steps[i] = random_uniform(random) - 0.5;
+    for (long j = 0; node.cell && j < count; j++) {
+        double *place = &point[sites->scale_coordinates.items[j]], centre = node.cell[count * count + j];
+        for (long i = 0; i < count; i++)
+            *place += steps[i] * node.cell[i * count + j];
+        *place = centre + (*place - centre) / sqrt(1 + pow(node.cell[grid_cell_size(count) - 1], 2) / 12);
+    }
+}
+
+static Node *scale_value(Plan *plan, const Variable *scale, const GridNode *nodes, Axes along) {
+    Graph *graph = plan->graph;
+    const Block *block = coordinates_block(plan->coordinates, scale);
+    Axes outer = axes_union(graph, block->problem ? AXES(block->problem) : NO_AXES, along);
+    Node *value = collected(graph, nodes, false, block->first, outer, block->own);
+    return evaluate_node(graph, transform_value(graph, &block->transform, value));
+}
+
+static void draw_scales(Plan *plan, const Mixture *mixture, Node *chosen, Draws *draws) {
+    const GridNode *nodes = mixture->state;
+    Axes layout = axes_union(plan->graph, plan_problems(plan), AXES(draws->axis));
+    const double *numbers = evaluate_array(plan->graph, chosen, layout);
+    long count = axes_size(layout), size = plan->coordinates->size;
+    GridNode *drawn = NEW(plan->context, GridNode, count);
+    double *points = NEW(plan->context, double, count *size);
+    for (long d = 0; d < count; d++)
+        blur_node(plan, nodes[d / draws->axis->extent * mixture->axis->extent + (long)numbers[d]], &draws->random,
+                  drawn[d].point = points + d * size);
+    for (long i = 0; i < plan->sites->scales.count; i++)
+        draws_define(draws, plan->sites->scales.items[i], scale_value(plan, plan->sites->scales.items[i], drawn, AXES(draws->axis)));
+}
+
 void sites_record(Plan *plan, const Grid *grids) {
     Graph *graph = plan->graph;
     const Sites *sites = plan->sites;
@@ -65,13 +104,11 @@ void sites_record(Plan *plan, const Grid *grids) {
         Node *value = collected(graph, nodes, true, i % 2 * sites->cells + site->first, outer, site->own);
         PUSH(plan->context, mixture->values, (Definition){i % 2 ? site->centre : site->precision, value});
     }
-    for (long i = 0; i < sites->scales.count; i++) {
-        const Block *block = coordinates_block(plan->coordinates, sites->scales.items[i]);
-        Axes its_outer = axes_union(graph, block->problem ? AXES(block->problem) : NO_AXES, along);
-        Node *value = collected(graph, nodes, false, block->first, its_outer, block->own);
-        value = evaluate_node(graph, transform_value(graph, &block->transform, value));
-        PUSH(plan->context, mixture->values, (Definition){block->variable, value});
-    }
+    for (long i = 0; i < sites->scales.count; i++)
+        PUSH(plan->context, mixture->values,
+             (Definition){sites->scales.items[i], scale_value(plan, sites->scales.items[i], nodes, along)});
+    mixture->blur = draw_scales;
+    mixture->state = nodes;
     mixture_record(plan, mixture);
 
     Node *total = ir_add(graph, plan->total, sites->expected), *zero = ir_const(graph, 0);

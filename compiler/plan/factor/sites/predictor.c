@@ -175,6 +175,12 @@ Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance,
     return averaged(&averager, log);
 }
 
+Node *log_at_points(Graph *graph, Node *log, Variable *predictor, Node *variance, Node *points) {
+    Averager averager = averager_of(graph, log, predictor);
+    averager.variance = variance;
+    return at_point(&averager, log, points);
+}
+
 Node *predictor_nearness(Graph *graph, Node *log, Variable *predictor) {
     Averager averager = averager_of(graph, log, predictor);
     Node *nearness = ir_const(graph, 0);

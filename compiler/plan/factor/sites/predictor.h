@@ -13,6 +13,8 @@ Nodes term_gateways(Members *members, const Term *term);
  * mean and `variance`. Polynomials up to degree two and exponentials are exact; the rest takes `points`
  * Gauss-Hermite points, which stop short of where a log or a root would have no value. */
 Node *expected_log(Graph *graph, Node *log, Variable *predictor, Node *variance, long points);
+/* `log` with the predictor at so many sds from its mean, stopping short likewise. */
+Node *log_at_points(Graph *graph, Node *log, Variable *predictor, Node *variance, Node *points);
 /* One over the distance from the predictor to the nearest such edge; 0 if there is none. */
 Node *predictor_nearness(Graph *graph, Node *log, Variable *predictor);
 

@@ -274,6 +274,8 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
                  .factor = term->factor};
     Node *mean = variable_node(graph, site.mean), *log = ir_replace(graph, term->log, 1, &predictor, &mean);
     start_site(plan, &site, term, predictor_nearness(graph, log, site.mean), gaussians);
+    site.log = ir_sum(graph, ir_where(graph, term->mask, log), axes_minus(term->plates, axes));
+    site.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes)));
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 
@@ -284,10 +286,9 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
 
     Node *residual = ir_sub(graph, predictor, variable_node(graph, site.centre));
     Node *weight = ir_scale(graph, -0.5, variable_node(graph, site.precision));
-    Node *mask = ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes));
     *term = (Term){.plates = axes_common(term->plates, axes),
                    .log = ir_mul(graph, weight, ir_square(graph, residual)),
-                   .mask = evaluate_node(graph, mask),
+                   .mask = site.mask,
                    .location = term->location};
 }
 

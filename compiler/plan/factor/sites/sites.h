@@ -27,6 +27,7 @@ typedef struct {
     Axes own;
     long first;
     Node *predictor;
+    Node *log, *mask; /* l at `mean`, and 1 where it counts */
     const Factor *factor; /* that the term came from, or NULL */
     /* [problems, own]: where each predictor starts, and one over its distance to an edge of its range or 0.
      */
@@ -40,6 +41,9 @@ typedef struct Sites {
     Variables scales;
     LIST(long) scale_coordinates;
     LIST(double) scale_widths; /* of their priors, about */
+    /* From `sites_test`: the most nats by which one predictor's posterior is not normal, and the error that
+     * may be left in the scales' means, in sds. */
+    double worst_gap, scales_error;
 } Sites;
 
 /* How many values of one problem would be scales; INFINITY if the rule does not apply. */
@@ -56,6 +60,8 @@ void bound_start(Bound *bound, long problem, const double *point, double *sites)
  * It is -INFINITY where it cannot be computed. */
 double bound_settle(Bound *bound, long problem, const double *point, double *sites, double tolerance,
                     double *gradient);
+/* The predictors' means and then their variances, until the next evaluation. */
+const double *bound_moments(Bound *bound, long problem, const double *point, const double *sites);
 /* The bound with its sites settled afresh at each point, from those in focus. */
 const Target *bound_target(Bound *bound);
 /* Rows that span the inverse of minus the Hessian in the `count` coordinates `at`: each is one standard
@@ -66,6 +72,7 @@ double bound_axes(Bound *bound, long problem, const double *point, double *sites
 typedef struct {
     double *point, *sites;
     double log_volume, value;
+    const double *cell; /* see `grid_cell_size` */
     bool relabelled; /* its peak is another's in a new order, and counts toward the evidence alone */
 } GridNode;
 
@@ -74,9 +81,14 @@ typedef LIST(GridNode) Grid;
 /* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an
  * estimate of a lattice's, in nats, or INFINITY if its tails are cut. */
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error);
+/* A node's cell is a row for each scale's coordinate, which together span it; then the centre of its peak; then
+ * its width in sds. */
+static inline long grid_cell_size(long scales) { return (scales + 1) * scales + 1; }
 /* The log of the weighted sum. */
 double grid_total(Grid grid);
 
+/* Measures the sites' error, and corrects the nodes' volumes for what is known of it. */
+void sites_test(Plan *plan, Bound *bound, const Grid *grids);
 /* Leaves the record that averages over each problem's nodes, and binds the total to their first. */
 void sites_record(Plan *plan, const Grid *grids);
 
