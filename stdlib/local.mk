@@ -1,4 +1,5 @@
-PRELUDE_FILES = $(srcdir)/stdlib/maths.tacit $(srcdir)/stdlib/kernels.tacit $(srcdir)/stdlib/distributions.tacit
+PRELUDE_FILES = $(srcdir)/stdlib/maths.tacit $(srcdir)/stdlib/kernels.tacit $(srcdir)/stdlib/special.tacit \
+    $(srcdir)/stdlib/distributions.tacit $(srcdir)/stdlib/modifiers.tacit
 MODULE_FILES = $(srcdir)/stdlib/nets.tacit
 libtacit_a_SOURCES += stdlib/library.h
 nodist_libtacit_a_SOURCES += stdlib/library.c

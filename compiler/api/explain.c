@@ -41,7 +41,7 @@ static double stand_in_cell(const DataVariable *variable, long offset, Random *r
     double draw = random_uniform(random);
     switch (variable->support) {
     case SUPPORT_INTERVAL:
-        return variable->low + draw * (variable->high - variable->low);
+        return dataset_inside(variable, draw);
     case SUPPORT_COUNT:
         return floor(4 * draw);
     case SUPPORT_BINARY:

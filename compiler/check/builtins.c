@@ -209,6 +209,7 @@ static const Builtin builtins[] = {
     {"sort", 1, 2, apply_sort, 0},
     {"cumsum", 1, 1, apply_cumsum, 0},
     {"entry", 2, 4, apply_entry, 0},
+    {"discrete", 1, 1, apply_discrete, 0},
     {"draw_uniform", 2, 2, apply_variate, VARIATE_UNIFORM},
     {"draw_normal", 2, 2, apply_variate, VARIATE_NORMAL},
     {"draw_log_gamma", 1, 1, apply_variate, VARIATE_LOG_GAMMA},

@@ -130,6 +130,7 @@ typedef struct {
     const Axes *observed; /* of the `observe` being checked, or NULL */
     const Axes *event;    /* of the law being expanded, or NULL */
     bool drawing;         /* within a `draw` entry */
+    bool *lacking;        /* within an entry that may be absent: set if it reads one that is */
     int depth;
 } Situation;
 
@@ -289,6 +290,7 @@ typedef struct {
     const char *name;
     Axes axes, unindexed;
     Scope *scope;
+    bool typed; /* it has a type of its own, which may cut its prior */
 } Target;
 /* `actual` placed on `plates`, some of the target's unindexed axes. Its last `own` axes are left alone,
  * as are those that `event` takes. Others may remain, unless they are over a dimension that is indexed. */
@@ -315,8 +317,7 @@ static inline bool distribution_is_choice(const Value *distribution) { return !d
 const Value *choose_values(Checker *checker, Actual test, Actual yes, Actual no);
 /* The same for arrays that are already broadcast; the result's axes are left to the caller. */
 Value *choose_cells(Checker *checker, Node *condition, const Value *yes, const Value *no);
-/* `apply_entry` and `law_over`, for a choice between distributions. */
-const Value *choice_entry(Checker *checker, Actuals actuals);
+/* `law_over`, for a choice between distributions. */
 void choice_law(Checker *checker, Law *law, const Target *target, const Value *choice, bool observed,
                 Node **gap);
 
@@ -460,8 +461,15 @@ void cut_forbid(Checker *checker, const Law *law);
 void cut_warn(Checker *checker, const Output *output);
 
 /* type.c */
-/* The type, but that any interval is taken to be from 0 to 1. */
-Type evaluate_type_kind(Checker *checker, const Scope *scope, const TypeSyntax *syntax);
+/* A type whose ends are still arrays. Those of a continuous one are never NULL, but may be infinite. */
+typedef struct {
+    Support support;
+    Dim *levels;
+    const Value *ends[2];
+} Span;
+Span evaluate_span(Checker *checker, const Scope *scope, const TypeSyntax *syntax);
+/* 1 if a distribution is one of whole numbers. */
+const Value *apply_discrete(Checker *checker, Actuals actuals, int variant);
 Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target);
 int type_syntax_rank(const TypeSyntax *syntax);
 void type_check_axes(Checker *checker, Support support, Axes axes, Location location);
@@ -483,6 +491,10 @@ Law *law_flat(Checker *checker, const Target *target, Type type, Location locati
 Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes event, bool observed,
               Node **gap);
 const Value *apply_entry(Checker *checker, Actuals actuals, int variant);
+/* The same, with an expression that is evaluated only where the entry is absent. It may be NULL. */
+const Value *entry_or(Checker *checker, Actuals actuals, const Scope *scope, const Expr *otherwise);
+/* The scope in which the formals of a distribution of one number are its arguments. */
+const Scope *distribution_scope(Checker *checker, Actual distribution);
 void check_dist(Checker *checker, const Statement *dist);
 
 /* process.c */

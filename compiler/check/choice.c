@@ -92,20 +92,6 @@ const Value *choose_values(Checker *checker, Actual test, Actual yes, Actual no)
     return value_new(checker, (Value){.kind = VALUE_DISTRIBUTION, .parts = parts});
 }
 
-const Value *choice_entry(Checker *checker, Actuals actuals) {
-    const Actual *parts = actuals.items[0].value->parts.items;
-    Actual sides[] = {parts[1], parts[2]};
-    actuals.items = COPY(checker->context, Actual, actuals.items, actuals.count);
-    for (int side = 0; side < 2; side++) {
-        const Fact *before = checker->now.facts;
-        assume(checker, parts[0].value->node, !side);
-        actuals.items[0] = sides[side];
-        sides[side].value = apply_entry(checker, actuals, 0);
-        checker->now.facts = before;
-    }
-    return choose_values(checker, parts[0], sides[0], sides[1]);
-}
-
 static bool is_whole(Type type) { return type.support == SUPPORT_COUNT || type.support == SUPPORT_BINARY; }
 
 static bool is_not_negative(Type type) {

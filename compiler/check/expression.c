@@ -245,6 +245,13 @@ static const Value *evaluate_call(Checker *checker, const Scope *scope, const Ex
     const Expr *last = expr->operands.items[expr->operands.count - 1];
     if (builtin && builtin->apply == apply_chain && last->kind == EXPR_GENERATOR)
         return chain_generator(checker, scope, last);
+    long given = expr->operands.count - 1;
+    if (builtin && builtin->apply == apply_entry &&
+        (given == 4 || (given == 3 && last->label.text && !strcmp(last->label.text, "otherwise")))) {
+        Expr shorter = *expr;
+        shorter.operands.count--;
+        return entry_or(checker, operands_from(checker, scope, &shorter, 1), scope, last);
+    }
     Actuals actuals = operands_from(checker, scope, expr, 1);
     if (actuals.count && !(builtin && builtin->apply == apply_reduction && builtin->variant == REDUCE_MEAN))
         forbid_sample(checker, actuals.items[0]);

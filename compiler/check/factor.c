@@ -6,7 +6,7 @@
  * whole. */
 static Target target_index(Checker *checker, const Binding *binding, Axes axes) {
     Binders binders = binding->statement->head.axes;
-    Target target = {binding->name, axes, axes, scope_open(checker, binding->scope)};
+    Target target = {binding->name, axes, axes, .scope = scope_open(checker, binding->scope)};
     if (binders.count > axes.count)
         REJECT(checker, binders.items[axes.count].name.location, NULL, "too many indices: `%s` is %s",
                binding->name, describe_shape(checker, axes));

@@ -121,17 +121,17 @@ static const Value *entry_anywhere(Checker *checker, const Opened *opened, const
     int rank = MAX((int)entry_formals(entry).items[0].axes.count, type_syntax_rank(syntax));
     if (point.value->axes.count < rank)
         return inside;
-    Type type = evaluate_type_kind(checker, opened->scope, syntax);
+    Span span = evaluate_span(checker, opened->scope, syntax);
+    Type type = {.support = span.support, .levels = span.levels};
     Axes axes = axes_clone(checker->graph, point.value->axes),
          event = shape_part(axes, axes.count - rank, axes.count);
     Value *cells = value_rename(checker, point.value, axes);
     cells->axes = axes_minus(axes, event);
     const Value *values[] = {inside, cells, cells, cells};
-    for (int side = 0; syntax->low && side < 2; side++)
-        values[2 + side] =
-            expect_array(checker, evaluate_actual(checker, opened->scope, side ? syntax->high : syntax->low));
+    for (int side = 0; type.support == SUPPORT_INTERVAL && side < 2; side++)
+        values[2 + side] = span.ends[side];
     Axes joint = shape_broadcast(checker, COUNT_OF(values), values);
-    if (syntax->low) {
+    if (type.support == SUPPORT_INTERVAL) {
         type.low = values[2]->node;
         type.high = values[3]->node;
     }
@@ -149,18 +149,41 @@ static const Value *entry_anywhere(Checker *checker, const Opened *opened, const
     return result->node == values[0]->node ? inside : result;
 }
 
-const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
-    (void)variant;
+static const Value *choice_entry(Checker *checker, Actuals actuals, const Scope *scope,
+                                 const Expr *otherwise) {
+    const Actual *parts = actuals.items[0].value->parts.items;
+    Actual sides[] = {parts[1], parts[2]};
+    actuals.items = COPY(checker->context, Actual, actuals.items, actuals.count);
+    for (int side = 0; side < 2; side++) {
+        const Fact *before = checker->now.facts;
+        assume(checker, parts[0].value->node, !side);
+        actuals.items[0] = sides[side];
+        sides[side].value = entry_or(checker, actuals, scope, otherwise);
+        checker->now.facts = before;
+    }
+    return choose_values(checker, parts[0], sides[0], sides[1]);
+}
+
+const Value *entry_or(Checker *checker, Actuals actuals, const Scope *scope, const Expr *otherwise) {
     Actual distribution = actuals.items[0], name = actuals.items[1],
            point = actuals.items[MIN(actuals.count - 1, 2)];
     if (distribution.value->kind != VALUE_DISTRIBUTION || name.value->kind != VALUE_STRING)
         REJECT(checker, NOWHERE, NULL, "a distribution and the name of its entry are needed, not %s and %s",
                describe(checker, distribution.value), describe(checker, name.value));
     if (distribution_is_choice(distribution.value))
-        return choice_entry(checker, actuals);
+        return choice_entry(checker, actuals, scope, otherwise);
     const Statement *entry = find_entry(distribution.value->binding->statement, name.value->text);
-    if (!entry && actuals.count == 4) /* what to use in its absence */
-        return actuals.items[3].value;
+    if (otherwise) {
+        bool lacking = false, *outer = checker->now.lacking;
+        checker->now.lacking = &lacking;
+        const Value *value = entry_or(checker, actuals, NULL, NULL);
+        checker->now.lacking = outer;
+        return lacking ? evaluate(checker, scope, otherwise) : value;
+    }
+    if (!entry && checker->now.lacking) {
+        *checker->now.lacking = true;
+        return value_array(checker, ir_const(checker->graph, NAN), NO_AXES);
+    }
     if (!entry || entry_formals(entry).count != (actuals.count > 2))
         REJECT(checker, NOWHERE, "write a `dist` that has it", "`%s` has no entry `%s%s`",
                distribution.value->binding->name, name.value->text, actuals.count > 2 ? "(v)" : "");
@@ -171,25 +194,55 @@ const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
     return (actuals.count > 2 ? entry_anywhere : expand_entry)(checker, &opened, entry, point);
 }
 
+const Value *apply_entry(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
+    return entry_or(checker, actuals, NULL, NULL);
+}
+
+const Scope *distribution_scope(Checker *checker, Actual distribution) {
+    const Statement *dist = distribution.value->binding->statement;
+    if (type_syntax_rank(&dist->type) || entry_formals(find_entry(dist, "logpdf")).items[0].axes.count)
+        REJECT(checker, distribution.location, NULL, "`%s` is not a distribution of one number",
+               dist->head.name.text);
+    return open_distribution(checker, distribution.value, distribution.value->parts.items, NULL).scope;
+}
+
+/* How many of an argument's last axes its formal binds. */
+static int own_rank(const Value *distribution, long place) {
+    return distribution_is_choice(distribution)
+               ? 0
+               : (int)distribution->binding->statement->formals.items[0].items[place].axes.count;
+}
+
+static const Value *with_arguments(Checker *checker, const Value *distribution, Actual *arguments) {
+    Value *result = value_new(checker, *distribution);
+    result->parts.items = arguments;
+    return result;
+}
+
+/* Those of a distribution among them are placed too. */
 static Actual *place_arguments(Checker *checker, const Target *target, const Value *distribution,
                                Axes event) {
-    Formals formals = distribution->binding->statement->formals.items[0];
-    Actual *placed = COPY(checker->context, Actual, distribution->parts.items, formals.count);
-    for (long i = 0; i < formals.count; i++)
-        if (placed[i].value->kind == VALUE_ARRAY)
+    Actual *placed = COPY(checker->context, Actual, distribution->parts.items, distribution->parts.count);
+    for (long i = 0; i < distribution->parts.count; i++) {
+        const Value *value = placed[i].value;
+        if (value->kind == VALUE_ARRAY)
             placed[i].value = target_place(checker, target, placed[i], axes_minus(target->unindexed, event),
-                                           event, (int)formals.items[i].axes.count);
+                                           event, own_rank(distribution, i));
+        else if (value->kind == VALUE_DISTRIBUTION)
+            placed[i].value = with_arguments(checker, value, place_arguments(checker, target, value, event));
+    }
     return placed;
 }
 
 /* The unindexed axes that some argument runs over. */
 static Axes carried_axes(const Target *target, const Value *distribution) {
-    Formals formals = distribution->binding->statement->formals.items[0];
     Axes others = target->unindexed;
-    for (long i = 0; i < formals.count; i++) {
-        Axes axes = distribution->parts.items[i].value->axes;
-        axes = shape_part(axes, 0, axes.count - (int)formals.items[i].axes.count);
-        others = axes_minus(others, shape_match(axes, target->unindexed));
+    for (long i = 0; i < distribution->parts.count; i++) {
+        const Value *value = distribution->parts.items[i].value;
+        Axes axes = shape_part(value->axes, 0, value->axes.count - own_rank(distribution, i));
+        others = axes_minus(others, value->kind == VALUE_DISTRIBUTION ? carried_axes(target, value)
+                                                                      : shape_match(axes, target->unindexed));
     }
     return axes_minus(target->unindexed, others);
 }
@@ -281,16 +334,22 @@ static Entry on_event(Checker *checker, const char *name, const Value *value, Ax
     return (Entry){name, value_rename(checker, value, axes)->node, axes};
 }
 
-static void record_entries(Checker *checker, Law *law, const Opened *opened, Actual point) {
+/* The library's tails are long, and need no checking, so they are left out unless a type may cut the law. */
+static void record_entries(Checker *checker, Law *law, const Opened *opened, Actual point, bool may_be_cut) {
     for (long i = 0; i < opened->dist->body.count; i++) {
         const Statement *entry = opened->dist->body.items[i];
-        if (entry == opened->logpdf || takes_naturals(entry))
+        if (entry == opened->logpdf || takes_naturals(entry) ||
+            (!may_be_cut && entry->location.source->library && support_knows_entry(entry->head.name.text)))
             continue;
+        bool lacking = false;
+        checker->now.lacking = &lacking;
         checker->now.drawing = strcmp(entry->head.name.text, "draw") == 0;
         Entry placed =
             on_event(checker, entry->head.name.text, expand_entry(checker, opened, entry, point), law->event);
         checker->now.drawing = false;
-        PUSH(checker->context, law->entries, placed);
+        checker->now.lacking = NULL;
+        if (!lacking)
+            PUSH(checker->context, law->entries, placed);
     }
 }
 
@@ -359,7 +418,7 @@ static void expand_law(Checker *checker, Law *law, const Target *target, Actual 
         reject_extra_axis(checker, target, distribution, density->axes.at[0]->dim);
     law->logpdf = ir_sum(checker->graph, density->node, cells);
     *gap = gap_any(checker, density->gap, cells);
-    record_entries(checker, law, &opened, point);
+    record_entries(checker, law, &opened, point, target->typed);
     if (cellwise)
         add_normal_entries(checker, law);
     checker->now.event = NULL;
@@ -383,6 +442,7 @@ Law *law_flat(Checker *checker, const Target *target, Type type, Location locati
                "`%s` takes whole numbers, so it needs a prior", target->name);
     Law *law = law_new(checker, target, (Actual){.location = location},
                        shape_part(target->axes, count - rank, count));
+    law->text = "flat";
     law->type = law->point->type = type;
     Node *width = type_is_bounded(type) ? ir_sub(graph, type.high, type.low) : NULL;
     law->logpdf = width && node_is_data(width) ? ir_neg(graph, ir_log(graph, width)) : ir_const(graph, 0);
@@ -399,6 +459,11 @@ Law *law_over(Checker *checker, const Target *target, Actual distribution, Axes 
     else
         expand_law(checker, law, target, distribution,
                    event.count && !own_event(checker, target, distribution, observed).count, gap);
+    if (!observed && law->type.support <= SUPPORT_INTERVAL && law_entry(law, "atoms"))
+        REJECT(
+            checker, distribution.location,
+            "use its continuous part, and make the rest with `clip` or a `bernoulli` latent",
+            "this is continuous but for single values that have a probability, so it can only be observed");
     checker->graph->here = outer;
     return law;
 }

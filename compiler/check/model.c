@@ -80,3 +80,13 @@ bool law_is_flat(Graph *graph, const Law *law) {
         return law->logpdf->op == OP_CONST && (type.low->uses || type.high->uses);
     return type.support <= SUPPORT_INTERVAL || support_rank(type.support);
 }
+
+Nodes law_atoms(Graph *graph, const Law *law) {
+    const Entry *entry = law_entry(law, "atoms");
+    Nodes atoms = {0};
+    for (long i = 0; entry && i < (entry->axes.count ? entry->axes.at[0]->extent : 1); i++)
+        PUSH(graph->context, atoms,
+             entry->axes.count ? ir_at1(graph, entry->node, entry->axes.at[0], ir_const(graph, (double)i))
+                               : entry->node);
+    return atoms;
+}

@@ -183,6 +183,8 @@ Node *variable_bind_openly(Graph *graph, Node *node, const Variable *variable, N
 const Entry *law_entry(const Law *law, const char *name);
 /* Whether its density is constant, and its values are not those of a bounded interval or discrete. */
 bool law_is_flat(Graph *graph, const Law *law);
+/* The items of its `atoms` entry: values whose `logpdf` is the log of a probability. Some may be equal. */
+Nodes law_atoms(Graph *graph, const Law *law);
 /* The mean, else the median, else the mode; or NULL. */
 const Entry *law_middle(const Law *law);
 

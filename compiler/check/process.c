@@ -43,7 +43,7 @@ static void expand_process(Checker *checker, Binding *binding) {
     process->right = formal_new(checker, "b", input);
     Actual inputs[] = {{.value = variable_value(checker, process->left), location},
                        {.value = variable_value(checker, process->right), location}};
-    Target target = {variable->name, variable->axes, binding->unindexed, NULL};
+    Target target = {variable->name, variable->axes, binding->unindexed, .scope = NULL};
     process->covariance =
         process_part(checker, &target, binding->prior->parts.items[0], (Actuals){inputs, 2, 2});
     process->mean = process_part(checker, &target, binding->prior->parts.items[1], (Actuals){inputs, 1, 1});

@@ -82,6 +82,7 @@ static void settle(Checker *checker, Binding *binding) {
     checker->now.facts = binding->scope->facts;
     checker->now.active = binding;
     checker->now.event = NULL;
+    checker->now.lacking = binding->scope->local ? checker->now.lacking : NULL;
     if (!binding->statement->location.source->library)
         checker->graph->here = binding->statement->location;
     elaborate_statement(checker, binding);

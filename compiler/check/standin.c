@@ -31,8 +31,7 @@ static double suited(const DataVariable *variable, double mean) {
     if (support == SUPPORT_POSITION)
         return 0;
     if (isnan(mean))
-        return support == SUPPORT_INTERVAL ? (variable->low + variable->high) / 2
-                                           : support == SUPPORT_POSITIVE;
+        return support == SUPPORT_INTERVAL ? dataset_inside(variable, 0.5) : support == SUPPORT_POSITIVE;
     return support == SUPPORT_COUNT || support == SUPPORT_BINARY ? round(mean) : mean;
 }
 

@@ -6,7 +6,9 @@
 
 Target target_declare(Checker *checker, const Binding *binding) {
     Binders binders = binding->statement->head.axes;
-    Target target = {.name = binding->name, .scope = scope_open(checker, binding->scope)};
+    Target target = {.name = binding->name,
+                     .scope = scope_open(checker, binding->scope),
+                     .typed = binding->statement->type.name.text != NULL};
     for (long i = 0; i < binders.count; i++) {
         Binder binder = binders.items[i];
         Name name = binder.range ? (Name){binder.range->text, binder.range->location} : binder.name;
@@ -126,8 +128,7 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
     Target target = target_declare(checker, binding);
     Variable *variable = variable_new(checker, binding, ROLE_LATENT, target.axes);
     const Statement *statement = binding->statement;
-    bool typed = statement->type.name.text != NULL;
-    if (typed)
+    if (target.typed)
         declare_type(checker, variable, &target, &statement->type);
     if (!statement->law) {
         variable->law = law_flat(checker, &target, variable->type, statement->type.location);
@@ -137,7 +138,7 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
         binding->value = variable_value(checker, variable);
     Actual prior = evaluate_actual(checker, target.scope, statement->law);
     if (prior.value->kind == VALUE_PROCESS) {
-        if (typed && variable->type.support != SUPPORT_REAL)
+        if (target.typed && variable->type.support != SUPPORT_REAL)
             REJECT(checker, statement->type.location, "transform its values, as in `exp(f(x))`",
                    "a random function cannot have the type `%s`", variable->type_text);
         variable->type_text = "function";
@@ -152,7 +153,7 @@ static const Value *define_latent(Checker *checker, Binding *binding) {
     if (binding->recurs)
         variable->time = recurrence_axis(checker, variable, variable->law->logpdf, false);
     check_chain_levels(checker, variable, variable->type.levels);
-    if (typed) {
+    if (target.typed) {
         reconcile_prior(checker, variable);
     } else {
         variable->type = variable->law->type;

@@ -20,6 +20,7 @@ static const struct {
 } outside[] = {{"logpdf", -INFINITY, -INFINITY, true},
                {"log_hazard", -INFINITY, -INFINITY, true},
                {"cdf", 0, 1, false},
+               {"log_cdf", -INFINITY, 0, false},
                {"log_survival", 0, -INFINITY, false}};
 
 static Sign sign_of(const Node *node, int depth);
@@ -119,7 +120,8 @@ static Node *beyond(Graph *graph, Type type, Node *point, double side) {
     Node *(*end_of)(Graph *, Type) = side > 0 ? high_end : low_end;
     Node *end = end_of(graph, type);
     const Variable *variable = node_variable(point);
-    if (!end || (variable && ends_within(end_of(graph, variable->type), end, side)) ||
+    if (!end || ir_is(end, side * INFINITY) ||
+        (variable && ends_within(end_of(graph, variable->type), end, side)) ||
         (point->op == OP_SIGMOID && ends_within(ir_const(graph, side > 0), end, side)) ||
         (side < 0 && support_sign(point) && ends_within(ir_const(graph, 0), end, side)))
         return ir_const(graph, 0);
@@ -158,10 +160,17 @@ static Node *in_gap(Graph *graph, Type type, Node *point, Axes event) {
     }
 }
 
-Node *support_extend(Graph *graph, const char *name, Node *entry, Type type, Node *point, Axes event) {
+static int row_of(const char *name) {
     int row = 0;
     while (row < COUNT_OF(outside) && strcmp(outside[row].name, name) != 0)
         row++;
+    return row;
+}
+
+bool support_knows_entry(const char *name) { return row_of(name) < COUNT_OF(outside); }
+
+Node *support_extend(Graph *graph, const char *name, Node *entry, Type type, Node *point, Axes event) {
+    int row = row_of(name);
     if (row == COUNT_OF(outside) || event.count < support_rank(type.support))
         return entry;
     Node *below = ir_const(graph, outside[row].below), *above = ir_const(graph, outside[row].above);

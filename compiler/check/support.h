@@ -15,6 +15,8 @@ Sign support_sign(const Node *node);
 Node *support_barrier(Graph *graph, Node *margin);
 bool support_is_barrier(const Node *huge);
 
+/* Whether it is the density, the hazard or a tail. */
+bool support_knows_entry(const char *name);
 /* The entry `name` of a distribution over `type`, made right wherever `point` may lie outside. One value of
  * the type spans `event`. Where the point's own type or its data show that it lies inside, the entry is
  * returned as it is, and so is one whose meaning the language does not know. */

@@ -56,33 +56,104 @@ static Dim *find_levels(Checker *checker, const Scope *scope, Name name) {
            "`%s` is not a type", name.text);
 }
 
-static Node *evaluate_bound(Checker *checker, const Scope *scope, const Expr *expr, const Target *target) {
-    const Value *bound = target_conform(checker, target, evaluate_actual(checker, scope, expr));
+static bool is_continuous(Support support) { return support <= SUPPORT_INTERVAL; }
+
+static bool is_endless(const Node *end) { return end->op == OP_CONST && isinf(end->number); }
+
+static Support support_between(const Node *low, const Node *high) {
+    return !ir_is(high, INFINITY)  ? SUPPORT_INTERVAL
+           : ir_is(low, -INFINITY) ? SUPPORT_REAL
+           : ir_is(low, 0)         ? SUPPORT_POSITIVE
+                                   : SUPPORT_INTERVAL;
+}
+
+static Span span_between(const Value *low, const Value *high) {
+    return (Span){support_between(low->node, high->node), .ends = {low, high}};
+}
+
+static Span distribution_span(Checker *checker, Actual distribution) {
+    if (!distribution_is_choice(distribution.value))
+        return evaluate_span(checker, distribution_scope(checker, distribution),
+                             &distribution.value->binding->statement->type);
+    const Actual *parts = distribution.value->parts.items;
+    Span yes = distribution_span(checker, parts[1]), no = distribution_span(checker, parts[2]);
+    if (is_continuous(yes.support) != is_continuous(no.support))
+        REJECT(checker, distribution.location, "choose distributions over the same values",
+               "only one side of this `if` is continuous");
+    if (!is_continuous(yes.support))
+        return yes.support == no.support ? yes : (Span){.support = SUPPORT_COUNT};
+    for (int side = 0; side < 2; side++)
+        if (!is_endless(yes.ends[side]->node))
+            yes.ends[side] = is_endless(no.ends[side]->node)
+                                 ? no.ends[side]
+                                 : choose_values(checker, parts[0], (Actual){.value = yes.ends[side]},
+                                                 (Actual){.value = no.ends[side]});
+    return span_between(yes.ends[0], yes.ends[1]);
+}
+
+const Value *apply_discrete(Checker *checker, Actuals actuals, int variant) {
+    (void)variant;
+    Actual distribution = actuals.items[0];
+    if (distribution.value->kind != VALUE_DISTRIBUTION)
+        REJECT(checker, distribution.location, NULL, "%s is %s, where a distribution is needed",
+               quote(checker, distribution.location), describe(checker, distribution.value));
+    bool discrete = !is_continuous(distribution_span(checker, distribution).support);
+    return value_array(checker, ir_const(checker->graph, discrete), NO_AXES);
+}
+
+/* The span that a type's name gives, before any bounds. A formal that is a distribution gives its own. */
+static Span named_span(Checker *checker, const Scope *scope, const TypeSyntax *syntax) {
+    Span span = {.support = named_support(syntax->name.text)};
+    const Binding *formal = span.support == SUPPORT_POSITION ? scope_own(scope, syntax->name.text) : NULL;
+    if (formal && formal->value && formal->value->kind == VALUE_DISTRIBUTION)
+        return distribution_span(checker, (Actual){.value = formal->value, formal->origin});
+    if (formal && formal->value && formal->value->kind == VALUE_ARRAY && formal->origin.source)
+        REJECT(checker, formal->origin, NULL, "%s is %s, where a distribution is needed",
+               quote(checker, formal->origin), describe(checker, formal->value));
+    if (span.support == SUPPORT_POSITION)
+        span.levels = find_levels(checker, scope, syntax->name);
+    bool interval = strcmp(syntax->name.text, "interval") == 0;
+    if (interval != (syntax->low != NULL))
+        REJECT(checker, syntax->location, "write `interval(low, high)`",
+               syntax->low ? "only an interval has bounds" : "an interval needs its bounds");
+    double ends[] = {span.support == SUPPORT_REAL || interval ? -INFINITY : 0,
+                     span.support == SUPPORT_INTERVAL && !interval ? 1 : INFINITY};
+    for (int side = 0; side < 2; side++)
+        span.ends[side] = value_array(checker, ir_const(checker->graph, ends[side]), NO_AXES);
+    return span;
+}
+
+Span evaluate_span(Checker *checker, const Scope *scope, const TypeSyntax *syntax) {
+    Span span = named_span(checker, scope, syntax);
+    if (!syntax->low || !is_continuous(span.support))
+        return span;
+    for (int side = 0; side < 2; side++) {
+        const Value *own = span.ends[side],
+                    *bound = expect_array(checker,
+                                          evaluate_actual(checker, scope, side ? syntax->high : syntax->low));
+        if (!ir_is(bound->node, side ? INFINITY : -INFINITY))
+            span.ends[side] =
+                is_endless(own->node) ? bound : apply_map(checker, side ? OP_MIN : OP_MAX, own, bound);
+    }
+    return span_between(span.ends[0], span.ends[1]);
+}
+
+static Node *place_end(Checker *checker, const Value *end, const Expr *expr, const TypeSyntax *syntax,
+                       const Target *target) {
+    Location location = expr ? expr->location : syntax->location;
+    const Value *bound = target_conform(checker, target, (Actual){.value = end, location});
     if (!checker->now.event) /* a law's gaps are checked through its density, row by row */
-        gap_forbid(checker, bound->gap, ir_const(checker->graph, 1), GAP_WITHHELD, expr->location);
+        gap_forbid(checker, bound->gap, ir_const(checker->graph, 1), GAP_WITHHELD, location);
     return bound->node;
 }
 
-Type evaluate_type_kind(Checker *checker, const Scope *scope, const TypeSyntax *syntax) {
-    Type type = {.support = named_support(syntax->name.text)};
-    if (type.support == SUPPORT_POSITION)
-        type.levels = find_levels(checker, scope, syntax->name);
-    if ((strcmp(syntax->name.text, "interval") == 0) != (syntax->low != NULL))
-        REJECT(checker, syntax->location, "write `interval(low, high)`",
-               syntax->low ? "only an interval has bounds" : "an interval needs its bounds");
-    if (type.support == SUPPORT_INTERVAL) {
-        type.low = ir_const(checker->graph, 0);
-        type.high = ir_const(checker->graph, 1);
-    }
-    return type;
-}
-
 Type evaluate_type(Checker *checker, const Scope *scope, const TypeSyntax *syntax, const Target *target) {
-    Type type = evaluate_type_kind(checker, scope, syntax);
-    if (!syntax->low)
+    Span span = evaluate_span(checker, scope, syntax);
+    Type type = {.support = span.support, .levels = span.levels};
+    if (type.support != SUPPORT_INTERVAL)
         return type;
-    type.low = evaluate_bound(checker, scope, syntax->low, target);
-    type.high = evaluate_bound(checker, scope, syntax->high, target);
+    type.low = place_end(checker, span.ends[0], syntax->low, syntax, target);
+    type.high = place_end(checker, span.ends[1], syntax->high, syntax, target);
     if (type.low->op == OP_CONST && type.high->op == OP_CONST && !(type.low->number < type.high->number))
         REJECT(checker, syntax->location, "put the lower bound first", "the interval from %g to %g is empty",
                type.low->number, type.high->number);
@@ -102,8 +173,6 @@ void type_check_axes(Checker *checker, Support support, Axes axes, Location loca
            rank == 1 ? "an axis" : "two last axes over one dimension");
 }
 
-static bool is_continuous(Support support) { return support <= SUPPORT_INTERVAL; }
-
 bool type_lies_within(Type inner, Type outer) {
     if (inner.support == SUPPORT_POSITION && outer.support == SUPPORT_POSITION)
         return dim_fits(inner.levels, outer.levels);
@@ -117,7 +186,8 @@ bool type_lies_within(Type inner, Type outer) {
 
 /* One end of a continuous type; NULL where it has none. */
 static Node *type_end(Checker *checker, Type type, bool high) {
-    return high ? type.high : type.support == SUPPORT_POSITIVE ? ir_const(checker->graph, 0) : type.low;
+    Node *end = high ? type.high : type.support == SUPPORT_POSITIVE ? ir_const(checker->graph, 0) : type.low;
+    return end && is_endless(end) ? NULL : end;
 }
 
 /* The nearer of the two ends, setting `*cut` to it if it may lie inside the prior's support. */
@@ -161,11 +231,13 @@ static void intersect_ranges(Checker *checker, Variable *variable) {
     Node *low_cut, *high_cut;
     Node *low = inner_end(checker, variable, false, &low_cut),
          *high = inner_end(checker, variable, true, &high_cut);
-    if (high && low->op == OP_CONST && high->op == OP_CONST && low->number >= high->number)
+    low = low ? low : ir_const(graph, -INFINITY);
+    high = high ? high : ir_const(graph, INFINITY);
+    if (low->op == OP_CONST && high->op == OP_CONST && low->number >= high->number)
         REJECT(checker, law->location, "change the type or the prior",
                "this prior gives no value of the type `%s`", variable->type_text);
-    Type type = high ? (Type){SUPPORT_INTERVAL, low, high, NULL}
-                     : (Type){.support = low ? SUPPORT_POSITIVE : SUPPORT_REAL};
+    Support support = support_between(low, high);
+    Type type = support == SUPPORT_INTERVAL ? (Type){support, low, high, NULL} : (Type){.support = support};
     if (low_cut || high_cut) {
         const Entry *median = law_entry(law, "median"), *tail = law_entry(law, "log_survival");
         if (high_cut || law->event.count || (median && median->node == low_cut))

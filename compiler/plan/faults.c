@@ -120,9 +120,9 @@ static const char *describe_interval(Plan *plan, Type type, Axes axes, long cell
     Node *low = plan_expand(plan, type.low), *high = plan_expand(plan, type.high);
     double from = low->uses ? NAN : evaluate_array(plan->graph, low, axes)[cell];
     double to = high->uses ? NAN : evaluate_array(plan->graph, high, axes)[cell];
-    return low->uses    ? context_format(plan->context, "at most %.15g", to)
-           : high->uses ? context_format(plan->context, "at least %.15g", from)
-                        : context_format(plan->context, "between %.15g and %.15g", from, to);
+    return !isfinite(from) ? context_format(plan->context, "at most %.15g", to)
+           : !isfinite(to) ? context_format(plan->context, "at least %.15g", from)
+                           : context_format(plan->context, "between %.15g and %.15g", from, to);
 }
 
 void require_support(Plan *plan, const char *name, Type type, Node *value, Axes axes, Node *needed,

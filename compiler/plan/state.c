@@ -121,6 +121,15 @@ Node *term_total(Graph *graph, const Term *term, Axes keep) {
     return ir_sum(graph, ir_where(graph, term->mask, term->log), axes_minus(term->plates, keep));
 }
 
+Type plan_type(Plan *plan, const Variable *variable) {
+    Type type = variable->type;
+    if (type.support == SUPPORT_INTERVAL) {
+        type.low = plan_expand(plan, type.low);
+        type.high = plan_expand(plan, type.high);
+    }
+    return type;
+}
+
 const Law *plan_prior(const Plan *plan, const Variable *variable) {
     for (long i = plan->priors.count - 1; i >= 0; i--)
         if (plan->priors.items[i].variable == variable)

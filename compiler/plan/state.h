@@ -206,6 +206,8 @@ Moments plan_moments(Plan *plan, Node *node, Axes axes);
 /* The moments once the records from `first` to before `end` have integrated their latents. */
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes);
 
+/* A variable's type, with the definitions so far applied to its ends. */
+Type plan_type(Plan *plan, const Variable *variable);
 const Law *plan_prior(const Plan *plan, const Variable *variable);
 /* Gives a pending latent another prior, in its term too. */
 void plan_restate(Plan *plan, const Variable *variable, const Law *law);

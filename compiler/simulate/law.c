@@ -45,6 +45,11 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
     PUSH(graph->context, recipe.parts, law->logpdf);
     PUSH(graph->context, recipe.parts, bounded ? law->type.low : ir_const(graph, 0));
     PUSH(graph->context, recipe.parts, bounded ? law->type.high : ir_const(graph, 0));
+    const Entry *centre = law_entry(law, "centre");
+    PUSH(graph->context, recipe.parts, centre ? centre->node : ir_const(graph, NAN));
+    Nodes atoms = law_atoms(graph, law);
+    for (long i = 0; i < atoms.count; i++)
+        PUSH(graph->context, recipe.parts, atoms.items[i]);
     return recipe;
 }
 
@@ -131,6 +136,9 @@ static void prepare_tabulator(Drawing *drawing) {
     density.logpdf = formula_of(drawing, parts[0], drawing->step, tabulator_runs(&density));
     density.low = formula_of(drawing, parts[1], drawing->step, 1);
     density.high = formula_of(drawing, parts[2], drawing->step, 1);
+    density.centre = formula_of(drawing, parts[3], drawing->step, 1);
+    for (long i = 4; i < drawing->parts.count; i++)
+        PUSH(graph->context, density.atoms, formula_of(drawing, parts[i], drawing->step, 1));
     drawing->tabulator = tabulator_create(graph->context, density);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     double x;            /* the candidate, on the whole line */
     double mode, peak;   /* the best x so far, and the log density of x there */
     double below, above; /* a bracket of the mode */
+    double width;
     double total, threshold;
     Random random;
 } Cell;
@@ -21,6 +22,7 @@ typedef struct {
 struct Tabulator {
     Density density;
     const double *low, *high;
+    const double **atoms;
     Cell *cells;
     double *drawn;
     int threads;
@@ -36,6 +38,7 @@ Tabulator *tabulator_create(Context *context, Density density) {
     Tabulator *tabulator = NEW(context, Tabulator, 1);
     *tabulator = (Tabulator){.density = density,
                              .cells = NEW(context, Cell, density.cells),
+                             .atoms = NEW(context, const double *, density.atoms.count),
                              .drawn = NEW(context, double, density.cells),
                              .threads = density.cells > PARALLEL_CELLS ? context->threads : 1};
     return tabulator;
@@ -48,20 +51,36 @@ static double value_at(const Tabulator *tabulator, long i, double x) {
     case SUPPORT_COUNT:
         return floor(exp(x));
     case SUPPORT_INTERVAL:
+        if (isinf(tabulator->high[i]))
+            return isinf(tabulator->low[i]) ? x : tabulator->low[i] + exp(x);
+        if (isinf(tabulator->low[i]))
+            return tabulator->high[i] - exp(x);
         return tabulator->low[i] + (tabulator->high[i] - tabulator->low[i]) / (1 + exp(-x));
     default:
         return x;
     }
 }
 
+/* Whether the candidate is one of the first `count` atoms. */
+static bool at_atom(const Tabulator *tabulator, long i, long count) {
+    for (long k = 0; k < count; k++)
+        if (tabulator->density.point[i] == tabulator->atoms[k][i])
+            return true;
+    return false;
+}
+
 /* The log density of x, given that of its value; minus infinity where rounding has spoilt it. */
 static double on_line(const Tabulator *tabulator, long i, double logpdf) {
     double x = tabulator->cells[i].x;
-    if (tabulator->density.support == SUPPORT_INTERVAL)
+    Support support = tabulator->density.support;
+    int ends = support == SUPPORT_INTERVAL ? !isinf(tabulator->low[i]) + !isinf(tabulator->high[i])
+                                           : support != SUPPORT_REAL;
+    if (ends == 2)
         logpdf += log(tabulator->high[i] - tabulator->low[i]) - fabs(x) - 2 * log1p(exp(-fabs(x)));
-    else if (tabulator->density.support != SUPPORT_REAL)
+    else if (ends)
         logpdf += x;
-    return isfinite(logpdf) && isfinite(tabulator->density.point[i]) ? logpdf : -INFINITY;
+    bool spoilt = !isfinite(logpdf) || !isfinite(tabulator->density.point[i]);
+    return spoilt || at_atom(tabulator, i, tabulator->density.atoms.count) ? -INFINITY : logpdf;
 }
 
 static const double *try_candidates(const Tabulator *tabulator) {
@@ -120,18 +139,36 @@ static void draw_listed(const Tabulator *tabulator) {
     }
 }
 
-/* Outwards from the mode, on each side in turn, until neither adds anything. */
+static void draw_atoms(const Tabulator *tabulator) {
+    double *point = tabulator->density.point;
+    for (long k = 0; k < tabulator->density.atoms.count; k++) {
+        tabulator->atoms[k] = formula_run(tabulator->density.atoms.items[k]);
+        for (long i = 0; i < tabulator->density.cells; i++)
+            point[i] = tabulator->atoms[k][i];
+        const double *logpdf = formula_run(tabulator->density.logpdf);
+        for (long i = 0; i < tabulator->density.cells; i++)
+            if (isfinite(point[i]) && !at_atom(tabulator, i, k) &&
+                keeps(&tabulator->cells[i], exp(logpdf[i])))
+                tabulator->drawn[i] = point[i];
+    }
+}
+
+/* Outwards from the centre or the mode, on each side in turn, until neither adds anything. */
 static void draw_counts(const Tabulator *tabulator) {
     double *point = tabulator->density.point;
+    const double *centre = formula_run(tabulator->density.centre);
     for (long step = 0, idle = 0; step < MOST_COUNTS && idle < 2; step++) {
         long offset = step % 2 ? (step + 1) / 2 : -step / 2;
         for (long i = 0; i < tabulator->density.cells; i++)
-            point[i] = value_at(tabulator, i, tabulator->cells[i].mode) + (double)offset;
+            point[i] =
+                (isnan(centre[i]) ? value_at(tabulator, i, tabulator->cells[i].mode) : round(centre[i])) +
+                (double)offset;
         const double *logpdf = formula_run(tabulator->density.logpdf);
         bool busy = false;
         for (long i = 0; i < tabulator->density.cells; i++) {
             Cell *cell = &tabulator->cells[i];
-            double mass = point[i] < 0 ? 0 : exp(logpdf[i]);
+            double mass =
+                point[i] < 0 || at_atom(tabulator, i, tabulator->density.atoms.count) ? 0 : exp(logpdf[i]);
             if (keeps(cell, mass))
                 tabulator->drawn[i] = point[i];
             busy |= mass > 1e-10 * cell->total || (cell->total < 1 - 1e-6 && step < FEWEST_STRAY_COUNTS);
@@ -140,19 +177,21 @@ static void draw_counts(const Tabulator *tabulator) {
     }
 }
 
-/* A density that adds up to 1 is about as wide as the reciprocal of its height. */
+/* A density is about as wide as what it adds up to, over its height. */
 static void draw_continuous(const Tabulator *tabulator) {
     Cell *cells = tabulator->cells;
+    for (Cell *cell = cells; cell < cells + tabulator->density.cells; cell++)
+        cell->width = cell->total < 1 && isfinite(cell->peak) ? (1 - cell->total) * exp(-cell->peak) : 0;
     for (int step = 0; step < GRID; step++) {
         double left = sinh(REACH * (2.0 * step / GRID - 1)) / 4;
         double length = sinh(REACH * (2.0 * (step + 1) / GRID - 1)) / 4 - left;
         for (Cell *cell = cells; cell < cells + tabulator->density.cells; cell++)
-            cell->x = cell->mode + (left + length / 2) * exp(-cell->peak);
+            cell->x = cell->mode + (left + length / 2) * cell->width;
         const double *logpdf = try_candidates(tabulator);
         for (long i = 0; i < tabulator->density.cells; i++)
-            if (keeps(&cells[i], length * exp(on_line(tabulator, i, logpdf[i]) - cells[i].peak))) {
+            if (keeps(&cells[i], length * cells[i].width * exp(on_line(tabulator, i, logpdf[i])))) {
                 double within = left + length * random_uniform(&cells[i].random);
-                tabulator->drawn[i] = value_at(tabulator, i, cells[i].mode + within * exp(-cells[i].peak));
+                tabulator->drawn[i] = value_at(tabulator, i, cells[i].mode + within * cells[i].width);
             }
     }
 }
@@ -169,6 +208,7 @@ const double *tabulator_draw(Tabulator *tabulator, Random stream, long first_cel
     if (is_listed(density->support)) {
         draw_listed(tabulator);
     } else {
+        draw_atoms(tabulator);
         find_modes(tabulator);
         (density->support == SUPPORT_COUNT ? draw_counts : draw_continuous)(tabulator);
     }

@@ -15,7 +15,9 @@ typedef struct {
     long cells;
     double *point; /* the input that `logpdf` is taken at */
     Formula *logpdf;
-    Formula *low, *high; /* of an interval */
+    Formula *low, *high;   /* of an interval */
+    Formula *centre;       /* a value in the bulk, or NaN */
+    LIST(Formula *) atoms; /* values at which `logpdf` gives a probability */
 } Density;
 
 typedef struct Tabulator Tabulator;

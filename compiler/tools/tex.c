@@ -98,9 +98,10 @@ static const char *note_of(Typesetter *setter, const Statement *statement, const
     StatementKind kind = statement->kind;
     const char *parts[] = {tex_binders(setter, statement->head.axes), tex_expr(setter, statement->where),
                            *over ? TYPESET(FORM_OVER, over) : "",
-                           kind == STATEMENT_PARAM  ? tex_text(setter, "fitted")
-                           : kind == STATEMENT_DATA ? tex_text(setter, "data")
-                                                    : "",
+                           kind == STATEMENT_PARAM                       ? tex_text(setter, "fitted")
+                           : kind == STATEMENT_LATENT && !statement->law ? tex_text(setter, "flat prior")
+                           : kind == STATEMENT_DATA                      ? tex_text(setter, "data")
+                                                                         : "",
                            owner ? TYPESET(FORM_WITHIN, owner) : ""};
     const char *note = "";
     for (int i = 0; i < COUNT_OF(parts); i++)

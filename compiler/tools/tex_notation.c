@@ -50,6 +50,7 @@ static const char *const forms[][2] = {
     [FORM_UNIT_INTERVAL] = {"[0, 1]", FENCED("[", "<mn>0</mn>" COMMA "<mn>1</mn>", "]")},
     [FORM_COUNTS] = {"\\mathbb{N}", "<mi>ℕ</mi>"},
     [FORM_BITS] = {"\\{0, 1\\}", FENCED("{", "<mn>0</mn>" COMMA "<mn>1</mn>", "}")},
+    [FORM_INFINITY] = {"{\\infty}", "<mi>∞</mi>"},
     [FORM_LINE_BREAK] = {"\\\\\n&\\qquad", "</math><wbr>" MATH},
 
     [FORM_NUMBER] = {"#1", "<mn>#1</mn>"},
@@ -186,6 +187,8 @@ const char *tex_name(const Typesetter *setter, const char *name) {
     bool latex = setter->notation == NOTATION_LATEX;
     if (isalpha((unsigned char)name[0]) && !name[1])
         return latex ? name : context_format(setter->context, "<mi>%s</mi>", name);
+    if (strcmp(name, "inf") == 0)
+        return tex_sign(setter, FORM_INFINITY);
     for (int i = 0; i < COUNT_OF(greek); i++)
         if (strcmp(name, greek[i].name) == 0 || strcmp(name, greek[i].letter) == 0)
             return latex ? context_format(setter->context, "{\\%s}", greek[i].name)

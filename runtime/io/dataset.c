@@ -55,6 +55,11 @@ static const char *describe_origin(Context *context, const Origin *origin, int r
     return view_describe_cell(context, &origin->view, offset);
 }
 
+double dataset_inside(const DataVariable *variable, double share) {
+    double low = variable->low, high = variable->high;
+    return isinf(low) ? high - share : low + share * (isinf(high) ? 1 : high - low);
+}
+
 const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset) {
     long place[MAX_RANK];
     unravel(&variable->values, offset, place);

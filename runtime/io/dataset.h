@@ -62,6 +62,8 @@ typedef struct {
 
 /* The dimension that has held-out or new positions, if just one has; else NULL. */
 const Dim *dataset_only_mask(const Dataset *dataset);
+/* A value of an interval, some share of the way along it, or of a unit inside if it has only one end. */
+double dataset_inside(const DataVariable *variable, double share);
 /* Where the cell at a row-major offset came from, such as "genes.csv, row 14, column 3". */
 const char *dataset_describe_cell(Context *context, const DataVariable *variable, long offset);
 /* The float32 array that the values came from, if they are still all of it, in its order; else NULL. */

@@ -84,6 +84,68 @@ def multinomial(n: Number, weights: list[Number], v: list[Number]) -> Number:
     )
 
 
+def student_t(df: Number, m: Number, s: Number, v: Number) -> Number:
+    return -(df + 1) / 2 * log(1 + ((v - m) / s) ** 2 / df) - lbeta(df / 2, 0.5) - log(s * sqrt(df))
+
+
+def ordered_logistic(predictor: Number, cuts: list[Number], v: Number) -> Number:
+    above = [1, *(1 / (1 + exp(cut - predictor)) for cut in cuts), 0]
+    return above[int(v)] - above[int(v) + 1]
+
+
+def ordered_moment(predictor: Number, cuts: list[Number], power: int) -> Number:
+    return sum(k**power * ordered_logistic(predictor, cuts, k) for k in range(len(cuts) + 1))
+
+
+def between(m: Number, s: Number, low: Number, high: Number) -> Number:
+    if low > m:
+        return tail((low - m) / s) - tail((high - m) / s)
+    return tail((m - high) / s) - tail((m - low) / s)
+
+
+def beta_below(a: Number, b: Number, p: Number) -> Number:
+    if p > (a + 1) / (a + b + 2):
+        return 1 - beta_below(b, a, 1 - p)
+    return exp(a * log(p) + b * log(1 - p) - lbeta(a, b)) / a * mp.hyp2f1(a + b, 1, a + 1, p, maxterms=10**6)
+
+
+def student_above(df: Number, z: Number) -> Number:
+    beyond = beta_below(df / 2, mp.mpf(0.5), df / (df + z**2)) / 2
+    return beyond if z > 0 else 1 - beyond
+
+
+def gamma_below(a: Number, x: Number) -> Number:
+    return 1 - gamma_above(a, x) if x > a else mp.gammainc(a, 0, x, regularized=True)
+
+
+def gamma_above(a: Number, x: Number) -> Number:
+    return mp.gammainc(a, x, regularized=True) if x > a else 1 - gamma_below(a, x)
+
+
+def tails(below: Formula, above: Formula) -> dict[str, Formula]:
+    return {"cdf": below, "log_cdf": lambda *x: log(below(*x)), "log_survival": lambda *x: log(above(*x))}
+
+
+# The tails that are integrals, whose series are too slow for the largest shapes.
+TAILS: dict[str, dict[str, Formula]] = {
+    "gamma": tails(lambda k, r, v: gamma_below(k, r * v), lambda k, r, v: gamma_above(k, r * v)),
+    "inverse_gamma": tails(lambda k, s, v: gamma_above(k, s / v), lambda k, s, v: gamma_below(k, s / v)),
+    "beta": tails(beta_below, lambda a, b, v: beta_below(b, a, 1 - v)),
+    "student_t": tails(
+        lambda df, m, s, v: student_above(df, (m - v) / s), lambda df, m, s, v: student_above(df, (v - m) / s)
+    ),
+    "half_student_t": tails(
+        lambda df, s, v: 1 - 2 * student_above(df, v / s), lambda df, s, v: 2 * student_above(df, v / s)
+    ),
+    "poisson": tails(lambda m, v: gamma_above(v + 1, m), lambda m, v: gamma_below(v + 1, m)),
+    "binomial": tails(
+        lambda n, p, v: beta_below(n - v, v + 1, 1 - p), lambda n, p, v: beta_below(v + 1, n - v, p)
+    ),
+    "neg_binomial": tails(
+        lambda m, k, v: beta_below(k, v + 1, k / (k + m)), lambda m, k, v: beta_below(v + 1, k, m / (k + m))
+    ),
+}
+
 # Each formula takes the distribution's arguments and then the value, which a moment ignores. Of a vector's
 # moments, the first is given.
 ENTRIES: dict[str, dict[str, Formula]] = {
@@ -92,6 +154,7 @@ ENTRIES: dict[str, dict[str, Formula]] = {
         normal,
         lambda m, s, v: log(tail((v - m) / s)),
         lambda m, s, v: tail((m - v) / s),
+        log_cdf=lambda m, s, v: log(tail((m - v) / s)),
         mean=lambda m, s, v: m,
         variance=lambda m, s, v: s**2,
     ),
@@ -99,6 +162,7 @@ ENTRIES: dict[str, dict[str, Formula]] = {
         lambda m, s, v: normal(m, s, log(v)) - log(v),
         lambda m, s, v: log(tail((log(v) - m) / s)),
         lambda m, s, v: tail((m - log(v)) / s),
+        log_cdf=lambda m, s, v: log(tail((m - log(v)) / s)),
         mean=lambda m, s, v: exp(m + s**2 / 2),
         variance=lambda m, s, v: exp(2 * m + 2 * s**2) - exp(2 * m + s**2),
     ),
@@ -115,14 +179,39 @@ ENTRIES: dict[str, dict[str, Formula]] = {
     "half_cauchy": waiting(
         lambda s, v: log(2 / (pi * s * (1 + (v / s) ** 2))), lambda s, v: log(1 - 2 * mp.atan(v / s) / pi)
     ),
-    "student_t": {
-        "logpdf": lambda df, m, s, v: (
-            -(df + 1) / 2 * log(1 + ((v - m) / s) ** 2 / df) - lbeta(df / 2, 0.5) - log(s * sqrt(df))
+    "student_t": {"logpdf": student_t},
+    "half_student_t": {"logpdf": lambda df, s, v: log(2) + student_t(df, 0, s, v)},
+    "skew_normal": {
+        "logpdf": lambda m, s, a, v: normal(m, s, v) + log(2 * tail(a * (m - v) / s)),
+        "mean": lambda m, s, a, v: m + s * mp.sin(mp.atan(a)) * sqrt(2 / pi),
+        "variance": lambda m, s, a, v: s**2 * (1 - 2 / pi * mp.sin(mp.atan(a)) ** 2),
+    },
+    "pareto": waiting(lambda m, k, v: log(k * m**k / v ** (k + 1)), lambda m, k, v: k * log(m / v)),
+    "von_mises": {"logpdf": lambda m, k, v: k * mp.cos(v - m) - log(2 * pi * mp.besseli(0, k))},
+    "ordered_logistic": {
+        "logpdf": lambda e, c, v: log(ordered_logistic(e, c, v)),
+        "mean": lambda e, c, v: ordered_moment(e, c, 1),
+        "variance": lambda e, c, v: ordered_moment(e, c, 2) - ordered_moment(e, c, 1) ** 2,
+    },
+    "truncated": {
+        "logpdf": lambda m, s, a, b, v: normal(m, s, v) - log(between(m, s, a, b)),
+        "cdf": lambda m, s, a, b, v: between(m, s, a, v) / between(m, s, a, b),
+        "log_survival": lambda m, s, a, b, v: log(between(m, s, v, b) / between(m, s, a, b)),
+    },
+    "censored": {
+        "logpdf": lambda m, s, a, b, v: (
+            log(tail((m - a) / s)) if v == a else log(tail((b - m) / s)) if v == b else normal(m, s, v)
         )
+    },
+    "zero_inflated": {
+        "logpdf": lambda p, m, v: log(p * (v == 0) + (1 - p) * exp(xlogy(v, m) - m - loggamma(v + 1))),
+        "mean": lambda p, m, v: (1 - p) * m,
+        "variance": lambda p, m, v: (1 - p) * (m + m**2) - ((1 - p) * m) ** 2,
     },
     "laplace": waiting(
         lambda m, s, v: -abs(v - m) / s - log(2 * s),
         lambda m, s, v: mp.log1p(-exp((v - m) / s) / 2) if v < m else (m - v) / s - log(2),
+        log_cdf=lambda m, s, v: mp.log1p(-exp((m - v) / s) / 2) if v > m else (v - m) / s - log(2),
         mean=lambda m, s, v: m,
         variance=lambda m, s, v: 2 * s**2,
     ),

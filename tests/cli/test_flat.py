@@ -192,6 +192,11 @@ def test_an_improper_posterior_names_its_latents() -> None:
     [
         ("positive ~ cauchy(0, 5)", stats.halfcauchy(0, 5), 0, 60),
         ("positive ~ normal(-1, 2)", stats.truncnorm(0.5, np.inf, -1, 2), 0, 60),
+        ("interval(1, 3) ~ gamma(2, 1)", None, 1, 3),
+        ("interval(1, inf) ~ exponential(2)", stats.expon(1, 0.5), 1, 60),
+        ("interval(-inf, 1) ~ normal(0, 2)", stats.truncnorm(-np.inf, 0.5, 0, 2), -60, 1),
+        ("real ~ truncated(normal(0, 2), -1, 3)", stats.truncnorm(-0.5, 1.5, 0, 2), -1, 3),
+        ("real ~ pareto(1, 3)", stats.pareto(3), 1, 60),
         ("interval(1, 3)", stats.uniform(1, 2), 1, 3),
     ],
 )

@@ -12,7 +12,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 from harness import PROGRAM, ROOT, Array, write_arrays, write_model
-from high_precision import ENTRIES, Formula, Number, lbeta
+from high_precision import ENTRIES, TAILS, Formula, Number, lbeta
+from scipy import special
 
 SIZES = [1e-8, 1e-3, 0.7, 5, 40, 3e3, 9e5, 2e6, 1e10, 1e15]
 SCALES = [1e-8, 0.6, 1e15]
@@ -47,6 +48,18 @@ CASES: dict[str, Iterable[Sequence[Any]]] = {
     "cauchy": [(0.2 * s, s, z * s) for s in SCALES for z in [*BOTH_WAYS, -1e20, 1e20]],
     "half_cauchy": [(s, z * s) for s in SCALES for z in [*FAR, 1e20]],
     "student_t": [(df, 0.2, 1.5, z) for df in SIZES for z in (-1e9, -3, 0.3, 40)],
+    "half_student_t": [(df, 1.5, z) for df in SIZES for z in (0.3, 40, 1e9)],
+    "skew_normal": [(0.2, 1.5, a, z) for a in (-1e3, -2, 1e-8, 5) for z in (-1e4, -3, 0.3, 40)],
+    "pareto": [(m, k, m * (1 + z)) for m in SCALES for k in (1e-8, 0.7, 1e6) for z in (1e-9, 2, 1e9)],
+    "von_mises": [(0.2, k, v) for k in (*SIZES, 14, 15) for v in (-3, 0.2 + min(k**-0.5, 1))],
+    "ordered_logistic": [
+        (e, [-1, c, 2], v) for e in (-60, 0.3, 50) for c in (-1 + 1e-9, 0.5) for v in range(4)
+    ],
+    "truncated": [
+        (0.2, 1.5, a, a + w, a + w / 3) for a in (-1e4, -50, -1, 0.5, 50, 1e4) for w in (1e-3, 3, 1e5)
+    ],
+    "censored": [(m, 1.5, -1, 2, v) for m in (-1e4, -50, 0.3, 50, 1e4) for v in (-1, 0.5, 2)],
+    "zero_inflated": list(product((1e-12, 0.3, 1 - 1e-12), (1e-8, 3, 1e4), (0, 5))),
     "laplace": [(0.2 * s, s, z * s) for s in SCALES for z in BOTH_WAYS],
     "exponential": [(r, z / r) for r in SCALES for z in FAR],
     "gamma": [(k, r, v) for k in SIZES for r in SCALES for v in near(k / r, k**-0.5)],
@@ -110,9 +123,30 @@ CASES: dict[str, Iterable[Sequence[Any]]] = {
 CALLS = {
     "competing": "competing(exponential(x0[n]), half_normal(x1[n]))",
     "active_or_silent": "active_or_silent(x0[n], exponential(x1[n]))",
+    "truncated": "truncated(normal(x0[n], x1[n]), x2[n], x3[n])",
+    "censored": "censored(normal(x0[n], x1[n]), x2[n], x3[n])",
+    "zero_inflated": "zero_inflated(x0[n], poisson(x1[n]))",
+}
+SHAPES = [1e-5, 0.02, 0.7, 5, 40, 900]
+TAIL_CASES: dict[str, Iterable[Sequence[Any]]] = {
+    "gamma": [(k, 0.5, v) for k in SHAPES for v in (1e-30, 2 * k + 2, *near(2 * k, k**-0.5), 1e9)],
+    "inverse_gamma": [(3, 2, v) for v in (1e-4, 0.4, 1e9)],
+    "beta": [
+        (a, b, v)
+        for a, b in product(SHAPES, SHAPES[::2])
+        for v in (1e-30, (a + 0.9) / (a + b + 2), a / (a + b), 1 - 1e-9)
+    ],
+    "student_t": [(df, 0.25, 1.5, z) for df in SHAPES for z in (-1e9, -3, 0.25 + 1e-8, 0.3, 40)],
+    "half_student_t": [(3, 1.5, z) for z in FAR[::3]],
+    "poisson": [(m, v) for m in (1e-8, 3, 900) for v in counts(m, m)],
+    "binomial": [(30, p, v) for p in (1e-12, 0.3, 1 - 1e-9) for v in (0, 9, 29)],
+    "neg_binomial": [(m, k, v) for m in (1e-3, 30) for k in (0.02, 40) for v in (0, 30, 900)],
 }
 # The arguments that have no slope to test: whole numbers, shares and symmetric matrices.
 FIXED = {
+    "ordered_logistic": [2],
+    "censored": [2, 3, 4],
+    "zero_inflated": [2],
     "spike_slab": [2],
     "poisson": [1],
     "bernoulli": [1],
@@ -215,7 +249,29 @@ def test_every_distribution_is_listed() -> None:
 
 @pytest.mark.parametrize("name", ENTRIES)
 def test_entries_and_slopes(name: str) -> None:
-    cases = list(CASES[name])
+    assert_accurate(name, ENTRIES[name], list(CASES[name]))
+
+
+@pytest.mark.parametrize("name", TAILS)
+def test_tails_and_slopes(name: str) -> None:
+    assert_accurate(name, TAILS[name], list(TAIL_CASES[name]))
+
+
+def test_tails_at_huge_shapes() -> None:
+    """There a gamma's cube root and a Student t are normal, to about one part in the shape."""
+    cases = [(k, z, k * (1 - 1 / (9 * k) + z / (3 * k**0.5)) ** 3) for k in (1e12, 1e15) for z in STEPS]
+    outputs = {
+        "gamma": "log_survival(gamma(x0[n], 1), x2[n])",
+        "student": "log_survival(student_t(x0[n], 0, 1), x1[n])",
+        "beta": "log_survival(beta(x0[n], x0[n]), 0.5 + x1[n] / sqrt(8 * x0[n]))",
+    }
+    for (_, name, what), cells in computed(outputs, cases).items():
+        if what == "value":
+            truth = special.log_ndtr([-z for _, z, _ in cases])
+            np.testing.assert_allclose(cells.ravel(), truth, rtol=1e-7, atol=1e-7, err_msg=name)
+
+
+def assert_accurate(name: str, entries: dict[str, Formula], cases: Sequence[Sequence[Any]]) -> None:
     last = len(cases[0]) - 1
     call, value = call_of(name, last), "1" if name == "categorical" else f"x{last}[n]"
     first = "[0]" if np.size(cases[0][-1]) > 1 else ""
@@ -223,12 +279,12 @@ def test_entries_and_slopes(name: str) -> None:
         entry: f'entry({call}, "{entry}"){first}'
         if entry in ("mean", "variance")
         else f"{entry}({call}, {value})"
-        for entry in ENTRIES[name]
+        for entry in entries
     }
     got = computed(outputs, cases)
     found = [
         fault
-        for entry, formula in ENTRIES[name].items()
+        for entry, formula in entries.items()
         for fault in faults(formula, cases, got, entry, FIXED.get(name, []))
     ]
     assert not found, f"{len(found)} faults\n" + "\n".join(found[:12])

@@ -5,4 +5,5 @@ libtacit_a_SOURCES += \
     compiler/plan/posterior/predictions.c \
     compiler/plan/posterior/report.c \
     compiler/plan/posterior/requests.c compiler/plan/posterior/requests.h \
+    compiler/plan/posterior/tabulated.c compiler/plan/posterior/tabulated.h \
     compiler/plan/posterior/unfolding.c compiler/plan/posterior/unfolding.h

@@ -2,6 +2,7 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
 #include "compiler/plan/posterior/requests.h"
+#include "compiler/plan/posterior/tabulated.h"
 
 /* The moments of a draw from a factor's law, at the given positions. A law with heavy tails gives its mean or
  * else its median, and no variance. */
@@ -20,16 +21,19 @@ static Moments predictive(Requests *requests, const Factor *factor, Node *const 
     Moments given = {mean ? mean->node : NULL, variance ? variance->node : NULL};
     if ((!mean || !variance) && law_is_normal(graph, law, &given.mean, &given.variance)) {
         given.variance = ir_square(graph, given.variance);
+    } else if ((!mean || !variance) && !law->event.count && law_entry(law, "centre")) {
+        given = tabulated_moments(graph, law);
     } else if (!mean || !variance) {
         const Entry *centre = mean ? mean : law_entry(law, "median");
         if (!centre)
             context_fail(plan->context, STATUS_INPUT, law->location,
                          "`%s` cannot be predicted, as its distribution has no `mean` or `median` entry",
                          factor->name);
-        return (Moments){plan_moments(plan, ir_at(graph, centre->node, factor->axes, indices), axes).mean,
-                         NULL};
+        given = (Moments){centre->node, NULL};
     }
     Moments moments = plan_moments(plan, ir_at(graph, given.mean, factor->axes, indices), axes);
+    if (!given.variance)
+        return (Moments){moments.mean, NULL};
     Node *noise = plan_moments(plan, ir_at(graph, given.variance, factor->axes, indices), axes).mean;
     return (Moments){moments.mean, ir_add(graph, moments.variance, noise)};
 }

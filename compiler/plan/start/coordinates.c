@@ -165,9 +165,8 @@ static Node *given_start(Plan *plan, const Variable *variable) {
  * param is moved as a positive one, and only held within them. */
 static bool is_loose_scale(Plan *plan, const Variable *variable) {
     Type type = variable->type;
-    return type.support == SUPPORT_INTERVAL && !plan->problem && type.low->op == OP_CONST &&
-           type.high->op == OP_CONST && type.low->number >= 0 &&
-           type.high->number >= fmax(LOOSE_BOUND, LOOSE_BOUND * type.low->number);
+    return type_is_bounded(type) && !plan->problem && type.low->op == OP_CONST && type.high->op == OP_CONST &&
+           type.low->number >= 0 && type.high->number >= fmax(LOOSE_BOUND, LOOSE_BOUND * type.low->number);
 }
 
 static bool is_real_weight(const Variable *variable) {
@@ -232,8 +231,7 @@ static void add_param(Plan *plan, Variable *variable) {
         block->transform.support = SUPPORT_POSITIVE;
         block->confined = true;
     } else if (type.support == SUPPORT_INTERVAL) {
-        block->transform.offset = plan_expand(plan, type.low);
-        block->transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
+        block->transform = transform_of_type(graph, plan_type(plan, variable), variable->axes);
     } else if (type.support == SUPPORT_REAL && !block->start && must_be_positive(plan, variable)) {
         block->transform.support = SUPPORT_POSITIVE;
     }

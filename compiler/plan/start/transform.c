@@ -62,9 +62,23 @@ static Node *matrix_coordinates(Graph *graph, const Transform *transform, Node *
 }
 
 Transform transform_of_type(Graph *graph, Type type, Axes axes) {
-    if (type.support == SUPPORT_INTERVAL)
-        return (Transform){type.support, axes, type.low, ir_sub(graph, type.high, type.low), NULL};
-    return (Transform){type.support, axes, ir_const(graph, 0), ir_const(graph, 1), NULL};
+    Transform transform = {type.support, axes, ir_const(graph, 0), .scale = ir_const(graph, 1)};
+    if (type_is_bounded(type)) {
+        transform.offset = type.low;
+        transform.scale = ir_sub(graph, type.high, type.low);
+    } else if (type.support == SUPPORT_INTERVAL) {
+        bool upward = ir_is(type.high, INFINITY);
+        transform.offset = upward ? type.low : type.high;
+        transform.scale = upward ? type.high : type.low;
+    }
+    return transform;
+}
+
+/* From a half-line's end to a typical value: as far as that end is from 0, if it is known. */
+static Node *typical_step(Graph *graph, const Transform *transform) {
+    Node *end = transform->offset, *one = ir_const(graph, 1);
+    return ir_scale(graph, transform_side(transform),
+                    end->uses ? one : ir_select(graph, end, ir_unary(graph, OP_ABS, end), one));
 }
 
 Node *transform_value(Graph *graph, const Transform *transform, Node *u) {
@@ -73,6 +87,8 @@ Node *transform_value(Graph *graph, const Transform *transform, Node *u) {
     case SUPPORT_POSITIVE:
         return ir_mul(graph, scale, ir_exp(graph, u));
     case SUPPORT_INTERVAL:
+        if (transform_side(transform))
+            return ir_add(graph, offset, ir_mul(graph, typical_step(graph, transform), ir_exp(graph, u)));
         return ir_add(graph, offset, ir_mul(graph, scale, ir_sigmoid(graph, u)));
     case SUPPORT_SIMPLEX:
         return ir_exp(graph, ir_sub(graph, u, ir_logsumexp(graph, u, AXES(last_axis(transform)))));
@@ -102,6 +118,9 @@ Node *transform_coordinates(Graph *graph, const Transform *transform, Node *valu
     case SUPPORT_POSITIVE:
         return ir_log(graph, ir_div(graph, value, scale));
     case SUPPORT_INTERVAL:
+        if (transform_side(transform))
+            return inner_log(graph, ir_div(graph, ir_sub(graph, value, transform->offset),
+                                           typical_step(graph, transform)));
         return ir_sub(graph, inner_log(graph, scaled),
                       inner_log(graph, ir_sub(graph, ir_const(graph, 1), scaled)));
     case SUPPORT_SIMPLEX:
@@ -142,6 +161,8 @@ Node *transform_log_slope(Graph *graph, const Transform *transform, Node *u) {
     case SUPPORT_POSITIVE:
         return ir_add(graph, log_scale, u);
     case SUPPORT_INTERVAL:
+        if (transform_side(transform))
+            return ir_add(graph, ir_log(graph, ir_unary(graph, OP_ABS, typical_step(graph, transform))), u);
         return ir_sub(graph, ir_sub(graph, log_scale, u),
                       ir_scale(graph, 2, ir_softplus(graph, ir_neg(graph, u))));
     case SUPPORT_SIMPLEX:

@@ -13,6 +13,13 @@ typedef struct {
     Node *basis;          /* a matrix that multiplies a covariance's root, before its scale does; or NULL */
 } Transform;
 
+/* A half-line has its one end for an offset, and an infinite width. This is that width's sign, or else 0. */
+static inline int transform_side(const Transform *transform) {
+    return transform->support == SUPPORT_INTERVAL
+               ? ir_is(transform->scale, INFINITY) - ir_is(transform->scale, -INFINITY)
+               : 0;
+}
+
 /* With no offset and a scale of 1, but for an interval's. */
 Transform transform_of_type(Graph *graph, Type type, Axes axes);
 Node *transform_value(Graph *graph, const Transform *transform, Node *u);

@@ -375,7 +375,8 @@ Update closed_maximum(Plan *plan, Node *function, const Block *block, Definition
     Support support = solver.transform.support;
     Update update = {.variable = variable,
                      .value = support == SUPPORT_REAL ? quadratic_maximum(&solver) : NULL};
-    int forms = support == SUPPORT_POSITIVE                                 ? COUNT_OF(powers)
+    int forms = transform_side(&solver.transform)                           ? 0
+                : support == SUPPORT_POSITIVE                               ? COUNT_OF(powers)
                 : support == SUPPORT_COVARIANCE                             ? 2
                 : support == SUPPORT_INTERVAL || support == SUPPORT_SIMPLEX ? 1
                                                                             : 0;

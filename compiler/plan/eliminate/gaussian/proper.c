@@ -43,11 +43,11 @@ static Node *arbitrary_use(Graph *graph, Node *use, void *state) {
     }
     Node *key = variable_node(graph, variable), *value = ir_noted(&arbitrary->values, key);
     if (!value) {
-        Transform transform = transform_of_type(graph, variable->type, variable->axes);
+        Transform transform = transform_of_type(graph, plan_type(arbitrary->plan, variable), variable->axes);
         value =
             transform_value(graph, &transform,
                             uniform_array(graph, variable->axes, (uint64_t)arbitrary->values.entries.count));
-        value = at_arbitrary(arbitrary, plan_expand(arbitrary->plan, value));
+        value = at_arbitrary(arbitrary, value);
         *ir_note(graph, &arbitrary->values, key) = value;
     }
     return ir_gather(graph, value, variable->axes, use->operands);

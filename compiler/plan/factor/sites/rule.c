@@ -202,16 +202,13 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     Graph *graph = plan->graph;
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1), *value = variable_node(graph, variable);
     Type type = variable->type;
-    Transform transform = {type.support, variable->axes, zero, one, NULL};
+    Transform transform = transform_of_type(graph, plan_type(plan, variable), variable->axes);
     Node *centre = known_entry(plan, variable, "median", known_entry(plan, variable, "mean", NULL));
     double width = LOG_WIDTH;
     graph->here = variable->location;
-    if (type.support == SUPPORT_INTERVAL) {
-        transform.offset = plan_expand(plan, type.low);
-        transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
-    } else if (type.support == SUPPORT_POSITIVE) {
+    if (type.support == SUPPORT_POSITIVE) {
         transform.scale = centre ? centre : one;
-    } else {
+    } else if (type.support == SUPPORT_REAL) {
         Node *level = coordinates_level(plan->coordinates, variable);
         transform.offset = level ? level : centre ? centre : zero;
         Node *sd = ir_sqrt(graph, known_entry(plan, variable, "variance", one));
@@ -232,10 +229,11 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
 
     Node *slope;
     ir_gradient(graph, transform_coordinates(graph, &transform, value), one, 1, &value, &slope);
-    Term jacobian = {.plates = variable->axes,
-                     .log = ir_neg(graph, ir_log(graph, slope)),
-                     .mask = one,
-                     .location = variable->location};
+    Term jacobian = {
+        .plates = variable->axes,
+        .log = ir_neg(graph, ir_log(graph, transform_side(&transform) < 0 ? ir_neg(graph, slope) : slope)),
+        .mask = one,
+        .location = variable->location};
     if (block->problem) {
         jacobian.log = ir_rename(graph, jacobian.log, AXES(block->problem), plan_problems(plan));
         jacobian.plates = axes_union(graph, block->own, plan_problems(plan));
