@@ -162,7 +162,7 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
         *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0],
                                .second = covariance->axes.at[1]};
-    else if (!variable->law || variable->type.support != SUPPORT_REAL)
+    else if (!law || variable->type.support != SUPPORT_REAL)
         return false;
     else if (!law_is_normal(plan->graph, law, &prior->mean, &prior->spread)) {
         *prior = (NormalPrior){ir_const(plan->graph, 0), ir_const(plan->graph, INFINITY), .flat = true};

@@ -105,7 +105,9 @@ def test_flat_weights_under_sites() -> None:
     rng = np.random.default_rng(0)
     design = np.c_[np.ones(400), rng.normal(size=(400, 14))]
     y = rng.poisson(np.exp(3 + design[:, 1] / 3))
-    text = LINE.format("latent b[P]: real", 1).replace("normal(dot(X[i], b), 1)", "poisson(exp(dot(X[i], b)))")
+    text = LINE.format("latent b[P]: real", 1).replace(
+        "normal(dot(X[i], b), 1)", "poisson(exp(dot(X[i], b)))"
+    )
     fitted = fit(write_model(text), write_arrays(X=design, y=y))
     rates = np.exp(design @ fitted["b"])
     covariance = np.linalg.inv(design.T @ (rates[:, None] * design))
@@ -154,7 +156,10 @@ def test_an_intrinsic_autoregression(side: int, trend: bool) -> None:
 
 
 def test_the_gradient_under_a_constraint() -> None:
-    text = AREAS.replace("2 * phi", "weight * phi") + "param weight: positive\nfactor centred = -50 * sum(phi)^2\n"
+    text = (
+        AREAS.replace("2 * phi", "weight * phi")
+        + "param weight: positive\nfactor centred = -50 * sum(phi)^2\n"
+    )
     data = lattice(9)
     data["y"][data["left"][:36]] += 3
     model, path = write_model(text), write_arrays(**data)
@@ -234,4 +239,6 @@ def test_a_flat_latent_is_simulated_only_if_it_is_set() -> None:
     model, data = write_model(LINE.format("latent b[P]: real", 1e-9)), write_arrays(X=design)
     assert "`b` has a flat prior" in error_of("simulate", model, data, "-o", "out.npz")
     assert_allclose(simulate(model, data, b=[1, 2, 3, 4])["y"], design @ [1, 2, 3, 4], atol=1e-7)
-    assert "is a latent" in error_of("fit", model, write_arrays(X=design, y=y), "--set=b=1", "-o", "out", status=2)
+    assert "is a latent" in error_of(
+        "fit", model, write_arrays(X=design, y=y), "--set=b=1", "-o", "out", status=2
+    )

@@ -24,6 +24,26 @@ SURROUNDINGS = {
         data y[T]: real
         param a: real
         param s: positive""",
+    "latent level": """dim Area = 12
+        dim Edge = 11
+        data y[Area]: real
+        let left[e in Edge] = floor(1 * e)
+        let right[e in Edge] = floor(1 * e) + 1
+        observe y ~ normal(level + phi, 1)""",
+    "observe wage": """dim N
+        data y[N]: real
+        let age = standardize(y)
+        let cap = 1
+        let wage = min(y, cap)
+        let wait = exp(y)
+        let ended = y < 1
+        let visits = floor(wait)
+        param a: real
+        param b: real
+        param s: positive
+        param rate: positive
+        param shape: positive
+        param p: probability""",
     "fn centered": """dim N
         data y[N]: real
         param noise: positive

@@ -101,9 +101,16 @@ def test_angles(concentration: float) -> None:
     model = observing(f"von_mises(m, {concentration}, low=0)")
     y = simulate(model, N=3000, m=-0.001)["y"]
     assert y.min() >= 0
-    assert stats.kstest((y + 0.001 + np.pi) % (2 * np.pi) - np.pi, stats.vonmises(concentration).cdf).pvalue > 1e-3
+    assert (
+        stats.kstest((y + 0.001 + np.pi) % (2 * np.pi) - np.pi, stats.vonmises(concentration).cdf).pvalue
+        > 1e-3
+    )
     fitted = fit(model, write_arrays(y=y))
-    assert_allclose(predict(fitted, write_arrays(y=[np.nan]))["y"], np.angle(np.exp(1j * y).sum()) % (2 * np.pi), atol=1e-3)
+    assert_allclose(
+        predict(fitted, write_arrays(y=[np.nan]))["y"],
+        np.angle(np.exp(1j * y).sum()) % (2 * np.pi),
+        atol=1e-3,
+    )
 
 
 def maximum(log_likelihood: Any, start: list[float]) -> Any:
@@ -143,10 +150,12 @@ def test_waits_that_are_censored_where_a_flag_says() -> None:
     )
     fitted = fit(model, write_arrays(t=t, seen=seen, end=end))
     best = maximum(
-        lambda k, r: np.nansum(np.where(seen, stats.gamma.logpdf(t, k, 0, 1 / r), stats.gamma.logsf(t, k, 0, 1 / r))),
+        lambda k, r: np.nansum(
+            np.where(seen, stats.gamma.logpdf(t, k, 0, 1 / r), stats.gamma.logsf(t, k, 0, 1 / r))
+        ),
         [3, 0.5],
     )
-    assert_allclose([fitted["k"], fitted["r"], fitted.objective], [*best.x, -best.fun], rtol=1e-4)
+    assert_allclose(np.r_[fitted["k"], fitted["r"], fitted.objective], [*best.x, -best.fun], rtol=1e-4)
 
 
 def test_limits_that_are_unknown() -> None:
@@ -175,8 +184,8 @@ def test_ordered_answers_with_an_effect_for_each_group() -> None:
     effect = rng.normal(size=30)
     y: Array = ((effect[group] + rng.logistic(size=1200))[:, None] > cuts).sum(1)
     model = write_model(
-        "dim N, G\ndim Cut = 3\ndata g[N]: G\ndata y[N]: count\nparam c[Cut]: ordered\nlatent u[G] ~ normal(0, 1)\n"
-        "observe y[i] ~ ordered_logistic(u[g[i]], c)\n"
+        "dim N, G\ndim Cut = 3\ndata g[N]: G\ndata y[N]: count\nparam c[Cut]: ordered\n"
+        "latent u[G] ~ normal(0, 1)\nobserve y[i] ~ ordered_logistic(u[g[i]], c)\n"
     )
     fitted = fit(model, write_arrays(g=group, y=y))
     assert_allclose(fitted["c"] + effect.mean(), cuts, atol=0.2)
@@ -184,10 +193,13 @@ def test_ordered_answers_with_an_effect_for_each_group() -> None:
 
 
 def test_a_truncated_count_as_a_prior() -> None:
-    model = write_model("data y: count\nlatent n ~ truncated(poisson(6), 4, 9)\nobserve y ~ binomial(n, 0.5)\n")
+    model = write_model(
+        "data y: count\nlatent n ~ truncated(poisson(6), 4, 9)\nobserve y ~ binomial(n, 0.5)\n"
+    )
     fitted, n = fit(model, write_arrays(y=3)), np.arange(4, 10)
     joint = stats.poisson(6).pmf(n) / stats.poisson(6).pmf(n).sum() * stats.binom(n, 0.5).pmf(3)
-    assert_allclose([fitted.objective, fitted["n"]], [np.log(joint.sum()), n @ joint / joint.sum()], rtol=1e-6)
+    assert_allclose(fitted.objective, np.log(joint.sum()), rtol=1e-6)
+    assert_allclose(fitted["n"], n @ joint / joint.sum(), rtol=1e-6)
 
 
 def test_a_models_own_distribution_needs_only_one_tail() -> None:
