@@ -121,6 +121,15 @@ Node *term_total(Graph *graph, const Term *term, Axes keep) {
     return ir_sum(graph, ir_where(graph, term->mask, term->log), axes_minus(term->plates, keep));
 }
 
+Type plan_type(Plan *plan, const Variable *variable) {
+    Type type = variable->type;
+    if (type.support == SUPPORT_INTERVAL) {
+        type.low = plan_expand(plan, type.low);
+        type.high = plan_expand(plan, type.high);
+    }
+    return type;
+}
+
 const Law *plan_prior(const Plan *plan, const Variable *variable) {
     for (long i = plan->priors.count - 1; i >= 0; i--)
         if (plan->priors.items[i].variable == variable)
@@ -153,7 +162,7 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
         *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0],
                                .second = covariance->axes.at[1]};
-    else if (!variable->law || variable->type.support != SUPPORT_REAL)
+    else if (!law || variable->type.support != SUPPORT_REAL)
         return false;
     else if (!law_is_normal(plan->graph, law, &prior->mean, &prior->spread)) {
         *prior = (NormalPrior){ir_const(plan->graph, 0), ir_const(plan->graph, INFINITY), .flat = true};
