@@ -1,15 +1,16 @@
 /* What a study writes into a fit's directory. */
 #include "compiler/api/study.h"
 
+#include "runtime/support/digest.h"
+
 #include <nettle/base16.h>
-#include <nettle/sha2.h>
 
 const char *study_digest(Context *context, const Source *source) {
     struct sha256_ctx hash;
     uint8_t digest[SHA256_DIGEST_SIZE];
     sha256_init(&hash);
     sha256_update(&hash, (size_t)source->length, (const uint8_t *)source->text);
-    sha256_digest(&hash, sizeof digest, digest);
+    digest_finish(&hash, digest);
     char *hexadecimal = NEW(context, char, BASE16_ENCODE_LENGTH(SHA256_DIGEST_SIZE) + 1);
     base16_encode_update(hexadecimal, sizeof digest, digest);
     return hexadecimal;

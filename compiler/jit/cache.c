@@ -1,10 +1,11 @@
 /* An entry is a checksum of its name and its contents, then those contents. */
 #include "compiler/jit/cache.h"
 
+#include "runtime/support/digest.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,7 @@ static void digest(const char *text, Blob blob, uint8_t *sum) {
     sha256_init(&state);
     sha256_update(&state, strlen(text), (const uint8_t *)text);
     sha256_update(&state, blob.size, (const uint8_t *)blob.bytes);
-    sha256_digest(&state, DIGEST, sum);
+    digest_finish(&state, sum);
 }
 
 char *cache_path(Context *context, const char *key) {

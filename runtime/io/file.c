@@ -3,13 +3,13 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/store.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/support/digest.h"
 #include "runtime/support/library.h"
 #include "runtime/support/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -135,7 +135,7 @@ static void *hash_file(void *argument) {
         sha256_update(&hash, (size_t)got, chunk);
         done += got;
     }
-    sha256_digest(&hash, SHA256_DIGEST_SIZE, chunk);
+    digest_finish(&hash, chunk);
     base16_encode_update(entry->sha256, SHA256_DIGEST_SIZE, chunk);
     return NULL;
 }

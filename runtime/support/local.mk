@@ -2,6 +2,7 @@ libtacit_a_SOURCES += \
     runtime/support/array.h \
     runtime/support/context.c runtime/support/context.h \
     runtime/support/deadline.c runtime/support/deadline.h \
+    runtime/support/digest.h \
     runtime/support/library.c runtime/support/library.h \
     runtime/support/memory.c runtime/support/memory.h \
     runtime/support/random.c runtime/support/random.h \

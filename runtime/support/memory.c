@@ -31,8 +31,10 @@ double system_file_number(const char *path, int place) {
     return end == line ? INFINITY : number;
 }
 
-static double tightest_above(const char *root, const char *controller, char *group, const char *name) {
+static double tightest_above(const char *root, const char *controller, const char *own, const char *name) {
     double bytes = INFINITY;
+    char group[PATH_MAX];
+    (void)snprintf(group, sizeof group, "%s", own);
     for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
         char path[2 * PATH_MAX];
         *end = 0;
@@ -44,6 +46,8 @@ static double tightest_above(const char *root, const char *controller, char *gro
 
 double memory_group_limit(const char *membership, const char *root) {
     static const char unified[] = "0::", separate[] = ":memory:";
+    /* Past the first a process is killed, and past the second it is stalled. */
+    static const char *const ceilings[] = {"memory.max", "memory.high"};
     FILE *file = fopen(membership, "re");
     if (!file)
         return INFINITY;
@@ -54,7 +58,8 @@ double memory_group_limit(const char *membership, const char *root) {
             bytes =
                 fmin(bytes, tightest_above(root, "/memory", own + strlen(separate), "memory.limit_in_bytes"));
         else if (strncmp(line, unified, strlen(unified)) == 0)
-            bytes = fmin(bytes, tightest_above(root, "", line + strlen(unified), "memory.max"));
+            for (size_t i = 0; i < sizeof ceilings / sizeof *ceilings; i++)
+                bytes = fmin(bytes, tightest_above(root, "", line + strlen(unified), ceilings[i]));
     }
     (void)fclose(file);
     return bytes;

@@ -36,6 +36,8 @@ static void the_tightest_group_above_the_process_counts(void **state) {
     assert_true(isinf(memory_group_limit("unified", ".")) && isinf(memory_group_limit("absent", ".")));
     write_text("job/memory.max", "4000000000\n");
     assert_true(memory_group_limit("unified", ".") == 4e9);
+    write_text("job/step/memory.high", "3000000000\n");
+    assert_true(memory_group_limit("unified", ".") == 3e9);
 
     write_text("separate", "5:cpu:/job\n4:memory:/job\n0::/\n");
     write_text("memory/job/memory.limit_in_bytes", "9223372036854771712\n");
