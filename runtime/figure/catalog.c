@@ -129,12 +129,15 @@ static void list_item(void *argument) {
     const Listing *listing = argument;
     Catalog *catalog = listing->catalog;
     DataFile *file = catalog->file;
-    const Store *outline = file->outline ? file->outline(file, listing->index) : NULL;
+    const Store *outline = data_file_outline(file, listing->index);
     if ((outline && store_size(outline) > MOST_LISTED_CELLS) ||
-        (catalog->archive && npz_bytes(catalog->archive, listing->index) > MOST_LISTED_CELLS * sizeof(float)))
+        (catalog->archive && !file->sparse.count &&
+         npz_bytes(catalog->archive, listing->index) > MOST_LISTED_CELLS * sizeof(float)))
         return;
-    Plottable *item = read_item(catalog, file->names.items[listing->index],
-                                data_file_view(catalog->context, file, listing->index));
+    View view = data_file_view(catalog->context, file, listing->index);
+    if (view.store->sparse && view_size(&view) > MOST_LISTED_CELLS)
+        return;
+    Plottable *item = read_item(catalog, file->names.items[listing->index], view);
     bool first_numbers = file->table && !item->value.levels;
     for (long i = 0; i < catalog->items.count; i++)
         first_numbers &= !catalog->items.items[i]->covariate;

@@ -141,7 +141,7 @@ static View view_of_columns(Context *context, const DataFile *file, char *keys) 
     View view = view_of(file->table);
     LIST(long) columns = {0};
     if (!*keys) {
-        long first = file->table->leading_labels || file->table->leading_index;
+        long first = file->table->leading_labels ? 1 : file->table->leading_index;
         columns.count = file->table->shape[1] - first;
         columns.items = range(context, first, 1, columns.count);
     } else {
@@ -165,7 +165,7 @@ Supply argument_read(Context *context, DataFiles *files, const char *name, const
     Supply supply = {.file = file, .source = source, .whole_table = file->table && !*key};
     if (file->table)
         supply.view = view_of_columns(context, file, key);
-    else if (!*key && file->names.count == 1)
+    else if (!*key && file->names.count - file->aliases == 1)
         supply.view = data_file_view(context, file, 0);
     else if (!*key && file->spike_times && data_file_find(context, file, name) < 0)
         supply.view = data_file_view(context, file, find_key(context, file, file->spike_times));

@@ -5,8 +5,8 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/holdout.h"
 #include "runtime/io/labels.h"
+#include "runtime/io/numbering.h"
 #include "runtime/io/runs.h"
-#include "runtime/io/supply.h"
 #include "runtime/io/values.h"
 #include "runtime/support/memory.h"
 
@@ -21,6 +21,7 @@ typedef struct {
     View *joined;     /* each supply's view, in the order of the factors' labels */
     LIST(Dim *) made; /* the dimensions that factors make, each after those that its factors lie over */
     Dim *current;     /* of this attempt */
+    bool taking;
 } Binder;
 
 static bool is_made(const Binder *binder, const Dim *dim) {
@@ -82,18 +83,28 @@ static _Noreturn void fail_size(Context *context, const Supply *supply, int axis
     context_abandon(context, STATUS_INPUT);
 }
 
-/* The same axis of one file is in step with itself, however it is sliced. */
 typedef struct {
     const Supply *supply; /* that gave the dimension its labels; NULL for the model */
     int axis;
 } Labeller;
 
+/* The same axis of one file is in step with itself, however it is sliced. Whole arrays with labels of their
+ * own need not be. */
+static bool is_in_step(const Labeller *labeller, const Supply *supply, int axis) {
+    const Supply *first = labeller->supply;
+    const ViewAxis *one = &first->view.axes[labeller->axis], *other = &supply->view.axes[axis];
+    if (first->file != supply->file)
+        return false;
+    if (supply->file->table)
+        return one->axis == other->axis;
+    return !supply_own_labels(supply, axis) || one->positions || other->positions;
+}
+
 static void match_labels(const Binder *binder, Supply *supply, int axis, Labeller *labeller) {
     Context *context = binder->context;
     Dim *dim = supply->variable->dims[axis];
     const Supply *first = labeller->supply;
-    if (first && first->file == supply->file &&
-        (!supply->file->table || first->view.axes[labeller->axis].axis == supply->view.axes[axis].axis))
+    if (first && is_in_step(labeller, supply, axis))
         return;
     const char **labels = supply_labels(context, binder->dataset, supply, axis, false);
     if (labels && !dim->labels) {
@@ -125,6 +136,7 @@ static void settle_dim(void *state) {
                 fail_size(binder->context, supply, axis, size_source);
             match_labels(binder, supply, axis, &labeller);
         }
+    numbering_align(binder->context, binder->dataset, binder->supplies, dim);
 }
 
 static void settle_dims(Binder *binder) {
@@ -179,12 +191,17 @@ static void require_agreement(Context *context, const Supply *supply, int axis, 
     }
 }
 
-static void join_axis(const Binder *binder, long index, int axis) {
+/* `numbered` has the label of each of the dimension's positions, if its factors index them. */
+static void join_axis(const Binder *binder, long index, int axis, const Dim *numbered) {
     Context *context = binder->context;
     const Supply *supply = &binder->supplies[index];
     const DataVariable *variable = supply->variable;
     const Dim *dim = variable->dims[axis];
-    const char **labels = supply_labels(context, binder->dataset, supply, axis, true);
+    if (numbered->labels && numbered->size != supply->view.axes[axis].size)
+        context_fail(context, STATUS_INPUT, variable->location, "%s has size %ld, but %ld in %s", dim->name,
+                     numbered->size, supply->view.axes[axis].size, describe_axis(context, supply, axis));
+    const char **labels =
+        numbered->labels ? numbered->labels : supply_labels(context, binder->dataset, supply, axis, true);
     if (!labels) {
         const char *fix = context_format(context, "add %s called %s that holds the label of each",
                                          supply->file->table ? "a column" : "to an .npz an array", dim->name);
@@ -230,17 +247,22 @@ static bool is_out_of_order(const Dim *dim, bool outcomes) {
     return falls;
 }
 
-static void make_dim(const Binder *binder, Dim *dim) {
+/* Positions that no index names are kept, unless a take has chosen among them. */
+static void make_dim(const Binder *binder, Dim *dim, const Dim *numbered) {
     Context *context = binder->context;
     Table distinct = {0};
     LIST(const char *) labels = {0};
+    for (long i = 0; numbered->labels && !binder->taking && i < numbered->size; i++) {
+        table_add(context, &distinct, numbered->labels[i], strlen(numbered->labels[i]));
+        PUSH(context, labels, numbered->labels[i]);
+    }
     bool outcomes = false;
     for (long i = 0; i < binder->count; i++) {
         if (binder->supplies[i].variable->levels != dim)
             continue;
         outcomes |= binder->supplies[i].variable->observed;
         Coding coding = values_code(context, binder->supplies[i].variable, &binder->joined[i]);
-        if (count_factors(binder, dim) == 1) {
+        if (count_factors(binder, dim) == 1 && !labels.count) {
             set_values(binder, i, coding.codes);
             dim->labels = coding.labels.items;
             dim->size = coding.labels.count;
@@ -267,11 +289,14 @@ static void make_dims(const Binder *binder) {
         binder->joined[i] = binder->supplies[i].view;
     for (long next = 0; next < binder->made.count; next++) {
         Dim *dim = binder->made.items[next];
-        make_dim(binder, dim);
+        Dim numbered = {.size = SIZE_UNKNOWN};
+        numbered.labels =
+            numbering_labels(binder->context, binder->dataset, binder->supplies, dim, &numbered.size);
+        make_dim(binder, dim, &numbered);
         for (long i = 0; i < binder->count; i++)
             for (int axis = 0; axis < binder->joined[i].rank; axis++)
                 if (binder->supplies[i].variable->dims[axis] == dim)
-                    join_axis(binder, i, axis);
+                    join_axis(binder, i, axis, &numbered);
     }
 }
 
@@ -467,6 +492,12 @@ static void read_values(const Binder *binder) {
     }
     if (!valid)
         context_abandon(binder->context, STATUS_INPUT);
+    for (long i = 0; i < binder->dataset->dims.count; i++) {
+        Dim *dim = binder->dataset->dims.items[i];
+        if (!dim->labels && dim->size != SIZE_UNKNOWN)
+            dim->labels =
+                numbering_labels(binder->context, binder->dataset, binder->supplies, dim, &dim->size);
+    }
     for (long i = 0; i < binder->count; i++) {
         const Dim *levels = binder->supplies[i].variable->levels;
         if (levels && !is_made(binder, levels))
@@ -492,7 +523,8 @@ static bool holds_outcomes(const Dataset *dataset, const Dim *dim) {
 
 void supplies_bind(Context *context, Dataset *dataset, Supply *supplies, const DataRequest *request) {
     long count = dataset->variables.count;
-    Binder binder = {context, dataset, supplies, count, NEW(context, View, count), {0}, NULL};
+    Binder binder = {
+        context, dataset, supplies, count, NEW(context, View, count), {0}, NULL, request->take_count > 0};
     const Choice *takes = parse_choices(context, dataset, "--take", request->takes, request->take_count);
     const Choice *holdouts =
         parse_choices(context, dataset, "--holdout", request->holdouts, request->holdout_count);

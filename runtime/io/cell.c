@@ -2,6 +2,7 @@
 
 #include "runtime/support/text.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <math.h>
 #include <stdint.h>
@@ -203,4 +204,29 @@ long encoder_run(Encoder *encoder, const void *input, long bytes, void *output, 
     size_t unread = (size_t)bytes;
     size_t unwritten = (size_t)room;
     return iconv(encoder, &from, &unread, &to, &unwritten) == (size_t)-1 ? -1 : room - (long)unwritten;
+}
+
+const char *cell_find_bad_utf8(Context *context, const char *text, long bytes) {
+    unsigned char all_bits = 0;
+#pragma omp simd reduction(| : all_bits)
+    for (long i = 0; i < bytes; i++)
+        all_bits |= (unsigned char)text[i];
+    if (all_bits < 0x80)
+        return NULL;
+    iconv_t encoder = iconv_open("UTF-8", "UTF-8");
+    INVARIANT(context, (intptr_t)encoder != -1);
+    char *from = (char *)text, scratch[1 << 14];
+    size_t unread = (size_t)bytes;
+    while (iconv(encoder, &from, &unread, &(char *){scratch}, &(size_t){sizeof scratch}) == (size_t)-1 &&
+           errno == E2BIG)
+        continue;
+    iconv_close(encoder);
+    return unread ? from : NULL;
+}
+
+long cell_count_lines(const char *text, const char *end) {
+    long lines = 1;
+    for (; text < end; text++)
+        lines += *text == '\n';
+    return lines;
 }

@@ -29,6 +29,11 @@ const char *cell_quote(Context *context, const char *text);
 /* For a message: the first few, quoted. */
 const char *cell_quote_list(Context *context, const char *const *texts, long count);
 
+/* The first byte that begins no UTF-8 character, or NULL. */
+const char *cell_find_bad_utf8(Context *context, const char *text, long bytes);
+/* The number of the line that `end` is on, from 1. */
+long cell_count_lines(const char *text, const char *end);
+
 /* Converts between two of iconv's encodings. Returns the bytes written, or -1 if the input is malformed. */
 typedef struct Encoder Encoder;
 Encoder *encoder_create(Context *context, const char *from, const char *to);

@@ -1,21 +1,19 @@
-/* Text with commas, semicolons or tabs, and quotes as in RFC 4180. */
+/* Text with commas, semicolons, tabs or spaces, and quotes as in RFC 4180 or as R escapes them. */
 #include "runtime/io/cell.h"
-#include "runtime/io/file.h"
+#include "runtime/io/dialect.h"
 #include "runtime/io/sheet.h"
 
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
 
-enum { SAMPLE_LINES = 200 };
-
 static const long LARGEST_FILE = 4000000000;
-static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
 /* Everything has room for the worst case, since untouched pages are free. */
 typedef struct {
     Sheet sheet;
     char delimiter;
+    bool escapes;
     bool special[UCHAR_MAX + 1]; /* the bytes that a cell without quotes stops at */
     char *text, *unused;
     uint32_t cell_count, row_number;
@@ -25,7 +23,7 @@ typedef struct {
 } Splitter;
 
 static bool is_blank(const Splitter *splitter, char byte) {
-    return (byte == ' ' || byte == '\t') && byte != splitter->delimiter;
+    return byte == ' ' || (byte == '\t' && splitter->delimiter != '\t');
 }
 
 static const char *skip_blanks(const Splitter *splitter, const char *at) {
@@ -43,10 +41,15 @@ static const char *read_cell(Splitter *splitter, const char *at) {
     at = skip_blanks(splitter, at);
     splitter->quoted = *at == '"';
     if (splitter->quoted) {
-        for (at += 1 + strspn(at + 1, " "); *at != '"' || at[1] == '"'; at += 1 + (*at == '"'))
+        char escape = splitter->escapes ? '\\' : '"';
+        *start++ = '"';
+        end = start;
+        for (at += 1 + strspn(at + 1, " "); *at != '"' || (*at == escape && at[1] == '"'); at++) {
+            at += *at == escape && at[1] == '"';
             if (!(*end++ = *at))
                 return NULL;
-        at = skip_blanks(splitter, at + 1);
+        }
+        at = splitter->delimiter == ' ' ? at + 1 : skip_blanks(splitter, at + 1);
     } else {
         while (!splitter->special[(unsigned char)*at])
             *end++ = *at++;
@@ -77,90 +80,75 @@ static void end_row(Splitter *splitter) {
 
 enum { POLLED_ROWS = 256 };
 
-static void split(const DataFile *file, const char *at, Splitter *splitter) {
-    const char stops[] = {splitter->delimiter, '"', '\r', '\n', 0};
+/* numpy.savetxt puts "# " before its header, which stays part of the first cell. */
+static const char *read_spaced_row(Splitter *splitter, const char *at) {
+    at = skip_blanks(splitter, at);
+    if (!strncmp(at, "# ", 2) && !ends_line(*skip_blanks(splitter, at + 2))) {
+        uint32_t start = (uint32_t)(splitter->unused - splitter->text);
+        size_t length = 2 + strcspn(at + 2, " \t\r\n");
+        splitter->unused = (char *)mempcpy(splitter->unused, at, length) + 1;
+        splitter->sheet.cells[splitter->cell_count++] = start;
+        splitter->filled = true;
+        at = skip_blanks(splitter, at + length);
+    }
+    while (!ends_line(*at)) {
+        at = read_cell(splitter, at);
+        if (!at || !(is_blank(splitter, *at) || ends_line(*at)))
+            return NULL;
+        at = skip_blanks(splitter, at);
+    }
+    return at;
+}
+
+static const char *read_row(Splitter *splitter, const char *at) {
+    at = read_cell(splitter, at);
+    while (at && *at == splitter->delimiter)
+        at = read_cell(splitter, at + 1);
+    return at && ends_line(*at) ? at : NULL;
+}
+
+/* Returns false at a row whose quotation marks make no sense. */
+static bool split_rows(Context *context, const char *at, Splitter *splitter) {
+    bool spaced = splitter->delimiter == ' ';
+    const char stops[] = {splitter->delimiter, spaced ? '\t' : '"', '"', '\r', '\n', 0};
     for (int i = 0; i < COUNT_OF(stops); i++)
         splitter->special[(unsigned char)stops[i]] = true;
     while (*at) {
-        at = read_cell(splitter, at);
-        while (at && *at == splitter->delimiter)
-            at = read_cell(splitter, at + 1);
-        if (!at || !ends_line(*at))
-            context_fail(
-                file->context, STATUS_INPUT, NOWHERE,
-                "%s, row %u: a quotation mark is out of place or never closed; put the whole cell in "
-                "quotes, and double any inside it",
-                file->path, splitter->row_number);
+        at = spaced ? read_spaced_row(splitter, at) : read_row(splitter, at);
+        if (!at)
+            return false;
         end_row(splitter);
         if (splitter->row_number % POLLED_ROWS == 0)
-            context_poll(file->context);
+            context_poll(context);
         at += *at == '\r';
         at += *at == '\n';
     }
+    return true;
 }
 
-typedef struct {
-    long tabs, semicolons, commas;
-} Separators;
-
-/* Counts outside quotes, and returns the end of the line. */
-static const char *count_separators(const char *text, Separators *counts) {
-    for (bool quoted = false; *text && (quoted || !ends_line(*text)); text++) {
-        quoted ^= *text == '"';
-        counts->tabs += !quoted && *text == '\t';
-        counts->semicolons += !quoted && *text == ';';
-        counts->commas += !quoted && *text == ',';
+static bool split(const DataFile *file, const char *text, long bytes, bool escapes, Splitter *splitter) {
+    Context *context = file->context;
+    bool named = !strncmp(text, "sep=", 4) && strcspn(text, "\r\n") == 5; /* Excel's way */
+    char delimiter = named ? text[4] : dialect_delimiter(file, text, escapes);
+    char other = delimiter == ' ' ? '\t' : delimiter;
+    long lines = 2;
+    long cells = 2;
+#pragma omp simd reduction(+ : lines, cells)
+    for (long i = 0; i < bytes; i++) {
+        lines += text[i] == '\n' || text[i] == '\r';
+        cells += (text[i] == delimiter) | (text[i] == other);
     }
-    return text;
-}
-
-/* Commas also occur in numbers and titles, so a tab or semicolon wins if most lines have one, unless only the
- * commas are the same on every line. */
-static char find_delimiter(const char *text) {
-    long lines = 0;
-    Separators with = {0};
-    long commas = 0; /* on each line so far, or 0 if they differ */
-    for (; *(text += strspn(text, "\r\n")) && lines < SAMPLE_LINES; lines++) {
-        Separators line = {0};
-        text = count_separators(text, &line);
-        with.tabs += line.tabs > 0;
-        with.semicolons += line.semicolons > 0;
-        commas = !lines || commas == line.commas ? line.commas : 0;
-    }
-    long most = MAX(with.tabs, with.semicolons);
-    if (!most || 2 * most < lines || (commas && most < lines))
-        return ',';
-    return with.tabs >= with.semicolons ? '\t' : ';';
-}
-
-static long count_lines(const char *text, const char *end) {
-    long lines = 1;
-    for (; text < end; text++)
-        lines += *text == '\n';
-    return lines;
-}
-
-static void require_utf8(const DataFile *file, const char *text, long bytes) {
-    unsigned char all_bits = 0;
-#pragma omp simd reduction(| : all_bits)
-    for (long i = 0; i < bytes; i++)
-        all_bits |= (unsigned char)text[i];
-    const char *fault = memchr(text, 0, (size_t)bytes);
-    if (!fault && all_bits >= 0x80) {
-        Encoder *encoder = encoder_create(file->context, "UTF-8", "UTF-8");
-        char *scratch = NEW(file->context, char, bytes);
-        for (const char *line = text; *line && !fault;) {
-            long length = (long)strcspn(line + 1, "\n") + 1;
-            if (encoder_run(encoder, line, length, scratch, bytes) < 0)
-                fault = line + 1;
-            line += length;
-        }
-        context_release(file->context, scratch);
-    }
-    if (fault)
-        context_fail(file->context, STATUS_INPUT, NOWHERE,
-                     "%s, line %ld, is not UTF-8 text; save the file as \"CSV UTF-8\", .npy or .npz",
-                     file->path, count_lines(text, fault));
+    *splitter = (Splitter){
+        .delimiter = delimiter, .escapes = escapes, .text = NEW(context, char, bytes + 2), .row_number = 1};
+    splitter->unused = splitter->text;
+    splitter->sheet = (Sheet){.path = file->path,
+                              .text = splitter->text,
+                              .cells = NEW(context, uint32_t, cells + lines),
+                              .starts = NEW(context, uint32_t, lines),
+                              .numbers = NEW(context, uint32_t, lines),
+                              .delimiter = delimiter,
+                              .decimal_mark = '.'};
+    return split_rows(context, text + (named ? 5 : 0), splitter);
 }
 
 /* "1,234" may be a thousand or so, unlike "0,234" and "1,23". */
@@ -170,10 +158,10 @@ static bool could_be_thousands(const char *text, const char *comma) {
 }
 
 /* Where commas could separate thousands the mark stays a point, so that reading one is an error. */
-static char find_decimal_mark(const Sheet *sheet, char delimiter) {
+static char find_decimal_mark(const Sheet *sheet) {
     long commas = 0;
     long points = 0;
-    bool certain = delimiter == ';';
+    bool certain = sheet->delimiter == ';';
     for (uint32_t i = 0; i < sheet->starts[sheet->rows]; i++) {
         const char *text = sheet->text + sheet->cells[i];
         const char *mark = strpbrk(text, ".,");
@@ -210,46 +198,53 @@ static void warn_of_total(Context *context, const Store *table) {
                 ->fix = "if it summarises the rows above, delete it";
 }
 
+/* With no header, one column with decimal commas looks like two of whole numbers. Decimals show by a zero at
+ * the start of some, or at the end of none. */
+static void warn_of_halves(Context *context, const Store *table) {
+    enum { TELLING_ROWS = 50 };
+    if (table->header || table->shape[1] != 2)
+        return;
+    bool leading = false, trailing = table->shape[0] < TELLING_ROWS, long_ones = false;
+    for (long row = 0, number; row < MIN(table->shape[0], SAMPLE_ROWS); row++) {
+        const char *second = store_text(table, 2 * row + 1);
+        if (!cell_integer(store_text(table, 2 * row), &number) || !cell_integer(second, &number) ||
+            number < 0)
+            return;
+        leading |= *second == '0' && second[1];
+        trailing |= number && number % 10 == 0;
+        long_ones |= number > 20;
+    }
+    if (leading || (long_ones && !trailing))
+        context_report(context, SEVERITY_WARNING, NOWHERE, "%s is read as two columns of whole numbers",
+                       table->name)
+            ->fix = "if it is one column with decimal commas, put a name above it; if not, two names";
+}
+
 void csv_open(DataFile *file) {
     Context *context = file->context;
     if (file->bytes > LARGEST_FILE)
         context_fail(context, STATUS_INPUT, NOWHERE, "%s is a text file of more than 4 GB; save it as .npy",
                      file->path);
-    char *contents = NEW(context, char, file->bytes + 1);
-    data_file_read(file, 0, contents, file->bytes);
+    char *contents = data_file_text(file);
     const char *text = contents + (strncmp(contents, BYTE_ORDER_MARK, 3) ? 0 : 3);
     long bytes = file->bytes - (text - contents);
-    require_utf8(file, text, bytes);
 
-    char delimiter = find_delimiter(text);
-    if (!strncmp(text, "sep=", 4) && strcspn(text, "\r\n") == 5) { /* Excel's way to name it */
-        delimiter = text[4];
-        text += 5;
-        bytes -= 5;
-    }
-    long lines = 2;
-    long cells = 2;
-#pragma omp simd reduction(+ : lines, cells)
-    for (long i = 0; i < bytes; i++) {
-        lines += text[i] == '\n' || text[i] == '\r';
-        cells += text[i] == delimiter;
-    }
-    Splitter splitter = {.delimiter = delimiter, .text = NEW(context, char, bytes + 2), .row_number = 1};
-    splitter.unused = splitter.text;
-    splitter.sheet = (Sheet){.path = file->path,
-                             .text = splitter.text,
-                             .cells = NEW(context, uint32_t, cells + lines),
-                             .starts = NEW(context, uint32_t, lines),
-                             .numbers = NEW(context, uint32_t, lines),
-                             .decimal_mark = '.'};
-    split(file, text, &splitter);
+    Splitter splitter;
+    if (!split(file, text, bytes, false, &splitter) &&
+        !(strstr(text, "\\\"") && split(file, text, bytes, true, &splitter)))
+        context_fail(context, STATUS_INPUT, NOWHERE,
+                     "%s, row %u: a quotation mark is out of place or never closed; put the whole cell in "
+                     "quotes, and double any inside it",
+                     file->path, splitter.row_number);
     context_release(context, contents);
     if (memchr(splitter.text, ',', (size_t)(splitter.unused - splitter.text)))
-        splitter.sheet.decimal_mark = find_decimal_mark(&splitter.sheet, delimiter);
+        splitter.sheet.decimal_mark = find_decimal_mark(&splitter.sheet);
 
     file->table = sheet_table(context, &splitter.sheet);
     warn_of_gap(context, file->table, splitter.bare_delimiters);
     warn_of_total(context, file->table);
+    if (splitter.delimiter == ',')
+        warn_of_halves(context, file->table);
     for (long i = 0; file->table->header && i < file->table->shape[1]; i++)
         PUSH(context, file->names, file->table->header[i]);
 }

@@ -1,6 +1,7 @@
 #include "runtime/io/file.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/sparse.h"
 #include "runtime/io/store.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/digest.h"
@@ -17,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum { CHUNK = 1 << 16, BACKGROUND_BYTES = 1 << 20, PIECE = 1 << 23, ENDS_TOO_SOON = 1 << 16 };
 
@@ -24,24 +26,31 @@ enum { CHUNK = 1 << 16, BACKGROUND_BYTES = 1 << 20, PIECE = 1 << 23, ENDS_TOO_SO
 static const struct {
     const char *magic;
     void (*open)(DataFile *);
-    const char *description;
+    const char *refusal;
 } formats[] = {
     {"\x93NUMPY", npy_open, NULL},
-    {"PK\3\4", npz_open_archive, NULL},
-    {"PK\5\6", npz_open_archive, NULL},
+    {"PK\3\4", npz_open_data, NULL},
+    {"PK\5\6", npz_open_data, NULL},
     {"MATLAB ", matlab_open, NULL},
     {"\x89HDF", hdf5_open, NULL},
-    {"{", json_open, NULL},
-    {"\xEF\xBB\xBF{", json_open, NULL},
-    {"\x1f\x8b", NULL, "compressed with gzip"},
+    {"%%MatrixMarket", market_open, NULL},
+    {"BZh91AY", NULL, "it is compressed with bzip2; unpack it, or use gzip"},
+    {"\3757zXZ", NULL, "it is compressed with xz; unpack it, or use gzip"},
+    {"\x28\xB5\x2F\xFD", NULL, "it is compressed with zstd; unpack it, or use gzip"},
+    {"CDF\1", NULL, "it is NetCDF-3; save it as NetCDF-4"},
+    {"CDF\2", NULL, "it is NetCDF-3; save it as NetCDF-4"},
+    {"PAR1\x15", NULL, "it is Parquet; save it as CSV, .npy or .npz"},
+    {"RDX3\n", NULL, "it is R's own format; save it with write.csv"},
     {"", csv_open, NULL},
 };
+
+static const char *const PART_NAMES[SPARSE_PARTS] = {"row", "column", "value"};
 
 typedef struct {
     Context *context;
     const char *path;
-    DataFile *file;
-    Message fault; /* why it cannot be read, once that is known */
+    DataFile *file, *unpacked; /* the first is hashed, and the second read */
+    Message fault;             /* why it cannot be read, once that is known */
     pthread_t thread;
     bool hashing;
     atomic_bool abandoned;
@@ -64,19 +73,25 @@ void data_file_refuse(const DataFile *file, const char *key, const char *reason)
 
 static void close_file(void *file) { close(((DataFile *)file)->descriptor); }
 
-/* A pipe can be read only once and in order, so its bytes move to a file in memory. */
-static void drain_pipe(DataFile *file) {
-    int copy = memfd_create("data", MFD_CLOEXEC);
+/* A pipe or a compressed file can be read only in order, so its bytes move to a file in memory. `next` gives
+ * up to a chunk of them. */
+static DataFile *drain(const DataFile *file, long (*next)(const DataFile *, void *, char *), void *state) {
+    DataFile *copy = NEW(file->context, DataFile, 1);
+    *copy = (DataFile){file->context, file->path, .descriptor = memfd_create("data", MFD_CLOEXEC)};
+    context_defer(file->context, close_file, copy);
     char chunk[CHUNK];
-    long limit = (long)(memory_limit() / 4);
-    long got;
-    while ((got = read(file->descriptor, chunk, sizeof chunk)) > 0 && file->bytes < limit &&
-           write(copy, chunk, (size_t)got) == got)
-        file->bytes += got;
-    close(file->descriptor);
-    file->descriptor = copy;
-    if (got)
-        data_file_refuse(file, NULL, got < 0 ? strerror(errno) : "it does not fit in memory");
+    for (long got; (got = next(file, state, chunk)) > 0; copy->bytes += got)
+        if ((double)copy->bytes >= memory_limit() / 4 || write(copy->descriptor, chunk, (size_t)got) != got)
+            data_file_refuse(file, NULL, "it does not fit in memory");
+    return copy;
+}
+
+static long read_pipe(const DataFile *file, void *state, char *chunk) {
+    (void)state;
+    long got = read(file->descriptor, chunk, CHUNK);
+    if (got < 0)
+        data_file_refuse(file, NULL, strerror(errno));
+    return got;
 }
 
 DataFile *data_file_create(Context *context, const char *path) {
@@ -90,11 +105,10 @@ DataFile *data_file_create(Context *context, const char *path) {
     if (fstat(file->descriptor, &status))
         data_file_refuse(file, NULL, strerror(errno));
     if (S_ISFIFO(status.st_mode))
-        drain_pipe(file);
-    else if (S_ISREG(status.st_mode))
-        file->bytes = status.st_size;
-    else
+        return drain(file, read_pipe, NULL);
+    if (!S_ISREG(status.st_mode))
         data_file_refuse(file, NULL, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a file");
+    file->bytes = status.st_size;
     return file;
 }
 
@@ -121,6 +135,42 @@ void data_file_read(const DataFile *file, long offset, void *into, long bytes) {
         context_poll(file->context);
     if (fault)
         data_file_refuse(file, NULL, fault == ENDS_TOO_SOON ? "it ends too soon" : strerror(fault));
+}
+
+char *data_file_text(const DataFile *file) {
+    char *text = NEW(file->context, char, file->bytes + 1);
+    data_file_read(file, 0, text, file->bytes);
+    const char *fault = memchr(text, 0, (size_t)file->bytes);
+    fault = fault ? fault : cell_find_bad_utf8(file->context, text, file->bytes);
+    if (fault)
+        context_fail(file->context, STATUS_INPUT, NOWHERE,
+                     "%s, line %ld, is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, \"CSV "
+                     "UTF-8\"), .npy or .npz",
+                     file->path, cell_count_lines(text, fault));
+    return text;
+}
+
+static void close_gzip(void *gzip) { gzclose(gzip); }
+
+static long read_gzip(const DataFile *file, void *gzip, char *chunk) {
+    int got = gzread(gzip, chunk, CHUNK), fault;
+    gzerror(gzip, &fault);
+    if (fault)
+        data_file_refuse(file, NULL, "it is compressed with gzip, and damaged or cut short");
+    context_poll(file->context);
+    return got;
+}
+
+DataFile *data_file_unpacked(DataFile *file) {
+    char magic[2] = {0};
+    data_file_read(file, 0, magic, MIN(file->bytes, (long)sizeof magic));
+    if (memcmp(magic, "\x1f\x8b", sizeof magic) != 0)
+        return file;
+    gzFile gzip = gzopen(data_file_path(file), "rbe");
+    if (!gzip)
+        data_file_refuse(file, NULL, strerror(errno));
+    context_defer(file->context, close_gzip, gzip);
+    return drain(file, read_gzip, gzip);
 }
 
 static void *hash_file(void *argument) {
@@ -162,21 +212,47 @@ static void start_hash(Context *context, Entry *entry) {
         hash_file(entry);
 }
 
+/* An object, or a list of objects or of lists. A table's header may begin with one bracket. */
+static bool begins_json(const char *text) {
+    static const char blanks[] = " \t\r\n";
+    text += strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3;
+    text += strspn(text, blanks);
+    bool listed = *text == '[';
+    text += listed ? 1 + strspn(text + 1, blanks) : 0;
+    return *text == '{' || (listed && *text == '[');
+}
+
+static void add_long_forms(DataFile *file) {
+    for (long i = 0; i < file->sparse.count * SPARSE_PARTS; i++) {
+        const char *matrix = file->names.items[file->sparse.items[i / SPARSE_PARTS]],
+                   *part = PART_NAMES[i % SPARSE_PARTS];
+        const char *name =
+            *matrix ? context_format(file->context, "%s%c%s", matrix, file->separator, part) : part;
+        PUSH(file->context, file->names, name);
+        file->aliases++;
+    }
+}
+
 static void open_format(DataFile *file) {
     char first[17] = {0};
     data_file_read(file, 0, first, MIN(file->bytes, (long)sizeof first - 1));
-    const char *brace = first + strspn(first, " \t\r\n"), *start = *brace == '{' ? brace : first;
     int i = 0;
-    while (strncmp(start, formats[i].magic, strlen(formats[i].magic)) != 0)
+    while (strncmp(first, formats[i].magic, strlen(formats[i].magic)) != 0)
         i++;
     if (!formats[i].open)
-        data_file_refuse(
-            file, NULL,
-            context_format(file->context, "it is %s; save it as CSV, .npy or .npz", formats[i].description));
-    (file->bytes > (long)sizeof first && matlab_begins_version_4(first) ? matlab_open
-                                                                        : formats[i].open)(file);
+        data_file_refuse(file, NULL, formats[i].refusal);
+    bool has_magic = *formats[i].magic;
+    if (!has_magic && hdf5_has_user_block(file))
+        hdf5_open(file);
+    else if (file->bytes > (long)sizeof first && matlab_begins_version_4(first))
+        matlab_open(file);
+    else if (begins_json(first))
+        json_open(file);
+    else
+        formats[i].open(file);
     if (!file->table && !file->names.count)
         data_file_refuse(file, NULL, "it holds no arrays");
+    add_long_forms(file);
 }
 
 DataFiles *data_files_create(Context *context) {
@@ -224,7 +300,8 @@ static void open_entry(void *argument) {
         return;
     entry->file = data_file_create(entry->context, entry->path);
     start_hash(entry->context, entry);
-    open_format(entry->file);
+    entry->unpacked = data_file_unpacked(entry->file);
+    open_format(entry->unpacked);
 }
 
 DataFile *data_files_open(Context *context, DataFiles *files, const char *path) {
@@ -235,7 +312,7 @@ DataFile *data_files_open(Context *context, DataFiles *files, const char *path) 
     if (!opening.entry)
         read_for(context, files->context, add_entry, &opening, &(Message){0});
     read_for(context, files->context, open_entry, opening.entry, &opening.entry->fault);
-    return opening.entry->file;
+    return opening.entry->unpacked;
 }
 
 FileDigest *data_files_digests(Context *context, DataFiles *files, long *count) {
@@ -258,10 +335,10 @@ const char *data_file_leaf(const DataFile *file, const char *name) {
 
 long data_file_find(Context *context, const DataFile *file, const char *name) {
     int (*const comparisons[])(const char *, const char *) = {strcmp, strcasecmp, strcmp, strcasecmp};
-    long found = -1;
+    long found = -1, direct = file->names.count - file->aliases;
     name += *name == '/' && file->separator == '/';
     for (int pass = 0; pass < COUNT_OF(comparisons) && found < 0; pass++)
-        for (long i = 0; i < file->names.count; i++) {
+        for (long i = 0; i < file->names.count - (found < 0 || found >= direct ? 0 : file->aliases); i++) {
             const char *own = pass < 2 ? file->names.items[i] : data_file_leaf(file, file->names.items[i]);
             if (comparisons[pass](own, name))
                 continue;
@@ -281,15 +358,42 @@ typedef struct {
     long index;
 } Loading;
 
-static void load_array(void *argument) {
-    const Loading *loading = argument;
-    DataFile *file = loading->file;
+/* The sparse matrix whose long form has that vector; or -1. */
+static long find_matrix(const DataFile *file, long index, SparsePart *part) {
+    long place = index - (file->names.count - file->sparse.count * SPARSE_PARTS);
+    *part = (SparsePart)(MAX(place, 0) % SPARSE_PARTS);
+    return place < 0 ? -1 : file->sparse.items[place / SPARSE_PARTS];
+}
+
+const Store *data_file_outline(DataFile *file, long index) {
+    if (!file->outline)
+        return NULL;
+    long matrix = find_matrix(file, index, &(SparsePart){0});
+    if (matrix < 0)
+        return file->outline(file, index);
+    return store_create(file->context, file->path, ELEMENT_FLOAT64, 1,
+                        &file->outline(file, matrix)->sparse->count, NULL);
+}
+
+static const Store *load_once(DataFile *file, long index) {
     if (!file->loaded)
         file->loaded = NEW(file->context, const Store *, file->names.count);
-    if (!file->loaded[loading->index])
-        file->loaded[loading->index] = file->load(file, loading->index);
-    if (!store_size(file->loaded[loading->index]))
-        data_file_refuse(file, file->names.items[loading->index], "it is empty");
+    if (file->loaded[index])
+        return file->loaded[index];
+    const char *key = file->names.items[index];
+    SparsePart part;
+    long matrix = find_matrix(file, index, &part);
+    const Store *store = matrix < 0 ? file->load(file, index) : load_once(file, matrix);
+    if (matrix >= 0 && store->sparse)
+        store = sparse_part(file->context, data_file_source(file, key), store, part);
+    if (!store_size(store))
+        data_file_refuse(file, *key ? key : NULL, "it is empty");
+    return file->loaded[index] = store;
+}
+
+static void load_array(void *argument) {
+    const Loading *loading = argument;
+    load_once(loading->file, loading->index);
 }
 
 View data_file_view(Context *context, DataFile *file, long index) {
@@ -308,8 +412,10 @@ const char *data_file_contents(Context *context, const DataFile *file) {
                               file->table->shape[1] - 1);
     if (!file->table && file->names.count == 1 && !*file->names.items[0])
         return context_format(context, "%s has one array, with no name", file->path);
-    return context_format(context, "%s has the %s %s", file->path, file->table ? "columns" : "arrays",
-                          cell_quote_list(context, file->names.items, file->names.count));
+    bool unnamed = !file->table && !*file->names.items[0];
+    return context_format(context, "%s has %sthe %s %s", file->path,
+                          unnamed ? "a matrix with no name, and " : "", file->table ? "columns" : "arrays",
+                          cell_quote_list(context, file->names.items + unnamed, file->names.count - unnamed));
 }
 
 void data_file_needs(const DataFile *file, const char *library, const char *const *names, void *pointers) {

@@ -1,5 +1,5 @@
-/* JSON as Stan writes it: an object of numbers and nested lists. An inner object's members are `outer.inner`.
- */
+/* JSON as Stan and pandas write it: an object of numbers and nested lists, or records. An inner object's
+ * members are `outer.inner`, and so are those of a list of records. */
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/fit_json.h"
@@ -8,19 +8,76 @@
 #include <math.h>
 #include <string.h>
 
-typedef LIST(const json_t *) Members;
+enum { EXACT_DIGITS = 15 };
 
-static void list_members(DataFile *file, const char *prefix, json_t *object) {
+typedef LIST(json_t *) Members;
+
+static bool is_cell(const json_t *value) { return !json_is_array(value) && !json_is_object(value); }
+
+static bool has_only_cells(json_t *object) {
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value) {
-        const char *name = context_format(file->context, "%s%s", prefix, key);
-        if (json_is_object(value)) {
-            list_members(file, context_format(file->context, "%s.", name), value);
-            continue;
+        if (!is_cell(value))
+            return false;
+    }
+    return true;
+}
+
+/* As pandas writes a column, under the numbers of its rows. */
+static bool is_numbered(json_t *object) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        if (!cell_integer(key, &(long){0}))
+            return false;
+    }
+    return true;
+}
+
+static bool are_records(const json_t *list) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (!json_is_object(json_array_get(list, i)))
+            return false;
+    return json_array_size(list) > 0;
+}
+
+/* An object with a list for each member of the records, which is null where a record lacks it. */
+static json_t *gather_columns(Context *context, const json_t *records) {
+    json_t *columns = document_create(context, "{}"), *value;
+    const char *key;
+    for (size_t i = 0; i < json_array_size(records); i++)
+        json_object_foreach(json_array_get(records, i), key, value) {
+            if (!json_object_get(columns, key))
+                document_set(context, columns, key, "[]");
         }
-        PUSH(file->context, file->names, name);
-        PUSH(file->context, *(Members *)file->state, value);
+    json_object_foreach(columns, key, value) {
+        for (size_t i = 0; i < json_array_size(records); i++) {
+            json_t *cell = json_object_get(json_array_get(records, i), key);
+            document_append(context, value, "O", cell ? cell : json_null());
+        }
+    }
+    return columns;
+}
+
+static void add_member(DataFile *file, const char *name, json_t *value) {
+    PUSH(file->context, file->names, name);
+    PUSH(file->context, *(Members *)file->state, value);
+}
+
+/* An object of single values is a vector too, whose labels are its keys. */
+static void list_members(DataFile *file, const char *name, json_t *value) {
+    if (are_records(value))
+        value = gather_columns(file->context, value);
+    bool is_vector = *name && json_object_size(value) && has_only_cells(value);
+    if (is_vector || !json_is_object(value))
+        add_member(file, name, value);
+    if (is_vector && is_numbered(value))
+        return;
+    const char *key;
+    json_t *member;
+    json_object_foreach(value, key, member) {
+        list_members(file, context_format(file->context, "%s%s%s", name, *name ? "." : "", key), member);
     }
 }
 
@@ -29,19 +86,17 @@ typedef struct {
     const char *key;
     Array shape;
     Members cells;
-    bool has_text;
 } Flattener;
 
-static void flatten(Flattener *flattener, const json_t *value, int depth) {
-    bool is_cell = depth == flattener->shape.rank;
+static void flatten(Flattener *flattener, json_t *value, int depth) {
+    bool at_cell = depth == flattener->shape.rank;
     if (json_is_object(value))
         data_file_refuse(flattener->file, flattener->key,
-                         "it is a list of objects; write a list for each member");
-    if (is_cell ? json_is_array(value) : (long)json_array_size(value) != flattener->shape.shape[depth])
+                         "it has objects among its values; write a list for each member");
+    if (at_cell ? json_is_array(value) : (long)json_array_size(value) != flattener->shape.shape[depth])
         data_file_refuse(flattener->file, flattener->key,
                          "its lists differ in length; write ragged data in long form, with a factor");
-    flattener->has_text |= json_is_string(value);
-    if (is_cell)
+    if (at_cell)
         PUSH(flattener->file->context, flattener->cells, value);
     for (size_t i = 0; i < json_array_size(value); i++)
         flatten(flattener, json_array_get(value, i), depth + 1);
@@ -51,10 +106,51 @@ static double number_of(const json_t *cell) {
     return json_is_null(cell) ? NAN : json_is_true(cell) ? 1 : json_number_value(cell);
 }
 
+static const char *text_of(Context *context, const json_t *cell) {
+    return json_is_string(cell) ? json_string_value(cell)
+           : json_is_null(cell) ? ""
+                                : cell_spell(context, number_of(cell), false);
+}
+
+static Store *store_of_cells(Context *context, const char *name, Members cells, int rank, const long *shape) {
+    bool has_text = false;
+    for (long i = 0; i < cells.count; i++)
+        has_text |= json_is_string(cells.items[i]);
+    if (!has_text) {
+        double *numbers = NEW(context, double, cells.count);
+        for (long i = 0; i < cells.count; i++)
+            numbers[i] = number_of(cells.items[i]);
+        return store_create(context, name, ELEMENT_FLOAT64, rank, shape, numbers);
+    }
+    const char **texts = NEW(context, const char *, cells.count);
+    for (long i = 0; i < cells.count; i++)
+        texts[i] = text_of(context, cells.items[i]);
+    Store *store = store_of_texts(context, name, texts, rank, shape);
+    store->quoted = true;
+    return store;
+}
+
+static const Store *read_keyed(Context *context, const char *name, json_t *object) {
+    Members cells = {0};
+    LIST(const char *) keys = {0};
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        PUSH(context, keys, key);
+        PUSH(context, cells, value);
+    }
+    Store *store = store_of_cells(context, name, cells, 1, &cells.count);
+    *(is_numbered(object) ? &store->index : &store->labels[0]) =
+        store_of_texts(context, name, keys.items, 1, &keys.count);
+    return store;
+}
+
 static const Store *load_member(DataFile *file, long index) {
-    Context *context = file->context;
-    const json_t *member = ((Members *)file->state)->items[index];
-    Flattener flattener = {.file = file, .key = file->names.items[index]};
+    json_t *member = ((Members *)file->state)->items[index];
+    const char *key = file->names.items[index], *name = *key ? data_file_source(file, key) : file->path;
+    if (json_is_object(member))
+        return read_keyed(file->context, name, member);
+    Flattener flattener = {.file = file, .key = *key ? key : NULL};
     Array *shape = &flattener.shape;
     for (const json_t *list = member; json_is_array(list); list = json_array_get(list, 0)) {
         if (shape->rank == MAX_RANK)
@@ -62,37 +158,100 @@ static const Store *load_member(DataFile *file, long index) {
         shape->shape[shape->rank++] = (long)json_array_size(list);
     }
     flatten(&flattener, member, 0);
-    const char *name = data_file_source(file, flattener.key);
-    Members cells = flattener.cells;
-    double *numbers = NEW(context, double, cells.count);
-    for (long i = 0; i < cells.count; i++)
-        numbers[i] = number_of(cells.items[i]);
-    if (!flattener.has_text)
-        return store_create(context, name, ELEMENT_FLOAT64, shape->rank, shape->shape, numbers);
-    const char **texts = NEW(context, const char *, cells.count);
-    for (long i = 0; i < cells.count; i++)
-        texts[i] = json_is_string(cells.items[i]) ? json_string_value(cells.items[i])
-                                                  : cell_spell(context, numbers[i], false);
-    return store_of_texts(context, name, texts, shape->rank, shape->shape);
+    return store_of_cells(file->context, name, flattener.cells, shape->rank, shape->shape);
+}
+
+/* Records of single values are a table, like a CSV file. Returns NULL for any others. */
+static const Store *read_table(DataFile *file, const json_t *records) {
+    Context *context = file->context;
+    bool flat = are_records(records);
+    for (size_t i = 0; i < json_array_size(records) && flat; i++)
+        flat = has_only_cells(json_array_get(records, i));
+    if (!flat)
+        return NULL;
+    json_t *columns = gather_columns(context, records), *column;
+    long shape[] = {(long)json_array_size(records), (long)json_object_size(columns)};
+    const char **texts = NEW(context, const char *, shape[0] * shape[1]), *key;
+    json_object_foreach(columns, key, column) {
+        for (long row = 0; row < shape[0]; row++)
+            texts[row * shape[1] + file->names.count] = text_of(context, json_array_get(column, (size_t)row));
+        PUSH(context, file->names, key);
+    }
+    if (!shape[1])
+        return NULL;
+    Store *table = store_of_texts(context, file->path, texts, 2, shape);
+    uint32_t *numbers = NEW(context, uint32_t, shape[0]);
+    for (long row = 0; row < shape[0]; row++)
+        numbers[row] = (uint32_t)row + 1;
+    table->row_numbers = numbers;
+    table->header = file->names.items;
+    table->quoted = true;
+    table->leading_labels = shape[1] > 1 && !cell_number(texts[0], '.', &(double){0});
+    return table;
+}
+
+/* Jansson knows no NaN or Infinity, which Python writes, and rounds long integers, which may be identifiers.
+ * The first becomes null, and the others strings. The result is at most a third longer. */
+static char *respell(Context *context, const char *text, long bytes) {
+    static const char *const words[][2] = {
+        {"NaN", "null"}, {"Infinity", "\"Inf\""}, {"-Infinity", "\"-Inf\""}};
+    char *result = NEW(context, char, bytes + bytes / 3 + 1), *to = result;
+    while (*text) {
+        const char *start = text;
+        if (*text == '"') {
+            while (*++text && *text != '"')
+                text += *text == '\\' && text[1];
+            text += *text != 0;
+        } else {
+            while (*text > ' ' && *text != ',' && *text != ':' && *text != '"' && *text != '[' &&
+                   *text != ']' && *text != '{' && *text != '}')
+                text++;
+            text += text == start;
+        }
+        size_t length = (size_t)(text - start), sign = *start == '-';
+        bool is_long = length - sign > EXACT_DIGITS && strspn(start + sign, "0123456789") == length - sign;
+        for (int i = 0; start[sign] > '9' && i < COUNT_OF(words); i++)
+            if (length == strlen(words[i][0]) && !strncmp(start, words[i][0], length))
+                length = strlen(start = words[i][1]);
+        to = stpcpy(mempcpy(is_long ? stpcpy(to, "\"") : to, start, length), is_long ? "\"" : "");
+    }
+    return result;
+}
+
+/* Several values in a row, as in JSON Lines, are a list. */
+static json_t *parse(const DataFile *file, const char *text) {
+    Context *context = file->context;
+    json_t *values = document_create(context, "[]");
+    for (const char *at = text; *at; at += strspn(at, " \t\r\n")) {
+        json_error_t error;
+        json_t *value =
+            json_loads(at, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES | JSON_DISABLE_EOF_CHECK, &error);
+        if (!value)
+            data_file_refuse(file, NULL,
+                             context_format(context, "line %ld, column %d: %s",
+                                            cell_count_lines(text, at) - 1 + error.line, error.column,
+                                            error.text));
+        document_append(context, values, "o", value);
+        if (error.position <= 0) /* it counts in 32 bits */
+            break;
+        at += error.position;
+    }
+    return json_array_size(values) == 1 ? json_array_get(values, 0) : values;
 }
 
 void json_open(DataFile *file) {
     Context *context = file->context;
-    char *contents = NEW(context, char, file->bytes + 1);
-    data_file_read(file, 0, contents, file->bytes);
-    const char *text = strchr(contents, '{'); /* past any byte-order mark */
-    json_error_t error;
-    json_t *document =
-        document_own(context, json_loadb(text, (size_t)(file->bytes - (text - contents)),
-                                         JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error));
+    char *contents = data_file_text(file);
+    char *text = respell(context, strpbrk(contents, "[{"), file->bytes); /* past any byte-order mark */
     context_release(context, contents);
-    if (!document)
-        data_file_refuse(file, NULL,
-                         context_format(context, "line %d, column %d: %s%s", error.line, error.column,
-                                        error.text,
-                                        strstr(error.text, "NaN") ? "; write null or \"NaN\"" : ""));
+    json_t *document = parse(file, text);
+    context_release(context, text);
     file->state = NEW(context, Members, 1);
     file->load = load_member;
+    file->table = read_table(file, document);
+    if (file->table)
+        return;
     file->separator = '.';
+    file->counts_from_one = true;
     list_members(file, "", document);
 }

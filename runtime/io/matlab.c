@@ -1,13 +1,14 @@
-/* MATLAB files of versions 4 to 7.3, through matio. A struct's fields are named `variable.field`, and the
- * elements of a struct array or a cell array are joined into one array. */
+/* MATLAB files of versions 4 to 7, through matio. */
 #include "config.h"
 
-#include "runtime/io/cell.h"
-#include "runtime/io/file.h"
+#include "runtime/io/matlab.h"
+
+#include "runtime/io/sparse.h"
 #include "runtime/io/store.h"
 #include "runtime/support/library.h"
 
 #include <limits.h>
+#include <math.h>
 #include <matio.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,8 +19,6 @@
     X(Mat_VarGetNumberOfFields) X(Mat_VarGetStructFieldnames) X(Mat_VarGetStructFieldByName) \
     X(Mat_VarGetCell)
 /* clang-format on */
-
-enum { DEEPEST = 32 };
 
 typedef struct {
     struct {
@@ -75,7 +74,7 @@ static long element_count(const Reader *reader, const matvar_t *variable) {
 
 /* The cells that matio would unpack for a variable, of which only the outline has been read. */
 static long unpacked_cells(const Reader *reader, const matvar_t *variable, int depth) {
-    if (!variable || variable->class_type == MAT_C_SPARSE || depth > DEEPEST)
+    if (!variable || variable->class_type == MAT_C_SPARSE || depth > MATLAB_DEEPEST)
         return 0;
     if (variable->class_type != MAT_C_CELL && variable->class_type != MAT_C_STRUCT)
         return element_count(reader, variable);
@@ -87,12 +86,13 @@ static long unpacked_cells(const Reader *reader, const matvar_t *variable, int d
     return cells;
 }
 
-/* The first element stands for them all. */
-static void list_names(Reader *reader, matvar_t *variable, const char *name, int depth) {
+/* The first element stands for them all. `single` says that there are no others. */
+static void list_names(Reader *reader, matvar_t *variable, const char *name, bool single, int depth) {
     Context *context = reader->file->context;
-    bool opens = element_count(reader, variable) && variable->data && depth < DEEPEST;
+    bool opens = element_count(reader, variable) && variable->data && depth < MATLAB_DEEPEST;
+    bool alone = single && element_count(reader, variable) == 1;
     if (opens && variable->class_type == MAT_C_CELL) {
-        list_names(reader, reader->matio.Mat_VarGetCell(variable, 0), name, depth + 1);
+        list_names(reader, reader->matio.Mat_VarGetCell(variable, 0), name, alone, depth + 1);
     } else if (opens && variable->class_type == MAT_C_STRUCT) {
         char *const *fields = reader->matio.Mat_VarGetStructFieldnames(variable);
         unsigned count = reader->matio.Mat_VarGetNumberOfFields(variable);
@@ -100,39 +100,59 @@ static void list_names(Reader *reader, matvar_t *variable, const char *name, int
             require_sound(reader, fields && fields[i]);
         for (unsigned i = 0; fields && i < count; i++)
             list_names(reader, reader->matio.Mat_VarGetStructFieldByName(variable, fields[i], 0),
-                       context_format(context, "%s.%s", name, fields[i]), depth + 1);
+                       context_format(context, "%s.%s", name, fields[i]), alone, depth + 1);
     } else {
+        if (single && variable && variable->class_type == MAT_C_SPARSE)
+            PUSH(context, reader->file->sparse, reader->file->names.count);
         PUSH(context, reader->file->names, name);
     }
 }
 
-/* Each row of a character array is a string, padded with spaces. */
-static const Store *read_strings(Reader *reader, const matvar_t *variable, const char *name) {
-    Context *context = reader->file->context;
-    long rows = (long)variable->dims[0], width = variable->data_size, bytes = (long)variable->nbytes / rows;
-    bool is_utf8 = variable->data_type == MAT_T_UTF8;
-    if (width > 2 || width < 1 ||
-        (rows > 1 && (long)variable->nbytes != element_count(reader, variable) * width))
-        data_file_refuse(reader->file, reader->key,
-                         "its text cannot be split into rows; save it with cellstr");
+void matlab_refuse_object(const DataFile *file, const char *key) {
+    data_file_refuse(
+        file, key,
+        "it is an object, such as a table, a string or a function; save it with double or cellstr");
+}
+
+Encoder *matlab_encoder(Context *context) {
+    return encoder_create(context, __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? "UTF-16LE" : "UTF-16BE",
+                          "UTF-8");
+}
+
+/* Rows are padded with spaces. */
+const Store *matlab_strings(Context *context, const Store *units, Encoder *encoder) {
+    long rows = units->rank ? units->shape[0] : 1, length = store_size(units) / rows;
     const char **texts = NEW(context, const char *, rows);
-    uint16_t *units = NEW(context, uint16_t, bytes);
-    for (long row = 0, length = bytes / width; row < rows; row++) {
+    uint16_t *line = NEW(context, uint16_t, length);
+    for (long row = 0; row < rows; row++) {
         char *text = NEW(context, char, 3 * length + 1);
         for (long i = 0; i < length; i++) {
-            long at = i * rows + row;
-            units[i] =
-                width == 2 ? ((const uint16_t *)variable->data)[at] : ((const uint8_t *)variable->data)[at];
-            text[i] = (char)units[i];
+            line[i] = (uint16_t)fmin(fmax(store_number(units, i * rows + row), 0), UINT16_MAX);
+            text[i] = (char)line[i];
         }
-        long end = is_utf8 ? length : encoder_run(reader->encoder, units, 2 * length, text, 3 * length);
-        require_sound(reader, end >= 0);
+        long end = encoder ? encoder_run(encoder, line, 2 * length, text, 3 * length) : length;
+        if (end < 0)
+            context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: its text is not valid Unicode",
+                         units->name);
         while (end && text[end - 1] == ' ')
             end--;
         text[end] = 0;
         texts[row] = text;
     }
-    return store_of_texts(context, name, texts, 2, (long[]){rows, 1});
+    return store_of_texts(context, units->name, texts, 2, (long[]){rows, 1});
+}
+
+static const Store *read_strings(const Reader *reader, const matvar_t *variable, const char *name) {
+    Context *context = reader->file->context;
+    long rows = (long)variable->dims[0], width = variable->data_size;
+    if (width > 2 || width < 1 ||
+        (rows > 1 && (long)variable->nbytes != element_count(reader, variable) * width))
+        data_file_refuse(reader->file, reader->key,
+                         "its text cannot be split into rows; save it with cellstr");
+    long shape[] = {rows, (long)variable->nbytes / rows / width};
+    return matlab_strings(context,
+                          store_create(context, name, store_element('u', width), 2, shape, variable->data),
+                          variable->data_type == MAT_T_UTF8 ? NULL : reader->encoder);
 }
 
 static Element element_of(const Reader *reader, const matvar_t *variable, long *bytes) {
@@ -149,18 +169,17 @@ static Element element_of(const Reader *reader, const matvar_t *variable, long *
     return store_element(types[type].kind, *bytes);
 }
 
-static const void *spread_sparse(const Reader *reader, const matvar_t *variable, long bytes) {
+static const Store *read_sparse(const Reader *reader, const matvar_t *variable, const char *name) {
+    Context *context = reader->file->context;
     const mat_sparse_t *sparse = variable->data;
-    size_t rows = variable->dims[0], columns = variable->dims[1];
-    require_sound(reader, variable->rank == 2 && sparse->njc == columns + 1);
-    char *cells = context_alloc(reader->file->context, element_count(reader, variable), (size_t)bytes);
-    for (size_t column = 0; sparse->jc && sparse->ir && sparse->data && column < columns; column++)
-        for (size_t i = sparse->jc[column]; i < sparse->jc[column + 1]; i++) {
-            require_sound(reader, i < sparse->nir && i < sparse->ndata && sparse->ir[i] < rows);
-            memcpy(cells + (column * rows + sparse->ir[i]) * bytes, (const char *)sparse->data + i * bytes,
-                   (size_t)bytes);
-        }
-    return cells;
+    long bytes, sizes[] = {sparse->jc ? sparse->njc : 0, sparse->ir ? sparse->nir : 0,
+                           sparse->data ? sparse->ndata : 0};
+    Element element = sizes[2] ? element_of(reader, variable, &bytes) : ELEMENT_FLOAT64;
+    return sparse_of_compressed(context, name,
+                                (double[]){(double)variable->dims[0], (double)variable->dims[1]}, 1,
+                                store_create(context, name, ELEMENT_UINT32, 1, &sizes[0], sparse->jc),
+                                store_create(context, name, ELEMENT_UINT32, 1, &sizes[1], sparse->ir),
+                                store_create(context, name, element, 1, &sizes[2], sparse->data));
 }
 
 static const Store *read_array(Reader *reader, const matvar_t *variable) {
@@ -169,8 +188,7 @@ static const Store *read_array(Reader *reader, const matvar_t *variable) {
     long count = element_count(reader, variable), bytes;
     if (variable && variable->class_type != MAT_C_EMPTY &&
         (variable->class_type < MAT_C_CHAR || variable->class_type > MAT_C_UINT64))
-        data_file_refuse(reader->file, reader->key,
-                         "it is an object, such as a table or a string; save it with double or cellstr");
+        matlab_refuse_object(reader->file, reader->key);
     if (!variable || !count)
         return store_create(context, name, ELEMENT_FLOAT64, 1, &count, NULL);
     if (variable->isComplex || variable->rank > MAX_RANK)
@@ -179,11 +197,11 @@ static const Store *read_array(Reader *reader, const matvar_t *variable) {
     require_sound(reader, variable->data && variable->rank >= 2);
     if (variable->class_type == MAT_C_CHAR)
         return read_strings(reader, variable, name);
+    if (variable->class_type == MAT_C_SPARSE)
+        return read_sparse(reader, variable, name);
     Store *store = store_create(context, name, element_of(reader, variable, &bytes), 0, NULL, NULL);
-    bool is_sparse = variable->class_type == MAT_C_SPARSE;
-    require_sound(reader, is_sparse || (long)variable->nbytes / bytes >= count);
-    store->cells = is_sparse ? spread_sparse(reader, variable, bytes)
-                             : context_copy(context, variable->data, count, (size_t)bytes);
+    require_sound(reader, (long)variable->nbytes / bytes >= count);
+    store->cells = context_copy(context, variable->data, count, (size_t)bytes);
     for (long stride = 1; store->rank < variable->rank; stride *= store->shape[store->rank++]) {
         store->shape[store->rank] = (long)variable->dims[store->rank];
         store->stride[store->rank] = stride;
@@ -195,7 +213,7 @@ static const Store *read_array(Reader *reader, const matvar_t *variable) {
 static void collect(Reader *reader, matvar_t *variable, const char *fields, int depth) {
     Context *context = reader->file->context;
     long count = element_count(reader, variable);
-    require_sound(reader, depth <= DEEPEST);
+    require_sound(reader, depth <= MATLAB_DEEPEST);
     if (count && variable->class_type == MAT_C_CELL) {
         require_sound(reader, variable->data && count <= INT_MAX);
         for (int i = 0; i < count; i++)
@@ -230,8 +248,6 @@ static const Store *load_variable(DataFile *file, long index) {
     }
     reader->pieces.count = 0;
     collect(reader, reader->variable, key + strlen(name), 0);
-    if (reader->pieces.count == 1)
-        return reader->pieces.items[0];
     return store_join(file->context, data_file_source(file, key), reader->pieces.items, reader->pieces.count);
 }
 
@@ -245,12 +261,17 @@ bool matlab_begins_version_4(const char *start) {
 
 void matlab_open(DataFile *file) {
     Context *context = file->context;
+    file->separator = '.';
+    file->counts_from_one = true;
+    if (hdf5_has_user_block(file)) {
+        matlab_open_hdf5(file);
+        return;
+    }
     Reader *reader = NEW(context, Reader, 1);
     data_file_needs(file, MATIO_LIBRARY, (const char *[]){SYMBOLS(LIBRARY_NAME) NULL}, &reader->matio);
     context_defer(context, close_reader, reader);
     reader->file = file;
-    reader->encoder =
-        encoder_create(context, __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? "UTF-16LE" : "UTF-16BE", "UTF-8");
+    reader->encoder = matlab_encoder(context);
     /* The cast suits every matio: later ones make the message const. */
     reader->matio.Mat_LogInitFunc("tacit", (void *)note_complaint);
     *complaint = 0;
@@ -260,7 +281,8 @@ void matlab_open(DataFile *file) {
     do {
         keep_variable(reader, reader->matio.Mat_VarReadNextInfo(reader->handle));
         if (reader->variable && reader->variable->name && *reader->variable->name)
-            list_names(reader, reader->variable, context_format(context, "%s", reader->variable->name), 0);
+            list_names(reader, reader->variable, context_format(context, "%s", reader->variable->name), true,
+                       0);
         for (long cells = unpacked_cells(reader, reader->variable, 0);
              reader->cells.count < file->names.count;)
             PUSH(context, reader->cells, cells);
@@ -268,5 +290,4 @@ void matlab_open(DataFile *file) {
     require_sound(reader, true);
     file->state = reader;
     file->load = load_variable;
-    file->separator = '.';
 }

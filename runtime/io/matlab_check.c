@@ -1,18 +1,11 @@
 /* matio trusts the sizes in a MATLAB file: it allocates what they ask for, and reads zeros past the end. So
  * files are walked first. Versions 5 to 7 are nested elements, each with a type and a length. */
-#include "runtime/io/file.h"
+#include "runtime/io/matlab.h"
 
 #include <string.h>
 #include <zlib.h>
 
-enum {
-    HEADER_BYTES = 128,
-    HDF5_VERSION = 0x200,
-    TAG_BYTES = 8,
-    CHUNK = 1 << 16,
-    DEEPEST = 200,
-    LONGEST_NAME = 256
-};
+enum { HEADER_BYTES = 128, TAG_BYTES = 8, CHUNK = 1 << 16, DEEPEST = 200, LONGEST_NAME = 256 };
 enum { TYPE_MATRIX = 14, TYPE_COMPRESSED = 15 };
 enum {
     CLASS_CELL = 1,
@@ -236,12 +229,9 @@ void matlab_check(const DataFile *file, const char *wanted) {
         check_version_4(walker);
         return;
     }
-    uint16_t ending[2];
-    data_file_read(file, HEADER_BYTES - sizeof ending, ending, sizeof ending);
-    bool swapped = ending[1] != ('M' << 8 | 'I');
-    if ((swapped ? __builtin_bswap16(ending[0]) : ending[0]) == HDF5_VERSION)
-        return;
-    walker->swapped = swapped;
+    uint16_t order;
+    data_file_read(file, HEADER_BYTES - sizeof order, &order, sizeof order);
+    walker->swapped = order != ('M' << 8 | 'I');
     if (inflateInit(&walker->zlib) != Z_OK)
         data_file_refuse(file, wanted, "memory has run out");
     context_defer(file->context, end_inflating, &walker->zlib);

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { MAGIC_BYTES = 6, PREFIX_BYTES = 10, LONGEST_HEADER = 1 << 16, HEADER_ALIGNMENT = 64 };
 
@@ -74,8 +75,6 @@ static long read_shape(Context *context, const NpyStream *stream, const char *he
     for (int i = 0; i < store->rank; i++) {
         int axis = fortran ? i : store->rank - 1 - i;
         store->stride[axis] = count;
-        if (!store->shape[axis])
-            refuse(context, stream, "it is empty: one of its axes has size 0");
         if (__builtin_mul_overflow(count, store->shape[axis], &count) || count > stream->unread)
             refuse(context, stream, "it ends too soon");
     }
@@ -111,30 +110,50 @@ static void decode_strings(Context *context, const NpyStream *stream, Store *sto
     store->text = text;
 }
 
-/* To days since 1970. `type` is what follows the M of a datetime64. */
-static void convert_dates(Context *context, const NpyStream *stream, const char *type, char *cells,
-                          long count) {
+static bool is_time(char kind) { return kind == 'M' || kind == 'm'; }
+
+static double first_day_of_month(double months) {
+    struct tm date = {.tm_year = 70, .tm_mon = (int)fmax(fmin(months, 1e9), -1e9), .tm_mday = 1};
+    return (double)timegm(&date) / SECONDS_A_DAY;
+}
+
+/* Durations become days, and dates days since 1970. `type` is such as "8[15m]". A duration's months and years
+ * are those of the calendar on average, as they are to NumPy. */
+static void convert_times(Context *context, const NpyStream *stream, const char *type, bool dates,
+                          char *cells, long count) {
     static const struct {
-        const char *type;
-        double per_day;
-    } units[] = {{"8[D]", 1},        {"8[h]", 24},       {"8[m]", 1440},    {"8[s]", 86400},
-                 {"8[ms]", 86400e3}, {"8[us]", 86400e6}, {"8[ns]", 86400e9}};
+        const char *name;
+        double days, parts; /* it lasts days / parts */
+        int months;
+    } units[] = {{"Y]", 365.2425, 1, 12}, {"M]", 365.2425, 12, 1}, {"W]", 7, 1, 0},
+                 {"D]", 1, 1, 0},         {"h]", 1, 24, 0},        {"m]", 1, 1440, 0},
+                 {"s]", 1, 86400, 0},     {"ms]", 1, 86400e3, 0},  {"us]", 1, 86400e6, 0},
+                 {"ns]", 1, 86400e9, 0}};
+    char *name = "";
+    long multiple = type[1] == '[' ? strtol(type + 2, &name, 10) : 1;
     int unit = 0;
-    while (strncmp(type, units[unit].type, strlen(units[unit].type)) != 0)
+    while (strncmp(name, units[unit].name, strlen(units[unit].name)) != 0)
         if (++unit == COUNT_OF(units))
-            refuse(context, stream, "its dates have an unusual unit; save it with .astype('datetime64[s]')");
+            refuse(context, stream,
+                   "its times have no unit, or one below a nanosecond; save them in seconds");
     for (long i = 0; i < count; i++) {
         int64_t ticks;
         memcpy(&ticks, cells + i * sizeof ticks, sizeof ticks);
-        double days = ticks == INT64_MIN ? NAN : (double)ticks / units[unit].per_day;
+        double steps = (double)ticks * (double)MAX(multiple, 1);
+        double days = ticks == INT64_MIN            ? NAN
+                      : dates && units[unit].months ? first_day_of_month(steps * units[unit].months)
+                                                    : steps * units[unit].days / units[unit].parts;
         memcpy(cells + i * sizeof days, &days, sizeof days);
     }
+    if (!dates)
+        context_report(context, SEVERITY_NOTE, NOWHERE, "the durations in %s are read as days", stream->name);
 }
 
 static Element find_element(Context *context, const NpyStream *stream, char kind, long width) {
     if (kind == 'U' || kind == 'S')
         return ELEMENT_TEXT;
-    Element element = kind == 'M' ? ELEMENT_FLOAT64 : store_element(kind == 'b' ? (char)'u' : kind, width);
+    Element element = is_time(kind) ? (width == sizeof(int64_t) ? ELEMENT_FLOAT64 : ELEMENT_TEXT)
+                                    : store_element(kind == 'b' ? (char)'u' : kind, width);
     if (element != ELEMENT_TEXT)
         return element;
     refuse(context, stream,
@@ -158,12 +177,12 @@ const Store *npy_read(Context *context, NpyStream *stream) {
     store->element = find_element(context, stream, kind, width);
     long count = read_shape(context, stream, header, store);
     long unit = kind == 'U' ? 4 : kind == 'S' ? 1 : width;
-    if (width < 1 || width > stream->unread / count)
+    if (width < 1 || (count && width > stream->unread / count))
         refuse(context, stream, "it ends too soon");
     store_require_room(context, stream->name, store->rank, store->shape, width);
     width *= kind == 'U' ? unit : 1;
     bool swapped = unit > 1 && order != NATIVE_ORDER && order != '=';
-    if (!swapped && kind != 'M' && store->element != ELEMENT_TEXT && stream->descriptor >= 0)
+    if (!swapped && !is_time(kind) && store->element != ELEMENT_TEXT && stream->descriptor >= 0)
         store->cells =
             pages_of_file(context, stream->descriptor, stream->file_bytes - stream->unread, count * width);
     if (store->cells)
@@ -175,8 +194,8 @@ const Store *npy_read(Context *context, NpyStream *stream) {
     store->dates = kind == 'M';
     if (store->element == ELEMENT_TEXT)
         decode_strings(context, stream, store, kind == 'U' ? "WCHAR_T" : "UTF-8", count, width);
-    else if (kind == 'M')
-        convert_dates(context, stream, type + 3, cells, count);
+    else if (is_time(kind))
+        convert_times(context, stream, type + 3, store->dates, cells, count);
     return store;
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/io/cell.h"
 #include "runtime/io/file.h"
 #include "runtime/io/npy.h"
+#include "runtime/io/sparse.h"
 #include "runtime/io/store.h"
 #include "runtime/io/zip_output.h"
 #include "runtime/ranks/pages.h"
@@ -21,7 +22,7 @@ static const char SUFFIX[] = ".npy";
 typedef struct {
     zip_t *zip;
     zip_file_t *member; /* the one being read */
-    LIST(long) members; /* the archive's number for each array */
+    LIST(long) members; /* the archive's number for each array, or -1 for the sparse matrix of them all */
 } Archive;
 
 struct NpzReader {
@@ -78,21 +79,57 @@ static void read_member(void *state, void *into, long bytes) {
     }
 }
 
-static const Store *load_member(DataFile *file, long index) {
+static const Store *read_array(DataFile *file, long member, const char *key) {
     Archive *archive = file->state;
-    zip_uint64_t number = (zip_uint64_t)archive->members.items[index];
+    zip_uint64_t number = (zip_uint64_t)member;
     zip_stat_t status;
     close_member(archive);
     if (zip_stat_index(archive->zip, number, 0, &status) ||
         !(archive->member = zip_fopen_index(archive->zip, number, 0)))
         fail_to_read(file, zip_strerror(archive->zip));
-    const char *name = context_format(file->context, "%s:%s", file->path, file->names.items[index]);
+    const char *name = data_file_source(file, key);
     const Store *store =
         npy_read(file->context, &(NpyStream){name, (long)status.size, read_member, file, -1, 0});
     char past_the_end; /* reading there makes libzip compare the checksum */
     if (zip_fread(archive->member, &past_the_end, 1) < 0)
         fail_to_read(file, zip_file_strerror(archive->member));
     return store;
+}
+
+static long locate(const DataFile *file, const char *key) {
+    return zip_name_locate(((Archive *)file->state)->zip, context_format(file->context, "%s%s", key, SUFFIX),
+                           0);
+}
+
+static const Store *read_part(DataFile *file, const char *key) {
+    if (locate(file, key) < 0)
+        fail_to_read(file, context_format(file->context, "its sparse matrix lacks `%s`", key));
+    return read_array(file, locate(file, key), key);
+}
+
+static const Store *read_sparse(DataFile *file) {
+    Context *context = file->context;
+    const char *format = store_label(context, read_part(file, "format"), 0);
+    const Store *sizes = read_part(file, "shape");
+    bool listed = !strcmp(format, "coo");
+    if (store_size(sizes) != 2 || !(listed || !strcmp(format, "csr") || !strcmp(format, "csc")))
+        data_file_refuse(file, NULL,
+                         "its sparse array is not a CSR, CSC or COO matrix; save it with .tocsr()");
+    double shape[] = {store_number(sizes, 0), store_number(sizes, 1)};
+    const Store *parts[] = {read_part(file, listed ? "row" : "indptr"),
+                            read_part(file, listed ? "col" : "indices"), read_part(file, "data")};
+    const Store *store = listed
+                             ? sparse_of_coordinates(context, file->path, shape, parts[0], parts[1], parts[2])
+                             : sparse_of_compressed(context, file->path, shape, format[2] == 'c', parts[0],
+                                                    parts[1], parts[2]);
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        context_release(context, parts[i]->cells);
+    return store;
+}
+
+static const Store *load_member(DataFile *file, long index) {
+    long member = ((Archive *)file->state)->members.items[index];
+    return member < 0 ? read_sparse(file) : read_array(file, member, file->names.items[index]);
 }
 
 void npz_open_archive(DataFile *file) {
@@ -117,6 +154,21 @@ void npz_open_archive(DataFile *file) {
         fail_to_read(file, "it holds no arrays; if it is a spreadsheet, save it as CSV");
     file->state = archive;
     file->load = load_member;
+}
+
+void npz_open_data(DataFile *file) {
+    static const char *const parts[] = {"format", "shape", "data",   "indices", "indptr",
+                                        "row",    "col",   "coords", "offsets", "_is_array"};
+    npz_open_archive(file);
+    long found = 0;
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        found += locate(file, parts[i]) >= 0;
+    if (found < file->names.count || found < 4 || locate(file, "format") < 0 || locate(file, "shape") < 0)
+        return;
+    file->names.count = 1;
+    file->names.items[0] = "";
+    ((Archive *)file->state)->members.items[0] = -1;
+    PUSH(file->context, file->sparse, 0);
 }
 
 NpzReader *npz_open(Context *context, const char *path) {

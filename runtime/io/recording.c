@@ -2,21 +2,13 @@
 
 #include "runtime/io/argument.h"
 #include "runtime/io/cell.h"
+#include "runtime/io/spikes.h"
 #include "runtime/io/store.h"
 #include "runtime/io/values.h"
-#include "runtime/support/memory.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* The label of each spike, as a number into `names`. */
-typedef struct {
-    const long *codes; /* NULL if there is one, with no name */
-    const char **names;
-    long count;
-} Grouping;
 
 static const char **run_names(Context *context, const Runs *runs, const char *prefix) {
     const char **names = runs->names ? runs->names : NEW(context, const char *, runs->count);
@@ -48,67 +40,10 @@ static Grouping group_by_label(Context *context, const View *view, const char *n
     return (Grouping){codes, names, count};
 }
 
-/* A time on a bin's edge, to within rounding, is in the bin that begins there. */
-static double bin_of(double time, double width) {
-    double place = time / width;
-    return floor(place + 4 * DBL_EPSILON * fabs(place));
-}
-
-typedef struct {
-    double first, last; /* bins, counted from time 0 */
-    long start;         /* on the axis of all bins */
-} Span;
-
-static Span *find_spans(Context *context, const View *view, const double *times, double width,
-                        Grouping trials) {
-    Span *spans = NEW(context, Span, trials.count);
-    for (long i = 0; i < trials.count; i++)
-        spans[i] = (Span){INFINITY, -INFINITY, 0};
-    for (long i = 0; i < view->axes[0].size; i++) {
-        Span *span = &spans[trials.codes ? trials.codes[i] : 0];
-        double bin = bin_of(times[i], width);
-        if (!isfinite(bin))
-            context_fail(context, STATUS_INPUT, NOWHERE, "%s: a spike's time is missing or infinite",
-                         view_describe_cell(context, view, i));
-        span->first = fmin(span->first, bin);
-        span->last = fmax(span->last, bin);
-    }
-    return spans;
-}
-
-static View view_of_counts(Context *context, const char *name, const long *shape, double *counts, Runs runs) {
-    Store *store = store_create(context, name, ELEMENT_FLOAT64, 2, shape, counts);
-    runs.axis = 1;
-    store->runs = COPY(context, Runs, &runs, 1);
-    return view_of(store);
-}
-
-static void count_spikes(Context *context, Supply *supply, double width, Grouping units, Grouping trials) {
-    const View *view = &supply->view;
-    const double *times = view_require_numbers(context, view).data;
-    Span *spans = find_spans(context, view, times, width, trials);
-    double total = 0;
-    for (long i = 0; i < trials.count; i++)
-        total += spans[i].last - spans[i].first + 1;
-    if (total * (double)(units.count + 2) * sizeof(double) > memory_limit() / 4)
-        context_fail(
-            context, STATUS_INPUT, NOWHERE,
-            "--bin %g cuts %s into %.3g bins of %ld units, which do not fit in memory; give the width in "
-            "the units of the times",
-            width, supply->source, total, units.count);
-    long bins = (long)total, *owners = NEW(context, long, bins);
-    double *centres = NEW(context, double, bins), *counts = NEW(context, double, units.count *bins);
-    for (long i = 0, at = 0; i < trials.count; i++)
-        for (spans[i].start = at; at - spans[i].start <= (long)(spans[i].last - spans[i].first); at++) {
-            owners[at] = i;
-            centres[at] = (spans[i].first + (double)(at - spans[i].start) + 0.5) * width;
-        }
-    for (long i = 0; i < view->axes[0].size; i++) {
-        const Span *span = &spans[trials.codes ? trials.codes[i] : 0];
-        counts[units.codes[i] * bins + span->start + (long)(bin_of(times[i], width) - span->first)]++;
-    }
-    Runs runs = {1, trials.count, trials.codes ? owners : NULL, trials.names, centres, units.names};
-    supply->view = view_of_counts(context, supply->source, (long[]){units.count, bins}, counts, runs);
+static void count_spikes(Context *context, Supply *supply, double width, Spikes spikes) {
+    spikes.source = supply->source;
+    spikes.times = supply->view;
+    supply->view = spikes_count(context, &spikes, width);
     supply->whole_table = false;
     supply->binned = true;
 }
@@ -137,19 +72,11 @@ bool recording_read_spikes(Context *context, const DataRequest *request, const c
         context_fail(context, STATUS_USAGE, NOWHERE,
                      "%s: --bin takes FILE:TIMES,UNITS or FILE:TIMES,UNITS,TRIALS", source);
     *supply = (Supply){supply->variable, columns[0].file, source, .view = columns[0].view};
-    Grouping units = group_by_label(context, &columns[1].view, "unit");
-    count_spikes(context, supply, request->bin, units,
-                 count > 2 ? group_by_label(context, &columns[2].view, "trial") : (Grouping){.count = 1});
+    Spikes spikes = {.units = group_by_label(context, &columns[1].view, "unit")};
+    if (count > 2)
+        spikes.trials = group_by_label(context, &columns[2].view, "trial");
+    count_spikes(context, supply, request->bin, spikes);
     return true;
-}
-
-static void count_trains(Context *context, Supply *supply, double width) {
-    const Runs *runs = supply->view.store->runs;
-    long *codes = NEW(context, long, supply->view.axes[0].size);
-    for (long i = 0; i < supply->view.axes[0].size; i++)
-        codes[i] = runs->owners[view_position(&supply->view, 0, i)];
-    count_spikes(context, supply, width, (Grouping){codes, run_names(context, runs, ""), runs->count},
-                 (Grouping){.count = 1});
 }
 
 /* The view's axis that is this one of the store, or -1. */
@@ -239,8 +166,34 @@ static void widen_bins(Context *context, Supply *supply, double width, int time_
     runs.times = centres;
     runs.owners = runs.owners ? owners : NULL;
     runs.across = supply_labels(context, &(Dataset){0}, supply, 1 - time_axis, false);
-    supply->view = view_of_counts(context, supply->source, (long[]){units, bins}, counts, runs);
+    runs.axis = 1;
+    Store *store = store_create(context, supply->source, ELEMENT_FLOAT64, 2, (long[]){units, bins}, counts);
+    store->runs = COPY(context, Runs, &runs, 1);
+    supply->view = view_of(store);
     supply->binned = true;
+}
+
+/* Whether the model lacks a factor along the bins, or has a vector there with a value for each trial. */
+static bool wants_trials(const Supply *supplies, long count, const DataFile *file, const Dim *bins,
+                         long trials) {
+    for (const Supply *other = supplies; other < supplies + count && trials; other++)
+        if (is_vector_over(other, bins) &&
+            (other->file ? other->file == file && view_size(&other->view) == trials
+                         : other->variable->levels && !other->variable->observed))
+            return true;
+    return false;
+}
+
+static void count_trains(Context *context, const Supply *supplies, long count, Supply *supply, double width,
+                         const Dim *bins) {
+    const Runs *runs = supply->view.store->runs;
+    long *codes = NEW(context, long, supply->view.axes[0].size);
+    for (long i = 0; i < supply->view.axes[0].size; i++)
+        codes[i] = runs->owners[view_position(&supply->view, 0, i)];
+    Spikes spikes = {.units = {codes, run_names(context, runs, ""), runs->count}, .session = runs->session};
+    spikes.by_trial =
+        runs->session && wants_trials(supplies, count, supply->file, bins, runs->session->trials.count);
+    count_spikes(context, supply, width, spikes);
 }
 
 void recording_arrange(Context *context, const DataRequest *request, const Supply *supplies, long count,
@@ -254,7 +207,8 @@ void recording_arrange(Context *context, const DataRequest *request, const Suppl
         return;
     const Runs *runs = view->store->runs;
     if (runs && view->store->rank == 1 && view->rank == 1)
-        count_trains(context, supply, request->bin);
+        count_trains(context, supplies, count, supply, request->bin,
+                     variable->dims[ends_transposed(supply->source) ? 0 : time_axis]);
     if (supply->binned) {
         time_axis = ends_transposed(supply->source) ? 0 : time_axis;
     } else if ((runs || variable->support == SUPPORT_COUNT) && view_squeeze(view, 2)) {

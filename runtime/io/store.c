@@ -1,5 +1,6 @@
 #include "runtime/io/store.h"
 
+#include "runtime/io/cell.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/memory.h"
 
@@ -50,9 +51,80 @@ Store *store_of_texts(Context *context, const char *name, const char *const *tex
     char *text = NEW(context, char, (long)bytes);
     for (long i = 0; i < count; i++)
         memcpy(text + offsets[i], texts[i], strlen(texts[i]) + 1);
+    const char *fault = cell_find_bad_utf8(context, text, (long)bytes);
+    for (long i = count - 1; fault; i--)
+        if (text + offsets[i] <= fault)
+            context_fail(context, STATUS_INPUT, NOWHERE,
+                         "cannot read %s: its string %ld is not UTF-8 text; save it as UTF-8", name, i);
     store->cells = offsets;
     store->text = text;
     return store;
+}
+
+const char **store_labels(Context *context, const Store *store) {
+    long count = store_size(store);
+    const char **labels = NEW(context, const char *, count + 1);
+    for (long i = 0; i < count; i++)
+        labels[i] = store_label(context, store, i);
+    labels[count] = "";
+    return labels;
+}
+
+Store *store_of_codes(Context *context, const char *name, const Store *codes, const Store *labels) {
+    long count = store_size(labels), size = store_size(codes);
+    const Store *spelled =
+        store_of_texts(context, name, store_labels(context, labels), 1, &(long){count + 1});
+    uint32_t *offsets = NEW(context, uint32_t, size);
+    for (long i = 0; i < size; i++) {
+        double code = store_number(codes, i);
+        if (!(code < (double)count))
+            context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: it has a code with no label", name);
+        offsets[i] = ((const uint32_t *)spelled->cells)[code < 0 ? count : (long)code];
+    }
+    Store *store = store_create(context, name, ELEMENT_TEXT, codes->rank, codes->shape, offsets);
+    store->text = spelled->text;
+    store->quoted = true;
+    return store;
+}
+
+double *store_widen(Context *context, Store *store) {
+    View view = view_of(store);
+    double *numbers = view_require_numbers(context, &view).data;
+    if (numbers != store->cells)
+        context_release(context, store->cells);
+    store->cells = numbers;
+    store->element = ELEMENT_FLOAT64;
+    store->text = NULL;
+    return numbers;
+}
+
+/* Whether float64 could merge some of its cells, which are then identifiers. `skipped` may be NULL. */
+static bool has_long_integers(const Store *store, const bool *skipped) {
+    bool wide = store->element == ELEMENT_INT64 || store->element == ELEMENT_UINT64;
+    for (long i = 0, size = wide ? store_size(store) : 0; i < size; i++)
+        if (!(skipped && skipped[i]) && fabs(store_number(store, i)) >= 0x1p53)
+            return true;
+    return false;
+}
+
+Store *store_mask(Context *context, Store *store, const bool *missing) {
+    long size = store_size(store);
+    bool is_text = store->element == ELEMENT_TEXT;
+    store->quoted = is_text;
+    if (!memchr(missing, true, (size_t)size))
+        return store;
+    if (!is_text && !has_long_integers(store, missing)) {
+        double *numbers = store_widen(context, store);
+        for (long i = 0; i < size; i++)
+            numbers[i] = missing[i] ? NAN : numbers[i];
+        return store;
+    }
+    const char **texts = store_labels(context, store);
+    for (long i = 0; i < size; i++)
+        texts[i] = missing[i] ? "" : texts[i];
+    Store *spelled = store_of_texts(context, store->name, texts, store->rank, store->shape);
+    spelled->quoted = is_text;
+    return spelled;
 }
 
 static const struct {
@@ -90,6 +162,7 @@ typedef struct {
     const Store *const *pieces;
     long count;
     const Store *largest;
+    bool exact; /* some piece has integers that float64 would merge */
 } Join;
 
 static const double *numbers_of(const Join *join, const Store *piece) {
@@ -102,7 +175,7 @@ static const double *numbers_of(const Join *join, const Store *piece) {
 
 static const Store *join_singles(const Join *join) {
     Context *context = join->context;
-    bool has_text = false;
+    bool has_text = join->exact;
     for (long i = 0; i < join->count; i++)
         has_text |= join->pieces[i]->element == ELEMENT_TEXT;
     const char **texts = NEW(context, const char *, join->count);
@@ -140,16 +213,31 @@ static int find_ragged_axis(const Join *join) {
     return ragged < 0 && has_empty ? last_long : ragged;
 }
 
-/* Copies the pieces into a row-major array, each taking its turn `outer` times. */
-static double *interleave(const Join *join, long outer, long total) {
-    double *cells = NEW(join->context, double, total);
+static const char **spell_cells(const Join *join, const Store *piece) {
+    View view = view_of(piece);
+    const char **texts = NEW(join->context, const char *, view_size(&view));
+    for (long i = 0; i < view_size(&view); i++)
+        texts[i] = store_label(join->context, piece, view_cell(&view, i));
+    return texts;
+}
+
+/* Copies the pieces into a row-major array, each taking its turn `outer` times. It holds numbers, or their
+ * spellings if they must be exact. */
+static void *interleave(const Join *join, long outer, long total) {
+    long width = join->exact ? sizeof(const char *) : sizeof(double);
+    char *cells = context_alloc(join->context, total, (size_t)width);
     for (long i = 0, done = 0; i < join->count; i++) {
-        long run = store_size(join->pieces[i]) / outer;
-        const double *numbers = run ? numbers_of(join, join->pieces[i]) : NULL;
-        for (long j = 0; run && j < outer; j++)
-            memcpy(cells + j * (total / outer) + done, numbers + j * run, (size_t)run * sizeof *cells);
-        if (numbers != join->pieces[i]->cells)
-            context_release(join->context, numbers);
+        const Store *piece = join->pieces[i];
+        long run = store_size(piece) / outer;
+        if (!run)
+            continue;
+        const char *own =
+            join->exact ? (const char *)spell_cells(join, piece) : (const char *)numbers_of(join, piece);
+        for (long j = 0; j < outer; j++)
+            memcpy(cells + (j * (total / outer) + done) * width, own + j * run * width,
+                   (size_t)(run * width));
+        if (own != piece->cells)
+            context_release(join->context, own);
         done += run;
     }
     return cells;
@@ -164,10 +252,13 @@ static const Runs *list_runs(const Join *join, int ragged, int axis, long length
 }
 
 const Store *store_join(Context *context, const char *name, const Store *const *pieces, long count) {
-    Join join = {context, name, pieces, count, pieces[0]};
+    Join join = {context, name, pieces, count, pieces[0], false};
+    if (count == 1)
+        return pieces[0];
     long total = 0;
     for (long i = 0; i < count; i++) {
         total += store_size(pieces[i]);
+        join.exact |= has_long_integers(pieces[i], NULL);
         join.largest = store_size(pieces[i]) > store_size(join.largest) ? pieces[i] : join.largest;
     }
     if (store_size(join.largest) <= 1)
@@ -184,7 +275,9 @@ const Store *store_join(Context *context, const char *name, const Store *const *
     if (rank > MAX_RANK)
         context_fail(context, STATUS_INPUT, NOWHERE, "cannot read %s: it has more than %d axes", name,
                      MAX_RANK);
-    Store *store = store_create(context, name, ELEMENT_FLOAT64, rank, shape, interleave(&join, outer, total));
+    void *cells = interleave(&join, outer, total);
+    Store *store = join.exact ? store_of_texts(context, name, cells, rank, shape)
+                              : store_create(context, name, ELEMENT_FLOAT64, rank, shape, cells);
     store->stacked = ragged < 0;
     store->runs = ragged < 0 ? NULL : list_runs(&join, ragged, joined, shape[joined]);
     return store;

@@ -181,6 +181,18 @@ static void restore_first_column(Context *context, Supply *supply) {
     supply->first_is_data = true;
 }
 
+/* As one column of a table does, a vector fits a matrix of one column. */
+static void add_column_axis(Context *context, Supply *supply) {
+    View *view = &supply->view;
+    const DataVariable *variable = supply->variable;
+    if (variable->rank != 2 || view->rank != 1 || view->store->rank != 1 || view->store->runs)
+        return;
+    Store *column = COPY(context, Store, view->store, 1);
+    column->shape[column->rank++] = 1;
+    view->store = column;
+    view->axes[view->rank++] = (ViewAxis){1, 1, NULL};
+}
+
 static void settle_variable(void *state) {
     Suppliers *suppliers = state;
     Context *context = suppliers->context;
@@ -192,6 +204,7 @@ static void settle_variable(void *state) {
     supply_drop_key_column(context, suppliers->dataset, supply);
     recording_arrange(context, suppliers->request, suppliers->supplies, suppliers->dataset->variables.count,
                       supply);
+    add_column_axis(context, supply);
     if (view_squeeze(&supply->view, variable->rank))
         return;
     const char *fix = !supply->file->table
@@ -280,6 +293,12 @@ Supply *supplies_find(Context *context, const Dataset *dataset, const DataReques
     return suppliers.supplies;
 }
 
+const Store *supply_own_labels(const Supply *supply, int axis) {
+    const Store *store = supply->view.store;
+    int own = supply->view.axes[axis].axis;
+    return own < COUNT_OF(store->labels) ? store->labels[own] : NULL;
+}
+
 /* The vector that labels an axis of the store, if there is one. */
 static bool find_label_vector(Context *context, const Dataset *dataset, const Supply *supply, int axis,
                               bool to_join, View *labels) {
@@ -290,6 +309,11 @@ static bool find_label_vector(Context *context, const Dataset *dataset, const Su
         index = -1;
     if (index < 0 && file->table && file->table->leading_labels && !supply->first_is_data)
         index = 0;
+    const Store *own = supply_own_labels(supply, axis);
+    if (index < 0 && own) {
+        *labels = view_of(own);
+        return to_join || own->element == ELEMENT_TEXT;
+    }
     if (index < 0 || (file->table && supply->view.store != file->table))
         return false;
     *labels = data_file_view(context, file, index);

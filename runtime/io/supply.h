@@ -19,6 +19,8 @@ Supply *supplies_find(Context *context, const Dataset *dataset, const DataReques
 
 /* A column that labels the rows of a whole table is not among its values, even if it holds numbers. */
 void supply_drop_key_column(Context *context, const Dataset *dataset, Supply *supply);
+/* The labels that an axis has from the array itself, or NULL. */
+const Store *supply_own_labels(const Supply *supply, int axis);
 /* The labels that the file gives an axis, or NULL. `to_join` says that the axis must have some, so numbers
  * and repeats count too. */
 const char **supply_labels(Context *context, const Dataset *dataset, const Supply *supply, int axis,

@@ -15,17 +15,46 @@ enum { BLOCK = 4096 };
 
 static const double TOLERANCE = 1e-5; /* relative; files round their numbers */
 
-/* "nan" and "null" are also names, of a gene or a treatment, so they count only among numbers. */
+static bool is_listed(const Dim *dim, const char *label) {
+    for (long i = 0; !dim->from_data && dim->labels && i < dim->size; i++)
+        if (!strcmp(dim->labels[i], label))
+            return true;
+    return false;
+}
+
+static bool is_quoted_na(const Store *store, long cell) {
+    return store->text && !strcmp(store_text(store, cell), "NA") && store_is_quoted(store, cell);
+}
+
+/* "nan", "null" and "Na" are also names, of a gene, a treatment or an element, so they count only among
+ * numbers. So does "NA" in quotes. What the model lists is a label, unless the file quotes the label. */
+static bool means_missing(const DataVariable *factor, const char *label, bool numeric, bool quoted,
+                          bool file_quotes) {
+    if (!cell_is_missing(label) ||
+        (is_listed(factor->levels, label) && (quoted || !file_quotes || strcmp(label, "NA") != 0)))
+        return false;
+    return numeric || !*label || (!quoted && strchr(label, 'N') && strcmp(label, "Na") != 0);
+}
+
 static void remove_missing(Context *context, const DataVariable *factor, const View *view, Coding *coding) {
     bool numeric = true;
-    for (long i = 0; i < coding->labels.count && numeric; i++)
-        numeric = cell_is_missing(coding->labels.items[i]) || cell_looks_numeric(coding->labels.items[i]);
+    long quoted = -1;
+    for (long i = 0; i < coding->labels.count; i++) {
+        numeric = numeric &&
+                  (cell_is_missing(coding->labels.items[i]) || cell_looks_numeric(coding->labels.items[i]));
+        quoted = is_quoted_na(view->store, view_cell(view, coding->first_cells.items[i])) ? i : quoted;
+    }
+    if (quoted >= 0 && !numeric && factor->observed && !is_listed(factor->levels, "NA"))
+        context_report(context, SEVERITY_WARNING, NOWHERE,
+                       "%s: 'NA' is written as a string, so it is a label of %s",
+                       view_describe_cell(context, view, coding->first_cells.items[quoted]), factor->name)
+            ->fix = "if it means a missing value, leave it empty; if not, list it in the dimension's labels";
     long kept = 0;
     double *codes = NEW(context, double, coding->labels.count);
     for (long i = 0; i < coding->labels.count; i++) {
         const char *label = coding->labels.items[i];
         codes[i] = NAN;
-        if (!cell_is_missing(label) || !(numeric || !*label || strchr(label, 'N'))) {
+        if (!means_missing(factor, label, numeric, i == quoted, quoted >= 0)) {
             coding->labels.items[kept] = label;
             coding->first_cells.items[kept] = coding->first_cells.items[i];
             codes[i] = (double)kept++;
@@ -37,7 +66,7 @@ static void remove_missing(Context *context, const DataVariable *factor, const V
         context_report(context, SEVERITY_ERROR, factor->location, "%s: the label of %s is missing%s%s",
                        view_describe_cell(context, view, coding->first_cells.items[i]), factor->name,
                        *label ? ": " : "", *label ? cell_quote(context, label) : "")
-            ->fix = "give the row a label that does not mean \"missing\", or remove the row";
+            ->fix = "give the row a label, or remove it; if this is a label, list it in its `dim`";
         context_abandon(context, STATUS_INPUT);
     }
     for (long i = kept < coding->labels.count ? view_size(view) : 0; i-- > 0;)
@@ -74,13 +103,17 @@ static long code_by_spelling(Coder *coder, long offset) {
     Context *context = coder->context;
     const Store *store = coder->view->store;
     long cell = view_cell(coder->view, offset), width = store->text ? 0 : store_element_bytes(store->element);
-    const char *bytes = store->text ? store_text(store, cell) : (const char *)store->cells + cell * width;
+    double number = store->sparse ? store_number(store, cell) : 0;
+    const char *bytes = store->text     ? store_text(store, cell)
+                        : store->sparse ? (const char *)&number
+                                        : (const char *)store->cells + cell * width;
+    bool apart = *bytes == 'N' && is_quoted_na(store, cell); /* from a bare one, by its final zero */
     void **known =
-        table_value(context, &coder->spellings, bytes, store->text ? strlen(bytes) : (size_t)width);
+        table_value(context, &coder->spellings, bytes, store->text ? strlen(bytes) + apart : (size_t)width);
     if (*known)
         return *(const long *)*known;
     const char *label = store_label(context, store, cell);
-    long code = table_add(context, &coder->distinct, label, strlen(label));
+    long code = table_add(context, &coder->distinct, label, strlen(label) + apart);
     *known = COPY(context, long, &code, 1);
     if (code >= coder->coding.labels.count) {
         add_label(coder, label, offset);

@@ -1,6 +1,7 @@
 #include "runtime/io/view.h"
 
 #include "runtime/io/cell.h"
+#include "runtime/io/sparse.h"
 #include "runtime/ranks/pages.h"
 #include "runtime/support/text.h"
 
@@ -98,6 +99,11 @@ const char *store_text(const Store *store, long cell) {
     return store->text + ((const uint32_t *)store->cells)[cell];
 }
 
+bool store_is_quoted(const Store *store, long cell) {
+    const char *text = store_text(store, cell);
+    return store->quoted || (text > store->text && text[-1] == '"');
+}
+
 static double from_half(uint16_t bits) {
     int exponent = bits >> 10 & 31;
     int fraction = bits & 1023;
@@ -139,6 +145,13 @@ static long convert(const Store *store, const long *cells, long first, long coun
     return count;
 }
 
+double store_number(const Store *store, long cell) {
+    double number;
+    if (store->sparse)
+        return sparse_cell(store, cell);
+    return convert(store, &cell, 0, 1, &number) ? number : NAN;
+}
+
 const char *store_label(Context *context, const Store *store, long cell) {
     if (store->element == ELEMENT_TEXT)
         return cell_label(context, store_text(store, cell), store->decimal_mark);
@@ -146,8 +159,7 @@ const char *store_label(Context *context, const Store *store, long cell) {
         return context_format(context, "%" PRId64, ((const int64_t *)store->cells)[cell]);
     if (store->element == ELEMENT_UINT64)
         return context_format(context, "%" PRIu64, ((const uint64_t *)store->cells)[cell]);
-    double number = NAN;
-    convert(store, &cell, 0, 1, &number);
+    double number = store_number(store, cell);
     return isnan(number) ? "" : cell_spell(context, number, store->element == ELEMENT_FLOAT32);
 }
 
@@ -233,6 +245,10 @@ Array view_numbers(Context *context, const View *view, Location location) {
     Array array = {.rank = view->rank};
     for (int i = 0; i < view->rank; i++)
         array.shape[i] = view->axes[i].size;
+    if (view->store->sparse) {
+        array.data = sparse_table(context, view);
+        return array;
+    }
     if (view->store->element == ELEMENT_FLOAT64 && view_is_whole(view)) {
         array.data = (double *)view->store->cells;
         return array;

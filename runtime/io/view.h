@@ -26,22 +26,26 @@ typedef enum {
     ELEMENT_LONG_DOUBLE,
 } Element;
 
-typedef struct {
+typedef struct Store {
     const char *name; /* FILE or FILE:KEY */
     int rank;
     long shape[MAX_RANK], stride[MAX_RANK];
     Element element;
-    const void *cells; /* in this machine's byte order */
+    const void *cells;     /* in this machine's byte order */
+    struct Sparse *sparse; /* in place of the cells; or NULL */
     const char *text;
+    bool quoted; /* all the text is, as a format with strings and missing values has it */
     char decimal_mark;
     bool dates;              /* the numbers are days since 1970 */
     bool stacked;            /* the first axis runs over trials of one shape */
     const struct Runs *runs; /* or NULL */
+    /* Vectors that come with the array, or NULL. An index only serves to match rows with another array's. */
+    const struct Store *labels[2], *index;
     /* The rest is for tables. */
     const uint32_t *row_numbers; /* as a spreadsheet shows them */
     const char **header;         /* or NULL */
     bool leading_labels;         /* the first column names the rows */
-    bool leading_index;          /* the first column is unnamed, and numbers the rows */
+    int leading_index;           /* how many of the first columns only number the rows */
 } Store;
 
 typedef struct {
@@ -94,6 +98,10 @@ const char *view_describe_cell(Context *context, const View *view, long offset);
 const char *view_describe_shape(Context *context, const View *view);
 
 const char *store_text(const Store *store, long cell);
+/* Whether the file marks the cell as a string. In a table, a quotation mark comes before its text. */
+bool store_is_quoted(const Store *store, long cell);
+/* NaN for text that is no number. */
+double store_number(const Store *store, long cell);
 /* A cell of any type, spelled as `cell_label` does. A NaN is empty. */
 const char *store_label(Context *context, const Store *store, long cell);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/io/cell.h"
 #include "runtime/io/layout.h"
+#include "runtime/io/sparse.h"
 #include "runtime/io/store.h"
 #include "runtime/support/table.h"
 
@@ -35,6 +36,9 @@ static const char *describe_labels(Context *context, const View *view) {
 }
 
 static const char *describe_cells(Context *context, const View *view) {
+    if (view->store->sparse)
+        return context_format(context, "a sparse matrix with %s",
+                              layout_count(context, view->store->sparse->count, "stored value"));
     long messages = context->messages.count, size = view_size(view), missing = 0;
     const double *numbers = view_numbers(context, view, NOWHERE).data;
     context->messages.count = messages;
@@ -64,10 +68,12 @@ static void describe_item(void *state) {
     Item *item = state;
     Context *context = item->context;
     DataFile *file = item->file;
-    const Store *store = file->outline ? file->outline(file, item->index) : NULL;
+    const Store *store = data_file_outline(file, item->index);
     if (store && store_size(store) > MOST_CELLS) {
         item->view = view_of(store);
-        item->holds = store->element == ELEMENT_TEXT ? "labels" : "numbers";
+        item->holds = store->sparse                    ? describe_cells(context, &item->view)
+                      : store->element == ELEMENT_TEXT ? "labels"
+                                                       : "numbers";
         return;
     }
     item->view = data_file_view(context, file, item->index);

@@ -56,6 +56,24 @@ TEST(labels_are_spelled_one_way) {
     expect_refused("g,N:G", "a.csv", STATUS_INPUT, "row 3, column 1 ('g'): the label of g is missing");
 }
 
+TEST(tables_are_matched_by_their_index) {
+    write_text("a.csv", ",x\n0,10\n1,11\n2,12\n");
+    write_text("sorted.csv", ",y\n2,22\n0,20\n1,21\n");
+    expect_bound("x,N y,N", "a.csv sorted.csv", "N=3 x=10 11 12 y=20 21 22");
+    expect_bound("y,N x,N", "a.csv sorted.csv", "N=3 y=22 20 21 x=12 10 11");
+    write_text("r.csv", "\"\",\"y\"\n\"1\",20\n\"2\",21\n\"3\",22\n");
+    expect_bound("x,N y,N", "a.csv r.csv", "N=3 x=10 11 12 y=20 21 22");
+    expect_bound("x,N y,N", "x=a.csv:x[:-1] y=r.csv:y[1:]", "N=2 x=10 11 y=21 22");
+    write_text("filtered.csv", ",y\n0,20\n2,22\n5,25\n");
+    expect_refused("x,N y,N", "a.csv filtered.csv", STATUS_INPUT, "number their rows differently");
+    write_text("a.csv", "id,x\n70,10\n30,11\n");
+    write_text("b.csv", "id,y\n30,21\n70,20\n");
+    expect_bound("x,N y,N", "a.csv b.csv", "N=2 x=10 11 y=20 21");
+    write_text("b.csv", "id,y\n30,21\n50,20\n");
+    expect_bound("x,N y,N", "a.csv b.csv", "N=2 x=10 11 y=21 20");
+    expect_message("differ in their first column, 'id'");
+}
+
 static void declare_settled(const char **labels, long size) {
     declare("g,N:G");
     *dim_called("G") = (Dim){.name = "G", .size = size, .labels = labels};
@@ -72,6 +90,33 @@ TEST(a_factor_of_a_declared_dimension) {
     declare_settled(NULL, 2);
     expect_bound(NULL, "g=t.csv:name", "N=3 G=2(b a) g=0 1 0");
     expect_bound("parent,N:N", "parent=t.csv:k", "N=3 parent=2 0 2");
+}
+
+TEST(na_is_a_label_if_it_is_quoted_or_listed) {
+    write_text("t.csv", "x,y\n1,\"NA\"\n2,\"ZA\"\n3,NA\n4,Na\n");
+    expect_bound("y,N:G", "t.csv", "N=4 G=3(NA ZA Na) y=0 1 nan 2");
+    write_text("t.csv", "x,y\n1,\"NA\"\n2,\"7\"\n");
+    expect_bound("y,N:G", "t.csv", "N=2 G=1(7) y=nan 0");
+    write_text("t.csv", "x,g\n1,ZA\n2,NA\n");
+    expect_refused("g,N:G", "t.csv", STATUS_INPUT, "the label of g is missing");
+    declare_settled((const char *[]){"NA", "ZA"}, 2);
+    expect_bound(NULL, "t.csv", "N=2 G=2(NA ZA) g=1 0");
+}
+
+TEST(indices_from_one_need_not_all_occur) {
+    write_text("t.json", "{\"G\": 4, \"g\": [3, 1, 3], \"u\": [10, 20, 30, 40]}");
+    expect_bound("g,N:G", "t.json", "N=3 G=4(1 2 3 4) g=2 0 2");
+    expect_bound("g,N:G u,G", "t.json", "N=3 G=4(1 2 3 4) g=2 0 2 u=10 20 30 40");
+    expect_bound("g,N:G u,G", "t.json -G=3", "N=2 G=1(3) g=0 0 u=30");
+    declare_settled(NULL, 4);
+    expect_bound(NULL, "t.json", "N=3 G=4(1 2 3 4) g=2 0 2");
+    declare_settled(NULL, 5);
+    expect_bound(NULL, "t.json", "N=3 G=5 g=3 1 3");
+    expect_message("neither 0 nor 5, and is read as positions from 0");
+    write_text("t.json", "{\"g\": [2, 0], \"u\": [10, 20, 30]}");
+    expect_bound("g,N:G u,G", "t.json", "N=2 G=3(0 1 2) g=2 0 u=10 20 30");
+    write_text("t.json", "{\"G\": 2, \"g\": [205, 101]}");
+    expect_bound("g,N:G", "t.json", "N=2 G=2(205 101) g=0 1");
 }
 
 TEST(data_over_a_factor_are_joined_by_label) {
@@ -256,6 +301,9 @@ int main(void) {
         IN_SCRATCH(arguments_choose_columns),
         IN_SCRATCH(sizes_and_labels_must_agree),
         IN_SCRATCH(labels_are_spelled_one_way),
+        IN_SCRATCH(tables_are_matched_by_their_index),
+        IN_SCRATCH(na_is_a_label_if_it_is_quoted_or_listed),
+        IN_SCRATCH(indices_from_one_need_not_all_occur),
         IN_SCRATCH(a_factor_of_a_declared_dimension),
         IN_SCRATCH(data_over_a_factor_are_joined_by_label),
         IN_SCRATCH(factors_nest),

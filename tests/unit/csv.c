@@ -20,6 +20,10 @@ TEST(one_table_in_many_dialects) {
         "Crash test\nExported:,2024\n\nx,y,,\n1.5,-2,,\n3,,,\n",
         "x,y,note\n1.5,-2,\"two\nlines, \"\"quoted\"\"\"\n3,,\n",
         "x,y,note\n1.5,-2,a;b\n3,,c;d\n",
+        "x, y\n1.5, -2\n3, NA\n",
+        "# Made in 2024, by hand\n# x y\n  1.5  -2.0e+00 \r\n  3.0 \t nan\n",
+        "\"x\" \"y\" \"note\"\n\"7\" 1,5 -2 \"a 5\\\" disk\"\n\"4\" 3 NA \"a, b\"\n",
+        "x,y,note\n1.5,-2,\"C:\\\"\n3,,\n",
     };
     for (int i = 0; i < COUNT_OF(dialects); i++) {
         write_text("t.csv", dialects[i]);
@@ -38,6 +42,14 @@ TEST(headers_and_row_labels) {
         {",0,1\n0,5,6\n1,7,8\n", "N=2 D=2(0 1) Y=5 6 7 8"},
         {"0,1,2\n0.5,1.5,2.5\n", "N=1 D=3(0 1 2) Y=0.5 1.5 2.5"},
         {"A title\n1,2,3\n4,5,6\n", "N=2 D=3 Y=1 2 3 4 5 6"},
+        {"rownames,u,v\n4,1,2\n2,3,4\n", "N=2 D=2(u v) Y=1 2 3 4"},
+        {",Unnamed: 0,u\n0,0,5\n1,1,7\n", "N=2 D=1(u) Y=5 7"},
+        {"\"u\"\t\"v\"\n\"4\"\t1\t2\n\"2\"\t3\t4\n", "N=2 D=2(u v) Y=1 2 3 4"},
+        {"\"5\",\"2\"\n1,2\n3,4\n", "N=2 D=2(5 2) Y=1 2 3 4"},
+        {"\"u\"\n1,5\nNA\n3\n-0,25\n", "N=4 D=1(u) Y=1.5 nan 3 -0.25"},
+        {"\"u\"\n\"1\",5\n\"2\",7\n", "N=2 D=1(u) Y=5 7"},
+        {"u, v\n1, 2\n3, 4\n", "N=2 D=2(u v) Y=1 2 3 4"},
+        {"# a comment of five words\n1 2\n3 4\n", "N=2 D=2 Y=1 2 3 4"},
         {"flag\nTRUE\n\"\"\nFalse\n", "N=3 D=1(flag) Y=1 nan 0"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -54,10 +66,25 @@ TEST(a_column_of_labels_needs_no_header) {
     expect_bound("g,N:G", "g=t.csv", "N=2 G=2(b a) g=0 1");
 }
 
+TEST(labels_may_have_spaces_and_quotation_marks) {
+    write_text("t.csv", "home site\nA 1\nB 1\nA 1\n");
+    expect_bound("g,N:G", "g=t.csv", "N=3 G=2(A 1 B 1) g=0 1 0");
+    write_text("t.txt", "site\nA 1\nB 1\nA 1\n");
+    expect_bound("g,N:G", "g=t.txt", "N=3 G=2(A 1 B 1) g=0 1 0");
+    write_text("t.txt", "g y\n\"say \\\"a b\\\"\" 1\nc 2\n");
+    expect_bound("g,N:G y,N", "t.txt", "N=2(say \"a b\" c) G=2(say \"a b\" c) g=0 1 y=1 2");
+}
+
 TEST(guesses_are_announced) {
     static const char *const cases[][2] = {
         {"gene,2,4\na,0.5,1.5\n", "row 1, which begins 'gene', '2', '4', is read as data"},
         {"0,1,2\n7,3,9\n", "is read as a header"},
+        {",2019,2020\n7,21,18\n2,17,22\n", "is read as a header"},
+        {"land,1990,2000,2005\na,9,4000,7\nb,3000,5,1\nc,2,8,5000\n", "is read as a header"},
+        {"0,1\n21,18\n17,22\n25,20\n", "is read as a header"},
+        {"1,2,3,4\n2,1,4,3\n4,3,1,2\n1,3,2,4\n", "is read as data"},
+        {"5,1,3\n0.5,9.5,0.1\n7.5,0.2,6.1\n1.5,1.5,1.5\n", "is read as data"},
+        {"0,5\n1,05\n", "two columns of whole numbers"},
         {"u,v\n1,2\n,\n3,4\n", "row 3, is empty"},
         {"u\n1\n\n3\n", "row 3, is empty"},
         {"g,u\na,1\nTotal,1\n", "row 3, begins 'Total'"},
@@ -76,7 +103,10 @@ TEST(faults_name_their_place) {
         {"u,v\n", "no rows of data"},
         {"u,v\r\n1,2\r\n\r\n3\r\n5,6\r\n", "row 4, which begins '3', has 1 cell, but the table has 2"},
         {"u,v\n1,2\n3,4,5\n6,7\n", "row 3, which begins '3', has 3 cells"},
-        {"u\n1,5\n2,5\n7,25\n", "row 1, which begins 'u', has 1 cell"},
+        {"u\n1,5\n2,5\n3,25\n", "may be numbered rows or decimals"},
+        {"u\n1,500\n7,250\n", "'1,500' is not a number"},
+        {"u\n1 500\n7 250\n", "'1 500' is not a number"},
+        {"1 2 3\n4 5\n6 7 8\n", "row 2, which begins '4', has 2 cells"},
         {"u,v\n1,2\nthree,4\n5,6\n", "row 3, column 1 ('u'): 'three' is not a number"},
         {"1,#DIV/0!\n3,4\n", "row 1, column 2: '#DIV/0!' is not a number"},
         {"u,v\n\"1,234\",2\n\"5,678\",4\n", "'1,234' is not a number"},
@@ -129,6 +159,7 @@ int main(void) {
         IN_SCRATCH(one_table_in_many_dialects),
         IN_SCRATCH(headers_and_row_labels),
         IN_SCRATCH(a_column_of_labels_needs_no_header),
+        IN_SCRATCH(labels_may_have_spaces_and_quotation_marks),
         IN_SCRATCH(guesses_are_announced),
         IN_SCRATCH(faults_name_their_place),
         IN_SCRATCH(numbers_round_as_strtod_does),
