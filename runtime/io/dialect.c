@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SAMPLE_LINES = 200, SAMPLE_WORDS = 16, LONGEST_WORD = 64 };
+enum { SAMPLE_LINES = 200, SAMPLE_WORDS = 16, LONGEST_WORD = 64, LONG_LINE = 1 << 14 };
 
 /* What a line has outside quotes. Words lie between blanks. */
 typedef struct {
@@ -48,7 +48,9 @@ static const char *read_word(const char *at, bool escapes, Line *line) {
     return at;
 }
 
+/* A few long lines are enough, once they outnumber those of a title. */
 static void read_sample(const char *at, bool escapes, Sample *sample) {
+    long long_lines = 0;
     for (size_t ends; *(at += ends = strspn(at, "\r\n")) && sample->count < SAMPLE_LINES;) {
         Line *line = &sample->lines[sample->count++];
         *line = (Line){.text = at, .after_gap = ends > 2 || (ends == 2 && at[-1] == at[-2])};
@@ -58,6 +60,9 @@ static void read_sample(const char *at, bool escapes, Sample *sample) {
             else
                 at = read_word(at, escapes, line);
         line->length = (int)MIN(at - line->text, LONGEST_WORD);
+        long_lines += at - line->text > LONG_LINE;
+        if (3 * long_lines > 2 * sample->count + 2)
+            return;
     }
 }
 

@@ -190,32 +190,52 @@ static const Store *read_table(DataFile *file, const json_t *records) {
     return table;
 }
 
+/* Returns what follows the string, number, word or other byte. */
+static const char *skip_token(const char *at) {
+    const char *start = at;
+    if (*at == '"') {
+        while (*++at && *at != '"')
+            at += *at == '\\' && at[1];
+        return at + (*at != 0);
+    }
+    while ((*at >= '-' && *at <= '9') || *at == '+' || ((*at | ' ') >= 'a' && (*at | ' ') <= 'z'))
+        at++;
+    return at + (at == start);
+}
+
 /* Jansson knows no NaN or Infinity, which Python writes, and rounds long integers, which may be identifiers.
- * The first becomes null, and the others strings. The result is at most a third longer. */
-static char *respell(Context *context, const char *text, long bytes) {
+ * The first becomes null, and the others strings. Returns NULL for any other token. */
+static const char *respell_token(Context *context, const char *token, long length) {
     static const char *const words[][2] = {
         {"NaN", "null"}, {"Infinity", "\"Inf\""}, {"-Infinity", "\"-Inf\""}};
-    char *result = NEW(context, char, bytes + bytes / 3 + 1), *to = result;
-    while (*text) {
-        const char *start = text;
-        if (*text == '"') {
-            while (*++text && *text != '"')
-                text += *text == '\\' && text[1];
-            text += *text != 0;
-        } else {
-            while (*text > ' ' && *text != ',' && *text != ':' && *text != '"' && *text != '[' &&
-                   *text != ']' && *text != '{' && *text != '}')
-                text++;
-            text += text == start;
-        }
-        size_t length = (size_t)(text - start), sign = *start == '-';
-        bool is_long = length - sign > EXACT_DIGITS && strspn(start + sign, "0123456789") == length - sign;
-        for (int i = 0; start[sign] > '9' && i < COUNT_OF(words); i++)
-            if (length == strlen(words[i][0]) && !strncmp(start, words[i][0], length))
-                length = strlen(start = words[i][1]);
-        to = stpcpy(mempcpy(is_long ? stpcpy(to, "\"") : to, start, length), is_long ? "\"" : "");
+    const char *digits = token + (*token == '-'), *end = digits;
+    while (*end >= '0' && *end <= '9')
+        end++;
+    if (end == token + length && end - digits > EXACT_DIGITS)
+        return context_format(context, "\"%.*s\"", (int)length, token);
+    for (int i = 0; *digits > '9' && i < COUNT_OF(words); i++)
+        if (length == (long)strlen(words[i][0]) && !strncmp(token, words[i][0], (size_t)length))
+            return words[i][1];
+    return NULL;
+}
+
+/* The text itself if no token changes. Otherwise it grows by at most a third. */
+static const char *respell(Context *context, const char *text, long bytes) {
+    char *result = NULL, *to = NULL;
+    const char *copied = text;
+    for (const char *at = text, *end; *at; at = end) {
+        end = skip_token(at);
+        const char *spelling = end - at > 2 ? respell_token(context, at, end - at) : NULL;
+        if (!spelling)
+            continue;
+        if (!result)
+            to = result = NEW(context, char, bytes + bytes / 3 + 3);
+        to = stpcpy(mempcpy(to, copied, (size_t)(at - copied)), spelling);
+        copied = end;
     }
-    return result;
+    if (result)
+        memcpy(to, copied, strlen(copied) + 1);
+    return result ? result : text;
 }
 
 /* Several values in a row, as in JSON Lines, are a list. */
@@ -242,10 +262,11 @@ static json_t *parse(const DataFile *file, const char *text) {
 void json_open(DataFile *file) {
     Context *context = file->context;
     char *contents = data_file_text(file);
-    char *text = respell(context, strpbrk(contents, "[{"), file->bytes); /* past any byte-order mark */
-    context_release(context, contents);
+    const char *start = strpbrk(contents, "[{"); /* past any byte-order mark */
+    const char *text = respell(context, start, file->bytes);
     json_t *document = parse(file, text);
-    context_release(context, text);
+    context_release(context, contents);
+    context_release(context, text == start ? NULL : text);
     file->state = NEW(context, Members, 1);
     file->load = load_member;
     file->table = read_table(file, document);

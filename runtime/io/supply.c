@@ -310,7 +310,9 @@ static bool find_label_vector(Context *context, const Dataset *dataset, const Su
     if (index < 0 && file->table && file->table->leading_labels && !supply->first_is_data)
         index = 0;
     const Store *own = supply_own_labels(supply, axis);
-    if (index < 0 && own) {
+    /* An array with labels of its own is keyed only by another column of the same frame. */
+    const Store *frame = own && index >= 0 ? data_file_view(context, file, index).store->labels[0] : NULL;
+    if (own && !(frame && strcmp(frame->name, own->name) == 0)) {
         *labels = view_of(own);
         return to_join || own->element == ELEMENT_TEXT;
     }
