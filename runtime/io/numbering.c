@@ -14,12 +14,13 @@ typedef struct {
     Supply *supply;
     int axis;
     View column;      /* for all the rows of the store */
-    const char *name; /* of a first column that may as well be data; NULL if it is surely an index */
+    const char *name; /* of a column that may as well be data; NULL if it is surely an index */
+    bool keyed;       /* it may hold the dimension's labels */
 } Index;
 
 static bool find_index(Context *context, Supply *supply, int axis, Index *index) {
     const Store *store = supply->view.store;
-    *index = (Index){supply, axis, .name = NULL};
+    *index = (Index){supply, axis, .keyed = true};
     if (supply->view.axes[axis].axis || (!store->index && (store != supply->file->table || !store->header)))
         return false;
     if (store->index) {
@@ -30,8 +31,9 @@ static bool find_index(Context *context, Supply *supply, int axis, Index *index)
     long named = dim ? data_file_find(context, supply->file, dim) : -1;
     index->column = view_of(store);
     view_index(&index->column, 1, MAX(named, 0));
-    index->name = named >= 0 || store->leading_index ? NULL : store->header[0];
-    return named >= 0 || (store->shape[1] > 1 && !store->leading_labels);
+    index->keyed = named >= 0 || store->leading_index;
+    index->name = named < 0 && store->leading_index ? NULL : store->header[MAX(named, 0)];
+    return index->keyed || (store->shape[1] > 1 && !store->leading_labels);
 }
 
 static const char *index_text(const Index *index, long row) {
@@ -90,7 +92,7 @@ static void align_pair(Context *context, const Dim *dim, const Index *first, con
     const char *one = first->supply->source, *other = index->supply->source;
     if (index->name) {
         context_report(context, SEVERITY_WARNING, NOWHERE,
-                       "%s and %s differ in their first column, %s, and are matched by position", one, other,
+                       "%s and %s differ in their column %s, and are matched by position", one, other,
                        cell_quote(context, index->name));
         return;
     }
@@ -112,7 +114,7 @@ void numbering_align(Context *context, const Dataset *dataset, Supply *supplies,
             Index index;
             if (supply->variable->dims[axis] != dim || !find_index(context, supply, axis, &index) ||
                 (dim->labels && supply_labels(context, dataset, supply, axis, false)) ||
-                (dim->labels && !index.name && !counts_rows(&index) &&
+                (dim->labels && index.keyed && !counts_rows(&index) &&
                  put_in_order(context, &index, dim, dim->labels)))
                 continue;
             long i = 0;
@@ -138,7 +140,7 @@ static bool find_indices(const Dataset *dataset, const Supply *supplies, const D
         const Store *store = supply->view.store;
         if (supply->variable->levels != dim)
             continue;
-        if (!supply->file->counts_from_one || store->text)
+        if (!supply->file->counts_from_one || store->text || store->sparse || store->range)
             return false;
         indices->supply = indices->supply ? indices->supply : supply;
         for (long i = 0, size = view_size(&supply->view); i < size; i++, indices->cells++) {
@@ -167,7 +169,7 @@ static long stated_size(Context *context, const Indices *indices, const Dim *dim
 }
 
 /* The size of the data over the dimension; SIZE_UNKNOWN if there are none, and 0 if some are to be joined by
- * their labels or come from another file. */
+ * their labels or, given a file, come from another. */
 static long size_of_data(Context *context, const Dataset *dataset, const Supply *supplies, const Dim *dim,
                          const DataFile *file) {
     long size = SIZE_UNKNOWN;
@@ -175,15 +177,34 @@ static long size_of_data(Context *context, const Dataset *dataset, const Supply 
         for (int axis = 0; axis < supply->view.rank; axis++) {
             if (supply->variable->dims[axis] != dim)
                 continue;
-            if (supply->file != file || supply_labels(context, dataset, supply, axis, true))
+            if ((file && supply->file != file) || supply_labels(context, dataset, supply, axis, true))
                 return 0;
             size = supply->view.axes[axis].size;
         }
     return size;
 }
 
+static const char **count_from(Context *context, long first, long count) {
+    const char **labels = NEW(context, const char *, count);
+    for (long i = 0; i < count; i++)
+        labels[i] = context_format(context, "%ld", first + i);
+    return labels;
+}
+
+/* How many positions the factors of a dimension range over, if each is part of a sparse matrix; else 0. */
+static long find_range(const Dataset *dataset, const Supply *supplies, const Dim *dim) {
+    long range = -1;
+    for (const Supply *supply = supplies; supply < supplies + dataset->variables.count; supply++)
+        if (supply->variable->levels == dim)
+            range = range < 0 || range == supply->view.store->range ? supply->view.store->range : 0;
+    return MAX(range, 0);
+}
+
 const char **numbering_labels(Context *context, const Dataset *dataset, const Supply *supplies,
                               const Dim *dim, long *size) {
+    long range = find_range(dataset, supplies, dim);
+    if (range && *size == SIZE_UNKNOWN && size_of_data(context, dataset, supplies, dim, NULL) == range)
+        return count_from(context, 0, *size = range);
     Indices indices;
     if (!find_indices(dataset, supplies, dim, &indices))
         return NULL;
@@ -207,9 +228,5 @@ const char **numbering_labels(Context *context, const Dataset *dataset, const Su
         if (settled)
             return NULL;
     }
-    const char **labels = NEW(context, const char *, found);
-    for (long i = 0; i < found; i++)
-        labels[i] = context_format(context, "%ld", first + i);
-    *size = found;
-    return labels;
+    return count_from(context, first, *size = found);
 }

@@ -9,8 +9,9 @@
  * where the index shows that they differ. The sizes agree already. */
 void numbering_align(Context *context, const Dataset *dataset, Supply *supplies, const Dim *dim);
 
-/* If the factors of a dimension index its positions in a format that counts from 1, the label of each
- * position, used or not; else NULL. `size` is SIZE_UNKNOWN, unless the dimension is settled, and is set. */
+/* If the factors of a dimension index its positions in a format that counts from 1, or as the long form of a
+ * sparse matrix beside data without labels, the label of each position, used or not; else NULL. `size` is
+ * SIZE_UNKNOWN, unless the dimension is settled, and is set. */
 const char **numbering_labels(Context *context, const Dataset *dataset, const Supply *supplies,
                               const Dim *dim, long *size);
 

@@ -201,7 +201,8 @@ const Store *sparse_part(Context *context, const char *name, const Store *store,
     const Sparse *sparse = store->sparse;
     if (part == SPARSE_VALUE)
         return store_create(context, name, ELEMENT_FLOAT64, 1, &sparse->count, sparse->values);
-    const Store *places = store_create(context, name, ELEMENT_INT32, 1, &sparse->count, sparse->places[part]);
+    Store *places = store_create(context, name, ELEMENT_INT32, 1, &sparse->count, sparse->places[part]);
+    places->range = store->shape[part];
     const Store *labels = store->labels[part];
     return labels && are_distinct(context, labels) ? store_of_codes(context, name, places, labels) : places;
 }

@@ -36,6 +36,7 @@ typedef struct Store {
     const char *text;
     bool quoted; /* all the text is, as a format with strings and missing values has it */
     char decimal_mark;
+    long range;              /* the numbers are positions from 0, of that many; or 0 */
     bool dates;              /* the numbers are days since 1970 */
     bool stacked;            /* the first axis runs over trials of one shape */
     const struct Runs *runs; /* or NULL */

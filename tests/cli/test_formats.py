@@ -198,6 +198,8 @@ def test_a_sparse_matrix_is_a_table_or_a_long_form(form: str) -> None:
     assert labels(got, "row", "N") == list(map(str, listed.row))
     assert labels(got, "column", "D") == list(map(str, listed.col))
     assert_array_equal(got["value"], listed.data)
+    got = bound(LONG_FORM + "data u[D]: real\noutput seen = u\n", path, write_arrays(u=np.arange(5)))
+    assert_array_equal(got["u"][got["column"].astype(int)], listed.col)
 
 
 def test_a_vast_sparse_matrix_is_never_filled_in() -> None:

@@ -71,7 +71,7 @@ TEST(tables_are_matched_by_their_index) {
     expect_bound("x,N y,N", "a.csv b.csv", "N=2 x=10 11 y=20 21");
     write_text("b.csv", "id,y\n30,21\n50,20\n");
     expect_bound("x,N y,N", "a.csv b.csv", "N=2 x=10 11 y=21 20");
-    expect_message("differ in their first column, 'id'");
+    expect_message("differ in their column 'id'");
 }
 
 static void declare_settled(const char **labels, long size) {
