@@ -194,7 +194,7 @@ static const Store *read_table(DataFile *file, const json_t *records) {
 static const char *skip_token(const char *at) {
     const char *start = at;
     if (*at == '"') {
-        while (*++at && *at != '"')
+        for (at++; *at && *at != '"'; at++)
             at += *at == '\\' && at[1];
         return at + (*at != 0);
     }

@@ -52,7 +52,7 @@ Store *store_of_texts(Context *context, const char *name, const char *const *tex
     for (long i = 0; i < count; i++)
         memcpy(text + offsets[i], texts[i], strlen(texts[i]) + 1);
     const char *fault = cell_find_bad_utf8(context, text, (long)bytes);
-    for (long i = count - 1; fault; i--)
+    for (long i = count - 1; fault && i >= 0; i--)
         if (text + offsets[i] <= fault)
             context_fail(context, STATUS_INPUT, NOWHERE,
                          "cannot read %s: its string %ld is not UTF-8 text; save it as UTF-8", name, i);

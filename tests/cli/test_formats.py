@@ -75,7 +75,7 @@ def test_json_as_python_and_pandas_write_it() -> None:
     assert_array_equal(bound(VECTOR, "a.json")["y"], [1, np.nan])
     assert "is -inf" in error_of("check", write_model(VECTOR), "y=a.json:z")
     assert labels(bound(FACTOR, "a.json")) == [*map(str, [*IDS, 2**64 - 1]), None]
-    records: list[dict[str, Any]] = [{"id": "NaN, \"a\"", "u": 1, "v": 2.5}, {"v": 4, "id": "b"}]
+    records: list[dict[str, Any]] = [{"id": 'NaN, "a"', "u": 1, "v": 2.5}, {"v": 4, "id": "b"}]
     for text in json.dumps(records, indent=2), "\n".join(map(json.dumps, records)):
         Path("b.json").write_text(text)
         got = bound(MATRIX, "Y=b.json")
@@ -159,7 +159,9 @@ def test_matlab_7_3_is_read_around_a_function_handle() -> None:
         put("s/name", "string", np.ones((6, 1), "u4")).attrs["MATLAB_object_decode"] = 3
         empty = put("#refs#/a", "canonical empty", np.zeros(2, "u8"))
         empty.attrs["MATLAB_empty"] = 1
-        file["t/g"] = np.array([[text("#refs#/b", "é")], [empty.ref], [text("#refs#/c", "bc")]], h5py.ref_dtype)
+        file["t/g"] = np.array(
+            [[text("#refs#/b", "é")], [empty.ref], [text("#refs#/c", "bc")]], h5py.ref_dtype
+        )
         trials = [put("#refs#/d", "double", TABLE[:, :2]).ref, put("#refs#/e", "double", TABLE[:, 2:]).ref]
         put("cells", "cell", np.array([trials], h5py.ref_dtype))
         thin, columns = put("thin", "double"), THIN.tocsc()
@@ -204,7 +206,9 @@ def test_a_sparse_matrix_is_a_table_or_a_long_form(form: str) -> None:
 
 def test_a_vast_sparse_matrix_is_never_filled_in() -> None:
     size = 2_000_000
-    Path("a.mtx").write_text(f"%%MatrixMarket matrix coordinate real general\n{size} {size} 2\n2 1 5\n{size} 3 7\n")
+    Path("a.mtx").write_text(
+        f"%%MatrixMarket matrix coordinate real general\n{size} {size} 2\n2 1 5\n{size} 3 7\n"
+    )
     assert "as a table of 2000000 x 2000000 it needs" in error_of("check", write_model(MATRIX), "Y=a.mtx")
     assert_array_equal(bound(MATRIX, "Y=a.mtx", "--take", "N=0:2", "--take", "D=0:2")["Y"], [[0, 0], [5, 0]])
     assert_array_equal(bound(LONG_FORM, "a.mtx")["value"], [5, 7])
@@ -227,7 +231,9 @@ def test_matrix_market_symmetries_and_faults() -> None:
 
 def test_10x_labels_lie_beside_the_matrix_or_inside_it() -> None:
     scipy.io.mmwrite("s1_matrix.mtx", THIN)
-    Path("s1_features.tsv.gz").write_bytes(gzip.compress("".join(f"{id}\tname\n" for id in "abcdef").encode()))
+    Path("s1_features.tsv.gz").write_bytes(
+        gzip.compress("".join(f"{id}\tname\n" for id in "abcdef").encode())
+    )
     Path("s1_barcodes.tsv").write_text("\r\n".join("vwxyz"))
     with h5py.File("a.h5", "w") as file:
         columns = THIN.tocsc()
@@ -269,7 +275,9 @@ def test_nwb_time_that_was_not_observed_is_missing() -> None:
         file["units"].update(obs_intervals=[[1.05, 3.5], [0, 1.05], [0.45, 2.3]], obs_intervals_index=[2, 3])
         file.create_group("intervals/invalid_times").update(start_time=[1.52], stop_time=[1.7])
         trials = file.create_group("intervals/trials")
-        trials.update(start_time=starts, stop_time=starts + 0.53, id=[7, 8, 9], side=["left", "right", "left"])
+        trials.update(
+            start_time=starts, stop_time=starts + 0.53, id=[7, 8, 9], side=["left", "right", "left"]
+        )
     edges = np.arange(36) / 10
     expected = np.array([np.histogram(train, edges)[0] for train in trains], float)
     expected[1, :5] = expected[1, 23:] = expected[:, 15:17] = np.nan
