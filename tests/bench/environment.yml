@@ -8,6 +8,8 @@ dependencies:
   - pytorch-cpu=2.13.0
   - pip
   - pip:
+      - arviz-stats==1.3.3
+      - bridgestan==2.9.0 # nutpie compiles Stan programs with it
       - celerite2==0.3.3
       - elephant==1.2.1
       - faiss-cpu==1.16.1
@@ -18,5 +20,6 @@ dependencies:
       - matplotlib==3.11.2 # GPy imports it
       - numpy==2.4.6
       - numpyro==0.22.0
+      - nutpie==0.16.11
       - optax==0.2.9
       - scikit-learn==1.9.1

@@ -45,6 +45,10 @@ class Timing:
         return None if self.stopped else float(self.output.split()[place])
 
 
+def environment_for_peers() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in NOT_FOR_PEERS}
+
+
 def run_checked(command: list[object], environment: dict[str, str] | None = None) -> Timing:
     """GNU time stands between, because a child of this process would inherit its peak memory."""
     words = [str(word) for word in command]
@@ -79,9 +83,8 @@ class Bench:
         self, script: Path, *arguments: object, limit: float = np.inf, variables: dict[str, str] | None = None
     ) -> Timing:
         """Runs a Python script with more environment `variables`, for at most `limit` seconds."""
-        environment = {name: value for name, value in os.environ.items() if name not in NOT_FOR_PEERS}
         command = ["timeout", min(limit, self.options.limit), sys.executable, script, *arguments]
-        return self._median(command, environment | (variables or {}), warm=False)
+        return self._median(command, environment_for_peers() | (variables or {}), warm=False)
 
     def _useful_flops(self, source: Path, arguments: tuple[object, ...]) -> float:
         """The plan's count for one evaluation, times the iterations of the start that won."""

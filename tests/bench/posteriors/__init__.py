@@ -1,0 +1,1 @@
+"""Effective draws for each CPU second, beside CmdStan and nutpie."""
