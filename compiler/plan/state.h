@@ -122,6 +122,7 @@ struct Plan {
     LIST(SavedState) saved;
     LIST(struct Basis *) bases; /* of the functions that have inducing points */
     LIST(struct Lattice *) lattices;
+    LIST(struct Collapsed *) collapsed; /* parts that are fitted apart from the terms */
     const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
     struct Form *paths;         /* or NULL */

@@ -6,6 +6,7 @@ libtacit_a_SOURCES += \
     runtime/cluster/membership.c runtime/cluster/membership.h \
     runtime/cluster/points.c runtime/cluster/points.h \
     runtime/cluster/strays.c runtime/cluster/strays.h \
+    runtime/cluster/tokens.c runtime/cluster/tokens.h \
     runtime/cluster/topographic.c runtime/cluster/topographic.h
 
 check_PROGRAMS += tests/unit/distance

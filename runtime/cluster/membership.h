@@ -1,28 +1,50 @@
 /* Mixed membership by collapsed updates (CVB0: Asuncion, Welling, Smyth and Teh, 2009).
  *
- * Each position shares itself out among some levels, and at each level counts toward one cell of every table.
- * It goes where the other positions' counts draw it, so it cannot hold a cell on by itself, as it does when
- * the tables have posteriors of their own. */
+ * Each token (tokens.h) has a responsibility for each level, in proportion to its probability there given the
+ * priors and the other tokens' expected counts. So it cannot hold a cell on by itself, as it does when the
+ * tables have posteriors of their own.
+ *
+ * Under independent responsibilities a cell's count n is random, and the evidence is bounded by their entropy
+ * plus E log_rising(prior, n) for each cell, less the same for each total. Each of those is bounded in turn by
+ * `chance` times log_rising(prior, `size`), where the product of the two is the mean of n:
+ *
+ *     a cell's chance is P(n > 0), which gives a lower bound as lgamma is convex;
+ *     a total's size is E n^2 / E n, which gives an upper bound as its third derivative is negative. */
 #ifndef TACIT_CLUSTER_MEMBERSHIP_H
 #define TACIT_CLUSTER_MEMBERSHIP_H
 
-#include "runtime/support/context.h"
+#include "runtime/cluster/tokens.h"
 #include "runtime/support/random.h"
 
-typedef struct {
-    long rows;
-    const int *row;      /* [positions]: that each counts toward, or -1 */
-    long group;          /* so many rows in turn make one simplex at each level; 0 if the levels make it */
-    const double *prior; /* [rows, levels] */
-    double *total;       /* [rows, levels]: the prior plus the counts */
-} CountTable;
+enum { MEMBERSHIP_LANES = 8 };
+
+static inline long membership_width(long levels) {
+    return (levels + MEMBERSHIP_LANES - 1) / MEMBERSHIP_LANES * MEMBERSHIP_LANES;
+}
 
 typedef struct {
-    long positions, levels, count;
-    CountTable *tables;
+    Context *context;
+    const Tokens *tokens;
+    long levels, width;
+    float *responsibilities; /* [tokens, width] */
+    double *weight;          /* [rows, width]: the priors plus the expected counts */
+    /* As of the last census, and laid out alike. */
+    double *mean, *chance, *size;
+    double entropy;
+    double *scratch;
 } Membership;
 
-/* Sets the tables' totals, from a random start. A stop leaves them as they then are. */
-void membership_fit(Context *context, const Membership *membership, Random random);
+Membership membership_create(Context *context, const Tokens *tokens, long levels);
+/* Each token takes one level at random. */
+void membership_scatter(Membership *membership, Random random);
+/* Each token goes where some tables of weights alone would draw it. They are as for `membership_assume`. */
+void membership_follow(Membership *membership, const double *const *weights);
+void membership_census(Membership *membership);
+/* Adds priors, [rows, levels] for each table, to the counts of the last census. */
+void membership_assume(Membership *membership, const double *const *priors);
+/* Updates each token once, and returns how far the responsibilities have moved in all. */
+double membership_sweep(Membership *membership);
+/* Writes [positions, levels]. A position that stands for no token gets what one more would. */
+void membership_probabilities(const Membership *membership, const Corpus *corpus, double *probabilities);
 
 #endif

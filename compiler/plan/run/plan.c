@@ -2,6 +2,7 @@
 #include "compiler/plan/drive/contrast.h"
 #include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/mstep.h"
+#include "compiler/plan/factor/conjugate/collapsed.h"
 #include "compiler/plan/prepare/intercept.h"
 #include "compiler/plan/prepare/summed.h"
 #include "compiler/plan/recipe.h"
@@ -176,6 +177,7 @@ Plan *plan_model(Model *model, Goal goal, const Control *control) {
                              term_total(plan->graph, &plan->terms.items[i], plan_problems(plan)));
     for (int d = 0; !drivers[d](plan);)
         d++;
+    drive_collapsed_parts(plan);
     plan->explanation.line = plan_line(plan);
     plan->explanation.problems = plan->problem ? plan->problem->extent : 1;
     return plan;

@@ -291,6 +291,52 @@ Coordinates *coordinates_choose(Plan *plan) {
     return coordinates;
 }
 
+/* The blocks that are taken, or those that are not, moved up to close the gaps. */
+static Coordinates part_of(Context *context, const Coordinates *all, const bool *taken, bool wanted) {
+    Coordinates part = {.problems = all->problems, .levels = all->levels, .reach = all->reach, .far = all->far, .peak = all->peak};
+    part.lower = NEW(context, double, all->size);
+    part.upper = NEW(context, double, all->size);
+    long *places = NEW(context, long, all->size);
+    for (long b = 0; b < all->blocks.count; b++) {
+        Block *block = all->blocks.items[b];
+        if (taken[b] != wanted)
+            continue;
+        long first = block->first;
+        block->first = part.size;
+        for (long i = first; i < first + block->size; i++) {
+            part.lower[part.size] = all->lower[i];
+            part.upper[part.size] = all->upper[i];
+            places[i] = ++part.size;
+        }
+        PUSH(context, part.blocks, block);
+    }
+    for (long m = 0; m < all->mixings.count; m++) {
+        Mixing mixing = all->mixings.items[m];
+        bool within = true;
+        mixing.at = COPY(context, long, mixing.at, mixing.count);
+        for (long i = 0; i < mixing.count; i++)
+            within &= (mixing.at[i] = places[mixing.at[i]] - 1) >= 0;
+        if (within)
+            PUSH(context, part.mixings, mixing);
+    }
+    return part;
+}
+
+Coordinates *coordinates_take(Plan *plan, Variables variables) {
+    Coordinates all = *plan->coordinates;
+    bool *taken = NEW(plan->context, bool, all.blocks.count);
+    for (long b = 0; b < all.blocks.count; b++)
+        taken[b] = variables_find(variables, all.blocks.items[b]->variable) >= 0;
+    Variables left = {0};
+    for (long i = 0; i < plan->free.count; i++)
+        if (variables_find(variables, plan->free.items[i]) < 0)
+            PUSH(plan->context, left, plan->free.items[i]);
+    plan->free = left;
+    *plan->coordinates = part_of(plan->context, &all, taken, false);
+    Coordinates own = part_of(plan->context, &all, taken, true);
+    return COPY(plan->context, Coordinates, &own, 1);
+}
+
 static bool is_free_length(const Block *block) {
     return block->resolution > 0 && !block->given && !block->peaks;
 }

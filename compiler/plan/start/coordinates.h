@@ -66,6 +66,9 @@ Node *coordinates_level(const Coordinates *coordinates, const Variable *variable
 Axes coordinates_layout(Graph *graph, const Block *block);
 /* Adds an unknown whose transform is set, and that starts at `start` (data), or at 0 if that is NULL. */
 Block *coordinates_add(Plan *plan, Variable *variable, Transform transform, Node *start);
+/* Moves those of the variables that are free out of the plan, into coordinates of their own. They must share
+ * no term with the others. */
+Coordinates *coordinates_take(Plan *plan, Variables variables);
 
 /* How many starts differ by design; later ones are random. */
 int coordinates_designed_starts(const Coordinates *coordinates);

@@ -1,148 +1,169 @@
-/* Starts for mixed membership: a discrete unknown whose every term is the log of one cell of a latent
- * simplex. Under sparse priors the factorised bound has a summit for each choice of cells that are off, and
- * its own updates stop at a poor one. Collapsed updates choose far better (runtime/cluster/membership.h). */
-#include "compiler/ir/passes.h"
+/* The rule that takes a part of the model with mixed membership (collapsed.h). A plain mixture is left to the
+ * conjugate rule, whose search can move its components. */
+#include "compiler/plan/factor/conjugate/collapsed.h"
+
 #include "compiler/lower/evaluate.h"
-#include "compiler/plan/drive/sweep.h"
 #include "compiler/plan/eliminate/discrete/local.h"
-#include "compiler/plan/factor/conjugate/family.h"
-#include "compiler/plan/rounding.h"
-#include "compiler/plan/start/latents.h"
-#include "runtime/cluster/membership.h"
+#include "compiler/plan/recipe.h"
+#include "compiler/plan/saved.h"
 
-#include <math.h>
+static const char RULE[] = "collapsed updates";
 
-enum { MOST_STARTS = 4 };
-static const double FOR_STARTS = 2e6; /* positions times levels, over all of them */
-
-typedef struct {
-    Membership membership;
-    ConjugateFactors factors; /* one for each table */
-    Axes *layouts;            /* of the tables, in the factors' own axes */
-} Collapsed;
-
-/* The prior's concentration, laid out so; NULL if it rests on a latent. */
-static const double *concentration_of(Plan *plan, const ConjugateFactor *factor, Axes layout) {
-    Graph *graph = plan->graph;
-    const Variable *variable = factor->variable;
-    const Law *law = variable->law;
-    Node *log = variable_bind(graph, rounding_textbook(graph, law->logpdf), law->point,
-                              variable_node(graph, variable));
-    Node *input = ir_input(graph, "simplex", variable->axes), *one = ir_const(graph, 1), *slope;
-    log = variable_read(graph, plan_expand(plan, conjugate_inside(graph, factor, log)), variable, input);
-    ir_gradient(graph, ir_sum(graph, log, law->plates), one, 1, &input, &slope);
-    slope = with_params_at_start(plan, ir_replace(graph, slope, 1, &input, &one));
-    return slope->uses ? NULL : evaluate_array(graph, ir_shift(graph, 1, slope), layout);
+/* Adds a node's unknowns, if any of them is there already. */
+static void join(Graph *graph, Variables *joined, Node *node) {
+    Members members = members_of(graph, *joined);
+    Nodes uses = members_involve(&members, node) ? variable_uses(graph, node) : (Nodes){0};
+    for (long u = 0; u < uses.count; u++)
+        if (node_variable(uses.items[u])->role != ROLE_FORMAL &&
+            variables_find(*joined, node_variable(uses.items[u])) < 0)
+            PUSH(graph->context, *joined, (Variable *)node_variable(uses.items[u]));
 }
 
-/* Whether a term is the log of the cell that it reads, but for data. */
-static bool is_log_of(Graph *graph, const Term *term, Node *cell) {
-    static const double values[] = {1, 0.5, 0.125};
-    Node *logs[COUNT_OF(values)], *miss = ir_const(graph, 0);
-    for (int i = 0; i < COUNT_OF(values); i++) {
-        logs[i] = ir_replace(graph, term->log, 1, &cell, (Node *[]){ir_const(graph, values[i])});
-        Node *fall = ir_add(graph, ir_sub(graph, logs[i], logs[0]), ir_const(graph, -log(values[i])));
-        miss = ir_add(graph, miss, ir_unary(graph, OP_ABS, fall));
-    }
-    miss = ir_where(graph, term->mask, miss);
-    return !miss->uses && evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, miss, miss->axes)) < 1e-9;
-}
-
-/* Fills in the table of the factor that a term reads, and returns whether the term suits. */
-static bool tabulate(Plan *plan, Collapsed *collapsed, const Term *term, Node *pick) {
+/* The unknowns that are tied to one through the terms, the functions' priors or the params' ranges. */
+static Variables tied_to(Plan *plan, Variable *first) {
     Graph *graph = plan->graph;
-    Nodes uses = variable_uses(graph, term->log);
-    Node *cell = uses.count == 2 ? uses.items[uses.items[0] == pick] : NULL;
-    long f = 0;
-    while (cell && f < collapsed->factors.count &&
-           collapsed->factors.items[f].variable != node_variable(cell))
-        f++;
-    if (!cell || f == collapsed->factors.count || collapsed->membership.tables[f].row)
-        return false;
-    const ConjugateFactor *factor = &collapsed->factors.items[f];
-    Axes axes = factor->variable->axes, rows = {0}, plates = {0};
-    Node *row = ir_const(graph, 0);
-    for (int i = 0; i < axes.count; i++)
-        if (cell->operands[i] != pick) {
-            rows.at[rows.count++] = axes.at[i];
-            row = ir_add(graph, ir_scale(graph, (double)axes.at[i]->extent, row), cell->operands[i]);
+    Variables tied = {0};
+    PUSH(plan->context, tied, first);
+    for (long before = 0; before < tied.count;) {
+        before = tied.count;
+        for (long t = 0; t < plan->terms.count; t++)
+            join(graph, &tied, plan->terms.items[t].log);
+        for (long b = 0; b < plan->coordinates->blocks.count; b++) {
+            const Block *block = plan->coordinates->blocks.items[b];
+            Node *own = ir_input(graph, block->variable->name, block->own);
+            join(graph, &tied,
+                 ir_add(graph, variable_node(graph, block->variable), transform_value(graph, &block->transform, own)));
         }
-    for (int i = 0; i < pick->count && pick->operands[i]->op == OP_IOTA; i++)
-        plates.at[plates.count++] = pick->operands[i]->axes.at[0];
-    Axes level = axes_minus(axes, rows);
-    if (level.count != 1 || level.at[0]->extent != collapsed->membership.levels || row->uses ||
-        plates.count != pick->count || axes_size(term->plates) != collapsed->membership.positions ||
-        !is_log_of(graph, term, cell))
-        return false;
-    const double *read =
-        evaluate_array(graph, ir_select(graph, term->mask, row, ir_const(graph, -1)), plates);
-    int *places = NEW(plan->context, int, axes_size(plates));
-    for (long n = 0; n < axes_size(plates); n++)
-        places[n] = read[n] >= 0 && read[n] < (double)axes_size(rows) ? (int)read[n] : -1;
-    Axis *event = axes.at[axes.count - 1];
-    collapsed->layouts[f] = axes_union(graph, rows, level);
-    collapsed->membership.tables[f] = (CountTable){
-        axes_size(rows), places, event == level.at[0] ? 0 : event->extent,
-        concentration_of(plan, factor, collapsed->layouts[f]), NEW(plan->context, double, axes_size(axes))};
-    return collapsed->membership.tables[f].prior != NULL;
+        for (long i = 0; i < plan->pending.count; i++) {
+            Variable *function = plan->pending.items[i];
+            const Process *process = function->process;
+            Members members = members_of(graph, tied);
+            if (process && variables_find(tied, function) < 0 &&
+                members_involve(&members, plan_expand(plan, ir_add(graph, process->mean, process->covariance))))
+                PUSH(plan->context, tied, function);
+        }
+    }
+    return tied;
 }
 
-static void start_collapsed(Plan *plan, void *state, uint64_t seed, long problem, int start, double *point) {
-    (void)problem;
-    const Collapsed *collapsed = state;
-    membership_fit(plan->context, &collapsed->membership, (Random){seed, (uint64_t)start, 1UL << 42});
-    for (long f = 0; f < collapsed->factors.count; f++) {
-        const Block *block = coordinates_block(plan->coordinates, collapsed->factors.items[f].naturals[0]);
-        const double *scales = evaluate_array(plan->graph, block->transform.scale, block->own);
-        double *totals = ir_arrange(plan->context, collapsed->membership.tables[f].total,
-                                    collapsed->layouts[f], block->own);
-        for (long i = 0; i < block->size; i++)
-            point[block->first + i] = log(fabs(totals[i]) / scales[i]);
-        context_release(plan->context, totals);
-    }
+static const char *add_unknown(Collapsed *collapsed, Variable *variable) {
+    Plan *plan = collapsed->plan;
+    CollapsedTable table;
+    if (variable->role == ROLE_PARAM && coordinates_block(plan->coordinates, variable))
+        return NULL;
+    if (variable->guide || variable->infer.method)
+        return "the model asks for another method";
+    bool open = variable->role == ROLE_LATENT && variables_find(plan->pending, variable) >= 0;
+    if (open && variable_is_choice(variable) && local_levels(plan, variable))
+        PUSH(plan->context, collapsed->tokens,
+             (CollapsedTokens){variable->axes, .picker = variable,
+                               .fresh = ir_const(plan->graph, plan->goal == GOAL_FIT)});
+    else if (open && collapsed_open(plan, variable, &table))
+        PUSH(plan->context, collapsed->tables, table);
+    else
+        return context_format(plan->context, "it is tied to `%s`, which is no Dirichlet, beta or choice",
+                              variable->name);
+    return NULL;
 }
 
-/* The one pending unknown that is none of the factors; or NULL. */
-static const Variable *find_picker(const Plan *plan, ConjugateFactors factors) {
-    const Variable *picker = NULL;
-    for (long i = 0; i < plan->pending.count && plan->pending.count == factors.count + 1; i++) {
-        bool factor = false;
-        for (long f = 0; f < factors.count; f++)
-            factor |= factors.items[f].variable == plan->pending.items[i];
-        picker = factor ? picker : plan->pending.items[i];
+static const char *read_part(Collapsed *collapsed, Variables tied) {
+    Plan *plan = collapsed->plan;
+    Members members = members_of(plan->graph, tied);
+    const char *reason = NULL;
+    for (long i = 0; i < tied.count && !reason; i++)
+        reason = add_unknown(collapsed, tied.items[i]);
+    for (int priors = 1; priors >= 0; priors--)
+        for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count && !reason; term++)
+            if ((term->prior_of != NULL) == priors && members_involve(&members, term->log))
+                reason = collapsed_read(collapsed, *term);
+    bool mixed = false;
+    for (long t = 0; t < collapsed->tables.count && !reason; t++) {
+        const CollapsedTable *table = &collapsed->tables.items[t];
+        mixed |= table->level == table_event(table) && table->axes.count > 1;
+        if (!table->level)
+            reason = context_format(plan->context, "no discrete latent picks a cell of `%s`",
+                                    table->factor.variable->name);
     }
-    return picker;
+    return reason || mixed ? reason : "no simplex gives groups their own shares of the levels";
 }
 
-void conjugate_collapse(Plan *plan, ConjugateFactors factors) {
-    const Variable *picker = find_picker(plan, factors);
-    const Axis *level = picker ? local_levels(plan, picker) : NULL;
-    bool suits = level && plan->goal == GOAL_FIT && !plan->problem && !plan->model->earlier_count;
-    for (const ConjugateFactor *factor = factors.items; factor < factors.items + factors.count; factor++)
-        suits &= factor->variable->type.support == SUPPORT_SIMPLEX && factor->declared->count == 1 &&
-                 !factor->variable->initial;
-    if (!suits)
-        return;
-    Collapsed collapsed = {{axes_size(picker->axes), level->extent, factors.count,
-                            NEW(plan->context, CountTable, factors.count)},
-                           factors,
-                           NEW(plan->context, Axes, factors.count)};
-    long tables = 0;
-    for (Term *each = plan->terms.items; suits && each < plan->terms.items + plan->terms.count; each++) {
-        Term term = *each;
-        term.log = local_direct(plan->graph, term.log, picker);
-        for (long f = 0; f < factors.count; f++)
-            term.log = conjugate_inside(plan->graph, &factors.items[f], term.log);
-        Nodes picks = local_uses(plan, &term, picker);
-        suits = !picks.count || (picks.count == 1 && tabulate(plan, &collapsed, &term, picks.items[0]));
-        tables += picks.count;
+static Terms terms_without(Plan *plan, Terms terms, Members *members) {
+    Terms others = {0};
+    for (long t = 0; t < terms.count; t++)
+        if (!members_involve(members, terms.items[t].log))
+            PUSH(plan->context, others, terms.items[t]);
+    return others;
+}
+
+static void take_table(Plan *plan, CollapsedTable *table) {
+    Graph *graph = plan->graph;
+    Variable *variable = table->factor.variable;
+    graph->here = variable->location;
+    Node *saved = plan->goal == GOAL_FIT ? NULL : plan_saved(plan, variable, "counts", table->axes);
+    if (saved)
+        table->concentration = ir_add(graph, table->concentration,
+                                      ir_where(graph, ir_binary(graph, OP_EQUAL, saved, saved), saved));
+    else if (plan->goal != GOAL_FIT)
+        context_fail(plan->context, STATUS_INPUT, variable->location,
+                     "the fit has no counts of this shape for `%s`", variable->name);
+    table->counts = plan_new_latent(plan, variable, table->axes);
+    plan_save(plan, variable, "counts", variable_node(graph, table->counts), table->axes);
+    for (int i = 0; i < table->factor.declared->count; i++)
+        table->factor.naturals[i] = plan_new_latent(plan, variable, variable->axes);
+    table->factor.asked = plan_new_latent(plan, variable, variable->axes);
+    PUSH(plan->context, plan->asked, (Definition){variable, variable_node(graph, table->factor.asked)});
+    conjugate_record(plan, &table->factor);
+    plan_decide(plan, variable, false, "collapsed");
+}
+
+/* A position that tells of nothing but its own prior is summed out exactly, by leaving it out. */
+static void take_picker(Plan *plan, CollapsedTokens *tokens) {
+    Graph *graph = plan->graph;
+    Node *told = ir_const(graph, 0);
+    for (long i = 1; i < tokens->tallies.count; i++)
+        told = ir_add(graph, told, tokens->tallies.items[i].count);
+    tokens->copies = ir_and(graph, tokens->fresh, ir_not(graph, ir_not(graph, told)));
+    Axes plates = local_plates(plan, tokens->picker);
+    Axis *level = local_levels(plan, tokens->picker);
+    tokens->probability = plan_new_latent(plan, tokens->picker, axes_union(graph, plates, AXES(level)));
+    local_record(plan, tokens->picker, plates, level, variable_node(graph, tokens->probability));
+    plan_decide(plan, tokens->picker, false, "by collapsed responsibilities");
+}
+
+static void take_part(Plan *plan, Collapsed *collapsed, Variables tied) {
+    Members members = members_of(plan->graph, tied);
+    plan->terms = terms_without(plan, plan->terms, &members);
+    plan->original = terms_without(plan, plan->original, &members);
+    collapsed->coordinates = coordinates_take(plan, tied);
+    for (long t = 0; t < collapsed->tables.count; t++)
+        take_table(plan, &collapsed->tables.items[t]);
+    for (long i = 0; i < collapsed->tokens.count; i++)
+        if (collapsed->tokens.items[i].picker)
+            take_picker(plan, &collapsed->tokens.items[i]);
+    plan->kind = plan->kind == OBJECTIVE_CUSTOM ? plan->kind : OBJECTIVE_ELBO;
+    PUSH(plan->context, plan->collapsed, collapsed);
+}
+
+bool rule_collapsed(Plan *plan) {
+    Variables seen = {0};
+    for (long i = 0; i < plan->pending.count && !plan->problem && !plan->alone; i++) {
+        Variable *variable = plan->pending.items[i];
+        Support support = variable->type.support;
+        if ((support != SUPPORT_SIMPLEX && support != SUPPORT_INTERVAL) || !variable->law ||
+            !variable->law->conjugate || variable->axes.count <= support_rank(support) ||
+            variables_find(seen, variable) >= 0 ||
+            (plan->goal != GOAL_FIT && !recipe_asks(plan, variable, NUMBER_OF_rule_collapsed)))
+            continue;
+        Variables tied = tied_to(plan, variable);
+        Collapsed *collapsed = COPY(plan->context, Collapsed, &((Collapsed){plan, .rest = ir_const(plan->graph, 0)}), 1);
+        const char *reason = read_part(collapsed, tied);
+        if (!reason) {
+            take_part(plan, collapsed, tied);
+            return true;
+        }
+        plan_refuse(plan, variable, RULE, reason);
+        for (long j = 0; j < tied.count; j++)
+            PUSH(plan->context, seen, tied.items[j]);
     }
-    if (!suits || tables != factors.count)
-        return;
-    Sweeps *sweeps = plan_sweeps(plan);
-    sweeps->seeded = true;
-    sweeps->starts = (int)fmax(
-        1, fmin(MOST_STARTS, FOR_STARTS / (double)(collapsed.membership.positions * level->extent)));
-    sweep_hook(
-        plan, (SweepHooks){.start = start_collapsed, .state = COPY(plan->context, Collapsed, &collapsed, 1)});
+    return false;
 }

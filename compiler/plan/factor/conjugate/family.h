@@ -48,8 +48,7 @@ Node *conjugate_excess(Graph *graph, const ConjugateFactor *factor, Node *log);
 /* An expression of the declared naturals, at the factor's. */
 Node *conjugate_at_naturals(Graph *graph, const ConjugateFactor *factor, Node *node);
 
-/* For the search: see collapsed.c and summits.c. The first comes before the factors are realised. */
-void conjugate_collapse(Plan *plan, ConjugateFactors factors);
+/* For the search: see summits.c. */
 void conjugate_ease(Plan *plan, const ConjugateFactor *factor, int statistic, Node *expected);
 void conjugate_add_moves(Plan *plan, ConjugateFactors factors);
 

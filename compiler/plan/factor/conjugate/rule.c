@@ -233,7 +233,6 @@ bool rule_conjugate(Plan *plan) {
         PUSH(plan->context, chosen, factors.items[i].variable);
     Node **guesses = values_as_params(plan, chosen);
     const int *stages = choose_stages(plan, factors);
-    conjugate_collapse(plan, factors);
     conjugate_add_moves(plan, factors);
     for (long i = 0; i < factors.count; i++) {
         ConjugateFactor *factor = &factors.items[i];

@@ -1,0 +1,430 @@
+/* The search of a collapsed part (collapsed.h). Sweeps go on until the responsibilities are still, and between
+ * rounds of them the params climb the bound. Sweeps need not raise it, and it chooses among their ends. */
+#include "compiler/lower/evaluate.h"
+#include "compiler/plan/drive/pass.h"
+#include "compiler/plan/factor/conjugate/collapsed.h"
+#include "compiler/plan/saved.h"
+#include "runtime/cluster/membership.h"
+#include "runtime/fit/climb.h"
+#include "runtime/ranks/pages.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_SWEEPS = 10000, MOST_STARTS = 24, CLIMB_STEPS = 5 };
+/* Sweeps: that barely leave the even shares of a random start, and between censuses without and with params.
+ */
+enum { BURN_IN = 40, LONG_ROUND = 40, SHORT_ROUND = 10 };
+/* Tokens times levels, for all the starts; and for a sweep that is cheap enough to go on to the last digits. */
+static const double FOR_STARTS = 2e6, CHEAP_SWEEP = 1e5;
+/* How far a token's responsibilities still move in the last sweep, where that is cheap and at most. */
+static const double STILL = 1e-5, NEARLY_STILL = 2e-3;
+/* Even shares can be stable under large concentrations, so fitted ones are held below this during burn-in. */
+static const double SPARSE = 0.1;
+static const double GIVEN_FLOOR = 1e-6; /* under a start that was given, so that no cell is impossible */
+
+typedef struct {
+    const Collapsed *collapsed;
+    Plan own;    /* with the part's coordinates */
+    Driver rest; /* of the plan */
+    Pass *pass;  /* the bound less the entropy, its slopes, and last each table's prior */
+    Nodes census; /* inputs: for each table, the chances and sizes of its cells, and then of its totals */
+    Tokens tokens;
+    Membership membership;
+    Climb *climb;
+    double *slopes;
+    const double **priors, **guides; /* for each table; there are no guides unless a start was given */
+    uint64_t seed;
+    double copies, tolerance;
+    double best;  /* bound of any start */
+    bool leads;   /* the membership is of that start */
+    float *spare; /* and otherwise these are its responsibilities */
+} Fitter;
+
+static Axes table_layout(Graph *graph, const CollapsedTable *table) {
+    return axes_union(graph, table_rows(table), AXES(table->level));
+}
+
+/* The next array of a census, over some rows and the levels. */
+static Node *census_input(Fitter *fitter, const char *name, Axes rows, Axis *level) {
+    Graph *graph = fitter->own.graph;
+    long width = membership_width(level->extent);
+    Axis *cell = axis_new(graph, "cell", axes_size(rows) * width, NULL);
+    PUSH(graph->context, fitter->census, pass_input(fitter->pass, name, AXES(cell)));
+    Node *place = ir_scale(graph, (double)width, collapsed_place(graph, rows, NULL));
+    return ir_gather(graph, fitter->census.items[fitter->census.count - 1], AXES(cell),
+                     (Node *[]){ir_add(graph, place, ir_iota(graph, level))});
+}
+
+/* Bounds the expectation of lgamma(prior + count), summed over `axes`. */
+static Node *expected_lgamma(Graph *graph, Node *prior, Node *chance, Node *size, Axes axes) {
+    Node *rise = ir_mul(graph, chance, ir_binary(graph, OP_LOG_RISING, prior, size));
+    return ir_add(graph, ir_sum(graph, ir_unary(graph, OP_LGAMMA, prior), axes), ir_sum(graph, rise, axes));
+}
+
+/* Where the levels make a simplex, its total count is certain. */
+static Node *table_bound(Fitter *fitter, const CollapsedTable *table, Node *prior) {
+    Graph *graph = fitter->own.graph;
+    Axes rows = table_rows(table), event = AXES(table_event(table));
+    Node *chance = census_input(fitter, "chance", rows, table->level);
+    Node *size = census_input(fitter, "size", rows, table->level);
+    Node *cells = expected_lgamma(graph, prior, chance, size, table->axes);
+    if (table->level == event.at[0]) {
+        size = ir_sum(graph, ir_mul(graph, chance, size), event);
+        chance = ir_const(graph, 1);
+    } else {
+        chance = census_input(fitter, "chance", axes_minus(rows, event), table->level);
+        size = census_input(fitter, "size", axes_minus(rows, event), table->level);
+    }
+    return ir_sub(graph, cells,
+                  expected_lgamma(graph, ir_sum(graph, prior, event), chance, size, axes_minus(table->axes, event)));
+}
+
+static void build_pass(Fitter *fitter) {
+    const Collapsed *collapsed = fitter->collapsed;
+    Graph *graph = fitter->own.graph;
+    Pass *pass = fitter->pass = pass_create(&fitter->own, PASS_ONE);
+    Node *bound = pass_bind(pass, collapsed->rest);
+    Nodes priors = {0};
+    for (long t = 0; t < collapsed->tables.count; t++) {
+        PUSH(graph->context, priors, pass_bind(pass, collapsed->tables.items[t].concentration));
+        evaluate_hoist(graph, 1, &priors.items[t]);
+        bound = ir_add(graph, bound, table_bound(fitter, &collapsed->tables.items[t], priors.items[t]));
+    }
+    pass_output(pass, bound, NO_AXES, NULL);
+    pass_slopes(pass, bound, NULL, (Nodes){0});
+    for (long t = 0; t < priors.count; t++)
+        pass_output(pass, priors.items[t], table_layout(graph, &collapsed->tables.items[t]), NULL);
+    pass_lower(pass, PRECISION_DOUBLE);
+}
+
+static void connect_pass(Fitter *fitter) {
+    const Membership *membership = &fitter->membership;
+    const Pass *pass = fitter->pass;
+    long tables = fitter->tokens.tables.count;
+    pass_hire(fitter->pass, 1, fitter->own.context->threads);
+    fitter->priors = (const double **)pass->workers->outputs + pass->outputs.count - tables;
+    Node **input = fitter->census.items;
+    for (const CountTable *table = fitter->tokens.tables.items; table < fitter->tokens.tables.items + tables; table++)
+        for (int totals = 0; totals <= (table->group > 0); totals++) {
+            long first = (totals ? table->first_total : table->first) * membership->width;
+            *pass_given(pass, 0, *input++) = membership->chance + first;
+            *pass_given(pass, 0, *input++) = membership->size + first;
+        }
+}
+
+static const double *unless_ones(Graph *graph, Node *node, Axes positions) {
+    node = evaluate_node(graph, node);
+    return ir_is(node, 1) ? NULL : evaluate_array(graph, node, positions);
+}
+
+static void gather_tokens(Fitter *fitter) {
+    const Collapsed *collapsed = fitter->collapsed;
+    Graph *graph = fitter->own.graph;
+    for (long t = 0; t < collapsed->tables.count; t++) {
+        const CollapsedTable *table = &collapsed->tables.items[t];
+        PUSH(graph->context, fitter->tokens.tables,
+             (CountTable){axes_size(table_rows(table)),
+                          .group = table->level == table_event(table) ? 0 : table_event(table)->extent});
+    }
+    for (long i = 0; i < collapsed->tokens.count; i++) {
+        const CollapsedTokens *tokens = &collapsed->tokens.items[i];
+        Corpus corpus = {axes_size(tokens->positions), .copies = unless_ones(graph, tokens->copies, tokens->positions)};
+        for (const CollapsedTally *tally = tokens->tallies.items;
+             tally < tokens->tallies.items + tokens->tallies.count; tally++)
+            PUSH(graph->context, corpus.tallies,
+                 (Tally){tally->table, evaluate_array(graph, tally->row, tokens->positions),
+                         unless_ones(graph, tally->count, tokens->positions)});
+        PUSH(graph->context, fitter->tokens.corpora, corpus);
+    }
+    tokens_gather(graph->context, &fitter->tokens);
+    for (long n = 0; n < fitter->tokens.count; n++)
+        fitter->copies += fitter->tokens.copies[n];
+}
+
+/* The counts of the levels that were given for the tokens; NULL if none were. */
+static Node *given_counts(const Collapsed *collapsed, long number) {
+    Graph *graph = collapsed->plan->graph;
+    const CollapsedTable *table = &collapsed->tables.items[number];
+    Axis *row = axis_new(graph, "row", axes_size(table_rows(table)), NULL);
+    Node *counts = NULL;
+    for (const CollapsedTokens *tokens = collapsed->tokens.items;
+         tokens < collapsed->tokens.items + collapsed->tokens.count; tokens++)
+        for (long i = 0; tokens->picker && tokens->picker->initial && i < tokens->tallies.count; i++) {
+            const CollapsedTally *tally = &tokens->tallies.items[i];
+            Node *places[] = {tally->row, ir_array(graph, tokens->positions, tokens->picker->initial)};
+            if (tally->table == number)
+                counts = ir_add(graph, counts ? counts : ir_const(graph, SPARSE),
+                                ir_scatter(graph, tally->count, tokens->positions, AXES(row, table->level), places));
+        }
+    return counts ? ir_gather(graph, counts, AXES(row), (Node *[]){collapsed_place(graph, table_rows(table), NULL)})
+                  : NULL;
+}
+
+/* The table's weights in a start that was given; or NULL. */
+static Node *given_weights(const Collapsed *collapsed, long number) {
+    Graph *graph = collapsed->plan->graph;
+    const CollapsedTable *table = &collapsed->tables.items[number];
+    const Variable *variable = table->factor.variable;
+    Node *given = variable->initial ? ir_array(graph, variable->axes, variable->initial) : NULL;
+    if (given && table->axes.count > variable->axes.count)
+        given = ir_select(graph, ir_iota(graph, table_event(table)), given, ir_shift(graph, 1, ir_neg(graph, given)));
+    return given ? ir_shift(graph, GIVEN_FLOOR, given) : given_counts(collapsed, number);
+}
+
+static void find_guides(Fitter *fitter) {
+    const Collapsed *collapsed = fitter->collapsed;
+    Graph *graph = fitter->own.graph;
+    Nodes weights = {0};
+    bool any = false;
+    for (long t = 0; t < collapsed->tables.count && fitter->own.goal == GOAL_FIT; t++) {
+        Node *given = given_weights(collapsed, t);
+        PUSH(graph->context, weights, given ? given : ir_const(graph, 1));
+        any |= given != NULL;
+    }
+    fitter->guides = any ? NEW(graph->context, const double *, weights.count) : NULL;
+    for (long t = 0; any && t < weights.count; t++)
+        fitter->guides[t] = evaluate_array(graph, weights.items[t], table_layout(graph, &collapsed->tables.items[t]));
+}
+
+static double bound_at(const Fitter *fitter, const double *point) {
+    return *pass_run(fitter->pass, 0, NULL, point, fitter->slopes) + fitter->membership.entropy;
+}
+
+/* Takes a census and the bound, after some steps of the params. Returns what those gained. */
+static double end_round(Fitter *fitter, Run *run, long steps) {
+    Climb *climb = fitter->climb;
+    size_t bytes = (size_t)climb->size * sizeof(double);
+    membership_census(&fitter->membership);
+    double before = run->value = bound_at(fitter, run->point);
+    if (steps && climb->size && isfinite(before)) {
+        memcpy(climb->trial, run->point, bytes);
+        climb_begin(climb, steps);
+        for (climb_tell(climb, before, fitter->slopes, 1); climb->state == CLIMB_RUNNING;)
+            climb_tell(climb, bound_at(fitter, climb->trial), fitter->slopes, 1);
+        memcpy(run->point, climb->point, bytes);
+        run->value = bound_at(fitter, run->point);
+    }
+    membership_assume(&fitter->membership, fitter->priors);
+    run->value = isfinite(run->value) ? run->value : -INFINITY;
+    trace_redefine(run->trace);
+    return run->value - before;
+}
+
+static void hold_priors_sparse(Fitter *fitter) {
+    for (long t = 0; t < fitter->collapsed->tables.count; t++) {
+        const CollapsedTable *table = &fitter->collapsed->tables.items[t];
+        double *prior = (double *)fitter->priors[t];
+        for (long i = 0; table->concentration->uses && !table->labelled && i < axes_size(table->axes); i++)
+            prior[i] = fmin(prior[i], SPARSE);
+    }
+    membership_assume(&fitter->membership, fitter->priors);
+}
+
+static void swap_with_spare(Fitter *fitter) {
+    Membership *membership = &fitter->membership;
+    float *other = fitter->spare ? fitter->spare
+                                 : NEW(membership->context, float, MAX(fitter->tokens.count, 2) * membership->width);
+    fitter->spare = membership->responsibilities;
+    membership->responsibilities = other;
+}
+
+/* Returns the sweeps of burn-in that it needs. New tokens start from the counts of the fit. */
+static long begin_run(Fitter *fitter, Run *run) {
+    Membership *membership = &fitter->membership;
+    bool fitted = fitter->own.goal != GOAL_FIT, random = !fitted && (run->start || !fitter->guides);
+    if (fitter->leads)
+        swap_with_spare(fitter);
+    if (fitted)
+        bound_at(fitter, run->point);
+    if (random)
+        membership_scatter(membership, (Random){fitter->seed, (uint64_t)run->start, 1UL << 42});
+    else
+        membership_follow(membership, fitted ? fitter->priors : fitter->guides);
+    end_round(fitter, run, 0);
+    if (random && fitter->climb->size)
+        hold_priors_sparse(fitter);
+    return random ? BURN_IN : 0;
+}
+
+static void run_to_end(void *self, int worker, Run *const *runs) {
+    (void)worker;
+    Fitter *fitter = self;
+    Run *run = *runs;
+    long burn_in = begin_run(fitter, run), counted = 0;
+    long round = fitter->climb->size ? SHORT_ROUND : LONG_ROUND;
+    double before = INFINITY, limit = fitter->tolerance * fitter->copies;
+    bool ended = !fitter->tokens.count && !fitter->climb->size;
+    while (run_goes_on(run, ended || !isfinite(run->value))) {
+        double moved = membership_sweep(&fitter->membership);
+        run->evaluations = ++run->iterations;
+        /* Sweeps that are leaving a saddle move little too, but ever more. */
+        ended = run->iterations >= burn_in && moved <= limit && (moved <= before || moved <= STILL * limit);
+        before = moved;
+        if (!ended && (run->iterations < burn_in || run->iterations < counted + round))
+            continue;
+        ended &= end_round(fitter, run, CLIMB_STEPS) <= fitter->tolerance * limit + STILL;
+        counted = run->iterations;
+    }
+    if (counted < run->iterations) {
+        end_round(fitter, run, 0);
+        run_goes_on(run, true);
+    }
+    fitter->leads = !run->start || run->value > fitter->best;
+    fitter->best = fitter->leads ? run->value : fitter->best;
+}
+
+static void start_params(void *self, long problem, int start, double *point) {
+    const Fitter *fitter = self;
+    coordinates_start(fitter->own.coordinates, fitter->seed, problem, start, point);
+}
+
+/* Every rank makes the whole search, as the responsibilities are no part of a run's point. */
+static Summit search_part(Fitter *fitter, Control control) {
+    Context *context = fitter->own.context;
+    const Coordinates *coordinates = fitter->own.coordinates;
+    gather_tokens(fitter);
+    find_guides(fitter);
+    fitter->membership = membership_create(context, &fitter->tokens, fitter->collapsed->levels);
+    connect_pass(fitter);
+    fitter->climb = climb_create(context, coordinates->size, coordinates->lower, coordinates->upper);
+    fitter->slopes = NEW(context, double, coordinates->size);
+    fitter->seed = control.seed;
+    double work = (double)(MAX(fitter->tokens.count, 1) * fitter->membership.width);
+    fitter->tolerance = fmin(NEARLY_STILL, STILL * pow(fmax(1, work / CHEAP_SWEEP), 1.5));
+    bool random = fitter->own.goal == GOAL_FIT && !fitter->guides;
+    Method method = {.size = coordinates->size,
+                     .lower = coordinates->lower,
+                     .upper = coordinates->upper,
+                     .steps = MOST_SWEEPS,
+                     .lanes = 1,
+                     .workers = 1,
+                     .split = true,
+                     .self = fitter,
+                     .advance = run_to_end};
+    Effort effort = {random ? (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)) : 1, .first_wave = 1};
+    control.ranks = NULL;
+    control.restarts = fitter->own.goal == GOAL_FIT ? control.restarts : 0;
+    Summit summit = search_run(
+        context, &(Search){&method, .problems = 1, .effort = effort, .self = fitter, .start = start_params}, &control);
+    if (!fitter->leads) {
+        swap_with_spare(fitter);
+        membership_census(&fitter->membership);
+        bound_at(fitter, summit.point);
+        membership_assume(&fitter->membership, fitter->priors);
+    }
+    context_release(context, fitter->spare);
+    return summit;
+}
+
+static void define_table(const Fitter *fitter, long number) {
+    Plan *plan = fitter->collapsed->plan;
+    Graph *graph = plan->graph;
+    const Membership *membership = &fitter->membership;
+    const CollapsedTable *table = &fitter->collapsed->tables.items[number];
+    long levels = membership->levels, cells = axes_size(table->axes);
+    const double *mean = membership->mean + fitter->tokens.tables.items[number].first * membership->width;
+    double *counts = NEW(plan->context, double, cells), *totals = NEW(plan->context, double, cells);
+    for (long i = 0; i < cells; i++) {
+        counts[i] = mean[i / levels * membership->width + i % levels];
+        totals[i] = counts[i] + fitter->priors[number][i];
+    }
+    plan_define(plan, table->counts, ir_array(graph, table_layout(graph, table), counts));
+    Node *natural = ir_array(graph, table_layout(graph, table), totals);
+    for (int i = 0, count = table->factor.declared->count; i < count; i++)
+        plan_define(plan, table->factor.naturals[i],
+                    count == 1 ? natural : ir_at1(graph, natural, table_event(table), ir_const(graph, !i)));
+}
+
+static void define_picker(const Fitter *fitter, long number) {
+    Plan *plan = fitter->collapsed->plan;
+    Graph *graph = plan->graph;
+    const CollapsedTokens *tokens = &fitter->collapsed->tokens.items[number];
+    Axes axes = tokens->probability->axes;
+    double *values = pages_on_disk(plan->context, axes_size(axes), sizeof *values);
+    membership_probabilities(&fitter->membership, &fitter->tokens.corpora.items[number], values);
+    Node *probability = ir_array(graph, axes, values);
+    Node *saved = plan->goal == GOAL_FIT ? NULL : plan_saved(plan, tokens->picker, "prob", axes);
+    if (saved) {
+        Node *fresh = ir_rename(graph, tokens->fresh, tokens->positions, axes_minus(axes, AXES(axes.at[axes.count - 1])));
+        probability = ir_select(graph, ir_and(graph, ir_not(graph, fresh), ir_binary(graph, OP_EQUAL, saved, saved)),
+                                saved, probability);
+    }
+    plan_define(plan, tokens->probability, probability);
+}
+
+static void define_part(Fitter *fitter, const double *point) {
+    const Collapsed *collapsed = fitter->collapsed;
+    Plan *plan = collapsed->plan;
+    const double *mixed = coordinates_mixed(&fitter->own, point);
+    for (long b = 0; b < collapsed->coordinates->blocks.count; b++) {
+        const Variable *param = collapsed->coordinates->blocks.items[b]->variable;
+        plan_define(plan, param, coordinates_bind(&fitter->own, variable_node(plan->graph, param), mixed, NULL));
+    }
+    for (long t = 0; t < collapsed->tables.count; t++)
+        define_table(fitter, t);
+    context_release(plan->context, fitter->tokens.marks);
+    context_release(plan->context, fitter->tokens.copies);
+    for (long i = 0; i < collapsed->tokens.count && plan->goal != GOAL_SCORE; i++)
+        if (collapsed->tokens.items[i].picker)
+            define_picker(fitter, i);
+    context_release(plan->context, fitter->membership.responsibilities);
+}
+
+/* The trace is of whichever search was longer, with the other's end added. */
+static Summit maximise_both(void *state, const Control *control) {
+    Fitter *fitter = state;
+    Summit own = search_part(fitter, *control);
+    define_part(fitter, own.point);
+    Summit summit = fitter->rest.maximise(fitter->rest.state, control);
+    bool longer = own.history.iterations >= summit.history.iterations;
+    History history = longer ? own.history : summit.history;
+    history.reason = MAX(own.history.reason, summit.history.reason);
+    for (long i = 0; i < history.trace.count; i++)
+        history.trace.items[i].objective += longer ? *summit.value : *own.value;
+    *own.value += *summit.value;
+    summit.value = own.value;
+    summit.history = history;
+    return summit;
+}
+
+static void precompute_rest(void *state, int count, Node **nodes) {
+    const Driver *rest = &((const Fitter *)state)->rest;
+    rest->precompute(rest->state, count, nodes);
+}
+
+/* As if no two tokens were equal. */
+static void add_costs(const Collapsed *collapsed, Explanation *explanation) {
+    double width = (double)membership_width(collapsed->levels);
+    for (long i = 0; i < collapsed->tokens.count; i++) {
+        double tokens = (double)axes_size(collapsed->tokens.items[i].positions);
+        double marks = 2 * (double)collapsed->tokens.items[i].tallies.count - 1;
+        explanation->flops += tokens * width * (4 * marks + 4);
+        explanation->bytes += tokens * (width * sizeof(float) + marks * sizeof(Mark) + sizeof(double) + sizeof(int));
+    }
+    for (long t = 0; t < collapsed->tables.count; t++)
+        explanation->bytes += 7 * sizeof(double) * width * (double)axes_size(table_rows(&collapsed->tables.items[t]));
+}
+
+void drive_collapsed_parts(Plan *plan) {
+    for (long i = 0; i < plan->collapsed.count; i++) {
+        Fitter *fitter = NEW(plan->context, Fitter, 1);
+        *fitter = (Fitter){plan->collapsed.items[i], *plan, .rest = plan->driver};
+        fitter->own.coordinates = fitter->collapsed->coordinates;
+        build_pass(fitter);
+        add_costs(fitter->collapsed, &plan->explanation);
+        Driver *driver = &plan->driver;
+        const char *own = fitter->own.coordinates->size ? "collapsed updates and L-BFGS steps in turn" : "collapsed updates";
+        if (i || plan->coordinates->size || plan->terms.count) {
+            driver->description = context_format(plan->context, "%s; for the rest, %s", own, driver->description);
+        } else {
+            driver->description = own;
+            driver->function = fitter->pass->function;
+            driver->program = fitter->pass->program;
+        }
+        driver->maximise = maximise_both;
+        driver->precompute = driver->precompute ? precompute_rest : NULL;
+        driver->state = fitter;
+    }
+}
