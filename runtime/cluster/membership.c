@@ -6,8 +6,11 @@
 #include <string.h>
 
 /* An update waits on the one before it, so a long block is taken from several places at once. */
-enum { STREAMS = 4, FEWEST_FOR_STREAMS = 4096 };
+enum { STREAMS = 4, AHEAD = 4, FEWEST_FOR_STREAMS = 4096 };
 enum { LONGEST_PRODUCT = 8 }; /* of a rising factorial that is multiplied out */
+/* Of a level's weight: the share more by which it holds its own token, so that ties stay; and the share of the
+ * largest under which it is never drawn. */
+static const double HELD_BY = 1e-9, NEGLIGIBLE = 1e-3;
 
 /* No function takes or returns these by value, which would tie it to one instruction set. */
 typedef double Doubles __attribute__((vector_size(MEMBERSHIP_LANES * sizeof(double)), may_alias));
@@ -43,11 +46,11 @@ INLINE void take_log(Doubles *value) {
 }
 
 /* Whether a count's rising factorial is a short product. */
-static bool is_small(float count) { return fabsf(count) <= LONGEST_PRODUCT && count == (float)(int)count; }
+static bool is_small(double count) { return fabs(count) <= LONGEST_PRODUCT && count == (int)count; }
 
 /* For counts of any size, by logs. */
 static void weigh_slowly(const Membership *membership, const Mark *marks, const float *own, double part,
-                         double *weights) {
+                         double times, double *weights) {
     double most = -INFINITY;
     for (long k = 0; k < membership->levels; k++) {
         weights[k] = 0;
@@ -55,7 +58,7 @@ static void weigh_slowly(const Membership *membership, const Mark *marks, const 
             int sign;
             double count = fabsf(marks[m].count);
             double others = fabs(membership->weight[marks[m].row * membership->width + k] - count * part * own[k]);
-            weights[k] += copysign(1, marks[m].count) * (lgamma_r(others + count, &sign) - lgamma_r(others, &sign));
+            weights[k] += copysign(1, marks[m].count) * (lgamma_r(others + count * times, &sign) - lgamma_r(others, &sign));
         }
         most = fmax(most, weights[k]);
     }
@@ -63,17 +66,22 @@ static void weigh_slowly(const Membership *membership, const Mark *marks, const 
         weights[k] = k < membership->levels ? exp(weights[k] - most) : 0;
 }
 
-/* How strongly each level draws a token, once `part` of its own responsibilities is taken from the counts. */
-INLINE void weigh(const Membership *membership, long vectors, const Mark *marks, const float *own, double part,
+/* How strongly each level draws a token, or so many `times` of it at once, when `part` times its own
+ * responsibilities are taken from the counts. */
+INLINE void weigh(const Membership *membership, long vectors, const Mark *marks, const float *own, double part, double times,
                   Doubles *restrict weights) {
     const Doubles *rows = (const Doubles *)membership->weight;
     const Floats *mine = (const Floats *)own;
+    bool single = marks->count * times == 1;
 #pragma GCC unroll 4
     for (long v = 0; v < vectors; v++)
-        weights[v] = ABSOLUTE(rows[marks->row * vectors + v] - part * WIDENED(mine[v]));
-    for (long m = 1; m < membership->tokens->most_marks && marks[m].count != 0; m++) {
+        if (single)
+            weights[v] = ABSOLUTE(rows[marks->row * vectors + v] - part * WIDENED(mine[v]));
+        else
+            weights[v] = (Doubles){0} + 1;
+    for (long m = single; m < membership->tokens->most_marks && marks[m].count != 0; m++) {
         const Doubles *row = rows + marks[m].row * vectors;
-        float count = marks[m].count;
+        double count = marks[m].count * times;
         if (count == 1) {
 #pragma GCC unroll 4
             for (long v = 0; v < vectors; v++)
@@ -84,13 +92,13 @@ INLINE void weigh(const Membership *membership, long vectors, const Mark *marks,
                 weights[v] /= row[v] - part * WIDENED(mine[v]);
         } else if (is_small(count)) {
             for (long v = 0; v < vectors; v++) {
-                Doubles others = ABSOLUTE(row[v] - fabsf(count) * part * WIDENED(mine[v])), rising = others;
-                for (int i = 1; i < (int)fabsf(count); i++)
+                Doubles others = ABSOLUTE(row[v] - fabsf(marks[m].count) * part * WIDENED(mine[v])), rising = others;
+                for (int i = 1; i < (int)fabs(count); i++)
                     rising *= others + (double)i;
                 weights[v] = count > 0 ? weights[v] * rising : weights[v] / rising;
             }
         } else {
-            weigh_slowly(membership, marks, own, part, (double *)weights);
+            weigh_slowly(membership, marks, own, part, times, (double *)weights);
             return;
         }
     }
@@ -121,6 +129,20 @@ INLINE void share_out(const Membership *membership, long vectors, long token, Do
     }
 }
 
+/* Asks for a later token's responsibilities and marks, and for the rows of a nearer one. */
+INLINE void prefetch(const Membership *membership, long vectors, long token) {
+    const Tokens *tokens = membership->tokens;
+    if (token + 2 * AHEAD >= tokens->count)
+        return;
+    for (long v = 0; v < vectors; v += 2)
+        __builtin_prefetch((Floats *)membership->responsibilities + (token + 2 * AHEAD) * vectors + v, 1);
+    __builtin_prefetch(tokens->marks + (token + 2 * AHEAD) * tokens->most_marks);
+    __builtin_prefetch(tokens->copies + token + 2 * AHEAD);
+    const Mark *second = tokens->marks + (token + AHEAD) * tokens->most_marks + 1;
+    for (long v = 0; v < vectors; v++)
+        __builtin_prefetch((Doubles *)membership->weight + second->row * vectors + v, 1);
+}
+
 INLINE double update_in_streams(const Membership *given, long vectors, long begin, long end, double *scratch) {
     const Tokens tokens = *given->tokens; /* copies, which no store can alias */
     Membership membership = *given;
@@ -130,10 +152,12 @@ INLINE double update_in_streams(const Membership *given, long vectors, long begi
     for (long first = begin; first < begin + stride; first++) {
         for (long n = first, s = 0; n < end; n += stride, s++)
             weigh(&membership, vectors, tokens.marks + n * tokens.most_marks,
-                  membership.responsibilities + n * vectors * MEMBERSHIP_LANES, MIN(tokens.copies[n], 1),
+                  membership.responsibilities + n * vectors * MEMBERSHIP_LANES, MIN(tokens.copies[n], 1), 1,
                   weights + s * vectors);
-        for (long n = first, s = 0; n < end; n += stride, s++)
+        for (long n = first, s = 0; n < end; n += stride, s++) {
+            prefetch(&membership, vectors, n);
             share_out(&membership, vectors, n, weights + s * vectors, &moved);
+        }
     }
     return sum_of(&moved, 1);
 }
@@ -144,6 +168,34 @@ KERNEL double update_block(const Membership *membership, long begin, long end, d
            : vectors == 2 ? update_in_streams(membership, 2, begin, end, scratch)
            : vectors == 3 ? update_in_streams(membership, 3, begin, end, scratch)
                           : update_in_streams(membership, vectors, begin, end, scratch);
+}
+
+/* Equal tokens move together, as the evidence is convex in how they are split. */
+KERNEL double assign_block(const Membership *membership, long begin, long end, double *weights) {
+    const Tokens *tokens = membership->tokens;
+    long width = membership->width, vectors = width / MEMBERSHIP_LANES;
+    Doubles moved = {0};
+    for (long n = begin; n < end; n++) {
+        const float *own = membership->responsibilities + n * width;
+        weigh(membership, vectors, tokens->marks + n * tokens->most_marks, own, tokens->copies[n], tokens->copies[n],
+              (Doubles *)weights);
+        long level = 0;
+        for (long k = 0; k < membership->levels; k++) {
+            weights[k] *= 1 + HELD_BY * own[k];
+            level = weights[k] > weights[level] ? k : level;
+        }
+        Random random = membership->random;
+        random.position += (uint64_t)(n * width);
+        double most = weights[level], total = 0;
+        for (long k = 0; membership->temperature > 0 && k < membership->levels; k++) {
+            double chance = weights[k] > NEGLIGIBLE * most ? pow(weights[k] / most, 1 / membership->temperature) : 0;
+            level = chance > 0 && random_prefers(&random, chance, &total) ? k : level;
+        }
+        for (long k = 0; k < width; k++)
+            weights[k] = k == level;
+        share_out(membership, vectors, n, (Doubles *)weights, &moved);
+    }
+    return sum_of(&moved, 1);
 }
 
 /* Adds to the means, and in `size` to a cell's log P(n = 0) or a total's variance. Returns the entropy. */
@@ -172,7 +224,7 @@ KERNEL double count_block(const Membership *membership, long begin, long end, do
 
 KERNEL void probabilities_of(const Membership *membership, const Mark *marks, double *scratch) {
     long vectors = membership->width / MEMBERSHIP_LANES;
-    weigh(membership, vectors, marks, membership->responsibilities, 0, (Doubles *)scratch);
+    weigh(membership, vectors, marks, membership->responsibilities, 0, 1, (Doubles *)scratch);
     double sum = sum_of((Doubles *)scratch, vectors);
     for (long k = 0; k < membership->levels; k++)
         scratch[k] = sum > 0 && sum < INFINITY ? scratch[k] / sum : 1 / (double)membership->levels;
@@ -195,8 +247,9 @@ Membership membership_create(Context *context, const Tokens *tokens, long levels
     return membership;
 }
 
-static double over_diagonal(const Membership *membership, long diagonal,
-                            double (*kernel)(const Membership *, long, long, double *)) {
+typedef double (*Kernel)(const Membership *membership, long begin, long end, double *scratch);
+
+static double over_diagonal(const Membership *membership, long diagonal, Kernel kernel) {
     long parts = membership->tokens->parts, size = scratch_size(membership);
     const long *blocks = membership->tokens->blocks + diagonal * parts;
     int threads = (int)MIN(membership->context->threads, parts);
@@ -228,13 +281,21 @@ static void reconcile(const Membership *membership, double *cells, bool gained) 
         }
 }
 
-double membership_sweep(Membership *membership) {
+static double sweep(const Membership *membership, Kernel kernel) {
     double moved = 0;
     for (long diagonal = 0; diagonal < membership->tokens->parts; diagonal++) {
-        moved += over_diagonal(membership, diagonal, update_block);
+        moved += over_diagonal(membership, diagonal, kernel);
         reconcile(membership, membership->weight, true);
     }
     return moved;
+}
+
+double membership_sweep(Membership *membership) { return sweep(membership, update_block); }
+
+double membership_assign(Membership *membership, double temperature) {
+    membership->temperature = temperature;
+    membership->random.position += (uint64_t)(membership->tokens->count * membership->width);
+    return sweep(membership, assign_block);
 }
 
 void membership_census(Membership *membership) {
@@ -278,11 +339,21 @@ void membership_assume(Membership *membership, const double *const *priors) {
     reconcile(membership, membership->weight, false);
 }
 
-void membership_scatter(Membership *membership, Random random) {
+void membership_scatter(Membership *membership) {
     long count = membership->tokens->count;
     memset(membership->responsibilities, 0, (size_t)(count * membership->width) * sizeof(float));
     for (long n = 0; n < count; n++)
-        membership->responsibilities[n * membership->width + random_below(&random, membership->levels)] = 1;
+        membership->responsibilities[n * membership->width + random_below(&membership->random, membership->levels)] = 1;
+}
+
+void membership_label(Membership *membership, const Corpus *corpus, const double *labels) {
+    long width = membership->width;
+    for (long n = 0; n < corpus->positions; n++)
+        if (corpus->token[n] >= 0 && labels[n] >= 0 && labels[n] < (double)membership->levels) {
+            float *own = membership->responsibilities + corpus->token[n] * width;
+            memset(own, 0, (size_t)width * sizeof *own);
+            own[(long)labels[n]] = 1;
+        }
 }
 
 void membership_follow(Membership *membership, const double *const *weights) {
@@ -297,14 +368,15 @@ void membership_follow(Membership *membership, const double *const *weights) {
 }
 
 /* Rounding to float32 has left each token's sum a little off 1. */
-void membership_probabilities(const Membership *membership, const Corpus *corpus, double *probabilities) {
+void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order, double *probabilities) {
     long levels = membership->levels;
     Mark *marks = NEW(membership->context, Mark, membership->tokens->most_marks);
     for (long n = 0; n < corpus->positions; n++, probabilities += levels) {
         if (corpus->token[n] < 0) {
             tokens_mark(membership->tokens, corpus, n, marks);
             probabilities_of(membership, marks, membership->scratch);
-            memcpy(probabilities, membership->scratch, (size_t)levels * sizeof *probabilities);
+            for (long k = 0; k < levels; k++)
+                probabilities[k] = membership->scratch[order[k]];
             continue;
         }
         const float *own = membership->responsibilities + corpus->token[n] * membership->width;
@@ -312,6 +384,6 @@ void membership_probabilities(const Membership *membership, const Corpus *corpus
         for (long k = 0; k < levels; k++)
             sum += own[k];
         for (long k = 0; k < levels; k++)
-            probabilities[k] = own[k] * (1 / sum);
+            probabilities[k] = own[order[k]] * (1 / sum);
     }
 }

@@ -31,12 +31,16 @@ typedef struct {
     /* As of the last census, and laid out alike. */
     double *mean, *chance, *size;
     double entropy;
+    Random random;      /* for the caller to set */
+    double temperature; /* of the latest assignments */
     double *scratch;
 } Membership;
 
 Membership membership_create(Context *context, const Tokens *tokens, long levels);
 /* Each token takes one level at random. */
-void membership_scatter(Membership *membership, Random random);
+void membership_scatter(Membership *membership);
+/* A corpus's tokens each take the level of their last position. */
+void membership_label(Membership *membership, const Corpus *corpus, const double *labels);
 /* Each token goes where some tables of weights alone would draw it. They are as for `membership_assume`. */
 void membership_follow(Membership *membership, const double *const *weights);
 void membership_census(Membership *membership);
@@ -44,7 +48,9 @@ void membership_census(Membership *membership);
 void membership_assume(Membership *membership, const double *const *priors);
 /* Updates each token once, and returns how far the responsibilities have moved in all. */
 double membership_sweep(Membership *membership);
-/* Writes [positions, levels]. A position that stands for no token gets what one more would. */
-void membership_probabilities(const Membership *membership, const Corpus *corpus, double *probabilities);
+/* The same, where each token takes one level: its best, or above a temperature of 0 one that is drawn. */
+double membership_assign(Membership *membership, double temperature);
+/* Writes [positions, levels], with the levels in that order. A position that stands for no token gets what one more would. */
+void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order, double *probabilities);
 
 #endif

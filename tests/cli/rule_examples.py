@@ -120,4 +120,11 @@ EXAMPLES = {
         "contrast match[i in N, j in N] = -gain * (sin(t[i]) - y[j])^2\n",
         "Adam",
     ),
+    "collapsed": Example(
+        "dim N, D\ndim K = 2\ndata Y[N, D]: real\nparam sparsity: positive\n"
+        "latent share[N, K] ~ dirichlet(0.5)\nlatent chance[K, D] ~ beta(sparsity, 1)\n"
+        "latent z[n in N, d in D] ~ categorical(share[n])\n"
+        "factor sign[n in N, d in D] = log(if Y[n, d] > 0 then chance[z[n, d], d] else 1 - chance[z[n, d], d])\n",
+        "collapsed",
+    ),
 }

@@ -23,6 +23,7 @@ RULES = {
     "hard assignment": "assigned|one position at a time",
     "responsibilities": "responsibilities",
     "conjugate": "conjugate",
+    "collapsed": "collapsed",
     "factorised": "as independent|spike",
     "paths": "as paths",
     "sites": "sites",

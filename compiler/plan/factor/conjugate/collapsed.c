@@ -53,7 +53,8 @@ static const char *add_unknown(Collapsed *collapsed, Variable *variable) {
         return NULL;
     if (variable->guide || variable->infer.method)
         return "the model asks for another method";
-    bool open = variable->role == ROLE_LATENT && variables_find(plan->pending, variable) >= 0;
+    bool open = variables_find(plan->pending, variable) >= 0;
+    collapsed->hard |= variable->role == ROLE_PARAM;
     if (open && variable_is_choice(variable) && local_levels(plan, variable))
         PUSH(plan->context, collapsed->tokens,
              (CollapsedTokens){variable->axes, .picker = variable,
@@ -76,6 +77,9 @@ static const char *read_part(Collapsed *collapsed, Variables tied) {
         for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count && !reason; term++)
             if ((term->prior_of != NULL) == priors && members_involve(&members, term->log))
                 reason = collapsed_read(collapsed, *term);
+    for (long i = 0; i < collapsed->tokens.count && collapsed->hard && !reason; i++)
+        if (!collapsed->tokens.items[i].picker || collapsed->tokens.items[i].picker->role != ROLE_PARAM)
+            reason = "the levels of some tokens are params, and those of others are latent";
     bool mixed = false;
     for (long t = 0; t < collapsed->tables.count && !reason; t++) {
         const CollapsedTable *table = &collapsed->tables.items[t];
@@ -116,16 +120,21 @@ static void take_table(Plan *plan, CollapsedTable *table) {
     plan_decide(plan, variable, false, "collapsed");
 }
 
-/* A position that tells of nothing but its own prior is summed out exactly, by leaving it out. */
+/* A latent's position that tells of nothing but its own prior is summed out exactly, by leaving it out. */
 static void take_picker(Plan *plan, CollapsedTokens *tokens) {
     Graph *graph = plan->graph;
+    Axes plates = local_plates(plan, tokens->picker);
+    Axis *level = local_levels(plan, tokens->picker);
+    tokens->probability = plan_new_latent(plan, tokens->picker, axes_union(graph, plates, AXES(level)));
+    if (tokens->picker->role == ROLE_PARAM) {
+        tokens->copies = ir_const(graph, 1);
+        plan_decide(plan, tokens->picker, true, "assigned by annealing");
+        return;
+    }
     Node *told = ir_const(graph, 0);
     for (long i = 1; i < tokens->tallies.count; i++)
         told = ir_add(graph, told, tokens->tallies.items[i].count);
     tokens->copies = ir_and(graph, tokens->fresh, ir_not(graph, ir_not(graph, told)));
-    Axes plates = local_plates(plan, tokens->picker);
-    Axis *level = local_levels(plan, tokens->picker);
-    tokens->probability = plan_new_latent(plan, tokens->picker, axes_union(graph, plates, AXES(level)));
     local_record(plan, tokens->picker, plates, level, variable_node(graph, tokens->probability));
     plan_decide(plan, tokens->picker, false, "by collapsed responsibilities");
 }
@@ -135,6 +144,8 @@ static void take_part(Plan *plan, Collapsed *collapsed, Variables tied) {
     plan->terms = terms_without(plan, plan->terms, &members);
     plan->original = terms_without(plan, plan->original, &members);
     collapsed->coordinates = coordinates_take(plan, tied);
+    if (collapsed->hard) /* given the levels, that rule has the same posterior, and serves new data */
+        plan->approximation = NUMBER_OF_rule_conjugate;
     for (long t = 0; t < collapsed->tables.count; t++)
         take_table(plan, &collapsed->tables.items[t]);
     for (long i = 0; i < collapsed->tokens.count; i++)

@@ -42,6 +42,7 @@ typedef struct Collapsed {
     LIST(CollapsedTable) tables;
     LIST(CollapsedTokens) tokens;
     long levels;
+    bool hard;  /* the tokens' levels are params, so the objective is exact */
     Node *rest; /* of the terms' total, once the tables' logs are taken out */
     Coordinates *coordinates;
 } Collapsed;

@@ -7,19 +7,22 @@
 #include "runtime/cluster/membership.h"
 #include "runtime/fit/climb.h"
 #include "runtime/ranks/pages.h"
+#include "runtime/support/sort.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_SWEEPS = 10000, MOST_STARTS = 24, CLIMB_STEPS = 5 };
-/* Sweeps: that barely leave the even shares of a random start, and between censuses without and with params.
- */
-enum { BURN_IN = 40, LONG_ROUND = 40, SHORT_ROUND = 10 };
+/* Sweeps: that barely leave the even shares of a random start; over which assignments are annealed; and
+ * between censuses, without params and with them. */
+enum { BURN_IN = 40, COOLING = 60, LONG_ROUND = 40, SHORT_ROUND = 10 };
 /* Tokens times levels, for all the starts; and for a sweep that is cheap enough to go on to the last digits. */
 static const double FOR_STARTS = 2e6, CHEAP_SWEEP = 1e5;
 /* How far a token's responsibilities still move in the last sweep, where that is cheap and at most. */
-static const double STILL = 1e-5, NEARLY_STILL = 2e-3;
+static const double STILL = 1e-5, NEARLY_STILL = 5e-3;
+/* The change in the bound, in nats, that counts as none in a round: at least, and for each such move. A run
+ * is expected to gain no more than so many rounds would at its present pace. */
+static const double LEAST_CHANGE = 1e-4, CHANGE_FOR_MOVE = 0.1, PATIENCE = 100;
 /* Even shares can be stable under large concentrations, so fitted ones are held below this during burn-in. */
 static const double SPARSE = 0.1;
 static const double GIVEN_FLOOR = 1e-6; /* under a start that was given, so that no cell is impossible */
@@ -35,6 +38,7 @@ typedef struct {
     Climb *climb;
     double *slopes;
     const double **priors, **guides; /* for each table; there are no guides unless a start was given */
+    bool labelled;                   /* a start was given for some tokens' levels */
     uint64_t seed;
     double copies, tolerance;
     double best;  /* bound of any start */
@@ -95,7 +99,7 @@ static void build_pass(Fitter *fitter) {
     pass_output(pass, bound, NO_AXES, NULL);
     pass_slopes(pass, bound, NULL, (Nodes){0});
     for (long t = 0; t < priors.count; t++)
-        pass_output(pass, priors.items[t], table_layout(graph, &collapsed->tables.items[t]), NULL);
+        pass_output(pass, priors.items[t], collapsed->tables.items[t].axes, NULL);
     pass_lower(pass, PRECISION_DOUBLE);
 }
 
@@ -104,7 +108,7 @@ static void connect_pass(Fitter *fitter) {
     const Pass *pass = fitter->pass;
     long tables = fitter->tokens.tables.count;
     pass_hire(fitter->pass, 1, fitter->own.context->threads);
-    fitter->priors = (const double **)pass->workers->outputs + pass->outputs.count - tables;
+    fitter->priors = NEW(fitter->own.context, const double *, tables);
     Node **input = fitter->census.items;
     for (const CountTable *table = fitter->tokens.tables.items; table < fitter->tokens.tables.items + tables; table++)
         for (int totals = 0; totals <= (table->group > 0); totals++) {
@@ -143,25 +147,6 @@ static void gather_tokens(Fitter *fitter) {
         fitter->copies += fitter->tokens.copies[n];
 }
 
-/* The counts of the levels that were given for the tokens; NULL if none were. */
-static Node *given_counts(const Collapsed *collapsed, long number) {
-    Graph *graph = collapsed->plan->graph;
-    const CollapsedTable *table = &collapsed->tables.items[number];
-    Axis *row = axis_new(graph, "row", axes_size(table_rows(table)), NULL);
-    Node *counts = NULL;
-    for (const CollapsedTokens *tokens = collapsed->tokens.items;
-         tokens < collapsed->tokens.items + collapsed->tokens.count; tokens++)
-        for (long i = 0; tokens->picker && tokens->picker->initial && i < tokens->tallies.count; i++) {
-            const CollapsedTally *tally = &tokens->tallies.items[i];
-            Node *places[] = {tally->row, ir_array(graph, tokens->positions, tokens->picker->initial)};
-            if (tally->table == number)
-                counts = ir_add(graph, counts ? counts : ir_const(graph, SPARSE),
-                                ir_scatter(graph, tally->count, tokens->positions, AXES(row, table->level), places));
-        }
-    return counts ? ir_gather(graph, counts, AXES(row), (Node *[]){collapsed_place(graph, table_rows(table), NULL)})
-                  : NULL;
-}
-
 /* The table's weights in a start that was given; or NULL. */
 static Node *given_weights(const Collapsed *collapsed, long number) {
     Graph *graph = collapsed->plan->graph;
@@ -170,7 +155,7 @@ static Node *given_weights(const Collapsed *collapsed, long number) {
     Node *given = variable->initial ? ir_array(graph, variable->axes, variable->initial) : NULL;
     if (given && table->axes.count > variable->axes.count)
         given = ir_select(graph, ir_iota(graph, table_event(table)), given, ir_shift(graph, 1, ir_neg(graph, given)));
-    return given ? ir_shift(graph, GIVEN_FLOOR, given) : given_counts(collapsed, number);
+    return given ? ir_shift(graph, GIVEN_FLOOR, given) : NULL;
 }
 
 static void find_guides(Fitter *fitter) {
@@ -183,6 +168,8 @@ static void find_guides(Fitter *fitter) {
         PUSH(graph->context, weights, given ? given : ir_const(graph, 1));
         any |= given != NULL;
     }
+    for (long i = 0; i < collapsed->tokens.count && fitter->own.goal == GOAL_FIT; i++)
+        fitter->labelled |= collapsed->tokens.items[i].picker && collapsed->tokens.items[i].picker->initial;
     fitter->guides = any ? NEW(graph->context, const double *, weights.count) : NULL;
     for (long t = 0; any && t < weights.count; t++)
         fitter->guides[t] = evaluate_array(graph, weights.items[t], table_layout(graph, &collapsed->tables.items[t]));
@@ -192,8 +179,19 @@ static double bound_at(const Fitter *fitter, const double *point) {
     return *pass_run(fitter->pass, 0, NULL, point, fitter->slopes) + fitter->membership.entropy;
 }
 
-/* Takes a census and the bound, after some steps of the params. Returns what those gained. */
-static double end_round(Fitter *fitter, Run *run, long steps) {
+/* Those of the point at which the bound was last taken. */
+static void read_priors(Fitter *fitter) {
+    const Pass *pass = fitter->pass;
+    for (long t = 0, tables = fitter->collapsed->tables.count; t < tables; t++) {
+        const CollapsedTable *table = &fitter->collapsed->tables.items[t];
+        context_release(fitter->own.context, fitter->priors[t]);
+        fitter->priors[t] = ir_arrange(fitter->own.context, pass->workers->outputs[pass->outputs.count - tables + t],
+                                       axes_canonical(table->axes), table_layout(fitter->own.graph, table));
+    }
+}
+
+/* Takes a census and the bound, after some steps of the params. */
+static void end_round(Fitter *fitter, Run *run, long steps) {
     Climb *climb = fitter->climb;
     size_t bytes = (size_t)climb->size * sizeof(double);
     membership_census(&fitter->membership);
@@ -206,10 +204,11 @@ static double end_round(Fitter *fitter, Run *run, long steps) {
         memcpy(run->point, climb->point, bytes);
         run->value = bound_at(fitter, run->point);
     }
+    if (fitter->climb->size)
+        read_priors(fitter);
     membership_assume(&fitter->membership, fitter->priors);
     run->value = isfinite(run->value) ? run->value : -INFINITY;
     trace_redefine(run->trace);
-    return run->value - before;
 }
 
 static void hold_priors_sparse(Fitter *fitter) {
@@ -230,42 +229,81 @@ static void swap_with_spare(Fitter *fitter) {
     membership->responsibilities = other;
 }
 
-/* Returns the sweeps of burn-in that it needs. New tokens start from the counts of the fit. */
-static long begin_run(Fitter *fitter, Run *run) {
+/* New tokens start from the counts of the fit. */
+static void start_tokens(Fitter *fitter, bool given) {
+    const Collapsed *collapsed = fitter->collapsed;
     Membership *membership = &fitter->membership;
-    bool fitted = fitter->own.goal != GOAL_FIT, random = !fitted && (run->start || !fitter->guides);
-    if (fitter->leads)
-        swap_with_spare(fitter);
-    if (fitted)
-        bound_at(fitter, run->point);
-    if (random)
-        membership_scatter(membership, (Random){fitter->seed, (uint64_t)run->start, 1UL << 42});
+    const double **guides = fitter->own.goal == GOAL_FIT ? fitter->guides : fitter->priors;
+    if (given && guides)
+        membership_follow(membership, guides);
     else
-        membership_follow(membership, fitted ? fitter->priors : fitter->guides);
-    end_round(fitter, run, 0);
-    if (random && fitter->climb->size)
-        hold_priors_sparse(fitter);
-    return random ? BURN_IN : 0;
+        membership_scatter(membership);
+    for (long i = 0; given && fitter->labelled && (collapsed->hard || !guides) && i < collapsed->tokens.count; i++) {
+        const Variable *picker = collapsed->tokens.items[i].picker;
+        if (picker && picker->initial)
+            membership_label(membership, &fitter->tokens.corpora.items[i], picker->initial);
+    }
 }
 
+static bool is_given(const Fitter *fitter) { return fitter->own.goal != GOAL_FIT || fitter->guides || fitter->labelled; }
+
+/* Returns the sweeps of burn-in that it needs. */
+static long begin_run(Fitter *fitter, Run *run) {
+    bool given = !run->start && is_given(fitter);
+    if (fitter->leads)
+        swap_with_spare(fitter);
+    if (!run->start) {
+        bound_at(fitter, run->point);
+        read_priors(fitter);
+    }
+    fitter->membership.random = (Random){fitter->seed, (uint64_t)run->start, 1UL << 42};
+    start_tokens(fitter, given);
+    end_round(fitter, run, 0);
+    if (!given && fitter->climb->size)
+        hold_priors_sparse(fitter);
+    return given ? 0 : BURN_IN;
+}
+
+/* Params move the responsibilities, so with any it is the bound that must be still, for two rounds. */
+static bool judge_round(Fitter *fitter, Run *run, double *change) {
+    double before = run->value, earlier = *change;
+    end_round(fitter, run, CLIMB_STEPS);
+    *change = fabs(run->value - before);
+    if (!fitter->collapsed->hard)
+        run->prospect = PATIENCE * fmax(*change, earlier);
+    return fmax(*change, earlier) <= LEAST_CHANGE + CHANGE_FOR_MOVE * fitter->tolerance * fitter->copies;
+}
+
+/* Levels that are params are annealed from where the responsibilities settle, unless they were given. */
 static void run_to_end(void *self, int worker, Run *const *runs) {
     (void)worker;
     Fitter *fitter = self;
+    Membership *membership = &fitter->membership;
     Run *run = *runs;
     long burn_in = begin_run(fitter, run), counted = 0;
-    long round = fitter->climb->size ? SHORT_ROUND : LONG_ROUND;
-    double before = INFINITY, limit = fitter->tolerance * fitter->copies;
-    bool ended = !fitter->tokens.count && !fitter->climb->size;
-    while (run_goes_on(run, ended || !isfinite(run->value))) {
-        double moved = membership_sweep(&fitter->membership);
-        run->evaluations = ++run->iterations;
+    bool params = fitter->climb->size > 0, ended = !fitter->tokens.count && !params;
+    bool hard = fitter->collapsed->hard, assigning = hard && !run->start && fitter->labelled;
+    double before = INFINITY, change = INFINITY, limit = fitter->tolerance * fitter->copies;
+    for (long cooling = 0; run_goes_on(run, ended || !isfinite(run->value));) {
+        double moved = assigning ? membership_assign(membership, (double)cooling / COOLING) : membership_sweep(membership);
+        bool may_end = (run->evaluations = ++run->iterations) >= burn_in && !cooling;
         /* Sweeps that are leaving a saddle move little too, but ever more. */
-        ended = run->iterations >= burn_in && moved <= limit && (moved <= before || moved <= STILL * limit);
+        ended = may_end && !params && moved <= limit && (moved <= before || moved <= STILL * limit);
         before = moved;
-        if (!ended && (run->iterations < burn_in || run->iterations < counted + round))
-            continue;
-        ended &= end_round(fitter, run, CLIMB_STEPS) <= fitter->tolerance * limit + STILL;
-        counted = run->iterations;
+        cooling -= cooling > 0;
+        if (ended || (may_end && run->iterations >= counted + (params ? SHORT_ROUND : LONG_ROUND))) {
+            ended |= judge_round(fitter, run, &change) && params;
+            counted = run->iterations;
+        }
+        if (ended && hard && !assigning) {
+            assigning = true;
+            ended = false;
+            cooling = COOLING;
+        }
+    }
+    if (hard && !ended) {
+        membership_assign(membership, 0);
+        counted = -1;
     }
     if (counted < run->iterations) {
         end_round(fitter, run, 0);
@@ -293,7 +331,6 @@ static Summit search_part(Fitter *fitter, Control control) {
     fitter->seed = control.seed;
     double work = (double)(MAX(fitter->tokens.count, 1) * fitter->membership.width);
     fitter->tolerance = fmin(NEARLY_STILL, STILL * pow(fmax(1, work / CHEAP_SWEEP), 1.5));
-    bool random = fitter->own.goal == GOAL_FIT && !fitter->guides;
     Method method = {.size = coordinates->size,
                      .lower = coordinates->lower,
                      .upper = coordinates->upper,
@@ -303,7 +340,7 @@ static Summit search_part(Fitter *fitter, Control control) {
                      .split = true,
                      .self = fitter,
                      .advance = run_to_end};
-    Effort effort = {random ? (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)) : 1, .first_wave = 1};
+    Effort effort = {is_given(fitter) ? 1 : (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)), .first_wave = 1};
     control.ranks = NULL;
     control.restarts = fitter->own.goal == GOAL_FIT ? control.restarts : 0;
     Summit summit = search_run(
@@ -312,13 +349,35 @@ static Summit search_part(Fitter *fitter, Control control) {
         swap_with_spare(fitter);
         membership_census(&fitter->membership);
         bound_at(fitter, summit.point);
+        read_priors(fitter);
         membership_assume(&fitter->membership, fitter->priors);
     }
     context_release(context, fitter->spare);
     return summit;
 }
 
-static void define_table(const Fitter *fitter, long number) {
+/* The levels by falling count, if the priors treat them alike and no start has told them apart. */
+static const long *order_of_levels(const Fitter *fitter) {
+    const Membership *membership = &fitter->membership;
+    long levels = membership->levels, *order = NEW(membership->context, long, levels);
+    Ranked *ranked = NEW(membership->context, Ranked, levels);
+    bool alike = !is_given(fitter);
+    for (long t = 0; t < fitter->tokens.tables.count; t++) {
+        const CountTable *table = &fitter->tokens.tables.items[t];
+        for (long row = 0; row < table->rows; row++)
+            for (long k = 0; k < levels; k++) {
+                alike &= fitter->priors[t][row * levels + k] == fitter->priors[t][row * levels];
+                ranked[k] = (Ranked){ranked[k].value - membership->mean[(table->first + row) * membership->width + k], k};
+            }
+    }
+    if (alike)
+        sort_ranked(ranked, levels);
+    for (long k = 0; k < levels; k++)
+        order[k] = ranked[k].position;
+    return order;
+}
+
+static void define_table(const Fitter *fitter, long number, const long *order) {
     Plan *plan = fitter->collapsed->plan;
     Graph *graph = plan->graph;
     const Membership *membership = &fitter->membership;
@@ -327,7 +386,7 @@ static void define_table(const Fitter *fitter, long number) {
     const double *mean = membership->mean + fitter->tokens.tables.items[number].first * membership->width;
     double *counts = NEW(plan->context, double, cells), *totals = NEW(plan->context, double, cells);
     for (long i = 0; i < cells; i++) {
-        counts[i] = mean[i / levels * membership->width + i % levels];
+        counts[i] = mean[i / levels * membership->width + order[i % levels]];
         totals[i] = counts[i] + fitter->priors[number][i];
     }
     plan_define(plan, table->counts, ir_array(graph, table_layout(graph, table), counts));
@@ -337,17 +396,23 @@ static void define_table(const Fitter *fitter, long number) {
                     count == 1 ? natural : ir_at1(graph, natural, table_event(table), ir_const(graph, !i)));
 }
 
-static void define_picker(const Fitter *fitter, long number) {
+static void define_picker(const Fitter *fitter, long number, const long *order) {
     Plan *plan = fitter->collapsed->plan;
     Graph *graph = plan->graph;
     const CollapsedTokens *tokens = &fitter->collapsed->tokens.items[number];
     Axes axes = tokens->probability->axes;
     double *values = pages_on_disk(plan->context, axes_size(axes), sizeof *values);
-    membership_probabilities(&fitter->membership, &fitter->tokens.corpora.items[number], values);
+    membership_probabilities(&fitter->membership, &fitter->tokens.corpora.items[number], order, values);
     Node *probability = ir_array(graph, axes, values);
+    Axes level = AXES(axes.at[axes.count - 1]), plates = axes_minus(axes, level);
+    if (fitter->collapsed->hard) {
+        Node *taken = ir_sum(graph, ir_mul(graph, probability, ir_iota(graph, level.at[0])), level);
+        plan_define(plan, tokens->picker, ir_relabel(graph, taken, plates, tokens->positions));
+        return;
+    }
     Node *saved = plan->goal == GOAL_FIT ? NULL : plan_saved(plan, tokens->picker, "prob", axes);
     if (saved) {
-        Node *fresh = ir_rename(graph, tokens->fresh, tokens->positions, axes_minus(axes, AXES(axes.at[axes.count - 1])));
+        Node *fresh = ir_rename(graph, tokens->fresh, tokens->positions, plates);
         probability = ir_select(graph, ir_and(graph, ir_not(graph, fresh), ir_binary(graph, OP_EQUAL, saved, saved)),
                                 saved, probability);
     }
@@ -362,13 +427,14 @@ static void define_part(Fitter *fitter, const double *point) {
         const Variable *param = collapsed->coordinates->blocks.items[b]->variable;
         plan_define(plan, param, coordinates_bind(&fitter->own, variable_node(plan->graph, param), mixed, NULL));
     }
+    const long *order = order_of_levels(fitter);
     for (long t = 0; t < collapsed->tables.count; t++)
-        define_table(fitter, t);
+        define_table(fitter, t, order);
     context_release(plan->context, fitter->tokens.marks);
     context_release(plan->context, fitter->tokens.copies);
     for (long i = 0; i < collapsed->tokens.count && plan->goal != GOAL_SCORE; i++)
         if (collapsed->tokens.items[i].picker)
-            define_picker(fitter, i);
+            define_picker(fitter, i, order);
     context_release(plan->context, fitter->membership.responsibilities);
 }
 
@@ -408,18 +474,16 @@ static void add_costs(const Collapsed *collapsed, Explanation *explanation) {
 }
 
 void drive_collapsed_parts(Plan *plan) {
+    Driver *driver = &plan->driver;
+    bool others = plan->coordinates->size || plan->total->uses, params = false;
     for (long i = 0; i < plan->collapsed.count; i++) {
         Fitter *fitter = NEW(plan->context, Fitter, 1);
-        *fitter = (Fitter){plan->collapsed.items[i], *plan, .rest = plan->driver};
+        *fitter = (Fitter){plan->collapsed.items[i], *plan, .rest = *driver};
         fitter->own.coordinates = fitter->collapsed->coordinates;
+        params |= fitter->own.coordinates->size > 0;
         build_pass(fitter);
         add_costs(fitter->collapsed, &plan->explanation);
-        Driver *driver = &plan->driver;
-        const char *own = fitter->own.coordinates->size ? "collapsed updates and L-BFGS steps in turn" : "collapsed updates";
-        if (i || plan->coordinates->size || plan->terms.count) {
-            driver->description = context_format(plan->context, "%s; for the rest, %s", own, driver->description);
-        } else {
-            driver->description = own;
+        if (!others) {
             driver->function = fitter->pass->function;
             driver->program = fitter->pass->program;
         }
@@ -427,4 +491,7 @@ void drive_collapsed_parts(Plan *plan) {
         driver->precompute = driver->precompute ? precompute_rest : NULL;
         driver->state = fitter;
     }
+    if (plan->collapsed.count)
+        driver->description = context_format(plan->context, "collapsed updates%s%s%s", params ? " and L-BFGS steps in turn" : "",
+                                             others ? "; for the rest, " : "", others ? driver->description : "");
 }
