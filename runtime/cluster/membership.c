@@ -356,6 +356,41 @@ void membership_label(Membership *membership, const Corpus *corpus, const double
         }
 }
 
+Ranked *membership_overlaps(const Membership *membership) {
+    long levels = membership->levels;
+    Ranked *pairs = NEW(membership->context, Ranked, levels * levels);
+    double *products = NEW(membership->context, double, levels *levels), *roots = membership->scratch;
+    for (long t = 0; t < membership->tokens->tables.count; t++) {
+        const CountTable *table = &membership->tokens->tables.items[t];
+        memset(products, 0, (size_t)(levels * levels) * sizeof *products);
+        for (long row = table->first; row < table->first + table->rows; row++)
+            for (long k = 0; k < levels; k++) {
+                roots[k] = sqrt(membership->mean[row * membership->width + k]);
+                for (long j = 0; j <= k; j++)
+                    products[k * levels + j] += roots[k] * roots[j];
+            }
+        for (long k = 0, p = 0; k < levels; k++)
+            for (long j = 0; j < k; j++, p++) {
+                double cosine = products[k * levels + j] / sqrt(products[k * levels + k] * products[j * levels + j]);
+                pairs[p] = (Ranked){fmin(pairs[p].value, -cosine), k * levels + j};
+            }
+    }
+    sort_ranked(pairs, levels * (levels - 1) / 2);
+    return pairs;
+}
+
+void membership_regroup(Membership *membership, const float *responsibilities, long pair) {
+    long width = membership->width, kept = pair % membership->levels, freed = pair / membership->levels;
+    for (long n = 0; n < membership->tokens->count; n++) {
+        float *own = memcpy(membership->responsibilities + n * width, responsibilities + n * width, (size_t)width * sizeof *own);
+        own[kept] += own[freed];
+        bool seeds = !random_below(&membership->random, 2 * membership->levels);
+        if (seeds)
+            memset(own, 0, (size_t)width * sizeof *own);
+        own[freed] = seeds;
+    }
+}
+
 void membership_follow(Membership *membership, const double *const *weights) {
     const Tokens *tokens = membership->tokens;
     memset(membership->mean, 0, (size_t)count_cells(membership) * sizeof(double));

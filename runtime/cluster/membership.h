@@ -15,6 +15,7 @@
 
 #include "runtime/cluster/tokens.h"
 #include "runtime/support/random.h"
+#include "runtime/support/sort.h"
 
 enum { MEMBERSHIP_LANES = 8 };
 
@@ -43,6 +44,11 @@ void membership_scatter(Membership *membership);
 void membership_label(Membership *membership, const Corpus *corpus, const double *labels);
 /* Each token goes where some tables of weights alone would draw it. They are as for `membership_assume`. */
 void membership_follow(Membership *membership, const double *const *weights);
+/* Ranks the pairs of levels, each as one * levels + other, by how alike some table's counts make them, as of
+ * the last census. The value is the cosine of the counts' roots, negated. */
+Ranked *membership_overlaps(const Membership *membership);
+/* Takes these responsibilities with such a pair merged, and gives the level that is freed a few tokens. */
+void membership_regroup(Membership *membership, const float *responsibilities, long pair);
 void membership_census(Membership *membership);
 /* Adds priors, [rows, levels] for each table, to the counts of the last census. */
 void membership_assume(Membership *membership, const double *const *priors);

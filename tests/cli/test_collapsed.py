@@ -289,6 +289,13 @@ def test_levels_that_are_params_reach_the_best_of_all() -> None:
     assert new == pytest.approx(np.log(got["topic"][:, 2].max()), abs=1e-3)
 
 
+def test_no_topic_is_lost_in_a_pair_of_twins() -> None:
+    truth = corpus(1500, 1000, 20, 80, shares=0.1)
+    text = HEAD.format(docs=1500, words=1000, levels=20) + LDA.replace("0.3", "0.1")
+    got = collapsed(text, doc=truth["doc"], word=truth["word"])
+    assert np.abs(got["topic"][:, None] - truth["topic"]).sum(2).min(0).max() < 0.4
+
+
 def test_threads_share_a_large_corpus_and_change_nothing() -> None:
     truth = corpus(3000, 600, 9, 30)
     text = HEAD.format(docs=3000, words=600, levels=9) + ROWS + TABLES

@@ -12,12 +12,17 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_SWEEPS = 10000, MOST_STARTS = 24, CLIMB_STEPS = 5 };
+enum { MOST_SWEEPS = 10000, MOST_STARTS = 24, MOST_MERGES = 4, CLIMB_STEPS = 5 };
 /* Sweeps: that barely leave the even shares of a random start; over which assignments are annealed; and
  * between censuses, without params and with them. */
 enum { BURN_IN = 40, COOLING = 60, LONG_ROUND = 40, SHORT_ROUND = 10 };
 /* Tokens times levels, for all the starts; and for a sweep that is cheap enough to go on to the last digits. */
 static const double FOR_STARTS = 2e6, CHEAP_SWEEP = 1e5;
+/* The same for all the sweeps of a search that nobody waits for. */
+static const double FOR_MOVES = 5e8;
+/* By so much two levels must overlap more than most levels do with their nearest, to be merged at any cost. */
+static const double TWINS = 0.15;
+static const double LEAST_GAIN = 0.1; /* in nats, for a move to be kept */
 /* How far a token's responsibilities still move in the last sweep, where that is cheap and at most. */
 static const double STILL = 1e-5, NEARLY_STILL = 5e-3;
 /* The change in the bound, in nats, that counts as none in a round: at least, and for each such move. A run
@@ -41,9 +46,12 @@ typedef struct {
     bool labelled;                   /* a start was given for some tokens' levels */
     uint64_t seed;
     double copies, tolerance;
-    double best;  /* bound of any start */
-    bool leads;   /* the membership is of that start */
+    double best, *best_point; /* of any run */
+    bool leads;   /* the membership is of that run */
     float *spare; /* and otherwise these are its responsibilities */
+    Ranked *pairs; /* of its levels, once moves have begun */
+    const Ranked *merged; /* by the coming run, if that is a move */
+    double sweeps_left; /* for moves that nothing calls for */
 } Fitter;
 
 static Axes table_layout(Graph *graph, const CollapsedTable *table) {
@@ -249,19 +257,47 @@ static bool is_given(const Fitter *fitter) { return fitter->own.goal != GOAL_FIT
 
 /* Returns the sweeps of burn-in that it needs. */
 static long begin_run(Fitter *fitter, Run *run) {
-    bool given = !run->start && is_given(fitter);
+    bool first = !run->start && !fitter->merged, given = first && is_given(fitter);
     if (fitter->leads)
         swap_with_spare(fitter);
-    if (!run->start) {
+    if (first) {
         bound_at(fitter, run->point);
         read_priors(fitter);
     }
-    fitter->membership.random = (Random){fitter->seed, (uint64_t)run->start, 1UL << 42};
-    start_tokens(fitter, given);
+    if (fitter->merged) {
+        membership_regroup(&fitter->membership, fitter->spare, fitter->merged->position);
+    } else {
+        fitter->membership.random = (Random){fitter->seed, (uint64_t)run->start, 1UL << 42};
+        start_tokens(fitter, given);
+    }
     end_round(fitter, run, 0);
-    if (!given && fitter->climb->size)
+    if (!given && !fitter->merged && fitter->climb->size)
         hold_priors_sparse(fitter);
     return given ? 0 : BURN_IN;
+}
+
+static double least_gain(const Fitter *fitter) { return LEAST_GAIN + fitter->tolerance * fitter->copies; }
+
+static void keep_if_best(Fitter *fitter, const Run *run) {
+    fitter->leads = fitter->merged ? run->value > fitter->best + least_gain(fitter) : !run->start || run->value > fitter->best;
+    fitter->sweeps_left -= (double)run->iterations;
+    fitter->merged = NULL;
+    if (!fitter->leads)
+        return;
+    fitter->best = run->value;
+    fitter->pairs = NULL;
+    memcpy(fitter->best_point, run->point, (size_t)fitter->climb->size * sizeof(double));
+}
+
+static void restore_best(Fitter *fitter) {
+    if (fitter->leads)
+        return;
+    swap_with_spare(fitter);
+    fitter->leads = true;
+    membership_census(&fitter->membership);
+    bound_at(fitter, fitter->best_point);
+    read_priors(fitter);
+    membership_assume(&fitter->membership, fitter->priors);
 }
 
 /* Params move the responsibilities, so with any it is the bound that must be still, for two rounds. */
@@ -282,7 +318,7 @@ static void run_to_end(void *self, int worker, Run *const *runs) {
     Run *run = *runs;
     long burn_in = begin_run(fitter, run), counted = 0;
     bool params = fitter->climb->size > 0, ended = !fitter->tokens.count && !params;
-    bool hard = fitter->collapsed->hard, assigning = hard && !run->start && fitter->labelled;
+    bool hard = fitter->collapsed->hard, assigning = hard && !burn_in && fitter->labelled;
     double before = INFINITY, change = INFINITY, limit = fitter->tolerance * fitter->copies;
     for (long cooling = 0; run_goes_on(run, ended || !isfinite(run->value));) {
         double moved = assigning ? membership_assign(membership, (double)cooling / COOLING) : membership_sweep(membership);
@@ -309,8 +345,26 @@ static void run_to_end(void *self, int worker, Run *const *runs) {
         end_round(fitter, run, 0);
         run_goes_on(run, true);
     }
-    fitter->leads = !run->start || run->value > fitter->best;
-    fitter->best = fitter->leads ? run->value : fitter->best;
+    keep_if_best(fitter, run);
+}
+
+/* Two levels that share one cluster leave another level with two. Pairs are merged from the most alike on,
+ * where that is cheap or they are nearly twins. */
+static bool merge_levels(void *self, Move *move, double *point) {
+    Fitter *fitter = self;
+    long levels = fitter->membership.levels;
+    long pairs = levels * (levels - 1) / 2;
+    if (move->number >= MIN(MOST_MERGES, pairs))
+        return false;
+    if (!fitter->pairs) {
+        restore_best(fitter);
+        fitter->pairs = membership_overlaps(&fitter->membership);
+    }
+    const Ranked *pair = &fitter->pairs[move->number];
+    bool twins = fitter->pairs[MIN(levels, pairs) - 1].value - pair->value > TWINS;
+    fitter->merged = fitter->sweeps_left > 0 || twins ? pair : NULL;
+    memcpy(point, fitter->best_point, (size_t)fitter->climb->size * sizeof *point);
+    return fitter->merged != NULL;
 }
 
 static void start_params(void *self, long problem, int start, double *point) {
@@ -328,13 +382,16 @@ static Summit search_part(Fitter *fitter, Control control) {
     connect_pass(fitter);
     fitter->climb = climb_create(context, coordinates->size, coordinates->lower, coordinates->upper);
     fitter->slopes = NEW(context, double, coordinates->size);
+    fitter->best_point = NEW(context, double, coordinates->size);
     fitter->seed = control.seed;
     double work = (double)(MAX(fitter->tokens.count, 1) * fitter->membership.width);
+    fitter->sweeps_left = FOR_MOVES / work;
     fitter->tolerance = fmin(NEARLY_STILL, STILL * pow(fmax(1, work / CHEAP_SWEEP), 1.5));
     Method method = {.size = coordinates->size,
                      .lower = coordinates->lower,
                      .upper = coordinates->upper,
                      .steps = MOST_SWEEPS,
+                     .least_gain = least_gain(fitter),
                      .lanes = 1,
                      .workers = 1,
                      .split = true,
@@ -343,15 +400,12 @@ static Summit search_part(Fitter *fitter, Control control) {
     Effort effort = {is_given(fitter) ? 1 : (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)), .first_wave = 1};
     control.ranks = NULL;
     control.restarts = fitter->own.goal == GOAL_FIT ? control.restarts : 0;
-    Summit summit = search_run(
-        context, &(Search){&method, .problems = 1, .effort = effort, .self = fitter, .start = start_params}, &control);
-    if (!fitter->leads) {
-        swap_with_spare(fitter);
-        membership_census(&fitter->membership);
-        bound_at(fitter, summit.point);
-        read_priors(fitter);
-        membership_assume(&fitter->membership, fitter->priors);
-    }
+    Search search = {&method, .problems = 1, .effort = effort, .kinds_of_move = fitter->own.goal == GOAL_FIT,
+                     .self = fitter, .start = start_params, .move = merge_levels};
+    Summit summit = search_run(context, &search, &control);
+    restore_best(fitter);
+    summit.point = fitter->best_point;
+    *summit.value = fitter->best;
     context_release(context, fitter->spare);
     return summit;
 }
