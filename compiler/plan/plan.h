@@ -28,6 +28,7 @@ typedef struct {
     double flops;   /* for one evaluation of every problem */
     double bytes;   /* that the driver works in */
     double vectors; /* and besides, the copies of one problem's coordinates that its search touches */
+    double on_disk; /* bytes of the results that a file holds in place of memory */
 } Explanation;
 
 typedef struct Plan Plan;

@@ -8,8 +8,8 @@
 /* An update waits on the one before it, so a long block is taken from several places at once. */
 enum { STREAMS = 4, AHEAD = 4, FEWEST_FOR_STREAMS = 4096 };
 enum { LONGEST_PRODUCT = 8 }; /* of a rising factorial that is multiplied out */
-/* Of a level's weight: the share more by which it holds its own token, so that ties stay; and the share of the
- * largest under which it is never drawn. */
+/* Of a level's weight: the share more by which it holds its own token, so that ties stay; and the share of
+ * the largest under which it is never drawn. */
 static const double HELD_BY = 1e-9, NEGLIGIBLE = 1e-3;
 
 /* No function takes or returns these by value, which would tie it to one instruction set. */
@@ -42,7 +42,8 @@ INLINE void take_log(Doubles *value) {
     Doubles mantissa = (Doubles)((Bits)*value - (exponent << 52) + one);
     Doubles ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio, series = square * (2.0 / 13);
     series = (((((series + 2.0 / 11) * square + 2.0 / 9) * square + 2.0 / 7) * square + 2.0 / 5) * square);
-    *value = ((series + 2.0 / 3) * square + 2) * ratio + ((Doubles)(exponent | whole) - (0x1p52 + 1023)) * M_LN2;
+    *value =
+        ((series + 2.0 / 3) * square + 2) * ratio + ((Doubles)(exponent | whole) - (0x1p52 + 1023)) * M_LN2;
 }
 
 /* Whether a count's rising factorial is a short product. */
@@ -57,8 +58,10 @@ static void weigh_slowly(const Membership *membership, const Mark *marks, const 
         for (long m = 0; m < membership->tokens->most_marks && marks[m].count != 0; m++) {
             int sign;
             double count = fabsf(marks[m].count);
-            double others = fabs(membership->weight[marks[m].row * membership->width + k] - count * part * own[k]);
-            weights[k] += copysign(1, marks[m].count) * (lgamma_r(others + count * times, &sign) - lgamma_r(others, &sign));
+            double others =
+                fabs(membership->weight[marks[m].row * membership->width + k] - count * part * own[k]);
+            weights[k] += copysign(1, marks[m].count) *
+                          (lgamma_r(others + count * times, &sign) - lgamma_r(others, &sign));
         }
         most = fmax(most, weights[k]);
     }
@@ -68,8 +71,8 @@ static void weigh_slowly(const Membership *membership, const Mark *marks, const 
 
 /* How strongly each level draws a token, or so many `times` of it at once, when `part` times its own
  * responsibilities are taken from the counts. */
-INLINE void weigh(const Membership *membership, long vectors, const Mark *marks, const float *own, double part, double times,
-                  Doubles *restrict weights) {
+INLINE void weigh(const Membership *membership, long vectors, const Mark *marks, const float *own,
+                  double part, double times, Doubles *restrict weights) {
     const Doubles *rows = (const Doubles *)membership->weight;
     const Floats *mine = (const Floats *)own;
     bool single = marks->count * times == 1;
@@ -92,7 +95,8 @@ INLINE void weigh(const Membership *membership, long vectors, const Mark *marks,
                 weights[v] /= row[v] - part * WIDENED(mine[v]);
         } else if (is_small(count)) {
             for (long v = 0; v < vectors; v++) {
-                Doubles others = ABSOLUTE(row[v] - fabsf(marks[m].count) * part * WIDENED(mine[v])), rising = others;
+                Doubles others = ABSOLUTE(row[v] - fabsf(marks[m].count) * part * WIDENED(mine[v])),
+                        rising = others;
                 for (int i = 1; i < (int)fabs(count); i++)
                     rising *= others + (double)i;
                 weights[v] = count > 0 ? weights[v] * rising : weights[v] / rising;
@@ -143,7 +147,8 @@ INLINE void prefetch(const Membership *membership, long vectors, long token) {
         __builtin_prefetch((Doubles *)membership->weight + second->row * vectors + v, 1);
 }
 
-INLINE double update_in_streams(const Membership *given, long vectors, long begin, long end, double *scratch) {
+INLINE double update_in_streams(const Membership *given, long vectors, long begin, long end,
+                                double *scratch) {
     const Tokens tokens = *given->tokens; /* copies, which no store can alias */
     Membership membership = *given;
     membership.tokens = &tokens;
@@ -177,8 +182,8 @@ KERNEL double assign_block(const Membership *membership, long begin, long end, d
     Doubles moved = {0};
     for (long n = begin; n < end; n++) {
         const float *own = membership->responsibilities + n * width;
-        weigh(membership, vectors, tokens->marks + n * tokens->most_marks, own, tokens->copies[n], tokens->copies[n],
-              (Doubles *)weights);
+        weigh(membership, vectors, tokens->marks + n * tokens->most_marks, own, tokens->copies[n],
+              tokens->copies[n], (Doubles *)weights);
         long level = 0;
         for (long k = 0; k < membership->levels; k++) {
             weights[k] *= 1 + HELD_BY * own[k];
@@ -188,7 +193,8 @@ KERNEL double assign_block(const Membership *membership, long begin, long end, d
         random.position += (uint64_t)(n * width);
         double most = weights[level], total = 0;
         for (long k = 0; membership->temperature > 0 && k < membership->levels; k++) {
-            double chance = weights[k] > NEGLIGIBLE * most ? pow(weights[k] / most, 1 / membership->temperature) : 0;
+            double chance =
+                weights[k] > NEGLIGIBLE * most ? pow(weights[k] / most, 1 / membership->temperature) : 0;
             level = chance > 0 && random_prefers(&random, chance, &total) ? k : level;
         }
         for (long k = 0; k < width; k++)
@@ -235,7 +241,9 @@ static long count_cells(const Membership *membership) {
 }
 
 /* A part's scratch ends with a vector for its result. */
-static long scratch_size(const Membership *membership) { return STREAMS * membership->width + MEMBERSHIP_LANES; }
+static long scratch_size(const Membership *membership) {
+    return STREAMS * membership->width + MEMBERSHIP_LANES;
+}
 
 Membership membership_create(Context *context, const Tokens *tokens, long levels) {
     Membership membership = {context, tokens, levels, .width = membership_width(levels)};
@@ -331,7 +339,8 @@ void membership_assume(Membership *membership, const double *const *priors) {
             double *own = membership->weight + (table->first + row) * width;
             for (long k = 0; k < levels; k++)
                 own[k] += priors[t][row * levels + k];
-            double *total = table->group ? membership->weight + (table->first_total + row / table->group) * width : NULL;
+            double *total =
+                table->group ? membership->weight + (table->first_total + row / table->group) * width : NULL;
             for (long k = 0; total && k < width; k++)
                 total[k] = k < levels ? total[k] + priors[t][row * levels + k] : 1;
         }
@@ -343,7 +352,8 @@ void membership_scatter(Membership *membership) {
     long count = membership->tokens->count;
     memset(membership->responsibilities, 0, (size_t)(count * membership->width) * sizeof(float));
     for (long n = 0; n < count; n++)
-        membership->responsibilities[n * membership->width + random_below(&membership->random, membership->levels)] = 1;
+        membership->responsibilities[n * membership->width +
+                                     random_below(&membership->random, membership->levels)] = 1;
 }
 
 void membership_label(Membership *membership, const Corpus *corpus, const double *labels) {
@@ -371,7 +381,8 @@ Ranked *membership_overlaps(const Membership *membership) {
             }
         for (long k = 0, p = 0; k < levels; k++)
             for (long j = 0; j < k; j++, p++) {
-                double cosine = products[k * levels + j] / sqrt(products[k * levels + k] * products[j * levels + j]);
+                double cosine =
+                    products[k * levels + j] / sqrt(products[k * levels + k] * products[j * levels + j]);
                 pairs[p] = (Ranked){fmin(pairs[p].value, -cosine), k * levels + j};
             }
     }
@@ -382,7 +393,8 @@ Ranked *membership_overlaps(const Membership *membership) {
 void membership_regroup(Membership *membership, const float *responsibilities, long pair) {
     long width = membership->width, kept = pair % membership->levels, freed = pair / membership->levels;
     for (long n = 0; n < membership->tokens->count; n++) {
-        float *own = memcpy(membership->responsibilities + n * width, responsibilities + n * width, (size_t)width * sizeof *own);
+        float *own = memcpy(membership->responsibilities + n * width, responsibilities + n * width,
+                            (size_t)width * sizeof *own);
         own[kept] += own[freed];
         bool seeds = !random_below(&membership->random, 2 * membership->levels);
         if (seeds)
@@ -403,7 +415,8 @@ void membership_follow(Membership *membership, const double *const *weights) {
 }
 
 /* Rounding to float32 has left each token's sum a little off 1. */
-void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order, double *probabilities) {
+void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order,
+                              double *probabilities) {
     long levels = membership->levels;
     Mark *marks = NEW(membership->context, Mark, membership->tokens->most_marks);
     for (long n = 0; n < corpus->positions; n++, probabilities += levels) {

@@ -5,8 +5,8 @@
  * tables have posteriors of their own.
  *
  * Under independent responsibilities a cell's count n is random, and the evidence is bounded by their entropy
- * plus E log_rising(prior, n) for each cell, less the same for each total. Each of those is bounded in turn by
- * `chance` times log_rising(prior, `size`), where the product of the two is the mean of n:
+ * plus E log_rising(prior, n) for each cell, less the same for each total. Each of those is bounded in turn
+ * by `chance` times log_rising(prior, `size`), where the product of the two is the mean of n:
  *
  *     a cell's chance is P(n > 0), which gives a lower bound as lgamma is convex;
  *     a total's size is E n^2 / E n, which gives an upper bound as its third derivative is negative. */
@@ -56,7 +56,9 @@ void membership_assume(Membership *membership, const double *const *priors);
 double membership_sweep(Membership *membership);
 /* The same, where each token takes one level: its best, or above a temperature of 0 one that is drawn. */
 double membership_assign(Membership *membership, double temperature);
-/* Writes [positions, levels], with the levels in that order. A position that stands for no token gets what one more would. */
-void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order, double *probabilities);
+/* Writes [positions, levels], with the levels in that order. A position that stands for no token gets what
+ * one more would. */
+void membership_probabilities(const Membership *membership, const Corpus *corpus, const long *order,
+                              double *probabilities);
 
 #endif

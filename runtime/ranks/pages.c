@@ -33,10 +33,12 @@ static char *map_file(Context *context, int descriptor, long offset, size_t byte
 
 static void close_descriptor(void *descriptor) { close(*(int *)descriptor); }
 
-/* The space is taken now, as a full disk would otherwise be a crash at some later write. */
 void *pages_on_disk(Context *context, long count, size_t size) {
-    if (!is_huge(context, count, size))
-        return context_alloc(context, count, size);
+    return (is_huge(context, count, size) ? pages_in_file : context_alloc)(context, count, size);
+}
+
+/* The space is taken now, as a full disk would otherwise be a crash at some later write. */
+void *pages_in_file(Context *context, long count, size_t size) {
     const char *folder = getenv("TMPDIR");
     char *path = context_format(context, "%s/tacit-XXXXXX", folder ? folder : P_tmpdir);
     int *descriptor = COPY(context, int, &(int){-1}, 1);

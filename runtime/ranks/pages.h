@@ -9,6 +9,8 @@ void *pages_for_share(Context *context, long count, size_t size);
 /* For one that must be readable throughout. A huge one lives in a nameless file under TMPDIR, so the system
  * need keep in memory only the part that is in use. */
 void *pages_on_disk(Context *context, long count, size_t size);
+/* Such a file, with or without ranks. */
+void *pages_in_file(Context *context, long count, size_t size);
 /* The same for bytes that are in a file already, which must not be written. NULL if they are better read. */
 const void *pages_of_file(Context *context, int descriptor, long offset, long bytes);
 

@@ -20,3 +20,4 @@ dependencies:
       - numpyro==0.22.0
       - optax==0.2.9
       - scikit-learn==1.9.1
+      - tomotopy==0.14.0

@@ -82,7 +82,10 @@ def test_the_objective_is_just_below_the_bound_by_enumeration(likelihood: str, w
     got = collapsed(HEAD.format(docs=3, words=3, levels=2) + ROWS + TABLES + PICK + likelihood, **data)
     cases = np.array(list(itertools.product(range(2), repeat=len(doc))))
     joint = np.array(
-        [evidence(tally((3, 2), (doc, z)), 0.3) + evidence(tally((2, 3), (z, word), weights), 0.1) for z in cases]
+        [
+            evidence(tally((3, 2), (doc, z)), 0.3) + evidence(tally((2, 3), (z, word), weights), 0.1)
+            for z in cases
+        ]
     )
     log_q = np.log(got["z.prob"][np.arange(len(doc)), cases]).sum(1)
     bound = np.exp(log_q) @ (joint - log_q)
@@ -130,7 +133,9 @@ MIXTURE = "dot(share[doc[i]], topic)"
         (LDA, {"doc": np.r_[DOC, 0, 5], "word": np.r_[WORD, np.nan, np.nan]}, 0),
         (ROWS + TABLES + f"observe word[i] ~ categorical({MIXTURE})\n", {}, 0),
         (
-            "data word[Doc, Token]: Word\n" + TABLES + "latent z[d in Doc, i in Token] ~ categorical(share[d])\n"
+            "data word[Doc, Token]: Word\n"
+            + TABLES
+            + "latent z[d in Doc, i in Token] ~ categorical(share[d])\n"
             "observe word[d, i] ~ categorical(topic[z[d, i]])\n",
             {"word": WORD.reshape(DOCS, -1)},
             0,
@@ -158,7 +163,10 @@ def test_wordings_agree(plain: Fit, text: str, data: dict[str, Array], shift: fl
 @pytest.mark.parametrize(
     ("other", "rule"),
     [
-        ("latent level ~ normal(0, 1)\nparam noise: positive\nobserve y[n] ~ normal(level, noise)\n", "integrated"),
+        (
+            "latent level ~ normal(0, 1)\nparam noise: positive\nobserve y[n] ~ normal(level, noise)\n",
+            "integrated",
+        ),
         ("param sd: positive\nlatent u[N] ~ normal(0, sd)\nobserve y[n] ~ poisson(exp(u[n]))\n", "sites"),
     ],
 )
@@ -219,7 +227,9 @@ def test_admixture_in_four_wordings() -> None:
     allele[random.random((30, 60)) < 0.1] = np.nan
     genotype = allele.sum(2)
     origin = "latent z[p in Person, l in Locus, c in Copy] ~ "
-    picked = collapsed(PEOPLE + COPIES + ANCESTRY + origin + "categorical(share[p])\n" + ALLELES, allele=allele)
+    picked = collapsed(
+        PEOPLE + COPIES + ANCESTRY + origin + "categorical(share[p])\n" + ALLELES, allele=allele
+    )
     got = picked["share"] @ picked["freq"]
     assert np.sqrt(np.mean((got - chance) ** 2)) < 0.085
     switch = "latent share[Person] ~ beta(0.4, 0.4)\n" + origin + "bernoulli(share[p])\n"
@@ -235,7 +245,9 @@ def test_admixture_in_four_wordings() -> None:
     rows = {"person": person, "locus": locus, "G": genotype[person, locus]}
     for text, data in (wide, {"G": genotype}), (long, rows):
         summed = collapsed(PEOPLE + ANCESTRY + text, **data)
-        assert summed.objective == pytest.approx(picked.objective + np.log(2) * (genotype == 1).sum(), abs=0.05)
+        assert summed.objective == pytest.approx(
+            picked.objective + np.log(2) * (genotype == 1).sum(), abs=0.05
+        )
         assert_allclose(summed["share"] @ summed["freq"], got, atol=2e-3)
 
 
@@ -310,7 +322,10 @@ def test_threads_share_a_large_corpus_and_change_nothing() -> None:
     ("text", "reason"),
     [
         (LDA.replace("share[Doc, K]", "share[K]").replace("share[doc[i]]", "share"), None),
-        (LDA + "param rate[K]: positive\nobserve doc[i] ~ categorical([rate[z[i]] + d for d in Doc])\n", "pick"),
+        (
+            LDA + "param rate[K]: positive\nobserve doc[i] ~ categorical([rate[z[i]] + d for d in Doc])\n",
+            "pick",
+        ),
         (LDA + "infer z by meanfield\n", "another method"),
     ],
 )

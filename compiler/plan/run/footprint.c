@@ -13,7 +13,8 @@ static const double MOST_EXCESS = 1.25;
 
 /* A latent has a mean and an sd. A discrete one has probabilities, its likeliest level, and that as integers.
  */
-static double result_bytes(const Model *model) {
+static double result_bytes(const Plan *plan) {
+    const Model *model = plan->model;
     double cells = 0;
     for (long i = 0; i < model->variables.count; i++) {
         const Variable *variable = model->variables.items[i];
@@ -27,7 +28,7 @@ static double result_bytes(const Model *model) {
         const Output *output = model->outputs.items[i];
         cells += (double)axes_size(output->axes) * (output->value->uses & USES_LATENT ? 2 : 1);
     }
-    return cells * sizeof(double);
+    return cells * sizeof(double) - plan->explanation.on_disk;
 }
 
 static double search_bytes(const Plan *plan) {
@@ -83,7 +84,7 @@ double footprint_peak(Plan *plan) {
         plan->driver.program ? program_routine_bytes(plan->driver.program, plan->context->threads) : 0;
     double posterior = routines > 0 && has_real_array(plan) ? routines + plan->explanation.bytes / 2 : 0;
     return fmax(resident.peak, resident.now + LIBRARY_BYTES + search_bytes(plan) + routines +
-                                   fmax(posterior, output_bytes(plan)) + result_bytes(plan->model));
+                                   fmax(posterior, output_bytes(plan)) + result_bytes(plan));
 }
 
 /* The largest latent that has a cheaper method than the one it got. */
@@ -105,7 +106,7 @@ static const char *cheaper_way(const Plan *plan) {
 
 void footprint_require_room(const Plan *plan) {
     Context *context = plan->context;
-    double bytes = (search_bytes(plan) + result_bytes(plan->model)) / ranks_count(context->ranks);
+    double bytes = (search_bytes(plan) + result_bytes(plan)) / ranks_count(context->ranks);
     if (bytes <= MOST_EXCESS * memory_left())
         return;
     const char *fix =

@@ -293,7 +293,11 @@ Coordinates *coordinates_choose(Plan *plan) {
 
 /* The blocks that are taken, or those that are not, moved up to close the gaps. */
 static Coordinates part_of(Context *context, const Coordinates *all, const bool *taken, bool wanted) {
-    Coordinates part = {.problems = all->problems, .levels = all->levels, .reach = all->reach, .far = all->far, .peak = all->peak};
+    Coordinates part = {.problems = all->problems,
+                        .levels = all->levels,
+                        .reach = all->reach,
+                        .far = all->far,
+                        .peak = all->peak};
     part.lower = NEW(context, double, all->size);
     part.upper = NEW(context, double, all->size);
     long *places = NEW(context, long, all->size);

@@ -5,6 +5,7 @@ JOBS = [
     "startup",
     "kmeans",
     "mixture",
+    "lda",
     "gplvm",
     "sparse_gp",
     "kalman",

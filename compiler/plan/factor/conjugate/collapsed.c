@@ -32,14 +32,16 @@ static Variables tied_to(Plan *plan, Variable *first) {
             const Block *block = plan->coordinates->blocks.items[b];
             Node *own = ir_input(graph, block->variable->name, block->own);
             join(graph, &tied,
-                 ir_add(graph, variable_node(graph, block->variable), transform_value(graph, &block->transform, own)));
+                 ir_add(graph, variable_node(graph, block->variable),
+                        transform_value(graph, &block->transform, own)));
         }
         for (long i = 0; i < plan->pending.count; i++) {
             Variable *function = plan->pending.items[i];
             const Process *process = function->process;
             Members members = members_of(graph, tied);
             if (process && variables_find(tied, function) < 0 &&
-                members_involve(&members, plan_expand(plan, ir_add(graph, process->mean, process->covariance))))
+                members_involve(&members,
+                                plan_expand(plan, ir_add(graph, process->mean, process->covariance))))
                 PUSH(plan->context, tied, function);
         }
     }
@@ -166,7 +168,8 @@ bool rule_collapsed(Plan *plan) {
             (plan->goal != GOAL_FIT && !recipe_asks(plan, variable, NUMBER_OF_rule_collapsed)))
             continue;
         Variables tied = tied_to(plan, variable);
-        Collapsed *collapsed = COPY(plan->context, Collapsed, &((Collapsed){plan, .rest = ir_const(plan->graph, 0)}), 1);
+        Collapsed *collapsed =
+            COPY(plan->context, Collapsed, &((Collapsed){plan, .rest = ir_const(plan->graph, 0)}), 1);
         const char *reason = read_part(collapsed, tied);
         if (!reason) {
             take_part(plan, collapsed, tied);

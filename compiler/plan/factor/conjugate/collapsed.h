@@ -32,8 +32,8 @@ typedef struct {
     Axes positions;
     Node *copies;
     LIST(CollapsedTally) tallies;
-    Variable *picker; /* the latent whose positions these are; or NULL */
-    Node *fresh;      /* 1 at those of its positions that an earlier fit has not settled */
+    Variable *picker;      /* the latent whose positions these are; or NULL */
+    Node *fresh;           /* 1 at those of its positions that an earlier fit has not settled */
     Variable *probability; /* stands for theirs, over the positions and the levels */
 } CollapsedTokens;
 
@@ -48,7 +48,9 @@ typedef struct Collapsed {
 } Collapsed;
 
 static inline Axis *table_event(const CollapsedTable *table) { return table->axes.at[table->axes.count - 1]; }
-static inline Axes table_rows(const CollapsedTable *table) { return axes_minus(table->axes, AXES(table->level)); }
+static inline Axes table_rows(const CollapsedTable *table) {
+    return axes_minus(table->axes, AXES(table->level));
+}
 /* The place of some positions along `axes`, in row-major order. */
 Node *collapsed_place(Graph *graph, Axes axes, Node *const *positions);
 

@@ -1,5 +1,6 @@
-/* The search of a collapsed part (collapsed.h). Sweeps go on until the responsibilities are still, and between
- * rounds of them the params climb the bound. Sweeps need not raise it, and it chooses among their ends. */
+/* The search of a collapsed part (collapsed.h). Sweeps go on until the responsibilities are still, and
+ * between rounds of them the params climb the bound. Sweeps need not raise it, and it chooses among their
+ * ends. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/pass.h"
 #include "compiler/plan/factor/conjugate/collapsed.h"
@@ -7,6 +8,7 @@
 #include "runtime/cluster/membership.h"
 #include "runtime/fit/climb.h"
 #include "runtime/ranks/pages.h"
+#include "runtime/support/memory.h"
 #include "runtime/support/sort.h"
 
 #include <math.h>
@@ -16,11 +18,13 @@ enum { MOST_SWEEPS = 10000, MOST_STARTS = 24, MOST_MERGES = 4, CLIMB_STEPS = 5 }
 /* Sweeps: that barely leave the even shares of a random start; over which assignments are annealed; and
  * between censuses, without params and with them. */
 enum { BURN_IN = 40, COOLING = 60, LONG_ROUND = 40, SHORT_ROUND = 10 };
-/* Tokens times levels, for all the starts; and for a sweep that is cheap enough to go on to the last digits. */
+/* Tokens times levels, for all the starts; and for a sweep that is cheap enough to go on to the last digits.
+ */
 static const double FOR_STARTS = 2e6, CHEAP_SWEEP = 1e5;
 /* The same for all the sweeps of a search that nobody waits for. */
 static const double FOR_MOVES = 5e8;
-/* By so much two levels must overlap more than most levels do with their nearest, to be merged at any cost. */
+/* By so much two levels must overlap more than most levels do with their nearest, to be merged at any cost.
+ */
 static const double TWINS = 0.15;
 static const double LEAST_GAIN = 0.1; /* in nats, for a move to be kept */
 /* How far a token's responsibilities still move in the last sweep, where that is cheap and at most. */
@@ -34,9 +38,9 @@ static const double GIVEN_FLOOR = 1e-6; /* under a start that was given, so that
 
 typedef struct {
     const Collapsed *collapsed;
-    Plan own;    /* with the part's coordinates */
-    Driver rest; /* of the plan */
-    Pass *pass;  /* the bound less the entropy, its slopes, and last each table's prior */
+    Plan own;     /* with the part's coordinates */
+    Driver rest;  /* of the plan */
+    Pass *pass;   /* the bound less the entropy, its slopes, and last each table's prior */
     Nodes census; /* inputs: for each table, the chances and sizes of its cells, and then of its totals */
     Tokens tokens;
     Membership membership;
@@ -47,11 +51,11 @@ typedef struct {
     uint64_t seed;
     double copies, tolerance;
     double best, *best_point; /* of any run */
-    bool leads;   /* the membership is of that run */
-    float *spare; /* and otherwise these are its responsibilities */
-    Ranked *pairs; /* of its levels, once moves have begun */
-    const Ranked *merged; /* by the coming run, if that is a move */
-    double sweeps_left; /* for moves that nothing calls for */
+    bool leads;               /* the membership is of that run */
+    float *spare;             /* and otherwise these are its responsibilities */
+    Ranked *pairs;            /* of its levels, once moves have begun */
+    const Ranked *merged;     /* by the coming run, if that is a move */
+    double sweeps_left;       /* for moves that nothing calls for */
 } Fitter;
 
 static Axes table_layout(Graph *graph, const CollapsedTable *table) {
@@ -89,8 +93,9 @@ static Node *table_bound(Fitter *fitter, const CollapsedTable *table, Node *prio
         chance = census_input(fitter, "chance", axes_minus(rows, event), table->level);
         size = census_input(fitter, "size", axes_minus(rows, event), table->level);
     }
-    return ir_sub(graph, cells,
-                  expected_lgamma(graph, ir_sum(graph, prior, event), chance, size, axes_minus(table->axes, event)));
+    return ir_sub(
+        graph, cells,
+        expected_lgamma(graph, ir_sum(graph, prior, event), chance, size, axes_minus(table->axes, event)));
 }
 
 static void build_pass(Fitter *fitter) {
@@ -118,7 +123,8 @@ static void connect_pass(Fitter *fitter) {
     pass_hire(fitter->pass, 1, fitter->own.context->threads);
     fitter->priors = NEW(fitter->own.context, const double *, tables);
     Node **input = fitter->census.items;
-    for (const CountTable *table = fitter->tokens.tables.items; table < fitter->tokens.tables.items + tables; table++)
+    for (const CountTable *table = fitter->tokens.tables.items; table < fitter->tokens.tables.items + tables;
+         table++)
         for (int totals = 0; totals <= (table->group > 0); totals++) {
             long first = (totals ? table->first_total : table->first) * membership->width;
             *pass_given(pass, 0, *input++) = membership->chance + first;
@@ -142,7 +148,8 @@ static void gather_tokens(Fitter *fitter) {
     }
     for (long i = 0; i < collapsed->tokens.count; i++) {
         const CollapsedTokens *tokens = &collapsed->tokens.items[i];
-        Corpus corpus = {axes_size(tokens->positions), .copies = unless_ones(graph, tokens->copies, tokens->positions)};
+        Corpus corpus = {axes_size(tokens->positions),
+                         .copies = unless_ones(graph, tokens->copies, tokens->positions)};
         for (const CollapsedTally *tally = tokens->tallies.items;
              tally < tokens->tallies.items + tokens->tallies.count; tally++)
             PUSH(graph->context, corpus.tallies,
@@ -162,7 +169,8 @@ static Node *given_weights(const Collapsed *collapsed, long number) {
     const Variable *variable = table->factor.variable;
     Node *given = variable->initial ? ir_array(graph, variable->axes, variable->initial) : NULL;
     if (given && table->axes.count > variable->axes.count)
-        given = ir_select(graph, ir_iota(graph, table_event(table)), given, ir_shift(graph, 1, ir_neg(graph, given)));
+        given = ir_select(graph, ir_iota(graph, table_event(table)), given,
+                          ir_shift(graph, 1, ir_neg(graph, given)));
     return given ? ir_shift(graph, GIVEN_FLOOR, given) : NULL;
 }
 
@@ -180,7 +188,8 @@ static void find_guides(Fitter *fitter) {
         fitter->labelled |= collapsed->tokens.items[i].picker && collapsed->tokens.items[i].picker->initial;
     fitter->guides = any ? NEW(graph->context, const double *, weights.count) : NULL;
     for (long t = 0; any && t < weights.count; t++)
-        fitter->guides[t] = evaluate_array(graph, weights.items[t], table_layout(graph, &collapsed->tables.items[t]));
+        fitter->guides[t] =
+            evaluate_array(graph, weights.items[t], table_layout(graph, &collapsed->tables.items[t]));
 }
 
 static double bound_at(const Fitter *fitter, const double *point) {
@@ -193,8 +202,9 @@ static void read_priors(Fitter *fitter) {
     for (long t = 0, tables = fitter->collapsed->tables.count; t < tables; t++) {
         const CollapsedTable *table = &fitter->collapsed->tables.items[t];
         context_release(fitter->own.context, fitter->priors[t]);
-        fitter->priors[t] = ir_arrange(fitter->own.context, pass->workers->outputs[pass->outputs.count - tables + t],
-                                       axes_canonical(table->axes), table_layout(fitter->own.graph, table));
+        fitter->priors[t] =
+            ir_arrange(fitter->own.context, pass->workers->outputs[pass->outputs.count - tables + t],
+                       axes_canonical(table->axes), table_layout(fitter->own.graph, table));
     }
 }
 
@@ -231,8 +241,9 @@ static void hold_priors_sparse(Fitter *fitter) {
 
 static void swap_with_spare(Fitter *fitter) {
     Membership *membership = &fitter->membership;
-    float *other = fitter->spare ? fitter->spare
-                                 : NEW(membership->context, float, MAX(fitter->tokens.count, 2) * membership->width);
+    float *other = fitter->spare
+                       ? fitter->spare
+                       : NEW(membership->context, float, MAX(fitter->tokens.count, 2) * membership->width);
     fitter->spare = membership->responsibilities;
     membership->responsibilities = other;
 }
@@ -246,14 +257,17 @@ static void start_tokens(Fitter *fitter, bool given) {
         membership_follow(membership, guides);
     else
         membership_scatter(membership);
-    for (long i = 0; given && fitter->labelled && (collapsed->hard || !guides) && i < collapsed->tokens.count; i++) {
+    for (long i = 0; given && fitter->labelled && (collapsed->hard || !guides) && i < collapsed->tokens.count;
+         i++) {
         const Variable *picker = collapsed->tokens.items[i].picker;
         if (picker && picker->initial)
             membership_label(membership, &fitter->tokens.corpora.items[i], picker->initial);
     }
 }
 
-static bool is_given(const Fitter *fitter) { return fitter->own.goal != GOAL_FIT || fitter->guides || fitter->labelled; }
+static bool is_given(const Fitter *fitter) {
+    return fitter->own.goal != GOAL_FIT || fitter->guides || fitter->labelled;
+}
 
 /* Returns the sweeps of burn-in that it needs. */
 static long begin_run(Fitter *fitter, Run *run) {
@@ -279,7 +293,8 @@ static long begin_run(Fitter *fitter, Run *run) {
 static double least_gain(const Fitter *fitter) { return LEAST_GAIN + fitter->tolerance * fitter->copies; }
 
 static void keep_if_best(Fitter *fitter, const Run *run) {
-    fitter->leads = fitter->merged ? run->value > fitter->best + least_gain(fitter) : !run->start || run->value > fitter->best;
+    fitter->leads = fitter->merged ? run->value > fitter->best + least_gain(fitter)
+                                   : !run->start || run->value > fitter->best;
     fitter->sweeps_left -= (double)run->iterations;
     fitter->merged = NULL;
     if (!fitter->leads)
@@ -321,7 +336,8 @@ static void run_to_end(void *self, int worker, Run *const *runs) {
     bool hard = fitter->collapsed->hard, assigning = hard && !burn_in && fitter->labelled;
     double before = INFINITY, change = INFINITY, limit = fitter->tolerance * fitter->copies;
     for (long cooling = 0; run_goes_on(run, ended || !isfinite(run->value));) {
-        double moved = assigning ? membership_assign(membership, (double)cooling / COOLING) : membership_sweep(membership);
+        double moved = assigning ? membership_assign(membership, (double)cooling / COOLING)
+                                 : membership_sweep(membership);
         bool may_end = (run->evaluations = ++run->iterations) >= burn_in && !cooling;
         /* Sweeps that are leaving a saddle move little too, but ever more. */
         ended = may_end && !params && moved <= limit && (moved <= before || moved <= STILL * limit);
@@ -397,11 +413,17 @@ static Summit search_part(Fitter *fitter, Control control) {
                      .split = true,
                      .self = fitter,
                      .advance = run_to_end};
-    Effort effort = {is_given(fitter) ? 1 : (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)), .first_wave = 1};
+    Effort effort = {is_given(fitter) ? 1 : (int)fmax(1, fmin(MOST_STARTS, FOR_STARTS / work)),
+                     .first_wave = 1};
     control.ranks = NULL;
     control.restarts = fitter->own.goal == GOAL_FIT ? control.restarts : 0;
-    Search search = {&method, .problems = 1, .effort = effort, .kinds_of_move = fitter->own.goal == GOAL_FIT,
-                     .self = fitter, .start = start_params, .move = merge_levels};
+    Search search = {&method,
+                     .problems = 1,
+                     .effort = effort,
+                     .kinds_of_move = fitter->own.goal == GOAL_FIT,
+                     .self = fitter,
+                     .start = start_params,
+                     .move = merge_levels};
     Summit summit = search_run(context, &search, &control);
     restore_best(fitter);
     summit.point = fitter->best_point;
@@ -421,7 +443,8 @@ static const long *order_of_levels(const Fitter *fitter) {
         for (long row = 0; row < table->rows; row++)
             for (long k = 0; k < levels; k++) {
                 alike &= fitter->priors[t][row * levels + k] == fitter->priors[t][row * levels];
-                ranked[k] = (Ranked){ranked[k].value - membership->mean[(table->first + row) * membership->width + k], k};
+                ranked[k] = (Ranked){
+                    ranked[k].value - membership->mean[(table->first + row) * membership->width + k], k};
             }
     }
     if (alike)
@@ -450,12 +473,19 @@ static void define_table(const Fitter *fitter, long number, const long *order) {
                     count == 1 ? natural : ir_at1(graph, natural, table_event(table), ir_const(graph, !i)));
 }
 
+/* A row of probabilities for each position outweighs all else, so they go to a file if they crowd memory. */
+static double bytes_on_disk(const CollapsedTokens *tokens) {
+    double bytes = tokens->picker ? (double)axes_size(tokens->probability->axes) * sizeof(double) : 0;
+    return bytes > memory_limit() / 3 ? bytes : 0;
+}
+
 static void define_picker(const Fitter *fitter, long number, const long *order) {
     Plan *plan = fitter->collapsed->plan;
     Graph *graph = plan->graph;
     const CollapsedTokens *tokens = &fitter->collapsed->tokens.items[number];
     Axes axes = tokens->probability->axes;
-    double *values = pages_on_disk(plan->context, axes_size(axes), sizeof *values);
+    double *values = (bytes_on_disk(tokens) > 0 ? pages_in_file : pages_on_disk)(
+        plan->context, axes_size(axes), sizeof *values);
     membership_probabilities(&fitter->membership, &fitter->tokens.corpora.items[number], order, values);
     Node *probability = ir_array(graph, axes, values);
     Axes level = AXES(axes.at[axes.count - 1]), plates = axes_minus(axes, level);
@@ -467,8 +497,9 @@ static void define_picker(const Fitter *fitter, long number, const long *order) 
     Node *saved = plan->goal == GOAL_FIT ? NULL : plan_saved(plan, tokens->picker, "prob", axes);
     if (saved) {
         Node *fresh = ir_rename(graph, tokens->fresh, tokens->positions, plates);
-        probability = ir_select(graph, ir_and(graph, ir_not(graph, fresh), ir_binary(graph, OP_EQUAL, saved, saved)),
-                                saved, probability);
+        probability =
+            ir_select(graph, ir_and(graph, ir_not(graph, fresh), ir_binary(graph, OP_EQUAL, saved, saved)),
+                      saved, probability);
     }
     plan_define(plan, tokens->probability, probability);
 }
@@ -479,7 +510,8 @@ static void define_part(Fitter *fitter, const double *point) {
     const double *mixed = coordinates_mixed(&fitter->own, point);
     for (long b = 0; b < collapsed->coordinates->blocks.count; b++) {
         const Variable *param = collapsed->coordinates->blocks.items[b]->variable;
-        plan_define(plan, param, coordinates_bind(&fitter->own, variable_node(plan->graph, param), mixed, NULL));
+        plan_define(plan, param,
+                    coordinates_bind(&fitter->own, variable_node(plan->graph, param), mixed, NULL));
     }
     const long *order = order_of_levels(fitter);
     for (long t = 0; t < collapsed->tables.count; t++)
@@ -520,11 +552,14 @@ static void add_costs(const Collapsed *collapsed, Explanation *explanation) {
     for (long i = 0; i < collapsed->tokens.count; i++) {
         double tokens = (double)axes_size(collapsed->tokens.items[i].positions);
         double marks = 2 * (double)collapsed->tokens.items[i].tallies.count - 1;
+        explanation->on_disk += collapsed->hard ? 0 : bytes_on_disk(&collapsed->tokens.items[i]);
         explanation->flops += tokens * width * (4 * marks + 4);
-        explanation->bytes += tokens * (width * sizeof(float) + marks * sizeof(Mark) + sizeof(double) + sizeof(int));
+        explanation->bytes +=
+            tokens * (width * sizeof(float) + marks * sizeof(Mark) + sizeof(double) + sizeof(int));
     }
     for (long t = 0; t < collapsed->tables.count; t++)
-        explanation->bytes += 7 * sizeof(double) * width * (double)axes_size(table_rows(&collapsed->tables.items[t]));
+        explanation->bytes +=
+            7 * sizeof(double) * width * (double)axes_size(table_rows(&collapsed->tables.items[t]));
 }
 
 void drive_collapsed_parts(Plan *plan) {
@@ -546,6 +581,7 @@ void drive_collapsed_parts(Plan *plan) {
         driver->state = fitter;
     }
     if (plan->collapsed.count)
-        driver->description = context_format(plan->context, "collapsed updates%s%s%s", params ? " and L-BFGS steps in turn" : "",
-                                             others ? "; for the rest, " : "", others ? driver->description : "");
+        driver->description = context_format(
+            plan->context, "collapsed updates%s%s%s", params ? " and L-BFGS steps in turn" : "",
+            others ? "; for the rest, " : "", others ? driver->description : "");
 }

@@ -44,15 +44,16 @@ static Logs own_logs_of(Graph *graph, Node *total, Node *input) {
 }
 
 static bool always(Graph *graph, Node *condition) {
-    return !condition->uses &&
-           evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, ir_not(graph, condition), condition->axes)) == 0;
+    return !condition->uses && evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, ir_not(graph, condition),
+                                                                condition->axes)) == 0;
 }
 
 static Node *at_most(Graph *graph, Node *a, Node *b) { return ir_binary(graph, OP_LESS_EQUAL, a, b); }
 
 /* Evaluates the counts. False unless they are data, none is negative, and they account for the total. */
 static bool settle_counts(Graph *graph, Logs *logs) {
-    Node *size = ir_shift(graph, 1, ir_add(graph, logs->counts[0], logs->counts[1])), *zero = ir_const(graph, 0);
+    Node *size = ir_shift(graph, 1, ir_add(graph, logs->counts[0], logs->counts[1])),
+         *zero = ir_const(graph, 0);
     Node *sound = at_most(graph, ir_unary(graph, OP_ABS, logs->miss), ir_scale(graph, GRAIN, size));
     if (sound->uses)
         return false;
@@ -68,13 +69,16 @@ static bool settle_counts(Graph *graph, Logs *logs) {
     return always(graph, nodes[2]);
 }
 
-static bool is_beta(const CollapsedTable *table) { return table->axes.count > table->factor.variable->axes.count; }
+static bool is_beta(const CollapsedTable *table) {
+    return table->axes.count > table->factor.variable->axes.count;
+}
 
 /* Of a total that reads the table at known cells. */
 static Logs table_logs(Graph *graph, const CollapsedTable *table, Node *total) {
     const Variable *variable = table->factor.variable;
     Node *input = ir_input(graph, variable->name, variable->axes);
-    return (is_beta(table) ? logs_of : own_logs_of)(graph, variable_read(graph, total, variable, input), input);
+    return (is_beta(table) ? logs_of : own_logs_of)(graph, variable_read(graph, total, variable, input),
+                                                    input);
 }
 
 bool collapsed_open(Plan *plan, Variable *variable, CollapsedTable *table) {
@@ -323,7 +327,8 @@ static const char *read_picks(Collapsed *collapsed, CollapsedTokens *tokens, con
         }
     }
     const CollapsedTally *first = tokens->tallies.items;
-    if (total->uses & USES_LATENT || !first || !ir_is(first->count, 1) || !shares_out_levels(collapsed, *first))
+    if (total->uses & USES_LATENT || !first || !ir_is(first->count, 1) ||
+        !shares_out_levels(collapsed, *first))
         return "the discrete latent does more than pick cells";
     tokens->fresh = ir_or(graph, tokens->fresh,
                           ir_rename(graph, fresh_cells(collapsed->plan, term), axes, tokens->positions));
@@ -338,12 +343,13 @@ static const char *read_known_cells(Collapsed *collapsed, const Term *term) {
          table < collapsed->tables.items + collapsed->tables.count; table++) {
         if (!node_involves(graph, total, table->factor.variable))
             continue;
-        Logs logs = conjugate_excess(graph, &table->factor, term->log) ? table_logs(graph, table, total) : (Logs){0};
+        Logs logs =
+            conjugate_excess(graph, &table->factor, term->log) ? table_logs(graph, table, total) : (Logs){0};
         if (!logs.rest || (logs.counts[0]->uses | logs.counts[1]->uses) & USES_LATENT)
             return NO_COUNTS;
-        Node *counts = is_beta(table)
-                           ? ir_select(graph, ir_iota(graph, table_event(table)), logs.counts[1], logs.counts[0])
-                           : logs.counts[1];
+        Node *counts = is_beta(table) ? ir_select(graph, ir_iota(graph, table_event(table)), logs.counts[1],
+                                                  logs.counts[0])
+                                      : logs.counts[1];
         table->concentration = ir_add(graph, table->concentration, counts);
         table->labelled |= term->prior_of != table->factor.variable;
         total = logs.rest;
@@ -378,5 +384,6 @@ const char *collapsed_read(Collapsed *collapsed, Term term) {
         term.log = local_direct(graph, term.log, tokens->picker);
         return read_picks(collapsed, tokens, &term, local_uses(plan, &term, tokens->picker));
     }
-    return find_mixture(collapsed, term.log) ? read_mixtures(collapsed, term) : read_known_cells(collapsed, &term);
+    return find_mixture(collapsed, term.log) ? read_mixtures(collapsed, term)
+                                             : read_known_cells(collapsed, &term);
 }
