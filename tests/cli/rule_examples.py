@@ -124,7 +124,8 @@ EXAMPLES = {
         "dim N, D\ndim K = 2\ndata Y[N, D]: real\nparam sparsity: positive\n"
         "latent share[N, K] ~ dirichlet(0.5)\nlatent chance[K, D] ~ beta(sparsity, 1)\n"
         "latent z[n in N, d in D] ~ categorical(share[n])\n"
-        "factor sign[n in N, d in D] = log(if Y[n, d] > 0 then chance[z[n, d], d] else 1 - chance[z[n, d], d])\n",
+        "factor sign[n in N, d in D] = "
+        "log(if Y[n, d] > 0 then chance[z[n, d], d] else 1 - chance[z[n, d], d])\n",
         "collapsed",
     ),
 }

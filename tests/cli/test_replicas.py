@@ -43,6 +43,8 @@ def made_up_data(text: str) -> tuple[dict[str, Any], dict[str, int]]:
         smooth = np.sin(np.arange(np.prod(shape)).reshape(shape) / 3) + random.normal(0, 0.4, shape)
         kinds = {"real": smooth, "positive": np.exp(smooth), "count": random.poisson(np.exp(1 + smooth))}
         arrays[name] = kinds.get(kind, random.integers(0, 2, shape))
+        if kind[0].isupper() and f"observe {name}[" in text:  # no covariate gives these levels
+            sizes.setdefault(kind, 2)
     if "time" in arrays:
         arrays["time"] = np.arange(1.0, len(arrays["time"]) + 1)
     return arrays, sizes
@@ -69,7 +71,8 @@ def test_a_shipped_model_simulates_from_its_prior_and_from_a_fit(path: Path) -> 
         assert {name: drawn[name].shape for name in observed} == {
             name: prior[name].shape for name in observed
         }
-        assert all(np.isfinite(each[name]).any() for name in observed for each in (drawn, prior))
+        values = [each[name] for name in observed for each in (drawn, prior)]
+        assert all((value != "" if value.dtype.kind == "U" else np.isfinite(value)).any() for value in values)
 
 
 @pytest.mark.parametrize("rule", sorted(EXAMPLES))
