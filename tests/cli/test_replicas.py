@@ -71,8 +71,8 @@ def test_a_shipped_model_simulates_from_its_prior_and_from_a_fit(path: Path) -> 
         assert {name: drawn[name].shape for name in observed} == {
             name: prior[name].shape for name in observed
         }
-        values = [each[name] for name in observed for each in (drawn, prior)]
-        assert all((value != "" if value.dtype.kind == "U" else np.isfinite(value)).any() for value in values)
+        sets = [each[name] for name in observed for each in (drawn, prior)]
+        assert all((cells != "" if cells.dtype.kind == "U" else np.isfinite(cells)).any() for cells in sets)
 
 
 @pytest.mark.parametrize("rule", sorted(EXAMPLES))

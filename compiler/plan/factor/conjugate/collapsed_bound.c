@@ -1,4 +1,5 @@
-/* A collapsed part's bound (runtime/cluster/membership.h), compiled as a function of its params and a census. */
+/* A collapsed part's bound (runtime/cluster/membership.h), compiled as a function of its params and a census.
+ */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/factor/conjugate/fitter.h"
 
