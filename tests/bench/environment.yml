@@ -23,3 +23,4 @@ dependencies:
       - nutpie==0.16.11
       - optax==0.2.9
       - scikit-learn==1.9.1
+      - tomotopy==0.14.0
