@@ -213,11 +213,10 @@ void nuts_add_coordinates(Plan *plan, Variable *variable) {
                    ir_const(graph, 1)});
     Sampled *sampled = &nuts->sampled.items[nuts->sampled.count - 1];
 
-    Builder builder = {plan, graph, variable, transform_of_type(graph, variable->type, axes),
+    Builder builder = {plan, graph, variable, transform_of_type(graph, plan_type(plan, variable), axes),
                        .y = variable_node(graph, coordinates)};
     Transform *transform = &builder.transform;
-    transform->offset = plan_expand(plan, transform->offset);
-    transform->scale = transform->support == SUPPORT_COVARIANCE ? sampled->estimate : plan_expand(plan, transform->scale);
+    transform->scale = transform->support == SUPPORT_COVARIANCE ? sampled->estimate : transform->scale;
     place_middle(&builder, sampled);
     Node *logarithmic = transform_logarithmic(graph, transform);
     sampled->reach = ir_select(graph, logarithmic, ir_div(graph, ir_const(graph, LOG_WIDTH), builder.unit), sampled->reach);

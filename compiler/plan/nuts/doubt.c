@@ -77,7 +77,7 @@ static const char *obstacle(const Plan *plan, double work) {
     for (long b = 0; b < plan->bases.count; b++)
         if (!plan->bases.items[b]->exact && plan->bases.items[b]->feature->extent && !plan->sampling)
             return "a function needs inducing points";
-    if (plan->paths || least_cost(plan) * FEWEST_EVALUATIONS > work)
+    if (plan->paths || plan->collapsed.count || least_cost(plan) * FEWEST_EVALUATIONS > work)
         return "it would take too long";
     for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
         if (term->factor && term->factor->kind == FACTOR_CONTRAST)
@@ -97,7 +97,7 @@ static double work_wanted(const Plan *plan) {
     bool closed = plan->tangents == TANGENTS_USED;
     for (long i = 0; i < plan->explanation.decisions.count; i++) {
         int approximation = plan->explanation.decisions.items[i].approximation;
-        closed |= approximation && approximation != NUMBER_OF_rule_sites && approximation != NUMBER_OF_rule_inducing;
+        closed |= approximation && approximation != NUMBER_OF_rule_sites && approximation != NUMBER_OF_rule_inducing && approximation != NUMBER_OF_rule_groups;
     }
     return closed ? A_MOMENT : 0;
 }
