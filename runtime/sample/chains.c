@@ -6,7 +6,8 @@
 
 /* Scales the first change in the step's log. */
 static const double FIRST_GAIN = 0.7;
-enum { POLL_EVERY = 16 };
+/* Steps are not divided while their size adapts, as it would then grow without limit. */
+enum { FINEST = 5, POLL_EVERY = 16 };
 
 /* One team's room. */
 typedef struct Lanes {
@@ -73,6 +74,7 @@ static void take_transition(const Chains *chains, Chain *chain, const Round *rou
     const Trajectory *trajectory = chain->trajectory;
     long size = trajectory->size, slot = chain->tally.transitions++ % WINDOW * size;
     chain->tally.divergences += trajectory->divergent;
+    chain->tally.irreversible += trajectory->irreversible;
     chain->tally.leapfrogs += trajectory->leapfrogs;
     memcpy(chain->window + slot, trajectory->draw->position, (size_t)size * sizeof(double));
     memcpy(chain->slopes + slot, trajectory->draw->gradient, (size_t)size * sizeof(double));
@@ -159,6 +161,7 @@ static void begin_round(const Chains *chains, Chain *chain, const Round *round) 
     chain->log_step = log(chains->step);
     trajectory->step = chains->step;
     trajectory->deepest = round->deepest;
+    trajectory->finest = round->acceptance > 0 ? 0 : FINEST;
     if (trajectory->leapfrogs)
         trajectory_begin(trajectory);
 }
@@ -189,11 +192,11 @@ bool chains_run(Chains *chains, Round round) {
     return finished;
 }
 
-Tally chains_tally(const Chains *chains) {
-    Tally total = {0};
+Tally chains_tally(const Chains *chains, Tally total) {
     for (const Chain *chain = chains->chains; chain < chains->chains + CHAINS; chain++) {
         total.transitions += chain->tally.transitions;
         total.divergences += chain->tally.divergences;
+        total.irreversible += chain->tally.irreversible;
         total.leapfrogs += chain->tally.leapfrogs;
     }
     return total;

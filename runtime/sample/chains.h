@@ -12,7 +12,7 @@
 enum { CHAINS = 8, WINDOW = 64 };
 
 typedef struct {
-    long transitions, divergences, leapfrogs;
+    long transitions, divergences, irreversible, leapfrogs;
 } Tally;
 
 typedef struct {
@@ -53,7 +53,8 @@ void chains_place(Chains *chains, int chain, const double *point);
 void chains_point(const Chains *chains, int chain, double *point);
 /* Returns false if the evaluations ran out first. A round that adapts forgets all draws. */
 bool chains_run(Chains *chains, Round round);
-Tally chains_tally(const Chains *chains);
+/* The last round's, added to `total`. */
+Tally chains_tally(const Chains *chains, Tally total);
 /* Fits the metric to the last round. */
 void chains_fit_metric(Chains *chains);
 /* Drops every other draw, now and from now on. */

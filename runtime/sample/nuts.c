@@ -15,7 +15,7 @@ static const struct {
 static const double acceptances[] = {0.8, 0.9, 0.96, 0.99};
 enum { TUNING = 16, TRIAL_DRAWS = 100, FEWEST_DRAWS = 250, LEAST_ROOM = 400, MOST_TRIALS = 4, MOST_STARTS = 24 };
 /* Of the transitions; and the R-hat of a trial that has not found its way. */
-static const double MANY_DIVERGENCES = 0.003, ASTRAY = 1.1;
+static const double MANY_DIVERGENCES = 0.003, MANY_IRREVERSIBLE = 0.1, ASTRAY = 1.1;
 /* Fewer effective draws than this are no better than the approximation that they would replace. */
 static const double LEAST_USEFUL = 100;
 
@@ -75,7 +75,7 @@ static bool warm_up(const Run *run) {
         if (!chains_run(run->chains,
                         (Round){windows[w].length, acceptances[0], windows[w].deepest, run->nuts->evaluations / 3}))
             return false;
-        if(getenv("DBG")){Tally t=chains_tally(run->chains);fprintf(stderr,"w%d step %.3g rank %ld leap %.1f div %ld val %.1f evals %.0f\n",w,run->chains->step,run->chains->metric.rank,(double)t.leapfrogs/t.transitions,t.divergences,run->chains->chains[0].trajectory->draw->value,run->chains->evaluations);}
+        if(getenv("DBG")){Tally t=chains_tally(run->chains, (Tally){0});fprintf(stderr,"w%d step %.3g rank %ld leap %.1f div %ld val %.1f evals %.0f\n",w,run->chains->step,run->chains->metric.rank,(double)t.leapfrogs/t.transitions,t.divergences,run->chains->chains[0].trajectory->draw->value,run->chains->evaluations);}
         if (w)
             recall_stragglers(run);
         chains_fit_metric(run->chains);
@@ -95,15 +95,13 @@ static void diagnose(Run *run, long length) {
     run->diagnostics = (Diagnostics){DRAWN_BY_NUTS, CHAINS * length, .chains = CHAINS,
                                      .transitions = run->tally.transitions, .divergences = run->tally.divergences};
     diagnose_chains(run->context, values, count, CHAINS, length, &run->diagnostics);
-    if(getenv("DBG"))fprintf(stderr,"len %ld thin %ld step %.3g rank %ld leap %.1f div %ld ess %.0f rhat %.3f evals %.0f of %.3g flops %.3g\n",length,chains->thinning,chains->step,chains->metric.rank,(double)run->tally.leapfrogs/run->tally.transitions,run->tally.divergences,run->diagnostics.effective,run->diagnostics.r_hat,chains->evaluations,run->nuts->evaluations,run->nuts->flops);
+    if(getenv("DBG"))fprintf(stderr,"len %ld thin %ld step %.3g rank %ld leap %.1f irr %ld div %ld ess %.0f rhat %.3f evals %.0f of %.3g flops %.3g\n",length,chains->thinning,chains->step,chains->metric.rank,(double)run->tally.leapfrogs/run->tally.transitions,run->tally.irreversible,run->tally.divergences,run->diagnostics.effective,run->diagnostics.r_hat,chains->evaluations,run->nuts->evaluations,run->nuts->flops);
 }
 
 static bool draw(Run *run, long length) {
     if (!chains_run(run->chains, (Round){length, 0, DEEPEST_TREE, run->nuts->evaluations}))
         return false;
-    Tally tally = chains_tally(run->chains);
-    run->tally = (Tally){run->tally.transitions + tally.transitions, run->tally.divergences + tally.divergences,
-                         run->tally.leapfrogs + tally.leapfrogs};
+    run->tally = chains_tally(run->chains, run->tally);
     return true;
 }
 
@@ -112,7 +110,7 @@ static double try_out(Run *run) {
     for (int trial = 1, care = 0;; trial++) {
         if (!chains_run(run->chains, (Round){(long)TUNING * (1 + care), acceptances[care], DEEPEST_TREE, run->nuts->evaluations / 2}))
             return 0;
-        Tally tuning = chains_tally(run->chains);
+        Tally tuning = chains_tally(run->chains, (Tally){0});
         double before = run->chains->evaluations;
         run->tally = (Tally){0};
         if ((double)tuning.leapfrogs / (double)tuning.transitions * CHAINS * TRIAL_DRAWS > evaluations_left(run) ||
@@ -120,7 +118,9 @@ static double try_out(Run *run) {
             return 0;
         diagnose(run, TRIAL_DRAWS);
         double cost = run->chains->evaluations - before;
-        bool diverges = (double)run->tally.divergences > MANY_DIVERGENCES * (double)run->tally.transitions;
+        double transitions = (double)run->tally.transitions;
+        bool diverges = (double)run->tally.divergences > MANY_DIVERGENCES * transitions ||
+                        (double)run->tally.irreversible > MANY_IRREVERSIBLE * transitions;
         bool astray = run->diagnostics.r_hat > ASTRAY && trial <= 2;
         if (!(diverges || astray) || trial == MOST_TRIALS || 8 * cost > evaluations_left(run))
             return cost / TRIAL_DRAWS;

@@ -6,6 +6,8 @@
 
 /* An error in the energy, in nats, that only an unstable integration makes. A gain this large is no fault. */
 static const double DIVERGENCE = 1000, MOST_GAIN = 300;
+/* The range of the energy, in nats, past which a step is divided. */
+static const double ROUGH = 2;
 
 WIDE static void drift(long size, double step, const Phase *from, const Phase *to) {
     const double *position = from->position, *momentum = from->momentum, *gradient = from->gradient;
@@ -48,7 +50,7 @@ Trajectory *trajectory_create(Context *context, long size, Random random) {
     trajectory->size = size;
     trajectory->random = random;
     for (Phase *phase = trajectory->phases; phase < trajectory->phases + PHASES; phase++)
-        *phase = (Phase){NEW(context, double, size), NEW(context, double, size), NEW(context, double, size), 0, 0};
+        *phase = (Phase){NEW(context, double, size), NEW(context, double, size), NEW(context, double, size), .holders = 0};
     return trajectory;
 }
 
@@ -78,6 +80,7 @@ static bool end_transition(Trajectory *trajectory) {
         hold_stretch(&trajectory->unpaired[--trajectory->subtrees], NULL, NULL);
     hold_stretch(&trajectory->whole, NULL, NULL);
     hold(&trajectory->proposal, NULL);
+    hold(&trajectory->leap.origin, NULL);
     return true;
 }
 
@@ -90,10 +93,24 @@ double *trajectory_jump(Trajectory *trajectory, double log_odds) {
     return trajectory->trial->position;
 }
 
-static bool leap_from(Trajectory *trajectory, const Phase *edge) {
-    drift(trajectory->size, trajectory->direction * trajectory->step, edge, new_trial(trajectory));
+static double part_of_step(const Trajectory *trajectory) {
+    return trajectory->leap.direction * trajectory->step / (double)(1 << trajectory->leap.halvings);
+}
+
+static bool take_part(Trajectory *trajectory, const Phase *from) {
+    drift(trajectory->size, part_of_step(trajectory), from, new_trial(trajectory));
     trajectory->leapfrogs++;
     return false;
+}
+
+static bool begin_leap(Trajectory *trajectory, Phase *origin, int halvings, int direction) {
+    hold(&trajectory->leap.origin, origin);
+    trajectory->leap = (Leap){origin, halvings, direction, 0, origin->energy, origin->energy};
+    return take_part(trajectory, origin);
+}
+
+static bool leap_from(Trajectory *trajectory, Phase *edge) {
+    return begin_leap(trajectory, edge, 0, trajectory->direction);
 }
 
 static bool begin_branch(Trajectory *trajectory) {
@@ -108,12 +125,13 @@ static bool begin_branch(Trajectory *trajectory) {
 
 void trajectory_begin(Trajectory *trajectory) {
     Phase *draw = trajectory->draw;
+    end_transition(trajectory);
     random_fill_normal(&trajectory->random, trajectory->size, draw->momentum);
-    trajectory->energy = kick(trajectory->size, 0, draw) - draw->value;
+    trajectory->energy = draw->energy = kick(trajectory->size, 0, draw) - draw->value;
     hold_stretch(&trajectory->whole, draw, draw);
     trajectory->leapfrogs = trajectory->depth = 0;
     trajectory->acceptance = 0;
-    trajectory->divergent = false;
+    trajectory->divergent = trajectory->irreversible = false;
     trajectory->direction = 1;
     trajectory->weight = 1;
     begin_branch(trajectory);
@@ -151,15 +169,8 @@ static bool land(Trajectory *trajectory) {
     return true;
 }
 
-bool trajectory_tell(Trajectory *trajectory) {
-    Phase *leaf = trajectory->trial;
-    if (!trajectory->leapfrogs)
-        return land(trajectory);
-    double gain =
-        trajectory->energy + leaf->value - kick(trajectory->size, trajectory->direction * trajectory->step, leaf);
-    trajectory->divergent = !(isfinite(gain) && gain > -DIVERGENCE);
-    if (trajectory->divergent)
-        return end_transition(trajectory);
+static bool take_leaf(Trajectory *trajectory, Phase *leaf) {
+    double gain = trajectory->energy - leaf->energy;
     double weight = exp(MIN(gain, MOST_GAIN));
     trajectory->acceptance += MIN(weight, 1);
     if (random_prefers(&trajectory->random, weight, &trajectory->branch_weight))
@@ -169,4 +180,31 @@ bool trajectory_tell(Trajectory *trajectory) {
         if (join(trajectory, &trajectory->unpaired[trajectory->subtrees - 2]))
             return end_transition(trajectory);
     return trajectory->leaves == 1L << trajectory->depth ? end_branch(trajectory) : leap_from(trajectory, leaf);
+}
+
+bool trajectory_tell(Trajectory *trajectory) {
+    Phase *trial = trajectory->trial;
+    Leap *leap = &trajectory->leap;
+    if (!trajectory->leapfrogs)
+        return land(trajectory);
+    trial->energy = kick(trajectory->size, part_of_step(trajectory), trial) - trial->value;
+    leap->lowest = MIN(leap->lowest, trial->energy);
+    leap->highest = MAX(leap->highest, trial->energy);
+    bool rough = !(isfinite(trial->energy) && leap->highest - leap->lowest <= ROUGH);
+    bool back = leap->direction != trajectory->direction;
+    if (rough && back)
+        return leap->halvings ? begin_leap(trajectory, leap->origin, leap->halvings - 1, leap->direction)
+                              : take_leaf(trajectory, leap->origin);
+    if (rough && leap->halvings < trajectory->finest)
+        return begin_leap(trajectory, leap->origin, leap->halvings + 1, leap->direction);
+    trajectory->divergent = !back && !(isfinite(trial->energy) && trial->energy < trajectory->energy + DIVERGENCE);
+    if (trajectory->divergent)
+        return end_transition(trajectory);
+    if (++leap->parts < 1L << leap->halvings)
+        return take_part(trajectory, trial);
+    trajectory->irreversible = back;
+    if (back)
+        return end_transition(trajectory);
+    return leap->halvings ? begin_leap(trajectory, trial, leap->halvings - 1, -leap->direction)
+                          : take_leaf(trajectory, trial);
 }
