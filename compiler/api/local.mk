@@ -17,6 +17,8 @@ libtacit_a_SOURCES += \
 	compiler/api/parts.c \
 	compiler/api/parts.h \
 	compiler/api/plot.c \
+	compiler/api/pointwise.c \
+	compiler/api/pointwise.h \
 	compiler/api/predict.c \
 	compiler/api/record.c \
 	compiler/api/refit.c \

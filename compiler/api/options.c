@@ -37,6 +37,7 @@ static const Option table[] = {
     {FIELD(bin), OPTION_SECONDS, false, 0, 0},
     {FIELD(by), OPTION_TEXT, false, 0, 0},
     {FIELD(draws), OPTION_WHOLE, false, 1, 10000000},
+    {FIELD(loo), OPTION_SWITCH, false, 0, 0},
     {FIELD(posterior), OPTION_SWITCH, false, 0, 0},
     {FIELD(lags), OPTION_TEXT, false, 0, 0},
     {FIELD(derivative), OPTION_SWITCH, false, 0, 0},

@@ -14,7 +14,7 @@ typedef struct {
     long seed, threads, restarts, steps, folds, draws; /* 0 where not given */
     long negatives, ramp, batch, window;
     double bin, time, rate;
-    bool json, force, derivative, posterior;
+    bool json, force, derivative, posterior, loo;
     bool check, standalone;
     /* Of a figure. */
     const char *kind, *x, *y, *colour, *panels, *title, *xlabel, *ylabel, *size;

@@ -15,7 +15,7 @@
 #include <omp.h>
 
 enum { ALL_DATA = -1 };
-static const double SCORE_GRACE = 1.7; /* seconds */
+static const double SCORE_GRACE = 1.7, ROWS_GRACE = 0.2; /* seconds */
 
 typedef struct Contest Contest;
 
@@ -33,6 +33,8 @@ typedef struct {
     double train;
     Score score;
     bool scored;
+    RunningScore running; /* in the job's context, once the trial is over; empty if it is not known */
+    Reliability reliability;
     Status status;
     LIST(Message) messages; /* in the job's context */
 } Trial;
@@ -125,6 +127,8 @@ static void examine(void *argument) {
     trial->study->declarations->purpose = PURPOSE_PREDICT;
     trial->model = check_elaborate(trial->context, trial->study->declarations);
     run_alone(assign_values, trial);
+    if (trial->study->options.loo)
+        pointwise_require_no_params(trial->model);
     trial->signature = candidate_signature(trial->model);
     trial->context->messages.count = 0; /* the fit gives these warnings again */
 }
@@ -138,6 +142,29 @@ static void score_trial(void *argument) {
     trial->score = study_score(trial->tester, trial->result->values.items, trial->result->values.count);
 }
 
+static void score_rows(void *argument) {
+    Trial *trial = argument;
+    trial->running = pointwise_held_out(trial->tester, trial->result, trial->score, trial->contest->folds);
+}
+
+/* A ranking is worth having without its standard errors. */
+static void try_to_score_rows(void *argument) {
+    Trial *trial = argument;
+    long first = trial->context->messages.count;
+    Status status = context_attempt(trial->context, score_rows, trial);
+    dataset_reveal(trial->tester->dataset, false);
+    if (status != STATUS_OK && !context_excuse(trial->context, status, first, "there is no standard error"))
+        context_abandon(trial->context, status);
+}
+
+static void leave_one_out(void *argument) {
+    Trial *trial = argument;
+    Control control = study_scoring_control(trial->study);
+    trial->running = pointwise_leave_one_out(trial->study, trial->result, &control, &trial->reliability);
+    trial->score = (Score){OBJECTIVE_LOG_LIKELIHOOD, trial->running.items[trial->running.count - 1],
+                           .points = trial->result->points};
+}
+
 static void compete(void *argument) {
     Trial *trial = argument;
     prepare(trial);
@@ -149,11 +176,14 @@ static void compete(void *argument) {
     trial->train = result->objective;
     if (result->history.reason == STOP_SIGNAL || trial->fold == ALL_DATA)
         return;
-    trial->scored = context_try(trial->context, SCORE_GRACE, score_trial, trial);
+    bool loo = contest->job->options.loo;
+    trial->scored = context_try(trial->context, SCORE_GRACE, loo ? leave_one_out : score_trial, trial);
+    if (trial->scored && !loo && contest->candidates.count > 1)
+        context_try(trial->context, ROWS_GRACE, try_to_score_rows, trial);
 }
 
-/* Copies a trial's messages out of its context. */
-static void keep_messages(void *argument) {
+/* Copies a trial's messages and running score out of its context. */
+static void copy_out(void *argument) {
     Trial *trial = argument;
     Context *context = trial->contest->job->context;
     for (long i = 0; i < trial->context->messages.count; i++) {
@@ -161,6 +191,9 @@ static void keep_messages(void *argument) {
         message.text = context_format(context, "%s: %s", trial->candidate->name, message.text);
         PUSH(context, trial->messages, message);
     }
+    RunningScore own = trial->running;
+    trial->running = (RunningScore){0};
+    running_append(context, &trial->running, own);
 }
 
 static void discard(Trial *trial) {
@@ -198,7 +231,7 @@ static void run_trial(Trial *trial, void (*body)(void *), int threads) {
         trial->status = STATUS_STOPPED;
         trial->context->messages.count = 0;
     }
-    if (trial->context && attempt_alone(contest->job->context, keep_messages, trial) != STATUS_OK)
+    if (trial->context && attempt_alone(contest->job->context, copy_out, trial) != STATUS_OK)
         trial->status = STATUS_INPUT;
     Trial *spent;
     long finished;
@@ -241,6 +274,8 @@ static void carry_trials(Parcel *parcel, void *state) {
         CARRY(parcel, trial->scored);
         CARRY(parcel, trial->train);
         CARRY(parcel, trial->score);
+        CARRY(parcel, trial->reliability);
+        CARRY_LIST(parcel, trial->running);
         CARRY_LIST(parcel, trial->messages);
         for (long m = 0; m < trial->messages.count; m++)
             parcel_message(parcel, &trial->messages.items[m]);
@@ -291,9 +326,9 @@ static const Dim *rehearse(Contest *contest, const Candidate *candidate) {
 static Contest *arrange(TacitJob *job) {
     Context *context = job->context;
     const Options *options = &job->options;
-    if ((options->holdout.count > 0) + (options->test.count > 0) + (options->folds > 0) != 1)
+    if ((options->holdout.count > 0) + (options->test.count > 0) + (options->folds > 0) + options->loo != 1)
         context_fail(context, STATUS_USAGE, NOWHERE,
-                     "select needs exactly one of --holdout DIM=A:B, --test DATA and --folds N");
+                     "select needs exactly one of --holdout DIM=A:B, --test DATA, --folds N and --loo");
     if (job->operand_count < 1)
         context_fail(context, STATUS_USAGE, NOWHERE, "select needs a model");
     context->threads = options->threads ? dense_usable_threads(options->threads) : context->threads;
@@ -340,7 +375,10 @@ static void require_alike(Contest *contest) {
 /* Over folds, `train` is the mean and `test` the sum, unless it is a mean already. Both are NaN if any fold
  * went unscored. */
 static Standing standing_of(Contest *contest, long index) {
-    Standing standing = {.candidate = &contest->candidates.items[index]};
+    Standing standing = {.candidate = &contest->candidates.items[index],
+                         .loo = contest->job->options.loo,
+                         .reliability = contest->trials[index * contest->folds].reliability};
+    bool by_rows = true;
     for (long fold = 0; fold < contest->folds; fold++) {
         Trial *trial = &contest->trials[index * contest->folds + fold];
         settle(trial, true);
@@ -349,7 +387,10 @@ static Standing standing_of(Contest *contest, long index) {
         standing.test += trial->scored ? share * trial->score.value : NAN;
         standing.points += trial->score.points;
         standing.kind = MAX(standing.kind, trial->score.kind);
+        by_rows &= trial->scored && trial->running.count;
+        running_append(contest->job->context, &standing.running, trial->running);
     }
+    standing.running.count = by_rows ? standing.running.count : 0;
     return standing;
 }
 
@@ -381,7 +422,7 @@ static bool save_best(Contest *contest, long best) {
     job_conclude(contest->job, contest->folds > 1 ? 0 : ranks_owner(contest->job->context->ranks, best));
     Trial *kept = contest->kept;
     kept->status = context_attempt(kept->context, save_kept, kept);
-    keep_messages(kept);
+    copy_out(kept);
     settle(kept, false);
     return true;
 }

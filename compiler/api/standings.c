@@ -32,6 +32,11 @@ static json_t *settings_json(Context *context, const Candidate *candidate) {
     return object;
 }
 
+/* Of the distance behind the best; NaN for that itself, and where it is not known. */
+static double error_of(const Standing *standing, const Standing *best) {
+    return standing == best ? NAN : running_difference_error(standing->running, best->running);
+}
+
 json_t *standings_json(Context *context, const Standing *standings, long count, long best) {
     const Candidate *winner = standings[best].candidate;
     json_t *answer = document_create(context, "{sO ss sI}", "best", settings_json(context, winner), "model",
@@ -40,27 +45,35 @@ json_t *standings_json(Context *context, const Standing *standings, long count, 
     for (long i = 0; i < count; i++) {
         const Standing *standing = &standings[i];
         /* json_real gives NULL for NaN, which "o?" writes as null. */
-        document_append(context, rows, "{ss sO so? so? ss?}", "model", standing->candidate->model, "set",
-                        settings_json(context, standing->candidate), "train", json_real(standing->train),
-                        "test", json_real(standing->test), "kind",
-                        isnan(standing->test) ? NULL : objective_kind_name(standing->kind));
+        json_t *row = document_append(
+            context, rows, "{ss sO so? so? so? ss?}", "model", standing->candidate->model, "set",
+            settings_json(context, standing->candidate), "train", json_real(standing->train), "test",
+            json_real(standing->test), "se", json_real(error_of(standing, &standings[best])), "kind",
+            isnan(standing->test) ? NULL : objective_kind_name(standing->kind));
+        if (standing->loo && !isnan(standing->test))
+            document_set(context, row, "pareto", "{so? sI}", "worst", json_real(standing->reliability.worst),
+                         "unreliable", (json_int_t)standing->reliability.unreliable);
     }
     return answer;
 }
 
 void standings_write(Context *context, const Standing *standings, long count, long best, Text *text) {
     summary_line(context, text, "Best", "%s", standings[best].candidate->name);
-    summary_line(context, text, "Tested on", "%s; higher is better",
-                 layout_count(context, standings[best].points, "cell"));
-    Columns columns = {.context = context, .alignment = "lrrrl"};
+    summary_line(context, text, "Tested on", "%s%s; higher is better",
+                 layout_count(context, standings[best].points, "cell"),
+                 standings[best].loo ? ", each row given the others" : "");
+    Columns columns = {.context = context, .alignment = "lrrrrrl"};
     for (long i = 0; i < count; i++) {
         const Standing *standing = &standings[i];
         bool scored = !isnan(standing->test);
         columns_add_text(&columns, standing->candidate->name);
-        double numbers[] = {standing->train, standing->test, standings[best].test - standing->test};
+        double numbers[] = {standing->train, standing->test, standings[best].test - standing->test,
+                            error_of(standing, &standings[best]),
+                            standing->loo ? standing->reliability.worst : NAN};
         for (int j = 0; j < COUNT_OF(numbers); j++)
-            columns_add_text(&columns, scored ? context_format(context, "%.3f", numbers[j]) : NULL);
+            columns_add_text(
+                &columns, scored && !isnan(numbers[j]) ? context_format(context, "%.3f", numbers[j]) : NULL);
         columns_add_text(&columns, scored ? objective_kind_name(standing->kind) : "not scored");
     }
-    columns_write(&columns, "candidate|train|test|behind|kind", text);
+    columns_write(&columns, "candidate|train|test|behind|std. error|worst k|kind", text);
 }

@@ -3,6 +3,7 @@
 #define TACIT_API_STANDINGS_H
 
 #include "compiler/api/candidates.h"
+#include "compiler/api/pointwise.h"
 #include "runtime/io/fit_json.h"
 #include "runtime/io/result.h"
 #include "runtime/support/text.h"
@@ -12,6 +13,9 @@ typedef struct {
     double train, test; /* NaN if it was not scored */
     long points;
     ObjectiveKind kind;
+    RunningScore running;
+    bool loo;
+    Reliability reliability; /* under --loo */
 } Standing;
 
 /* Warns if some scores are exact, and others come from bounds. */

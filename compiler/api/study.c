@@ -9,6 +9,7 @@
 #include "runtime/linalg/dense.h"
 #include "runtime/support/memory.h"
 
+#include <math.h>
 #include <string.h>
 
 Study *study_declare(Context *context, const Options *options, DataFiles *files, const char *path) {
@@ -267,15 +268,19 @@ static bool has_guide(const Model *model) {
     return false;
 }
 
+Control study_scoring_control(const Study *study) {
+    return (Control){.seed = (uint64_t)study->options.seed,
+                     .deadline = &study->context->deadline,
+                     .training.negatives = study->options.negatives};
+}
+
 /* Both objectives have the true values under their lags, so that they differ by the scored terms alone. But a
  * guide must not see cells that its bound leaves out. */
 Score study_score(Study *study, const Value *values, long count) {
     Context *context = study->context;
     long messages = context->messages.count;
     const char *plan = study->plan;
-    Control control = {.seed = (uint64_t)study->options.seed,
-                       .deadline = &context->deadline,
-                       .training.negatives = study->options.negatives};
+    Control control = study_scoring_control(study);
     study->declarations->purpose = PURPOSE_PREDICT;
     dataset_reveal(study->dataset, true);
     Model *model = study_fitted_model(study, values, count);
@@ -290,7 +295,8 @@ Score study_score(Study *study, const Value *values, long count) {
     study->plan = plan;
     /* The params' priors are in both objectives, and cancel. */
     Score score = {all->kind == OBJECTIVE_LOG_POSTERIOR ? OBJECTIVE_LOG_LIKELIHOOD : all->kind,
-                   all->objective - base->objective, all->points - base->points, all->chance};
+                   all->objective - base->objective, all->points - base->points, all->chance,
+                   all->alone || guided ? NAN : base->objective};
     if (score.points == 0 && score.kind != OBJECTIVE_CUSTOM)
         context_report(context, SEVERITY_WARNING, NOWHERE,
                        "no new or held-out cell is observed, so the score says nothing");

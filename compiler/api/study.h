@@ -27,6 +27,8 @@ typedef struct {
     double value;
     long points;
     double chance; /* as in a Result */
+    double base;   /* the objective of the other cells, which was taken off; NaN if it is not of their true
+                      values */
 } Score;
 
 /* Reads the model. If `files` is NULL, the study reads data files for itself. */
@@ -48,6 +50,7 @@ Result *study_run(Study *study, Model *model, Goal goal, const Control *control)
 Result *study_fit(Study *study, Model *model, const Control *control);
 /* A graph whose params are fixed at fitted values, other than discrete ones along new or held-out data. */
 Model *study_fitted_model(Study *study, const Value *values, long count);
+Control study_scoring_control(const Study *study);
 /* The log density of the new or held-out cells, given the others and the fitted params. */
 Score study_score(Study *study, const Value *values, long count);
 /* The same for a fit just made, which a stop may leave without it. */

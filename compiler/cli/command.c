@@ -26,6 +26,7 @@ static const Flag flags[FLAG_COUNT] = {
     [FLAG_POSTERIOR] = {"posterior", 0, NULL, "draw the latents given the fitted data"},
     [FLAG_TEST] = {"test", 0, "DATA", "score on these data; repeat it for several arguments"},
     [FLAG_FOLDS] = {"folds", 0, "N", "cross-validate over N contiguous parts"},
+    [FLAG_LOO] = {"loo", 0, NULL, "leave out each row in turn, by importance sampling"},
     [FLAG_ALONG] = {"along", 0, "DIM", "the dimension that new or held-out data lie along"},
     [FLAG_LAGS] = {"lags", 0, "A..B", "lags to try, in positions (default 0)"},
     [FLAG_DERIVATIVE] = {"derivative", 0, NULL, "decode the target's velocity"},

@@ -19,6 +19,7 @@ typedef enum {
     FLAG_POSTERIOR,
     FLAG_TEST,
     FLAG_FOLDS,
+    FLAG_LOO,
     FLAG_ALONG,
     FLAG_LAGS,
     FLAG_DERIVATIVE,

@@ -16,11 +16,11 @@ const Command command_select = {
     .name = "select",
     .operands = "MODEL... DATA...",
     .purpose = "Fit several models or settings, and rank them on held-out data",
-    .details = "Give one of --holdout, --test and --folds. The name of each model after the first ends\n"
-               "in .tacit. -o saves the best fit; with --folds, that is fitted again to all the data.\n"
+    .details = "Give one of --holdout, --test, --folds and --loo. The name of each model after the first\n"
+               "ends in .tacit. -o saves the best fit; with --folds, that is fitted again to all the data.\n"
                "\n"
                "Example: tacit select models/gaussian_mixture.tacit x=points.csv --over K=2..8 --folds 5\n",
-    .flags = TAKES_SAVING | TAKES(OVER) | TAKES_DATA | TAKES(INIT) | TAKES(TEST) | TAKES(FOLDS) |
+    .flags = TAKES_SAVING | TAKES(OVER) | TAKES_DATA | TAKES(INIT) | TAKES(TEST) | TAKES(FOLDS) | TAKES(LOO) |
              TAKES(ALONG) | TAKES_SEARCH | TAKES(JSON),
     .fewest = 2,
     .takes_data = true,
