@@ -94,7 +94,7 @@ Node *plan_expand_query(Plan *plan, Node *node) {
 }
 
 Record *plan_record(Plan *plan, Integrate integrate, void *state) {
-    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, NULL});
+    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, .draw = NULL});
     return &plan->records.items[plan->records.count - 1];
 }
 
@@ -121,6 +121,15 @@ Node *term_total(Graph *graph, const Term *term, Axes keep) {
     return ir_sum(graph, ir_where(graph, term->mask, term->log), axes_minus(term->plates, keep));
 }
 
+Type plan_type(Plan *plan, const Variable *variable) {
+    Type type = variable->type;
+    if (type.support == SUPPORT_INTERVAL) {
+        type.low = plan_expand(plan, type.low);
+        type.high = plan_expand(plan, type.high);
+    }
+    return type;
+}
+
 const Law *plan_prior(const Plan *plan, const Variable *variable) {
     for (long i = plan->priors.count - 1; i >= 0; i--)
         if (plan->priors.items[i].variable == variable)
@@ -137,6 +146,12 @@ void plan_restate(Plan *plan, const Variable *variable, const Law *law) {
         }
 }
 
+static bool is_quadratic(Plan *plan, const Variable *variable, const Law *law) {
+    Variable *both[] = {law->point, (Variable *)variable};
+    Members members = members_of(plan->graph, (Variables){both, 2, 2});
+    return quadratic_of(&members, law->logpdf, &(Quadratic){0});
+}
+
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior) {
     const Law *law = plan_prior(plan, variable);
     const Entry *mean = law ? law_entry(law, "normal_mean") : NULL;
@@ -145,9 +160,14 @@ bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior)
     if (variable->process)
         *prior = (NormalPrior){.mean = variable->process->mean, .spread = variable->process->covariance};
     else if (mean && covariance && variable->law->event.count == 1 && covariance->axes.count == 2)
-        *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0], covariance->axes.at[1]};
-    else if (!variable->law || !law_is_normal(plan->graph, law, &prior->mean, &prior->spread))
+        *prior = (NormalPrior){mean->node, covariance->node, covariance->axes.at[0],
+                               .second = covariance->axes.at[1]};
+    else if (!variable->law || variable->type.support != SUPPORT_REAL)
         return false;
+    else if (!law_is_normal(plan->graph, law, &prior->mean, &prior->spread)) {
+        *prior = (NormalPrior){ir_const(plan->graph, 0), ir_const(plan->graph, INFINITY), .flat = true};
+        return variable->role == ROLE_LATENT && is_quadratic(plan, variable, law);
+    }
     prior->mean = plan_expand(plan, prior->mean);
     prior->spread = plan_expand(plan, prior->spread);
     return true;
@@ -159,6 +179,12 @@ Moments moments_through(Graph *graph, Node *node, int random, Moments inner) {
     if (node->op == OP_MUL || node->op == OP_DIV)
         inner.variance = ir_binary(graph, node->op, inner.variance, ir_square(graph, other));
     return (Moments){ir_rebuild(graph, node, operands), inner.variance};
+}
+
+bool plan_is_normal_term(Plan *plan, const Term *term, Variables variables) {
+    NormalPrior prior;
+    return variables_find(variables, term->prior_of) >= 0 &&
+           !(plan_normal_prior(plan, term->prior_of, &prior) && prior.flat);
 }
 
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes) {

@@ -259,6 +259,13 @@ static void add_array(Simulator *simulator, const Unknown *unknown) {
 static void settle_array(Simulator *simulator, Unknown *unknown) {
     Graph *graph = simulator->graph;
     const Variable *variable = unknown->variable;
+    if (!unknown->fixed && !simulator->inference && law_is_flat(graph, unknown->recipe.law)) {
+        context_report(graph->context, SEVERITY_ERROR, variable->location,
+                       "`%s` has a flat prior, so it cannot be simulated", variable->name)
+            ->fix =
+            "give it a value with --set NAME=VALUE or a proper prior, or draw from a fit with --posterior";
+        context_abandon(graph->context, STATUS_INPUT);
+    }
     Node *node = unknown->value ? resolve(simulator, unknown->value, NULL) : draw_unknown(simulator, unknown);
     if (!unknown->fixed && is_sorted_draw(variable))
         node = ir_sort(graph, node, variable->axes.at[variable->axes.count - 1]);

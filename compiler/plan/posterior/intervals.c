@@ -29,9 +29,11 @@ typedef struct {
     double work;
 } Sample;
 
+static bool is_drawn(const Record *record) { return record->draw && !record->gaussian; }
+
 static Moments pass_record(Plan *plan, const Record *record, Moments given, Axes axes) {
     Draws *draws = plan->marginal;
-    if (!record->draw)
+    if (!is_drawn(record))
         return record->integrate(plan, record, given, axes);
     Node *nodes[] = {given.mean, given.variance};
     draws->nodes = (Nodes){nodes, COUNT_OF(nodes), COUNT_OF(nodes)};
@@ -59,7 +61,7 @@ static Sample sample_of(Quantiles *quantiles, long count) {
         const Record *record = &plan->records.items[r];
         Axes axes = has_axis(sample.each, draws.axis) ? sample.axes : own;
         plan->marginal = NULL;
-        if (first && record->draw) { /* it would make the random numbers of all its latents */
+        if (first && is_drawn(record)) { /* it would make the random numbers of all its latents */
             Moments after = record->integrate(plan, record, sample.each, axes);
             quantiles->idle[r] = after.mean == sample.each.mean && after.variance == sample.each.variance;
         }

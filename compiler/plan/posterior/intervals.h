@@ -1,6 +1,6 @@
 /* The quantiles of small latents and outputs whose posteriors are not normal (runtime/io/interval.h).
  *
- * Each record that can draw does so, evenly, and the others integrate. That leaves each cell a mixture of
+ * Gaussian records integrate, and the others draw, evenly. That leaves each cell a mixture of
  * normals, or plain draws. No cell's draws need agree with another's. The work is capped at a small share of
  * the fit's. */
 #ifndef TACIT_PLAN_POSTERIOR_INTERVALS_H

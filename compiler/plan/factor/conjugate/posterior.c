@@ -117,5 +117,6 @@ static void draw_conjugate(Plan *plan, const Record *record, Draws *draws) {
 }
 
 void conjugate_record(Plan *plan, const ConjugateFactor *factor) {
-    PUSH(plan->context, plan->last_records, (Record){integrate_conjugate, (void *)factor, 0, draw_conjugate});
+    PUSH(plan->context, plan->last_records,
+         (Record){integrate_conjugate, (void *)factor, .draw = draw_conjugate});
 }
