@@ -34,6 +34,8 @@ libtacit_a_SOURCES += \
 	compiler/api/study.h \
 	compiler/api/suggest.c \
 	compiler/api/tools.c \
+	compiler/api/uncertainty.c \
+	compiler/api/uncertainty.h \
 	compiler/api/verify.c \
 	compiler/api/version.c
 

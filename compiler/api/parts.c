@@ -282,6 +282,7 @@ static bool gather_value(const Batch *batch, const char *name, Value *values) {
 
 static void add_totals(Result *total, const Result *part) {
     total->kind = MAX(total->kind, part->kind);
+    total->uncertainty = MAX(total->uncertainty, part->uncertainty);
     total->objective += part->objective;
     total->points += part->points;
     total->missing += part->missing;

@@ -2,6 +2,7 @@
 #include "compiler/api/job.h"
 #include "compiler/api/parts.h"
 #include "compiler/api/saved.h"
+#include "compiler/api/uncertainty.h"
 #include "compiler/plan/rounding.h"
 #include "compiler/simulate/forecast.h"
 #include "runtime/report/summary.h"
@@ -67,12 +68,18 @@ static void forecast(Study *study, Values fitted, const Control *control, const 
     result_require_finite(context, result);
 }
 
-static Outcome predict_new(Study *study, Values fitted, const Control *control) {
+static Result *predict_given(Study *study, Values fitted, const Control *control, const Model **made) {
     study->declarations->purpose = PURPOSE_PREDICT;
     Model *model = study_fitted_model(study, fitted.items, fitted.count);
+    *made = model;
     Result *result = study_run(study, model, GOAL_PREDICT, control);
     rounding_warn_of_barriers(model);
     forecast(study, fitted, control, model, result);
+    return result;
+}
+
+static Outcome predict_new(Study *study, Values fitted, const Control *control) {
+    Result *result = uncertainty_predict(study, fitted, control, predict_given);
     saved_cut_to_new(study, &result->by_problem, 1);
     return (Outcome){result, .dims = saved_cut_to_new(study, result->values.items, result->values.count)};
 }

@@ -73,7 +73,10 @@ static void compare(Difference *worst, const char *name, const double *saved, co
         *worst = (Difference){size, name};
 }
 
+/* A fit that says nothing of the params' uncertainty has sds that are given the params. */
 static Difference compare_values(const FitRecord *saved, const FitRecord *again) {
+    bool alike = *document_string(saved->info, "param_uncertainty") ||
+                 strcmp(document_string(again->info, "param_uncertainty"), "none") == 0;
     Difference worst = {0};
     for (long i = 0; i < saved->values.count; i++) {
         const Value *one = &saved->values.items[i], *other = fit_record_find(again, one->name);
@@ -83,7 +86,8 @@ static Difference compare_values(const FitRecord *saved, const FitRecord *again)
             return (Difference){INFINITY, one->name};
         if (!one->levels || !one->probability.data) /* the likeliest position jumps at a near tie */
             compare(&worst, one->name, one->estimate.data, other->estimate.data, size);
-        compare(&worst, one->name, one->sd, other->sd, size);
+        if (alike)
+            compare(&worst, one->name, one->sd, other->sd, size);
         compare(&worst, one->name, one->probability.data, other->probability.data, levels);
     }
     return worst;

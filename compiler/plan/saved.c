@@ -5,18 +5,22 @@
 #include <math.h>
 #include <string.h>
 
-static const char *saved_name(Plan *plan, const Variable *owner, const char *part) {
-    return part ? context_format(plan->context, "%s.%s", owner->name, part) : owner->name;
+const char *saved_name(Context *context, const char *owner, const char *part) {
+    return part ? context_format(context, "%s.%s", owner, part) : owner;
 }
 
 void plan_save(Plan *plan, const Variable *owner, const char *part, Node *value, Axes axes) {
     if (plan->goal == GOAL_FIT)
-        PUSH(plan->context, plan->saved, (SavedState){saved_name(plan, owner, part), value, axes});
+        PUSH(plan->context, plan->saved,
+             (SavedState){saved_name(plan->context, owner->name, part), value, axes});
 }
 
 const Array *plan_saved_shape(Plan *plan, const Variable *owner, const char *part) {
     bool sd = part && !strcmp(part, "sd"), probability = part && !strcmp(part, "prob");
-    const char *name = saved_name(plan, owner, sd || probability ? NULL : part);
+    const Array *given = sd ? plan_saved_shape(plan, owner, SAVED_GIVEN_SD) : NULL;
+    if (given)
+        return given;
+    const char *name = saved_name(plan->context, owner->name, sd || probability ? NULL : part);
     for (long i = 0; i < plan->model->earlier_count; i++) {
         const Value *value = &plan->model->earlier[i];
         if (strcmp(value->name, name) != 0)

@@ -85,6 +85,13 @@ typedef struct {
     bool local; /* few have changed, so the params should start where they ended */
 } BetterStart;
 
+/* The objective about a summit, as standard errors need it (posterior/deviations.h). */
+typedef struct {
+    const struct Target *target; /* NULL for the inspection's, or else the total's */
+    double evaluations;          /* of the driver's function, that one of the target's takes */
+    Variables summed;            /* coordinates that the target has integrated over */
+} Outlook;
+
 /* How the total is maximised. */
 typedef struct {
     const char *description;
@@ -98,6 +105,11 @@ typedef struct {
     /* It keeps ranks in step. Any other driver finds them in its control, and only one rank goes on after it.
      */
     bool in_step;
+    /* Changes the usual outlook, after the search, or returns false if there is none. It may be NULL. */
+    bool (*outlook)(void *state, Outlook *outlook);
+    /* Replaces what the records hold as data by what goes with points near the summit's, which are not yet
+     * mixed. False if that fails. It is NULL if the records read nothing but the coordinates. */
+    bool (*follow)(void *state, const double *points);
 } Driver;
 
 struct Plan {
@@ -140,8 +152,9 @@ struct Plan {
     void (*require_possible_data)(const Plan *); /* for any part that meets an objective with no value */
     Driver driver;
     LIST(BetterStart) better_starts; /* to try in turn */
-    double *spread_points;    /* mixed points at which sds and draws are taken; NULL for the summit's */
-    const Method *inspection; /* of the summit, once there has been one; or NULL */
+    double *spread_points; /* mixed points at which sds and draws are taken; NULL for the summit's */
+    const struct Deviations *deviations; /* if the driver has found them itself; else NULL */
+    const Method *inspection;            /* of the summit, once there has been one; or NULL */
 };
 
 /* The model's terms, before any rule. */
@@ -166,6 +179,10 @@ Node *plan_counted(const Plan *plan, const Factor *factor);
 
 void plan_widen(Plan *plan);
 void plan_split(Plan *plan);
+/* Whether each cell of `node`, or of every output, reads the unknowns over a dimension at one position of it.
+ */
+bool plan_stays_inside(const Plan *plan, Node *node, Axes cells, const Dim *dim);
+bool plan_outputs_stay_inside(const Plan *plan, const Dim *dim);
 /* Turns the rows of a long-form term into `problem` by slots, going by each row's `position`, unless that
  * needs too much padding. */
 bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem);

@@ -13,6 +13,7 @@ enum { MOST_PATHS = 1 << 16, FEWEST_PATHS = 256, ENOUGH_PATHS = 100 };
 
 /* In cells: of one array over the paths, and of all the work. */
 static const double ROOM = 0x1p24, WORK = 0x1p29;
+static const double FOR_A_DRAW = 100; /* flops */
 
 /* An observed variable or an output, at the positions of the horizon. */
 typedef struct {
@@ -360,5 +361,7 @@ const char *forecast_complete(Result *result, const Model *known, Model *model, 
         return "forecast exactly";
     long count = path_count(&forecaster);
     settle_by_sampling(&forecaster, count);
+    result->rough = true;
+    result->work += FOR_A_DRAW * (double)count * horizon_cells(&forecaster);
     return context_format(graph->context, "forecast from %ld paths", count);
 }

@@ -325,3 +325,5 @@ const Survey *inspection_survey(const Method *method, const double *point, long 
     }
     return isfinite(survey->value) ? survey : NULL;
 }
+
+const Target *inspection_target(const Method *method) { return ((const Inspection *)method->self)->target; }

@@ -20,5 +20,6 @@ Method *inspection_create(Context *context, const Target *target, long state, do
 /* A whole survey of problem 0 at a point, which the inspection has usually left. It is NULL if it would cost
  * too much beside a search that has `spent` so many evaluations. */
 const Survey *inspection_survey(const Method *method, const double *point, long spent);
+const Target *inspection_target(const Method *method);
 
 #endif

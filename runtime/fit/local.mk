@@ -1,5 +1,6 @@
 libtacit_a_SOURCES += \
     runtime/fit/adam.c runtime/fit/adam.h \
+    runtime/fit/arrowhead.c runtime/fit/arrowhead.h \
     runtime/fit/climb.c runtime/fit/climb.h \
     runtime/fit/control.h \
     runtime/fit/curvature.c runtime/fit/curvature.h \
@@ -7,6 +8,7 @@ libtacit_a_SOURCES += \
     runtime/fit/method.h \
     runtime/fit/polytope.c runtime/fit/polytope.h \
     runtime/fit/pool.c runtime/fit/pool.h \
+    runtime/fit/profile.c runtime/fit/profile.h \
     runtime/fit/quasi_newton.c runtime/fit/quasi_newton.h \
     runtime/fit/race.c runtime/fit/race.h \
     runtime/fit/search.c runtime/fit/search.h \

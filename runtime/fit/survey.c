@@ -354,7 +354,9 @@ void survey_take(Survey *survey, long most) {
     determined = survey->whole ? conjugate_again(survey, determined, free) : determined;
     pair_up(survey, determined, free);
     for (long k = 0; k < free; k++) {
-        survey->kinds[k] = k < determined ? DIRECTION_DETERMINED : look_along(survey, k, determined);
+        survey->kinds[k] = k < determined    ? DIRECTION_DETERMINED
+                           : survey->cursory ? DIRECTION_CURVED
+                                             : look_along(survey, k, determined);
         if (survey->kinds[k] == DIRECTION_DETERMINED)
             survey->foreseen +=
                 pow(inner_product(survey->size, direction_of(survey, k), survey->gradient), 2) / 2;

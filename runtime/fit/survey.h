@@ -22,7 +22,8 @@ typedef enum {
 typedef struct {
     Probe *probe;
     long size, room;
-    bool whole; /* the directions span every coordinate */
+    bool cursory; /* it does not look along directions that are flat, and calls them all curved */
+    bool whole;   /* the directions span every coordinate */
     long count;
     double *directions; /* [count, size] */
     DirectionKind *kinds;

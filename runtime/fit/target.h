@@ -12,7 +12,7 @@ enum {
     COORDINATE_PLACE = 8    /* it places one of several like parts, as the centre of a peak does */
 };
 
-typedef struct {
+typedef struct Target {
     long size;
     const double *lower, *upper;
     const char *traits; /* [size]; or NULL */

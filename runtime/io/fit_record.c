@@ -12,6 +12,12 @@ const char *const value_kind_names[] = {[VALUE_PARAM] = "param",
                                         [VALUE_PREDICTION] = "prediction",
                                         [VALUE_STATE] = "state"};
 
+static const char *const uncertainty_names[] = {
+    [UNCERTAINTY_NONE] = "none",       [UNCERTAINTY_COUNTED] = "counted",
+    [UNCERTAINTY_WEIGHTS] = "weights", [UNCERTAINTY_ERRORS_ONLY] = "errors_only",
+    [UNCERTAINTY_UNSAVED] = "unsaved", [UNCERTAINTY_COSTLY] = "costly",
+    [UNCERTAINTY_UNKNOWN] = "unknown"};
+
 static const char *const stop_names[] = {
     [STOP_CONVERGED] = "converged", [STOP_STEPS] = "steps", [STOP_TIME] = "time", [STOP_SIGNAL] = "signal"};
 
@@ -81,6 +87,7 @@ void fit_record_add_result(Context *context, FitRecord *record, const Dataset *d
         document_set(context, objective, "chance", "f", result->chance);
     document_set(context, info, "converged", "b", history->reason == STOP_CONVERGED);
     document_set(context, info, "stop", "s", stop_names[history->reason]);
+    document_set(context, info, "param_uncertainty", "s", uncertainty_names[result->uncertainty]);
     const struct {
         const char *name;
         long number;

@@ -29,6 +29,17 @@ typedef struct FittedValue {
     bool dates;                         /* the estimate is days since 1970 */
 } Value;
 
+/* What became of the params' uncertainty. Of several parts, the last of these holds. */
+typedef enum {
+    UNCERTAINTY_NONE,        /* no param was fitted */
+    UNCERTAINTY_COUNTED,     /* in the sds */
+    UNCERTAINTY_WEIGHTS,     /* the sds count that of the weights of smooth paths alone */
+    UNCERTAINTY_ERRORS_ONLY, /* there are standard errors, but the sds are given the params */
+    UNCERTAINTY_UNSAVED,     /* a prediction's fit has none */
+    UNCERTAINTY_COSTLY,
+    UNCERTAINTY_UNKNOWN /* the objective has no Hessian, or the search did not end at a summit */
+} Uncertainty;
+
 typedef struct {
     ObjectiveKind kind;
     double objective;
@@ -38,6 +49,9 @@ typedef struct {
     double chance;    /* a contrastive objective's chance level, which is below 0; else 0 */
     bool alone;       /* a score's objective is of the new cells alone, so it needs no base */
     bool incomplete;  /* a stop has left something out */
+    bool rough;       /* the posterior comes from a search or from draws, and is not smooth in the params */
+    Uncertainty uncertainty;
+    double work, evaluation_work; /* in flops, about: of the search and any forecast, and of one evaluation */
     History history;
     LIST(Value) values;
 } Result;

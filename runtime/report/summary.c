@@ -85,6 +85,19 @@ static void write_search(Context *context, const json_t *info, Text *text) {
                      document_integer(info, "failed_starts"), seconds);
 }
 
+/* Only what is left out needs saying. */
+static void write_uncertainty(Context *context, const json_t *info, Text *text) {
+    static const char *const notes[][2] = {
+        {"weights", "sds count the uncertainty of offsets and other weights, but not of the other params"},
+        {"errors_only", "sds leave out their uncertainty, which would cost too much to carry through"},
+        {"unsaved", "sds leave out their uncertainty, as the fit saved no covariance for them"},
+        {"costly", "standard errors would cost too much beside the fit, so sds leave out their uncertainty"},
+        {"unknown", "this fit has no standard errors, so sds leave out their uncertainty"}};
+    for (int i = 0; i < COUNT_OF(notes); i++)
+        if (strcmp(document_string(info, "param_uncertainty"), notes[i][0]) == 0)
+            summary_line(context, text, "Params", "%s", notes[i][1]);
+}
+
 static void write_heading(Context *context, const json_t *info, Text *text) {
     const json_t *objective = json_object_get(info, "objective"), *holdout = json_object_get(info, "holdout");
     bool extended = json_object_get(info, "new_data");
@@ -101,6 +114,7 @@ static void write_heading(Context *context, const json_t *info, Text *text) {
     if (holdout)
         summary_score(context, "Held out", holdout, text);
     write_search(context, info, text);
+    write_uncertainty(context, info, text);
 }
 
 /* "center[K, Feature]" */

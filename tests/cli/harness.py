@@ -125,6 +125,13 @@ def fit(model: Path | str, *arguments: object, **settings: object) -> Fit:
     return load_fit(path)
 
 
+def given_params(fitted: Fit) -> Fit:
+    """The same fit with its params held where they ended, so that its sds leave out their uncertainty."""
+    params = [entry["name"] for entry in fitted.info["values"] if entry["kind"] == "param"]
+    settings = fitted.info["set"] | {name: fitted[name] for name in params}
+    return fit(fitted.path / "model.tacit", *fitted.info["data"], "--init", fitted.path, **settings)
+
+
 def interrupted_fit(number: signal.Signals, cue: bytes, *arguments: object) -> Fit:
     """Fits into `cut`, and signals once the progress bar shows `cue`, when there is something to save."""
     reader, terminal = pty.openpty()

@@ -66,7 +66,7 @@ CASES = {
         "integrated out",
         (50, 20, 1),
         LEVELS + curves("rbf(size, 2)", NORMAL, "level[r]"),
-        "level",
+        "level m y",
         TRUE_LEVELS,
     ),
     "enumeration": Case(
@@ -133,10 +133,9 @@ CASES = {
         "FFT",
         (30, 600, 2),
         LOADINGS + "param b[R]: real; " + table(SMOOTH, "C[r, k]", "b[r]"),
-        "m",
+        "m b",
         {"b": np.linspace(-1, 1, 30)},
         "count",
-        least=0.84,
     ),
     "paths, periodic, param offsets": Case(
         "FFT",
@@ -145,7 +144,6 @@ CASES = {
         "m",
         {"b": np.linspace(-1, 1, 30)},
         "count",
-        least=0.84,
     ),
     "sites, counts": Case(
         "sites", (150, 20, 1), curves("rbf(1, 3)", "poisson(exp(m[r, n]))"), "m y", kind="count"
@@ -158,7 +156,7 @@ CASES = {
         "sites",
         (50, 20, 1),
         LEVELS + curves("rbf(size, 2)", "poisson(exp(m[r, n]))", "level[r]"),
-        "level",
+        "level m",
         TRUE_LEVELS,
         "count",
     ),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Array, error_of, fit, predict, run, run_json, write_arrays, write_model
+from harness import Array, error_of, fit, given_params, predict, run, run_json, write_arrays, write_model
 from scipy import special, stats
 
 RNG = np.random.default_rng(0)
@@ -34,6 +34,7 @@ def test_rates_behind_counts(prior: str, shape: float) -> None:
     assert got.objective == pytest.approx(evidence, abs=1e-3)
     assert got["tie"] == pytest.approx(shape / COUNTS.mean(), rel=1e-2)
     np.testing.assert_allclose(got["v"], shapes / rate, rtol=1e-3)
+    got = given_params(got)
     np.testing.assert_allclose(got["v.sd"], np.sqrt(shapes) / rate, rtol=1e-3)
     np.testing.assert_allclose(got["logged"], special.digamma(shapes) - np.log(rate), atol=0.03)
     np.testing.assert_allclose(got["logged.sd"], np.sqrt(special.polygamma(1, shapes)), rtol=0.08)
@@ -62,7 +63,7 @@ def test_chances_and_new_groups() -> None:
     a, b = 2 + y.sum(1), got["tie"] + (5 - y).sum(1)
     evidence = (special.betaln(a, b) - special.betaln(2, got["tie"])).sum() + np.log(special.comb(5, y)).sum()
     assert got.objective == pytest.approx(evidence, abs=1e-3)
-    np.testing.assert_allclose(got["v.sd"], stats.beta(a, b).std(), rtol=1e-3)
+    np.testing.assert_allclose(given_params(got)["v.sd"], stats.beta(a, b).std(), rtol=1e-3)
     new = predict(got, write_arrays(y=y[:3, ::-1]))
     np.testing.assert_allclose(new["v"], (a / (a + b))[:3], rtol=1e-3)
 

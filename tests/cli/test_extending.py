@@ -7,7 +7,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
-from harness import PROGRAM, fit, predict, run, write_arrays, write_model, write_table
+from harness import PROGRAM, fit, given_params, predict, run, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 from pages import blocks_in, text_of
 from scipy import special, stats
@@ -47,7 +47,7 @@ def test_a_distribution() -> None:
     best = stats.gumbel_r(*stats.gumbel_r.fit(flood))
     assert_allclose([fitted["typical"], fitted["spread"]], best.args, rtol=1e-3)
     assert_allclose(fitted.objective, best.logpdf(flood).sum(), atol=1e-4)
-    predicted = predict(fitted, write_arrays(flood=[np.nan]))
+    predicted = predict(given_params(fitted), write_arrays(flood=[np.nan]))
     assert_allclose([predicted["flood"][0], predicted["flood.sd"][0]], [best.mean(), best.std()], rtol=1e-3)
     run("simulate", fitted.path, "-o", "drawn.npz")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense import log_density, posterior, rbf, same
-from harness import Array, fit, run, write_arrays, write_model
+from harness import Array, fit, given_params, run, write_arrays, write_model
 from numpy.testing import assert_allclose
 
 READ_OUT = """dim Neuron, Bin, Trial
@@ -124,6 +124,7 @@ def test_rows_with_gaps_correct_one_factorisation(genes: int) -> None:
     assert got.objective == pytest.approx(by_rows(gene(*point), Y), abs=1e-7)
     for step in 0.01 * np.r_[np.eye(2), -np.eye(2)]:
         assert by_rows(gene(*point * (1 + step)), Y) < got.objective
+    got = given_params(got)
     for n, seen in enumerate(np.isfinite(Y[:9])):
         mean, sd = posterior(gene(*point)[np.ix_(seen, seen)], Y[n, seen], rbf(1, 3, [2.5], TIME[seen]), 1)
         assert_allclose([got["curve"][n], got["curve.sd"][n]], np.r_[mean, sd], atol=1e-8)

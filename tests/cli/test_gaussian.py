@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense import draw, log_density, matern32, posterior, rbf, same
-from harness import MODELS, Array, Fit, fit, predict, score, write_arrays, write_model, write_table
+from harness import MODELS, Array, Fit, fit, given_params, predict, score, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -91,6 +91,7 @@ def test_each_gene_is_a_problem_with_its_own_gaps(long_form: bool) -> None:
         text += "data y[Gene, Obs]: real\nobserve y[n, i] ~ normal(f[n, replicate[i]](time[i]), noise[n])\n"
         data = write_arrays(time=time, replicate=replicate, y=y)
     got = fit(write_model(text), data)
+    given = given_params(got)
     for n, values in enumerate(y):
         seen = ~np.isnan(values)
         t, r = time[seen], replicate[seen]
@@ -109,7 +110,7 @@ def test_each_gene_is_a_problem_with_its_own_gaps(long_form: bool) -> None:
         )
         assert got["objective"][n] > -best.fun - 1e-4
         mean, sd = posterior(found, values[seen], matern32(got["top"][n], 3, [1.0], t), got["top"][n])
-        assert_allclose([got["early"][n], got["early.sd"][n]], [mean[0], sd[0]], atol=1e-7)
+        assert_allclose([got["early"][n], given["early.sd"][n]], [mean[0], sd[0]], atol=1e-7)
 
 
 def test_crossed_effects_and_a_contrast_between_groups() -> None:

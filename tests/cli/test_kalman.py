@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pytest
 from dense import draw, lags, log_density, matern32, posterior, same
-from harness import Array, Fit, fit, predict, run, score, simulate, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, score, simulate, write_arrays, write_model
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -100,7 +100,7 @@ def test_an_output_changes_no_bit_of_the_params() -> None:
     length, noise = float(more["length"]), float(more["noise"])
     cross = matern32(1, length, [length], X) - matern32(1, length, [0], X)
     covariance = matern32(1, length, X, X) + noise**2 * np.eye(N)
-    check(more, "at", posterior(covariance, y, cross, 2 - 2 * matern32(1, length, length, 0)))
+    check(smoothed(given_params(more)), "at", posterior(covariance, y, cross, 2 - 2 * matern32(1, length, length, 0)))
 
 
 def test_two_sensors_reach_their_maximum() -> None:
@@ -282,6 +282,7 @@ def test_rows_that_read_several_inputs(mean: str, reads: list[tuple[float, Array
     length = float(got["length"])
     assert got.objective == pytest.approx(log_density(covariance(length), y), abs=1e-7)
     assert all(log_density(covariance(factor * length), y) < got.objective for factor in (0.995, 1.005))
+    got = smoothed(given_params(got))
     check(got, "signal", posterior(covariance(length), y, kernels(length, [(1 / unit, X + 0.1, 0)]), 1))
 
 
@@ -314,7 +315,7 @@ def test_separate_problems_with_their_own_gaps(own_inputs: bool, level: str) -> 
     data = write_arrays(x=x if own_inputs else X, y=np.where(seen, y, np.nan))
     got, again = (smoothed(fit(model, data, "--threads", threads)) for threads in (1, 2))
     assert all(np.array_equal(got[name], again[name]) for name in ("objective", "average", "average.sd"))
-    at_three = []
+    got, at_three = smoothed(given_params(got)), []
     for s, kept in enumerate(seen):
         best = minimize(lambda u, s=s, k=kept: -log_density(covariance(u, s)[k][:, k], y[s, k]), truth)
         assert got["objective"][s] == pytest.approx(-best.fun, abs=1e-4)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, predict, run, run_json, score, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, run_json, score, write_arrays, write_model
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
@@ -309,7 +309,7 @@ def test_nested_binary_count_and_global_latents_match_their_joint_enumeration() 
     step = float(fitted["step"])
     assert fitted.objective == pytest.approx(logsumexp(joint(step)), abs=1e-9)
     assert max(logsumexp(joint(step + change)) for change in (-0.01, 0.01)) < fitted.objective
-    weight = softmax(joint(step))
+    weight, given = softmax(joint(step)), given_params(fitted)
     assert_allclose(fitted["regime.prob"], np.bincount(regime, weight), atol=1e-9)
     for name, values in [
         ("open", opened),
@@ -319,7 +319,7 @@ def test_nested_binary_count_and_global_latents_match_their_joint_enumeration() 
     ]:
         mean = weight @ values
         assert_allclose(fitted[name], mean, atol=1e-9)
-        assert_allclose(fitted[f"{name}.sd"], np.sqrt(weight @ (values - mean) ** 2), atol=1e-7)
+        assert_allclose(given[f"{name}.sd"], np.sqrt(weight @ (values - mean) ** 2), atol=1e-7)
 
 
 def test_covariates_may_set_the_weights() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import ROOT, fit, load_fit, parse_csv, predict, run, score, write_model
+from harness import ROOT, Fit, fit, load_fit, parse_csv, predict, run, score, write_model
 from numpy.testing import assert_allclose
 from rule_examples import EXAMPLES
 
@@ -20,6 +20,22 @@ FITS = ROOT / "tests" / "fits"
 def answers(path: Path) -> dict[str, Any]:
     saved = load_fit(path)
     return predict(saved, path / "new.npz").values | {"score": np.array(score(saved, path / "new.npz"))}
+
+
+def softened_sds(saved: Fit) -> dict[str, Any]:
+    """The file of the tangents' fit has the sds of the bound itself. Softening leaves 5 / 7 of the data's precision."""
+    with np.load(saved.path / "data.npz") as old, np.load(saved.path / "new.npz") as new:
+        table = np.r_[old["Y"], new["Y"]]
+    (rows, columns), y, noise = table.shape, table.ravel(), saved["noise"]
+    design = np.c_[np.repeat(np.eye(rows), columns, 0), np.tile(np.eye(columns), (rows, 1))]
+    weights, priors = np.ones(y.size), np.ones(rows + columns)
+    for _ in range(300):
+        covariance = np.linalg.inv(design.T * weights @ design + np.diag(priors))
+        mean = covariance @ design.T @ (weights * y)
+        weights = 5 / (4 * noise**2 + (y - design @ mean) ** 2 + (design @ covariance * design).sum(1))
+        priors[:rows] = (mean**2 + np.diag(covariance))[:rows] ** -0.5
+    sds = np.sqrt(np.diag(np.linalg.inv(design.T * (5 / 7 * weights) @ design + np.diag(priors))))
+    return {"u.sd": sds[rows - 3 : rows], "v.sd": sds[rows:]}
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -35,13 +51,10 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
     )
     tolerance = 1e-4 if name == "training" else tolerance  # nets run in float32
     got = answers(saved.path)
-    with np.load(saved.path / "expected.npz") as expected:
-        for key in expected.files:
-            if name == "tangent" and key.endswith(".sd"):
-                # Its file has the sds of the bound itself. Softening takes 2 / 7 of the data's precision.
-                assert (np.abs(got[key] / expected[key] - 1.09) < 0.095).all(), key
-                continue
-            assert_allclose(got[key], expected[key], rtol=tolerance, atol=tolerance, err_msg=key)
+    with np.load(saved.path / "expected.npz") as archive:
+        expected = dict(archive) | (softened_sds(saved) if name == "tangent" else {})
+    for key, value in expected.items():
+        assert_allclose(got[key], value, rtol=tolerance, atol=0 if name == "tangent" and ".sd" in key else tolerance, err_msg=key)
 
 
 def keep(name: str) -> None:

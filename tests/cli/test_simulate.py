@@ -9,7 +9,7 @@ from harness import (
     MODELS,
     Array,
     error_of,
-    fit,
+    fit, given_params,
     parse_csv,
     run,
     set_flags,
@@ -237,6 +237,7 @@ def test_posterior_draws_have_the_moments_of_the_fit(model: str) -> None:
     fitted = fit(model, write_arrays(**data[model]))
     assert ("Kalman" in fitted.info["plan"]) == (model == "gp_regression")
     drawn = simulate(fitted.path, "--posterior", "--draws", 200)
+    fitted = given_params(fitted)  # as draws are
     for name in (key.removesuffix(".sd") for key in fitted.values if key.endswith(".sd")):
         scores = (drawn[name] - fitted[name]) / fitted[f"{name}.sd"]
         assert np.abs(scores.mean(0)).max() < 0.3 and np.abs(scores.std(0) - 1).max() < 0.22, name

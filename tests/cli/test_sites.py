@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import MODELS, Array, fit, predict, run, score, write_arrays, write_model, write_table
+from harness import MODELS, Array, fit, given_params, predict, run, score, write_arrays, write_model, write_table
 from scipy import optimize, special, stats
 
 LogDensity = Callable[[Array, Array], Array]
@@ -131,6 +131,7 @@ def test_missing_and_held_out_cells_are_left_out_and_scored() -> None:
     gaps = fit("poisson_mixed_model", write_table(**data | {"y": np.r_[data["y"][:100], [np.nan] * 20]}))
     assert [held.objective, gaps.objective] == pytest.approx([short.objective] * 2, abs=1e-3)
     assert score(short, rest) == pytest.approx(held.info["holdout"]["value"], abs=0.05)
+    short = given_params(short)
     new = predict(short, write_table(x=data["x"][100:], group=data["group"][100:]))
     level, sd = short["level"][data["group"][100:]], short["level.sd"][data["group"][100:]]
     rate = np.exp(short["intercept"] + short["slope"] * data["x"][100:] + level + sd**2 / 2)

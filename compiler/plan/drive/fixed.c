@@ -6,11 +6,12 @@
  * That crosses the long, narrow valleys of products and hierarchies, along which Adam creeps. */
 #include "compiler/plan/drive/stochastic.h"
 #include "runtime/fit/climb.h"
+#include "runtime/fit/target.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, MOST_DRAWS = 4096, EARLY_ROUNDS = 3 };
+enum { FIRST_ROUND = 20, LONGEST_ROUND = 400, MOST_DRAWS = 4096, EARLY_ROUNDS = 3, FEWEST_FOR_ERRORS = 32 };
 enum { CURVATURE_PAIRS = 4, FIRST_APPROACH = 8, APPROACH_ROUND = 40, MOST_APPROACH_STEPS = 1500 };
 /* In nats: what a round must gain, and what more draws must gain for still more to be tried. */
 static const double ROUND_GAIN = 0.01, DRAWS_GAIN = 0.05;
@@ -313,4 +314,50 @@ bool fixed_ascend(Trainer *trainer, Run *run, bool refine) {
     bool exploited = ascend(&fixed, refine);
     context_release(context, fixed.early);
     return exploited;
+}
+
+/* One problem's bound. The others are evaluated too, at whatever points they last had. */
+static void evaluate_problem(void *self, int worker, const double *problem, const double *point,
+                             double *value, double *gradient) {
+    (void)worker;
+    const Fixed *fixed = self;
+    long size = fixed->trainer->plan->coordinates->size, p = (long)*problem;
+    memcpy(fixed->point + p * size, point, (size_t)size * sizeof *point);
+    memset(gradient, 0, (size_t)size * sizeof *gradient);
+    *value = 0;
+    for (long s = 0; s < fixed->sets; s++) {
+        run_set(fixed, s, fixed->point);
+        *value += fixed->estimator->pass->workers->outputs[0][p] / (double)fixed->sets;
+        for (long i = 0; i < size; i++)
+            gradient[i] += fixed->slopes[p * size + i] / (double)fixed->sets;
+    }
+}
+
+/* Discrete draws and minibatches leave no smooth function to take differences of. */
+bool fixed_outlook(void *state, Outlook *outlook) {
+    Trainer *trainer = state;
+    const Plan *plan = trainer->plan;
+    if (trainer->batched || trainer->training || trainer->sampling->choices.count)
+        return false;
+    Estimator *estimator = trainer->estimator;
+    long draws = MAX(FEWEST_FOR_ERRORS, fixed_draws_needed(trainer->sampling));
+    long sets = (draws + estimator->draw->extent - 1) / estimator->draw->extent;
+    outlook->evaluations = (double)(sets * plan->coordinates->problems);
+    if ((double)sets * plan->explanation.flops > MOST_WORK) { /* the draws alone would be too many */
+        outlook->evaluations = INFINITY;
+        return true;
+    }
+    Fixed *fixed = NEW(plan->context, Fixed, 1);
+    *fixed = (Fixed){trainer, estimator, .point = NEW(plan->context, double, estimator->size),
+                     .slopes = NEW(plan->context, double, estimator->size)};
+    fix_draws(fixed, sets);
+    Target target = {plan->coordinates->size,
+                     plan->coordinates->lower,
+                     plan->coordinates->upper,
+                     .lanes = 1,
+                     .workers = 1,
+                     .self = fixed,
+                     .evaluate = evaluate_problem};
+    outlook->target = COPY(plan->context, Target, &target, 1);
+    return true;
 }

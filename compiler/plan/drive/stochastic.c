@@ -415,7 +415,8 @@ bool drive_stochastically(Plan *plan) {
     for (long b = 0; b < plan->coordinates->blocks.count && !trainer->fixed; b++)
         plan->coordinates->blocks.items[b]->fine |=
             plan->coordinates->blocks.items[b]->resolution > DENSE_INPUTS;
-    plan->driver = (Driver){.maximise = train, .state = trainer, .precompute = precompute};
+    plan->driver =
+        (Driver){.maximise = train, .state = trainer, .precompute = precompute, .outlook = fixed_outlook};
     if (plan->coordinates->size || !trainer->batched || plan->goal == GOAL_FIT) {
         Batches *batches = trainer->batched ? batches_create(plan, trainer->dim, validate) : NULL;
         trainer->estimator = estimator_build(plan, batches, draws, trainer->nets);

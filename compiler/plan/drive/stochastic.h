@@ -34,5 +34,7 @@ long fixed_draws_needed(const Sampling *sampling);
 bool fixed_ascend(Trainer *trainer, Run *run, bool refine);
 /* Brings the means of a large posterior near their summit, in at most half of the run's steps. */
 void fixed_approach(Trainer *trainer, Run *run);
+/* The driver's outlook: the bound on fixed draws. */
+bool fixed_outlook(void *trainer, Outlook *outlook);
 
 #endif

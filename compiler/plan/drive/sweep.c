@@ -304,6 +304,13 @@ static Summit maximise_by_sweeps(void *state, const Control *control) {
     return summit;
 }
 
+const SweepMap *sweep_map(const Plan *plan) {
+    const Sweeper *sweeper = plan->sweeps ? plan->sweeps->sweeper : NULL;
+    if (sweeper)
+        stages_hire(sweeper->whole, 1, plan->context->threads);
+    return sweeper ? &sweeper->whole->map : NULL;
+}
+
 /* Updates give each block's own coordinates, so those must not be mixed. */
 static void drop_mixings(const Plan *plan) {
     Coordinates *coordinates = plan->coordinates;

@@ -12,6 +12,7 @@
 #define TACIT_PLAN_SWEEP_H
 
 #include "compiler/plan/start/coordinates.h"
+#include "runtime/fit/walk.h"
 
 typedef struct {
     Variable *variable; /* free; it may have an update in each of several stages */
@@ -95,6 +96,9 @@ Node *sweep_steered_rows(const Plan *plan, const Variable *clamp);
 /* For a start hook: sweeps the point a few times with the clamp at `values`, which are row-major over its
  * axes, or one for each of its steered rows. */
 void sweep_steer(Plan *plan, const Variable *clamp, const double *values, long problem, double *point);
+
+/* After the search, the sweeps over all the data, ready for one worker; NULL if the plan has none. */
+const SweepMap *sweep_map(const Plan *plan);
 
 /* It suits a plan that has coordinates, and an update or a hook. Either way it takes the probes out of the
  * total and of every later query. */

@@ -3,14 +3,12 @@
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/faults.h"
 #include "compiler/plan/rounding.h"
-#include "compiler/plan/start/coordinates.h"
-#include "runtime/fit/curvature.h"
-#include "runtime/fit/inspect.h"
+#include "compiler/plan/saved.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
 
-enum { MOST_NAMED = 5 };
+enum { MOST_NAMED = 5, MOST_SAVED = 400 /* deviations, past which no prediction could afford them */ };
 static const double NUDGE = 1e-5;
 /* A value moves along a direction if that has this share of the sum of its squared slopes. */
 static const double MOVES = 1e-4;
@@ -40,33 +38,57 @@ static const struct {
                       "would hold them"},
 };
 
+Uncertainty estimates_expected(const Plan *plan) {
+    for (long i = 0; i < plan->model->variables.count && plan->goal == GOAL_FIT; i++)
+        if (plan->model->variables.items[i]->role == ROLE_PARAM && !plan->model->variables.items[i]->held)
+            return UNCERTAINTY_UNKNOWN;
+    return UNCERTAINTY_NONE;
+}
+
 void estimates_survey(void *argument) {
     Estimates *estimates = argument;
-    const Plan *plan = estimates->plan;
-    const Summit *summit = estimates->summit;
-    bool params = plan->inspection && !plan->problem;
-    for (long b = 0; b < plan->coordinates->blocks.count; b++)
-        params &= plan->coordinates->blocks.items[b]->variable->role == ROLE_PARAM;
-    if (params)
-        estimates->survey = inspection_survey(plan->inspection, summit->point, summit->history.evaluations);
+    if (estimates->result->uncertainty && !estimates->summit->history.reason)
+        estimates->deviations =
+            deviations_find(estimates->plan, estimates->summit, &estimates->result->uncertainty);
 }
 
-static double length_of(const Survey *survey, long k) {
-    const double *direction = survey->directions + k * survey->size;
-    return sqrt(inner_product(survey->size, direction, direction));
-}
+/* The params at a step each way along each direction. */
+typedef struct {
+    const Deviations *deviations;
+    Axis *axis;
+    double *points;  /* [axis, problems, size], mixed */
+    double *lengths; /* [directions, problems] */
+    long problems;
+} Nudges;
 
-/* A step each way along each direction, mixed. */
-static double *nudged_points(const Plan *plan, const Survey *survey) {
-    long size = survey->size;
-    double *points = NEW(plan->context, double, 2 * size * size);
-    for (long k = 0; k < 2 * size; k++) {
-        double step = (k % 2 ? -NUDGE : NUDGE) / length_of(survey, k / 2);
-        for (long i = 0; i < size; i++)
-            points[k * size + i] = survey->centre[i] + step * survey->directions[k / 2 * size + i];
-        coordinates_mix(plan->coordinates, 0, points + k * size, 1);
+static void hold_latents(const Coordinates *coordinates, const double *summit, double *point) {
+    for (long b = 0; b < coordinates->blocks.count; b++) {
+        const Block *block = coordinates->blocks.items[b];
+        for (long i = block->first; block->variable->role != ROLE_PARAM && i < block->first + block->size;
+             i++)
+            point[i] = summit[i];
     }
-    return points;
+}
+
+static Nudges nudges_of(const Estimates *estimates, bool latents_follow) {
+    const Plan *plan = estimates->plan;
+    const Deviations *deviations = estimates->deviations;
+    long size = plan->coordinates->size, problems = plan->coordinates->problems;
+    Nudges nudges = {deviations, axis_new(plan->graph, "nudged", 2 * deviations->count, NULL),
+                     NEW(plan->context, double, 2 * deviations->count * problems * size),
+                     NEW(plan->context, double, deviations->count *problems), problems};
+    for (long row = 0; row < nudges.axis->extent * problems; row++) {
+        long p = row % problems, k = row / problems / 2, part = k * problems + p;
+        double length = nudges.lengths[part] = deviations_length(plan, deviations, k, p);
+        double step = length > 0 ? (row / problems % 2 ? -NUDGE : NUDGE) / length : 0;
+        for (long i = 0; i < size; i++)
+            nudges.points[row * size + i] =
+                estimates->summit->point[p * size + i] + step * deviations->directions[part * size + i];
+        if (!latents_follow)
+            hold_latents(plan->coordinates, estimates->summit->point + p * size, nudges.points + row * size);
+        coordinates_mix(plan->coordinates, p, nudges.points + row * size, 1);
+    }
+    return nudges;
 }
 
 /* Of a value that grows in size along a direction, or shrinks. Some are free by design: a kernel's length
@@ -88,23 +110,96 @@ static Fate fate_along(const Block *block, DirectionKind kind, bool grows) {
                                                   : UNBOUNDED;
 }
 
-/* The delta method, from the value at each nudged point. It is NaN if the value is not determined. */
-static double standard_error(const Survey *survey, const Block *block, const double *nudged, Fate *fate) {
+/* The slopes of a param's cells along each direction, per unit of length: [directions, cells]. */
+static double *slopes_of(Plan *plan, const Nudges *nudges, const Request *request) {
+    Graph *graph = plan->graph;
+    long cells = axes_size(request->axes);
+    const double *moved =
+        evaluate_array(graph, coordinates_bind(plan, request->mean, nudges->points, nudges->axis),
+                       axes_union(graph, AXES(nudges->axis), request->axes));
+    double *slopes = NEW(plan->context, double, nudges->deviations->count *cells);
+    for (long i = 0; i < nudges->deviations->count * cells; i++) {
+        const double *ahead = moved + i / cells * cells + i;
+        slopes[i] = (ahead[0] - ahead[cells]) / (2 * NUDGE);
+    }
+    return slopes;
+}
+
+/* The place of a cell's own problem's part of a direction. */
+static long part_for(const Plan *plan, Axes axes, long k, long cell) {
+    for (int i = 0; plan->problem && i < axes.count; i++)
+        if (axes.at[i]->dim == plan->problem->dim)
+            return k * plan->coordinates->problems +
+                   cell / axes_stride(axes, axes.at[i]) % axes.at[i]->extent;
+    return k;
+}
+
+/* The delta method, for one cell. It is NaN if the value is not determined. */
+static double variance_of(const Plan *plan, const Nudges *nudges, const Request *request, const Block *block,
+                          const double *slopes, long cell, double estimate, Fate *fate) {
     double variance = 0, all = 0, loose = 0, loosest = 0;
     Fate own = SOUND;
-    for (long k = 0; k < survey->size; k++) {
-        double slope = (nudged[2 * k] - nudged[2 * k + 1]) / (2 * NUDGE), square = slope * slope;
+    for (long k = 0; k < nudges->deviations->count; k++) {
+        long part = part_for(plan, request->axes, k, cell);
+        double slope = slopes[k * axes_size(request->axes) + cell], square = slope * slope;
+        DirectionKind kind = nudges->deviations->kinds[part];
         all += square;
-        if (survey->kinds[k] == DIRECTION_DETERMINED) {
-            variance += square * pow(length_of(survey, k), 2);
+        if (kind == DIRECTION_DETERMINED) {
+            variance += square * pow(nudges->lengths[part], 2);
             continue;
         }
         loose += square;
-        own = square > loosest ? fate_along(block, survey->kinds[k], slope * nudged[2 * k] > 0) : own;
+        own = square > loosest ? fate_along(block, kind, slope * (estimate + NUDGE * slope) > 0) : own;
         loosest = MAX(loosest, square);
     }
-    *fate = loose > MOVES * all && *fate == SOUND ? own : *fate;
-    return loose > MOVES * all ? NAN : sqrt(variance);
+    *fate = loose > MOVES * all && *fate == SOUND && nudges->deviations->inspected ? own : *fate;
+    return loose > MOVES * all ? NAN : variance;
+}
+
+/* For predictions, which take the latents' means as they were saved. So those stay put here too. */
+static void save_deviations(const Estimates *estimates, const Nudges *nudges, const Request *request,
+                            double *slopes) {
+    Plan *plan = estimates->plan;
+    long count = estimates->deviations->count, cells = axes_size(request->axes);
+    if (estimates->deviations->marginal || count > MOST_SAVED || request->axes.count >= MAX_RANK)
+        return;
+    if (request->variance) {
+        Nudges held = nudges_of(estimates, false);
+        slopes = slopes_of(plan, &held, request);
+    }
+    for (long i = 0; i < count * cells; i++) {
+        long part = part_for(plan, request->axes, i / cells, i % cells);
+        bool counts = nudges->deviations->kinds[part] == DIRECTION_DETERMINED && isfinite(slopes[i]);
+        slopes[i] = counts ? slopes[i] * nudges->lengths[part] : 0;
+    }
+    Value state = value_over(
+        saved_name(plan->context, request->value.name, SAVED_DEVIATIONS), VALUE_STATE,
+        axes_union(plan->graph, AXES(axis_new(plan->graph, "deviation", count, NULL)), request->axes));
+    state.estimate.data = slopes;
+    PUSH(plan->context, estimates->result->values, state);
+}
+
+/* A param that is fitted as a sum with some latents has their variance too. Returns NULL if no cell has a
+ * standard error. */
+static const double *standard_errors(const Estimates *estimates, const Nudges *nudges, const Request *request,
+                                     const Block *block, const double *values, Fate *fates) {
+    Plan *plan = estimates->plan;
+    long cells = axes_size(request->axes);
+    const double *variances =
+        request->variance
+            ? evaluate_array(plan->graph, coordinates_bind(plan, request->variance, estimates->points, NULL),
+                             request->axes)
+            : NULL;
+    double *errors = NEW(plan->context, double, cells), *slopes = slopes_of(plan, nudges, request);
+    bool any = false;
+    for (long i = 0; i < cells; i++) {
+        errors[i] = sqrt(variance_of(plan, nudges, request, block, slopes, i, values[i], &fates[i]) +
+                         (variances ? variances[i] : 0));
+        errors[i] = errors[i] == 0 && nudges->deviations->marginal ? NAN : errors[i];
+        any |= !isnan(errors[i]);
+    }
+    save_deviations(estimates, nudges, request, slopes);
+    return any ? errors : NULL;
 }
 
 /* Marks the scales that are at their floor, in any problem. */
@@ -185,38 +280,28 @@ static const Block *block_of(const Plan *plan, const Request *request) {
 void estimates_judge(void *argument) {
     const Estimates *estimates = argument;
     Plan *plan = estimates->plan;
-    Graph *graph = plan->graph;
     const Result *result = estimates->result;
-    const Factor *pressed = estimates->survey ? rounding_at_barrier(plan->model, result) : NULL;
+    const Factor *pressed = estimates->deviations ? rounding_at_barrier(plan->model, result) : NULL;
     if (pressed)
         context_report(plan->context, SEVERITY_WARNING, pressed->location,
                        "the fit puts an argument of this distribution at the end of its range, so it has no "
                        "standard errors")
             ->fix = "a link, such as `exp` or `sigmoid`, keeps it inside";
-    const Survey *survey = pressed ? NULL : estimates->survey;
     const double *points = estimates->points;
-    const double *nudged = survey ? nudged_points(plan, survey) : NULL;
-    Axis *nudge = survey ? axis_new(graph, "nudged", 2 * survey->size, NULL) : NULL;
-    for (long v = 0; v < result->values.count; v++) {
-        Value *value = &result->values.items[v];
+    Nudges nudges = estimates->deviations && !pressed ? nudges_of(estimates, true) : (Nudges){0};
+    for (long v = 0; v < estimates->requests.list.count; v++) {
         const Request *request = &estimates->requests.list.items[v];
-        if (value->kind != VALUE_PARAM || value->held || value->levels)
+        if (request->value.kind != VALUE_PARAM || request->value.held || request->value.levels)
             continue;
         const Block *block = block_of(plan, request);
-        long cells = array_size(&value->estimate);
-        Fate *fates = NEW(plan->context, Fate, cells);
+        Fate *fates = NEW(plan->context, Fate, axes_size(request->axes));
         if (block)
             find_floors(plan, block, points, fates);
-        if (survey) {
-            const double *moved = evaluate_array(graph, coordinates_bind(plan, request->mean, nudged, nudge),
-                                                 axes_union(graph, request->axes, AXES(nudge)));
-            double *errors = NEW(plan->context, double, cells);
-            bool any = false;
-            for (long i = 0; i < cells; i++)
-                any |=
-                    !isnan(errors[i] = standard_error(survey, block, moved + i * nudge->extent, &fates[i]));
-            value->error = any ? errors : NULL;
-        }
+        const double *errors = nudges.axis ? standard_errors(estimates, &nudges, request, block,
+                                                             result->values.items[v].estimate.data, fates)
+                                           : NULL;
+        Value *value = &result->values.items[v];
+        value->error = errors;
         if (block && block->transform.support == SUPPORT_SIMPLEX)
             judge_probabilities(block, value->estimate, fates);
         for (Fate fate = SOUND + 1; fate < FATES; fate++)

@@ -3,22 +3,24 @@
 #ifndef TACIT_PLAN_POSTERIOR_ERRORS_H
 #define TACIT_PLAN_POSTERIOR_ERRORS_H
 
+#include "compiler/plan/posterior/deviations.h"
 #include "compiler/plan/posterior/requests.h"
-#include "runtime/fit/survey.h"
 
 typedef struct {
     Plan *plan;
     const Summit *summit;
     const double *points; /* the summit's, mixed */
     Result *result;
-    const Survey *survey; /* or NULL */
-    Requests requests;    /* that the result's values answer */
+    const Deviations *deviations; /* or NULL */
+    Requests requests;            /* that the result's values answer */
 } Estimates;
 
-/* Sets the survey, if one can be had: there must be one problem, of params alone. All the ranks take part. */
+/* What a result says of the params' uncertainty, until more is known. */
+Uncertainty estimates_expected(const Plan *plan);
+/* Sets the deviations, if they can be had. All the ranks take part. */
 void estimates_survey(void *argument);
-/* Adds standard errors to the result, and warns by name of params that are free to move, without limit or to
- * the edge of their range. */
+/* Adds standard errors to the result, with the deviations that predictions need, and warns by name of params
+ * that are free to move, without limit or to the edge of their range. */
 void estimates_judge(void *argument);
 
 #endif

@@ -1,6 +1,5 @@
 /* Answering every request at once or, after a stop, as many as there is time for. */
-#include "compiler/ir/routine.h"
-#include "compiler/plan/posterior/requests.h"
+#include "compiler/plan/posterior/shares.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
@@ -15,16 +14,19 @@ typedef struct {
     double *points;
     bool on_all;
     Result *result;
+    Shares *shares;
+    bool widens;
 } Report;
 
 static void answer(void *argument) {
     const Report *report = argument;
-    requests_answer(&report->requests, report->points, report->on_all, report->result);
+    requests_answer(&report->requests, report->points, report->on_all || report->widens, report->result);
 }
 
 static void list_and_answer(void *argument) {
     Report *report = argument;
     requests_list(&report->requests, false);
+    report->widens = shares_prepare(report->shares, &report->requests);
     answer(report);
 }
 
@@ -39,13 +41,7 @@ static bool is_read_off(const Requests *requests, const Request *request) {
     Node *roots[] = {request->mean, request->sd ? request->sd : request->mean};
     for (int i = 0; i < COUNT_OF(roots); i++)
         roots[i] = plan_expand(requests->plan, roots[i]);
-    Nodes order = ir_postorder(requests->graph, COUNT_OF(roots), roots);
-    double work = 0;
-    for (long n = 0; n < order.count; n++) {
-        const Node *node = order.items[n];
-        work += node->op == OP_CALL ? node->routine->flops(node) * (double)axes_size(call_batch_axes(node))
-                                    : (double)axes_size(node->axes);
-    }
+    double work = requests_work(requests->graph, COUNT_OF(roots), roots);
     return request->value.kind != VALUE_OUTPUT &&
            work < little + for_each_cell * (double)axes_size(request->axes);
 }
@@ -90,12 +86,21 @@ static void warn_of_absent(const Plan *plan, Result *result) {
         result_leave_out(plan->context, result, text_string(&names));
 }
 
-Requests posterior_report(Plan *plan, double *points, bool on_all, Result *result) {
-    Report report = {{plan, .graph = plan->graph}, points, on_all, result};
+Requests posterior_report(Plan *plan, double *points, bool on_all, Shares *shares, Result *result) {
+    Report report = {{plan, .graph = plan->graph}, points, on_all, result, shares, false};
     if (!ranks_try(plan->context, TOGETHER_GRACE, list_and_answer, &report)) {
         result->values.count = 0;
+        report.widens = false;
+        result->uncertainty =
+            result->uncertainty == UNCERTAINTY_COUNTED ? UNCERTAINTY_UNKNOWN : result->uncertainty;
         answer_apart(&report);
         warn_of_absent(plan, result);
     }
+    if (report.widens && !ranks_try(plan->context, TOGETHER_GRACE, shares_add, shares)) {
+        result->uncertainty = UNCERTAINTY_ERRORS_ONLY;
+        result_leave_out(plan->context, result, "the params' share of the sds");
+    }
+    if (report.widens && !on_all)
+        ranks_leave_to(plan->context, 0);
     return report.requests;
 }

@@ -1,5 +1,6 @@
 #include "compiler/plan/posterior/requests.h"
 
+#include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 
 Value value_over(const char *name, ValueKind kind, Axes axes) {
@@ -16,7 +17,8 @@ Request *request_moments(Requests *requests, Value value, Axes axes, Moments mom
     Node *sd = moments.variance
                    ? ir_sqrt(graph, ir_binary(graph, OP_MAX, ir_const(graph, 0), moments.variance))
                    : NULL;
-    PUSH(graph->context, requests->list, (Request){value, axes, NULL, moments.mean, sd, graph->here, NULL});
+    PUSH(graph->context, requests->list,
+         (Request){value, axes, NULL, moments.mean, sd, .location = graph->here});
     return &requests->list.items[requests->list.count - 1];
 }
 
@@ -58,6 +60,8 @@ static void request_variable(Requests *requests, const Variable *variable) {
     made->level = level;
     while (level && adopt_axes(made))
         continue;
+    if (variable->role == ROLE_PARAM && !ir_is(moments.variance, 0))
+        made->variance = moments.variance;
     if (level || variable->role == ROLE_PARAM)
         made->sd = NULL;
     else if (law_entry(variable->law, "slab"))
@@ -71,7 +75,7 @@ static void request_output(Requests *requests, const Output *output) {
     Moments moments = plan_moments(requests->plan, output->value, output->axes);
     Request *made = request_moments(requests, value_over(output->name, VALUE_OUTPUT, output->axes),
                                     output->axes, moments);
-    if (!(output->value->uses & USES_LATENT))
+    if (!(output->value->uses & USES_LATENT) && ir_is(moments.variance, 0))
         made->sd = NULL;
 }
 
@@ -106,4 +110,15 @@ void requests_list(Requests *requests, bool cheap) {
     requests->list.count = requests->whole;
     for (; request_item(requests, requests->next, cheap); requests->next++)
         requests->whole = requests->list.count;
+}
+
+double requests_work(Graph *graph, int count, Node *const *roots) {
+    Nodes order = ir_postorder(graph, count, roots);
+    double work = 0;
+    for (long n = 0; n < order.count; n++) {
+        const Node *node = order.items[n];
+        work += node->op == OP_CALL ? node->routine->flops(node) * (double)axes_size(call_batch_axes(node))
+                                    : (double)axes_size(node->axes);
+    }
+    return work;
 }

@@ -11,7 +11,8 @@ typedef struct {
     Axis *level; /* of a discrete latent, whose mean is then its probabilities */
     Node *mean, *sd;
     Location location;
-    Node *nonzero; /* the probability of the slab, for a latent that has one */
+    Node *variance; /* of a param whose value rests on latents; else NULL */
+    Node *nonzero;  /* the probability of the slab, for a latent that has one */
 } Request;
 
 typedef struct {
@@ -25,8 +26,9 @@ typedef struct {
 Value value_over(const char *name, ValueKind kind, Axes axes);
 
 /* Answers everything that the plan's goal reports. After a stop it answers what it can, and marks the result
- * as incomplete; else the result's values are in the order of the requests. */
-Requests posterior_report(Plan *plan, double *points, bool on_all, Result *result);
+ * as incomplete; else the result's first values are in the order of the requests. */
+struct Shares;
+Requests posterior_report(Plan *plan, double *points, bool on_all, struct Shares *shares, Result *result);
 
 /* Lists the requests, from where a stop may have ended an earlier call. With `cheap`, only those of params
  * and of what rules keep. */
@@ -35,6 +37,9 @@ void requests_list(Requests *requests, bool cheap);
 Request *request_moments(Requests *requests, Value value, Axes axes, Moments moments);
 /* The missing new cells of an observed variable, if it has any. */
 void request_prediction(Requests *requests, const Factor *factor);
+
+/* The operations that some expressions take, about. */
+double requests_work(Graph *graph, int count, Node *const *roots);
 
 /* Adds a value to the result for each request, at the problems' mixed `points`. Unless `on_all`, the first
  * rank goes on alone with them. */

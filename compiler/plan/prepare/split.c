@@ -20,14 +20,15 @@ int plan_problem_slot(const Plan *plan, const Variable *variable) {
     return plan->problem ? slot_over(variable, plan->problem->dim) : -1;
 }
 
-/* Whether every unknown in `node` is read at one position along `dim`, which `position` keeps. */
-static bool one_position(Graph *graph, Node *node, const Dim *dim, Node **position) {
+/* Whether every unknown in `node` is read at one position along `dim`, which `position` keeps. With `shared`,
+ * some may lack it. */
+static bool one_position(Graph *graph, Node *node, const Dim *dim, bool shared, Node **position) {
     Nodes uses = variable_uses(graph, node);
     for (long i = 0; i < uses.count; i++) {
         const Variable *variable = node_variable(uses.items[i]);
-        if (variable->role == ROLE_FORMAL)
-            continue;
         int slot = slot_over(variable, dim);
+        if (variable->role == ROLE_FORMAL || (shared && slot < 0))
+            continue;
         Node *index = slot < 0 ? NULL : uses.items[i]->operands[slot];
         if (!index || index->uses || (*position && *position != index))
             return false;
@@ -72,7 +73,7 @@ bool plan_regroup(Plan *plan, Term *term, Node *position, Axis *problem) {
 
 static bool split_term(Plan *plan, Term *term, Axis *problem) {
     Node *position = NULL, *own = ir_iota(plan->graph, problem);
-    if (!one_position(plan->graph, term->log, problem->dim, &position))
+    if (!one_position(plan->graph, term->log, problem->dim, false, &position))
         return false;
     for (int i = 0; !position && i < term->plates.count; i++)
         if (term->plates.at[i]->dim == problem->dim)
@@ -106,7 +107,7 @@ static bool stays_inside(Plan *plan, const Variable *variable, const Dim *dim) {
     Node *nodes[] = {process ? process->mean : NULL, process ? process->covariance : NULL, variable->type.low,
                      variable->type.high};
     for (int i = 0; i < COUNT_OF(nodes); i++)
-        if (nodes[i] && !one_position(plan->graph, plan_expand(plan, nodes[i]), dim, &position))
+        if (nodes[i] && !one_position(plan->graph, plan_expand(plan, nodes[i]), dim, false, &position))
             return false;
     return true;
 }
@@ -130,13 +131,16 @@ static bool split_along(Plan *plan, const Axis *candidate) {
     return true;
 }
 
-/* Quadrature has no joint posterior over several problems. */
-static bool outputs_stay_inside(const Plan *plan) {
+bool plan_stays_inside(const Plan *plan, Node *node, Axes cells, const Dim *dim) {
+    Node *position = NULL;
+    return one_position(plan->graph, node, dim, true, &position) &&
+           !(position && axes_minus(position->axes, cells).count);
+}
+
+bool plan_outputs_stay_inside(const Plan *plan, const Dim *dim) {
     for (long i = 0; i < plan->model->outputs.count; i++) {
         const Output *output = plan->model->outputs.items[i];
-        Node *position = NULL;
-        if (!one_position(plan->graph, output->value, plan->problem->dim, &position) ||
-            (position && axes_minus(position->axes, output->axes).count))
+        if (!plan_stays_inside(plan, output->value, output->axes, dim))
             return false;
     }
     return true;
@@ -150,14 +154,16 @@ static bool nodes_are_affordable(const Plan *plan) {
            (double)plan->problem->extent * pow(on_each_axis, fmin(scales, MOST_ON_LATTICE + 1)) <= most;
 }
 
-/* With no params, the one gain of separate problems is that each has fewer scales to integrate over. */
+/* With no params, the one gain of separate problems is that each has fewer scales to integrate over.
+ * Quadrature has no joint posterior over several problems. */
 static void split_for_quadrature(Plan *plan) {
     if (sites_count_scales(plan) <= MOST_ON_LATTICE)
         return;
     Axes axes = plan->pending.items[0]->axes;
     for (int i = 0; i < axes.count; i++) {
         Plan split = *plan;
-        if (split_along(&split, axes.at[i]) && nodes_are_affordable(&split) && outputs_stay_inside(&split)) {
+        if (split_along(&split, axes.at[i]) && nodes_are_affordable(&split) &&
+            plan_outputs_stay_inside(&split, split.problem->dim)) {
             *plan = split;
             return;
         }

@@ -6,6 +6,7 @@
 #include "compiler/plan/faults.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/posterior/errors.h"
+#include "compiler/plan/posterior/shares.h"
 #include "compiler/plan/posterior/unfolding.h"
 #include "compiler/plan/prepare/adequacy.h"
 #include "compiler/plan/run/impossible.h"
@@ -145,6 +146,10 @@ Result *plan_run(Plan *plan, const Control *control) {
                        .alone = plan->alone,
                        .chance = contrast_chance(plan),
                        .by_problem = value_over("objective", VALUE_OUTPUT, problems),
+                       .rough = coordinates->size || plan->sites || plan->kind == OBJECTIVE_ELBO,
+                       .uncertainty = estimates_expected(plan),
+                       .work = search_work(plan, &summit),
+                       .evaluation_work = plan->explanation.flops,
                        .history = summit.history};
     result->by_problem.estimate.data = summit.value;
     double *points = coordinates_mixed(plan, summit.point);
@@ -170,16 +175,17 @@ Result *plan_run(Plan *plan, const Control *control) {
 
     warn_of_endings(plan, &summit, ENDED_UNREACHED, "was cut short before it reached", "still at the start");
     warn_of_endings(plan, &summit, ENDED_BEGUN, "was cut short in", "not converged");
-    Estimates estimates = {plan, &summit, points, result, .survey = NULL};
+    Estimates estimates = {plan, &summit, points, result, .deviations = NULL};
     bool surveyed =
-        summit.history.reason || ranks_try(plan->context, SURVEY_GRACE, estimates_survey, &estimates);
+        ranks_try(plan->context, SURVEY_GRACE, estimates_survey, &estimates) || summit.history.reason;
     adequacy_measure(plan, points);
     if (plan->goal == GOAL_FIT &&
         (summit.history.reason == STOP_CONVERGED || (summit.history.reason == STOP_STEPS && !control->steps)))
         unfolding_suggest(plan, points, summit.history.evaluations);
-    estimates.requests = posterior_report(plan, points, control->kept_by_all, result);
+    Shares shares = {&summit, estimates.deviations, .result = result};
+    estimates.requests = posterior_report(plan, points, control->kept_by_all, &shares, result);
     bool judged = !result->incomplete && ranks_try(plan->context, ERRORS_GRACE, estimates_judge, &estimates);
-    if (plan->inspection && (!surveyed || (estimates.survey && !judged)))
+    if (result->uncertainty && (!surveyed || (estimates.deviations && !judged)))
         result_leave_out(plan->context, result, "standard errors");
     return result;
 }

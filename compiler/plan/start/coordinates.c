@@ -393,13 +393,13 @@ typedef struct {
 static Node *bind_use(Graph *graph, Node *node, void *state);
 
 static Node *block_value(Graph *graph, Binder *binder, const Block *block) {
-    long rows = binder->extra ? binder->extra->extent : binder->coordinates->problems;
+    long rows = (binder->extra ? binder->extra->extent : 1) * binder->coordinates->problems;
     double *own = NEW(graph->context, double, rows * block->size);
     for (long row = 0; row < rows; row++)
         memcpy(own + row * block->size, binder->points + row * binder->coordinates->size + block->first,
                (size_t)block->size * sizeof *own);
     Axes layout =
-        binder->extra ? axes_union(graph, AXES(binder->extra), block->own) : coordinates_layout(graph, block);
+        axes_union(graph, binder->extra ? AXES(binder->extra) : NO_AXES, coordinates_layout(graph, block));
     Node *value = transform_value(graph, &block->transform, ir_array(graph, layout, own));
     value = ir_rewrite(graph, value, USES_VARIABLE, bind_use, binder);
     return value->uses ? value : evaluate_node(graph, value);

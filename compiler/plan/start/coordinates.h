@@ -74,8 +74,8 @@ void coordinates_start(const Coordinates *coordinates, uint64_t seed, long probl
 void coordinates_mix(const Coordinates *coordinates, long problem, double *point, long stride);
 void coordinates_mix_gradient(const Coordinates *coordinates, long problem, double *gradient, long stride);
 void coordinates_unmix(const Coordinates *coordinates, long problem, double *point);
-/* `node` with each free unknown at its value, for mixed points [problems, size], or [extra, size] with one
- * problem. */
+/* `node` with each free unknown at its value, for mixed points [problems, size], or
+ * [extra, problems, size]. */
 Node *coordinates_bind(Plan *plan, Node *node, const double *points, Axis *extra);
 /* The same for several, which then share their work. */
 void coordinates_bind_all(Plan *plan, long count, Node **nodes, const double *points, Axis *extra);

@@ -1,6 +1,6 @@
 /* Runs the sweeps of fit.h from each start, and keeps the best. */
 #include "compiler/plan/drive/explore.h"
-#include "compiler/plan/factor/paths/fit.h"
+#include "compiler/plan/factor/paths/errors.h"
 #include "runtime/support/text.h"
 
 #include <math.h>
@@ -55,6 +55,7 @@ typedef struct {
     double enough;
     State best; /* of this rank's runs */
     double highest;
+    const ParamErrors *errors; /* of the best; or NULL */
 } Ascent;
 
 static bool report(const Ascent *ascent, Run *run, double gain, bool level) {
@@ -100,6 +101,7 @@ static double ascend_from(Ascent *ascent, Run *run, const double *point, double 
         if (fit->bound > ascent->highest) {
             ascent->highest = fit->bound;
             state_copy(fit->form, &ascent->best, &fit->state);
+            ascent->errors = fit->form->plan->goal == GOAL_FIT && !run->ended ? errors_measure(fit) : NULL;
         }
         bool paid = fit->bound > reached + 1 + 10 * ascent->enough;
         if (fit->bound > fmax(reached, record))
@@ -170,7 +172,7 @@ static Summit maximise_paths(void *self, const Control *control) {
             warn_if_all_noise(fit);
             fit_sort_levels(fit);
         }
-        *summit.value = fit_finish(fit);
+        *summit.value = fit_finish(fit, summit.history.reason ? NULL : ascent.errors);
     }
     summit.point = fit->state.point;
     plan->total = cells_suspect(fit->form);

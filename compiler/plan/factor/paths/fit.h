@@ -73,6 +73,8 @@ double fit_covariances(Fit *fit);
 double fit_solve(Fit *fit, const ColumnModel *model, const double *guess);
 /* The scoring step from that summit. Returns whether it was taken. */
 bool fit_move(Fit *fit, double height);
+/* The variance, as that step saw it, of how much of path `a`'s weights goes into series `b`'s. */
+double fit_mixing_variance(const Fit *fit, long a, long b);
 /* A kernel's spectrum at `count` frequencies up to the highest, as a copy of finite length shows it. */
 const double *fit_spectrum(Fit *fit, long series, long *count);
 
@@ -119,7 +121,9 @@ typedef struct {
 
 Overlap fit_overlap(Fit *fit);
 double overlap_gain(double usual, double prior, double variance);
-/* Works out the posterior at every point, leaves its record, and returns the bound, properly evaluated. */
-double fit_finish(Fit *fit);
+/* Works out the posterior at every point, leaves its record, and returns the bound, properly evaluated.
+ * `errors` may be NULL. */
+struct ParamErrors;
+double fit_finish(Fit *fit, const struct ParamErrors *errors);
 
 #endif

@@ -1,6 +1,7 @@
 libtacit_a_SOURCES += \
     compiler/plan/factor/paths/cells.c compiler/plan/factor/paths/cells.h \
     compiler/plan/factor/paths/driver.c \
+    compiler/plan/factor/paths/errors.c compiler/plan/factor/paths/errors.h \
     compiler/plan/factor/paths/fit.h \
     compiler/plan/factor/paths/form.c compiler/plan/factor/paths/form.h \
     compiler/plan/factor/paths/hypers.c \

@@ -20,6 +20,7 @@ typedef struct {
     LIST(long) coordinates;
     Room kernels, white, scratch, gradient, information;
     double *shift_information; /* by regressor */
+    double scale_variance;     /* of the log of its entry on R's diagonal */
 } Share;
 
 typedef struct Scoring {
@@ -228,12 +229,17 @@ static void inform_scale(const Fit *fit, long series, long place, long size, dou
     }
 }
 
-/* A factor for each small latent misses that the paths and their weights can be rescaled along with it. */
+/* Standard errors and small latents' sds must allow for the paths and their weights being rescaled. */
 static void take_marginals(Fit *fit, long size) {
     double *factor = COPY(fit->context, double, fit->scoring->information, size *size);
     for (long i = 0; i < size; i++)
         factor[i * (size + 1)] += i < fit->priors.count ? VAGUE : 1;
-    state_take_marginals(&fit->state, fit->priors.count, fit->priors.at, size, factor);
+    bool inverted = state_take_marginals(&fit->state, fit->priors.count, fit->priors.at, size, factor);
+    for (long i = fit->priors.count; i < size; i++) {
+        const double *column = factor + i * (size + 1);
+        fit->scoring->shares[fit->state.count - size + i].scale_variance =
+            inverted ? cblas_ddot((int)(size - i), column, (int)size, column, (int)size) : 0;
+    }
     context_release(fit->context, factor);
 }
 
@@ -267,8 +273,7 @@ static void step_scales(Fit *fit) {
         if (is_pinned(fit, j))
             information[(own + j) * (size + 1)] = FROZEN;
     }
-    if (fit->form->smalls.count)
-        take_marginals(fit, size);
+    take_marginals(fit, size);
     for (long i = 0; i < size; i++)
         information[i * (size + 1)] += 1;
     priors_step(&fit->priors, state->point, size, information, scoring->step, LONGEST_STEP);
@@ -375,13 +380,26 @@ static void learn_mixing(const Fit *fit, double share) {
         curvature_update(&scoring->curvature, step, change);
 }
 
+static double shift_information(const Fit *fit, long a, long p) {
+    long i = a * fit->state.room + p;
+    return fit->scoring->shares[a].shift_information[p] + fit->shift_bends[i] + fit->scoring->prior_bends[i];
+}
+
+double fit_mixing_variance(const Fit *fit, long a, long b) {
+    const Scoring *scoring = fit->scoring;
+    if (!scoring || scoring->learnt_count != fit->state.count)
+        return 0;
+    if (b >= fit->state.fixed)
+        return a == b ? scoring->shares[a].scale_variance : scoring->inverse[a * fit->state.room + b];
+    return can_shift(fit->form, b) && shift_information(fit, a, b) > 0 ? 1 / shift_information(fit, a, b) : 0;
+}
+
 static void step_shifts(const Fit *fit) {
     const State *state = &fit->state;
     const Scoring *scoring = fit->scoring;
     for (long a = state->fixed; a < state->count; a++)
         for (long p = 0, i = a * state->room; p < state->fixed; p++, i++) {
-            double information =
-                scoring->shares[a].shift_information[p] + fit->shift_bends[i] + scoring->prior_bends[i];
+            double information = shift_information(fit, a, p);
             double slope = mixing_slope(fit, &fit->columns, a, p) + fit->shift_slopes[i];
             scoring->shifts[i] = information > 0 && can_shift(fit->form, p)
                                      ? slope / information / sqrt((double)state->fixed)

@@ -5,7 +5,7 @@
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/analysis/process.h"
-#include "compiler/plan/factor/paths/fit.h"
+#include "compiler/plan/factor/paths/errors.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/posterior/draws.h"
 #include "compiler/plan/saved.h"
@@ -25,10 +25,14 @@ typedef struct {
     Node *excess, *gain;             /* of the paths' overlap; or NULL */
     Node *weight_draws, *path_draws; /* made when they are first needed */
     Variables weights, latents;
+    /* A latent stands in for each weight that is a param. It is certain, but for `joint` and `marginal`. */
+    Variables stand_ins, params;
+    Node *joint, *marginal;
 } Posterior;
 
 static const Weights *weights_of(const Posterior *posterior, const Node *use) {
-    return form_weights(posterior->form, node_variable(use));
+    long place = variables_find(posterior->stand_ins, node_variable(use));
+    return form_weights(posterior->form, place < 0 ? node_variable(use) : posterior->params.items[place]);
 }
 
 static Node *series_of(const Posterior *posterior, const Node *use) {
@@ -248,6 +252,53 @@ static Moments moments_of(Posterior *posterior, Node *node, Axes axes) {
     return drawn_moments(posterior, node);
 }
 
+static Node *fill_param(Graph *graph, Node *node, void *state) {
+    const Posterior *posterior = state;
+    return variables_find(posterior->stand_ins, node_variable(node)) < 0
+               ? node
+               : fill_use(graph, node, &(Filling){posterior, posterior->mean, NULL});
+}
+
+static Node *params_held(const Posterior *posterior, Node *node) {
+    return ir_rewrite(posterior->graph, node, USES_LATENT, fill_param, (void *)posterior);
+}
+
+/* The variance with the share of the weights that are params, by the delta method, if `node` is a function of
+ * one sum of weights times paths; else `given`'s. */
+static Node *with_params(Posterior *posterior, Node *node, Moments given, Axes axes) {
+    const double step = 1e-3;
+    Graph *graph = posterior->graph;
+    Members latents = members_of(graph, posterior->latents);
+    Posterior wide = *posterior;
+    wide.covariance = members_involve(&latents, node) ? posterior->joint : posterior->marginal;
+    wide.weights = wide.latents = (Variables){0};
+    for (long i = 0; i < posterior->weights.count + posterior->stand_ins.count; i++) {
+        long own = i - posterior->weights.count;
+        PUSH(graph->context, wide.weights,
+             own < 0 ? posterior->weights.items[i] : posterior->stand_ins.items[own]);
+        PUSH(graph->context, wide.latents, wide.weights.items[i]);
+    }
+    PUSH(graph->context, wide.latents, posterior->form->function);
+    Members members = members_of(graph, wide.latents);
+    Nodes gateways = term_gateways(&members, &(Term){.plates = axes, .log = node});
+    for (long i = 0; i < gateways.count; i++) {
+        Node *gateway = gateways.items[i], *variance = product_variance(&wide, gateway);
+        if (!variance)
+            continue;
+        if (gateway == node)
+            return variance;
+        Node *held = params_held(posterior, gateway);
+        Node *share = ir_sub(graph, variance, product_variance(posterior, held));
+        Node *moved =
+            ir_add(graph, held, ir_scale(graph, step, ir_sqrt(graph, ir_unary(graph, OP_ABS, share))));
+        Node *change =
+            ir_sub(graph, moments_of(posterior, ir_replace(graph, node, 1, &gateway, &moved), axes).mean,
+                   given.mean);
+        return ir_add(graph, given.variance, ir_square(graph, ir_scale(graph, 1 / step, change)));
+    }
+    return given.variance;
+}
+
 /* The weights and paths have the uncertainty of their amplitudes in them already. */
 static Node *amplitudes_held(const Posterior *posterior, Node *node) {
     Members members = members_of(posterior->graph, posterior->latents);
@@ -258,9 +309,13 @@ static Node *amplitudes_held(const Posterior *posterior, Node *node) {
 
 static Moments integrate_product(Plan *plan, const Record *record, Moments given, Axes axes) {
     Posterior *posterior = record->state;
-    Moments moments = moments_of(posterior, amplitudes_held(posterior, given.mean), axes);
-    moments.variance = ir_add(plan->graph, moments.variance,
-                              moments_of(posterior, amplitudes_held(posterior, given.variance), axes).mean);
+    Node *mean = amplitudes_held(posterior, given.mean), *held = params_held(posterior, mean);
+    Moments moments = moments_of(posterior, held, axes);
+    if (held != mean)
+        moments.variance = with_params(posterior, mean, moments, axes);
+    moments.variance = ir_add(
+        plan->graph, moments.variance,
+        moments_of(posterior, params_held(posterior, amplitudes_held(posterior, given.variance)), axes).mean);
     return smalls_integrate(plan, posterior->form->smalls, moments, axes);
 }
 
@@ -285,8 +340,8 @@ static const double *at_summit(const Fit *fit, Node *node, Axes order) {
 }
 
 /* The weights over their gains. Dead series have their priors. */
-static void take_rows(const Fit *fit, const RowSet *rows, double *mean, double *covariance) {
-    const State *state = &fit->state;
+static void take_rows(const Fit *fit, const State *state, const RowSet *rows, double *mean,
+                      double *covariance) {
     Graph *graph = fit->form->plan->graph;
     const Weights *loadings = rows->loadings;
     long room = state->room;
@@ -318,18 +373,39 @@ static void take_rows(const Fit *fit, const RowSet *rows, double *mean, double *
         }
 }
 
-/* Params that are weights are defined at their values, and latents lose their shifts. */
-static void take_weights(Posterior *posterior) {
+/* Sets the weights' means, and returns `given`, which is like the state's covariance, in the same units. */
+static Node *take_covariance(Posterior *posterior, double *given) {
     const Fit *fit = posterior->fit;
-    const State *state = &fit->state;
-    Graph *graph = posterior->graph;
-    double *mean = NEW(fit->context, double, state->rows * state->room);
-    double *covariance = NEW(fit->context, double, state->rows * state->room * state->room);
+    State state = fit->state;
+    state.covariance = given;
+    double *mean = NEW(fit->context, double, state.rows *state.room);
+    double *covariance = NEW(fit->context, double, state.rows *state.room *state.room);
     for (long r = 0; r < fit->form->row_sets.count; r++)
-        take_rows(fit, fit->form->row_sets.items[r], mean, covariance);
-    posterior->mean = ir_array(graph, AXES(posterior->row, posterior->series), mean);
-    posterior->covariance =
-        ir_array(graph, AXES(posterior->row, posterior->series, posterior->other), covariance);
+        take_rows(fit, &state, fit->form->row_sets.items[r], mean, covariance);
+    posterior->mean = ir_array(posterior->graph, AXES(posterior->row, posterior->series), mean);
+    return ir_array(posterior->graph, AXES(posterior->row, posterior->series, posterior->other), covariance);
+}
+
+static void define_param(Posterior *posterior, Variable *param) {
+    Plan *plan = posterior->form->plan;
+    Node *node = variable_node(plan->graph, param);
+    if (!posterior->joint) {
+        plan_define(plan, param, evaluate_node(plan->graph, filled(posterior, node, posterior->mean, NULL)));
+        return;
+    }
+    Variable *stand_in = plan_new_latent(plan, param, param->axes);
+    PUSH(plan->context, posterior->params, param);
+    PUSH(plan->context, posterior->stand_ins, stand_in);
+    plan_define(plan, param, variable_node(plan->graph, stand_in));
+}
+
+/* Params that are weights are defined at their values, and latents lose their shifts. */
+static void take_weights(Posterior *posterior, const ParamErrors *errors) {
+    const Fit *fit = posterior->fit;
+    Graph *graph = posterior->graph;
+    posterior->joint = errors ? take_covariance(posterior, errors->joint) : NULL;
+    posterior->marginal = errors ? take_covariance(posterior, errors->marginal) : NULL;
+    posterior->covariance = take_covariance(posterior, fit->state.covariance);
     for (long w = 0; w < fit->form->weights.count; w++) {
         const Weights *weights = fit->form->weights.items[w];
         if (weights->variable && !ir_is(weights->shift, 0))
@@ -337,9 +413,7 @@ static void take_weights(Posterior *posterior) {
                         ir_sub(graph, variable_node(graph, weights->variable),
                                ir_div(graph, weights->shift, weights->gain)));
         if (weights->kind == WEIGHT_POINT)
-            plan_define(fit->form->plan, weights->variable,
-                        evaluate_node(graph, filled(posterior, variable_node(graph, weights->variable),
-                                                    posterior->mean, NULL)));
+            define_param(posterior, weights->variable);
         if (weights->kind == WEIGHT_RANDOM) {
             PUSH(fit->context, posterior->weights, weights->variable);
             PUSH(fit->context, posterior->latents, weights->variable);
@@ -413,7 +487,7 @@ static void widen_smalls(Fit *fit) {
         }
 }
 
-double fit_finish(Fit *fit) {
+double fit_finish(Fit *fit, const ParamErrors *errors) {
     const Form *form = fit->form;
     Graph *graph = form->plan->graph;
     if (!fit_prepare(fit, false))
@@ -433,7 +507,9 @@ double fit_finish(Fit *fit) {
                              axis_new(graph, "point", form->timeline.time.count, NULL),
                              .scales = at_summit(fit, form->path_scale, AXES(form->level))};
     PUSH(fit->context, posterior->latents, form->function);
-    take_weights(posterior);
+    take_weights(posterior, errors);
+    if (errors)
+        errors_leave(fit, errors);
     take_paths(posterior, fit_overlap(fit));
     if (form->level_slot >= 0)
         plan_save(form->plan, form->function, "size", ir_array(graph, AXES(form->level), fit_sizes(fit)),

@@ -58,14 +58,15 @@ void state_copy(const Form *form, State *to, const State *from) {
     to->path_cost = from->path_cost;
 }
 
-void state_take_marginals(State *state, long count, const long *at, long size, double *information) {
+bool state_take_marginals(State *state, long count, const long *at, long size, double *information) {
     if (!size || !dense_cholesky((int)size, information, (int)size) ||
         !dense_lower_inverse((int)size, information, (int)size))
-        return;
+        return false;
     for (long i = 0; i < count; i++) {
         const double *column = information + i * (size + 1);
         state->marginal[at[i]] = cblas_ddot((int)(size - i), column, (int)size, column, (int)size);
     }
+    return true;
 }
 
 void drop_entry(const State *state, double *vector, long series) {

@@ -24,8 +24,9 @@ void state_release(Context *context, const State *state);
 /* The params and the weights alone; and with the paths. */
 void state_copy_rows(const Form *form, State *to, const State *from);
 void state_copy(const Form *form, State *to, const State *from);
-/* From the information on `size` numbers, which it spoils. The first `count` are the coordinates `at`. */
-void state_take_marginals(State *state, long count, const long *at, long size, double *information);
+/* From the information on `size` numbers, of which the first `count` are the coordinates `at`. Returns
+ * whether it left the inverse of its lower root there. */
+bool state_take_marginals(State *state, long count, const long *at, long size, double *information);
 /* Puts the last series in the place of one that has died. */
 void state_drop(State *state, long series);
 /* The same for a vector, and for a square matrix, over the series. */

@@ -14,6 +14,8 @@ enum { USUAL_STEPS = 1000, MOST_FAILED_TRIALS = 6 };
 static const double ENOUGH = 2e-4, FINAL_TOLERANCE = 1e-7, LEAST_GAIN = 0.05;
 static const double WORTH_REGRIDDING = 0.01, WORTH_WARNING = 0.04;
 enum { MOST_REGRIDS = 5 };
+/* For differences of the gradient: the tolerance, and the evaluations that a pair of them takes. */
+static const double FINEST_TOLERANCE = 1e-8, EVALUATIONS_TO_SETTLE = 8;
 
 typedef struct {
     Plan *plan;
@@ -262,6 +264,43 @@ static Summit maximise_bound(void *state, const Control *control) {
     return summit;
 }
 
+/* Nodes begin from the sites that they have, and keep those that they end with. */
+static void evaluate_on_grid(void *self, int worker, const double *problem, const double *point,
+                             double *value, double *gradient) {
+    (void)worker;
+    Ascent *ascent = self;
+    ascent->problem = (long)*problem;
+    *value = over_grid(ascent, ascent->grids[ascent->problem], point, FINEST_TOLERANCE);
+    memcpy(gradient, ascent->gradient, (size_t)ascent->plan->coordinates->size * sizeof *gradient);
+}
+
+static bool look_over_grids(void *state, Outlook *outlook) {
+    Ascent *ascent = state;
+    const Plan *plan = ascent->plan;
+    Target *target = COPY(plan->context, Target, bound_target(ascent->bound), 1);
+    target->self = ascent;
+    target->evaluate = evaluate_on_grid;
+    double nodes = 0;
+    for (long p = 0; p < plan->coordinates->problems; p++)
+        nodes += (double)ascent->grids[p].count / (double)plan->coordinates->problems;
+    *outlook = (Outlook){target, nodes * (target->settled ? EVALUATIONS_TO_SETTLE : 1), plan->sites->scales};
+    return true;
+}
+
+static bool follow_on_grids(void *state, const double *points) {
+    Ascent *ascent = state;
+    Plan *plan = ascent->plan;
+    for (long p = 0; p < plan->coordinates->problems; p++) {
+        ascent->problem = p;
+        if (!isfinite(
+                over_grid(ascent, ascent->grids[p], points + p * plan->coordinates->size, FINAL_TOLERANCE)))
+            return false;
+    }
+    plan->records.count--;
+    sites_record(plan, ascent->grids);
+    return true;
+}
+
 bool drive_by_sites(Plan *plan) {
     const Sites *sites = plan->sites;
     if (!sites)
@@ -272,7 +311,8 @@ bool drive_by_sites(Plan *plan) {
     plan->sites->expected = plan_expand(plan, sites->expected);
     bool has_params = plan->coordinates->size > sites->scale_coordinates.count;
     Ascent *ascent = NEW(plan->context, Ascent, 1);
-    plan->driver = (Driver){.maximise = maximise_bound, .state = ascent};
+    plan->driver = (Driver){
+        .maximise = maximise_bound, .state = ascent, .outlook = look_over_grids, .follow = follow_on_grids};
     plan->driver.description =
         context_format(plan->context, "%s%s", sites->terms.count ? "the likelihood as Gaussian sites; " : "",
                        has_params ? "params by L-BFGS" : "no params to optimise");
