@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, predict, run, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, write_arrays, write_model
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -211,6 +211,30 @@ def test_approximate_posteriors_follow_the_params(rule: str) -> None:
     moved = (high[name] - low[name]) / (2 * step) * error
     expected = np.hypot(held[f"{name}.sd"], moved)
     assert_allclose(widened[f"{name}.sd"], expected, rtol=0.1 if rule == "sampled" else 0.01)
+
+
+def test_offsets_of_smooth_paths_are_as_unsure_as_latents_with_a_wide_prior() -> None:
+    random = np.random.default_rng(0)
+    t = np.arange(300.0)
+    root = np.linalg.cholesky(np.exp(-0.5 * np.subtract.outer(t, t) ** 2 / 25) + 1e-8 * np.eye(300))
+    y = np.outer(random.normal(size=12), root @ random.normal(size=300)) + random.normal(2, 1, (12, 300))
+    model = """dim R, N\ndim K = 1\ndata t[N]: real\ndata y[R, N]: real\n{}\nparam s[R]: positive
+        latent x[K] ~ gp(rbf(1, 5))\nlatent C[R, K] ~ normal(0, 1)\noutput grown[r in R, n in N] = exp(m[r, n])
+        observe y[r, n] ~ normal(m[r, n], s[r])\n""".replace(
+        "output", "output m[r in R, n in N] = b[r] + sum(C[r, k] * x[k](t[n]) for k in K)\noutput"
+    )
+    data = write_arrays(t=t, y=y)
+    got, wide = (
+        fit(write_model(model.format(b)), data) for b in ("param b[R]: real", "latent b[R] ~ normal(0, 100)")
+    )
+    assert "FFT" in got.info["plan"] and got.info["param_uncertainty"] == "weights"
+    assert_allclose(got["m.sd"], wide["m.sd"], rtol=0.02)
+    assert_allclose(got["grown.sd"], wide["grown.sd"], rtol=0.03)
+    assert np.max(got["m.sd"] / given_params(got)["m.sd"]) > 1.5
+    assert_allclose(got["s.se"], got["s"] / np.sqrt(600), rtol=0.05)
+    # Given the loadings, each row's mean is its offset, plus its share of the path's mean, plus noise.
+    path = 1 / np.linalg.solve(root @ root.T + np.eye(300) / np.sum((got["C"].T / got["s"]) ** 2), t**0).sum()
+    assert_allclose(got["b.se"], np.sqrt(got["s"] ** 2 / 300 + got["C"][:, 0] ** 2 * path), rtol=0.1)
 
 
 def test_the_summary_says_what_is_left_out() -> None:

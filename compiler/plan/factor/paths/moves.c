@@ -33,6 +33,7 @@ typedef struct Scoring {
     double *matrix, *pairs, *product; /* R; what it does to pairs; scratch */
     double *slopes, *inverse,
         *across; /* of each mixing: its slope, and its inverse information with itself and its mirror image */
+    double *variances; /* of each mixing, for standard errors */
     /* Pairs interact where the paths' precisions are correlated, which is learnt from one sweep to the next.
      */
     Curvature curvature;
@@ -66,9 +67,9 @@ static Scoring *scoring_of(Fit *fit) {
                          .swaps = NEW(context, int, room),
                          .pairs = NEW(context, double, pairs *pairs),
                          .curvature = curvature_create(context, room * room, precondition_pairs, fit)};
-    double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,   &scoring->mixing,
-                          &scoring->shifts,       &scoring->matrix,      &scoring->product, &scoring->slopes,
-                          &scoring->inverse,      &scoring->across};
+    double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,    &scoring->mixing,
+                          &scoring->shifts,       &scoring->matrix,      &scoring->product,  &scoring->slopes,
+                          &scoring->inverse,      &scoring->across,      &scoring->variances};
     for (int i = 0; i < COUNT_OF(squares); i++)
         *squares[i] = NEW(context, double, room *room);
     for (long j = 0; j < room; j++)
@@ -302,6 +303,7 @@ static Seen seen_path(Fit *fit, long series, long *count) {
 static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second, long count) {
     const double *bends = fit->scoring->prior_bends;
     long room = fit->state.room;
+    double own_aa = bends[a * room + b] + VAGUE, own_bb = bends[b * room + a] + VAGUE;
     double aa = 0, ab = 0, bb = 0, la = first.precision, lb = second.precision;
     for (long k = 0; k < count; k++) {
         double pa = first.spectrum[k], pb = second.spectrum[k];
@@ -309,7 +311,11 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
         aa += weight * la * pb * (lb * pb + la * pa);
         ab += weight * 2 * la * lb * pa * pb;
         bb += weight * lb * pa * (la * pa + lb * pb);
+        own_aa += weight * la * lb * pb * pb;
+        own_bb += weight * la * lb * pa * pa;
     }
+    fit->scoring->variances[a * room + b] = own_bb / (own_aa * own_bb - ab * ab / 4);
+    fit->scoring->variances[b * room + a] = own_aa / (own_aa * own_bb - ab * ab / 4);
     double size_a = fit->scoring->sizes[a], size_b = fit->scoring->sizes[b];
     ab += random_rows(fit);
     aa = (aa + bends[a * room + b]) * 1.001 + 1 + size_a / size_b;
@@ -380,18 +386,16 @@ static void learn_mixing(const Fit *fit, double share) {
         curvature_update(&scoring->curvature, step, change);
 }
 
-static double shift_information(const Fit *fit, long a, long p) {
-    long i = a * fit->state.room + p;
-    return fit->scoring->shares[a].shift_information[p] + fit->shift_bends[i] + fit->scoring->prior_bends[i];
-}
-
+/* The information is the model's own, without what a step pays for the posterior's independence. */
 double fit_mixing_variance(const Fit *fit, long a, long b) {
     const Scoring *scoring = fit->scoring;
+    long room = fit->state.room;
     if (!scoring || scoring->learnt_count != fit->state.count)
         return 0;
     if (b >= fit->state.fixed)
-        return a == b ? scoring->shares[a].scale_variance : scoring->inverse[a * fit->state.room + b];
-    return can_shift(fit->form, b) && shift_information(fit, a, b) > 0 ? 1 / shift_information(fit, a, b) : 0;
+        return a == b ? scoring->shares[a].scale_variance : scoring->variances[a * room + b];
+    double information = scoring->shares[a].shift_information[b] + scoring->prior_bends[a * room + b];
+    return can_shift(fit->form, b) && information > 0 ? 1 / information : 0;
 }
 
 static void step_shifts(const Fit *fit) {
@@ -399,7 +403,8 @@ static void step_shifts(const Fit *fit) {
     const Scoring *scoring = fit->scoring;
     for (long a = state->fixed; a < state->count; a++)
         for (long p = 0, i = a * state->room; p < state->fixed; p++, i++) {
-            double information = shift_information(fit, a, p);
+            double information =
+                scoring->shares[a].shift_information[p] + fit->shift_bends[i] + scoring->prior_bends[i];
             double slope = mixing_slope(fit, &fit->columns, a, p) + fit->shift_slopes[i];
             scoring->shifts[i] = information > 0 && can_shift(fit->form, p)
                                      ? slope / information / sqrt((double)state->fixed)
