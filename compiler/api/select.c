@@ -172,6 +172,7 @@ static void compete(void *argument) {
     long turns = trial->fold == ALL_DATA ? 1 : --contest->waiting / contest->abreast + 1 + refits(contest);
     Control control = job_control(contest->job, trial->context, &trial->study->options, turns);
     control.progress = NULL;
+    control.means_only = !contest->job->options.output;
     const Result *result = trial->result = study_fit(trial->study, trial->model, &control);
     trial->train = result->objective;
     if (result->history.reason == STOP_SIGNAL || trial->fold == ALL_DATA)

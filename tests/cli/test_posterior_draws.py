@@ -13,7 +13,10 @@ DRAWS = ("--posterior", "--draws", 4000)
 @pytest.mark.parametrize("rule", [name for name, example in EXAMPLES.items() if "latent" in example.model])
 def test_draws_have_the_fits_moments(rule: str) -> None:
     example = EXAMPLES[rule]
-    fitted = fit(write_model(example.model), write_arrays(**example.data(example.rows)))
+    model, data = write_model(example.model), write_arrays(**example.data(example.rows))
+    free = fit(model, data)
+    params = {entry["name"]: free[entry["name"]] for entry in free.info["values"] if entry["kind"] == "param"}
+    fitted = fit(model, data, **params)  # so that its sds, like the draws, are given the params
     drawn = simulate(fitted.path, "--posterior", "--draws", 200)
     for name in (entry["name"] for entry in fitted.info["values"] if entry["kind"] == "latent"):
         assert drawn[name].shape == (200, *fitted[name].shape)

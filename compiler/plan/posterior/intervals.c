@@ -181,11 +181,11 @@ static void try_limits(Quantiles *quantiles) {
 }
 
 /* The smallest go first, and each leaves half of what there is for the rest. */
-void intervals_draw(Requests *requests, const double *points, long evaluations) {
+void intervals_draw(Requests *requests, const double *points, double search_work) {
     Plan *plan = requests->plan;
-    double budget = UNNOTICED + FOR_A_FLOP * (double)evaluations * plan->explanation.flops;
+    double budget = UNNOTICED + FOR_A_FLOP * search_work;
     LIST(Ranked) order = {0};
-    for (long i = 0; i < requests->list.count; i++) {
+    for (long i = 0; i < requests->list.count && !plan->means_only; i++) {
         const Request *request = &requests->list.items[i];
         long cells = axes_size(request->axes);
         if (request->quantity && request->sd && request->value.domain.known && cells &&

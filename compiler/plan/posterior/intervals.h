@@ -9,7 +9,7 @@
 #include "compiler/plan/posterior/requests.h"
 
 /* Sets the limits of the requests that it can afford, before they are answered. */
-void intervals_draw(Requests *requests, const double *points, long evaluations);
+void intervals_draw(Requests *requests, const double *points, double search_work);
 /* A mixture's `standard_limits` are in sds from its mean, until its answer gives those exactly. */
 void intervals_finish(Value *value);
 

@@ -1,5 +1,6 @@
 /* Answering every request at once or, after a stop, as many as there is time for. */
 #include "compiler/plan/posterior/intervals.h"
+#include "compiler/plan/posterior/shares.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
 
@@ -14,17 +15,20 @@ typedef struct {
     double *points;
     bool on_all;
     Result *result;
+    Shares *shares;
+    bool widens;
 } Report;
 
 static void answer(void *argument) {
     const Report *report = argument;
-    requests_answer(&report->requests, report->points, report->on_all, report->result);
+    requests_answer(&report->requests, report->points, report->on_all || report->widens, report->result);
 }
 
 static void list_and_answer(void *argument) {
     Report *report = argument;
     requests_list(&report->requests, false);
-    intervals_draw(&report->requests, report->points, report->result->history.evaluations);
+    intervals_draw(&report->requests, report->points, report->result->work);
+    report->widens = shares_prepare(report->shares, &report->requests);
     answer(report);
 }
 
@@ -84,12 +88,21 @@ static void warn_of_absent(const Plan *plan, Result *result) {
         result_leave_out(plan->context, result, text_string(&names));
 }
 
-Requests posterior_report(Plan *plan, double *points, bool on_all, Result *result) {
-    Report report = {{plan, .graph = plan->graph}, points, on_all, result};
+Requests posterior_report(Plan *plan, double *points, bool on_all, Shares *shares, Result *result) {
+    Report report = {{plan, .graph = plan->graph}, points, on_all, result, shares, false};
     if (!ranks_try(plan->context, TOGETHER_GRACE, list_and_answer, &report)) {
         result->values.count = 0;
+        report.widens = false;
+        result->uncertainty =
+            result->uncertainty == UNCERTAINTY_COUNTED ? UNCERTAINTY_UNKNOWN : result->uncertainty;
         answer_apart(&report);
         warn_of_absent(plan, result);
     }
+    if (report.widens && !ranks_try(plan->context, TOGETHER_GRACE, shares_add, shares)) {
+        result->uncertainty = UNCERTAINTY_ERRORS_ONLY;
+        result_leave_out(plan->context, result, "the params' share of the sds");
+    }
+    if (report.widens && !on_all)
+        ranks_leave_to(plan->context, 0);
     return report.requests;
 }

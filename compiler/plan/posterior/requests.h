@@ -14,6 +14,7 @@ typedef struct {
     Node *nonzero;        /* the probability of the slab, for a latent that has one */
     Node *quantity;       /* the latent or output itself, in the model's terms; or NULL */
     bool standard_limits; /* see intervals.h */
+    Node *variance;       /* of a param whose value rests on latents; else NULL */
 } Request;
 
 typedef struct {
@@ -27,8 +28,9 @@ typedef struct {
 Value value_over(const char *name, ValueKind kind, Axes axes);
 
 /* Answers everything that the plan's goal reports. After a stop it answers what it can, and marks the result
- * as incomplete; else the result's values are in the order of the requests. */
-Requests posterior_report(Plan *plan, double *points, bool on_all, Result *result);
+ * as incomplete; else the result's first values are in the order of the requests. */
+struct Shares;
+Requests posterior_report(Plan *plan, double *points, bool on_all, struct Shares *shares, Result *result);
 
 /* Lists the requests, from where a stop may have ended an earlier call. With `cheap`, only those of params
  * and of what rules keep. */

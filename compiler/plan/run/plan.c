@@ -113,6 +113,7 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control) {
     plan->seed = control->seed;
     plan->require_possible_data = require_possible_data;
     plan->training = control->training;
+    plan->means_only = control->means_only;
     plan->alone = scores_alone(model);
     plan->kind = first_kind(plan);
     for (long i = 0; i < model->factors.count; i++) {

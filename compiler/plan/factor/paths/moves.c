@@ -20,6 +20,7 @@ typedef struct {
     LIST(long) coordinates;
     Room kernels, white, scratch, gradient, information;
     double *shift_information; /* by regressor */
+    double scale_variance;     /* of the log of its entry on R's diagonal */
 } Share;
 
 typedef struct Scoring {
@@ -32,6 +33,7 @@ typedef struct Scoring {
     double *matrix, *pairs, *product; /* R; what it does to pairs; scratch */
     double *slopes, *inverse,
         *across; /* of each mixing: its slope, and its inverse information with itself and its mirror image */
+    double *variances; /* of each mixing, for standard errors */
     /* Pairs interact where the paths' precisions are correlated, which is learnt from one sweep to the next.
      */
     Curvature curvature;
@@ -65,9 +67,9 @@ static Scoring *scoring_of(Fit *fit) {
                          .swaps = NEW(context, int, room),
                          .pairs = NEW(context, double, pairs *pairs),
                          .curvature = curvature_create(context, room * room, precondition_pairs, fit)};
-    double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,   &scoring->mixing,
-                          &scoring->shifts,       &scoring->matrix,      &scoring->product, &scoring->slopes,
-                          &scoring->inverse,      &scoring->across};
+    double **squares[] = {&scoring->prior_slopes, &scoring->prior_bends, &scoring->sizes,    &scoring->mixing,
+                          &scoring->shifts,       &scoring->matrix,      &scoring->product,  &scoring->slopes,
+                          &scoring->inverse,      &scoring->across,      &scoring->variances};
     for (int i = 0; i < COUNT_OF(squares); i++)
         *squares[i] = NEW(context, double, room *room);
     for (long j = 0; j < room; j++)
@@ -228,12 +230,17 @@ static void inform_scale(const Fit *fit, long series, long place, long size, dou
     }
 }
 
-/* A factor for each small latent misses that the paths and their weights can be rescaled along with it. */
+/* Standard errors and small latents' sds must allow for the paths and their weights being rescaled. */
 static void take_marginals(Fit *fit, long size) {
     double *factor = COPY(fit->context, double, fit->scoring->information, size *size);
     for (long i = 0; i < size; i++)
         factor[i * (size + 1)] += i < fit->priors.count ? VAGUE : 1;
-    state_take_marginals(&fit->state, fit->priors.count, fit->priors.at, size, factor);
+    bool inverted = state_take_marginals(&fit->state, fit->priors.count, fit->priors.at, size, factor);
+    for (long i = fit->priors.count; i < size; i++) {
+        const double *column = factor + i * (size + 1);
+        fit->scoring->shares[fit->state.count - size + i].scale_variance =
+            inverted ? cblas_ddot((int)(size - i), column, (int)size, column, (int)size) : 0;
+    }
     context_release(fit->context, factor);
 }
 
@@ -267,8 +274,7 @@ static void step_scales(Fit *fit) {
         if (is_pinned(fit, j))
             information[(own + j) * (size + 1)] = FROZEN;
     }
-    if (fit->form->smalls.count)
-        take_marginals(fit, size);
+    take_marginals(fit, size);
     for (long i = 0; i < size; i++)
         information[i * (size + 1)] += 1;
     priors_step(&fit->priors, state->point, size, information, scoring->step, LONGEST_STEP);
@@ -297,6 +303,7 @@ static Seen seen_path(Fit *fit, long series, long *count) {
 static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second, long count) {
     const double *bends = fit->scoring->prior_bends;
     long room = fit->state.room;
+    double own_aa = bends[a * room + b] + VAGUE, own_bb = bends[b * room + a] + VAGUE;
     double aa = 0, ab = 0, bb = 0, la = first.precision, lb = second.precision;
     for (long k = 0; k < count; k++) {
         double pa = first.spectrum[k], pb = second.spectrum[k];
@@ -304,7 +311,11 @@ static void inform_pair(const Fit *fit, long a, long b, Seen first, Seen second,
         aa += weight * la * pb * (lb * pb + la * pa);
         ab += weight * 2 * la * lb * pa * pb;
         bb += weight * lb * pa * (la * pa + lb * pb);
+        own_aa += weight * la * lb * pb * pb;
+        own_bb += weight * la * lb * pa * pa;
     }
+    fit->scoring->variances[a * room + b] = own_bb / (own_aa * own_bb - ab * ab / 4);
+    fit->scoring->variances[b * room + a] = own_aa / (own_aa * own_bb - ab * ab / 4);
     double size_a = fit->scoring->sizes[a], size_b = fit->scoring->sizes[b];
     ab += random_rows(fit);
     aa = (aa + bends[a * room + b]) * 1.001 + 1 + size_a / size_b;
@@ -373,6 +384,18 @@ static void learn_mixing(const Fit *fit, double share) {
     double expected = share * dot(size, step, scoring->slopes);
     if (expected > 0 && dot(size, step, change) > 0.2 * expected)
         curvature_update(&scoring->curvature, step, change);
+}
+
+/* The information is the model's own, without what a step pays for the posterior's independence. */
+double fit_mixing_variance(const Fit *fit, long a, long b) {
+    const Scoring *scoring = fit->scoring;
+    long room = fit->state.room;
+    if (!scoring || scoring->learnt_count != fit->state.count)
+        return 0;
+    if (b >= fit->state.fixed)
+        return a == b ? scoring->shares[a].scale_variance : scoring->variances[a * room + b];
+    double information = scoring->shares[a].shift_information[b] + scoring->prior_bends[a * room + b];
+    return can_shift(fit->form, b) && information > 0 ? 1 / information : 0;
 }
 
 static void step_shifts(const Fit *fit) {
