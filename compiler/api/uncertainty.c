@@ -1,5 +1,6 @@
 #include "compiler/api/uncertainty.h"
 
+#include "compiler/api/assign.h"
 #include "compiler/plan/posterior/delta.h"
 #include "compiler/plan/saved.h"
 #include "runtime/ranks/ranks.h"
@@ -18,6 +19,7 @@ typedef struct {
     Control control;
     Predictor *predictor;
     const Array **deviations; /* for each fitted value, or NULL */
+    const Support *supports;  /* likewise */
     Values moved;
     const Result *result;
 } Repeater;
@@ -40,8 +42,11 @@ static const Result *moved(void *self, long k, double step) {
         if (!repeater->deviations[v])
             continue;
         estimate->data = COPY(context, double, estimate->data, size);
-        for (long i = 0; i < size; i++)
-            estimate->data[i] += step * repeater->deviations[v]->data[k * size + i];
+        for (long i = 0; i < size; i++) {
+            double change = step * repeater->deviations[v]->data[k * size + i], value = estimate->data[i];
+            estimate->data[i] =
+                repeater->supports[v] == SUPPORT_POSITIVE ? value * exp(change / value) : value + change;
+        }
     }
     long messages = context->messages.count;
     Status status = context_attempt(context, repeat, repeater);
@@ -75,21 +80,25 @@ static long find_deviations(Repeater *repeater, bool *any_free) {
     return MAX(count, 0);
 }
 
-static const double *reaches_of(const Repeater *repeater, const Model *model, long count) {
+static const Support *supports_of(Context *context, const Model *model, Values fitted) {
+    Support *supports = NEW(context, Support, fitted.count);
+    for (long i = 0; i < model->variables.count; i++) {
+        const Value *value = assign_source(model->variables.items[i], fitted.items, fitted.count);
+        if (value)
+            supports[value - fitted.items] = model->variables.items[i]->type.support;
+    }
+    return supports;
+}
+
+/* Only a simplex is known to limit a step. Any other limit is found by trying. */
+static const double *reaches_of(const Repeater *repeater, long count) {
     double *reaches = NEW(repeater->study->context, double, count);
     for (long v = 0; v < repeater->fitted.count; v++) {
-        const Value *param = &repeater->fitted.items[v];
-        bool positive = false;
-        for (long i = 0; i < model->variables.count; i++) {
-            const Variable *variable = model->variables.items[i];
-            positive |=
-                strcmp(variable->name, param->name) == 0 &&
-                (variable->type.support == SUPPORT_POSITIVE || variable->type.support == SUPPORT_SIMPLEX);
-        }
-        for (long i = 0, size = array_size(&param->estimate); repeater->deviations[v] && i < count * size;
-             i++) {
+        const Array *estimate = &repeater->fitted.items[v].estimate;
+        for (long i = 0, size = array_size(estimate); repeater->deviations[v] && i < count * size; i++) {
             double change = fabs(repeater->deviations[v]->data[i]), *reach = &reaches[i / size];
-            double own = positive ? param->estimate.data[i % size] / change : INFINITY;
+            double own =
+                repeater->supports[v] == SUPPORT_SIMPLEX ? estimate->data[i % size] / change : INFINITY;
             *reach = change > 0 && own > 0 && (*reach == 0 || own < *reach) ? own : *reach;
         }
     }
@@ -116,8 +125,9 @@ Result *uncertainty_predict(Study *study, Values fitted, const Control *control,
     result->uncertainty = any_free ? UNCERTAINTY_UNSAVED : UNCERTAINTY_NONE;
     if (!count)
         return result;
-    Delta delta = {count, reaches_of(&repeater, model, count),
-                   result->rough || delta_has_discrete_latents(model), &repeater, moved};
+    repeater.supports = supports_of(context, model, fitted);
+    Delta delta = {count, reaches_of(&repeater, count), result->rough || delta_has_discrete_latents(model),
+                   &repeater, moved};
     const char *plan = study->plan;
     ranks_leave_to(context, 0); /* a run may fail, which ranks could only do together */
     bool added = is_affordable(&delta, result) && delta_widen(context, &delta, result);

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, given_params, predict, run, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -52,6 +52,20 @@ def test_a_held_param_adds_nothing() -> None:
     assert "far.sd" not in got.values
     assert predict(got, write_arrays(x=[100.0]))["y.sd"] == pytest.approx([2])
     assert "Params" not in run("show", got.path).stdout
+
+
+def test_each_label_of_a_fit_by_a_column_has_its_own() -> None:
+    x, y = np.tile(np.arange(10.0), 2), np.random.default_rng(0).normal(size=20) * np.repeat([1, 5], 10)
+    got = fit(write_model(LINE), write_table(x=x, y=y, kind=np.repeat(["a", "b"], 10)), "--by=kind")
+    new = predict(got, write_table(x=[100.0, 100.0], kind=["a", "b"]))
+    assert_allclose(new["y.sd"], got["s"] * np.sqrt(1.1 + 95.5**2 / 82.5), rtol=1e-4)
+
+
+def test_probabilities_are_unsure_and_what_they_draw_is_no_more_so() -> None:
+    model = "dim N\ndata y[N]: binary\nparam p: interval(0, 1)\noutput odds = p / (1 - p)\nobserve y ~ bernoulli(p)\n"
+    got = fit(write_model(model), write_arrays(y=np.arange(10) < 4))
+    assert got["odds.sd"] == pytest.approx(np.sqrt(0.24 / 10) / 0.36, rel=1e-2)
+    assert predict(got, write_arrays(y=[np.nan]))["y.sd"] == pytest.approx([0.24**0.5], rel=1e-3)
 
 
 def test_a_forecast_is_unsure_of_its_drift() -> None:

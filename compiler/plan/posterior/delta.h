@@ -10,10 +10,9 @@
 #include "runtime/io/result.h"
 
 typedef struct {
-    long count; /* of deviations */
-    const double
-        *reaches; /* how many standard errors along each change some param by a factor of e; 0 to skip */
-    bool rough;   /* the means come from a search or from discrete draws, and a tiny step shows only that */
+    long count;            /* of deviations */
+    const double *reaches; /* along each, the standard errors that make a large step; 0 to skip it */
+    bool rough; /* the means come from a search or from discrete draws, and a tiny step shows only that */
     void *self;
     /* Values by name, with the params moved by so many standard errors; NULL if they cannot be. */
     const Result *(*moved)(void *self, long deviation, double step);
