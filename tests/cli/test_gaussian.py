@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 from dense import draw, log_density, matern32, posterior, rbf, same
-from harness import MODELS, Array, Fit, fit, given_params, predict, score, write_arrays, write_model, write_table
+from harness import (
+    MODELS,
+    Array,
+    Fit,
+    fit,
+    given_params,
+    predict,
+    score,
+    write_arrays,
+    write_model,
+    write_table,
+)
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 

@@ -100,7 +100,11 @@ def test_an_output_changes_no_bit_of_the_params() -> None:
     length, noise = float(more["length"]), float(more["noise"])
     cross = matern32(1, length, [length], X) - matern32(1, length, [0], X)
     covariance = matern32(1, length, X, X) + noise**2 * np.eye(N)
-    check(smoothed(given_params(more)), "at", posterior(covariance, y, cross, 2 - 2 * matern32(1, length, length, 0)))
+    check(
+        smoothed(given_params(more)),
+        "at",
+        posterior(covariance, y, cross, 2 - 2 * matern32(1, length, length, 0)),
+    )
 
 
 def test_two_sensors_reach_their_maximum() -> None:

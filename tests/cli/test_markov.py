@@ -125,7 +125,9 @@ def test_long_copies_are_joined_exactly_on_any_threads(kernel: str) -> None:
     )
     assert (turned**2 / total**2).sum() == pytest.approx(len(y) * (1 / total).sum(), rel=1e-4)
     assert_allclose(one["trend"], turned * values / total @ vectors.T, atol=1e-7)
-    assert_allclose(given_params(one)["trend.sd"][-1] ** 2, vectors**2 @ (values - values**2 / total), atol=1e-8)
+    assert_allclose(
+        given_params(one)["trend.sd"][-1] ** 2, vectors**2 @ (values - values**2 / total), atol=1e-8
+    )
 
 
 def test_a_tightly_pinned_state_still_reaches_its_maximum() -> None:

@@ -23,7 +23,7 @@ def answers(path: Path) -> dict[str, Any]:
 
 
 def softened_sds(saved: Fit) -> dict[str, Any]:
-    """The file of the tangents' fit has the sds of the bound itself. Softening leaves 5 / 7 of the data's precision."""
+    """The tangents' file has the sds of the bound itself. Softening leaves 5 / 7 of the data's precision."""
     with np.load(saved.path / "data.npz") as old, np.load(saved.path / "new.npz") as new:
         table = np.r_[old["Y"], new["Y"]]
     (rows, columns), y, noise = table.shape, table.ravel(), saved["noise"]
@@ -54,7 +54,8 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
     with np.load(saved.path / "expected.npz") as archive:
         expected = dict(archive) | (softened_sds(saved) if name == "tangent" else {})
     for key, value in expected.items():
-        assert_allclose(got[key], value, rtol=tolerance, atol=0 if name == "tangent" and ".sd" in key else tolerance, err_msg=key)
+        slack = 0 if name == "tangent" and key.endswith(".sd") else tolerance
+        assert_allclose(got[key], value, rtol=tolerance, atol=slack, err_msg=key)
 
 
 def keep(name: str) -> None:

@@ -4,7 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from harness import MODELS, Array, fit, given_params, predict, run, score, write_arrays, write_model, write_table
+from harness import (
+    MODELS,
+    Array,
+    fit,
+    given_params,
+    predict,
+    run,
+    score,
+    write_arrays,
+    write_model,
+    write_table,
+)
 from scipy import optimize, special, stats
 
 LogDensity = Callable[[Array, Array], Array]

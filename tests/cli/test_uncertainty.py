@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 LINE = """dim N\ndata x[N]: real\ndata y[N]: real\nparam a: real\nparam b: real\nparam s: positive
-output far = a + 100 * b\noutput variance = s^2\noutput middle = mean(x)\nobserve y[i] ~ normal(a + b * x[i], s)\n"""
+output far = a + 100 * b\noutput variance = s^2\noutput middle = mean(x)
+observe y[i] ~ normal(a + b * x[i], s)\n"""
 
 
 def slopes(function: Callable[[Array], Array], point: Array, step: float = 1e-4) -> Array:
@@ -62,7 +63,8 @@ def test_each_label_of_a_fit_by_a_column_has_its_own() -> None:
 
 
 def test_probabilities_are_unsure_and_what_they_draw_is_no_more_so() -> None:
-    model = "dim N\ndata y[N]: binary\nparam p: interval(0, 1)\noutput odds = p / (1 - p)\nobserve y ~ bernoulli(p)\n"
+    model = "dim N\ndata y[N]: binary\nparam p: interval(0, 1)\n"
+    model += "output odds = p / (1 - p)\nobserve y ~ bernoulli(p)\n"
     got = fit(write_model(model), write_arrays(y=np.arange(10) < 4))
     assert got["odds.sd"] == pytest.approx(np.sqrt(0.24 / 10) / 0.36, rel=1e-2)
     assert predict(got, write_arrays(y=[np.nan]))["y.sd"] == pytest.approx([0.24**0.5], rel=1e-3)
@@ -96,7 +98,8 @@ def test_a_gaussian_process_follows_its_kernel_and_mean() -> None:
 
     def sd(at: Array, noise: float) -> Array:
         given = point[1] - (gains(point, at) * kernel(point, at)).sum(1) + noise**2
-        return np.sqrt(given + share(lambda p: p[0] + gains(p, at) @ (y - p[0]), point, covariance))
+        added = share(lambda p: p[0] + gains(p, at) @ (y - p[0]), point, covariance)
+        return np.asarray(np.sqrt(given + added))
 
     point = np.array([got[name] for name in ("level", "size", "length", "noise")])
     covariance = covariance_at(
@@ -188,7 +191,8 @@ BOUNDS = {
     "Gaussian sites": GROUPS.format("count") + EFFECTS + COUNTS,
     "sampled": GROUPS.format("count") + EFFECTS + COUNTS + "infer u by meanfield\n",
     "quadrature": GROUPS.format("real")
-    + "latent size ~ half_normal(1)\nlatent u[G] ~ normal(0, size)\nobserve y[g, n] ~ normal(level + u[g], 2)\n",
+    + "latent size ~ half_normal(1)\nlatent u[G] ~ normal(0, size)\n"
+    + "observe y[g, n] ~ normal(level + u[g], 2)\n",
     "conjugate": GROUPS.format("count")
     + "latent u[G] ~ gamma(2, 1)\nobserve y[g, n] ~ poisson(exp(level) * u[g])\n",
     "independent normals": GROUPS.format("real")
@@ -212,7 +216,9 @@ def test_approximate_posteriors_follow_the_params(rule: str) -> None:
     got = fit(model, data)
     assert rule in got.info["plan"]
     step = 0.5 * got["level.se"]
-    low, held, high = (fit(model, data, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1))
+    low, held, high = (
+        fit(model, data, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1)
+    )
     error = step / np.sqrt(2 * held.objective - low.objective - high.objective)
     assert got["level.se"] == pytest.approx(error, rel=0.1 if rule == "sampled" else 0.02)
     moved = (high["u"] - low["u"]) / (2 * step) * error
@@ -233,10 +239,9 @@ def test_offsets_of_smooth_paths_are_as_unsure_as_latents_with_a_wide_prior() ->
     root = np.linalg.cholesky(np.exp(-0.5 * np.subtract.outer(t, t) ** 2 / 25) + 1e-8 * np.eye(300))
     y = np.outer(random.normal(size=12), root @ random.normal(size=300)) + random.normal(2, 1, (12, 300))
     model = """dim R, N\ndim K = 1\ndata t[N]: real\ndata y[R, N]: real\n{}\nparam s[R]: positive
-        latent x[K] ~ gp(rbf(1, 5))\nlatent C[R, K] ~ normal(0, 1)\noutput grown[r in R, n in N] = exp(m[r, n])
-        observe y[r, n] ~ normal(m[r, n], s[r])\n""".replace(
-        "output", "output m[r in R, n in N] = b[r] + sum(C[r, k] * x[k](t[n]) for k in K)\noutput"
-    )
+        latent x[K] ~ gp(rbf(1, 5))\nlatent C[R, K] ~ normal(0, 1)
+        output m[r in R, n in N] = b[r] + sum(C[r, k] * x[k](t[n]) for k in K)
+        output grown[r in R, n in N] = exp(m[r, n])\nobserve y[r, n] ~ normal(m[r, n], s[r])\n"""
     data = write_arrays(t=t, y=y)
     got, wide = (
         fit(write_model(model.format(b)), data) for b in ("param b[R]: real", "latent b[R] ~ normal(0, 100)")
@@ -253,6 +258,9 @@ def test_offsets_of_smooth_paths_are_as_unsure_as_latents_with_a_wide_prior() ->
 
 def test_the_summary_says_what_is_left_out() -> None:
     model = "import nets\ndim N\ndata x[N]: real\ndata y[N]: real\nnet line = dense(1)\noption steps = 20\n"
-    got = fit(write_model(model + "observe y[n] ~ normal(line([x[n]])[0], 1)\n"), write_arrays(x=[0.0, 1, 2], y=[0.0, 1, 3]))
+    got = fit(
+        write_model(model + "observe y[n] ~ normal(line([x[n]])[0], 1)\n"),
+        write_arrays(x=[0.0, 1, 2], y=[0.0, 1, 3]),
+    )
     assert "no standard errors, so sds leave out their uncertainty" in run("show", got.path).stdout
     assert "sds leave out their uncertainty" in run("show", predict(got, write_arrays(x=[3.0])).path).stdout

@@ -16,7 +16,8 @@ typedef struct Shares {
 
 /* Whether `shares_add` is to follow, once the requests have their answers. Sets the result's uncertainty. */
 bool shares_prepare(Shares *shares, const Requests *requests);
-/* All the ranks that have the answers take part. The plan's records may then be those of other params. */
-void shares_add(void *shares);
+/* Of the `Shares`. All the ranks that have the answers take part. The plan's records may then be those of
+ * other params. */
+void shares_add(void *argument);
 
 #endif
