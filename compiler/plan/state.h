@@ -95,7 +95,7 @@ typedef struct {
 
 /* How the total is maximised. */
 typedef struct {
-    const char *description;
+    const char *description; /* or NULL */
     Function function; /* the main one, to show */
     Program *program;
     /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
@@ -135,11 +135,14 @@ struct Plan {
     LIST(SavedState) saved;
     LIST(struct Basis *) bases; /* of the functions that have inducing points */
     LIST(struct Lattice *) lattices;
+    LIST(struct Collapsed *) collapsed; /* parts that are fitted apart from the terms */
     const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
+    struct Groups *groups;      /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
-    Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
+    struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
+    Axis *nodes;                /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
     struct Draws
         *marginal;        /* while set, `integrate` may draw each cell on its own in place of a quadrature */
     bool alone;           /* GOAL_SCORE counts only the cells that are held out or new */
@@ -160,6 +163,7 @@ struct Plan {
     double *spread_points; /* mixed points at which sds and draws are taken; NULL for the summit's */
     const struct Deviations *deviations; /* if the driver has found them itself; else NULL */
     const Method *inspection;            /* of the summit, once there has been one; or NULL */
+    Diagnostics diagnostics;             /* of a driver that draws */
 };
 
 /* The model's terms, before any rule. */
@@ -173,8 +177,10 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 #undef APPROXIMATION
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_by_nuts(Plan *plan);
 bool drive_stochastically(Plan *plan);
 bool drive_by_paths(Plan *plan);
+bool drive_by_groups(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);

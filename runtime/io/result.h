@@ -4,6 +4,9 @@
 
 #include "runtime/fit/control.h"
 #include "runtime/io/dataset.h"
+#include "runtime/sample/diagnostics.h"
+
+#include <string.h>
 
 typedef enum {
     OBJECTIVE_LOG_LIKELIHOOD,
@@ -64,8 +67,15 @@ typedef struct {
     Uncertainty uncertainty;
     double work, evaluation_work; /* in flops, about: of the search and any forecast, and of one evaluation */
     History history;
+    Diagnostics diagnostics;
     LIST(Value) values;
 } Result;
+
+/* Whether it is NAME.draws, which holds a latent's draws from NUTS along a new first axis. */
+static inline bool value_is_draws(const Value *value) {
+    const char *part = strrchr(value->name, '.');
+    return part && strcmp(part, ".draws") == 0;
+}
 
 /* Records that a stop left no time for `what`. */
 static inline void result_leave_out(Context *context, Result *result, const char *what) {

@@ -12,6 +12,8 @@ typedef struct {
 /* Strictly between 0 and 1. */
 double random_uniform(Random *random);
 double random_normal(Random *random);
+/* Many at once, and faster. They are not those of `random_normal`. */
+void random_fill_normal(Random *random, long count, double *values);
 /* An even number of them, in pairs of opposite signs. */
 void random_mirrored_normals(Random *random, long count, double *values);
 /* One of 0 to `count` - 1. */

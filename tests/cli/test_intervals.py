@@ -77,7 +77,7 @@ def test_a_mixture_of_normals_has_students_tails() -> None:
     level = stats.t(5, y.sum() / 4, (rate / 2.5 / 4) ** 0.5)
     assert_tails(level, limits(fitted, "level"), 0.002)
     assert_tails(level, np.log(limits(fitted, "growth")), 0.006)
-    assert_tails(stats.invgamma(2.5, scale=rate), limits(fitted, "variance"), 0.015)
+    assert_tails(stats.invgamma(2.5, scale=rate), limits(fitted, "variance"), 0.004)
 
 
 def test_conjugate_latents_and_their_outputs() -> None:

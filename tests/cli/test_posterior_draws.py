@@ -24,7 +24,7 @@ def test_draws_have_the_fits_moments(rule: str) -> None:
             scores = (drawn[name] - fitted[name]) / fitted[f"{name}.sd"]
             assert np.abs(scores.mean(0)).max() < 0.3 and np.abs(scores.std(0) - 1).max() < 0.3, name
         else:
-            assert_allclose(drawn[name].mean(0), fitted[f"{name}.prob"][:, 1], atol=0.12)
+            assert_allclose(drawn[name].mean(0), fitted[f"{name}.prob"][..., 1], atol=0.12)
 
 
 def test_gaussians_in_factors_and_in_other_densities() -> None:

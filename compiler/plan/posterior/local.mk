@@ -7,6 +7,7 @@ libtacit_a_SOURCES += \
     compiler/plan/posterior/errors.c compiler/plan/posterior/errors.h \
     compiler/plan/posterior/groups.c compiler/plan/posterior/groups.h \
     compiler/plan/posterior/intervals.c compiler/plan/posterior/intervals.h \
+    compiler/plan/posterior/mixture.c compiler/plan/posterior/mixture.h \
     compiler/plan/posterior/predictions.c \
     compiler/plan/posterior/report.c \
     compiler/plan/posterior/requests.c compiler/plan/posterior/requests.h \

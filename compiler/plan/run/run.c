@@ -150,7 +150,8 @@ Result *plan_run(Plan *plan, const Control *control) {
                        .uncertainty = estimates_expected(plan),
                        .work = search_work(plan, &summit),
                        .evaluation_work = plan->explanation.flops,
-                       .history = summit.history};
+                       .history = summit.history,
+                       .diagnostics = plan->diagnostics};
     result->by_problem.estimate.data = summit.value;
     double *points = coordinates_mixed(plan, summit.point);
     for (long p = 0; p < coordinates->problems; p++) {

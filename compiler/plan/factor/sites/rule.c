@@ -15,14 +15,6 @@ enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
 /* A prior's usual sd, on the scale of a log or a logit. */
 static const double LOG_WIDTH = 1.5;
 
-static bool is_gaussian_in(Members *members, const Term *term) {
-    Affine affine;
-    Quadratic quadratic;
-    if (term->covariance)
-        return !members_involve(members, term->covariance) && affine_of(members, term->mean, &affine);
-    return quadratic_of(members, term->log, &quadratic);
-}
-
 /* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
 static Node *predictor_of(Members *members, const Term *term) {
     Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
@@ -35,7 +27,7 @@ static Node *predictor_of(Members *members, const Term *term) {
 
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
-    return plan_is_normal_term(plan, term, variables) || is_gaussian_in(&members, term) ||
+    return plan_is_normal_term(plan, term, variables) || term_is_gaussian(&members, term) ||
            predictor_of(&members, term);
 }
 
@@ -280,6 +272,8 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
                  .factor = term->factor};
     Node *mean = variable_node(graph, site.mean), *log = ir_replace(graph, term->log, 1, &predictor, &mean);
     start_site(plan, &site, term, predictor_nearness(graph, log, site.mean), gaussians);
+    site.log = ir_sum(graph, ir_where(graph, term->mask, log), axes_minus(term->plates, axes));
+    site.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes)));
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 
@@ -290,10 +284,9 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
 
     Node *residual = ir_sub(graph, predictor, variable_node(graph, site.centre));
     Node *weight = ir_scale(graph, -0.5, variable_node(graph, site.precision));
-    Node *mask = ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes));
     *term = (Term){.plates = axes_common(term->plates, axes),
                    .log = ir_mul(graph, weight, ir_square(graph, residual)),
-                   .mask = evaluate_node(graph, mask),
+                   .mask = site.mask,
                    .location = term->location};
 }
 
@@ -305,7 +298,7 @@ static bool is_lone_number(Plan *plan, Variables gaussians) {
     Members members = members_of(plan->graph, gaussians);
     bool gaussian = true;
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
-        gaussian &= plan_is_normal_term(plan, term, gaussians) || is_gaussian_in(&members, term);
+        gaussian &= plan_is_normal_term(plan, term, gaussians) || term_is_gaussian(&members, term);
     return !gaussian;
 }
 
@@ -322,7 +315,7 @@ bool rule_sites(Plan *plan) {
     Members members = members_of(plan->graph, gaussians);
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
-        if (plan_is_normal_term(plan, term, gaussians) || is_gaussian_in(&members, term))
+        if (plan_is_normal_term(plan, term, gaussians) || term_is_gaussian(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
         add_site(plan, sites, term, predictor_of(&members, term), gaussians);
