@@ -17,6 +17,8 @@ libtacit_a_SOURCES += \
 	compiler/api/parts.c \
 	compiler/api/parts.h \
 	compiler/api/plot.c \
+	compiler/api/pointwise.c \
+	compiler/api/pointwise.h \
 	compiler/api/predict.c \
 	compiler/api/record.c \
 	compiler/api/refit.c \
@@ -35,6 +37,8 @@ libtacit_a_SOURCES += \
 	compiler/api/study.h \
 	compiler/api/suggest.c \
 	compiler/api/tools.c \
+	compiler/api/uncertainty.c \
+	compiler/api/uncertainty.h \
 	compiler/api/verify.c \
 	compiler/api/version.c
 

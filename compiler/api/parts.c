@@ -287,6 +287,7 @@ static bool gather_value(const Batch *batch, const char *name, Value *values) {
 
 static void add_totals(Result *total, const Result *part) {
     total->kind = MAX(total->kind, part->kind);
+    total->uncertainty = MAX(total->uncertainty, part->uncertainty);
     total->objective += part->objective;
     diagnostics_take_worst(&total->diagnostics, part->diagnostics);
     total->points += part->points;

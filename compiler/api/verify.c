@@ -88,7 +88,10 @@ static void compare_drawn(Difference *worst, const Value *one, const Value *othe
     }
 }
 
+/* A fit that says nothing of the params' uncertainty has sds that are given the params. */
 static Difference compare_values(const FitRecord *saved, const FitRecord *again) {
+    bool alike = *document_string(saved->info, "param_uncertainty") ||
+                 strcmp(document_string(again->info, "param_uncertainty"), "none") == 0;
     const json_t *chains = json_object_get(saved->info, "diagnostics");
     Difference worst = {0};
     for (long i = 0; i < saved->values.count; i++) {
@@ -105,7 +108,8 @@ static Difference compare_values(const FitRecord *saved, const FitRecord *again)
         }
         if (!one->levels || !one->probability.data) /* the likeliest position jumps at a near tie */
             compare(&worst, one->name, one->estimate.data, other->estimate.data, size);
-        compare(&worst, one->name, one->sd, other->sd, size);
+        if (alike)
+            compare(&worst, one->name, one->sd, other->sd, size);
         compare(&worst, one->name, one->probability.data, other->probability.data, levels);
     }
     return worst;

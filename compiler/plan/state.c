@@ -94,7 +94,7 @@ Node *plan_expand_query(Plan *plan, Node *node) {
 }
 
 Record *plan_record(Plan *plan, Integrate integrate, void *state) {
-    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, NULL});
+    PUSH(plan->context, plan->records, (Record){integrate, state, plan->definitions.count, .draw = NULL});
     return &plan->records.items[plan->records.count - 1];
 }
 

@@ -33,11 +33,6 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
         PUSH(graph->context, recipe.parts, draw->node);
         return recipe;
     }
-    if (law_is_flat(graph, law)) { /* any value will do for a draw that is then moved to the posterior */
-        recipe.tabulated = false;
-        PUSH(graph->context, recipe.parts, ir_const(graph, 0));
-        return recipe;
-    }
     bool bounded = law->type.support == SUPPORT_INTERVAL;
     PUSH(graph->context, recipe.parts, law->logpdf);
     PUSH(graph->context, recipe.parts, bounded ? law->type.low : ir_const(graph, 0));

@@ -239,7 +239,7 @@ Nodes posterior_draw_summed(const Posterior *posterior) {
     for (long i = 0; i < posterior->summed.count; i++)
         PUSH(graph->context, draws.nodes, variable_node(graph, posterior->summed.items[i]));
     for (long r = 0; draws.nodes.count && r < plan->records.count; r++)
-        if (plan->records.items[r].draw)
+        if (plan->records.items[r].draw && !plan->records.items[r].gaussian)
             plan->records.items[r].draw(plan, &plan->records.items[r], &draws);
     return draws.nodes;
 }

@@ -33,7 +33,6 @@ typedef struct {
     Unknown *unknowns;
     Table by_variable, seen_calls;
     Simulation simulation;
-    bool conditioning; /* what is drawn from a prior will be moved to the posterior */
 } Simulator;
 
 static Unknown *unknown_for(const Simulator *simulator, const void *variable) {
@@ -260,7 +259,7 @@ static void add_array(Simulator *simulator, const Unknown *unknown) {
 static void settle_array(Simulator *simulator, Unknown *unknown) {
     Graph *graph = simulator->graph;
     const Variable *variable = unknown->variable;
-    if (!unknown->fixed && !simulator->conditioning && law_is_flat(graph, unknown->recipe.law)) {
+    if (!unknown->fixed && !simulator->inference && law_is_flat(graph, unknown->recipe.law)) {
         context_report(graph->context, SEVERITY_ERROR, variable->location,
                        "`%s` has a flat prior, so it cannot be simulated", variable->name)
             ->fix =
@@ -473,7 +472,6 @@ static void start_at_zero(Simulator *simulator, Variables latents, Variables amo
 /* The Gaussians that are left are drawn from their prior, and then moved to their posterior. */
 static void condition(Simulator *simulator, const Recipe *recipes) {
     Variables left = {0};
-    simulator->conditioning = true;
     Posterior *posterior = draw_recorded(simulator, &left);
     if (!posterior)
         return;

@@ -77,7 +77,7 @@ def test_a_mixture_of_normals_has_students_tails() -> None:
     level = stats.t(5, y.sum() / 4, (rate / 2.5 / 4) ** 0.5)
     assert_tails(level, limits(fitted, "level"), 0.002)
     assert_tails(level, np.log(limits(fitted, "growth")), 0.006)
-    assert_tails(stats.invgamma(2.5, scale=rate), limits(fitted, "variance"), 0.015)
+    assert_tails(stats.invgamma(2.5, scale=rate), limits(fitted, "variance"), 0.004)
 
 
 def test_conjugate_latents_and_their_outputs() -> None:
@@ -132,3 +132,23 @@ def test_predictions_and_separate_fits_keep_their_own_cells(flags: tuple[str, ..
     later = predict(fitted, write_table(g=list("bab"), y=[4, np.nan, np.nan]))
     assert_allclose(np.log(limits(later, "rate")), [2 + Z * 0.5**0.5, Z, Z], atol=0.01)
     assert_allclose(limits(later, "y"), [[4, 4], Z * 2**0.5, Z * 2**0.5])
+
+
+def test_intervals_count_the_params() -> None:
+    model = write_model("""
+        dim N
+        data y[N]: real
+        param level: real
+        latent u[N] ~ normal(level, 1)
+        output rate[i in N] = exp(u[i] / 4)
+        output ratio = exp(level)
+        observe y[i] ~ normal(u[i], 1)
+    """)
+    y = np.array([1, 4.0])
+    fitted = fit(model, write_arrays(y=y))
+    u = stats.norm((y[:, None] + y.mean()) / 2, 0.75**0.5)
+    assert_allclose(limits(fitted, "u"), u.ppf(LEVELS), atol=1e-3)
+    assert_allclose(4 * np.log(limits(fitted, "rate")), u.ppf(LEVELS), atol=0.02)
+    assert_allclose(np.log(limits(fitted, "ratio")), y.mean() + Z, atol=1e-3)
+    later = predict(fitted, write_arrays(y=[np.nan]))
+    assert_allclose(4 * np.log(limits(later, "rate")), [y.mean() + Z * 2**0.5], atol=0.04)

@@ -13,7 +13,10 @@ DRAWS = ("--posterior", "--draws", 4000)
 @pytest.mark.parametrize("rule", [name for name, example in EXAMPLES.items() if "latent" in example.model])
 def test_draws_have_the_fits_moments(rule: str) -> None:
     example = EXAMPLES[rule]
-    fitted = fit(write_model(example.model), write_arrays(**example.data(example.rows)))
+    model, data = write_model(example.model), write_arrays(**example.data(example.rows))
+    free = fit(model, data)
+    params = {entry["name"]: free[entry["name"]] for entry in free.info["values"] if entry["kind"] == "param"}
+    fitted = fit(model, data, **params)  # so that its sds, like the draws, are given the params
     drawn = simulate(fitted.path, "--posterior", "--draws", 200)
     for name in (entry["name"] for entry in fitted.info["values"] if entry["kind"] == "latent"):
         assert drawn[name].shape == (200, *fitted[name].shape)
@@ -21,7 +24,7 @@ def test_draws_have_the_fits_moments(rule: str) -> None:
             scores = (drawn[name] - fitted[name]) / fitted[f"{name}.sd"]
             assert np.abs(scores.mean(0)).max() < 0.3 and np.abs(scores.std(0) - 1).max() < 0.3, name
         else:
-            assert_allclose(drawn[name].mean(0), fitted[f"{name}.prob"][:, 1], atol=0.12)
+            assert_allclose(drawn[name].mean(0), fitted[f"{name}.prob"][..., 1], atol=0.12)
 
 
 def test_gaussians_in_factors_and_in_other_densities() -> None:

@@ -63,6 +63,8 @@ static void request_variable(Requests *requests, const Variable *variable) {
     made->level = level;
     while (level && adopt_axes(made))
         continue;
+    if (variable->role == ROLE_PARAM && !ir_is(moments.variance, 0))
+        made->variance = moments.variance;
     if (level || variable->role == ROLE_PARAM)
         made->sd = NULL;
     else if (law_entry(variable->law, "slab"))
@@ -76,7 +78,7 @@ static void request_output(Requests *requests, const Output *output) {
     Moments moments = plan_moments(requests->plan, output->value, output->axes);
     Request *made = request_moments(requests, value_over(output->name, VALUE_OUTPUT, output->axes),
                                     output->axes, moments);
-    if (!(output->value->uses & USES_LATENT))
+    if (!(output->value->uses & USES_LATENT) && ir_is(moments.variance, 0))
         made->sd = NULL;
     made->quantity = output->value;
     made->value.domain = domain_of_expression(requests->plan, output->value);

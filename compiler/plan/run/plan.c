@@ -118,6 +118,7 @@ static Plan *begin(Model *model, Goal goal, const Control *control, Nuts *nuts) 
     plan->seed = control->seed;
     plan->require_possible_data = require_possible_data;
     plan->training = control->training;
+    plan->means_only = control->means_only;
     plan->alone = scores_alone(model);
     plan->kind = first_kind(plan);
     for (long i = 0; i < model->factors.count; i++) {

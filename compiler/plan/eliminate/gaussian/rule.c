@@ -476,8 +476,9 @@ static System *eliminate(Plan *plan, Sources *sources, long seed, bool only_smoo
     bool simulable = !flat; /* so that a draw from the priors can be moved to the posterior */
     for (long t = 0; t < terms.count; t++)
         simulable &= !terms.items[t].factor || terms.items[t].factor->law;
-    plan_record(plan, integrate_system, system)->draw =
-        !simulable && system_can_perturb(system) ? system_draw : NULL;
+    Record *record = plan_record(plan, integrate_system, system);
+    record->draw = !simulable && system_can_perturb(system) ? system_draw : NULL;
+    record->gaussian = true;
     for (long s = 0; s < system->sources.count; s++)
         if (!system->sources.items[s]->is_noise)
             plan_decision(plan, system->sources.items[s]->variable)->rule = context_format(
