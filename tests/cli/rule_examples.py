@@ -77,6 +77,11 @@ EXAMPLES = {
         + "param slope: real\nlatent rate ~ gamma(2, 1)\nobserve c[n] ~ poisson(rate * exp(slope * t[n]))\n",
         "quadrature",
     ),
+    "groups": Example(
+        COUNTS + "param level: real\nparam spread: positive\nlatent u[N] ~ normal(level, spread)\n"
+        "latent gain[N] ~ log_normal(0, 0.2)\nobserve c[n] ~ poisson(exp(u[n] + gain[n] * sin(t[n])))\n",
+        "adaptive quadrature",
+    ),
     "conjugate": Example(
         "dim N, D\ndata Y[N, D]: real\nparam level: real\nlatent precision[N] ~ gamma(2, 1)\n"
         "latent offset[D] ~ normal(0, 1)\nobserve Y[n, d] ~ normal(level + offset[d], precision[n]^-0.5)\n",

@@ -1,5 +1,6 @@
 """A few latent values for each group, by adaptive quadrature, against dense grids and SciPy's quadrature."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -157,7 +158,7 @@ def test_priors_that_are_not_normal(name: str) -> None:
 
     point = np.array([got["b"], got["tau"]])
     assert_summit(got, lambda p: grid(p).evidence, point)
-    assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01, rtol=0.05 * (name == "student_t"))
+    assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01)
 
 
 def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() -> None:
@@ -180,6 +181,34 @@ def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() ->
         return float(special.logsumexp(logs + stats.lognorm.logpdf(sizes, 0.5, 0, 5), 1).sum() + volume)
 
     assert_summit(got, evidence, np.array([got["m"], np.log(got["noise"])]))
+
+
+def test_modes_far_apart_all_count() -> None:
+    random = np.random.default_rng(4)
+    t = np.linspace(0, 6, 8)
+    y = 2 * np.sin(t + random.uniform(0, 6, (20, 1))) + 0.5 * random.normal(size=(20, 8))
+    model = "dim G, T\ndata t[T]: real\ndata y[G, T]: real\nparam size: positive\nparam noise: positive\n"
+    model += "latent phase[G] ~ normal(0, 3)\nobserve y[g, j] ~ normal(size * sin(t[j] + phase[g]), noise)\n"
+    got = fit(write_model(model), write_arrays(t=t, y=y))
+
+    def grid(p: Array) -> Grid:
+        cells = stats.norm.logpdf(y[..., None], p[0] * np.sin(t[:, None] + 3 * Z), p[1]).sum(1)
+        return on_grid(np.arange(20), cells, normal_masses(Z))
+
+    point = np.array([got["size"], got["noise"]])
+    assert_summit(got, lambda p: grid(p).evidence, point)
+    assert_allclose([got["phase"], got["phase.sd"]], grid(point).moments(3 * Z), atol=0.02)
+
+
+def test_large_counts_keep_their_standard_errors() -> None:
+    """Each group's line is all but known, so the errors are those of a mean of the lines."""
+    random = np.random.default_rng(5)
+    g, x = np.repeat(np.arange(50), 5), random.normal(size=250)
+    lines = random.normal([9, 0], [2, 1], (50, 2))
+    model = COUNTS + "param rho: positive\nlatent u[G] ~ normal(0, tau)\nlatent v[G] ~ normal(0, rho)\n"
+    model += "observe y[i] ~ poisson(exp(a + u[g[i]] + (b + v[g[i]]) * x[i]))\n"
+    got = fit(write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x))))
+    assert_allclose([got["a.se"], got["b.se"]], lines.std(0) / np.sqrt(50), rtol=0.02)
 
 
 def test_a_spread_of_zero_gives_the_plain_regression() -> None:
@@ -217,17 +246,19 @@ def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     assert twin.objective == pytest.approx(got.objective, abs=5e-3)
 
 
-def test_items_with_several_responses() -> None:
+def test_items_with_several_responses_and_a_prior_for_each_person() -> None:
     random = np.random.default_rng(3)
     a, d, y = random.uniform(0.5, 1.5, 5), random.normal(size=(5, 4)), random.integers(4, size=(80, 5))
-    model = TABLE + "dim K = 4\ndata Y[P, J]: K\nparam d[J, K]: real\nlatent theta[P] ~ normal(0.5, 2)\n"
+    model = TABLE + "dim K = 4\ndata Y[P, J]: K\nparam d[J, K]: real\n"
+    model += "data age[P]: real\nlatent theta[p in P] ~ normal(age[p], 2)\n"
     model += "observe Y[p, j] ~ categorical([exp(k * a[j] * theta[p] + d[j, k]) for k in K])\n"
-    got = fit(write_model(model), write_arrays(Y=y), a=a, d=d)
+    age = random.uniform(0, 3, 80)
+    got = fit(write_model(model), write_arrays(Y=y, age=age), a=a, d=d)
     assert "shared nodes" in got.info["plan"]
-    logs = special.log_softmax(np.multiply.outer(np.outer(a, range(4)), 0.5 + 2 * Z) + d[..., None], 1)
-    grid = on_grid(np.arange(80), logs[np.arange(5), y].sum(1), normal_masses(Z))
+    logs = special.log_softmax(np.multiply.outer(np.outer(a, range(4)), 2 * Z) + d[..., None], 1)
+    grid = on_grid(np.arange(80), logs[np.arange(5), y].sum(1), stats.norm.logpdf(Z, age[:, None] / 2) + np.log(0.02))
     assert got.objective == pytest.approx(grid.evidence, abs=2e-3)
-    assert_allclose([got["theta"], got["theta.sd"]], grid.moments(0.5 + 2 * Z), atol=1e-3)
+    assert_allclose([got["theta"], got["theta.sd"]], grid.moments(2 * Z), atol=1e-3)
 
 
 def test_outputs() -> None:
@@ -265,6 +296,16 @@ def test_predictions_and_scores_for_old_and_new_groups() -> None:
     assert held["holdout"]["value"] == pytest.approx(gain, abs=0.02)
 
 
+def test_a_fit_without_this_recipe_goes_on_under_sites() -> None:
+    got = fit(write_model(INTERCEPTS), write_arrays(**binary_data(12)))
+    new = write_arrays(g=[1], x=[0.0])
+    assert "adaptive quadrature" in predict(got, new).info["plan"]
+    np.savez(got.path / "values.npz", **{name: value for name, value in got.values.items() if name != "u.rule"})
+    got.info["values"] = [entry for entry in got.info["values"] if entry["name"] != "u.rule"]
+    (got.path / "fit.json").write_text(json.dumps(got.info))
+    assert "sites" in predict(got, new).info["plan"]
+
+
 def test_draws_are_continuous_and_keep_the_skew() -> None:
     data = binary_data(12)
     got = fit(write_model(INTERCEPTS), write_arrays(**data), a=-1, b=1, tau=2.5)
@@ -283,6 +324,7 @@ def test_draws_are_continuous_and_keep_the_skew() -> None:
         ("", "exp(u[g[i]] + u[0])", "one term reads several groups"),
         ("dim E = 3\nlatent v[G, E] ~ normal(0, 1)", "exp(u[g[i]] + sum(v[g[i]]))", "a group has more than 3 values"),
         ("", "20 + u[g[i]]", "a term has no density beyond some value of it"),
+        ("factor kink[i in N] = -abs(u[g[i]] - b * x[i])", "exp(u[g[i]])", "a term has a kink that the params move"),
         ("infer u by meanfield", "exp(u[g[i]])", "the model asks for another method"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 from dense import log_density, posterior
 from harness import ROOT, Array, fit, predict, run, score, write_arrays, write_model
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 RNG = np.random.default_rng(0)
 LOADING, OFFSET, NOISE = RNG.normal(size=(5, 2)), RNG.normal(size=5), RNG.uniform(0.3, 1, 5)
@@ -128,15 +128,17 @@ def test_empty_rows_keep_their_prior_and_share_one_matrix() -> None:
     assert "[storage, lane] = sparse_factor(" in listing
 
 
-def test_a_discrete_latent_for_each_of_many_rows_beside_sites() -> None:
+def test_a_discrete_latent_for_each_of_many_rows_beside_an_effect_for_each_group() -> None:
     rng = np.random.default_rng(2)
     site, x = np.arange(900) // 30, rng.normal(size=900)
     y = rng.poisson(np.exp(rng.normal(0.5, 0.5, 30)[site] + 0.3 * x)) * (rng.random(900) > 0.3)
     settings = {"zero": 0.3, "intercept": 0.5, "slope": 0.3, "spread": 0.5}
     got = fit(TWINS / "zero_inflated.tacit", write_arrays(y=y, x=x, site=site), **settings)
-    points, weights = np.polynomial.hermite_e.hermegauss(30)
-    rate = np.exp(0.5 + 0.3 * x + got["level"][site] + np.outer(points, got["level.sd"][site]))
-    want = np.where(y > 0, 1, weights @ expit(np.log(0.7 / 0.3) - rate) / weights.sum())
+    levels = np.linspace(-4, 4, 401)[:, None]
+    rate = np.exp(0.5 + 0.3 * x + levels)
+    each = np.where(y > 0, y * np.log(rate) - rate, np.log(0.3 + 0.7 * np.exp(-rate)))
+    weights = softmax(each.reshape(-1, 30, 30).sum(2) - 2 * levels**2, 0)[:, site]
+    want = np.where(y > 0, 1, (weights * expit(np.log(0.7 / 0.3) - rate)).sum(0))
     assert_allclose(got["present"], want, atol=1e-6)
 
 

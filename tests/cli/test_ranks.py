@@ -90,7 +90,7 @@ def blobs(rows: int, features: int = 2) -> np.ndarray:
 
 
 @pytest.mark.parametrize(
-    "rule", ["gaussian", "enumeration", "assignment", "product", "quadrature", "sampled"]
+    "rule", ["gaussian", "enumeration", "assignment", "product", "quadrature", "groups", "sampled"]
 )
 def test_restarts(rule: str) -> None:
     example = EXAMPLES[rule]

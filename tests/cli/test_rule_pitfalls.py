@@ -98,6 +98,12 @@ RULES = {
     ),
     "sites": Rule(CURVES + HEAVY.format(CURVE), "sites", 0.01),
     "quadrature": Rule(LINE, "quadrature", 0.01),
+    "groups": Rule(
+        NOISE + "param level: real\nparam spread: positive\nlatent u[N] ~ student_t(5, level, spread)\n"
+        + NORMAL.format("u[n]"),
+        "adaptive quadrature",
+        0.01,
+    ),
     "conjugate": Rule(
         NOISE + "param level[D]: real\nlatent weight[N] ~ gamma(3, 3)\n"
         "observe Y[n, d] ~ normal(level[d], noise / sqrt(weight[n]))\n",
@@ -106,7 +112,8 @@ RULES = {
     ),
     "tangent": Rule(
         NOISE + "param level[D]: real\nlatent weight[N] ~ gamma(3, 3)\n"
-        "observe Y[n, d] ~ student_t(9, level[d], noise / sqrt(weight[n]))\n",
+        "latent common ~ normal(0, noise)\n"
+        "observe Y[n, d] ~ student_t(9, level[d] + common, noise / sqrt(weight[n]))\n",
         "tangents",
         0.01,
     ),

@@ -152,6 +152,7 @@ data y[D, N]: real
 latent x[K, N] ~ nearly_normal(0)
 observe y[d, n] ~ normal(sum(w[d, k] * x[k, n] for k in K), 0.5)
 output total = sum(x)  # so that the columns are not separate problems
+latent spare ~ nearly_normal(0)  # nor the groups of quadrature
 """
     fitted = sampled(NEARLY_NORMAL + text, w=w, y=y)
     assert "full-rank along K" in fitted.info["plan"]

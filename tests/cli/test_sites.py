@@ -119,7 +119,7 @@ def test_a_mixed_model_reaches_the_exact_maximum_likelihood() -> None:
     found = np.array([got["intercept"], got["slope"], got["spread"]])
     best = optimize.minimize(loss, found, method="L-BFGS-B")
     assert found == pytest.approx(best.x, abs=5e-3)
-    assert -best.fun - 0.1 < got.objective < -loss(found)
+    assert got.objective == pytest.approx(-best.fun, abs=1e-3)
 
 
 def test_missing_and_held_out_cells_are_left_out_and_scored() -> None:

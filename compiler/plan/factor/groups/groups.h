@@ -21,6 +21,8 @@ typedef struct {
     Axes outer;  /* its axes that stand for the groups' plates, in their order */
     Axis *inner; /* its other axis, or NULL */
     int first;   /* of its coordinates in x */
+    /* Of a real prior that is not normal, as far as they rest on params alone; else NULL. */
+    Node *centre, *width;
 } Effect;
 
 typedef struct {
@@ -39,14 +41,19 @@ typedef struct Groups {
     LIST(GroupTerm) terms;
     double cells;         /* of those terms */
     Node *rest;           /* the sum of all other terms */
-    Node *centre, *width; /* of the prior, if the groups share their nodes; else NULL */
+    Node *centre, *width; /* of their pooled prior, if the groups share their nodes; else NULL */
     double *start;        /* else their first placements */
+    NodeKind kind;
+    bool one_mode; /* no posterior can have a mode far from another, as far as the terms' form tells */
 } Groups;
 
 /* Nodes in the IR. `placement` has the rows of placement.h, over the plates. */
 typedef struct {
     Axis *axis;
     Node *points[MOST_EFFECTS], *placement[MOST_EFFECTS * (MOST_EFFECTS + 3) / 2];
+    /* For a gradient, the nodes move with such priors' centres and widths, as far as the data let them. The
+     * prior's own slopes, which must sum to 0 and grow as it narrows, then drop out. */
+    bool follows;
 } Layout;
 
 /* rule.c */

@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum { MOST_MOVES = 40, ALWAYS_AFFORDED = 2 };
+
 /* Nodes times cells in one evaluation, where a cell of a matrix product counts for less; and times groups. */
 static const double MOST_WORK = 2e8, PRODUCT_WORK = 0.03, MOST_HELD = 4e7;
 /* In sds, for each node along a line: how far the nodes may be from their place in any group, and on average.
@@ -68,7 +69,9 @@ static void build_placed(Integral *integral) {
     Axes block = axes_canonical(axes_union(graph, groups->plates, AXES(layout->axis)));
     integral->stride = axes_stride(block, layout->axis);
     Node *parts[] = {pass_bind(values, plan_expand(plan, groups->rest)),
-                     pass_bind(values, groups_table(plan, groups, layout))};
+                     pass_bind(values, groups_table(plan, groups, layout)), NULL};
+    layout->follows = true;
+    parts[2] = pass_bind(values, groups_table(plan, groups, layout));
     evaluate_hoist(graph, COUNT_OF(parts), parts);
 
     Pass *slopes = integral->slopes = pass_beside(values);
@@ -77,7 +80,7 @@ static void build_placed(Integral *integral) {
     pass_output(values, parts[1], block, NULL);
     pass_lower(values, PRECISION_DOUBLE);
     pass_output(slopes, parts[0], NO_AXES, NULL);
-    Node *mean = ir_sum(graph, ir_binary(graph, OP_GATE, integral->shares, parts[1]), block);
+    Node *mean = ir_sum(graph, ir_binary(graph, OP_GATE, integral->shares, parts[2]), block);
     pass_slopes(slopes, ir_add(graph, mean, ir_mul(graph, integral->first, parts[0])), NULL, (Nodes){0});
     pass_lower(slopes, PRECISION_DOUBLE);
 
@@ -91,14 +94,14 @@ const NodeRule *integral_rule(Integral *integral, int rung) {
     const Groups *groups = integral->groups;
     bool shared = groups->centre != NULL;
     for (int next = (int)integral->rungs.count; next <= rung; next++) {
-        long each = nodes_at_rung(groups->size, shared, next);
+        long each = nodes_at_rung(groups->size, groups->kind, next);
         double nodes = pow((double)each, groups->size);
         if (!each ||
             (next >= ALWAYS_AFFORDED && (nodes * groups->cells * (shared ? PRODUCT_WORK : 1) > MOST_WORK ||
                                          (!shared && nodes * (double)integral->count > MOST_HELD))))
             return NULL;
         PUSH(integral->plan->context, integral->rungs,
-             (Rung){nodes_rule(integral->plan->graph, groups->size, shared, each), NULL});
+             (Rung){nodes_rule(integral->plan->graph, groups->size, groups->kind, each), NULL});
     }
     return &integral->rungs.items[rung].rule;
 }
@@ -131,6 +134,7 @@ Integral *integral_build(Plan *plan) {
 }
 
 static Pass *hired(Pass *pass) {
+    pass->expendable = true;
     if (!pass->workers)
         pass_hire(pass, 1, pass->plan->context->threads);
     return pass;
@@ -219,6 +223,7 @@ static double evaluate_placed(Integral *integral, Evaluation evaluation) {
     const Pass *pass = hired(integral->values);
     size_t bytes = (size_t)(integral->count * placement_numbers(rule->size)) * sizeof(double);
     double line = fmin((double)rule->each, LONG_LINE);
+    double closeness = fmin(USUAL_MOVE * line, evaluation.closeness > 0 ? evaluation.closeness : INFINITY);
     make_room(integral, count_blocks(rule) * NODE_BLOCK);
     for (long g = 0; g < integral->count; g++)
         integral->progressions[g] = (Progression){.highest = -INFINITY};
@@ -228,9 +233,10 @@ static double evaluate_placed(Integral *integral, Evaluation evaluation) {
             pass->workers->outputs[0] = integral->table + b * NODE_BLOCK * integral->count;
             pass_run(pass, 0, NULL, evaluation.point, NULL);
         }
+        if (integral->plan->context->deadline.cut)
+            return -INFINITY;
         Sweep sweep = weigh_groups(integral, rule, evaluation);
-        bool settled = sweep.worst_move < WORST_MOVE * line && sweep.usual_move < USUAL_MOVE * line &&
-                       (moves || !evaluation.smooth);
+        bool settled = sweep.worst_move < WORST_MOVE * line && sweep.usual_move < closeness;
         bool last = settled || moves == MOST_MOVES;
         if (last && evaluation.gradient && isfinite(sweep.total))
             sweep.total += sum_slopes(integral, rule, evaluation);

@@ -5,15 +5,16 @@
 
 #include <math.h>
 
-enum { MOST_HERMITE = 20 };
-static const double STRAIGHT = 3; /* how far a long line's nodes stay about evenly spaced */
+/* How far the nodes of the first two kinds stay about evenly spaced, and how far they may reach. */
+static const double STRAIGHT[] = {3, 1.5}, FURTHEST = 300;
 
-long nodes_at_rung(int size, bool even, int rung) {
+long nodes_at_rung(int size, NodeKind kind, int rung) {
     static const long ladders[MOST_EFFECTS + 1][NODE_RUNGS] = {{24, 40, 64, 104, 168, 272, 440, 712, 1152},
-                                                               {9, 18, 36, 72, 144, 288, 576},
+                                                               {9, 18, 36, 72, 144, 288, 576, 1152, 2304},
                                                                {3, 5, 7, 9, 12, 18, 27, 39, 60},
-                                                               {3, 5, 7, 9, 12, 15, 18}};
-    return rung < NODE_RUNGS ? ladders[even ? 0 : size][rung] : 0;
+                                                               {3, 5, 7, 9, 12, 15, 18, 24}};
+    rung += kind != NODES_HEAVY ? 0 : size == 1 ? 1 : 2;
+    return rung < NODE_RUNGS ? ladders[kind == NODES_EVEN ? 0 : size][rung] : 0;
 }
 
 static void lay_hermite(Graph *graph, long each, double *line, double *log_weights) {
@@ -27,23 +28,26 @@ static void lay_hermite(Graph *graph, long each, double *line, double *log_weigh
 }
 
 /* Both the reach and the density grow with the count, so that two rungs differ by either kind of error. */
-static void lay_trapezoid(long each, bool even, double *line, double *log_weights) {
-    double count = (double)each, reach = even ? 1.5 * log(count) : 1.2 * pow(count, 0.45);
+static void lay_trapezoid(long each, NodeKind kind, double *line, double *log_weights) {
+    bool even = kind == NODES_EVEN;
+    double count = (double)each, straight = even ? 1 : STRAIGHT[kind];
+    double reach =
+        even ? 1.5 * log(count) : fmin(1.2 * pow(count, 0.45), straight * asinh(FURTHEST / straight));
     double step = 2 * reach / (count - 1);
     for (long i = 0; i < each; i++) {
         double at = step * (double)i - reach;
-        line[i] = even ? at : STRAIGHT * sinh(at / STRAIGHT);
-        log_weights[i] = log(even ? step : step * cosh(at / STRAIGHT));
+        line[i] = even ? at : straight * sinh(at / straight);
+        log_weights[i] = log(even ? step : step * cosh(at / straight));
     }
 }
 
-NodeRule nodes_rule(Graph *graph, int size, bool even, long each) {
+NodeRule nodes_rule(Graph *graph, int size, NodeKind kind, long each) {
     Context *context = graph->context;
     double *line = NEW(context, double, each), *log_weights = NEW(context, double, each);
-    if (even || each > MOST_HERMITE)
-        lay_trapezoid(each, even, line, log_weights);
-    else
+    if (kind == NODES_NORMAL && each <= MOST_HERMITE)
         lay_hermite(graph, each, line, log_weights);
+    else
+        lay_trapezoid(each, kind, line, log_weights);
     NodeRule rule = {size, each, lround(pow((double)each, size)), line,
                      .spacing = line[each / 2] - line[each / 2 - 1]};
     rule.log_weights = NEW(context, double, rule.count);

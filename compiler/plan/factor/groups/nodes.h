@@ -7,9 +7,16 @@
 
 #include "compiler/ir/ir.h"
 
-enum { MOST_EFFECTS = 3, NODE_RUNGS = 9 };
+enum { MOST_EFFECTS = 3, NODE_RUNGS = 9, MOST_HERMITE = 20 };
 /* Code is compiled for so many nodes, and runs once for each such block of a rule. */
 enum { NODE_BLOCK = 9 };
+
+typedef enum {
+    NODES_NORMAL, /* Gauss-Hermite, while that wastes few nodes on the tails; longer lines are like the next
+                   */
+    NODES_HEAVY,  /* the trapezoid rule in asinh z, which minds kinks and heavy tails less */
+    NODES_EVEN    /* the trapezoid rule in z */
+} NodeKind;
 
 typedef struct {
     int size;         /* its dimensions */
@@ -20,10 +27,8 @@ typedef struct {
     double *log_weights;
 } NodeRule;
 
-/* The nodes along a line at a rung, or 0 above the top. `even` ones are for groups that share them. */
-long nodes_at_rung(int size, bool even, int rung);
-/* Gauss-Hermite, while that wastes few nodes on the tails. Longer lines are the trapezoid rule in
- * asinh(z), which minds kinks and heavy tails less. `even` ones are that rule in z. */
-NodeRule nodes_rule(Graph *graph, int size, bool even, long each);
+/* The nodes along a line at a rung, or 0 above the top. */
+long nodes_at_rung(int size, NodeKind kind, int rung);
+NodeRule nodes_rule(Graph *graph, int size, NodeKind kind, long each);
 
 #endif

@@ -176,12 +176,12 @@ static void draw_groups(Plan *plan, const Record *record, Draws *draws) {
 
 void groups_record(Plan *plan, const NodeRule *rule, const double *placements) {
     const Groups *groups = plan->groups;
-    bool shared = groups->centre != NULL;
-    long each = FINE_LINES[shared ? 0 : groups->size];
-    each = shared ? each : MIN(each, (long)pow(MOST_WORK / groups->cells, 1.0 / groups->size));
-    Posterior posterior = {groups, .usual = weigh(plan, *rule, placements)};
-    posterior.fine = each > rule->each
-                         ? weigh(plan, nodes_rule(plan->graph, groups->size, shared, each), placements)
-                         : posterior.usual;
+    long each = FINE_LINES[groups->centre ? 0 : groups->size];
+    each = groups->centre ? each : MIN(each, (long)pow(MOST_WORK / groups->cells, 1.0 / groups->size));
+    each = MAX(each, rule->each);
+    /* It stops short of far tails, where an exponential would overflow. */
+    NodeKind kind = each > MOST_HERMITE ? NODES_EVEN : NODES_NORMAL;
+    Posterior posterior = {groups, weigh(plan, *rule, placements),
+                           weigh(plan, nodes_rule(plan->graph, groups->size, kind, each), placements)};
     plan_record(plan, integrate_groups, COPY(plan->context, Posterior, &posterior, 1))->draw = draw_groups;
 }

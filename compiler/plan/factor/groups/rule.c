@@ -64,9 +64,13 @@ static bool is_candidate(Plan *plan) {
 static const char *plan_obstacle(Plan *plan) {
     if (plan->problem)
         return "the model is split into problems";
-    for (long i = 0; i < plan->model->variables.count; i++)
-        if (plan->model->variables.items[i]->weight)
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *variable = plan->model->variables.items[i];
+        if (variable->weight)
             return "the model has a net, which is trained on batches";
+        if (variable->role == ROLE_PARAM && variable_is_choice(variable) && !variable->held)
+            return "the model has a discrete param";
+    }
     for (long i = 0; i < plan->model->factors.count; i++)
         if (plan->model->factors.items[i]->kind == FACTOR_CONTRAST)
             return "the model has a contrast, which is trained on batches";
@@ -128,6 +132,24 @@ static bool has_edge(Plan *plan, Members *members, const Term *term) {
     return false;
 }
 
+/* Whether params move a kink of a likelihood past the nodes, which leaves its curvature in them unknown. */
+static bool has_moving_kink(Plan *plan, Members *members, const Term *term) {
+    Nodes all = term->prior_of ? (Nodes){0} : ir_postorder(plan->graph, 1, &term->log);
+    for (long n = 0; n < all.count; n++)
+        if (all.items[n]->op == OP_ABS && all.items[n]->uses & USES_PARAM &&
+            members_involve(members, all.items[n]))
+            return true;
+    return false;
+}
+
+/* Priors, normal terms and generalised linear ones of discrete data are taken to have one. */
+static bool has_one_mode(Members *members, const Term *term) {
+    if (term->prior_of || term_is_gaussian(members, term))
+        return true;
+    Support support = term->factor && term->factor->law ? term->factor->law->type.support : SUPPORT_REAL;
+    return (support == SUPPORT_BINARY || support == SUPPORT_COUNT) && term_predictor(members, term);
+}
+
 /* Adds a term to the groups' or to the rest. Returns why it cannot be either, or NULL. */
 static const char *add_term(Plan *plan, Groups *groups, Term term) {
     Graph *graph = plan->graph;
@@ -151,10 +173,14 @@ static const char *add_term(Plan *plan, Groups *groups, Term term) {
     Members members = members_of(graph, groups->variables);
     PUSH(plan->context, groups->terms, (GroupTerm){term, .group = group});
     groups->cells += (double)axes_size(term.plates);
-    return local_obstacle(&term, group)                 ? local_obstacle(&term, group)
-           : term.covariance && !ir_is(term.present, 1) ? "a multivariate normal that reads it has gaps"
-           : has_edge(plan, &members, &term)            ? "a term has no density beyond some value of it"
-                                                        : NULL;
+    groups->one_mode &= has_one_mode(&members, &term);
+    if (term.covariance && !ir_is(term.present, 1))
+        return "a multivariate normal that reads it has gaps";
+    if (has_edge(plan, &members, &term))
+        return "a term has no density beyond some value of it";
+    if (has_moving_kink(plan, &members, &term))
+        return "a term has a kink that the params move";
+    return local_obstacle(&term, group);
 }
 
 /* Takes the groups to lie along some axes of the first latent. Returns why they cannot, or NULL. */
@@ -162,7 +188,8 @@ static const char *find_groups(Plan *plan, Axes along, Groups *groups) {
     Graph *graph = plan->graph;
     *groups = (Groups){.variables = plan->pending,
                        .plates = axes_canonical(axes_clone(graph, along)),
-                       .rest = ir_const(graph, 0)};
+                       .rest = ir_const(graph, 0),
+                       .one_mode = true};
     for (long i = 0; i < plan->pending.count; i++)
         if (!add_effect(plan, groups, plan->pending.items[i]))
             return "the latents are not all over one set of groups";
@@ -213,6 +240,22 @@ static double *place_on_priors(Plan *plan, const Groups *groups) {
     return placements;
 }
 
+/* A prior that is not normal may have a kink or heavy tails. */
+static void note_rough_priors(Plan *plan, Groups *groups) {
+    Graph *graph = plan->graph;
+    for (Effect *effect = groups->effects.items; effect < groups->effects.items + groups->effects.count;
+         effect++) {
+        const Variable *variable = effect->variable;
+        if (variable->type.support != SUPPORT_REAL || plan_normal_prior(plan, variable, &(NormalPrior){0}))
+            continue;
+        Node *centre, *width, *zero = ir_const(graph, 0), *one = ir_const(graph, 1);
+        law_centre(plan, variable, variable->law, &centre, &width);
+        effect->centre = centre->uses & USES_LATENT ? zero : finite_or(graph, centre, zero);
+        effect->width = width->uses & USES_LATENT ? one : finite_or(graph, width, one);
+        groups->kind = NODES_HEAVY;
+    }
+}
+
 bool rule_groups(Plan *plan) {
     if (!is_candidate(plan))
         return false;
@@ -226,12 +269,13 @@ bool rule_groups(Plan *plan) {
             plan_refuse(plan, plan->pending.items[i], RULE, obstacle);
     if (obstacle)
         return false;
+    note_rough_priors(plan, groups);
     groups_share_nodes(plan, groups);
     groups->start = groups->centre ? NULL : place_on_priors(plan, groups);
 
     /* The driver has its own passes, so the plan's terms serve only to find the cause of a fault. */
-    bool shared = groups->centre != NULL;
-    NodeRule rule = nodes_rule(graph, groups->size, shared, nodes_at_rung(groups->size, shared, 0));
+    NodeRule rule =
+        nodes_rule(graph, groups->size, groups->kind, nodes_at_rung(groups->size, groups->kind, 0));
     Layout layout = groups_layout(graph, groups, &rule, groups->start);
     Node *evidence =
         ir_logsumexp(graph, groups_weighted_table(plan, groups, &rule, &layout), AXES(layout.axis));
@@ -241,7 +285,7 @@ bool rule_groups(Plan *plan) {
     plan->terms = (Terms){COPY(plan->context, Term, &total, 1), 1, 1};
     for (long i = 0; i < groups->variables.count; i++)
         plan_decide(plan, groups->variables.items[i], false,
-                    shared ? "by quadrature on shared nodes" : "by adaptive quadrature");
+                    groups->centre ? "by quadrature on shared nodes" : "by adaptive quadrature");
     plan->groups = groups;
     return true;
 }

@@ -10,6 +10,8 @@
 enum { MOST_RESPONSES = 12, FEWEST_SHARING = 50, FEWEST_COLUMNS = 3 };
 /* The log that stands for that of 0 in a product, where it may be multiplied by 0. */
 static const double LEAST_LOG = -1e4;
+static const double FOLLOWING =
+    25; /* nodes follow a prior fully if its variance is within this factor of theirs */
 
 /* How many responses 0, 1, ... a term's counted cells may have; 0 if it has any others. */
 static int count_responses(Graph *graph, const Term *term) {
@@ -49,14 +51,19 @@ void groups_share_nodes(Plan *plan, Groups *groups) {
     NormalPrior prior;
     if (groups->size > 1 || groups->plates.count > 1 || count < FEWEST_SHARING ||
         groups->cells < (1 + FEWEST_COLUMNS) * count || variable->type.support != SUPPORT_REAL ||
-        !plan_normal_prior(plan, variable, &prior) || prior.mean->axes.count || prior.spread->axes.count ||
-        prior.event)
+        !plan_normal_prior(plan, variable, &prior) || prior.event ||
+        (prior.mean->uses | prior.spread->uses) & USES_LATENT)
         return;
     for (GroupTerm *own = groups->terms.items; own < groups->terms.items + groups->terms.count; own++)
         if (own->term.prior_of != variable && !separate(plan, groups, own))
             return;
-    groups->centre = prior.mean;
-    groups->width = ir_unary(plan->graph, OP_ABS, prior.spread);
+    Graph *graph = plan->graph;
+    Moments pooled = local_weighted(graph, prior.mean, ir_const(graph, 1 / count), variable->axes);
+    Node *within = ir_scale(graph, 1 / count, ir_sum(graph, ir_square(graph, prior.spread), variable->axes));
+    groups->centre = pooled.mean;
+    groups->width = ir_sqrt(graph, ir_add(graph, pooled.variance, within));
+    groups->kind = NODES_EVEN;
+    groups->one_mode = true; /* or the nodes see them all */
 }
 
 Layout groups_layout(Graph *graph, const Groups *groups, const NodeRule *rule, const double *placements) {
@@ -71,22 +78,49 @@ Layout groups_layout(Graph *graph, const Groups *groups, const NodeRule *rule, c
     return layout;
 }
 
-/* An effect's part of x, over its own axes and the nodes'. */
-static Node *coordinates_of(Graph *graph, const Groups *groups, const Layout *layout, const Effect *effect) {
-    Node *all = NULL;
+/* `own` at position `i` of an effect's inner axis, and elsewhere `others`, if there are any. */
+static Node *at_inner(Graph *graph, const Effect *effect, int i, Node *own, Node *others) {
+    if (!others)
+        return own;
+    return ir_select(graph, ir_binary(graph, OP_EQUAL, ir_iota(graph, effect->inner), ir_const(graph, i)),
+                     own, others);
+}
+
+/* 0, with the gradient of `node`. */
+static Node *motion_of(Graph *graph, Node *node) {
+    return ir_sub(graph, node, ir_unary(graph, OP_STOP, node));
+}
+
+/* An effect's part of x, over its own axes and the nodes'; and the log of the factor by which following
+ * stretches it. */
+typedef struct {
+    Node *x, *stretch;
+} Coordinate;
+
+static Coordinate coordinates_of(Graph *graph, const Groups *groups, const Layout *layout,
+                                 const Effect *effect) {
+    Node *x = NULL, *sd = NULL;
     for (int i = effect->inner ? (int)effect->inner->extent - 1 : 0; i >= 0; i--) {
         int c = effect->first + i;
-        Node *own = layout->placement[c];
+        Node *own = layout->placement[c], *const *root =
+                                              layout->placement + placement_root_row(groups->size, c, 0);
         for (int j = 0; j <= c; j++)
-            own = ir_add(
-                graph, own,
-                ir_mul(graph, layout->placement[placement_root_row(groups->size, c, j)], layout->points[j]));
-        all = all ? ir_select(graph,
-                              ir_binary(graph, OP_EQUAL, ir_iota(graph, effect->inner), ir_const(graph, i)),
-                              own, all)
-                  : own;
+            own = ir_add(graph, own, ir_mul(graph, root[j], layout->points[j]));
+        x = at_inner(graph, effect, i, own, x);
+        sd = at_inner(graph, effect, i, root[c], sd);
     }
-    return ir_rename(graph, all, groups->plates, effect->outer);
+    x = ir_rename(graph, x, groups->plates, effect->outer);
+    if (!layout->follows || !effect->centre)
+        return (Coordinate){x, ir_const(graph, 0)};
+    Node *ratio = ir_div(graph, ir_rename(graph, sd, groups->plates, effect->outer), effect->width);
+    Node *share = ir_unary(
+        graph, OP_STOP,
+        ir_binary(graph, OP_MIN, ir_const(graph, 1), ir_scale(graph, FOLLOWING, ir_square(graph, ratio))));
+    Node *stretch = ir_mul(graph, share, motion_of(graph, ir_log(graph, effect->width)));
+    Node *away = ir_sub(graph, x, ir_unary(graph, OP_STOP, effect->centre));
+    Node *motion =
+        ir_add(graph, ir_mul(graph, share, motion_of(graph, effect->centre)), ir_mul(graph, stretch, away));
+    return (Coordinate){ir_add(graph, x, motion), stretch};
 }
 
 static Transform transform_of(Plan *plan, const Effect *effect) {
@@ -98,7 +132,7 @@ static Transform transform_of(Plan *plan, const Effect *effect) {
 
 Node *groups_value(Plan *plan, const Groups *groups, const Layout *layout, const Effect *effect) {
     Transform transform = transform_of(plan, effect);
-    return transform_value(plan->graph, &transform, coordinates_of(plan->graph, groups, layout, effect));
+    return transform_value(plan->graph, &transform, coordinates_of(plan->graph, groups, layout, effect).x);
 }
 
 /* The sum over responses of the cells that have each times its log, taken as an excess over the first's. */
@@ -124,7 +158,8 @@ Node *groups_table(Plan *plan, const Groups *groups, const Layout *layout) {
     for (long e = 0; e < groups->effects.count; e++) {
         const Effect *effect = &groups->effects.items[e];
         Transform transform = transform_of(plan, effect);
-        Node *slope = transform_log_slope(graph, &transform, coordinates_of(graph, groups, layout, effect));
+        Coordinate coordinate = coordinates_of(graph, groups, layout, effect);
+        Node *slope = ir_add(graph, transform_log_slope(graph, &transform, coordinate.x), coordinate.stretch);
         slope = ir_sum(graph, slope, axes_minus(transform.axes, effect->outer));
         table = ir_add(graph, table, ir_rename(graph, slope, effect->outer, groups->plates));
         nodes[e] = (Definition){effect->variable, groups_value(plan, groups, layout, effect)};

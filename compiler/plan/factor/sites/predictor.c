@@ -42,6 +42,15 @@ Nodes term_gateways(Members *members, const Term *term) {
     return gateways;
 }
 
+Node *term_predictor(Members *members, const Term *term) {
+    Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
+    Affine affine;
+    for (long i = 0; i < gateways.count; i++)
+        if (affine_of(members, gateways.items[i], &affine))
+            return gateways.items[i];
+    return NULL;
+}
+
 typedef struct {
     Graph *graph;
     Members members;

@@ -8,6 +8,8 @@ bool term_is_gaussian(Members *members, const Term *term);
 /* The expressions, outermost first, that have one value for each cell of the term, and that every member in
  * it enters through. */
 Nodes term_gateways(Members *members, const Term *term);
+/* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
+Node *term_predictor(Members *members, const Term *term);
 
 /* The expectation of `log` when each cell of `predictor`, which it uses cell by cell, is normal with that
  * mean and `variance`. Polynomials up to degree two and exponentials are exact; the rest takes `points`

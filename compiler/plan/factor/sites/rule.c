@@ -18,19 +18,9 @@ static bool is_prior_of(const Term *term, Variables variables) {
     return variables_find(variables, term->prior_of) >= 0;
 }
 
-/* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
-static Node *predictor_of(Members *members, const Term *term) {
-    Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
-    Affine affine;
-    for (long i = 0; i < gateways.count; i++)
-        if (affine_of(members, gateways.items[i], &affine))
-            return gateways.items[i];
-    return NULL;
-}
-
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
-    return is_prior_of(term, variables) || term_is_gaussian(&members, term) || predictor_of(&members, term);
+    return is_prior_of(term, variables) || term_is_gaussian(&members, term) || term_predictor(&members, term);
 }
 
 static Variables without(Plan *plan, Variables variables, const Variable *variable) {
@@ -321,7 +311,7 @@ bool rule_sites(Plan *plan) {
         if (is_prior_of(term, gaussians) || term_is_gaussian(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
-        add_site(plan, sites, term, predictor_of(&members, term), gaussians);
+        add_site(plan, sites, term, term_predictor(&members, term), gaussians);
     }
     if (!sites->terms.count && !scales.count)
         return false;
