@@ -220,6 +220,15 @@ def test_a_spread_of_zero_gives_the_plain_regression() -> None:
     assert "tau would fall to 0" in " ".join(got.info["warnings"])
 
 
+def test_groups_that_never_vary_send_the_spread_far_out() -> None:
+    """The likelihood rises toward that of a coin for each group."""
+    g = np.repeat(np.arange(10), 3)
+    got = fit(write_model(INTERCEPTS), write_arrays(g=g, x=0 * g, y=g % 2), b=0)
+    assert got["tau"] > 30
+    assert got.objective == pytest.approx(10 * np.log(0.5), abs=0.2)
+    assert got.info["warnings"]
+
+
 def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     random = np.random.default_rng(2)
     eta = random.normal(size=(300, 1)) * random.uniform(1, 2, 5) + random.normal(size=5)

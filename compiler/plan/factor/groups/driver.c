@@ -9,21 +9,24 @@
 #include <math.h>
 #include <string.h>
 
-enum { USUAL_STEPS = 1000, MOST_FAILED_TRIALS = 3, MOST_ROUNDS = 12 };
+enum { USUAL_STEPS = 1000, MOST_FAILED_TRIALS = 3, MOST_TRIALS = 20, MOST_ROUNDS = 30, LEAST_LOOKS = 40 };
 /* The promise at which a climb ends, and at which the first one does. The gradient is only as true to the
  * value as the rule is accurate, so trials may fail sooner. */
 static const double ENOUGH = 1e-4, ENOUGH_AT_FIRST = 0.1, NEARLY_LEVEL = 5, SLIGHT_SLOPE = 0.5;
-/* The rise, and the step along any coordinate, after which a stand-in is corrected again. */
-static const double WORTH_CORRECTING = 0.1, FAR = 0.1;
+/* The rise, and the step along any coordinate, after which a stand-in is corrected again; and the step
+ * that ends its climb. */
+static const double WORTH_CORRECTING = 0.1, FAR = 0.1, TOO_FAR = 1;
 static const double LEAST_GAIN = 0.05, LEAST_DOUBT = 0.01;
+static const double INSPECTION_SHARE = 2; /* of the search's budget */
 static const double WORTH_WARNING = 4; /* times the tolerance */
 
 typedef struct {
     Plan *plan;
     Ladder ladder;
     Climb *climb;
-    double *gradient, *anchor; /* which is where the plane was laid */
+    double *gradient, *anchor; /* which is where the plane was laid, or the inspection began */
     const Standing *focus;
+    double budget, spent; /* by an inspection, in evaluations on the lowest rung */
 } Ascent;
 
 static Standing *standing_of(const Ascent *ascent, const Run *run) {
@@ -39,12 +42,19 @@ static double value_by_slopes(const Ascent *ascent) {
                               2;
 }
 
-/* Climbs from the run's point until little is promised. */
+static double distance_gone(const Ascent *ascent, const double *point) {
+    double distance = 0;
+    for (long i = 0; i < ascent->ladder.size; i++)
+        distance = MAX(distance, fabs(point[i] - ascent->anchor[i]));
+    return distance;
+}
+
+/* Climbs from the run's point until little is promised, or a stand-in has been trusted for long enough. */
 static void ascend(const Ascent *ascent, Run *run, bool first) {
     Climb *climb = ascent->climb;
     Standing *standing = standing_of(ascent, run);
     size_t bytes = (size_t)climb->size * sizeof(double);
-    long earlier = run->iterations;
+    long earlier = run->iterations, trials = 0;
     memcpy(climb->trial, run->point, bytes);
     (first ? climb_begin : climb_resume)(climb, LONG_MAX);
     for (bool level = false, begun = false; !level; begun = true) {
@@ -63,11 +73,13 @@ static void ascend(const Ascent *ascent, Run *run, bool first) {
         memcpy(run->point, climb->point, bytes);
         run_follow_climb(run, climb);
         run->iterations += earlier;
+        run->evaluations += ladder_cost(&ascent->ladder, standing->rung) - 1;
         run->prospect = first ? INFINITY : run->prospect;
         bool near = first ? climb->promise < ENOUGH_AT_FIRST
                           : climb->promise < ENOUGH && climb->steepest < SLIGHT_SLOPE;
         level = climb->state != CLIMB_RUNNING || near ||
                 (climb->rejections >= MOST_FAILED_TRIALS && climb->promise < NEARLY_LEVEL) ||
+                (!first && (distance_gone(ascent, run->point) > TOO_FAR || ++trials > MOST_TRIALS + climb->size)) ||
                 !run_goes_on(run, false);
     }
     standing->value = run->value;
@@ -93,35 +105,49 @@ static void find_summit(void *self, int worker, Run *const *runs) {
             break;
         memcpy(ascent->anchor, run->point, (size_t)ladder->size * sizeof(double));
         ascend(ascent, run, false);
-        moved = run->value > foot + WORTH_CORRECTING;
-        for (long i = 0; i < ladder->size; i++)
-            moved |= fabs(run->point[i] - ascent->anchor[i]) > FAR;
+        double rise = run->value - foot;
+        moved = standing->error > ladder->tolerance
+                    ? rise > standing->error
+                    : rise > WORTH_CORRECTING || distance_gone(ascent, run->point) > FAR;
     }
     run_goes_on(run, true);
 }
 
-static void focus_on(void *self, double *state) { ((Ascent *)self)->focus = (const Standing *)state; }
+static void focus_on(void *self, double *state) {
+    Ascent *ascent = self;
+    ascent->focus = (const Standing *)state;
+    ascent->spent = 0;
+}
 
-/* A stand-in holds only near the summit, so a point that seems higher is measured at the top. A rise within
- * the error of that counts as none. */
+/* A stand-in holds only near the summit, so a point that seems higher is measured at the top, and a rise within the
+ * error of that counts as none. The inspection knows nothing of the rungs' costs, so past its budget it is kept
+ * near the summit. */
 static void evaluate_near_focus(void *self, int worker, const double *problem, const double *point,
                                 double *value, double *gradient) {
     (void)worker, (void)problem;
-    const Ascent *ascent = self;
+    Ascent *ascent = self;
     const Ladder *ladder = &ascent->ladder;
     const Standing *focus = ascent->focus;
-    double clear = focus->value + LEAST_DOUBT + 2 * focus->error;
+    if (ascent->spent == 0)
+        memcpy(ascent->anchor, point, (size_t)ladder->size * sizeof *point);
+    double cost = (double)ladder_cost(ladder, focus->rung), clear = focus->value + LEAST_DOUBT + 2 * focus->error;
+    bool spare = ascent->spent < fmax(ascent->budget, cost * (double)(LEAST_LOOKS + 4 * ladder->size));
+    *value = -INFINITY;
+    if (!spare && distance_gone(ascent, point) > FAR)
+        return;
     *value = ladder_evaluate(ladder, focus, point, gradient);
-    if (*value > clear)
-        *value = integral_evaluate(ladder->integral,
-                                   (Evaluation){(int)focus->top, point, ladder->trial, .gradient = gradient});
-    *value = *value > clear ? *value : fmin(*value, focus->value);
+    bool doubted = *value > clear;
+    if (doubted && spare)
+        *value = integral_evaluate(ladder->integral, (Evaluation){(int)focus->top, point, ladder->trial, .gradient = gradient});
+    ascent->spent += cost + (doubted ? (double)ladder_cost(ladder, focus->top) : 0);
+    *value = spare && *value > clear ? *value : fmin(*value, focus->value);
 }
 
 static void record_summit(Ascent *ascent, const Summit *summit) {
     Plan *plan = ascent->plan;
     const Ladder *ladder = &ascent->ladder;
-    const Standing *standing = ascent->focus = (const Standing *)summit->state;
+    focus_on(ascent, summit->state);
+    const Standing *standing = ascent->focus;
     const Variable *variable = plan->groups->variables.items[0];
     if (isfinite(standing->error) && standing->error > WORTH_WARNING * ladder->tolerance)
         context_report(
@@ -165,6 +191,7 @@ static Summit maximise_evidence(void *state, const Control *control) {
                      .evaluate = evaluate_near_focus,
                      .focus = focus_on};
     Effort effort = effort_choose(plan, BY_SITES, plan->explanation.flops, 1);
+    ascent->budget = INSPECTION_SHARE * effort.evaluations;
     Control own = *control;
     own.restarts = size ? control->restarts : 1;
     Summit summit = explore(&(Exploration){plan, &method, .target = &target, .effort = effort}, &own);

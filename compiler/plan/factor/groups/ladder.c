@@ -58,6 +58,10 @@ double ladder_evaluate(const Ladder *ladder, const Standing *standing, const dou
     return value + standing->offset + inner_product(ladder->size, standing->numbers, point);
 }
 
+long ladder_cost(const Ladder *ladder, double rung) {
+    return integral_rule(ladder->integral, (int)rung)->count / integral_rule(ladder->integral, 0)->count;
+}
+
 void ladder_keep(const Ladder *ladder, Standing *standing) {
     copy_placements(ladder, standing->numbers + ladder->size, ladder->trial);
 }
@@ -150,8 +154,8 @@ static bool find_other_modes(const Ladder *ladder, Standing *standing, const dou
 static double lay_plane(const Ladder *ladder, Standing *standing, const double *point) {
     int rung = (int)standing->rung, top = (int)standing->top;
     Change error = change_between(ladder, rung, top);
-    double for_slopes = CLOSEST * pow((double)integral_rule(ladder->integral, rung)->each / 3, 4);
-    standing->closeness = fmax(CLOSEST, fmin(for_slopes, JITTER / (fabs(error.sum) + error.norm + JITTER)));
+    double longer = pow((double)integral_rule(ladder->integral, rung)->each / 3, 2);
+    standing->closeness = fmax(CLOSEST * longer, fmin(CLOSEST * longer * longer, JITTER / (fabs(error.sum) + error.norm + JITTER)));
     double *slopes = memset(standing->numbers, 0, (size_t)ladder->size * sizeof *slopes);
     bool tilted = ladder->size && rung + 1 < top;
     if (tilted)

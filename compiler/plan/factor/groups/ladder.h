@@ -32,6 +32,8 @@ Ladder ladder_create(Plan *plan, Integral *integral);
 void ladder_begin(const Ladder *ladder, Standing *standing);
 /* The stand-in's value and gradient. */
 double ladder_evaluate(const Ladder *ladder, const Standing *standing, const double *point, double *gradient);
+/* What an evaluation on a rung costs, in those on the lowest. */
+long ladder_cost(const Ladder *ladder, double rung);
 /* Makes the last evaluation's placements the standing's. */
 void ladder_keep(const Ladder *ladder, Standing *standing);
 /* Finds the top, the value, the rung and its plane. Unless this is the `first` time, the standing's value is

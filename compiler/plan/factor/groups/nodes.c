@@ -6,7 +6,8 @@
 #include <math.h>
 
 /* How far the nodes of the first two kinds stay about evenly spaced, and how far they may reach. */
-static const double STRAIGHT[] = {3, 1.5}, FURTHEST = 300;
+static const double STRAIGHT[] = {3, 1.5}, FURTHEST = 1e4;
+static const double TAPER = 4; /* its sd */
 
 long nodes_at_rung(int size, NodeKind kind, int rung) {
     static const long ladders[MOST_EFFECTS + 1][NODE_RUNGS] = {{24, 40, 64, 104, 168, 272, 440, 712, 1152},
@@ -50,12 +51,16 @@ NodeRule nodes_rule(Graph *graph, int size, NodeKind kind, long each) {
         lay_trapezoid(each, kind, line, log_weights);
     NodeRule rule = {size, each, lround(pow((double)each, size)), line,
                      .spacing = line[each / 2] - line[each / 2 - 1]};
+    double bend = kind == NODES_HEAVY ? 1 / (TAPER * TAPER) : 0;
+    rule.untaper = 1 + bend;
+    rule.taper = NEW(context, double, rule.count);
     rule.log_weights = NEW(context, double, rule.count);
     for (long c = 0, stride = 1; c < size; c++, stride *= each) {
         rule.points[c] = NEW(context, double, rule.count + NODE_BLOCK);
         for (long k = 0; k < rule.count; k++) {
             rule.points[c][k] = line[k / stride % each];
             rule.log_weights[k] += log_weights[k / stride % each];
+            rule.taper[k] = (c ? rule.taper[k] : 1) * exp(-bend * rule.points[c][k] * rule.points[c][k] / 2);
         }
     }
     return rule;

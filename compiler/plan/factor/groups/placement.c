@@ -72,17 +72,21 @@ static Placement at_node(const NodeRule *rule, long node, double width) {
 
 /* False if the nodes are too far apart to measure them. */
 static bool step_to_moments(const NodeRule *rule, const double *shares, Placement *step) {
+    double mass = 0, means[SIDE];
     *step = (Placement){0};
+    for (long k = 0; k < rule->count; k++)
+        mass += shares[k] * rule->taper[k];
     for (int i = 0; i < rule->size; i++) {
-        double mean = 0;
+        double sum = 0;
         for (long k = 0; k < rule->count; k++)
-            mean += shares[k] * rule->points[i][k];
-        step->centre[i] = mean;
+            sum += shares[k] * rule->taper[k] * rule->points[i][k];
+        means[i] = sum / mass;
+        step->centre[i] = rule->untaper * means[i];
         for (int j = 0; j <= i; j++) {
             double product = 0;
             for (long k = 0; k < rule->count; k++)
-                product += shares[k] * rule->points[i][k] * rule->points[j][k];
-            step->root[i][j] = product - mean * step->centre[j];
+                product += shares[k] * rule->taper[k] * rule->points[i][k] * rule->points[j][k];
+            step->root[i][j] = rule->untaper * (product / mass - means[i] * means[j]);
         }
     }
     bool sound = dense_cholesky(rule->size, *step->root, SIDE);
