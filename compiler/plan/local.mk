@@ -14,10 +14,10 @@ include compiler/plan/eliminate/gaussian/local.mk
 include compiler/plan/eliminate/kalman/local.mk
 include compiler/plan/factor/categorical/local.mk
 include compiler/plan/factor/conjugate/local.mk
-include compiler/plan/factor/groups/local.mk
 include compiler/plan/factor/normal/local.mk
 include compiler/plan/factor/paths/local.mk
 include compiler/plan/factor/sites/local.mk
+include compiler/plan/groups/local.mk
 include compiler/plan/posterior/local.mk
 include compiler/plan/prepare/local.mk
 include compiler/plan/rest/local.mk

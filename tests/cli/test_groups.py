@@ -126,7 +126,7 @@ def test_correlated_slopes(size: int) -> None:
 
 
 WIDE = 3 * np.sinh(np.linspace(-5, 3, 1601))
-# The prior, the rate, the points of a grid, the prior's law, and the factor by which an effect scales the rate.
+# The prior, the rate, the points of a grid, the prior's law, and the factor on the rate at each point.
 PRIORS = {
     "student_t": ("student_t(4, 0, tau)", "exp(u[g[i]])", WIDE, lambda tau: stats.t(4, 0, tau), np.exp(WIDE)),
     "laplace": ("laplace(0, tau)", "exp(u[g[i]])", WIDE, lambda tau: stats.laplace(0, tau), np.exp(WIDE)),
@@ -177,7 +177,9 @@ def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() ->
     volume = np.log(got["size.sd"] * got["rate.sd"] * (14 / 60) ** 2).sum()
 
     def evidence(p: Array) -> float:
-        logs = stats.norm.logpdf(y[:, None], curves, np.exp(p[1])).sum(2) + stats.norm.logpdf(rates, p[0], 0.4)
+        logs = stats.norm.logpdf(y[:, None], curves, np.exp(p[1])).sum(2) + stats.norm.logpdf(
+            rates, p[0], 0.4
+        )
         return float(special.logsumexp(logs + stats.lognorm.logpdf(sizes, 0.5, 0, 5), 1).sum() + volume)
 
     assert_summit(got, evidence, np.array([got["m"], np.log(got["noise"])]))
@@ -207,7 +209,9 @@ def test_large_counts_keep_their_standard_errors() -> None:
     lines = random.normal([9, 0], [2, 1], (50, 2))
     model = COUNTS + "param rho: positive\nlatent u[G] ~ normal(0, tau)\nlatent v[G] ~ normal(0, rho)\n"
     model += "observe y[i] ~ poisson(exp(a + u[g[i]] + (b + v[g[i]]) * x[i]))\n"
-    got = fit(write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x))))
+    got = fit(
+        write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x)))
+    )
     assert_allclose([got["a.se"], got["b.se"]], lines.std(0) / np.sqrt(50), rtol=0.02)
 
 
@@ -232,7 +236,9 @@ def test_groups_that_never_vary_send_the_spread_far_out() -> None:
 def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     random = np.random.default_rng(2)
     eta = random.normal(size=(300, 1)) * random.uniform(1, 2, 5) + random.normal(size=5)
-    y = np.where(random.uniform(size=eta.shape) < 0.2, np.nan, random.uniform(size=eta.shape) < special.expit(eta))
+    y = np.where(
+        random.uniform(size=eta.shape) < 0.2, np.nan, random.uniform(size=eta.shape) < special.expit(eta)
+    )
     model = TABLE + "param d[J]: real\nlatent theta[P] ~ normal(0, 1)\n"
     wide = "data Y[P, J]: binary\nobserve Y[p, j] ~ bernoulli(sigmoid(a[j] * theta[p] + d[j]))\n"
     got = fit(write_model(model + wide), write_arrays(Y=y))
@@ -265,7 +271,9 @@ def test_items_with_several_responses_and_a_prior_for_each_person() -> None:
     got = fit(write_model(model), write_arrays(Y=y, age=age), a=a, d=d)
     assert "shared nodes" in got.info["plan"]
     logs = special.log_softmax(np.multiply.outer(np.outer(a, range(4)), 2 * Z) + d[..., None], 1)
-    grid = on_grid(np.arange(80), logs[np.arange(5), y].sum(1), stats.norm.logpdf(Z, age[:, None] / 2) + np.log(0.02))
+    grid = on_grid(
+        np.arange(80), logs[np.arange(5), y].sum(1), stats.norm.logpdf(Z, age[:, None] / 2) + np.log(0.02)
+    )
     assert got.objective == pytest.approx(grid.evidence, abs=2e-3)
     assert_allclose([got["theta"], got["theta.sd"]], grid.moments(2 * Z), atol=1e-3)
 
@@ -280,7 +288,9 @@ def test_outputs() -> None:
     mean, sd = grid.moments(2.5 * Z)
     chance, spread = grid.moments(special.expit(2.5 * Z - 1))
     assert_allclose([got["chance"], got["chance.sd"]], [chance, spread], atol=1e-4)
-    assert_allclose([got["overall"], got["overall.sd"]], [chance.mean(), np.hypot.reduce(spread) / 12], atol=1e-4)
+    assert_allclose(
+        [got["overall"], got["overall.sd"]], [chance.mean(), np.hypot.reduce(spread) / 12], atol=1e-4
+    )
     assert_allclose(got["apart"], mean[:, None] - mean, atol=2e-3)
     assert_allclose(got["apart.sd"], np.hypot(sd[:, None], sd) * (1 - np.eye(12)), atol=2e-3)
     assert_allclose(got["centred.sd"], np.sqrt((np.eye(12) - 1 / 12) ** 2 @ sd**2), atol=2e-3)
@@ -291,7 +301,11 @@ def test_outputs() -> None:
 def test_predictions_and_scores_for_old_and_new_groups() -> None:
     data = binary_data(20)
     got = fit(write_model(INTERCEPTS), write_arrays(**data))
-    new = {"g": np.array([0, 1, 5, 20, 20]), "x": np.array([0.5, -1, 2, 0, 1]), "y": np.array([1, 0, 1, 1, 1])}
+    new = {
+        "g": np.array([0, 1, 5, 20, 20]),
+        "x": np.array([0.5, -1, 2, 0, 1]),
+        "y": np.array([1, 0, 1, 1, 1]),
+    }
     weights = np.r_[grid_of(got, data).weights, np.exp(normal_masses(Z))[None]][new["g"]]
     chance = (weights * special.expit((got["a"] + got["b"] * new["x"])[:, None] + got["tau"] * Z)).sum(1)
     assert_allclose(predict(got, write_arrays(g=new["g"], x=new["x"]))["y"], chance, atol=1e-3)
@@ -309,7 +323,8 @@ def test_a_fit_without_this_recipe_goes_on_under_sites() -> None:
     got = fit(write_model(INTERCEPTS), write_arrays(**binary_data(12)))
     new = write_arrays(g=[1], x=[0.0])
     assert "adaptive quadrature" in predict(got, new).info["plan"]
-    np.savez(got.path / "values.npz", **{name: value for name, value in got.values.items() if name != "u.rule"})
+    del got.values["u.rule"]
+    write_arrays(**got.values).rename(got.path / "values.npz")
     got.info["values"] = [entry for entry in got.info["values"] if entry["name"] != "u.rule"]
     (got.path / "fit.json").write_text(json.dumps(got.info))
     assert "sites" in predict(got, new).info["plan"]
@@ -331,9 +346,17 @@ def test_draws_are_continuous_and_keep_the_skew() -> None:
     [
         ("latent v ~ normal(0, 1)", "exp(u[g[i]] + v)", "the latents are not all over one set of groups"),
         ("", "exp(u[g[i]] + u[0])", "one term reads several groups"),
-        ("dim E = 3\nlatent v[G, E] ~ normal(0, 1)", "exp(u[g[i]] + sum(v[g[i]]))", "a group has more than 3 values"),
+        (
+            "dim E = 3\nlatent v[G, E] ~ normal(0, 1)",
+            "exp(u[g[i]] + sum(v[g[i]]))",
+            "a group has more than 3 values",
+        ),
         ("", "20 + u[g[i]]", "a term has no density beyond some value of it"),
-        ("factor kink[i in N] = -abs(u[g[i]] - b * x[i])", "exp(u[g[i]])", "a term has a kink that the params move"),
+        (
+            "factor kink[i in N] = -abs(u[g[i]] - b * x[i])",
+            "exp(u[g[i]])",
+            "a term has a kink that the params move",
+        ),
         ("infer u by meanfield", "exp(u[g[i]])", "the model asks for another method"),
     ],
 )

@@ -99,7 +99,8 @@ RULES = {
     "sites": Rule(CURVES + HEAVY.format(CURVE), "sites", 0.01),
     "quadrature": Rule(LINE, "quadrature", 0.01),
     "groups": Rule(
-        NOISE + "param level: real\nparam spread: positive\nlatent u[N] ~ student_t(5, level, spread)\n"
+        NOISE
+        + "param level: real\nparam spread: positive\nlatent u[N] ~ student_t(5, level, spread)\n"
         + NORMAL.format("u[n]"),
         "adaptive quadrature",
         0.01,

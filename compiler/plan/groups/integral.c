@@ -1,7 +1,7 @@
 /* Nodes that are placed take two passes, each over one block of nodes, so that one code serves every rung:
  * the first gives h, and the second its gradient under the nodes' shares. Nodes that are shared take one pass
  * for each rung, which reads the table of responses once. */
-#include "compiler/plan/factor/groups/integral.h"
+#include "compiler/plan/groups/integral.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/drive/pass.h"

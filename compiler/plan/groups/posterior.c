@@ -1,8 +1,8 @@
 /* The posterior of groups.h. The nodes stay where the fit left them, and their shares follow the params. */
 #include "compiler/plan/eliminate/discrete/local.h"
-#include "compiler/plan/factor/groups/groups.h"
 #include "compiler/plan/factor/paths/small.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/groups/groups.h"
 #include "compiler/plan/posterior/draws.h"
 
 #include <math.h>

@@ -13,7 +13,7 @@
 #ifndef TACIT_PLAN_GROUPS_GROUPS_H
 #define TACIT_PLAN_GROUPS_GROUPS_H
 
-#include "compiler/plan/factor/groups/placement.h"
+#include "compiler/plan/groups/placement.h"
 #include "compiler/plan/start/coordinates.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
  * one leads nowhere. */
 #include "compiler/plan/drive/explore.h"
 #include "compiler/plan/drive/sweep.h"
-#include "compiler/plan/factor/groups/ladder.h"
+#include "compiler/plan/groups/ladder.h"
 #include "runtime/fit/quasi_newton.h"
 
 #include <limits.h>
@@ -18,7 +18,7 @@ static const double ENOUGH = 1e-4, ENOUGH_AT_FIRST = 0.1, NEARLY_LEVEL = 5, SLIG
 static const double WORTH_CORRECTING = 0.1, FAR = 0.1, TOO_FAR = 1;
 static const double LEAST_GAIN = 0.05, LEAST_DOUBT = 0.01;
 static const double INSPECTION_SHARE = 2; /* of the search's budget */
-static const double WORTH_WARNING = 4; /* times the tolerance */
+static const double WORTH_WARNING = 4;    /* times the tolerance */
 
 typedef struct {
     Plan *plan;
@@ -79,7 +79,8 @@ static void ascend(const Ascent *ascent, Run *run, bool first) {
                           : climb->promise < ENOUGH && climb->steepest < SLIGHT_SLOPE;
         level = climb->state != CLIMB_RUNNING || near ||
                 (climb->rejections >= MOST_FAILED_TRIALS && climb->promise < NEARLY_LEVEL) ||
-                (!first && (distance_gone(ascent, run->point) > TOO_FAR || ++trials > MOST_TRIALS + climb->size)) ||
+                (!first &&
+                 (distance_gone(ascent, run->point) > TOO_FAR || ++trials > MOST_TRIALS + climb->size)) ||
                 !run_goes_on(run, false);
     }
     standing->value = run->value;
@@ -119,9 +120,9 @@ static void focus_on(void *self, double *state) {
     ascent->spent = 0;
 }
 
-/* A stand-in holds only near the summit, so a point that seems higher is measured at the top, and a rise within the
- * error of that counts as none. The inspection knows nothing of the rungs' costs, so past its budget it is kept
- * near the summit. */
+/* A stand-in holds only near the summit, so a point that seems higher is measured at the top, and a rise
+ * within the error of that counts as none. The inspection knows nothing of the rungs' costs, so past its
+ * budget it is kept near the summit. */
 static void evaluate_near_focus(void *self, int worker, const double *problem, const double *point,
                                 double *value, double *gradient) {
     (void)worker, (void)problem;
@@ -130,7 +131,8 @@ static void evaluate_near_focus(void *self, int worker, const double *problem, c
     const Standing *focus = ascent->focus;
     if (ascent->spent == 0)
         memcpy(ascent->anchor, point, (size_t)ladder->size * sizeof *point);
-    double cost = (double)ladder_cost(ladder, focus->rung), clear = focus->value + LEAST_DOUBT + 2 * focus->error;
+    double cost = (double)ladder_cost(ladder, focus->rung),
+           clear = focus->value + LEAST_DOUBT + 2 * focus->error;
     bool spare = ascent->spent < fmax(ascent->budget, cost * (double)(LEAST_LOOKS + 4 * ladder->size));
     *value = -INFINITY;
     if (!spare && distance_gone(ascent, point) > FAR)
@@ -138,7 +140,8 @@ static void evaluate_near_focus(void *self, int worker, const double *problem, c
     *value = ladder_evaluate(ladder, focus, point, gradient);
     bool doubted = *value > clear;
     if (doubted && spare)
-        *value = integral_evaluate(ladder->integral, (Evaluation){(int)focus->top, point, ladder->trial, .gradient = gradient});
+        *value = integral_evaluate(ladder->integral,
+                                   (Evaluation){(int)focus->top, point, ladder->trial, .gradient = gradient});
     ascent->spent += cost + (doubted ? (double)ladder_cost(ladder, focus->top) : 0);
     *value = spare && *value > clear ? *value : fmin(*value, focus->value);
 }
@@ -149,7 +152,7 @@ static void record_summit(Ascent *ascent, const Summit *summit) {
     focus_on(ascent, summit->state);
     const Standing *standing = ascent->focus;
     const Variable *variable = plan->groups->variables.items[0];
-    if (isfinite(standing->error) && standing->error > WORTH_WARNING * ladder->tolerance)
+    if (isfinite(standing->error) && standing->error > fmax(WORTH_WARNING * ladder->tolerance, LEAST_GAIN))
         context_report(
             plan->context, SEVERITY_WARNING, variable->location,
             "the posterior of `%s` is too rough for the nodes that could be afforded; the objective "

@@ -1,4 +1,4 @@
-#include "compiler/plan/factor/groups/placement.h"
+#include "compiler/plan/groups/placement.h"
 
 #include "runtime/linalg/dense.h"
 

@@ -1,13 +1,13 @@
-#include "compiler/plan/factor/groups/ladder.h"
+#include "compiler/plan/groups/ladder.h"
 
 #include "runtime/fit/curvature.h"
 
 #include <math.h>
 #include <string.h>
 
-/* In nats: by how much two rungs may differ, in all and for each group. With no params to fit, as in a score,
- * a few groups may be all that matters. */
-static const double TOLERANCE = 0.01, GROUP_TOLERANCE = 2e-5, TOLERANCE_WHEN_HELD = 1e-3;
+/* In nats: by how much two rungs may differ, in all and for each group. A score is the difference of two
+ * objectives, in which a few groups may be all that is left, and gets a share of that. */
+static const double TOLERANCE = 0.01, GROUP_TOLERANCE = 2e-5, SHARE_FOR_SCORES = 0.2;
 static const double CLIMBABLE =
     1.5e-3; /* the error on a rung that stands in, for a typical value of a group */
 /* Misplaced nodes change the value by about a rung's error times their distance, which must stay below so
@@ -28,7 +28,8 @@ Ladder ladder_create(Plan *plan, Integral *integral) {
                     size,
                     count,
                     numbers,
-                    TOLERANCE + GROUP_TOLERANCE * (double)count,
+                    (TOLERANCE + GROUP_TOLERANCE * (double)count) *
+                        (plan->goal == GOAL_SCORE || plan->goal == GOAL_BASE ? SHARE_FOR_SCORES : 1),
                     NEW(context, double, numbers),
                     NEW(context, double, size),
                     NEW(context, double, groups->one_mode ? 0 : numbers),
@@ -82,10 +83,10 @@ static Change change_between(const Ladder *ladder, int low, int high) {
 
 /* Goes up from the standing's rung. Errors that cancel between groups do so only by chance. */
 static bool find_top(const Ladder *ladder, Standing *standing, const double *point) {
-    double tolerance = ladder->size ? ladder->tolerance : TOLERANCE_WHEN_HELD, error = INFINITY;
+    double error = INFINITY;
     int rung = (int)standing->rung;
     copy_placements(ladder, ladder->trial, standing->numbers + ladder->size);
-    for (; error > tolerance && integral_rule(ladder->integral, rung); rung++) {
+    for (; error > ladder->tolerance && integral_rule(ladder->integral, rung); rung++) {
         Evaluation evaluation = {rung, point, ladder->trial, .evidence = evidence_at(ladder, rung)};
         if (integral_evaluate(ladder->integral, evaluation) == -INFINITY)
             return false;
@@ -155,7 +156,8 @@ static double lay_plane(const Ladder *ladder, Standing *standing, const double *
     int rung = (int)standing->rung, top = (int)standing->top;
     Change error = change_between(ladder, rung, top);
     double longer = pow((double)integral_rule(ladder->integral, rung)->each / 3, 2);
-    standing->closeness = fmax(CLOSEST * longer, fmin(CLOSEST * longer * longer, JITTER / (fabs(error.sum) + error.norm + JITTER)));
+    standing->closeness = fmax(
+        CLOSEST * longer, fmin(CLOSEST * longer * longer, JITTER / (fabs(error.sum) + error.norm + JITTER)));
     double *slopes = memset(standing->numbers, 0, (size_t)ladder->size * sizeof *slopes);
     bool tilted = ladder->size && rung + 1 < top;
     if (tilted)

@@ -1,4 +1,4 @@
-#include "compiler/plan/factor/groups/nodes.h"
+#include "compiler/plan/groups/nodes.h"
 
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/quadrature.h"

@@ -2,7 +2,7 @@
 #ifndef TACIT_PLAN_GROUPS_INTEGRAL_H
 #define TACIT_PLAN_GROUPS_INTEGRAL_H
 
-#include "compiler/plan/factor/groups/groups.h"
+#include "compiler/plan/groups/groups.h"
 
 typedef struct Integral Integral;
 

@@ -1,9 +1,9 @@
 /* The rule for groups (groups.h). It applies only where it accounts for every latent that is left. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/discrete/local.h"
-#include "compiler/plan/factor/groups/groups.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/factor/sites/sites.h"
+#include "compiler/plan/groups/groups.h"
 #include "compiler/plan/recipe.h"
 #include "compiler/plan/rest/latent.h"
 #include "compiler/plan/start/latents.h"
@@ -43,9 +43,7 @@ static bool are_gaussian(Plan *plan) {
     return gaussian;
 }
 
-/* Whether the latents could be a few for each group, whatever the terms. Other plans are no refusal's
- * business.
- */
+/* Whether the rule is worth trying. Plans of other kinds are given no refusal. */
 static bool is_candidate(Plan *plan) {
     bool candidate = plan->pending.count && !plan->sites && !plan->sampling && !plan->bases.count &&
                      plan->tangents != TANGENTS_USED;
@@ -142,12 +140,28 @@ static bool has_moving_kink(Plan *plan, Members *members, const Term *term) {
     return false;
 }
 
+/* Whether some step from the effects to the term may turn back on itself, as a wave or a square does. */
+static bool may_fold(Members *members, Node *log) {
+    Nodes all = ir_postorder(members->graph, 1, &log);
+    for (long n = 0; n < all.count; n++) {
+        Node *node = all.items[n];
+        Op op = node->op;
+        if (op == OP_MUL
+                ? members_involve(members, node->operands[0]) && members_involve(members, node->operands[1])
+                : (op == OP_SIN || op == OP_COS || op == OP_TAN || op == OP_ABS || op == OP_POW) &&
+                      members_involve(members, node))
+            return true;
+    }
+    return false;
+}
+
 /* Priors, normal terms and generalised linear ones of discrete data are taken to have one. */
 static bool has_one_mode(Members *members, const Term *term) {
     if (term->prior_of || term_is_gaussian(members, term))
         return true;
     Support support = term->factor && term->factor->law ? term->factor->law->type.support : SUPPORT_REAL;
-    return (support == SUPPORT_BINARY || support == SUPPORT_COUNT) && term_predictor(members, term);
+    return (support == SUPPORT_BINARY || support == SUPPORT_COUNT) && term_predictor(members, term) &&
+           !may_fold(members, term->log);
 }
 
 /* Adds a term to the groups' or to the rest. Returns why it cannot be either, or NULL. */
@@ -240,7 +254,7 @@ static double *place_on_priors(Plan *plan, const Groups *groups) {
     return placements;
 }
 
-/* A prior that is not normal may have a kink or heavy tails. */
+/* A prior that is not normal may have a kink, heavy tails or several modes. */
 static void note_rough_priors(Plan *plan, Groups *groups) {
     Graph *graph = plan->graph;
     for (Effect *effect = groups->effects.items; effect < groups->effects.items + groups->effects.count;
@@ -253,6 +267,7 @@ static void note_rough_priors(Plan *plan, Groups *groups) {
         effect->centre = centre->uses & USES_LATENT ? zero : finite_or(graph, centre, zero);
         effect->width = width->uses & USES_LATENT ? one : finite_or(graph, width, one);
         groups->kind = NODES_HEAVY;
+        groups->one_mode = false;
     }
 }
 

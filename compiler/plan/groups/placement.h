@@ -6,7 +6,7 @@
 #ifndef TACIT_PLAN_GROUPS_PLACEMENT_H
 #define TACIT_PLAN_GROUPS_PLACEMENT_H
 
-#include "compiler/plan/factor/groups/nodes.h"
+#include "compiler/plan/groups/nodes.h"
 
 typedef struct {
     double centre[MOST_EFFECTS], root[MOST_EFFECTS][MOST_EFFECTS]; /* which is lower triangular */

@@ -25,8 +25,8 @@ typedef struct {
     double spacing;               /* at the middle of the line */
     double *points[MOST_EFFECTS]; /* [count], and 0 from there to the end of the block */
     double *log_weights;
-    /* Weights on the nodes under which even heavy tails have moments, and the factor that undoes them for a standard
-     * normal's variance. They are 1 for the other kinds. */
+    /* Weights on the nodes under which even heavy tails have moments, and the factor that undoes them for a
+     * standard normal's variance. They are 1 for the other kinds. */
     double *taper, untaper;
 } NodeRule;
 

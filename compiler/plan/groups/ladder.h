@@ -6,7 +6,7 @@
 #ifndef TACIT_PLAN_GROUPS_LADDER_H
 #define TACIT_PLAN_GROUPS_LADDER_H
 
-#include "compiler/plan/factor/groups/integral.h"
+#include "compiler/plan/groups/integral.h"
 
 /* What goes with a point, as the state of a run. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* Each group's log density at its nodes, in the IR. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/discrete/local.h"
-#include "compiler/plan/factor/groups/groups.h"
 #include "compiler/plan/faults.h"
+#include "compiler/plan/groups/groups.h"
 
 #include <math.h>
 
