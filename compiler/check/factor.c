@@ -2,11 +2,13 @@
 #include "compiler/check/checker.h"
 #include "compiler/lower/evaluate.h"
 
+#include <string.h>
+
 /* Gives index names to the leading axes of something declared elsewhere. Its dimension's name leaves one
  * whole. */
 static Target target_index(Checker *checker, const Binding *binding, Axes axes) {
     Binders binders = binding->statement->head.axes;
-    Target target = {binding->name, axes, axes, scope_open(checker, binding->scope)};
+    Target target = {binding->name, axes, axes, .scope = scope_open(checker, binding->scope)};
     if (binders.count > axes.count)
         REJECT(checker, binders.items[axes.count].name.location, NULL, "too many indices: `%s` is %s",
                binding->name, describe_shape(checker, axes));
@@ -200,10 +202,11 @@ void elaborate_infer(Checker *checker, Binding *binding) {
     if (method->kind != EXPR_NAME || expr->operands.count > 2)
         REJECT(checker, expr->location, "write it as in `inducing(20)`",
                "a method is a name, with at most one number");
-    if (variable->infer.method)
+    if (variable->infer.method || variable->infer.nuts)
         REJECT(checker, binding->statement->head.name.location, "remove one of them",
                "`%s` is given two methods", variable->name);
-    variable->infer.method = method->text;
+    variable->infer.nuts = strcmp(method->text, "nuts") == 0;
+    variable->infer.method = variable->infer.nuts ? NULL : method->text;
     variable->infer.location = expr->location;
     if (expr->operands.count == 2)
         variable->infer.argument =

@@ -67,6 +67,12 @@ def grid_of(got: Fit, data: dict[str, Array]) -> Grid:
     return intercept_grid(data, float(got["a"]), float(got["b"]), float(got["tau"]))
 
 
+def given_params(got: Fit, model: str, **data: Array) -> Fit:
+    """The fit again with its params held, so that its sds leave them out."""
+    params = {entry["name"]: got[entry["name"]] for entry in got.info["values"] if entry["kind"] == "param"}
+    return fit(write_model(model), write_arrays(**data), **params)
+
+
 def assert_summit(got: Fit, evidence: Callable[[Array], float], point: Array, nats: float = 0.02) -> Array:
     """The objective is the evidence, which a Newton step would hardly raise. Returns the standard errors."""
     assert got.info["objective"]["kind"] == "log_likelihood"
@@ -95,6 +101,7 @@ def test_binary_intercepts_get_the_true_maximum_likelihood() -> None:
         logs = bernoulli(data["y"][own], (point[0] + point[1] * data["x"][own] + u)[:, None])
         return float(u**power * np.exp(logs.sum() - (u / point[2]) ** 2 / 2))
 
+    got = given_params(got, INTERCEPTS, **data)
     for group in range(5):
         mass, first, second = (
             integrate.quad(joint, -30, 30, (group, power), points=[got["u"][group]], epsabs=0)[0]
@@ -158,6 +165,7 @@ def test_priors_that_are_not_normal(name: str) -> None:
 
     point = np.array([got["b"], got["tau"]])
     assert_summit(got, lambda p: grid(p).evidence, point)
+    got = given_params(got, model, g=g, x=x, y=y)
     assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01)
 
 
@@ -170,11 +178,12 @@ def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() ->
     model += "observe y[g, j] ~ normal(size[g] * exp(-exp(rate[g]) * t[j]), noise)\n"
     got = fit(write_model(model), write_arrays(t=t, y=y))
     assert "size, rate by adaptive quadrature" in got.info["plan"]
+    held = given_params(got, model, t=t, y=y)
     z = np.stack(np.meshgrid(*[np.linspace(-7, 7, 61)] * 2)).reshape(2, 1, -1)
-    sizes = got["size"][:, None] + got["size.sd"][:, None] * z[0]
-    rates = got["rate"][:, None] + got["rate.sd"][:, None] * z[1]
+    sizes = held["size"][:, None] + held["size.sd"][:, None] * z[0]
+    rates = held["rate"][:, None] + held["rate.sd"][:, None] * z[1]
     curves = sizes[..., None] * np.exp(-np.exp(rates)[..., None] * t)
-    volume = np.log(got["size.sd"] * got["rate.sd"] * (14 / 60) ** 2).sum()
+    volume = np.log(held["size.sd"] * held["rate.sd"] * (14 / 60) ** 2).sum()
 
     def evidence(p: Array) -> float:
         logs = stats.norm.logpdf(y[:, None], curves, np.exp(p[1])).sum(2) + stats.norm.logpdf(
@@ -199,6 +208,7 @@ def test_modes_far_apart_all_count() -> None:
 
     point = np.array([got["size"], got["noise"]])
     assert_summit(got, lambda p: grid(p).evidence, point)
+    got = given_params(got, model, t=t, y=y)
     assert_allclose([got["phase"], got["phase.sd"]], grid(point).moments(3 * Z), atol=0.02)
 
 
@@ -213,6 +223,7 @@ def test_large_counts_keep_their_standard_errors() -> None:
         write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x)))
     )
     assert_allclose([got["a.se"], got["b.se"]], lines.std(0) / np.sqrt(50), rtol=0.02)
+    assert np.median(got["u.sd"]) == pytest.approx(got["a.se"], rel=0.02)
 
 
 def test_a_spread_of_zero_gives_the_plain_regression() -> None:
@@ -252,7 +263,8 @@ def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     point = np.r_[got["a"], got["d"]]
     errors = assert_summit(got, lambda p: grid(p).evidence, point)
     assert_allclose(np.r_[got["a.se"], got["d.se"]], errors, rtol=0.02)
-    assert_allclose([got["theta"], got["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
+    held = given_params(got, model + wide, Y=y)
+    assert_allclose([held["theta"], held["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
     p, j = np.nonzero(~np.isnan(y))
     long = "dim N\ndata y[N]: binary\ndata p[N]: P\ndata j[N]: J\n"
     long += "observe y[i] ~ bernoulli(sigmoid(a[j[i]] * theta[p[i]] + d[j[i]]))\n"

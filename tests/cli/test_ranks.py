@@ -90,7 +90,8 @@ def blobs(rows: int, features: int = 2) -> np.ndarray:
 
 
 @pytest.mark.parametrize(
-    "rule", ["gaussian", "enumeration", "assignment", "product", "quadrature", "groups", "sampled"]
+    "rule",
+    ["gaussian", "enumeration", "assignment", "product", "quadrature", "groups", "sampled", "collapsed"],
 )
 def test_restarts(rule: str) -> None:
     example = EXAMPLES[rule]

@@ -34,6 +34,7 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
         0.1 if name in ("sampled", "lattice") else 1e-2 if saved.info["objective"]["kind"] == "elbo" else 1e-6
     )
     tolerance = 1e-4 if name == "training" else tolerance  # nets run in float32
+    tolerance = 1e-3 if name == "groups" else tolerance  # its nodes follow a measured error
     got = answers(saved.path)
     with np.load(saved.path / "expected.npz") as expected:
         for key in expected.files:

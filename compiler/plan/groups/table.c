@@ -51,7 +51,7 @@ void groups_share_nodes(Plan *plan, Groups *groups) {
     NormalPrior prior;
     if (groups->size > 1 || groups->plates.count > 1 || count < FEWEST_SHARING ||
         groups->cells < (1 + FEWEST_COLUMNS) * count || variable->type.support != SUPPORT_REAL ||
-        !plan_normal_prior(plan, variable, &prior) || prior.event ||
+        !plan_normal_prior(plan, variable, &prior) || prior.event || prior.flat ||
         (prior.mean->uses | prior.spread->uses) & USES_LATENT)
         return;
     for (GroupTerm *own = groups->terms.items; own < groups->terms.items + groups->terms.count; own++)
