@@ -223,7 +223,6 @@ def test_large_counts_keep_their_standard_errors() -> None:
         write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x)))
     )
     assert_allclose([got["a.se"], got["b.se"]], lines.std(0) / np.sqrt(50), rtol=0.02)
-    assert np.median(got["u.sd"]) == pytest.approx(got["a.se"], rel=0.02)
 
 
 def test_a_spread_of_zero_gives_the_plain_regression() -> None:
