@@ -1,5 +1,6 @@
 """A few latent values for each group, by adaptive quadrature, against dense grids and SciPy's quadrature."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,6 +67,12 @@ def grid_of(got: Fit, data: dict[str, Array]) -> Grid:
     return intercept_grid(data, float(got["a"]), float(got["b"]), float(got["tau"]))
 
 
+def given_params(got: Fit, model: str, **data: Array) -> Fit:
+    """The fit again with its params held, so that its sds leave them out."""
+    params = {entry["name"]: got[entry["name"]] for entry in got.info["values"] if entry["kind"] == "param"}
+    return fit(write_model(model), write_arrays(**data), **params)
+
+
 def assert_summit(got: Fit, evidence: Callable[[Array], float], point: Array, nats: float = 0.02) -> Array:
     """The objective is the evidence, which a Newton step would hardly raise. Returns the standard errors."""
     assert got.info["objective"]["kind"] == "log_likelihood"
@@ -94,6 +101,7 @@ def test_binary_intercepts_get_the_true_maximum_likelihood() -> None:
         logs = bernoulli(data["y"][own], (point[0] + point[1] * data["x"][own] + u)[:, None])
         return float(u**power * np.exp(logs.sum() - (u / point[2]) ** 2 / 2))
 
+    got = given_params(got, INTERCEPTS, **data)
     for group in range(5):
         mass, first, second = (
             integrate.quad(joint, -30, 30, (group, power), points=[got["u"][group]], epsabs=0)[0]
@@ -125,7 +133,7 @@ def test_correlated_slopes(size: int) -> None:
 
 
 WIDE = 3 * np.sinh(np.linspace(-5, 3, 1601))
-# The prior, the rate, the points of a grid, the prior's law, and the factor by which an effect scales the rate.
+# The prior, the rate, the points of a grid, the prior's law, and the factor on the rate at each point.
 PRIORS = {
     "student_t": ("student_t(4, 0, tau)", "exp(u[g[i]])", WIDE, lambda tau: stats.t(4, 0, tau), np.exp(WIDE)),
     "laplace": ("laplace(0, tau)", "exp(u[g[i]])", WIDE, lambda tau: stats.laplace(0, tau), np.exp(WIDE)),
@@ -157,7 +165,8 @@ def test_priors_that_are_not_normal(name: str) -> None:
 
     point = np.array([got["b"], got["tau"]])
     assert_summit(got, lambda p: grid(p).evidence, point)
-    assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01, rtol=0.05 * (name == "student_t"))
+    got = given_params(got, model, g=g, x=x, y=y)
+    assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01)
 
 
 def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() -> None:
@@ -169,17 +178,51 @@ def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() ->
     model += "observe y[g, j] ~ normal(size[g] * exp(-exp(rate[g]) * t[j]), noise)\n"
     got = fit(write_model(model), write_arrays(t=t, y=y))
     assert "size, rate by adaptive quadrature" in got.info["plan"]
+    held = given_params(got, model, t=t, y=y)
     z = np.stack(np.meshgrid(*[np.linspace(-7, 7, 61)] * 2)).reshape(2, 1, -1)
-    sizes = got["size"][:, None] + got["size.sd"][:, None] * z[0]
-    rates = got["rate"][:, None] + got["rate.sd"][:, None] * z[1]
+    sizes = held["size"][:, None] + held["size.sd"][:, None] * z[0]
+    rates = held["rate"][:, None] + held["rate.sd"][:, None] * z[1]
     curves = sizes[..., None] * np.exp(-np.exp(rates)[..., None] * t)
-    volume = np.log(got["size.sd"] * got["rate.sd"] * (14 / 60) ** 2).sum()
+    volume = np.log(held["size.sd"] * held["rate.sd"] * (14 / 60) ** 2).sum()
 
     def evidence(p: Array) -> float:
-        logs = stats.norm.logpdf(y[:, None], curves, np.exp(p[1])).sum(2) + stats.norm.logpdf(rates, p[0], 0.4)
+        logs = stats.norm.logpdf(y[:, None], curves, np.exp(p[1])).sum(2) + stats.norm.logpdf(
+            rates, p[0], 0.4
+        )
         return float(special.logsumexp(logs + stats.lognorm.logpdf(sizes, 0.5, 0, 5), 1).sum() + volume)
 
     assert_summit(got, evidence, np.array([got["m"], np.log(got["noise"])]))
+
+
+def test_modes_far_apart_all_count() -> None:
+    random = np.random.default_rng(4)
+    t = np.linspace(0, 6, 8)
+    y = 2 * np.sin(t + random.uniform(0, 6, (20, 1))) + 0.5 * random.normal(size=(20, 8))
+    model = "dim G, T\ndata t[T]: real\ndata y[G, T]: real\nparam size: positive\nparam noise: positive\n"
+    model += "latent phase[G] ~ normal(0, 3)\nobserve y[g, j] ~ normal(size * sin(t[j] + phase[g]), noise)\n"
+    got = fit(write_model(model), write_arrays(t=t, y=y))
+
+    def grid(p: Array) -> Grid:
+        cells = stats.norm.logpdf(y[..., None], p[0] * np.sin(t[:, None] + 3 * Z), p[1]).sum(1)
+        return on_grid(np.arange(20), cells, normal_masses(Z))
+
+    point = np.array([got["size"], got["noise"]])
+    assert_summit(got, lambda p: grid(p).evidence, point)
+    got = given_params(got, model, t=t, y=y)
+    assert_allclose([got["phase"], got["phase.sd"]], grid(point).moments(3 * Z), atol=0.02)
+
+
+def test_large_counts_keep_their_standard_errors() -> None:
+    """Each group's line is all but known, so the errors are those of a mean of the lines."""
+    random = np.random.default_rng(5)
+    g, x = np.repeat(np.arange(50), 5), random.normal(size=250)
+    lines = random.normal([9, 0], [2, 1], (50, 2))
+    model = COUNTS + "param rho: positive\nlatent u[G] ~ normal(0, tau)\nlatent v[G] ~ normal(0, rho)\n"
+    model += "observe y[i] ~ poisson(exp(a + u[g[i]] + (b + v[g[i]]) * x[i]))\n"
+    got = fit(
+        write_model(model), write_arrays(g=g, x=x, y=random.poisson(np.exp(lines[g, 0] + lines[g, 1] * x)))
+    )
+    assert_allclose([got["a.se"], got["b.se"]], lines.std(0) / np.sqrt(50), rtol=0.02)
 
 
 def test_a_spread_of_zero_gives_the_plain_regression() -> None:
@@ -191,10 +234,21 @@ def test_a_spread_of_zero_gives_the_plain_regression() -> None:
     assert "tau would fall to 0" in " ".join(got.info["warnings"])
 
 
+def test_groups_that_never_vary_send_the_spread_far_out() -> None:
+    """The likelihood rises toward that of a coin for each group."""
+    g = np.repeat(np.arange(10), 3)
+    got = fit(write_model(INTERCEPTS), write_arrays(g=g, x=0 * g, y=g % 2), b=0)
+    assert got["tau"] > 30
+    assert got.objective == pytest.approx(10 * np.log(0.5), abs=0.2)
+    assert got.info["warnings"]
+
+
 def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     random = np.random.default_rng(2)
     eta = random.normal(size=(300, 1)) * random.uniform(1, 2, 5) + random.normal(size=5)
-    y = np.where(random.uniform(size=eta.shape) < 0.2, np.nan, random.uniform(size=eta.shape) < special.expit(eta))
+    y = np.where(
+        random.uniform(size=eta.shape) < 0.2, np.nan, random.uniform(size=eta.shape) < special.expit(eta)
+    )
     model = TABLE + "param d[J]: real\nlatent theta[P] ~ normal(0, 1)\n"
     wide = "data Y[P, J]: binary\nobserve Y[p, j] ~ bernoulli(sigmoid(a[j] * theta[p] + d[j]))\n"
     got = fit(write_model(model + wide), write_arrays(Y=y))
@@ -208,7 +262,8 @@ def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     point = np.r_[got["a"], got["d"]]
     errors = assert_summit(got, lambda p: grid(p).evidence, point)
     assert_allclose(np.r_[got["a.se"], got["d.se"]], errors, rtol=0.02)
-    assert_allclose([got["theta"], got["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
+    held = given_params(got, model + wide, Y=y)
+    assert_allclose([held["theta"], held["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
     p, j = np.nonzero(~np.isnan(y))
     long = "dim N\ndata y[N]: binary\ndata p[N]: P\ndata j[N]: J\n"
     long += "observe y[i] ~ bernoulli(sigmoid(a[j[i]] * theta[p[i]] + d[j[i]]))\n"
@@ -217,17 +272,21 @@ def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     assert twin.objective == pytest.approx(got.objective, abs=5e-3)
 
 
-def test_items_with_several_responses() -> None:
+def test_items_with_several_responses_and_a_prior_for_each_person() -> None:
     random = np.random.default_rng(3)
     a, d, y = random.uniform(0.5, 1.5, 5), random.normal(size=(5, 4)), random.integers(4, size=(80, 5))
-    model = TABLE + "dim K = 4\ndata Y[P, J]: K\nparam d[J, K]: real\nlatent theta[P] ~ normal(0.5, 2)\n"
+    model = TABLE + "dim K = 4\ndata Y[P, J]: K\nparam d[J, K]: real\n"
+    model += "data age[P]: real\nlatent theta[p in P] ~ normal(age[p], 2)\n"
     model += "observe Y[p, j] ~ categorical([exp(k * a[j] * theta[p] + d[j, k]) for k in K])\n"
-    got = fit(write_model(model), write_arrays(Y=y), a=a, d=d)
+    age = random.uniform(0, 3, 80)
+    got = fit(write_model(model), write_arrays(Y=y, age=age), a=a, d=d)
     assert "shared nodes" in got.info["plan"]
-    logs = special.log_softmax(np.multiply.outer(np.outer(a, range(4)), 0.5 + 2 * Z) + d[..., None], 1)
-    grid = on_grid(np.arange(80), logs[np.arange(5), y].sum(1), normal_masses(Z))
+    logs = special.log_softmax(np.multiply.outer(np.outer(a, range(4)), 2 * Z) + d[..., None], 1)
+    grid = on_grid(
+        np.arange(80), logs[np.arange(5), y].sum(1), stats.norm.logpdf(Z, age[:, None] / 2) + np.log(0.02)
+    )
     assert got.objective == pytest.approx(grid.evidence, abs=2e-3)
-    assert_allclose([got["theta"], got["theta.sd"]], grid.moments(0.5 + 2 * Z), atol=1e-3)
+    assert_allclose([got["theta"], got["theta.sd"]], grid.moments(2 * Z), atol=1e-3)
 
 
 def test_outputs() -> None:
@@ -240,7 +299,9 @@ def test_outputs() -> None:
     mean, sd = grid.moments(2.5 * Z)
     chance, spread = grid.moments(special.expit(2.5 * Z - 1))
     assert_allclose([got["chance"], got["chance.sd"]], [chance, spread], atol=1e-4)
-    assert_allclose([got["overall"], got["overall.sd"]], [chance.mean(), np.hypot.reduce(spread) / 12], atol=1e-4)
+    assert_allclose(
+        [got["overall"], got["overall.sd"]], [chance.mean(), np.hypot.reduce(spread) / 12], atol=1e-4
+    )
     assert_allclose(got["apart"], mean[:, None] - mean, atol=2e-3)
     assert_allclose(got["apart.sd"], np.hypot(sd[:, None], sd) * (1 - np.eye(12)), atol=2e-3)
     assert_allclose(got["centred.sd"], np.sqrt((np.eye(12) - 1 / 12) ** 2 @ sd**2), atol=2e-3)
@@ -251,7 +312,11 @@ def test_outputs() -> None:
 def test_predictions_and_scores_for_old_and_new_groups() -> None:
     data = binary_data(20)
     got = fit(write_model(INTERCEPTS), write_arrays(**data))
-    new = {"g": np.array([0, 1, 5, 20, 20]), "x": np.array([0.5, -1, 2, 0, 1]), "y": np.array([1, 0, 1, 1, 1])}
+    new = {
+        "g": np.array([0, 1, 5, 20, 20]),
+        "x": np.array([0.5, -1, 2, 0, 1]),
+        "y": np.array([1, 0, 1, 1, 1]),
+    }
     weights = np.r_[grid_of(got, data).weights, np.exp(normal_masses(Z))[None]][new["g"]]
     chance = (weights * special.expit((got["a"] + got["b"] * new["x"])[:, None] + got["tau"] * Z)).sum(1)
     assert_allclose(predict(got, write_arrays(g=new["g"], x=new["x"]))["y"], chance, atol=1e-3)
@@ -263,6 +328,17 @@ def test_predictions_and_scores_for_old_and_new_groups() -> None:
     held = run_json("fit", write_model(INTERCEPTS), path, "--holdout", f"N={len(data['g'])}:", "-o", "held")
     assert held["objective"]["value"] == pytest.approx(got.objective, abs=5e-3)
     assert held["holdout"]["value"] == pytest.approx(gain, abs=0.02)
+
+
+def test_a_fit_without_this_recipe_goes_on_under_sites() -> None:
+    got = fit(write_model(INTERCEPTS), write_arrays(**binary_data(12)))
+    new = write_arrays(g=[1], x=[0.0])
+    assert "adaptive quadrature" in predict(got, new).info["plan"]
+    del got.values["u.rule"]
+    write_arrays(**got.values).rename(got.path / "values.npz")
+    got.info["values"] = [entry for entry in got.info["values"] if entry["name"] != "u.rule"]
+    (got.path / "fit.json").write_text(json.dumps(got.info))
+    assert "sites" in predict(got, new).info["plan"]
 
 
 def test_draws_are_continuous_and_keep_the_skew() -> None:
@@ -281,8 +357,17 @@ def test_draws_are_continuous_and_keep_the_skew() -> None:
     [
         ("latent v ~ normal(0, 1)", "exp(u[g[i]] + v)", "the latents are not all over one set of groups"),
         ("", "exp(u[g[i]] + u[0])", "one term reads several groups"),
-        ("dim E = 3\nlatent v[G, E] ~ normal(0, 1)", "exp(u[g[i]] + sum(v[g[i]]))", "a group has more than 3 values"),
+        (
+            "dim E = 3\nlatent v[G, E] ~ normal(0, 1)",
+            "exp(u[g[i]] + sum(v[g[i]]))",
+            "a group has more than 3 values",
+        ),
         ("", "20 + u[g[i]]", "a term has no density beyond some value of it"),
+        (
+            "factor kink[i in N] = -abs(u[g[i]] - b * x[i])",
+            "exp(u[g[i]])",
+            "a term has a kink that the params move",
+        ),
         ("infer u by meanfield", "exp(u[g[i]])", "the model asks for another method"),
     ],
 )

@@ -15,20 +15,10 @@ enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
 /* A prior's usual sd, on the scale of a log or a logit. */
 static const double LOG_WIDTH = 1.5;
 
-/* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
-static Node *predictor_of(Members *members, const Term *term) {
-    Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
-    Affine affine;
-    for (long i = 0; i < gateways.count; i++)
-        if (affine_of(members, gateways.items[i], &affine))
-            return gateways.items[i];
-    return NULL;
-}
-
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
     return plan_is_normal_term(plan, term, variables) || term_is_gaussian(&members, term) ||
-           predictor_of(&members, term);
+           term_predictor(&members, term);
 }
 
 static Variables without(Plan *plan, Variables variables, const Variable *variable) {
@@ -273,7 +263,8 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
     Node *mean = variable_node(graph, site.mean), *log = ir_replace(graph, term->log, 1, &predictor, &mean);
     start_site(plan, &site, term, predictor_nearness(graph, log, site.mean), gaussians);
     site.log = ir_sum(graph, ir_where(graph, term->mask, log), axes_minus(term->plates, axes));
-    site.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes)));
+    site.mask =
+        evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes)));
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 
@@ -318,7 +309,7 @@ bool rule_sites(Plan *plan) {
         if (plan_is_normal_term(plan, term, gaussians) || term_is_gaussian(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
-        add_site(plan, sites, term, predictor_of(&members, term), gaussians);
+        add_site(plan, sites, term, term_predictor(&members, term), gaussians);
     }
     if (!sites->terms.count && !scales.count)
         return false;
