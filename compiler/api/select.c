@@ -173,6 +173,8 @@ static void compete(void *argument) {
     Control control = job_control(contest->job, trial->context, &trial->study->options, turns);
     control.progress = NULL;
     control.means_only = !contest->job->options.output;
+    if (trial->fold != ALL_DATA && !contest->job->options.loo)
+        control.infer = INFER_APPROXIMATE; /* a score rests on the params alone */
     const Result *result = trial->result = study_fit(trial->study, trial->model, &control);
     trial->train = result->objective;
     if (result->history.reason == STOP_SIGNAL || trial->fold == ALL_DATA)

@@ -177,6 +177,8 @@ LLVMValueRef emit_map(const Writer *writer, Op op, LLVMValueRef *operands) {
     default:
         if (is_single(writer, a) && (op == OP_EXP || op == OP_TANH))
             return op == OP_EXP ? emit_single_exp(writer, a) : emit_single_tanh(writer, a);
+        if (!is_single(writer, a) && op == OP_LOG1P)
+            return emit_double_log1p(writer, a);
         return is_vector(a) ? call_sleef(writer, map, operands, 0, writer->lanes)
                             : call_scalar(writer, map, operands);
     }

@@ -55,6 +55,7 @@ LLVMValueRef emit_gated_fma(const Writer *writer, LLVMValueRef a, LLVMValueRef b
                             LLVMValueRef mask);
 /* To the other precision. */
 LLVMValueRef emit_convert(const Writer *writer, LLVMValueRef value);
+LLVMValueRef emit_double_log1p(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x);
 LLVMValueRef emit_single_tanh(const Writer *writer, LLVMValueRef x);
 /* Digamma for order 0 and trigamma for 1, in float64. */

@@ -1,5 +1,5 @@
 /* Functions written out in place: the float32 exponential and its kin, since a call would empty every vector
- * register, and those that SLEEF lacks. */
+ * register; the float64 log1p, which SLEEF works in double-double; and those that SLEEF lacks. */
 #include "compiler/jit/emit.h"
 
 #include <math.h>
@@ -59,6 +59,41 @@ LLVMValueRef emit_single_exp(const Writer *writer, LLVMValueRef x) {
     LLVMValueRef first = power_of_two(writer, half);
     return apply(writer, OP_MUL, emit_fma(writer, reduced.rest, first, first),
                  power_of_two(writer, LLVMBuildSub(writer->builder, reduced.whole, half, "")));
+}
+
+static LLVMValueRef long_like(const Writer *writer, LLVMValueRef model, unsigned long long value) {
+    LLVMValueRef scalar = LLVMConstInt(writer->integer, value, false);
+    return is_vector(model) ? emit_widen(writer, scalar) : scalar;
+}
+
+/* 1 + x = 2^n (1 + f), where 1 + f is within a factor of root 2 of 1, and f comes from x with one rounding.
+ * With s = f / (2 + f), log(1 + f) = 2 atanh(s) = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...). */
+LLVMValueRef emit_double_log1p(const Writer *writer, LLVMValueRef x) {
+    enum { FRACTION_BITS = 52, BIAS = 1023, TERMS = 10 };
+    const unsigned long long root_of_half = 0x3FE6A09E667F3BCD;
+    LLVMBuilderRef builder = writer->builder;
+    LLVMValueRef sum = with_number(writer, OP_ADD, 1, x), fraction = long_like(writer, x, FRACTION_BITS);
+    LLVMValueRef bits = LLVMBuildBitCast(builder, sum, type_like(writer, x, writer->integer), "");
+    LLVMValueRef n =
+        LLVMBuildAShr(builder, LLVMBuildSub(builder, bits, long_like(writer, x, root_of_half), ""), fraction, "");
+    /* 2^-n comes as a quarter of 2^(2 - n), to reach the largest numbers. */
+    LLVMValueRef scale = LLVMBuildShl(builder, LLVMBuildSub(builder, long_like(writer, x, BIAS + 2), n, ""), fraction, "");
+    scale = with_number(writer, OP_MUL, 0.25, LLVMBuildBitCast(builder, scale, LLVMTypeOf(x), ""));
+    LLVMValueRef f = emit_fma(writer, x, scale, with_number(writer, OP_ADD, -1, scale));
+    LLVMValueRef s = apply(writer, OP_DIV, f, with_number(writer, OP_ADD, 2, f)), square = apply(writer, OP_MUL, s, s);
+    LLVMValueRef series = emit_number_like(writer, x, 2.0 / (2 * TERMS + 1));
+    for (int term = TERMS - 1; term > 0; term--)
+        series = emit_fma(writer, series, square, emit_number_like(writer, x, 2.0 / (2 * term + 1)));
+    LLVMValueRef log = emit_fma(writer, s, emit_fma(writer, series, square, LLVMBuildFNeg(builder, f, "")), f);
+    n = LLVMBuildSIToFP(builder, LLVMBuildTrunc(builder, n, type_like(writer, x, writer->index), ""), LLVMTypeOf(x), "");
+    log = emit_fma(writer, n, emit_number_like(writer, x, M_LN2), log);
+    /* Outside the finite and positive sums, the result is -inf at 0, inf at inf, and else NaN. */
+    LLVMValueRef zero = emit_number_like(writer, x, 0), infinity = emit_number_like(writer, x, INFINITY);
+    LLVMValueRef edge = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealOEQ, sum, zero, ""),
+                                        emit_number_like(writer, x, -INFINITY), with_number(writer, OP_ADD, INFINITY, with_number(writer, OP_MUL, INFINITY, sum)), "");
+    LLVMValueRef usual = LLVMBuildAnd(builder, LLVMBuildFCmp(builder, LLVMRealOGT, sum, zero, ""),
+                                      LLVMBuildFCmp(builder, LLVMRealOLT, sum, infinity, ""), "");
+    return LLVMBuildSelect(builder, usual, log, edge, "");
 }
 
 /* e / (e + 2) with e = exp(2 x) - 1, which is 1 or -1 to rounding past the bounds. */

@@ -63,7 +63,7 @@ typedef struct {
 /* A plan with no approximation, for a model whose params are held and whose `earlier` values are a fit of it.
  * NULL, with a reason, if there is none. */
 Plan *plan_for_nuts(Model *model, Goal goal, const Control *control, NutsOrder order, const char **refusal);
-/* Whether the model's earlier fit used NUTS, by its draws or else by the control. */
+/* Whether the model's earlier fit used NUTS, as the control says or else as its draws show. */
 bool plan_was_sampled(const Model *model, const Control *control);
 /* Whether it counts any cell that its earlier fit did not. */
 bool plan_sees_new_cells(const Plan *plan);

@@ -7,3 +7,5 @@ libtacit_a_SOURCES += \
     runtime/sample/pareto.c runtime/sample/pareto.h \
     runtime/sample/trajectory.c runtime/sample/trajectory.h \
     runtime/sample/wide.h
+
+check_PROGRAMS += tests/unit/nuts

@@ -11,6 +11,7 @@
 
 /* Up to so many coordinates, directions are sought among all. Beyond, among the leading principal ones. */
 enum { WHOLE_SPACE = 200, PRINCIPAL = 32, BLOCK = 8 };
+enum { FEW = 16 /* coordinates, all of which can have directions */ };
 /* Of a standardised variance; and the least factor in an sd that is worth a direction. */
 static const double RIDGE = 1e-7, LEAST_STRETCH = 1.3, CROWD = 50;
 
@@ -123,6 +124,7 @@ static Matrix geometric_mean(Context *context, Matrix points, Matrix gradients) 
 typedef struct {
     Matrix rows;
     double *stretch;
+    double bulk; /* the median stretch, to which theirs are relative */
 } Directions;
 
 static Directions directions_of(Context *context, Matrix points, Matrix gradients, long most) {
@@ -132,17 +134,19 @@ static Directions directions_of(Context *context, Matrix points, Matrix gradient
     if (points.columns > WHOLE_SPACE) {
         space = principal_space(context, points, gradients);
         if (!space.rows)
-            return (Directions){0};
+            return (Directions){.bulk = 1};
         points = product(context, points, false, space, true);
         gradients = product(context, gradients, false, space, true);
     }
     Matrix vectors = geometric_mean(context, points, gradients);
     const double *variances = vectors.rows ? diagonalise(context, vectors) : NULL;
     long size = vectors.columns;
-    Directions kept = {{0, vectors.columns, NEW(context, double, most *size)}, NEW(context, double, most)};
+    Directions kept = {{0, vectors.columns, NEW(context, double, most *size)}, NEW(context, double, most), 1};
+    if (variances && size > FEW && variances[size / 2] > 0)
+        kept.bulk = sqrt(variances[size / 2]);
     for (long low = 0, high = size - 1; variances && low <= high && kept.rows.rows < most;) {
-        long next = variances[low] * variances[high] < 1 ? low++ : high--;
-        double stretch = kept.stretch[kept.rows.rows] = sqrt(variances[next]);
+        long next = variances[low] * variances[high] < pow(kept.bulk, 4) ? low++ : high--;
+        double stretch = kept.stretch[kept.rows.rows] = sqrt(variances[next]) / kept.bulk;
         if (isnormal(stretch) && (stretch > LEAST_STRETCH || stretch * LEAST_STRETCH * crowd < 1))
             memcpy(kept.rows.at + kept.rows.rows++ * size, vectors.at + next * size, (size_t)size * sizeof(double));
     }
@@ -166,9 +170,9 @@ static long validated_rank(Context *context, Matrix points, Matrix gradients, lo
     double gain = 0, best = 0;
     long rank = 0;
     for (long r = 0, count = spreads.columns; r < found.rows.rows; r++) {
-        double variance = found.stretch[r] * found.stretch[r];
-        gain += inner_product(count, spreads.at + r * count, spreads.at + r * count) * (1 - 1 / variance) +
-                inner_product(count, slopes.at + r * count, slopes.at + r * count) * (1 - variance);
+        double bulk = found.bulk * found.bulk, variance = bulk * found.stretch[r] * found.stretch[r];
+        gain += inner_product(count, spreads.at + r * count, spreads.at + r * count) * (1 / bulk - 1 / variance) +
+                inner_product(count, slopes.at + r * count, slopes.at + r * count) * (bulk - variance);
         rank = gain > best ? r + 1 : rank;
         best = fmax(best, gain);
     }
@@ -179,7 +183,8 @@ void metric_estimate(Context *context, Metric *metric, long count, double *drawn
     Matrix points = {(int)count, (int)metric->size, drawn}, gradients = {points.rows, points.columns, slopes};
     standardise(context, metric, points, gradients);
     long most = validated_rank(context, points, gradients, metric->most_rank);
-    Directions found = most ? directions_of(context, points, gradients, most) : (Directions){0};
+    Directions found = most ? directions_of(context, points, gradients, most) : (Directions){.bulk = 1};
+    cblas_dscal(points.columns, found.bulk, metric->scale, 1);
     metric->rank = found.rows.rows;
     for (long r = 0; r < metric->rank; r++) {
         metric->stretch[r] = found.stretch[r];

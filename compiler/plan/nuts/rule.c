@@ -47,7 +47,7 @@ static bool take_saved_draws(Plan *plan) {
 
 bool plan_was_sampled(const Model *model, const Control *control) {
     bool sampled = control->infer == INFER_NUTS;
-    for (long i = 0; i < model->earlier_count; i++)
+    for (long i = 0; control->infer == INFER_AUTO && i < model->earlier_count; i++)
         sampled |= value_is_draws(&model->earlier[i]);
     return sampled;
 }
