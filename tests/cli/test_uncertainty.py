@@ -46,6 +46,20 @@ def test_a_line_is_unsure_far_from_its_data() -> None:
     assert "bit for bit" in run("verify", got.path).stdout
 
 
+def test_long_outputs_of_several_problems() -> None:
+    x = np.arange(10.0)
+    y = x + np.random.default_rng(0).normal(size=(3, 10))
+    got = fit(
+        write_model("""dim G, N\ndim K = 2\ndim M = 200000\ndata x[N]: real\ndata y[G, N]: real
+        param w[G, K]: real\nparam s[G]: positive\noutput far[m in M, g in G] = w[g, 0] + w[g, 1] * m
+        observe y[g, i] ~ normal(w[g, 0] + w[g, 1] * x[i], s[g])\n"""),
+        write_arrays(x=x, y=y),
+    )
+    assert_allclose(
+        got["far.sd"], np.outer(np.sqrt(0.1 + (np.arange(200000) - 4.5) ** 2 / 82.5), got["s"]), 1e-4
+    )
+
+
 def test_a_held_param_adds_nothing() -> None:
     got = line(b=1.0)
     assert got["far.sd"] == pytest.approx(got["s"] / np.sqrt(10), rel=1e-4)

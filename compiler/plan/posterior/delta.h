@@ -14,7 +14,8 @@ typedef struct {
     const double *reaches; /* along each, the standard errors that make a large step; 0 to skip it */
     bool rough; /* the means come from a search or from discrete draws, and a tiny step shows only that */
     void *self;
-    /* Values by name, with the params moved by so many standard errors; NULL if they cannot be. */
+    /* Values by name, with the params moved by so many standard errors; NULL if they cannot be. They last
+     * until the next step of that sign. */
     const Result *(*moved)(void *self, long deviation, double step);
 } Delta;
 

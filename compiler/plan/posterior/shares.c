@@ -8,8 +8,10 @@
 
 /* They may take flops that nobody waits for, and a share of the search's. */
 static const double UNNOTICED = 1e9, SHARE_OF_SEARCH = 0.25;
-/* Flops: to build and start one evaluation, and for each mean that it leaves. Those stay in memory. */
-static const double FOR_A_RUN = 5e5, FOR_A_CELL = 30, MOST_CELLS = 1 << 26;
+/* Flops: to build and start one evaluation, and for each mean that it leaves. */
+static const double FOR_A_RUN = 5e5, FOR_A_CELL = 30, WORTH_COMPILING = 3e7;
+static const double MOST_CELLS =
+    1 << 24;                       /* over the runs of a driver that follows, which all stay in memory */
 static const double TO_FOLLOW = 4; /* evaluations of the objective, for each node of a driver's state */
 
 static bool rests_on_params(Plan *plan, const Request *request) {
@@ -34,20 +36,61 @@ static Node **expanded_means(const Requests *requests) {
     return means;
 }
 
-static const Result *means_at(Plan *plan, const Requests *requests, const double *points) {
-    long count = requests->list.count;
-    Node **means = expanded_means(requests);
-    coordinates_bind_all(plan, count, means, coordinates_mixed(plan, points), NULL);
-    evaluate_nodes(plan->graph, (int)count, means);
-    Result *result = NEW(plan->context, Result, 1);
-    for (long i = 0; i < count; i++) {
-        Value value = requests->list.items[i].value;
-        value.estimate.data = (double *)evaluate_array(plan->graph, means[i], requests->list.items[i].axes);
-        if (!all_finite(value.estimate.data, array_size(&value.estimate), plan->context->threads))
-            return NULL;
-        PUSH(plan->context, result->values, value);
-    }
+static Result *result_for(const Requests *requests) {
+    Context *context = requests->graph->context;
+    Result *result = NEW(context, Result, 1);
+    for (long i = 0; i < requests->list.count; i++)
+        PUSH(context, result->values, requests->list.items[i].value);
     return result;
+}
+
+static const Result *evaluate_means(const Requests *requests, const double *points) {
+    Plan *plan = requests->plan;
+    Node **means = expanded_means(requests);
+    coordinates_bind_all(plan, requests->list.count, means, coordinates_mixed(plan, points), NULL);
+    evaluate_nodes(plan->graph, (int)requests->list.count, means);
+    Result *result = result_for(requests);
+    for (long i = 0; i < requests->list.count; i++)
+        result->values.items[i].estimate.data =
+            (double *)evaluate_array(plan->graph, means[i], requests->list.items[i].axes);
+    return result;
+}
+
+static void compile_means(Shares *shares) {
+    const Requests *requests = &shares->requests;
+    Pass *pass = shares->pass = pass_create(requests->plan, PASS_ALL);
+    Node **means = expanded_means(requests);
+    for (long i = 0; i < requests->list.count; i++)
+        pass_output(pass, pass_bind(pass, means[i]), requests->list.items[i].axes, NULL);
+    pass_lower(pass, PRECISION_DOUBLE);
+    program_expect_runs(pass->program, delta_runs(&shares->delta));
+    pass_hire(pass, 1, requests->graph->context->threads);
+    for (int side = 0; side < 2; side++)
+        shares->latest[side] = result_for(requests);
+}
+
+/* The result replaces the last on its side. */
+static const Result *run_means(const Shares *shares, const double *points, bool ahead) {
+    const Pass *pass = shares->pass;
+    Context *context = pass->plan->context;
+    pass_run(pass, 0, NULL, points, NULL);
+    for (long i = 0; i < pass->outputs.count; i++) {
+        Array *means = &shares->latest[ahead]->values.items[i].estimate;
+        context_release(context, means->data);
+        means->data = ir_arrange(context, pass->workers->outputs[i], pass->outputs.items[i]->axes,
+                                 pass->layouts.items[i]);
+    }
+    return shares->latest[ahead];
+}
+
+/* The driver leaves new records, so the requests are made again. */
+static const Result *follow_means(Plan *plan, const double *points) {
+    if (!plan->driver.follow(plan->driver.state, points))
+        return NULL;
+    Requests all = {plan, .graph = plan->graph};
+    requests_list(&all, false);
+    Requests moving = moving_requests(&all);
+    return evaluate_means(&moving, points);
 }
 
 static const Result *moved(void *self, long k, double step) {
@@ -58,16 +101,14 @@ static const Result *moved(void *self, long k, double step) {
     for (long i = 0; i < problems * size; i++)
         if (shares->deviations->kinds[k * problems + i / size] == DIRECTION_DETERMINED)
             points[i] += step * shares->deviations->directions[k * problems * size + i];
-    Requests requests = shares->requests;
-    if (plan->driver.follow) {
-        if (!plan->driver.follow(plan->driver.state, points))
-            return NULL;
-        Requests all = {plan, .graph = plan->graph};
-        requests_list(&all, false);
-        requests = moving_requests(&all);
-    }
-    const Result *result = means_at(plan, &requests, points);
+    const Result *result = plan->driver.follow ? follow_means(plan, points)
+                           : shares->pass      ? run_means(shares, points, step > 0)
+                                               : evaluate_means(&shares->requests, points);
     context_release(plan->context, points);
+    for (long i = 0; result && i < result->values.count; i++) {
+        const Array *means = &result->values.items[i].estimate;
+        result = all_finite(means->data, array_size(means), plan->context->threads) ? result : NULL;
+    }
     return result;
 }
 
@@ -84,7 +125,7 @@ static const double *reaches_of(const Plan *plan, const Deviations *deviations) 
     return reaches;
 }
 
-static bool is_affordable(const Shares *shares) {
+static bool is_affordable(Shares *shares) {
     const Requests *requests = &shares->requests;
     Plan *plan = requests->plan;
     Node **means = expanded_means(requests);
@@ -95,10 +136,11 @@ static bool is_affordable(const Shares *shares) {
     if (plan->driver.follow)
         work += TO_FOLLOW * plan->explanation.flops * (plan->nodes ? (double)plan->nodes->extent : 1);
     double allowance = UNNOTICED + SHARE_OF_SEARCH * search_work(plan, shares->summit);
-    if (runs * cells > MOST_CELLS || runs * work > allowance)
+    if ((plan->driver.follow && runs * cells > MOST_CELLS) || runs * work > allowance)
         return false;
     ir_optimise(plan->graph, (int)requests->list.count, means);
-    return runs * (work + requests_work(plan->graph, (int)requests->list.count, means)) <= allowance;
+    shares->work = runs * (work + requests_work(plan->graph, (int)requests->list.count, means));
+    return shares->work <= allowance;
 }
 
 bool shares_prepare(Shares *shares, const Requests *requests) {
@@ -142,6 +184,8 @@ void shares_add(void *argument) {
     Result *result = shares->result;
     long count = result->values.count, messages = plan->context->messages.count;
     const Value *given = COPY(plan->context, Value, result->values.items, count);
+    if (!plan->driver.follow && shares->work > WORTH_COMPILING)
+        compile_means(shares);
     if (!delta_widen(plan->context, &shares->delta, result))
         result->uncertainty = UNCERTAINTY_ERRORS_ONLY;
     plan->context->messages.count = messages;

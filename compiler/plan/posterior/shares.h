@@ -2,6 +2,7 @@
 #ifndef TACIT_PLAN_POSTERIOR_SHARES_H
 #define TACIT_PLAN_POSTERIOR_SHARES_H
 
+#include "compiler/plan/drive/pass.h"
 #include "compiler/plan/posterior/delta.h"
 #include "compiler/plan/posterior/deviations.h"
 #include "compiler/plan/posterior/requests.h"
@@ -12,6 +13,9 @@ typedef struct Shares {
     Result *result;
     Requests requests;
     Delta delta;
+    double work;       /* the flops of all the runs */
+    Pass *pass;        /* that gives the means, if they repay compiling once; or NULL */
+    Result *latest[2]; /* of the pass */
 } Shares;
 
 /* Whether `shares_add` is to follow, once the requests have their answers. Sets the result's uncertainty. */
