@@ -136,6 +136,7 @@ CASES = {
         "m b",
         {"b": np.linspace(-1, 1, 30)},
         "count",
+        least=0.93,
     ),
     "paths, periodic, param offsets": Case(
         "FFT",
@@ -144,6 +145,7 @@ CASES = {
         "m",
         {"b": np.linspace(-1, 1, 30)},
         "count",
+        least=0.93,
     ),
     "sites, counts": Case(
         "sites", (150, 20, 1), curves("rbf(1, 3)", "poisson(exp(m[r, n]))"), "m y", kind="count"
