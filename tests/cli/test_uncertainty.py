@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from harness import Array, Fit, fit, given_params, predict, run, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
-from scipy import stats
 
 LINE = """dim N\ndata x[N]: real\ndata y[N]: real\nparam a: real\nparam b: real\nparam s: positive
 output far = a + 100 * b\noutput variance = s^2\noutput middle = mean(x)
@@ -26,6 +25,12 @@ def covariance_at(objective: Callable[[Array], Array], point: Array) -> Array:
 def share(function: Callable[[Array], Array], point: Array, covariance: Array) -> Array:
     jacobian = slopes(function, point)
     return np.asarray(np.einsum("...i,ij,...j", jacobian, covariance, jacobian))
+
+
+def normal_log(covariance: Array, rows: Array) -> Array:
+    """Up to a constant, over all the rows."""
+    squares = np.sum(rows.T * np.linalg.solve(covariance, rows.T))
+    return np.asarray(-(squares + rows.size / len(covariance) * np.linalg.slogdet(covariance)[1]) / 2)
 
 
 def line(**held: float) -> Fit:
@@ -116,9 +121,7 @@ def test_a_gaussian_process_follows_its_kernel_and_mean() -> None:
         return np.asarray(np.sqrt(given + added))
 
     point = np.array([got[name] for name in ("level", "size", "length", "noise")])
-    covariance = covariance_at(
-        lambda p: stats.multivariate_normal(cov=kernel(p, t) + p[3] ** 2 * np.eye(30)).logpdf(y - p[0]), point
-    )
+    covariance = covariance_at(lambda p: normal_log(kernel(p, t) + p[3] ** 2 * np.eye(30), y - p[0]), point)
     assert_allclose(got["curve.sd"], sd(t, 0), rtol=1e-3)
     assert_allclose(predict(got, write_arrays(t=new))["y.sd"], sd(new, point[3]), rtol=1e-3)
 
@@ -140,9 +143,7 @@ def test_rotations_add_nothing_to_what_they_leave_alone() -> None:
         return np.linalg.solve(common(p) + p[10] ** 2 * np.eye(5), common(p))
 
     point = np.r_[got["w"].ravel(), got["s"]]
-    covariance = covariance_at(
-        lambda p: stats.multivariate_normal(cov=common(p) + p[10] ** 2 * np.eye(5)).logpdf(y).sum(), point
-    )
+    covariance = covariance_at(lambda p: normal_log(common(p) + p[10] ** 2 * np.eye(5), y), point)
     assert_allclose(got["common.sd"] ** 2, share(lambda p: np.diag(common(p)), point, covariance), rtol=0.01)
     given = np.diag(gain(point)) * point[10] ** 2
     assert_allclose(got["m.sd"] ** 2, given + share(lambda p: y @ gain(p), point, covariance), rtol=0.01)
