@@ -44,6 +44,8 @@ Study *saved_study(Context *context, const Options *options, const FitRecord *fi
     json_int_t negatives =
         json_integer_value(json_object_get(json_object_get(fit->info, "options"), "negatives"));
     study->options.negatives = MIN(negatives, MOST_NEGATIVES);
+    bool sampled = json_object_get(json_object_get(fit->info, "diagnostics"), "r_hat");
+    study->options.infer = options->infer ? options->infer : sampled ? "nuts" : "approximate";
     study->directory = directory;
     study->along = again.along ? again.along : document_string(fit->info, "along");
     if (*document_string(fit->info, "by"))
@@ -116,6 +118,8 @@ static void keep_new_positions(Context *context, Value *value, const Dim *along,
             continue;
         value->sd = drop_leading(context, value->sd, &value->estimate, axis, skipped);
         value->error = drop_leading(context, value->error, &value->estimate, axis, skipped);
+        value->low = drop_leading(context, value->low, &value->estimate, axis, skipped);
+        value->high = drop_leading(context, value->high, &value->estimate, axis, skipped);
         value->probability.data =
             drop_leading(context, value->probability.data, &value->probability, axis, skipped);
         value->estimate.data = drop_leading(context, value->estimate.data, &value->estimate, axis, skipped);

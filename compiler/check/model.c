@@ -69,3 +69,24 @@ const Entry *law_middle(const Law *law) {
         middle = law_entry(law, centres[i]);
     return middle;
 }
+
+bool law_is_flat(Graph *graph, const Law *law) {
+    Type type = law->type;
+    Nodes uses = variable_uses(graph, law->logpdf);
+    for (long u = 0; u < uses.count; u++)
+        if (node_variable(uses.items[u]) == law->point)
+            return false;
+    if (type_is_bounded(type)) /* between unknown ends, a constant adds up to 1 only by chance */
+        return law->logpdf->op == OP_CONST && (type.low->uses || type.high->uses);
+    return type.support <= SUPPORT_INTERVAL || support_rank(type.support);
+}
+
+Nodes law_atoms(Graph *graph, const Law *law) {
+    const Entry *entry = law_entry(law, "atoms");
+    Nodes atoms = {0};
+    for (long i = 0; entry && i < (entry->axes.count ? entry->axes.at[0]->extent : 1); i++)
+        PUSH(graph->context, atoms,
+             entry->axes.count ? ir_at1(graph, entry->node, entry->axes.at[0], ir_const(graph, (double)i))
+                               : entry->node);
+    return atoms;
+}

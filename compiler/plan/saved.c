@@ -15,18 +15,25 @@ void plan_save(Plan *plan, const Variable *owner, const char *part, Node *value,
              (SavedState){saved_name(plan->context, owner->name, part), value, axes});
 }
 
+/* The values of several fits may lie end to end, and each has its own. */
+static double *given_sd(const Plan *plan, const Value *value) {
+    const char *name = saved_name(plan->context, value->name, SAVED_GIVEN_SD);
+    const Value *end = plan->model->earlier + plan->model->earlier_count;
+    for (const Value *other = value + 1; other < end && strcmp(other->name, value->name) != 0; other++)
+        if (strcmp(other->name, name) == 0 && array_size(&other->estimate) == array_size(&value->estimate))
+            return other->estimate.data;
+    return (double *)value->sd;
+}
+
 const Array *plan_saved_shape(Plan *plan, const Variable *owner, const char *part) {
     bool sd = part && !strcmp(part, "sd"), probability = part && !strcmp(part, "prob");
-    const Array *given = sd ? plan_saved_shape(plan, owner, SAVED_GIVEN_SD) : NULL;
-    if (given)
-        return given;
     const char *name = saved_name(plan->context, owner->name, sd || probability ? NULL : part);
     for (long i = 0; i < plan->model->earlier_count; i++) {
         const Value *value = &plan->model->earlier[i];
         if (strcmp(value->name, name) != 0)
             continue;
         Array array = probability ? value->probability : value->estimate;
-        array.data = sd ? (double *)value->sd : array.data;
+        array.data = sd ? given_sd(plan, value) : array.data;
         return array.data ? COPY(plan->context, Array, &array, 1) : NULL;
     }
     return NULL;

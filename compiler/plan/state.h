@@ -94,8 +94,8 @@ typedef struct {
 
 /* How the total is maximised. */
 typedef struct {
-    const char *description;
-    Function function; /* the main one, to show */
+    const char *description; /* or NULL */
+    Function function;       /* the main one, to show */
     Program *program;
     /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
     Summit (*maximise)(void *state, const Control *control);
@@ -134,13 +134,19 @@ struct Plan {
     LIST(SavedState) saved;
     LIST(struct Basis *) bases; /* of the functions that have inducing points */
     LIST(struct Lattice *) lattices;
+    LIST(struct Collapsed *) collapsed; /* parts that are fitted apart from the terms */
     const struct Block *tether; /* a coordinate that holds their rows near their starts if it is 1; or NULL */
     struct Sites *sites;        /* or NULL */
+    struct Groups *groups;      /* or NULL */
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
-    Axis *nodes;                /* of quadrature, over which the last record mixes the others; or NULL */
-    bool alone;                 /* GOAL_SCORE counts only the cells that are held out or new */
-    int approximation;          /* the number of the rule that is being tried; 0 if it is exact */
+    struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
+    Axis *nodes; /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
+    struct Draws
+        *marginal;        /* while set, `integrate` may draw each cell on its own in place of a quadrature */
+    bool alone;           /* GOAL_SCORE counts only the cells that are held out or new */
+    bool keeps_gaussians; /* none is taken by quadrature, even alone */
+    int approximation;    /* the number of the rule that is being tried; 0 if it is exact */
     ObjectiveKind kind;
     int largest_matrix;
     Explanation explanation;
@@ -152,9 +158,10 @@ struct Plan {
     void (*require_possible_data)(const Plan *); /* for any part that meets an objective with no value */
     Driver driver;
     LIST(BetterStart) better_starts; /* to try in turn */
-    double *spread_points; /* mixed points at which sds and draws are taken; NULL for the summit's */
+    double *spread_points;    /* mixed points at which sds and draws are taken; NULL for the summit's */
+    Diagnostics diagnostics;  /* of a driver that draws */
+    const Method *inspection; /* of the summit, once there has been one; or NULL */
     const struct Deviations *deviations; /* if the driver has found them itself; else NULL */
-    const Method *inspection;            /* of the summit, once there has been one; or NULL */
 };
 
 /* The model's terms, before any rule. */
@@ -168,8 +175,10 @@ Plan *plan_begin(Model *model, Goal goal, const Control *control);
 #undef APPROXIMATION
 
 /* A driver returns whether it suits the plan, and if so sets `plan->driver` and the explanation's costs. */
+bool drive_by_nuts(Plan *plan);
 bool drive_stochastically(Plan *plan);
 bool drive_by_paths(Plan *plan);
+bool drive_by_groups(Plan *plan);
 bool drive_by_sites(Plan *plan);
 bool drive_by_lloyd(Plan *plan);
 bool drive_by_gradient(Plan *plan);
@@ -218,22 +227,31 @@ Term plan_own_term(Plan *plan, const Variable *variable, Node *log);
 /* The term summed over its plates, but for those in `keep`. */
 Node *term_total(Graph *graph, const Term *term, Axes keep);
 
+/* The moments of a sum, difference, product or quotient, from those of its one random operand. */
+Moments moments_through(Graph *graph, Node *node, int random, Moments inner);
 /* The moments of any expression of the model's variables, as expressions of the free unknowns. */
 Moments plan_moments(Plan *plan, Node *node, Axes axes);
 /* The moments once the records from `first` to before `end` have integrated their latents. */
 Moments plan_replay(Plan *plan, long first, long end, Moments moments, Axes axes);
 
+/* A variable's type, with the definitions so far applied to its ends. */
+Type plan_type(Plan *plan, const Variable *variable);
 const Law *plan_prior(const Plan *plan, const Variable *variable);
 /* Gives a pending latent another prior, in its term too. */
 void plan_restate(Plan *plan, const Variable *variable, const Law *law);
 
-/* A latent's prior, if it is normal. */
+/* A latent's prior, if it is normal or `flat`. */
 typedef struct {
     Node *mean, *spread; /* the spread is an sd, a covariance over `event` and `second`, or a kernel */
     Axis *event, *second;
+    /* Its log density is constant, or some other quadratic. The latent is then taken to have mean 0 and an
+     * infinite sd, and that density to be a term like any other. */
+    bool flat;
 } NormalPrior;
 
 bool plan_normal_prior(Plan *plan, const Variable *variable, NormalPrior *prior);
+/* Whether the term is the prior of one of the variables, and a mean and a spread say all of it. */
+bool plan_is_normal_term(Plan *plan, const Term *term, Variables variables);
 /* Makes each use of a variable stand for its departure from `centre`; for a normal latent, NULL means its
  * mean. */
 Definition plan_departure(Plan *plan, Variable *variable, Node *centre);

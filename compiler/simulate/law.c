@@ -33,13 +33,20 @@ Recipe recipe_of(Graph *graph, const Law *law, const Variable *chain) {
         PUSH(graph->context, recipe.parts, draw->node);
         return recipe;
     }
-    if (law->event.count)
-        context_fail(graph->context, STATUS_INPUT, law->location,
-                     "this is a distribution of several numbers, so it needs a `draw` entry to be simulated");
+    if (law_is_flat(graph, law)) { /* any value will do for a draw that is then moved to the posterior */
+        recipe.tabulated = false;
+        PUSH(graph->context, recipe.parts, ir_const(graph, 0));
+        return recipe;
+    }
     bool bounded = law->type.support == SUPPORT_INTERVAL;
     PUSH(graph->context, recipe.parts, law->logpdf);
     PUSH(graph->context, recipe.parts, bounded ? law->type.low : ir_const(graph, 0));
     PUSH(graph->context, recipe.parts, bounded ? law->type.high : ir_const(graph, 0));
+    const Entry *centre = law_entry(law, "centre");
+    PUSH(graph->context, recipe.parts, centre ? centre->node : ir_const(graph, NAN));
+    Nodes atoms = law_atoms(graph, law);
+    for (long i = 0; i < atoms.count; i++)
+        PUSH(graph->context, recipe.parts, atoms.items[i]);
     return recipe;
 }
 
@@ -118,6 +125,9 @@ static void prepare_stages(Drawing *drawing) {
 static void prepare_tabulator(Drawing *drawing) {
     Graph *graph = drawing->sampler->graph;
     const Law *law = drawing->recipe->law;
+    if (law->event.count)
+        context_fail(graph->context, STATUS_INPUT, law->location,
+                     "this is a distribution of several numbers, so it needs a `draw` entry to be simulated");
     Node **parts = drawing->parts.items;
     Density density = {.support = law->type.support,
                        .levels = law->type.support == SUPPORT_POSITION ? law->type.levels->size : 2,
@@ -126,6 +136,9 @@ static void prepare_tabulator(Drawing *drawing) {
     density.logpdf = formula_of(drawing, parts[0], drawing->step, tabulator_runs(&density));
     density.low = formula_of(drawing, parts[1], drawing->step, 1);
     density.high = formula_of(drawing, parts[2], drawing->step, 1);
+    density.centre = formula_of(drawing, parts[3], drawing->step, 1);
+    for (long i = 4; i < drawing->parts.count; i++)
+        PUSH(graph->context, density.atoms, formula_of(drawing, parts[i], drawing->step, 1));
     drawing->tabulator = tabulator_create(graph->context, density);
 }
 

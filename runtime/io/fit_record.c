@@ -2,6 +2,7 @@
 
 #include "config.h"
 #include "runtime/io/holdout.h"
+#include "runtime/io/interval.h"
 
 #include <math.h>
 #include <string.h>
@@ -64,6 +65,13 @@ FitRecord *fit_record_create(Context *context, const char *command) {
     return record;
 }
 
+/* Ends that are infinite, and flags that are false, are left out. */
+static void add_domain(Context *context, json_t *entry, Domain domain) {
+    document_set(context, entry, "domain", "{so* so* so* so* so*}", "low", json_real(domain.low), "high",
+                 json_real(domain.high), "point", domain.point ? json_true() : NULL, "diagonal",
+                 domain.diagonal ? json_true() : NULL, "whole", domain.whole ? json_true() : NULL);
+}
+
 static void add_value(Context *context, FitRecord *record, Value value, const char *kind) {
     json_t *entry =
         document_append(context, json_object_get(record->info, "values"), "{ss ss s[] ss* ss* ss*}", "name",
@@ -74,7 +82,28 @@ static void add_value(Context *context, FitRecord *record, Value value, const ch
                         value.dims[i] ? value.dims[i]->name : NULL);
     if (value.held)
         document_set(context, entry, "held", "b", true);
+    if (value_has_interval(&value))
+        add_domain(context, entry, value.domain);
     PUSH(context, record->values, value);
+}
+
+static void add_diagnostics(Context *context, json_t *info, const Diagnostics *diagnostics) {
+    if (diagnostics->unsampled)
+        document_set(context, info, "unsampled", "s", diagnostics->unsampled);
+    if (diagnostics->method == DRAWN_NOT)
+        return;
+    bool chains = diagnostics->method == DRAWN_BY_NUTS;
+    json_t *object =
+        document_set(context, info, "diagnostics", "{ss sI sf}", "method", chains ? "nuts" : "importance",
+                     "draws", (json_int_t)diagnostics->draws, "effective_draws", diagnostics->effective);
+    if (!chains) {
+        document_set(context, object, "pareto_k", "f", fmin(diagnostics->pareto_k, 10));
+        return;
+    }
+    document_set(context, object, "r_hat", "f", diagnostics->r_hat);
+    document_set(context, object, "chains", "I", (json_int_t)diagnostics->chains);
+    document_set(context, object, "transitions", "I", (json_int_t)diagnostics->transitions);
+    document_set(context, object, "divergences", "I", (json_int_t)diagnostics->divergences);
 }
 
 void fit_record_add_result(Context *context, FitRecord *record, const Dataset *dataset,
@@ -96,6 +125,7 @@ void fit_record_add_result(Context *context, FitRecord *record, const Dataset *d
                   {"points", result->points},          {"missing", result->missing}};
     for (int i = 0; i < COUNT_OF(counts); i++)
         document_set(context, info, counts[i].name, "I", (json_int_t)counts[i].number);
+    add_diagnostics(context, info, &result->diagnostics);
     fit_record_set_sizes(context, info, dataset);
     document_set(context, info, "labels", "s", FIT_LABELS);
     document_set(context, info, "values", "[]");

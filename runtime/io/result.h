@@ -4,6 +4,9 @@
 
 #include "runtime/fit/control.h"
 #include "runtime/io/dataset.h"
+#include "runtime/sample/diagnostics.h"
+
+#include <string.h>
 
 typedef enum {
     OBJECTIVE_LOG_LIKELIHOOD,
@@ -14,6 +17,15 @@ typedef enum {
 } ObjectiveKind;
 
 typedef enum { VALUE_PARAM, VALUE_LATENT, VALUE_OUTPUT, VALUE_PREDICTION, VALUE_STATE } ValueKind;
+
+/* Where a value's cells can lie, which shapes their intervals (interval.h). */
+typedef struct {
+    bool known;       /* else it has no intervals */
+    bool point;       /* the value is an estimate, or computed from estimates, and not a posterior mean */
+    bool diagonal;    /* only the diagonal of its matrices has the ends */
+    bool whole;       /* it is a count */
+    double low, high; /* either may be infinite */
+} Domain;
 
 typedef struct FittedValue {
     const char *name;
@@ -27,6 +39,10 @@ typedef struct FittedValue {
     bool held;
     const char *type_text, *prior_text; /* or NULL */
     bool dates;                         /* the estimate is days since 1970 */
+    const double
+        *share; /* the variance in `sd` that is the params', while the value is worked out; or NULL */
+    Domain domain;
+    const double *low, *high; /* the limits of its intervals, unless they are left to interval.h */
 } Value;
 
 /* What became of the params' uncertainty. Of several parts, the last of these holds. */
@@ -53,8 +69,15 @@ typedef struct {
     Uncertainty uncertainty;
     double work, evaluation_work; /* in flops, about: of the search and any forecast, and of one evaluation */
     History history;
+    Diagnostics diagnostics;
     LIST(Value) values;
 } Result;
+
+/* Whether it is NAME.draws, which holds a latent's draws from NUTS along a new first axis. */
+static inline bool value_is_draws(const Value *value) {
+    const char *part = strrchr(value->name, '.');
+    return part && strcmp(part, ".draws") == 0;
+}
 
 /* Records that a stop left no time for `what`. */
 static inline void result_leave_out(Context *context, Result *result, const char *what) {

@@ -203,8 +203,12 @@ GROUPS = "dim N, G\ndata y[G, N]: {}\nparam level: real\n"
 EFFECTS = "latent u[G] ~ normal(0, 1)\n"
 COUNTS = "observe y[g, n] ~ poisson(exp(level + u[g]))\n"
 BOUNDS = {
-    "Gaussian sites": GROUPS.format("count") + EFFECTS + COUNTS,
+    "adaptive quadrature": GROUPS.format("count") + EFFECTS + COUNTS,
+    "Gaussian sites": GROUPS.format("count")
+    + EFFECTS
+    + "latent v[N] ~ normal(0, 0.2)\nobserve y[g, n] ~ poisson(exp(level + u[g] + v[n]))\n",
     "sampled": GROUPS.format("count") + EFFECTS + COUNTS + "infer u by meanfield\n",
+    "NUTS": GROUPS.format("count") + EFFECTS + COUNTS + "infer u by nuts\n",
     "quadrature": GROUPS.format("real")
     + "latent size ~ half_normal(1)\nlatent u[G] ~ normal(0, size)\n"
     + "observe y[g, n] ~ normal(level + u[g], 2)\n",
@@ -228,24 +232,26 @@ def test_approximate_posteriors_follow_the_params(rule: str) -> None:
     random = np.random.default_rng(0)
     data = write_arrays(y=random.poisson(np.exp(1 + 0.7 * random.normal(size=(16, 1))), size=(16, 13)))
     model = write_model(BOUNDS[rule])
-    got = fit(model, data)
+    flags = [] if rule == "NUTS" else ["--infer=approximate"]
+    got = fit(model, data, *flags)
     assert rule in got.info["plan"]
+    noisy = rule in ("sampled", "NUTS")
     step = 0.5 * got["level.se"]
     low, held, high = (
-        fit(model, data, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1)
+        fit(model, data, *flags, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1)
     )
     error = step / np.sqrt(2 * held.objective - low.objective - high.objective)
-    assert got["level.se"] == pytest.approx(error, rel=0.1 if rule == "sampled" else 0.02)
+    assert got["level.se"] == pytest.approx(error, rel=0.1 if noisy else 0.02)
     moved = (high["u"] - low["u"]) / (2 * step) * error
     assert np.abs(moved / held["u.sd"]).max() > 0.3
-    assert_allclose(got["u.sd"], np.hypot(held["u.sd"], moved), rtol=0.1 if rule == "sampled" else 0.03)
+    assert_allclose(got["u.sd"], np.hypot(held["u.sd"], moved), rtol=0.1 if noisy else 0.03)
     new = write_arrays(y=np.full((1, 13), np.nan))
     widened, low, held, high = (predict(each, new, "--along=G") for each in (got, low, held, high))
-    assert_allclose(widened["y"], held["y"], rtol=0.1 if rule == "sampled" else 0.01)
+    assert_allclose(widened["y"], held["y"], rtol=0.1 if noisy else 0.01)
     name = "v" if rule == "tangents" else "y"  # heavy tails predict no sd
     moved = (high[name] - low[name]) / (2 * step) * error
     expected = np.hypot(held[f"{name}.sd"], moved)
-    assert_allclose(widened[f"{name}.sd"], expected, rtol=0.1 if rule == "sampled" else 0.01)
+    assert_allclose(widened[f"{name}.sd"], expected, rtol=0.1 if noisy else 0.01)
 
 
 def test_offsets_of_smooth_paths_are_as_unsure_as_latents_with_a_wide_prior() -> None:

@@ -24,6 +24,8 @@ bool delta_applies(const Value *value);
 bool delta_has_discrete_latents(const Model *model);
 /* How often `delta_widen` will ask for the means. */
 double delta_runs(const Delta *delta);
+/* Adds variances, if there are any, to a value's sds and intervals. */
+void delta_add_share(Context *context, Value *value, const double *share);
 /* Returns false, and changes nothing, if some deviation cannot be followed. */
 bool delta_widen(Context *context, const Delta *delta, Result *result);
 

@@ -1,4 +1,5 @@
 /* Answering every request at once or, after a stop, as many as there is time for. */
+#include "compiler/plan/posterior/intervals.h"
 #include "compiler/plan/posterior/shares.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/text.h"
@@ -26,6 +27,7 @@ static void answer(void *argument) {
 static void list_and_answer(void *argument) {
     Report *report = argument;
     requests_list(&report->requests, false);
+    intervals_draw(&report->requests, report->points, report->result->history.evaluations);
     report->widens = shares_prepare(report->shares, &report->requests);
     answer(report);
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
+#include "compiler/plan/posterior/domain.h"
 
 Value value_over(const char *name, ValueKind kind, Axes axes) {
     Value value = {.name = name, .kind = kind, .estimate.rank = axes.count};
@@ -46,6 +47,7 @@ static void request_variable(Requests *requests, const Variable *variable) {
     Value value =
         value_over(variable->name, variable->role == ROLE_PARAM ? VALUE_PARAM : VALUE_LATENT, variable->axes);
     value.held = variable->held != NULL;
+    value.domain = domain_of_variable(requests->plan, variable);
     value.type_text = variable->type_text;
     value.prior_text = variable->law ? variable->law->text : NULL;
     value.levels = variable->type.support == SUPPORT_POSITION ? variable->type.levels : NULL;
@@ -57,6 +59,7 @@ static void request_variable(Requests *requests, const Variable *variable) {
     Moments moments = plan_moments(
         requests->plan, level ? ir_binary(graph, OP_EQUAL, node, ir_iota(graph, level)) : node, axes);
     Request *made = request_moments(requests, value, axes, moments);
+    made->quantity = node;
     made->level = level;
     while (level && adopt_axes(made))
         continue;
@@ -77,6 +80,8 @@ static void request_output(Requests *requests, const Output *output) {
                                     output->axes, moments);
     if (!(output->value->uses & USES_LATENT) && ir_is(moments.variance, 0))
         made->sd = NULL;
+    made->quantity = output->value;
+    made->value.domain = domain_of_expression(requests->plan, output->value);
 }
 
 /* The variables, the outputs, the factors and then what rules keep. Returns false past the last. */

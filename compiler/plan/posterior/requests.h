@@ -11,8 +11,10 @@ typedef struct {
     Axis *level; /* of a discrete latent, whose mean is then its probabilities */
     Node *mean, *sd;
     Location location;
-    Node *variance; /* of a param whose value rests on latents; else NULL */
-    Node *nonzero;  /* the probability of the slab, for a latent that has one */
+    Node *variance;       /* of a param whose value rests on latents; else NULL */
+    Node *nonzero;        /* the probability of the slab, for a latent that has one */
+    Node *quantity;       /* the latent or output itself, in the model's terms; or NULL */
+    bool standard_limits; /* see intervals.h */
 } Request;
 
 typedef struct {

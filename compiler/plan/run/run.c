@@ -142,15 +142,17 @@ Result *plan_run(Plan *plan, const Control *control) {
         excuse_cut_problems(plan, &summit);
     context_end_search(plan->context);
     Result *result = NEW(plan->context, Result, 1);
-    *result = (Result){.kind = plan->kind,
-                       .alone = plan->alone,
-                       .chance = contrast_chance(plan),
-                       .by_problem = value_over("objective", VALUE_OUTPUT, problems),
-                       .rough = coordinates->size || plan->sites || plan->kind == OBJECTIVE_ELBO,
-                       .uncertainty = estimates_expected(plan),
-                       .work = search_work(plan, &summit),
-                       .evaluation_work = plan->explanation.flops,
-                       .history = summit.history};
+    *result =
+        (Result){.kind = plan->kind,
+                 .alone = plan->alone,
+                 .chance = contrast_chance(plan),
+                 .by_problem = value_over("objective", VALUE_OUTPUT, problems),
+                 .rough = coordinates->size || plan->sites || plan->groups || plan->kind == OBJECTIVE_ELBO,
+                 .uncertainty = estimates_expected(plan),
+                 .work = search_work(plan, &summit),
+                 .evaluation_work = plan->explanation.flops,
+                 .history = summit.history,
+                 .diagnostics = plan->diagnostics};
     result->by_problem.estimate.data = summit.value;
     double *points = coordinates_mixed(plan, summit.point);
     for (long p = 0; p < coordinates->problems; p++) {

@@ -280,13 +280,7 @@ static Moments affine_moments(Plan *plan, const Posterior *posterior, Node *node
     if (random && (node->op == OP_DIV || uses_in(graph, node->operands[0], posterior->variable).count))
         return (Moments){0};
     Moments inner = moments_of(plan, posterior, node->operands[random], axes);
-    if (!inner.mean)
-        return inner;
-    Node *operands[] = {node->operands[0], node->operands[1]}, *other = node->operands[!random];
-    operands[random] = inner.mean;
-    if (node->op == OP_MUL || node->op == OP_DIV)
-        inner.variance = ir_binary(graph, node->op, inner.variance, ir_square(graph, other));
-    return (Moments){ir_rebuild(graph, node, operands), inner.variance};
+    return inner.mean ? moments_through(graph, node, random, inner) : inner;
 }
 
 static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Axes axes) {
@@ -306,6 +300,14 @@ static Moments moments_of(Plan *plan, const Posterior *posterior, Node *node, Ax
         return joint_moments(plan, posterior, node, uses);
     return node->op == OP_SUM ? sum_moments(plan, posterior, node, uses, axes)
                               : affine_moments(plan, posterior, node, axes);
+}
+
+Moments local_one_by_one(Plan *plan, const Variable *variable, Axis *level, Node *probability, Node *node,
+                         Axes axes) {
+    node = local_direct(plan->graph, node, variable);
+    return uses_in(plan->graph, node, variable).count > 1
+               ? (Moments){0}
+               : moments_of(plan, &(Posterior){variable, variable->axes, level, probability}, node, axes);
 }
 
 static long count_nodes(const Plan *plan) { return plan->nodes ? plan->nodes->extent : 1; }

@@ -1,6 +1,7 @@
 /* The rule for sites and quadrature (sites.h). It applies only where it can account for every latent. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/eliminate/discrete/local.h"
+#include "compiler/plan/eliminate/kalman/engine.h"
 #include "compiler/plan/factor/sites/predictor.h"
 #include "compiler/plan/factor/sites/sites.h"
 #include "compiler/plan/faults.h"
@@ -14,18 +15,6 @@ enum { POINTS = 32, POINTS_FOR_MANY = 12, MANY_CELLS = 20000 };
 /* A prior's usual sd, on the scale of a log or a logit. */
 static const double LOG_WIDTH = 1.5;
 
-static bool is_prior_of(const Term *term, Variables variables) {
-    return variables_find(variables, term->prior_of) >= 0;
-}
-
-static bool is_gaussian_in(Members *members, const Term *term) {
-    Affine affine;
-    Quadratic quadratic;
-    if (term->covariance)
-        return !members_involve(members, term->covariance) && affine_of(members, term->mean, &affine);
-    return quadratic_of(members, term->log, &quadratic);
-}
-
 /* The outermost affine gateway, which carries the term's own location and scale; or NULL. */
 static Node *predictor_of(Members *members, const Term *term) {
     Nodes gateways = term->covariance ? (Nodes){0} : term_gateways(members, term);
@@ -38,7 +27,8 @@ static Node *predictor_of(Members *members, const Term *term) {
 
 static bool term_suits(Plan *plan, Variables variables, const Term *term) {
     Members members = members_of(plan->graph, variables);
-    return is_prior_of(term, variables) || is_gaussian_in(&members, term) || predictor_of(&members, term);
+    return plan_is_normal_term(plan, term, variables) || term_is_gaussian(&members, term) ||
+           predictor_of(&members, term);
 }
 
 static Variables without(Plan *plan, Variables variables, const Variable *variable) {
@@ -99,7 +89,7 @@ static Variable *find_scale(Plan *plan, Variables variables) {
     for (long i = 0; i < variables.count; i++) {
         NormalPrior prior;
         Affine affine;
-        if (!plan_normal_prior(plan, variables.items[i], &prior))
+        if (!plan_normal_prior(plan, variables.items[i], &prior) || (prior.flat && kalman_is_needed(plan)))
             return variables.items[i];
         if (members_involve(&members, prior.spread))
             return smallest_in(plan, variables, prior.spread, NULL);
@@ -204,16 +194,13 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
     Graph *graph = plan->graph;
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1), *value = variable_node(graph, variable);
     Type type = variable->type;
-    Transform transform = {type.support, variable->axes, zero, one, NULL};
+    Transform transform = transform_of_type(graph, plan_type(plan, variable), variable->axes);
     Node *centre = known_entry(plan, variable, "median", known_entry(plan, variable, "mean", NULL));
     double width = LOG_WIDTH;
     graph->here = variable->location;
-    if (type.support == SUPPORT_INTERVAL) {
-        transform.offset = plan_expand(plan, type.low);
-        transform.scale = plan_expand(plan, ir_sub(graph, type.high, type.low));
-    } else if (type.support == SUPPORT_POSITIVE) {
+    if (type.support == SUPPORT_POSITIVE) {
         transform.scale = centre ? centre : one;
-    } else {
+    } else if (type.support == SUPPORT_REAL) {
         Node *level = coordinates_level(plan->coordinates, variable);
         transform.offset = level ? level : centre ? centre : zero;
         Node *sd = ir_sqrt(graph, known_entry(plan, variable, "variance", one));
@@ -234,10 +221,11 @@ static void add_scale(Plan *plan, Sites *sites, Variable *variable) {
 
     Node *slope;
     ir_gradient(graph, transform_coordinates(graph, &transform, value), one, 1, &value, &slope);
-    Term jacobian = {.plates = variable->axes,
-                     .log = ir_neg(graph, ir_log(graph, slope)),
-                     .mask = one,
-                     .location = variable->location};
+    Term jacobian = {
+        .plates = variable->axes,
+        .log = ir_neg(graph, ir_log(graph, transform_side(&transform) < 0 ? ir_neg(graph, slope) : slope)),
+        .mask = one,
+        .location = variable->location};
     if (block->problem) {
         jacobian.log = ir_rename(graph, jacobian.log, AXES(block->problem), plan_problems(plan));
         jacobian.plates = axes_union(graph, block->own, plan_problems(plan));
@@ -284,6 +272,8 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
                  .factor = term->factor};
     Node *mean = variable_node(graph, site.mean), *log = ir_replace(graph, term->log, 1, &predictor, &mean);
     start_site(plan, &site, term, predictor_nearness(graph, log, site.mean), gaussians);
+    site.log = ir_sum(graph, ir_where(graph, term->mask, log), axes_minus(term->plates, axes));
+    site.mask = evaluate_node(graph, ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes)));
     PUSH(plan->context, sites->terms, site);
     sites->cells += axes_size(own);
 
@@ -294,10 +284,9 @@ static void add_site(Plan *plan, Sites *sites, Term *term, Node *predictor, Vari
 
     Node *residual = ir_sub(graph, predictor, variable_node(graph, site.centre));
     Node *weight = ir_scale(graph, -0.5, variable_node(graph, site.precision));
-    Node *mask = ir_reduce(graph, OP_MAXIMUM, term->mask, axes_minus(term->plates, axes));
     *term = (Term){.plates = axes_common(term->plates, axes),
                    .log = ir_mul(graph, weight, ir_square(graph, residual)),
-                   .mask = evaluate_node(graph, mask),
+                   .mask = site.mask,
                    .location = term->location};
 }
 
@@ -309,7 +298,7 @@ static bool is_lone_number(Plan *plan, Variables gaussians) {
     Members members = members_of(plan->graph, gaussians);
     bool gaussian = true;
     for (Term *term = plan->terms.items; term < plan->terms.items + plan->terms.count; term++)
-        gaussian &= is_prior_of(term, gaussians) || is_gaussian_in(&members, term);
+        gaussian &= plan_is_normal_term(plan, term, gaussians) || term_is_gaussian(&members, term);
     return !gaussian;
 }
 
@@ -317,7 +306,7 @@ bool rule_sites(Plan *plan) {
     Variables gaussians, scales = {0};
     if (plan->sites || !sort_latents(plan, &gaussians, &scales))
         return false;
-    if (is_lone_number(plan, gaussians)) {
+    if (!plan->keeps_gaussians && is_lone_number(plan, gaussians)) {
         PUSH(plan->context, scales, gaussians.items[0]);
         gaussians = (Variables){0};
     }
@@ -326,7 +315,7 @@ bool rule_sites(Plan *plan) {
     Members members = members_of(plan->graph, gaussians);
     for (long t = 0; t < plan->terms.count; t++) {
         Term *term = &plan->terms.items[t];
-        if (is_prior_of(term, gaussians) || is_gaussian_in(&members, term))
+        if (plan_is_normal_term(plan, term, gaussians) || term_is_gaussian(&members, term))
             continue;
         term->log = local_unmarked(plan, term->log);
         add_site(plan, sites, term, predictor_of(&members, term), gaussians);
