@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, predict, run, run_json, score, simulate, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, run_json, score, simulate, write_arrays, write_model
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -179,7 +179,9 @@ def test_an_unrelated_part_keeps_its_own_rule(other: str, rule: str) -> None:
     assert rule in both.info["plan"]
     assert both.info["warnings"] == alone.info["warnings"]
     assert both.objective == pytest.approx(alone.objective + topics.objective, abs=0.01)
-    for name, value in (alone.values | topics.values).items():
+    # Beside a collapsed part, sds leave out the params' uncertainty.
+    errors = {name: value for name, value in alone.values.items() if name.endswith(".se")}
+    for name, value in (given_params(alone).values | errors | topics.values).items():
         assert name == "objective" or np.allclose(both[name], value, atol=0.01), name
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, predict, run, run_json, score, simulate, write_arrays, write_model
+from harness import Array, Fit, fit, given_params, predict, run, run_json, score, simulate, write_arrays, write_model
 from numpy.testing import assert_allclose
 from scipy import integrate, sparse, special, stats
 
@@ -94,6 +94,7 @@ def test_binary_intercepts_get_the_true_maximum_likelihood() -> None:
         logs = bernoulli(data["y"][own], (point[0] + point[1] * data["x"][own] + u)[:, None])
         return float(u**power * np.exp(logs.sum() - (u / point[2]) ** 2 / 2))
 
+    got = given_params(got)
     for group in range(5):
         mass, first, second = (
             integrate.quad(joint, -30, 30, (group, power), points=[got["u"][group]], epsabs=0)[0]
@@ -157,7 +158,7 @@ def test_priors_that_are_not_normal(name: str) -> None:
 
     point = np.array([got["b"], got["tau"]])
     assert_summit(got, lambda p: grid(p).evidence, point)
-    assert_allclose([got["u"], got["u.sd"]], grid(point).moments(points), atol=0.01, rtol=0.05 * (name == "student_t"))
+    assert_allclose([got["u"], given_params(got)["u.sd"]], grid(point).moments(points), atol=0.01, rtol=0.05 * (name == "student_t"))
 
 
 def test_a_nonlinear_model_whose_posteriors_are_far_narrower_than_its_prior() -> None:
@@ -208,7 +209,7 @@ def test_test_items_with_gaps_share_their_nodes_in_either_form() -> None:
     point = np.r_[got["a"], got["d"]]
     errors = assert_summit(got, lambda p: grid(p).evidence, point)
     assert_allclose(np.r_[got["a.se"], got["d.se"]], errors, rtol=0.02)
-    assert_allclose([got["theta"], got["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
+    assert_allclose([got["theta"], given_params(got)["theta.sd"]], grid(point).moments(Z[::6]), atol=1e-3)
     p, j = np.nonzero(~np.isnan(y))
     long = "dim N\ndata y[N]: binary\ndata p[N]: P\ndata j[N]: J\n"
     long += "observe y[i] ~ bernoulli(sigmoid(a[j[i]] * theta[p[i]] + d[j[i]]))\n"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import fit, run, simulate, write_arrays, write_model
+from harness import fit, given_params, run, simulate, write_arrays, write_model
 from numpy.testing import assert_allclose
 from rule_examples import EXAMPLES
 from scipy import special
@@ -15,6 +15,8 @@ def test_draws_have_the_fits_moments(rule: str) -> None:
     example = EXAMPLES[rule]
     fitted = fit(write_model(example.model), write_arrays(**example.data(example.rows)))
     drawn = simulate(fitted.path, "--posterior", "--draws", 200)
+    if fitted.info["param_uncertainty"] == "counted":  # which draws leave out
+        fitted = given_params(fitted)
     for name in (entry["name"] for entry in fitted.info["values"] if entry["kind"] == "latent"):
         assert drawn[name].shape == (200, *fitted[name].shape)
         if f"{name}.sd" in fitted.values:
