@@ -5,7 +5,19 @@ from typing import Any
 
 import numpy as np
 import pytest
-from harness import Array, Fit, fit, given_params, predict, run, run_json, score, simulate, write_arrays, write_model
+from harness import (
+    Array,
+    Fit,
+    fit,
+    given_params,
+    predict,
+    run,
+    run_json,
+    score,
+    simulate,
+    write_arrays,
+    write_model,
+)
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
