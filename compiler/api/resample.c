@@ -1,6 +1,7 @@
 #include "compiler/api/resample.h"
 
 #include "compiler/api/assign.h"
+#include "compiler/plan/posterior/delta.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/sample/nuts.h"
 
@@ -72,16 +73,23 @@ static void run_or_refuse(void *argument) {
     context->messages.count = messages;
 }
 
+/* The params' share of each sd stays as the first fit found it, unless that was part of its records. */
 static void adopt(Context *context, Result *result, const Result *drawn) {
     for (const Value *value = drawn->values.items; value < drawn->values.items + drawn->values.count; value++) {
         if (value_is_draws(value))
             PUSH(context, result->values, *value);
         for (Value *own = result->values.items; own < result->values.items + result->values.count; own++)
             if (own->kind == value->kind && own->kind != VALUE_PARAM && own->kind != VALUE_STATE &&
-                strcmp(own->name, value->name) == 0)
+                strcmp(own->name, value->name) == 0) {
+                const double *share = own->share;
                 *own = *value;
+                delta_add_share(context, own, share);
+            }
     }
     result->diagnostics = drawn->diagnostics;
+    result->rough = true;
+    if (result->uncertainty == UNCERTAINTY_WEIGHTS)
+        result->uncertainty = UNCERTAINTY_ERRORS_ONLY;
 }
 
 static void warn_of_chains(Context *context, Diagnostics chains) {

@@ -121,6 +121,7 @@ Result *uncertainty_predict(Study *study, Values fitted, const Control *control,
                          .deviations = NEW(context, const Array *, fitted.count)};
     repeater.control.progress = NULL;
     repeater.control.means_only = true;
+    repeater.control.infer = INFER_APPROXIMATE; /* chains would bury the slopes in noise */
     bool any_free = false;
     long count = find_deviations(&repeater, &any_free);
     result->uncertainty = any_free ? UNCERTAINTY_UNSAVED : UNCERTAINTY_NONE;

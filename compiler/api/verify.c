@@ -82,7 +82,8 @@ static void compare_drawn(Difference *worst, const Value *one, const Value *othe
     const double *again = one->sd ? other->estimate.data : other->probability.data;
     for (long i = 0; i < array_size(saved); i++) {
         double gap = again ? fabs(saved->data[i] - again[i]) : INFINITY;
-        double size = VALUE_TOLERANCE * gap / (sds * (one->sd ? one->sd[i] : 0.5) + 1e-9 * fabs(saved->data[i]));
+        double size =
+            VALUE_TOLERANCE * gap / (sds * (one->sd ? one->sd[i] : 0.5) + 1e-9 * fabs(saved->data[i]));
         if (size > worst->size)
             *worst = (Difference){size, one->name};
     }

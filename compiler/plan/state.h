@@ -96,7 +96,7 @@ typedef struct {
 /* How the total is maximised. */
 typedef struct {
     const char *description; /* or NULL */
-    Function function; /* the main one, to show */
+    Function function;       /* the main one, to show */
     Program *program;
     /* The summit's points are coordinates that are not yet mixed, and its values are evaluated properly. */
     Summit (*maximise)(void *state, const Control *control);
@@ -142,7 +142,7 @@ struct Plan {
     struct Form *paths;         /* or NULL */
     struct Sampling *sampling;  /* or NULL */
     struct Nuts *nuts;          /* in a plan for NUTS, which has only exact rules besides; else NULL */
-    Axis *nodes;                /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
+    Axis *nodes; /* of quadrature or NUTS, over which the last record mixes the others; or NULL */
     struct Draws
         *marginal;        /* while set, `integrate` may draw each cell on its own in place of a quadrature */
     bool alone;           /* GOAL_SCORE counts only the cells that are held out or new */

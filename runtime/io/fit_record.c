@@ -93,8 +93,9 @@ static void add_diagnostics(Context *context, json_t *info, const Diagnostics *d
     if (diagnostics->method == DRAWN_NOT)
         return;
     bool chains = diagnostics->method == DRAWN_BY_NUTS;
-    json_t *object = document_set(context, info, "diagnostics", "{ss sI sf}", "method", chains ? "nuts" : "importance",
-                                  "draws", (json_int_t)diagnostics->draws, "effective_draws", diagnostics->effective);
+    json_t *object =
+        document_set(context, info, "diagnostics", "{ss sI sf}", "method", chains ? "nuts" : "importance",
+                     "draws", (json_int_t)diagnostics->draws, "effective_draws", diagnostics->effective);
     if (!chains) {
         document_set(context, object, "pareto_k", "f", fmin(diagnostics->pareto_k, 10));
         return;

@@ -39,6 +39,8 @@ typedef struct FittedValue {
     bool held;
     const char *type_text, *prior_text; /* or NULL */
     bool dates;                         /* the estimate is days since 1970 */
+    const double
+        *share; /* the variance in `sd` that is the params', while the value is worked out; or NULL */
     Domain domain;
     const double *low, *high; /* the limits of its intervals, unless they are left to interval.h */
 } Value;

@@ -105,14 +105,16 @@ static void write_diagnostics(Context *context, const json_t *info, Text *text) 
     long draws = document_integer(drawn, "draws");
     double effective = document_number(drawn, "effective_draws");
     if (json_object_get(drawn, "r_hat"))
-        summary_line(context, text, "Draws", "%ld from %ld chains of NUTS, worth at least %.0f; R-hat at most %.3f; %s",
-                     draws, document_integer(drawn, "chains"), effective, document_number(drawn, "r_hat"),
+        summary_line(context, text, "Draws",
+                     "%ld from %ld chains of NUTS, worth at least %.0f; R-hat at most %.3f; %s", draws,
+                     document_integer(drawn, "chains"), effective, document_number(drawn, "r_hat"),
                      layout_count(context, document_integer(drawn, "divergences"), "divergence"));
     else if (drawn)
         summary_line(context, text, "Draws", "%ld with importance weights, worth %.0f; Pareto k %.2f", draws,
                      effective, document_number(drawn, "pareto_k"));
     if (json_object_get(info, "unsampled"))
-        summary_line(context, text, "Posterior", "approximate, so sds leave out some of how latents trade off; no NUTS: %s",
+        summary_line(context, text, "Posterior",
+                     "approximate, so sds leave out some of how latents trade off; no NUTS: %s",
                      document_string(info, "unsampled"));
 }
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from harness import Array, Fit, fit, given_params, predict, run, write_arrays, write_model, write_table
 from numpy.testing import assert_allclose
-from scipy import stats
 
 LINE = """dim N\ndata x[N]: real\ndata y[N]: real\nparam a: real\nparam b: real\nparam s: positive
 output far = a + 100 * b\noutput variance = s^2\noutput middle = mean(x)
@@ -28,6 +27,12 @@ def share(function: Callable[[Array], Array], point: Array, covariance: Array) -
     return np.asarray(np.einsum("...i,ij,...j", jacobian, covariance, jacobian))
 
 
+def normal_log(covariance: Array, rows: Array) -> Array:
+    """Up to a constant, over all the rows."""
+    squares = np.sum(rows.T * np.linalg.solve(covariance, rows.T))
+    return np.asarray(-(squares + rows.size / len(covariance) * np.linalg.slogdet(covariance)[1]) / 2)
+
+
 def line(**held: float) -> Fit:
     x = np.arange(10.0)
     return fit(write_model(LINE), write_arrays(x=x, y=x + np.random.default_rng(0).normal(size=10)), **held)
@@ -44,6 +49,20 @@ def test_a_line_is_unsure_far_from_its_data() -> None:
     assert new["far.sd"] == pytest.approx(got["far.sd"], rel=1e-4)
     assert (got.info["param_uncertainty"], new.info["param_uncertainty"]) == ("counted", "counted")
     assert "bit for bit" in run("verify", got.path).stdout
+
+
+def test_long_outputs_of_several_problems() -> None:
+    x = np.arange(10.0)
+    y = x + np.random.default_rng(0).normal(size=(3, 10))
+    got = fit(
+        write_model("""dim G, N\ndim K = 2\ndim M = 200000\ndata x[N]: real\ndata y[G, N]: real
+        param w[G, K]: real\nparam s[G]: positive\noutput far[m in M, g in G] = w[g, 0] + w[g, 1] * m
+        observe y[g, i] ~ normal(w[g, 0] + w[g, 1] * x[i], s[g])\n"""),
+        write_arrays(x=x, y=y),
+    )
+    assert_allclose(
+        got["far.sd"], np.outer(np.sqrt(0.1 + (np.arange(200000) - 4.5) ** 2 / 82.5), got["s"]), 1e-4
+    )
 
 
 def test_a_held_param_adds_nothing() -> None:
@@ -102,9 +121,7 @@ def test_a_gaussian_process_follows_its_kernel_and_mean() -> None:
         return np.asarray(np.sqrt(given + added))
 
     point = np.array([got[name] for name in ("level", "size", "length", "noise")])
-    covariance = covariance_at(
-        lambda p: stats.multivariate_normal(cov=kernel(p, t) + p[3] ** 2 * np.eye(30)).logpdf(y - p[0]), point
-    )
+    covariance = covariance_at(lambda p: normal_log(kernel(p, t) + p[3] ** 2 * np.eye(30), y - p[0]), point)
     assert_allclose(got["curve.sd"], sd(t, 0), rtol=1e-3)
     assert_allclose(predict(got, write_arrays(t=new))["y.sd"], sd(new, point[3]), rtol=1e-3)
 
@@ -126,9 +143,7 @@ def test_rotations_add_nothing_to_what_they_leave_alone() -> None:
         return np.linalg.solve(common(p) + p[10] ** 2 * np.eye(5), common(p))
 
     point = np.r_[got["w"].ravel(), got["s"]]
-    covariance = covariance_at(
-        lambda p: stats.multivariate_normal(cov=common(p) + p[10] ** 2 * np.eye(5)).logpdf(y).sum(), point
-    )
+    covariance = covariance_at(lambda p: normal_log(common(p) + p[10] ** 2 * np.eye(5), y), point)
     assert_allclose(got["common.sd"] ** 2, share(lambda p: np.diag(common(p)), point, covariance), rtol=0.01)
     given = np.diag(gain(point)) * point[10] ** 2
     assert_allclose(got["m.sd"] ** 2, given + share(lambda p: y @ gain(p), point, covariance), rtol=0.01)
@@ -188,8 +203,12 @@ GROUPS = "dim N, G\ndata y[G, N]: {}\nparam level: real\n"
 EFFECTS = "latent u[G] ~ normal(0, 1)\n"
 COUNTS = "observe y[g, n] ~ poisson(exp(level + u[g]))\n"
 BOUNDS = {
-    "Gaussian sites": GROUPS.format("count") + EFFECTS + COUNTS,
+    "adaptive quadrature": GROUPS.format("count") + EFFECTS + COUNTS,
+    "Gaussian sites": GROUPS.format("count")
+    + EFFECTS
+    + "latent v[N] ~ normal(0, 0.2)\nobserve y[g, n] ~ poisson(exp(level + u[g] + v[n]))\n",
     "sampled": GROUPS.format("count") + EFFECTS + COUNTS + "infer u by meanfield\n",
+    "NUTS": GROUPS.format("count") + EFFECTS + COUNTS + "infer u by nuts\n",
     "quadrature": GROUPS.format("real")
     + "latent size ~ half_normal(1)\nlatent u[G] ~ normal(0, size)\n"
     + "observe y[g, n] ~ normal(level + u[g], 2)\n",
@@ -213,24 +232,26 @@ def test_approximate_posteriors_follow_the_params(rule: str) -> None:
     random = np.random.default_rng(0)
     data = write_arrays(y=random.poisson(np.exp(1 + 0.7 * random.normal(size=(16, 1))), size=(16, 13)))
     model = write_model(BOUNDS[rule])
-    got = fit(model, data)
+    flags = [] if rule == "NUTS" else ["--infer=approximate"]
+    got = fit(model, data, *flags)
     assert rule in got.info["plan"]
+    noisy = rule in ("sampled", "NUTS")
     step = 0.5 * got["level.se"]
     low, held, high = (
-        fit(model, data, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1)
+        fit(model, data, *flags, "--init", got.path, level=got["level"] + k * step) for k in (-1, 0, 1)
     )
     error = step / np.sqrt(2 * held.objective - low.objective - high.objective)
-    assert got["level.se"] == pytest.approx(error, rel=0.1 if rule == "sampled" else 0.02)
+    assert got["level.se"] == pytest.approx(error, rel=0.1 if noisy else 0.02)
     moved = (high["u"] - low["u"]) / (2 * step) * error
     assert np.abs(moved / held["u.sd"]).max() > 0.3
-    assert_allclose(got["u.sd"], np.hypot(held["u.sd"], moved), rtol=0.1 if rule == "sampled" else 0.03)
+    assert_allclose(got["u.sd"], np.hypot(held["u.sd"], moved), rtol=0.1 if noisy else 0.03)
     new = write_arrays(y=np.full((1, 13), np.nan))
     widened, low, held, high = (predict(each, new, "--along=G") for each in (got, low, held, high))
-    assert_allclose(widened["y"], held["y"], rtol=0.1 if rule == "sampled" else 0.01)
+    assert_allclose(widened["y"], held["y"], rtol=0.1 if noisy else 0.01)
     name = "v" if rule == "tangents" else "y"  # heavy tails predict no sd
     moved = (high[name] - low[name]) / (2 * step) * error
     expected = np.hypot(held[f"{name}.sd"], moved)
-    assert_allclose(widened[f"{name}.sd"], expected, rtol=0.1 if rule == "sampled" else 0.01)
+    assert_allclose(widened[f"{name}.sd"], expected, rtol=0.1 if noisy else 0.01)
 
 
 def test_offsets_of_smooth_paths_are_as_unsure_as_latents_with_a_wide_prior() -> None:

@@ -75,7 +75,7 @@ static const char *obstacle(const Plan *plan, double work) {
             return "the model asks for another method";
     }
     for (long b = 0; b < plan->bases.count; b++)
-        if (!plan->bases.items[b]->exact && plan->bases.items[b]->feature->extent && !plan->sampling)
+        if (!plan->bases.items[b]->exact)
             return "a function needs inducing points";
     if (plan->paths || plan->collapsed.count || least_cost(plan) * FEWEST_EVALUATIONS > work)
         return "it would take too long";

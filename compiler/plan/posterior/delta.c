@@ -73,19 +73,25 @@ static bool is_binary(double mean, double variance) {
     return variance > 0 && fabs(mean * (1 - mean) - variance) < 1e-6 * variance + 1e-15 * (mean > 0.5);
 }
 
+void delta_add_share(Context *context, Value *value, const double *share) {
+    if (!share)
+        return;
+    long size = array_size(&value->estimate);
+    double *sds = NEW(context, double, size);
+    for (long i = 0; i < size; i++) {
+        double sd = value->sd ? value->sd[i] : 0;
+        sds[i] = is_binary(value->estimate.data[i], sd * sd) ? sd : hypot(sd, sqrt(share[i]));
+    }
+    value_widen(context, value, sds);
+    value->share = share;
+}
+
 bool delta_widen(Context *context, const Delta *delta, Result *result) {
     double **shares = NEW(context, double *, result->values.count);
     for (long k = 0; k < delta->count; k++)
         if (delta->reaches[k] > 0 && !add_shares(context, delta, k, result, shares))
             return false;
-    for (long v = 0; v < result->values.count; v++) {
-        Value *value = &result->values.items[v];
-        for (long i = 0, size = array_size(&value->estimate); shares[v] && i < size; i++) {
-            double sd = value->sd ? value->sd[i] : 0;
-            shares[v][i] = is_binary(value->estimate.data[i], sd * sd) ? sd : hypot(sd, sqrt(shares[v][i]));
-        }
-        if (shares[v])
-            value_widen(context, value, shares[v]);
-    }
+    for (long v = 0; v < result->values.count; v++)
+        delta_add_share(context, &result->values.items[v], shares[v]);
     return true;
 }

@@ -256,11 +256,14 @@ const Deviations *deviations_find(Plan *plan, const Summit *summit, Uncertainty 
     if (plan->deviations)
         return plan->deviations;
     Deviations *deviations = from_inspection(plan, summit);
-    if (deviations)
+    if (deviations) {
+        deviations->marginal =
+            plan->collapsed.count > 0; /* those parts have params and a search of their own */
         return deviations;
+    }
     *absence = UNCERTAINTY_UNKNOWN;
     Outlook outlook = {.evaluations = 1};
-    if (!has_hessian(plan) || plan->paths || !count_params(plan->coordinates) ||
+    if (!has_hessian(plan) || plan->paths || plan->collapsed.count || !count_params(plan->coordinates) ||
         (plan->driver.outlook && !plan->driver.outlook(plan->driver.state, &outlook)))
         return NULL;
     deviations = from_surveys(plan, summit, &outlook, absence);

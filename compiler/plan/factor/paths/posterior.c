@@ -323,6 +323,7 @@ static Moments integrate_product(Plan *plan, const Record *record, Moments given
 static void draw_product(Plan *plan, const Record *record, Draws *draws) {
     Graph *graph = plan->graph;
     Posterior posterior = *(Posterior *)record->state;
+    posterior.covariance = posterior.joint ? posterior.joint : posterior.covariance;
     posterior.draw = axis_new(graph, "draw", 2 * draws->axis->extent, NULL);
     Node *even = ir_scale(graph, 2, ir_iota(graph, draws->axis));
     Node *weights = ir_gather(graph, draw_weights(&posterior, &draws->random), AXES(posterior.draw), &even);

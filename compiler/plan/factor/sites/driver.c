@@ -155,7 +155,8 @@ static void smooth_weights(const Ascent *ascent) {
         double *logs = NEW(plan->context, double, grid->count);
         for (long n = 0; n < grid->count; n++)
             logs[n] = grid->items[n].value + grid->items[n].log_volume;
-        Diagnostics own = {DRAWN_BY_IMPORTANCE, grid->count - 1, .pareto_k = pareto_smooth(plan->context, grid->count, logs)};
+        Diagnostics own = {DRAWN_BY_IMPORTANCE, grid->count - 1,
+                           .pareto_k = pareto_smooth(plan->context, grid->count, logs)};
         own.effective = weights_effective(grid->count, logs);
         diagnostics_take_worst(&plan->diagnostics, own);
         for (long n = 0; n < grid->count; n++)
@@ -202,7 +203,8 @@ static void carry_grids(Parcel *parcel, void *state) {
         for (long n = 0; n < ascent->grids[p].count; n++) {
             CARRY_ARRAY(parcel, ascent->grids[p].items[n].point, plan->coordinates->size);
             CARRY_ARRAY(parcel, ascent->grids[p].items[n].sites, 2 * plan->sites->cells);
-            CARRY_ARRAY(parcel, ascent->grids[p].items[n].cell, grid_cell_size(plan->sites->scale_coordinates.count));
+            CARRY_ARRAY(parcel, ascent->grids[p].items[n].cell,
+                        grid_cell_size(plan->sites->scale_coordinates.count));
         }
     }
 }
