@@ -108,6 +108,14 @@ static double *normal_scores(Context *context, long draws) {
     return scores;
 }
 
+/* By more than rounding does. */
+static bool varies(const double *values, long count) {
+    for (long i = 1; i < count; i++)
+        if (fabs(values[i] - values[0]) > 1e-14 * fabs(values[0]))
+            return true;
+    return false;
+}
+
 void diagnostics_take_worst(Diagnostics *worst, Diagnostics other) {
     const char *unsampled = worst->unsampled ? worst->unsampled : other.unsampled;
     if (other.method > worst->method) {
@@ -129,15 +137,16 @@ void diagnose_chains(Context *context, const double *values, long quantities, lo
     Halves halves = {2 * chains, length / 2, NEW(context, double, draws), NEW(context, Ranked, draws),
                      normal_scores(context, draws)};
     Ranked *slowest = NEW(context, Ranked, quantities), *furthest = NEW(context, Ranked, quantities);
+    bool *done = NEW(context, bool, quantities);
     for (long q = 0; q < quantities; q++) {
+        done[q] = !varies(values + q * chains * length, chains * length);
         load(&halves, values + q * chains * length, length);
-        Mixing plain = quantities > worst ? mixing_of(&halves) : (Mixing){0};
+        Mixing plain = quantities > worst && !done[q] ? mixing_of(&halves) : (Mixing){INFINITY, 1};
         slowest[q] = (Ranked){plain.effective, q};
         furthest[q] = (Ranked){-plain.r_hat, q};
     }
     sort_ranked(slowest, quantities);
     sort_ranked(furthest, quantities);
-    bool *done = NEW(context, bool, quantities);
     diagnostics->effective = (double)draws * log10((double)draws);
     diagnostics->r_hat = 1;
     for (long i = 0; i < 2 * worst; i++) {

@@ -18,6 +18,8 @@ enum { TUNING = 16, TRIAL_DRAWS = 100, FEWEST_DRAWS = 250, LEAST_ROOM = 400, MOS
 static const double MANY_DIVERGENCES = 0.003, MANY_IRREVERSIBLE = 0.1, ASTRAY = 1.1;
 /* Fewer effective draws than this are no better than the approximation that they would replace. */
 static const double LEAST_USEFUL = 100;
+/* Chains that are each worth so few draws, well past so many transitions, are in different places for good. */
+static const double STUCK = 4, LONG_RUN = 1500;
 
 typedef struct {
     Context *context;
@@ -157,6 +159,8 @@ static void draw_enough(Run *run, double cost) {
         if (!draw(run, draws))
             return;
         diagnose(run, draws);
+        if (length > LONG_RUN && run->diagnostics.effective < STUCK * CHAINS)
+            return;
         length = (double)(draws * chains->thinning);
     }
 }

@@ -92,6 +92,6 @@ def test_a_switch_that_separates_few_draws_does_not_stall_the_fit() -> None:
         observe u[t] ~ normal(x[t], noise)
     """)
     u = np.random.default_rng(0).normal(0, 1.3, 400)
-    got = fit(model, write_arrays(u=u), "--steps=2000", "--threads=1")
+    got = fit(model, write_arrays(u=u), "--steps=2000", "--threads=1", "--infer=approximate")
     assert got.info["converged"]
     assert abs(got["b"]) < 100

@@ -88,6 +88,41 @@ static const char *obstacle(const Plan *plan, double work) {
     return NULL;
 }
 
+static bool is_same_draw(const Node *use, const Node *other) {
+    const Variable *variable = node_variable(use);
+    bool same = node_variable(other) == variable;
+    for (int i = 0; same && i < variable->axes.count; i++)
+        same = use->operands[i] == other->operands[i] || axes_has(variable->law->event, variable->axes.at[i]);
+    return same;
+}
+
+/* Whether no term ties a draw of the latent to any other, so that a posterior for each loses nothing. */
+static bool stands_alone(const Plan *plan, const Variable *variable) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+        Nodes uses = variable_uses(plan->graph, term->log);
+        const Node *own = NULL;
+        for (long u = 0; u < uses.count; u++)
+            own = node_variable(uses.items[u]) == variable ? uses.items[u] : own;
+        for (long u = 0; own && u < uses.count; u++)
+            if (node_variable(uses.items[u])->role == ROLE_LATENT && !is_same_draw(own, uses.items[u]))
+                return false;
+    }
+    return true;
+}
+
+/* Whether a decision takes latents as independent that may not be. */
+static bool factorises(const Plan *plan, const Decision *decision) {
+    switch (decision->approximation) {
+    case 0:
+    case NUMBER_OF_rule_sites:
+    case NUMBER_OF_rule_inducing:
+    case NUMBER_OF_rule_groups:
+        return false;
+    default:
+        return !decision->variable->law || !stands_alone(plan, decision->variable);
+    }
+}
+
 static double work_wanted(const Plan *plan) {
     const Sites *sites = plan->sites;
     const Diagnostics *weights = &plan->diagnostics;
@@ -95,10 +130,8 @@ static double work_wanted(const Plan *plan) {
         (sites && (sites->worst_gap > MOST_GAP || sites->scales_error > MOST_ERROR)))
         return A_MINUTE;
     bool closed = plan->tangents == TANGENTS_USED;
-    for (long i = 0; i < plan->explanation.decisions.count; i++) {
-        int approximation = plan->explanation.decisions.items[i].approximation;
-        closed |= approximation && approximation != NUMBER_OF_rule_sites && approximation != NUMBER_OF_rule_inducing && approximation != NUMBER_OF_rule_groups;
-    }
+    for (long i = 0; i < plan->explanation.decisions.count; i++)
+        closed |= factorises(plan, &plan->explanation.decisions.items[i]);
     return closed ? A_MOMENT : 0;
 }
 
