@@ -105,7 +105,8 @@ static json_t *explanation_json(const Study *study, const Explanation *explanati
     return answer;
 }
 
-static void write_explanation(Context *context, const Explanation *explanation, const char *outlook, double bytes, Text *text) {
+static void write_explanation(Context *context, const Explanation *explanation, const char *outlook,
+                              double bytes, Text *text) {
     summary_line(context, text, "Plan", "%s", explanation->line);
     if (outlook)
         summary_line(context, text, "Then", "%s", outlook);

@@ -170,11 +170,13 @@ void options_adopt(Context *context, Options *options, const Declarations *decla
 }
 
 Infer options_infer(Context *context, const Options *options) {
-    static const char *const names[] = {[INFER_AUTO] = "auto", [INFER_NUTS] = "nuts", [INFER_APPROXIMATE] = "approximate"};
+    static const char *const names[] = {
+        [INFER_AUTO] = "auto", [INFER_NUTS] = "nuts", [INFER_APPROXIMATE] = "approximate"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!options->infer || strcmp(options->infer, names[i]) == 0)
             return (Infer)i;
-    context_fail(context, STATUS_USAGE, NOWHERE, "--infer needs auto, nuts or approximate, not `%s`", options->infer);
+    context_fail(context, STATUS_USAGE, NOWHERE, "--infer needs auto, nuts or approximate, not `%s`",
+                 options->infer);
 }
 
 Setting options_split(Context *context, const char *flag, const char *text) {

@@ -52,7 +52,8 @@ static void follow(Model *model, const Result *result, Goal goal) {
 
 static void run(void *argument) {
     Attempt *attempt = argument;
-    Plan *plan = plan_for_nuts(attempt->model, attempt->goal, attempt->control, attempt->order, &attempt->refusal);
+    Plan *plan =
+        plan_for_nuts(attempt->model, attempt->goal, attempt->control, attempt->order, &attempt->refusal);
     if (!plan)
         return;
     attempt->line = plan_explain(plan)->line;
@@ -75,7 +76,8 @@ static void run_or_refuse(void *argument) {
 
 /* The params' share of each sd stays as the first fit found it, unless that was part of its records. */
 static void adopt(Context *context, Result *result, const Result *drawn) {
-    for (const Value *value = drawn->values.items; value < drawn->values.items + drawn->values.count; value++) {
+    for (const Value *value = drawn->values.items; value < drawn->values.items + drawn->values.count;
+         value++) {
         if (value_is_draws(value))
             PUSH(context, result->values, *value);
         for (Value *own = result->values.items; own < result->values.items + result->values.count; own++)
@@ -99,19 +101,24 @@ static void warn_of_chains(Context *context, Diagnostics chains) {
                        "allows a longer run",
                        chains.r_hat, chains.effective);
     if ((double)chains.divergences > DOUBTFUL_DIVERGENCES * (double)chains.transitions)
-        context_report(context, SEVERITY_WARNING, NOWHERE,
-                       "%ld of %ld trajectories diverged even with short steps, so the draws may miss a narrow "
-                       "part of the posterior; a prior that keeps a scale from 0 often mends that",
-                       chains.divergences, chains.transitions);
+        context_report(
+            context, SEVERITY_WARNING, NOWHERE,
+            "%ld of %ld trajectories diverged even with short steps, so the draws may miss a narrow "
+            "part of the posterior; a prior that keeps a scale from 0 often mends that",
+            chains.divergences, chains.transitions);
 }
 
-void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result, const char **line) {
+void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result,
+              const char **line) {
     Context *context = model->graph->context;
     bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model, control);
-    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
+    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first, result) : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;
-    Attempt attempt = {model, goal, control, {asked ? NUTS_WORK_ASKED : doubt.work, .same_data = !plan_sees_new_cells(first)},
+    Attempt attempt = {model,
+                       goal,
+                       control,
+                       {asked ? NUTS_WORK_ASKED : doubt.work, .same_data = !plan_sees_new_cells(first)},
                        .refusal = asked ? NULL : doubt.obstacle};
     hold_params_at(model, result);
     follow(model, result, goal);
@@ -124,7 +131,15 @@ void resample(Model *model, const Plan *first, Goal goal, const Control *control
     if (attempt.result && attempt.result->incomplete)
         attempt.refusal = "there was no time";
     else if (!asked && chains.draws && (chains.r_hat > WORST_R_HAT || chains.effective < FEWEST_EFFECTIVE))
-        attempt.refusal = context_format(context, "its chains did not agree in time (R-hat %.2f)", chains.r_hat);
+        attempt.refusal =
+            context_format(context, "its chains did not agree in time (R-hat %.2f)", chains.r_hat);
+    if (attempt.refusal && doubt.grave && chains.r_hat > WORST_R_HAT)
+        context_report(
+            context, SEVERITY_WARNING, NOWHERE,
+            "the posterior is an approximation that may be far off, as chains of NUTS did not agree (R-hat "
+            "%.2f); look for latents that the data do not hold, as under a flat prior and separation, or for "
+            "several modes",
+            chains.r_hat);
     if (attempt.refusal) {
         result->diagnostics.unsampled = attempt.refusal;
         if (asked)
@@ -139,12 +154,13 @@ void resample(Model *model, const Plan *first, Goal goal, const Control *control
 
 const char *resample_outlook(const Model *model, const Plan *first, const Control *control) {
     Context *context = model->graph->context;
-    Doubt doubt = control->infer == INFER_AUTO ? plan_doubt(first) : (Doubt){0};
+    Doubt doubt = control->infer == INFER_AUTO ? plan_doubt(first, NULL) : (Doubt){0};
     if (is_asked(model, control))
         return "NUTS follows, at the fitted params";
     if (doubt.work == 0)
         return NULL;
-    return doubt.obstacle ? context_format(context, "NUTS does not follow: %s", doubt.obstacle)
-                          : context_format(context, "NUTS follows at the fitted params, if it takes under about %s",
-                                           doubt.grave ? "a minute" : "half a second");
+    return doubt.obstacle
+               ? context_format(context, "NUTS does not follow: %s", doubt.obstacle)
+               : context_format(context, "NUTS follows at the fitted params, if it takes under about %s",
+                                doubt.time);
 }

@@ -9,7 +9,8 @@
 
 /* `result` is that of `first`, and is changed in place, as is its plan's `line`. It leaves the model's params
  * held. */
-void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result, const char **line);
+void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result,
+              const char **line);
 /* What may follow the plan, in words; NULL if nothing will. */
 const char *resample_outlook(const Model *model, const Plan *first, const Control *control);
 

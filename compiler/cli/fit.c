@@ -14,7 +14,8 @@ const Command command_fit = {
                "Ctrl-C saves the best fit so far, and --init DIR goes on from it.\n"
                "\n"
                "Example: tacit fit models/gp_regression.tacit x=data.csv:time y=data.csv:level -o curve\n",
-    .flags = TAKES_SAVING | TAKES_DATA | TAKES(INIT) | TAKES(BY) | TAKES(ALONG) | TAKES(INFER) | TAKES_SEARCH | TAKES(JSON),
+    .flags = TAKES_SAVING | TAKES_DATA | TAKES(INIT) | TAKES(BY) | TAKES(ALONG) | TAKES(INFER) |
+             TAKES_SEARCH | TAKES(JSON),
     .fewest = 1,
     .takes_data = true,
     .run = run,

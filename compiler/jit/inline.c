@@ -74,23 +74,28 @@ LLVMValueRef emit_double_log1p(const Writer *writer, LLVMValueRef x) {
     LLVMBuilderRef builder = writer->builder;
     LLVMValueRef sum = with_number(writer, OP_ADD, 1, x), fraction = long_like(writer, x, FRACTION_BITS);
     LLVMValueRef bits = LLVMBuildBitCast(builder, sum, type_like(writer, x, writer->integer), "");
-    LLVMValueRef n =
-        LLVMBuildAShr(builder, LLVMBuildSub(builder, bits, long_like(writer, x, root_of_half), ""), fraction, "");
+    LLVMValueRef n = LLVMBuildAShr(
+        builder, LLVMBuildSub(builder, bits, long_like(writer, x, root_of_half), ""), fraction, "");
     /* 2^-n comes as a quarter of 2^(2 - n), to reach the largest numbers. */
-    LLVMValueRef scale = LLVMBuildShl(builder, LLVMBuildSub(builder, long_like(writer, x, BIAS + 2), n, ""), fraction, "");
+    LLVMValueRef scale =
+        LLVMBuildShl(builder, LLVMBuildSub(builder, long_like(writer, x, BIAS + 2), n, ""), fraction, "");
     scale = with_number(writer, OP_MUL, 0.25, LLVMBuildBitCast(builder, scale, LLVMTypeOf(x), ""));
     LLVMValueRef f = emit_fma(writer, x, scale, with_number(writer, OP_ADD, -1, scale));
-    LLVMValueRef s = apply(writer, OP_DIV, f, with_number(writer, OP_ADD, 2, f)), square = apply(writer, OP_MUL, s, s);
+    LLVMValueRef s = apply(writer, OP_DIV, f, with_number(writer, OP_ADD, 2, f)),
+                 square = apply(writer, OP_MUL, s, s);
     LLVMValueRef series = emit_number_like(writer, x, 2.0 / (2 * TERMS + 1));
     for (int term = TERMS - 1; term > 0; term--)
         series = emit_fma(writer, series, square, emit_number_like(writer, x, 2.0 / (2 * term + 1)));
-    LLVMValueRef log = emit_fma(writer, s, emit_fma(writer, series, square, LLVMBuildFNeg(builder, f, "")), f);
-    n = LLVMBuildSIToFP(builder, LLVMBuildTrunc(builder, n, type_like(writer, x, writer->index), ""), LLVMTypeOf(x), "");
+    LLVMValueRef log =
+        emit_fma(writer, s, emit_fma(writer, series, square, LLVMBuildFNeg(builder, f, "")), f);
+    n = LLVMBuildSIToFP(builder, LLVMBuildTrunc(builder, n, type_like(writer, x, writer->index), ""),
+                        LLVMTypeOf(x), "");
     log = emit_fma(writer, n, emit_number_like(writer, x, M_LN2), log);
     /* Outside the finite and positive sums, the result is -inf at 0, inf at inf, and else NaN. */
     LLVMValueRef zero = emit_number_like(writer, x, 0), infinity = emit_number_like(writer, x, INFINITY);
-    LLVMValueRef edge = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealOEQ, sum, zero, ""),
-                                        emit_number_like(writer, x, -INFINITY), with_number(writer, OP_ADD, INFINITY, with_number(writer, OP_MUL, INFINITY, sum)), "");
+    LLVMValueRef edge = LLVMBuildSelect(
+        builder, LLVMBuildFCmp(builder, LLVMRealOEQ, sum, zero, ""), emit_number_like(writer, x, -INFINITY),
+        with_number(writer, OP_ADD, INFINITY, with_number(writer, OP_MUL, INFINITY, sum)), "");
     LLVMValueRef usual = LLVMBuildAnd(builder, LLVMBuildFCmp(builder, LLVMRealOGT, sum, zero, ""),
                                       LLVMBuildFCmp(builder, LLVMRealOLT, sum, infinity, ""), "");
     return LLVMBuildSelect(builder, usual, log, edge, "");

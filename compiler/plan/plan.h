@@ -44,12 +44,13 @@ const char *plan_emit(Plan *plan, const char *what);
 /* Of a plan's approximations. */
 typedef struct {
     double work;          /* the operations that NUTS may take to replace them; 0 if they are trusted */
-    bool grave;           /* they may be wrong by a whole sd */
+    const char *time;     /* the same, in words */
+    bool grave;           /* they may be wrong by many sds */
     const char *obstacle; /* to sampling by default; or NULL */
 } Doubt;
 
-/* It is final only once the plan has run. */
-Doubt plan_doubt(const Plan *plan);
+/* Before the plan has run, `result` is NULL, and the doubt may yet grow. */
+Doubt plan_doubt(const Plan *plan, const Result *result);
 
 /* For sampling that was asked for: about an hour. */
 #define NUTS_WORK_ASKED 4e13

@@ -2,15 +2,15 @@
  *
  * The first rule that applies is used, and then they are all tried again. Fits save an approximation's
  * number (recipe.h), so it must never change or be used again. */
-APPROXIMATION(rule_paths, 1)     /* paths times loadings; it accounts for every latent or for none */
+APPROXIMATION(rule_paths, 1)      /* paths times loadings; it accounts for every latent or for none */
 APPROXIMATION(rule_collapsed, 14) /* mixed membership, with its Dirichlets and betas integrated out */
-APPROXIMATION(rule_conjugate, 8) /* latents in an exponential family, too many for quadrature */
-APPROXIMATION(rule_groups, 12)   /* a few values for each group; it accounts for all that are left */
-APPROXIMATION(rule_sites, 2)     /* Gaussians under other likelihoods, and quadrature; likewise */
-RULE(rule_kalman)                /* rule_gaussian, where its time is linear in the inputs */
-APPROXIMATION(rule_inducing, 3)  /* functions too large to be exact */
-RULE(rule_group_rows)            /* long-form rows that share a discrete unknown */
-RULE(rule_gaps)                  /* missing coordinates under a discrete unknown */
+APPROXIMATION(rule_conjugate, 8)  /* latents in an exponential family, too many for quadrature */
+APPROXIMATION(rule_groups, 12)    /* a few values for each group; it accounts for all that are left */
+APPROXIMATION(rule_sites, 2)      /* Gaussians under other likelihoods, and quadrature; likewise */
+RULE(rule_kalman)                 /* rule_gaussian, where its time is linear in the inputs */
+APPROXIMATION(rule_inducing, 3)   /* functions too large to be exact */
+RULE(rule_group_rows)             /* long-form rows that share a discrete unknown */
+RULE(rule_gaps)                   /* missing coordinates under a discrete unknown */
 APPROXIMATION(rule_switches,
               10)   /* rule_responsibilities, before a Gaussian chain ties its switches together */
 RULE(rule_gaussian) /* exact elimination */

@@ -60,7 +60,8 @@ static Nodes observed_calls(const Model *model) {
 static Plan *plan_as_fitted(Model *model, const Control *control, long draws) {
     const char *refusal;
     NutsOrder order = {NUTS_WORK_ASKED, MIN(draws, MOST_DISTINCT), .same_data = true};
-    Plan *plan = plan_was_sampled(model, control) ? plan_for_nuts(model, GOAL_BASE, control, order, &refusal) : NULL;
+    Plan *plan =
+        plan_was_sampled(model, control) ? plan_for_nuts(model, GOAL_BASE, control, order, &refusal) : NULL;
     return plan ? plan : plan_model(model, GOAL_BASE, control);
 }
 
@@ -70,7 +71,8 @@ Posterior *posterior_draw(Sampler *sampler, const Model *model, const Control *c
     long messages = context->messages.count;
     Posterior posterior = {sampler, model,
                            .tangents = NEW(context, Law *, model->factors.count + model->variables.count)};
-    Plan *plan = posterior.fitted = plan_as_fitted(COPY(context, Model, model, 1), control, sampler->draw->extent);
+    Plan *plan = posterior.fitted =
+        plan_as_fitted(COPY(context, Model, model, 1), control, sampler->draw->extent);
     Draws draws = {graph, sampler->draw, sampler_stream(sampler), .nodes = {0}};
     for (long i = 0; i < quantities.count; i++)
         PUSH(context, draws.nodes, quantities.items[i]);

@@ -34,8 +34,9 @@ Chains *chains_create(Context *context, const Target *target, long most_rank, lo
                                     .slopes = NEW(context, double, WINDOW *size),
                                     .draws = NEW(context, double, capacity *size)};
     for (long t = 0; t < CHAINS / lanes; t++)
-        chains->teams[t] = (Lanes){NEW(context, double, size *lanes), NEW(context, double, size *lanes),
-                                   NEW(context, double, lanes), NEW(context, double, lanes), .finished = false};
+        chains->teams[t] =
+            (Lanes){NEW(context, double, size *lanes), NEW(context, double, size *lanes),
+                    NEW(context, double, lanes), NEW(context, double, lanes), .finished = false};
     return chains;
 }
 
@@ -206,13 +207,16 @@ void chains_fit_metric(Chains *chains) {
     Context *context = chains->context;
     long size = chains->target->size, count = 0;
     size_t bytes = (size_t)size * sizeof(double);
-    double *points = NEW(context, double, size *CHAINS *WINDOW), *slopes = NEW(context, double, size *CHAINS *WINDOW);
+    double *points = NEW(context, double, size *CHAINS *WINDOW),
+           *slopes = NEW(context, double, size *CHAINS *WINDOW);
     double *places = NEW(context, double, CHAINS *size);
     for (int c = 0; c < CHAINS; c++) {
         Chain *chain = &chains->chains[c];
         for (long n = 0; n < MIN(chain->tally.transitions, WINDOW); n++, count++) {
-            metric_to_point(&chains->metric, 1, memcpy(points + count * size, chain->window + n * size, bytes));
-            metric_to_point_gradient(&chains->metric, 1, memcpy(slopes + count * size, chain->slopes + n * size, bytes));
+            metric_to_point(&chains->metric, 1,
+                            memcpy(points + count * size, chain->window + n * size, bytes));
+            metric_to_point_gradient(&chains->metric, 1,
+                                     memcpy(slopes + count * size, chain->slopes + n * size, bytes));
         }
         chains_point(chains, c, places + c * size);
     }

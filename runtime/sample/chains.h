@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     Trajectory *trajectory;
     Tally tally; /* of this round */
-    /* Of the step size's adaptation: the last miss, how often misses have changed sign, and a weighted mean of
-     * the step's logs. */
+    /* Of the step size's adaptation: the last miss, how often misses have changed sign, and a weighted mean
+     * of the step's logs. */
     double miss, reversals, log_step;
     double *window, *slopes; /* [WINDOW, size]: this round's latest points, and their gradients */
     double *draws;           /* [capacity, size] */
@@ -40,7 +40,7 @@ typedef struct {
 } Chains;
 
 typedef struct {
-    long length;       /* transitions for an average chain if it adapts; else the draws that each is to have */
+    long length; /* transitions for an average chain if it adapts; else the draws that each is to have */
     double acceptance; /* toward which the step size adapts; 0 to keep draws instead */
     int deepest;
     double evaluations; /* at most, in all so far */

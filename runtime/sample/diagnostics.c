@@ -64,7 +64,8 @@ static Mixing mixing_of(const Halves *halves) {
 
 static void load(const Halves *halves, const double *quantity, long length) {
     for (long h = 0; h < halves->count; h++)
-        memcpy(halves->values + h * halves->length, quantity + h / 2 * length + h % 2 * (length - halves->length),
+        memcpy(halves->values + h * halves->length,
+               quantity + h / 2 * length + h % 2 * (length - halves->length),
                (size_t)halves->length * sizeof(double));
 }
 

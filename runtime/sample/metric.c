@@ -38,15 +38,17 @@ static Matrix product(Context *context, Matrix a, bool a_turned, Matrix b, bool 
     Matrix result = {a_turned ? a.columns : a.rows, b_turned ? b.rows : b.columns, NULL};
     result.at = NEW(context, double, (long)result.rows *result.columns);
     cblas_dgemm(CblasRowMajor, a_turned ? CblasTrans : CblasNoTrans, b_turned ? CblasTrans : CblasNoTrans,
-                result.rows, result.columns, a_turned ? a.rows : a.columns, 1, a.at, a.columns, b.at, b.columns,
-                0, result.at, result.columns);
+                result.rows, result.columns, a_turned ? a.rows : a.columns, 1, a.at, a.columns, b.at,
+                b.columns, 0, result.at, result.columns);
     return result;
 }
 
-/* Turns a symmetric matrix into its eigenvectors, as rows, and returns the eigenvalues, ascending; or NULL. */
+/* Turns a symmetric matrix into its eigenvectors, as rows, and returns the eigenvalues, ascending; or NULL.
+ */
 static double *diagonalise(Context *context, Matrix matrix) {
     double *values = NEW(context, double, matrix.rows);
-    return LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', matrix.rows, matrix.at, matrix.rows, values) ? NULL : values;
+    return LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', matrix.rows, matrix.at, matrix.rows, values) ? NULL
+                                                                                                   : values;
 }
 
 /* Centres each column, and returns the means. */
@@ -79,7 +81,7 @@ static void standardise(Context *context, Metric *metric, Matrix points, Matrix 
 
 /* Orthonormal rows that span the leading principal directions of both; no rows if that fails. */
 static Matrix principal_space(Context *context, Matrix points, Matrix gradients) {
-    int each = MIN(PRINCIPAL, points.rows - 1), size = points.columns;
+    int each = MIN(PRINCIPAL, points.rows / 4), size = points.columns;
     Matrix space = {2 * each, size, NEW(context, double, 2L * each * size)};
     for (long side = 0; side < 2; side++) {
         Matrix rows = side ? gradients : points, gram = product(context, rows, false, rows, true);
@@ -110,7 +112,8 @@ static Matrix geometric_mean(Context *context, Matrix points, Matrix gradients) 
         return (Matrix){0};
     for (long i = 0; i < size; i++)
         memset(root.at + i * size + i + 1, 0, (size_t)(size - i - 1) * sizeof(double));
-    Matrix inner = product(context, root, true, product(context, scatter(context, points), false, root, false), false);
+    Matrix inner =
+        product(context, root, true, product(context, scatter(context, points), false, root, false), false);
     const double *values = diagonalise(context, inner);
     if (!values || !dense_lower_inverse(size, root.at, size))
         return (Matrix){0};
@@ -124,31 +127,40 @@ static Matrix geometric_mean(Context *context, Matrix points, Matrix gradients) 
 typedef struct {
     Matrix rows;
     double *stretch;
-    double bulk; /* the median stretch, to which theirs are relative */
+    double bulk; /* the stretch of most directions, to which theirs are relative */
 } Directions;
+
+static double squares_of(Matrix matrix) {
+    return inner_product((long)matrix.rows * matrix.columns, matrix.at, matrix.at);
+}
 
 static Directions directions_of(Context *context, Matrix points, Matrix gradients, long most) {
     /* The step size falls as the fourth root of the sum of 1 / sd^4, in which a slight squeeze is lost. */
     double crowd = fmax(1, pow(points.columns / CROWD, 0.25));
     Matrix space = {0};
+    double bulk = 1;
     if (points.columns > WHOLE_SPACE) {
         space = principal_space(context, points, gradients);
         if (!space.rows)
             return (Directions){.bulk = 1};
+        double spread = squares_of(points), steepness = squares_of(gradients);
         points = product(context, points, false, space, true);
         gradients = product(context, gradients, false, space, true);
+        bulk = pow((spread - squares_of(points)) / (steepness - squares_of(gradients)), 0.25);
     }
     Matrix vectors = geometric_mean(context, points, gradients);
     const double *variances = vectors.rows ? diagonalise(context, vectors) : NULL;
     long size = vectors.columns;
     Directions kept = {{0, vectors.columns, NEW(context, double, most *size)}, NEW(context, double, most), 1};
-    if (variances && size > FEW && variances[size / 2] > 0)
-        kept.bulk = sqrt(variances[size / 2]);
+    if (variances && !space.rows && size > FEW && points.rows > size)
+        bulk = sqrt(variances[size / 2]);
+    kept.bulk = isnormal(bulk) ? bulk : 1;
     for (long low = 0, high = size - 1; variances && low <= high && kept.rows.rows < most;) {
         long next = variances[low] * variances[high] < pow(kept.bulk, 4) ? low++ : high--;
         double stretch = kept.stretch[kept.rows.rows] = sqrt(variances[next]) / kept.bulk;
         if (isnormal(stretch) && (stretch > LEAST_STRETCH || stretch * LEAST_STRETCH * crowd < 1))
-            memcpy(kept.rows.at + kept.rows.rows++ * size, vectors.at + next * size, (size_t)size * sizeof(double));
+            memcpy(kept.rows.at + kept.rows.rows++ * size, vectors.at + next * size,
+                   (size_t)size * sizeof(double));
     }
     kept.rows = space.rows && kept.rows.rows ? product(context, kept.rows, false, space, false) : kept.rows;
     return kept;
@@ -162,7 +174,8 @@ static Matrix rows_of(Matrix matrix, int first, int end) {
  * are tried on the rest, and this returns how many of them lower the divergence there. */
 static long validated_rank(Context *context, Matrix points, Matrix gradients, long most) {
     int fitted = points.rows * 3 / 4;
-    Directions found = directions_of(context, rows_of(points, 0, fitted), rows_of(gradients, 0, fitted), most);
+    Directions found =
+        directions_of(context, rows_of(points, 0, fitted), rows_of(gradients, 0, fitted), most);
     if (!found.rows.rows)
         return 0;
     Matrix spreads = product(context, found.rows, false, rows_of(points, fitted, points.rows), true);
@@ -171,8 +184,9 @@ static long validated_rank(Context *context, Matrix points, Matrix gradients, lo
     long rank = 0;
     for (long r = 0, count = spreads.columns; r < found.rows.rows; r++) {
         double bulk = found.bulk * found.bulk, variance = bulk * found.stretch[r] * found.stretch[r];
-        gain += inner_product(count, spreads.at + r * count, spreads.at + r * count) * (1 / bulk - 1 / variance) +
-                inner_product(count, slopes.at + r * count, slopes.at + r * count) * (bulk - variance);
+        gain +=
+            inner_product(count, spreads.at + r * count, spreads.at + r * count) * (1 / bulk - 1 / variance) +
+            inner_product(count, slopes.at + r * count, slopes.at + r * count) * (bulk - variance);
         rank = gain > best ? r + 1 : rank;
         best = fmax(best, gain);
     }
@@ -188,7 +202,8 @@ void metric_estimate(Context *context, Metric *metric, long count, double *drawn
     metric->rank = found.rows.rows;
     for (long r = 0; r < metric->rank; r++) {
         metric->stretch[r] = found.stretch[r];
-        cblas_dcopy(points.columns, found.rows.at + r * metric->size, 1, metric->directions + r * metric->size, 1);
+        cblas_dcopy(points.columns, found.rows.at + r * metric->size, 1,
+                    metric->directions + r * metric->size, 1);
     }
 }
 
@@ -249,13 +264,15 @@ WIDE static void rescale(const Metric *metric, int lanes, double *vectors, doubl
     for (long i = 0; i < metric->size; i++)
 #pragma omp simd
         for (int lane = 0; lane < METRIC_LANES; lane++)
-            vectors[i * METRIC_LANES + lane] = vectors[i * METRIC_LANES + lane] * scale[i] + share * centre[i];
+            vectors[i * METRIC_LANES + lane] =
+                vectors[i * METRIC_LANES + lane] * scale[i] + share * centre[i];
 }
 
 static void unscale(const Metric *metric, int lanes, double *vectors, double share) {
     for (long i = 0; i < metric->size; i++)
         for (int lane = 0; lane < lanes; lane++)
-            vectors[i * lanes + lane] = (vectors[i * lanes + lane] - share * metric->centre[i]) / metric->scale[i];
+            vectors[i * lanes + lane] =
+                (vectors[i * lanes + lane] - share * metric->centre[i]) / metric->scale[i];
 }
 
 void metric_to_point(const Metric *metric, int lanes, double *position) {

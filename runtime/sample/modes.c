@@ -25,7 +25,8 @@ typedef struct {
 static double log_mass(const Mode *mode) { return mode->value + mode->log_volume; }
 
 static bool is_level(const Climb *climb) {
-    return climb->state == CLIMB_CONVERGED || (climb->iterations > 0 && climb->promise < LEVEL && climb->steepest < 0.1);
+    return climb->state == CLIMB_CONVERGED ||
+           (climb->iterations > 0 && climb->promise < LEVEL && climb->steepest < 0.1);
 }
 
 /* The scouts go side by side, so that they share evaluations. */
@@ -38,13 +39,15 @@ static void climb_together(Scouts *scouts) {
         long count = 0;
         for (int s = 0; s < SCOUTS; s++)
             if (scouts->climbs[s]->state == CLIMB_RUNNING && !is_level(scouts->climbs[s])) {
-                memcpy(scouts->trials + count * size, scouts->climbs[s]->trial, (size_t)size * sizeof(double));
+                memcpy(scouts->trials + count * size, scouts->climbs[s]->trial,
+                       (size_t)size * sizeof(double));
                 distances[count] = 1;
                 running[count++] = scouts->climbs[s];
             }
         if (!count)
             return;
-        probe_rays(scouts->probe, (Rays){origin, count, scouts->trials, size, distances}, values, scouts->gradients);
+        probe_rays(scouts->probe, (Rays){origin, count, scouts->trials, size, distances}, values,
+                   scouts->gradients);
         for (long s = 0; s < count; s++)
             climb_tell(running[s], values[s], scouts->gradients + s * size, 1);
         context_poll(scouts->context);
@@ -57,7 +60,8 @@ static bool is_across_valley(const Scouts *scouts, const Mode *mode, const Climb
         scouts->trials[i] = climb->point[i] - mode->centre[i];
     for (int k = 0; k < VALLEY_POINTS; k++)
         distances[k] = (k + 1.0) / (VALLEY_POINTS + 1);
-    probe_rays(scouts->probe, (Rays){mode->centre, VALLEY_POINTS, scouts->trials, 0, distances}, values, NULL);
+    probe_rays(scouts->probe, (Rays){mode->centre, VALLEY_POINTS, scouts->trials, 0, distances}, values,
+               NULL);
     for (int k = 0; k < VALLEY_POINTS; k++)
         lowest = fmin(lowest, values[k]);
     return lowest < fmin(mode->value, climb->value) - VALLEY;
@@ -148,12 +152,14 @@ Modes modes_find(Context *context, const Scouting *scouting) {
 static void standardise(long size, const Mode *mode, const double *point, double *steps) {
     for (long i = 0; i < size; i++)
         steps[i] = point[i] - mode->centre[i];
-    cblas_dtrmv(CblasRowMajor, CblasLower, CblasTrans, CblasNonUnit, (int)size, mode->root, (int)size, steps, 1);
+    cblas_dtrmv(CblasRowMajor, CblasLower, CblasTrans, CblasNonUnit, (int)size, mode->root, (int)size, steps,
+                1);
 }
 
 /* The reverse, in place. */
 static void place(long size, const Mode *mode, double *steps) {
-    cblas_dtrsv(CblasRowMajor, CblasLower, CblasTrans, CblasNonUnit, (int)size, mode->root, (int)size, steps, 1);
+    cblas_dtrsv(CblasRowMajor, CblasLower, CblasTrans, CblasNonUnit, (int)size, mode->root, (int)size, steps,
+                1);
     cblas_daxpy((int)size, 1, mode->centre, 1, steps, 1);
 }
 

@@ -4,8 +4,6 @@
 #include "runtime/support/sort.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Until the metric is roughly right, long trajectories cost much and teach little. */
@@ -13,12 +11,20 @@ static const struct {
     int length, deepest;
 } windows[] = {{4, 4}, {4, 5}, {6, 6}, {10, 7}, {16, 8}, {28, 9}};
 static const double acceptances[] = {0.8, 0.9, 0.96, 0.99};
-enum { TUNING = 16, TRIAL_DRAWS = 100, FEWEST_DRAWS = 250, LEAST_ROOM = 400, MOST_TRIALS = 4, MOST_STARTS = 24 };
+enum {
+    TUNING = 16,
+    TRIAL_DRAWS = 100,
+    FEWEST_DRAWS = 250,
+    LEAST_ROOM = 400,
+    MOST_TRIALS = 4,
+    MOST_STARTS = 24
+};
 /* Of the transitions; and the R-hat of a trial that has not found its way. */
 static const double MANY_DIVERGENCES = 0.003, MANY_IRREVERSIBLE = 0.1, ASTRAY = 1.1;
 /* Fewer effective draws than this are no better than the approximation that they would replace. */
 static const double LEAST_USEFUL = 100;
-/* Chains that are each worth so few draws, well past so many transitions, are in different places for good. */
+/* Chains that are each worth so few draws, well past so many transitions, are in different places for good.
+ */
 static const double STUCK = 4, LONG_RUN = 1500;
 
 typedef struct {
@@ -74,10 +80,9 @@ static double evaluations_left(const Run *run) { return run->nuts->evaluations -
 
 static bool warm_up(const Run *run) {
     for (int w = 0; w < COUNT_OF(windows); w++) {
-        if (!chains_run(run->chains,
-                        (Round){windows[w].length, acceptances[0], windows[w].deepest, run->nuts->evaluations / 3}))
+        if (!chains_run(run->chains, (Round){windows[w].length, acceptances[0], windows[w].deepest,
+                                             run->nuts->evaluations / 3}))
             return false;
-        if(getenv("DBG")){Tally t=chains_tally(run->chains, (Tally){0});fprintf(stderr,"w%d step %.3g rank %ld leap %.1f div %ld val %.1f evals %.0f\n",w,run->chains->step,run->chains->metric.rank,(double)t.leapfrogs/t.transitions,t.divergences,run->chains->chains[0].trajectory->draw->value,run->chains->evaluations);}
         if (w)
             recall_stragglers(run);
         chains_fit_metric(run->chains);
@@ -94,10 +99,10 @@ static void diagnose(Run *run, long length) {
         memcpy(points + c * length * size, chains->chains[c].draws, (size_t)(length * size) * sizeof(double));
     const double *values = run->nuts->quantities(run->nuts->scouting.self, points, CHAINS * length, &count);
     context_release(run->context, points);
-    run->diagnostics = (Diagnostics){DRAWN_BY_NUTS, CHAINS * length, .chains = CHAINS,
-                                     .transitions = run->tally.transitions, .divergences = run->tally.divergences};
+    run->diagnostics =
+        (Diagnostics){DRAWN_BY_NUTS, CHAINS * length, .chains = CHAINS, .transitions = run->tally.transitions,
+                      .divergences = run->tally.divergences};
     diagnose_chains(run->context, values, count, CHAINS, length, &run->diagnostics);
-    if(getenv("DBG"))fprintf(stderr,"len %ld thin %ld step %.3g rank %ld leap %.1f irr %ld div %ld ess %.0f rhat %.3f evals %.0f of %.3g flops %.3g\n",length,chains->thinning,chains->step,chains->metric.rank,(double)run->tally.leapfrogs/run->tally.transitions,run->tally.irreversible,run->tally.divergences,run->diagnostics.effective,run->diagnostics.r_hat,chains->evaluations,run->nuts->evaluations,run->nuts->flops);
 }
 
 static bool draw(Run *run, long length) {
@@ -110,12 +115,14 @@ static bool draw(Run *run, long length) {
 /* Returns the evaluations that one transition of every chain takes; 0 if they ran out. */
 static double try_out(Run *run) {
     for (int trial = 1, care = 0;; trial++) {
-        if (!chains_run(run->chains, (Round){(long)TUNING * (1 + care), acceptances[care], DEEPEST_TREE, run->nuts->evaluations / 2}))
+        if (!chains_run(run->chains, (Round){(long)TUNING * (1 + care), acceptances[care], DEEPEST_TREE,
+                                             run->nuts->evaluations / 2}))
             return 0;
         Tally tuning = chains_tally(run->chains, (Tally){0});
         double before = run->chains->evaluations;
         run->tally = (Tally){0};
-        if ((double)tuning.leapfrogs / (double)tuning.transitions * CHAINS * TRIAL_DRAWS > evaluations_left(run) ||
+        if ((double)tuning.leapfrogs / (double)tuning.transitions * CHAINS * TRIAL_DRAWS >
+                evaluations_left(run) ||
             !draw(run, TRIAL_DRAWS))
             return 0;
         diagnose(run, TRIAL_DRAWS);
@@ -143,11 +150,13 @@ static void draw_enough(Run *run, double cost) {
     Chains *chains = run->chains;
     double least = fmin((double)chains->capacity, fmax(FEWEST_DRAWS, run->nuts->unnoticed / cost));
     long kept = (run->nuts->fewest_draws + CHAINS - 1) / CHAINS;
-    for (double length = TRIAL_DRAWS; shortfall(run) > 1 || length < floor(least) || run->diagnostics.draws < kept * CHAINS;) {
+    for (double length = TRIAL_DRAWS;
+         shortfall(run) > 1 || length < floor(least) || run->diagnostics.draws < kept * CHAINS;) {
         double affordable = length + 0.85 * evaluations_left(run) / cost;
         double next = shortfall(run) > 1 ? length * fmin(fmax(1.1 * shortfall(run), 1.2), 4) : length;
         next = fmin(fmax(next, least), affordable);
-        if (affordable < 1.1 * length || (length > FEWEST_DRAWS && run->diagnostics.effective * affordable / length < LEAST_USEFUL))
+        if (affordable < 1.1 * length ||
+            (length > FEWEST_DRAWS && run->diagnostics.effective * affordable / length < LEAST_USEFUL))
             return;
         while (next > 1.1 * (double)(chains->capacity * chains->thinning))
             chains_thin(chains);
@@ -169,7 +178,9 @@ Diagnostics nuts_run(Context *context, const NutsTask *nuts) {
     const Target *target = nuts->scouting.target;
     long most_rank = 16 + (long)(nuts->flops / (2 * (double)target->size));
     Run run = {context, nuts,
-               chains_create(context, target, most_rank, MAX(MAX(nuts->most_draws, nuts->fewest_draws + CHAINS - 1) / CHAINS, LEAST_ROOM), nuts->seed),
+               chains_create(context, target, most_rank,
+                             MAX(MAX(nuts->most_draws, nuts->fewest_draws + CHAINS - 1) / CHAINS, LEAST_ROOM),
+                             nuts->seed),
                .modes = modes_find(context, &nuts->scouting)};
     double cost = start_chains(&run) && warm_up(&run) ? try_out(&run) : 0;
     if (cost == 0)

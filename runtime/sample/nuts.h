@@ -19,9 +19,9 @@ typedef struct {
     /* The density's coordinates are about standard normal, so its home is 0. */
     Scouting scouting;
     uint64_t seed;
-    double flops;       /* of one evaluation for one chain */
-    double evaluations; /* at most */
-    double unnoticed;   /* so many may go to more draws than are needed */
+    double flops;                  /* of one evaluation for one chain */
+    double evaluations;            /* at most */
+    double unnoticed;              /* so many may go to more draws than are needed */
     long fewest_draws, most_draws; /* to keep; the first wins */
     /* The quantities that are judged, [count, draws], at points that are [draws, size]. The last call is with
      * the draws that are kept. It is given the scouting's `self`. */

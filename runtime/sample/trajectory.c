@@ -50,7 +50,8 @@ Trajectory *trajectory_create(Context *context, long size, Random random) {
     trajectory->size = size;
     trajectory->random = random;
     for (Phase *phase = trajectory->phases; phase < trajectory->phases + PHASES; phase++)
-        *phase = (Phase){NEW(context, double, size), NEW(context, double, size), NEW(context, double, size), .holders = 0};
+        *phase = (Phase){NEW(context, double, size), NEW(context, double, size), NEW(context, double, size),
+                         .holders = 0};
     return trajectory;
 }
 
@@ -137,8 +138,8 @@ void trajectory_begin(Trajectory *trajectory) {
     begin_branch(trajectory);
 }
 
-/* Extends `before` over the branch's last subtree, and returns whether the two have turned. Each is also tried
- * with one leaf of the other, as the ends alone can miss a whole orbit. */
+/* Extends `before` over the branch's last subtree, and returns whether the two have turned. Each is also
+ * tried with one leaf of the other, as the ends alone can miss a whole orbit. */
 static bool join(Trajectory *trajectory, Stretch *before) {
     Stretch *after = &trajectory->unpaired[--trajectory->subtrees];
     long size = trajectory->size;
@@ -179,7 +180,8 @@ static bool take_leaf(Trajectory *trajectory, Phase *leaf) {
     for (long pairs = ++trajectory->leaves; pairs % 2 == 0; pairs /= 2)
         if (join(trajectory, &trajectory->unpaired[trajectory->subtrees - 2]))
             return end_transition(trajectory);
-    return trajectory->leaves == 1L << trajectory->depth ? end_branch(trajectory) : leap_from(trajectory, leaf);
+    return trajectory->leaves == 1L << trajectory->depth ? end_branch(trajectory)
+                                                         : leap_from(trajectory, leaf);
 }
 
 bool trajectory_tell(Trajectory *trajectory) {
@@ -197,7 +199,8 @@ bool trajectory_tell(Trajectory *trajectory) {
                               : take_leaf(trajectory, leap->origin);
     if (rough && leap->halvings < trajectory->finest)
         return begin_leap(trajectory, leap->origin, leap->halvings + 1, leap->direction);
-    trajectory->divergent = !back && !(isfinite(trial->energy) && trial->energy < trajectory->energy + DIVERGENCE);
+    trajectory->divergent =
+        !back && !(isfinite(trial->energy) && trial->energy < trajectory->energy + DIVERGENCE);
     if (trajectory->divergent)
         return end_transition(trajectory);
     if (++leap->parts < 1L << leap->halvings)

@@ -54,15 +54,15 @@ typedef struct {
     long size;
     Random random;
     Phase phases[PHASES];
-    Leap leap; /* against the trajectory's direction, it tests the way back from its origin */
-    double energy;                   /* at the beginning; or a jump's log odds */
-    Stretch whole;                   /* its last end is the one that is being extended */
-    int depth, direction;            /* the branch will have 2^depth leaves */
-    long leaves;                     /* of the branch so far */
+    Leap leap;            /* against the trajectory's direction, it tests the way back from its origin */
+    double energy;        /* at the beginning; or a jump's log odds */
+    Stretch whole;        /* its last end is the one that is being extended */
+    int depth, direction; /* the branch will have 2^depth leaves */
+    long leaves;          /* of the branch so far */
     Stretch unpaired[DEEPEST_TREE + 1]; /* the branch's finished subtrees, largest first */
     int subtrees;
-    Phase *proposal;                 /* from the branch */
-    double weight, branch_weight;    /* sums of exp(energy - each leaf's) */
+    Phase *proposal;              /* from the branch */
+    double weight, branch_weight; /* sums of exp(energy - each leaf's) */
 } Trajectory;
 
 Trajectory *trajectory_create(Context *context, long size, Random random);

@@ -28,6 +28,7 @@ class Case:
     guide: str = ""
     held: bool = False  # the fit is given the params
     least: float = 0.92  # of the coverage, where a rule is known to be too narrow
+    infer: str = "auto"  # "approximate" shows what a model that is too large for NUTS gets
 
     def source(self, extra: str = "") -> Path:
         head = f"dim R, N, K\ndata t[N]: real\ndata w[R, K]: real\ndata y[R, N]: {self.kind}\n"
@@ -56,6 +57,10 @@ SMOOTH, PERIODIC = "rbf(1, 4 + 4 * k)", "periodic(1, 1, 23 + 14 * k)"
 APART = "param a[R]: positive; "  # each position of R is then a problem of its own
 BLEND = "output m[r in R, n in N] = sum({} * x[n, k] for k in K); observe y[r, n] ~ "
 
+DECAYS = """latent c[R, K] ~ gamma(2, 1)
+    output m[r in R, n in N] = sum(c[r, k] * exp(-k * t[n] / 6) for k in K)
+    output total = sum(c)  # so that the replicates are not separate problems
+    observe y[r, n] ~ poisson(3 * m[r, n])"""
 CASES = {
     "Kalman": Case("Kalman", (100, 110, 1), curves("matern32(1, 8)", NORMAL), "m y"),
     "inducing": Case(
@@ -85,7 +90,6 @@ CASES = {
         """latent c[R, k in K] ~ normal(2 * k, 0.5); latent z[R, N] ~ categorical([1 for k in K])
         observe y[r, n] ~ normal(c[r, z[r, n]], 0.7)""",
         "c z y",
-        least=0.88,
     ),
     "factorised": Case(
         "independent normals",
@@ -182,16 +186,9 @@ CASES = {
         {"a": 1},
         held=True,
     ),
-    "sampling, few": Case(
-        "sampled",
-        (100, 8, 3),
-        """latent c[R, K] ~ gamma(2, 1)
-        output m[r in R, n in N] = sum(c[r, k] * exp(-k * t[n] / 6) for k in K)
-        output total = sum(c)  # so that the replicates are not separate problems
-        observe y[r, n] ~ poisson(3 * m[r, n])""",
-        "c m y",
-        kind="count",
-    ),
+    "adaptive quadrature": Case("adaptive quadrature", (100, 8, 3), DECAYS, "c m y", kind="count"),
+    "NUTS": Case("by NUTS", (60, 8, 4), DECAYS, "c m y", kind="count"),
+    "sampling, few": Case("sampled", (100, 8, 4), DECAYS, "c m y", kind="count", infer="approximate"),
     "conjugate": Case(
         "conjugate",
         (20, 200, 1),
@@ -204,13 +201,14 @@ CASES = {
     ),
     "sampling, rows": Case(
         "sampled",
-        (20, 400, 3),
+        (20, 400, 4),
         "latent x[N, K] ~ gamma(2, 1); param gain: positive; "
         + BLEND.format("exp(2 * w[r, k])")
         + "poisson(gain * m[r, n])",
         "x m",
         {"gain": 2},
         "count",
+        infer="approximate",
     ),
     "sampling, product": Case(
         "sampled",
@@ -279,6 +277,7 @@ def one_fit(case: Case, seed: int) -> dict[str, tuple[Array, Array]]:
         case.source(case.guide),
         write_arrays(t=t[:columns], w=w, y=old["y"]),
         "--threads=1",
+        f"--infer={case.infer}",
         **(case.params if case.held else {}),
     )
     assert case.plan in got.info["plan"]

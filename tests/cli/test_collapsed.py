@@ -179,7 +179,10 @@ def test_wordings_agree(plain: Fit, text: str, data: dict[str, Array], shift: fl
             "latent level ~ normal(0, 1)\nparam noise: positive\nobserve y[n] ~ normal(level, noise)\n",
             "integrated",
         ),
-        ("param sd: positive\nlatent u[N] ~ normal(0, sd)\nobserve y[n] ~ poisson(exp(u[n]))\n", "sites"),
+        (
+            "param sd: positive\nlatent u[N] ~ normal(0, sd)\nobserve y[n] ~ poisson(exp(u[n]))\n",
+            "adaptive quadrature",
+        ),
     ],
 )
 def test_an_unrelated_part_keeps_its_own_rule(other: str, rule: str) -> None:
@@ -194,7 +197,8 @@ def test_an_unrelated_part_keeps_its_own_rule(other: str, rule: str) -> None:
     # Beside a collapsed part, sds leave out the params' uncertainty.
     errors = {name: value for name, value in alone.values.items() if name.endswith(".se")}
     for name, value in (given_params(alone).values | errors | topics.values).items():
-        assert name == "objective" or np.allclose(both[name], value, atol=0.01), name
+        by_draws = name.endswith((".low", ".high"))  # as many as the whole fit's work allows
+        assert name == "objective" or by_draws or np.allclose(both[name], value, atol=0.01), name
 
 
 def test_concentrations_are_fitted() -> None:

@@ -67,7 +67,7 @@ def test_a_kernel() -> None:
 def test_a_family() -> None:
     random = np.random.default_rng(0)
     y = 3 + random.uniform(0.5, 2, (20, 1)) * random.normal(size=(20, 30))
-    fitted = fit(write_model(FAMILY), write_arrays(y=y))
+    fitted = fit(write_model(FAMILY), write_arrays(y=y), "--infer=approximate")
     assert "conjugate" in str(fitted.info["plan"])
     squares = ((y - fitted["overall"]) ** 2).sum(1) + 30 * fitted["overall.sd"] ** 2
     variance = stats.invgamma(3 + 15, scale=2 + squares / 2)

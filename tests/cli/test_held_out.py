@@ -153,7 +153,8 @@ def test_held_out_rows_are_members_of_no_cluster(name: str) -> None:
     y = np.random.default_rng(0).normal(size=(50, 4)) + 9 * (np.arange(50) < 12)[:, None]
     fitted = fit(write_model(EXAMPLES[name].model), write_arrays(Y=y), "--holdout=N=30:50")
     assert fitted.info["unseen"] == {"N": [[30, 50]]}
-    rows = [line.split()[1:3] for line in run("show", fitted.path).stdout.splitlines() if "%" in line]
+    lines = run("show", fitted.path).stdout.splitlines()
+    rows = [line.split()[1:3] for line in lines if "%" in line and "97.5%" not in line]
     assert sorted(rows) == [["12", "40.0%"], ["18", "60.0%"]]
     run("plot", fitted.path, "z", "-o", "held.svg")
     assert run("report", fitted.path, "-o", "held.html").stderr == ""

@@ -58,7 +58,7 @@ latent s[R, P] ~ gamma(4, 6)
 latent c[R] ~ uniform(-0.9, 0.9)
 let S[r in R, p in P, q in P] = s[r, p] * s[r, q] * (if p == q then 1 else c[r])
 latent u[r in R, J, P] ~ multi_normal(0, S[r])
-observe y[r, j] ~ poisson(4 * exp(u[r, j, 0] + (j - 2) * u[r, j, 1] / 2))""",
+observe y[r, j] ~ poisson(2 * exp(u[r, j, 0] / 2 + (j - 2) * u[r, j, 1] / 4))""",
     "function": """latent s[R] ~ gamma(4, 5)
 latent f[r in R] ~ gp(matern32(s[r]^2, 2))
 output u[r in R, j in J] = f[r](j)

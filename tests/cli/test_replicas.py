@@ -135,8 +135,11 @@ def test_a_function_is_drawn_beside_a_sampled_one_that_sets_the_noise(method: st
 
 def test_a_latent_that_cannot_be_drawn_is_named_with_the_cause() -> None:
     model = write_model(
-        "dim N\ndata y[N]: real\nlatent a ~ normal(0, 1)\nfactor pull = -a^2\nobserve y[n] ~ normal(a, 1)\n"
+        "dim N\ndata y[N]: real\nlatent f ~ gp(rbf(1, 1))\nfactor pull = -0.2 * f(0) * f(1)\n"
+        "observe y[n] ~ normal(f(n), 1)\n"
     )
     fitted = fit(model, write_arrays(y=[1.0, 2.0]))
-    assert "it is integrated out of `pull`" in error_of("simulate", fitted.path, "--posterior", "-o", "a.npz")
+    assert "`pull` is not written as a sum of squares" in error_of(
+        "simulate", fitted.path, "--posterior", "-o", "a.npz"
+    )
     run("simulate", fitted.path, "-o", "a.npz")

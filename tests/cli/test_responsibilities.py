@@ -56,7 +56,7 @@ def test_an_output_is_mixed_over_its_position_s_levels() -> None:
         observe x[n] ~ normal(own[n], 1)
     """)
     x = np.random.default_rng(0).normal(np.repeat([-2, 2], 15), 1.4)
-    got = fit(model, write_arrays(x=x))
+    got = fit(model, write_arrays(x=x), "--infer=approximate")
     shares, means = got["cluster.prob"], (x[:, None] + got["centre"]) / 2
     mean = np.sum(shares * means, axis=1)
     variance = np.sum(shares * (0.5 + got["centre.sd"] ** 2 / 4 + (means - mean[:, None]) ** 2), axis=1)

@@ -18,7 +18,7 @@ output total = sum(b)
 
 
 def sampled(text: str, *arguments: object, **arrays: object) -> Fit:
-    fitted = fit(write_model(text), write_arrays(**arrays), *arguments)
+    fitted = fit(write_model(text), write_arrays(**arrays), "--infer=approximate", *arguments)
     assert "sampled" in fitted.info["plan"]
     assert fitted.info["converged"]
     return fitted

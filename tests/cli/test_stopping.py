@@ -65,7 +65,7 @@ def test_a_signal_ends_a_wait_for_data() -> None:
 def test_a_fit_with_no_time_still_saves_every_quick_result(name: str) -> None:
     example = EXAMPLES[name]
     arguments = write_model(example.model), write_arrays(**example.data(example.rows))
-    whole, cut = fit(*arguments, "--steps=2"), fit(*arguments, "--time=1e-9")
+    whole, cut = fit(*arguments, "--steps=2", "--infer=approximate"), fit(*arguments, "--time=1e-9")
     assert cut.info["stop"] == "time"
     assert {key for key in whole.values if not key.endswith(".se")} <= cut.values.keys()
 

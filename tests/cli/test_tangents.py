@@ -36,7 +36,7 @@ def test_a_sparse_prior_gets_the_best_of_its_normal_bounds(prior: str) -> None:
 
     best = optimize.minimize(lambda logs: -bound(logs), np.full(14, 2.0))
     covariance = np.linalg.inv(X.T @ X + np.diag(np.exp(best.x)))
-    got = fit(write_model(REGRESSION.format(prior)), write_arrays(X=X, y=Y))
+    got = fit(write_model(REGRESSION.format(prior)), write_arrays(X=X, y=Y), "--infer=approximate")
     assert "tangents" in got.info["plan"]
     assert got.objective == pytest.approx(-best.fun, abs=2e-3)
     np.testing.assert_allclose(got["b"], covariance @ X.T @ Y, atol=3e-3)
@@ -52,7 +52,7 @@ def test_sds_take_the_information_of_the_likelihood() -> None:
         weights = 4 / (3 + (Y - X @ mean) ** 2 + (X @ covariance * X).sum(1))
         priors = 1 / (0.3 * np.sqrt(mean**2 + np.diag(covariance)))
     model = REGRESSION.format("laplace(0, 0.3)").replace("normal(dot", "student_t(3, dot")
-    got = fit(write_model(model), write_arrays(X=X, y=Y))
+    got = fit(write_model(model), write_arrays(X=X, y=Y), "--infer=approximate")
     assert "tangents" in got.info["plan"]
     np.testing.assert_allclose(got["b"], mean, atol=3e-3)
     softer = np.linalg.inv(X.T * (4 / 6 * weights) @ X + np.diag(priors))

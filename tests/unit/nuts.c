@@ -193,7 +193,8 @@ static void threads_change_no_bit(void **state) {
 }
 
 static void too_few_evaluations_give_no_draws(void **state) {
-    assert_int_equal(sample_of(*state, funnel, (Settings){4, .lanes = LANES, .evaluations = 2000})->diagnostics.draws, 0);
+    assert_int_equal(
+        sample_of(*state, funnel, (Settings){4, .lanes = LANES, .evaluations = 2000})->diagnostics.draws, 0);
 }
 
 /* An autoregression's draws are worth (1 - rho) / (1 + rho) of their number. */

@@ -83,7 +83,8 @@ static void maps(void **state) {
 /* Each operand runs over the special values along an axis of its own. */
 static void maps_of_special_values(void **state) {
     (void)state;
-    static const double special[] = {0, 1, -1, 2, 0.5, -2.5, 1e-300, 1.7e308, -1 + 1e-15, INFINITY, -INFINITY, NAN};
+    static const double special[] = {0,      1,       -1,         2,        0.5,       -2.5,
+                                     1e-300, 1.7e308, -1 + 1e-15, INFINITY, -INFINITY, NAN};
     for (Op op = OP_STOP; op < OP_COUNT; op++) {
         Bench bench = bench_open(op);
         Node *operands[MAX_INPUTS] = {0};

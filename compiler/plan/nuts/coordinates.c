@@ -5,8 +5,9 @@
  *
  *     u = c + S t (z - c) + root(S) y,   S = inv(inv(C) + t),
  *
- * makes y standard given c and C, which may rest on other latents. This is the non-centred form where the data
- * say nothing (t = 0), and the centred one where they decide. The first fit gives t and z for each cell. */
+ * makes y standard given c and C, which may rest on other latents. This is the non-centred form where the
+ * data say nothing (t = 0), and the centred one where they decide. The first fit gives t and z for each cell.
+ */
 #include "compiler/ir/routine.h"
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/nuts/nuts.h"
@@ -73,9 +74,10 @@ static void place_middle(Builder *builder, const Sampled *sampled) {
         builder->unit = one;
         return;
     }
-    builder->middle =
-        evaluate_node(graph, finite_or(graph, transform_coordinates(graph, &fitted, sampled->estimate), zero));
-    Node *unit = ir_div(graph, sampled->sd, ir_exp(graph, transform_log_slope(graph, &fitted, builder->middle)));
+    builder->middle = evaluate_node(
+        graph, finite_or(graph, transform_coordinates(graph, &fitted, sampled->estimate), zero));
+    Node *unit =
+        ir_div(graph, sampled->sd, ir_exp(graph, transform_log_slope(graph, &fitted, builder->middle)));
     unit = ir_select(graph, transform_logarithmic(graph, &fitted),
                      ir_binary(graph, OP_MIN, unit, ir_const(graph, LOG_WIDTH)), unit);
     unit = support_rank(fitted.support) == 2 ? ir_const(graph, MATRIX_UNIT) : finite_or(graph, unit, one);
@@ -90,7 +92,8 @@ typedef struct {
 static Observation observation_of(const Builder *builder, Node *centre, Node *variance) {
     Graph *graph = builder->graph;
     Node *zero = ir_const(graph, 0), *one = ir_const(graph, 1);
-    Node *precision = ir_sub(graph, ir_div(graph, one, ir_square(graph, builder->unit)), ir_div(graph, one, variance));
+    Node *precision =
+        ir_sub(graph, ir_div(graph, one, ir_square(graph, builder->unit)), ir_div(graph, one, variance));
     precision = ir_binary(graph, OP_MAX, finite_or(graph, precision, zero), zero);
     Node *pull = ir_div(graph, ir_sub(graph, builder->middle, centre), variance);
     Node *most = ir_mul(graph, precision, ir_shift(graph, 1, ir_mul(graph, precision, variance)));
@@ -114,8 +117,10 @@ static void prior_in_coordinate(const Builder *builder, Node **centre, Node **wi
 }
 
 static Node *is_usable(Graph *graph, Node *centre, Node *width) {
-    Node *size = ir_add(graph, ir_unary(graph, OP_ABS, centre), ir_unary(graph, OP_ABS, ir_log(graph, width)));
-    return ir_reduce(graph, OP_PRODUCT, ir_binary(graph, OP_LESS, size, ir_const(graph, INFINITY)), size->axes);
+    Node *size =
+        ir_add(graph, ir_unary(graph, OP_ABS, centre), ir_unary(graph, OP_ABS, ir_log(graph, width)));
+    return ir_reduce(graph, OP_PRODUCT, ir_binary(graph, OP_LESS, size, ir_const(graph, INFINITY)),
+                     size->axes);
 }
 
 static Node *read_earlier(Graph *graph, Node *node, void *state) {
@@ -133,18 +138,21 @@ static Node *follow_scalars(Builder *builder, Sampled *sampled) {
     Node *centre, *width;
     prior_in_coordinate(builder, &centre, &width);
     Node *fitted_centre = at_estimates(plan, centre), *fitted_width = at_estimates(plan, width);
-    if (!fitted_centre || !fitted_width || !evaluate_number(graph, is_usable(graph, fitted_centre, fitted_width)))
+    if (!fitted_centre || !fitted_width ||
+        !evaluate_number(graph, is_usable(graph, fitted_centre, fitted_width)))
         return NULL;
     sampled->reach = ir_binary(graph, OP_MAX, sampled->reach, ir_div(graph, fitted_width, builder->unit));
     bool chain = node_involves(graph, ir_add(graph, centre, width), variable);
-    if (!(centre->uses | width->uses) || (chain && (!variable->time || variable->type.support != SUPPORT_REAL)))
+    if (!(centre->uses | width->uses) ||
+        (chain && (!variable->time || variable->type.support != SUPPORT_REAL)))
         return NULL;
     Observation seen = observation_of(builder, fitted_centre, ir_square(graph, fitted_width));
     Node *variance = ir_square(graph, width), *gain = ir_mul(graph, seen.precision, variance);
     Node *share = ir_div(graph, ir_const(graph, 1), ir_shift(graph, 1, gain));
     Node *shift = ir_add(graph, ir_sub(graph, centre, builder->middle), ir_mul(graph, seen.pull, variance));
     Node *spread = ir_mul(graph, width, ir_sqrt(graph, share));
-    Node *u = ir_add(graph, ir_add(graph, builder->middle, ir_mul(graph, share, shift)), ir_mul(graph, spread, builder->y));
+    Node *u = ir_add(graph, ir_add(graph, builder->middle, ir_mul(graph, share, shift)),
+                     ir_mul(graph, spread, builder->y));
     builder->log_slope = ir_log(graph, spread);
     if (!chain)
         return u;
@@ -152,15 +160,18 @@ static Node *follow_scalars(Builder *builder, Sampled *sampled) {
     return ir_scan(graph, u, builder, variable->axes, variable->time);
 }
 
-/* The same for a multivariate normal. With C = L L' and K K' = I + L' t L, the root of S is L inv(K'). Vectors
- * that share C share t too, so that there is one factorisation. */
+/* The same for a multivariate normal. With C = L L' and K K' = I + L' t L, the root of S is L inv(K').
+ * Vectors that share C share t too, so that there is one factorisation. */
 static Node *follow_vectors(Builder *builder, NormalPrior prior) {
     Graph *graph = builder->graph;
     Axis *row = prior.event, *column = prior.second, *inner = axis_clone(graph, column);
-    Node *fitted_mean = at_estimates(builder->plan, prior.mean), *fitted = at_estimates(builder->plan, prior.spread);
-    if (!fitted_mean || !fitted || node_involves(graph, ir_add(graph, prior.mean, prior.spread), builder->variable))
+    Node *fitted_mean = at_estimates(builder->plan, prior.mean),
+         *fitted = at_estimates(builder->plan, prior.spread);
+    if (!fitted_mean || !fitted ||
+        node_involves(graph, ir_add(graph, prior.mean, prior.spread), builder->variable))
         return NULL;
-    Observation seen = observation_of(builder, fitted_mean, ir_at1(graph, fitted, column, ir_iota(graph, row)));
+    Observation seen =
+        observation_of(builder, fitted_mean, ir_at1(graph, fitted, column, ir_iota(graph, row)));
     Axes sharing = axes_minus(builder->variable->axes, axes_union(graph, prior.spread->axes, AXES(row)));
     Node *precision = ir_scale(graph, 1 / (double)axes_size(sharing), ir_sum(graph, seen.precision, sharing));
 
@@ -171,12 +182,14 @@ static Node *follow_vectors(Builder *builder, NormalPrior prior) {
     Node *inverse = ir_lower_inverse(graph, ir_cholesky(graph, whole, column, inner), column, inner);
     Node *root = ir_sum(graph, ir_mul(graph, other, inverse), AXES(inner));
 
-    Node *pull = ir_add(graph, seen.pull, ir_mul(graph, precision, ir_sub(graph, builder->middle, prior.mean)));
+    Node *pull =
+        ir_add(graph, seen.pull, ir_mul(graph, precision, ir_sub(graph, builder->middle, prior.mean)));
     Node *steps = ir_add(graph, ir_sum(graph, ir_mul(graph, root, pull), AXES(row)),
                          ir_relabel(graph, builder->y, AXES(row), AXES(column)));
     Node *place = ir_iota(graph, row);
-    builder->log_slope = ir_log(graph, ir_mul(graph, ir_gather(graph, lower, AXES(column), &place),
-                                              ir_gather(graph, inverse, AXES(column, inner), (Node *[]){place, place})));
+    builder->log_slope =
+        ir_log(graph, ir_mul(graph, ir_gather(graph, lower, AXES(column), &place),
+                             ir_gather(graph, inverse, AXES(column, inner), (Node *[]){place, place})));
     return ir_add(graph, prior.mean, ir_sum(graph, ir_mul(graph, root, steps), AXES(column)));
 }
 
@@ -191,7 +204,8 @@ static Node *spare_density(const Builder *builder, const Sampled *sampled, Node 
         Node *each = ir_square(graph, ir_mul(graph, sampled->estimate, builder->unit));
         Node *miss = ir_sub(graph, ir_logsumexp(graph, u, last), ir_logsumexp(graph, builder->middle, last));
         return ir_scale(graph, -0.5,
-                        ir_sum(graph, ir_div(graph, ir_square(graph, miss), ir_sum(graph, each, last)), axes_minus(axes, last)));
+                        ir_sum(graph, ir_div(graph, ir_square(graph, miss), ir_sum(graph, each, last)),
+                               axes_minus(axes, last)));
     }
     if (support_rank(support) < 2)
         return ir_const(graph, 0);
@@ -208,7 +222,8 @@ void nuts_add_coordinates(Plan *plan, Variable *variable) {
     Node *estimate = plan_saved(plan, variable, NULL, axes), *sd = plan_saved(plan, variable, "sd", axes);
     Variable *coordinates = plan_new_latent(plan, variable, axes);
     PUSH(plan->context, nuts->sampled,
-         (Sampled){variable, variable_node(graph, variable), estimate ? estimate : ir_const(graph, 0), sd ? sd : ir_const(graph, 1),
+         (Sampled){variable, variable_node(graph, variable), estimate ? estimate : ir_const(graph, 0),
+                   sd ? sd : ir_const(graph, 1),
                    coordinates_add(plan, coordinates, transform_of_type(graph, (Type){0}, axes), NULL),
                    ir_const(graph, 1)});
     Sampled *sampled = &nuts->sampled.items[nuts->sampled.count - 1];
@@ -219,7 +234,8 @@ void nuts_add_coordinates(Plan *plan, Variable *variable) {
     transform->scale = transform->support == SUPPORT_COVARIANCE ? sampled->estimate : transform->scale;
     place_middle(&builder, sampled);
     Node *logarithmic = transform_logarithmic(graph, transform);
-    sampled->reach = ir_select(graph, logarithmic, ir_div(graph, ir_const(graph, LOG_WIDTH), builder.unit), sampled->reach);
+    sampled->reach = ir_select(graph, logarithmic, ir_div(graph, ir_const(graph, LOG_WIDTH), builder.unit),
+                               sampled->reach);
 
     NormalPrior prior;
     Node *u = !variable->law->event.count                                ? follow_scalars(&builder, sampled)
@@ -230,7 +246,9 @@ void nuts_add_coordinates(Plan *plan, Variable *variable) {
         builder.log_slope = ir_const(graph, 0);
     }
     sampled->value = nuts_resolve(plan, transform_value(graph, transform, u));
-    Node *log_slope = ir_sum(graph, ir_add(graph, builder.log_slope, transform_log_slope(graph, transform, u)), axes);
+    Node *log_slope =
+        ir_sum(graph, ir_add(graph, builder.log_slope, transform_log_slope(graph, transform, u)), axes);
     nuts->log_slope =
-        ir_add(graph, nuts->log_slope, nuts_resolve(plan, ir_add(graph, log_slope, spare_density(&builder, sampled, u))));
+        ir_add(graph, nuts->log_slope,
+               nuts_resolve(plan, ir_add(graph, log_slope, spare_density(&builder, sampled, u))));
 }

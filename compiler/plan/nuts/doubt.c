@@ -7,18 +7,16 @@
 
 #include <math.h>
 
-/* In operations. A posterior in closed form is seldom far wrong, so replacing it must go unnoticed. A normal
- * fitted on draws, or an approximation that fails its own test, can be wrong by many sds. */
-static const double A_MOMENT = 4e9, A_MINUTE = 6e11;
+/* In operations. A posterior in closed form is seldom far wrong, so replacing it must go unnoticed, unless it
+ * is of a kind whose sds are a tenth too small. A normal fitted on draws, or an approximation that fails its
+ * own test, can be wrong by many sds. */
+static const double A_MOMENT = 4e9, A_WHILE = 8e10, A_MINUTE = 6e11;
+static const double OFTEN_WRONG = 0.05;
+enum { MOST_CELLS_READ = 10000 };
 /* Weighted draws that are worth fewer are too noisy to report. */
 static const double ENOUGH_WEIGHTED = 400;
 /* Of sites. A gap of so many nats is a skewness of 0.8; the error is in sds. */
 static const double MOST_GAP = 0.05, MOST_ERROR = 0.15;
-
-static bool is_continuous_latent(const Node *use) {
-    const Variable *variable = node_variable(use);
-    return variable->role == ROLE_LATENT && !variable_is_choice(variable);
-}
 
 static bool has_index(const Node *use, const Node *index) {
     for (int i = 0; i < use->count; i++)
@@ -27,15 +25,20 @@ static bool has_index(const Node *use, const Node *index) {
     return false;
 }
 
-/* Whether `use` shares an index that is summed with `other`, and has one that `other` lacks. */
+/* Whether `use` shares with `other` an index that is summed, and has one of the term's cells that it lacks.
+ */
 static bool is_factor_beside(const Term *term, const Node *use, const Node *other) {
+    const Variable *variable = node_variable(use);
+    Axes event = term->factor && term->law ? term->law->event : NO_AXES;
     bool summed = false, own = false;
     for (int i = 0; i < use->count; i++) {
         const Node *index = use->operands[i];
         summed |= has_index(other, index) && axes_minus(index->axes, term->plates).count;
-        own |= !has_index(other, index) && index->axes.count;
+        own |= !has_index(other, index) &&
+               (axes_common(index->axes, term->plates).count || axes_common(index->axes, event).count);
     }
-    return is_continuous_latent(use) && summed && own;
+    return variable->role == ROLE_LATENT && !variable_is_choice(variable) && variable != term->prior_of &&
+           support_rank(variable->type.support) < 2 && summed && own;
 }
 
 /* Two latents that multiply as matrices do can be rotated, or their parts relabelled. */
@@ -43,7 +46,8 @@ static bool has_latent_factors(Graph *graph, const Term *term) {
     Nodes nodes = ir_postorder(graph, 1, &term->log);
     for (long n = 0; n < nodes.count; n++) {
         Node *const *sides = nodes.items[n]->operands;
-        if (nodes.items[n]->op != OP_MUL || sides[0] == sides[1] || !(sides[0]->uses & sides[1]->uses & USES_LATENT))
+        if (nodes.items[n]->op != OP_MUL || sides[0] == sides[1] ||
+            !(sides[0]->uses & sides[1]->uses & USES_LATENT))
             continue;
         Nodes left = variable_uses(graph, sides[0]), right = variable_uses(graph, sides[1]);
         for (long i = 0; i < left.count * right.count; i++) {
@@ -58,7 +62,8 @@ static bool has_latent_factors(Graph *graph, const Term *term) {
 /* The least that one gradient could cost: its cells, unless their sums can be condensed. */
 static double least_cost(const Plan *plan) {
     double cost = 0;
-    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
         Node *mean, *sd;
         bool normal = term->factor && term->law && law_is_normal(plan->graph, term->law, &mean, &sd);
         cost += term->log->uses & USES_LATENT ? (double)axes_size(term->plates) * (normal ? 0.1 : 10) : 0;
@@ -79,7 +84,8 @@ static const char *obstacle(const Plan *plan, double work) {
             return "a function needs inducing points";
     if (plan->paths || plan->collapsed.count || least_cost(plan) * FEWEST_EVALUATIONS > work)
         return "it would take too long";
-    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
         if (term->factor && term->factor->kind == FACTOR_CONTRAST)
             return "the model has a `contrast`";
         if (has_latent_factors(plan->graph, term))
@@ -98,7 +104,8 @@ static bool is_same_draw(const Node *use, const Node *other) {
 
 /* Whether no term ties a draw of the latent to any other, so that a posterior for each loses nothing. */
 static bool stands_alone(const Plan *plan, const Variable *variable) {
-    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
         Nodes uses = variable_uses(plan->graph, term->log);
         const Node *own = NULL;
         for (long u = 0; u < uses.count; u++)
@@ -118,24 +125,49 @@ static bool factorises(const Plan *plan, const Decision *decision) {
     case NUMBER_OF_rule_inducing:
     case NUMBER_OF_rule_groups:
         return false;
+    case NUMBER_OF_rule_conjugate:
+        return !stands_alone(plan, decision->variable);
     default:
-        return !decision->variable->law || !stands_alone(plan, decision->variable);
+        return true;
     }
 }
 
-static double work_wanted(const Plan *plan) {
-    const Sites *sites = plan->sites;
-    const Diagnostics *weights = &plan->diagnostics;
-    if (plan->sampling || (weights->draws && (weights->pareto_k > PARETO_LIMIT || weights->effective < ENOUGH_WEIGHTED)) ||
-        (sites && (sites->worst_gap > MOST_GAP || sites->scales_error > MOST_ERROR)))
-        return A_MINUTE;
-    bool closed = plan->tangents == TANGENTS_USED;
-    for (long i = 0; i < plan->explanation.decisions.count; i++)
-        closed |= factorises(plan, &plan->explanation.decisions.items[i]);
-    return closed ? A_MOMENT : 0;
+/* Whether some discrete latent's likeliest levels are often wrong. What they pick then trades off with them.
+ */
+static bool has_unsure_levels(const Result *result) {
+    for (const Value *value = result->values.items; value < result->values.items + result->values.count;
+         value++) {
+        double wrong = 0;
+        long cells = value->levels && value->probability.data ? array_size(&value->estimate) : 0;
+        long stride = 1 + cells / MOST_CELLS_READ;
+        for (long i = 0; i < cells; i += stride)
+            wrong += 1 - value->probability.data[i * value->levels->size + (long)value->estimate.data[i]];
+        if (wrong * (double)stride > OFTEN_WRONG * (double)cells)
+            return true;
+    }
+    return false;
 }
 
-Doubt plan_doubt(const Plan *plan) {
-    double work = work_wanted(plan);
-    return (Doubt){work, work >= A_MINUTE, work > 0 ? obstacle(plan, work) : NULL};
+static double work_wanted(const Plan *plan, const Result *result) {
+    const Sites *sites = plan->sites;
+    const Diagnostics *weights = &plan->diagnostics;
+    if (plan->sampling ||
+        (weights->draws && (weights->pareto_k > PARETO_LIMIT || weights->effective < ENOUGH_WEIGHTED)) ||
+        (sites && (sites->worst_gap > MOST_GAP || sites->scales_error > MOST_ERROR)))
+        return A_MINUTE;
+    if (plan->tangents == TANGENTS_USED)
+        return A_WHILE;
+    bool closed = false;
+    for (long i = 0; i < plan->explanation.decisions.count; i++)
+        closed |= factorises(plan, &plan->explanation.decisions.items[i]);
+    return !closed ? 0 : result && has_unsure_levels(result) ? A_WHILE : A_MOMENT;
+}
+
+Doubt plan_doubt(const Plan *plan, const Result *result) {
+    double work = work_wanted(plan, result);
+    return (Doubt){work,
+                   work == A_MINUTE  ? "a minute"
+                   : work == A_WHILE ? "ten seconds"
+                                     : "half a second",
+                   work == A_MINUTE, work > 0 ? obstacle(plan, work) : NULL};
 }

@@ -12,7 +12,8 @@
 
 /* Numbers that draws may hold before they are thinned, in memory and in a fit; and draws that are plenty. */
 static const double MOST_NUMBERS = 4e6, MOST_SAVED = 1e6, PLENTY = 4000;
-/* In operations: the sampler's own for each step, and for each coordinate in it; and what nobody waits for. */
+/* In operations: the sampler's own for each step, and for each coordinate in it; and what nobody waits for.
+ */
 static const double STEP_OVERHEAD = 600, COORDINATE_OVERHEAD = 30, UNNOTICED = 5e8;
 
 typedef struct {
@@ -23,7 +24,8 @@ typedef struct {
 } Sampler;
 
 static double step_cost(const Sampler *sampler) {
-    return sampler->objective->flops + STEP_OVERHEAD + COORDINATE_OVERHEAD * (double)sampler->plan->coordinates->size;
+    return sampler->objective->flops + STEP_OVERHEAD +
+           COORDINATE_OVERHEAD * (double)sampler->plan->coordinates->size;
 }
 
 /* [cells, draws] */
@@ -37,7 +39,8 @@ static double *values_at(const Sampler *sampler, const double *points, Axis *alo
     double *values = NEW(plan->context, double, plan->coordinates->size * along->extent), *next = values;
     for (long i = 0; i < nuts->sampled.count; i++) {
         Axes layout = axes_union(plan->graph, nuts->sampled.items[i].variable->axes, AXES(along));
-        memcpy(next, evaluate_array(plan->graph, sampler->values[i], layout), (size_t)axes_size(layout) * sizeof *next);
+        memcpy(next, evaluate_array(plan->graph, sampler->values[i], layout),
+               (size_t)axes_size(layout) * sizeof *next);
         next += axes_size(layout);
     }
     return values;
@@ -53,7 +56,8 @@ static const double *quantities(void *self, const double *points, long draws, lo
     *count = 0;
     for (long i = 0; i < nuts->sampled.count; i++) {
         Axes axes = nuts->sampled.items[i].variable->axes;
-        sampler->values[i] = ir_array(plan->graph, axes_union(plan->graph, axes, AXES(nuts->draws)), values + *count * draws);
+        sampler->values[i] =
+            ir_array(plan->graph, axes_union(plan->graph, axes, AXES(nuts->draws)), values + *count * draws);
         *count += axes_size(axes);
     }
     return values;
@@ -62,7 +66,8 @@ static const double *quantities(void *self, const double *points, long draws, lo
 static bool relabels(void *self, const double *point, const double *other) {
     (void)other;
     const Sampler *sampler = self;
-    return relabel_draws(sampler->relabelling, values_at(sampler, point, axis_new(sampler->plan->graph, "mode", 1, NULL)), 1);
+    return relabel_draws(sampler->relabelling,
+                         values_at(sampler, point, axis_new(sampler->plan->graph, "mode", 1, NULL)), 1);
 }
 
 /* Symmetries give modes at other signs. Any other may be as far out as a prior reaches. */
@@ -74,12 +79,15 @@ static void start_afar(void *self, long number, double *point) {
         const Sampled *sampled = &plan->nuts->sampled.items[s];
         const Block *block = sampled->block;
         const double *reach = evaluate_array(plan->graph, sampled->reach, block->own);
-        const double *zero = evaluate_array(plan->graph, ir_div(plan->graph, sampled->estimate, sampled->sd), block->own);
-        bool real = sampled->variable->type.support == SUPPORT_REAL, flips = number == 1 || random_below(&random, 2);
+        const double *zero =
+            evaluate_array(plan->graph, ir_div(plan->graph, sampled->estimate, sampled->sd), block->own);
+        bool real = sampled->variable->type.support == SUPPORT_REAL,
+             flips = number == 1 || random_below(&random, 2);
         for (long i = 0; i < block->size; i++) {
             double away = real && isfinite(zero[i]) ? zero[i] : 0;
-            point[block->first + i] = number % 2 ? -2 * away * flips + random_normal(&random)
-                                                 : -away + fmax(reach[i], fabs(away)) * random_normal(&random);
+            point[block->first + i] = number % 2
+                                          ? -2 * away * flips + random_normal(&random)
+                                          : -away + fmax(reach[i], fabs(away)) * random_normal(&random);
         }
     }
 }
@@ -88,7 +96,8 @@ static void record_draws(Plan *plan, Node *const *values) {
     const Nuts *nuts = plan->nuts;
     Graph *graph = plan->graph;
     long count = nuts->draws->extent;
-    long stride = (double)(count * plan->coordinates->size) > MOST_SAVED ? MAX(count / (long)WANTED_DRAWS, 1) : 1;
+    long stride =
+        (double)(count * plan->coordinates->size) > MOST_SAVED ? MAX(count / (long)WANTED_DRAWS, 1) : 1;
     Axis *saved = axis_new(graph, "draw", count / stride, NULL);
     Node *spaced = ir_scale(graph, (double)stride, ir_iota(graph, saved));
     Mixture *mixture = NEW(plan->context, Mixture, 1);
@@ -109,7 +118,8 @@ static Diagnostics run_chains(Sampler *sampler) {
     double cost = step_cost(sampler);
     sampler->relabelling = relabelling_find(plan);
     program_expect_runs(sampler->objective->pass->program, FEWEST_EVALUATIONS);
-    NutsTask task = {{objective_hire(sampler->objective, CHAINS), NEW(plan->context, double, size), sampler, start_afar, relabels},
+    NutsTask task = {{objective_hire(sampler->objective, CHAINS), NEW(plan->context, double, size), sampler,
+                      start_afar, relabels},
                      plan->seed,
                      sampler->objective->flops,
                      .evaluations = order.work / cost,
@@ -130,7 +140,8 @@ static Summit sample(void *state, const Control *control) {
     if (!plan->nuts->saved && !plan->diagnostics.draws)
         context_fail(plan->context, STATUS_NUMERICAL, NOWHERE, "its chains would take too long");
     record_draws(plan, sampler->values);
-    return (Summit){NEW(plan->context, double, plan->coordinates->size), .value = NEW(plan->context, double, 1)};
+    return (Summit){NEW(plan->context, double, plan->coordinates->size),
+                    .value = NEW(plan->context, double, 1)};
 }
 
 bool drive_by_nuts(Plan *plan) {

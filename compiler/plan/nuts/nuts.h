@@ -22,6 +22,7 @@ typedef struct {
 typedef struct Nuts {
     NutsOrder order;
     LIST(Sampled) sampled;
+    Variables whitened;  /* functions whose weights are sampled */
     Node *log_slope;     /* of all their values in their coordinates */
     const char *refusal; /* why there can be no sampling; or NULL */
     bool saved;          /* the fit's draws serve, so the values are data over `draws` */

@@ -33,7 +33,8 @@ static bool tells_apart(const Node *node, const Dim *dim) {
     for (int i = 0; i < node->count; i++) {
         const Node *operand = node->operands[i];
         const Variable *picker = node_variable(operand);
-        bool is_level = operand->op == OP_IOTA ? operand->made.at[0]->dim == dim : picker && picker->type.levels == dim;
+        bool is_level =
+            operand->op == OP_IOTA ? operand->made.at[0]->dim == dim : picker && picker->type.levels == dim;
         bool as_level = variable ? i < variable->axes.count && variable->axes.at[i]->dim == dim
                                  : node->op == OP_GATHER && i && node->bound.at[i - 1]->dim == dim;
         bool compared = node->op == OP_EQUAL && node->operands[1 - i]->op != OP_CONST;
@@ -44,7 +45,8 @@ static bool tells_apart(const Node *node, const Dim *dim) {
 }
 
 static bool is_exchangeable(Plan *plan, const Dim *dim) {
-    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count; term++) {
+    for (const Term *term = plan->original.items; term < plan->original.items + plan->original.count;
+         term++) {
         Nodes nodes = ir_postorder(plan->graph, 1, &term->log);
         for (long n = 0; n < nodes.count; n++)
             if (tells_apart(nodes.items[n], dim))
@@ -62,7 +64,9 @@ static Swap swap_of(Plan *plan, const Dim *dim, long one, long other) {
             long moved = cell;
             for (int i = 0; i < axes.count; i++) {
                 long stride = axes_stride(axes, axes.at[i]), level = cell / stride % axes.at[i]->extent;
-                moved += axes.at[i]->dim == dim && (level == one || level == other) ? (one + other - 2 * level) * stride : 0;
+                moved += axes.at[i]->dim == dim && (level == one || level == other)
+                             ? (one + other - 2 * level) * stride
+                             : 0;
             }
             if (moved > cell)
                 PUSH(plan->context, swap, (Pair){first + cell, first + moved});

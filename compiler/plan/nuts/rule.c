@@ -9,7 +9,8 @@
 #include "compiler/plan/saved.h"
 
 static bool refuse(Plan *plan, const Variable *variable, const char *reason) {
-    plan->nuts->refusal = context_format(plan->context, "`%s` cannot be sampled, as %s", variable->name, reason);
+    plan->nuts->refusal =
+        context_format(plan->context, "`%s` cannot be sampled, as %s", variable->name, reason);
     return false;
 }
 
@@ -26,7 +27,8 @@ static bool truncate_counts(Plan *plan) {
 /* The fit's draws serve if they are enough, and are of the same latents given the same data. */
 static bool take_saved_draws(Plan *plan) {
     Nuts *nuts = plan->nuts;
-    const Array *first = nuts->order.same_data ? plan_saved_shape(plan, plan->pending.items[0], "draws") : NULL;
+    const Array *first =
+        nuts->order.same_data ? plan_saved_shape(plan, plan->pending.items[0], "draws") : NULL;
     if (!first || !first->rank || first->shape[0] < nuts->order.draws)
         return false;
     Axis *along = axis_new(plan->graph, "draw", first->shape[0], NULL);
@@ -34,7 +36,8 @@ static bool take_saved_draws(Plan *plan) {
         const Variable *variable = plan->pending.items[i];
         Axes axes = axes_union(plan->graph, AXES(along), variable->axes);
         const Array *shape = plan_saved_shape(plan, variable, "draws");
-        Node *value = shape && array_size(shape) == axes_size(axes) ? plan_saved(plan, variable, "draws", axes) : NULL;
+        Node *value =
+            shape && array_size(shape) == axes_size(axes) ? plan_saved(plan, variable, "draws", axes) : NULL;
         if (!value) {
             nuts->sampled.count = 0;
             return false;
@@ -63,6 +66,17 @@ bool plan_sees_new_cells(const Plan *plan) {
     return false;
 }
 
+/* The other function could not then be drawn. */
+static bool lies_under_eliminated(Plan *plan, const Variable *function) {
+    for (long i = 0; i < plan->model->variables.count; i++) {
+        const Variable *other = plan->model->variables.items[i];
+        if (other->process && node_involves(plan->graph, other->process->mean, function) &&
+            variables_find(plan->pending, other) < 0 && variables_find(plan->nuts->whitened, other) < 0)
+            return true;
+    }
+    return false;
+}
+
 bool rule_nuts(Plan *plan) {
     Nuts *nuts = plan->nuts;
     if (!nuts || nuts->refusal || !plan->pending.count)
@@ -71,7 +85,10 @@ bool rule_nuts(Plan *plan) {
         Variable *function = plan->pending.items[i];
         if (!function->process)
             continue;
-        const char *reason = function_whiten(plan, function);
+        const char *reason = lies_under_eliminated(plan, function)
+                                 ? "it is the mean of a function that is integrated out"
+                                 : function_whiten(plan, function);
+        PUSH(plan->context, plan->nuts->whitened, function);
         return reason ? refuse(plan, function, reason) : true;
     }
     if (truncate_counts(plan))

@@ -10,6 +10,9 @@
 
 /* Standard errors may take flops that nobody waits for, and a share of the search's. */
 static const double UNNOTICED = 3e8, SHARE_OF_SEARCH = 0.1;
+/* A few params are there to be read, so theirs may take about a second. */
+enum { FEW_PARAMS = 20 };
+static const double FOR_A_FEW = 1e10;
 /* Flops: what any evaluation costs at least, and the survey's own for the cube of its size. */
 static const double LEAST_FLOPS = 1e4, FOR_CUBE = 5;
 /* Evaluations: for the posterior to follow a step of the params; and besides one for each coordinate. */
@@ -144,7 +147,8 @@ static const Target *target_of(Plan *plan, const Outlook *outlook, double runs) 
 }
 
 static double allowance_of(const Plan *plan, const Summit *summit) {
-    return UNNOTICED + SHARE_OF_SEARCH * search_work(plan, summit);
+    bool few = !plan->problem && count_params(plan->coordinates) <= FEW_PARAMS;
+    return (few ? FOR_A_FEW : UNNOTICED) + SHARE_OF_SEARCH * search_work(plan, summit);
 }
 
 /* The flops of a survey of so many coordinates, beside its evaluations. */

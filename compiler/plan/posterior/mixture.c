@@ -62,7 +62,8 @@ static Node *chosen_nodes(Plan *plan, const Mixture *mixture, Draws *draws) {
     if (mixture->weight->op == OP_CONST)
         return dealt_nodes(draws, mixture->axis->extent);
     Node *uniform = draws_noise(draws, plan_problems(plan), random_uniform);
-    return evaluate_node(plan->graph, level_at_quantile(plan->graph, mixture->weight, mixture->axis, uniform));
+    return evaluate_node(plan->graph,
+                         level_at_quantile(plan->graph, mixture->weight, mixture->axis, uniform));
 }
 
 static void draw_node(Plan *plan, const Record *record, Draws *draws) {

@@ -1,5 +1,5 @@
-/* A posterior that is a mixture over nodes or draws, which lie along one more axis. Latents that earlier rules
- * took are conditional on the node. */
+/* A posterior that is a mixture over nodes or draws, which lie along one more axis. Latents that earlier
+ * rules took are conditional on the node. */
 #ifndef TACIT_PLAN_POSTERIOR_MIXTURE_H
 #define TACIT_PLAN_POSTERIOR_MIXTURE_H
 

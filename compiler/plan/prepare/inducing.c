@@ -189,8 +189,9 @@ const char *function_whiten(Plan *plan, Variable *function) {
     if (!basis->exact)
         return context_format(plan->context, "it has over %ld distinct inputs", basis->feature->extent);
     Variable *residual = use_basis(plan, function, &process, basis);
-    plan_decide(plan, function, true,
-                context_format(plan->context, "as weights at its %ld distinct inputs", basis->feature->extent));
+    plan_decide(
+        plan, function, true,
+        context_format(plan->context, "as weights at its %ld distinct inputs", basis->feature->extent));
     residual_drop(plan, residual);
     return NULL;
 }

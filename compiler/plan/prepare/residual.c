@@ -119,8 +119,9 @@ static Node *draw_call(Graph *graph, Node *node, void *state) {
     if (node_variable(node) != drawing->residual)
         return node;
     Node *variance = ir_binary(graph, OP_MAX, process_kernel(graph, node, node), ir_const(graph, 0));
-    return ir_mul(graph, ir_sqrt(graph, variance),
-                  draws_noise(drawing->draws, axes_minus(node->axes, AXES(drawing->draws->axis)), random_normal));
+    return ir_mul(
+        graph, ir_sqrt(graph, variance),
+        draws_noise(drawing->draws, axes_minus(node->axes, AXES(drawing->draws->axis)), random_normal));
 }
 
 /* Each cell is drawn on its own, which is right for one at a time and at the basis's inputs. */

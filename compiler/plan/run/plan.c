@@ -32,7 +32,8 @@ static const char *const methods[] = {"exact", "inducing", "quadrature", "meanfi
 
 /* The first driver that suits the plan is used. */
 static bool (*const drivers[])(Plan *) = {
-    drive_by_nuts, drive_stochastically, drive_by_paths, drive_by_groups, drive_by_sites, drive_by_lloyd, drive_by_sweeps, drive_by_gradient,
+    drive_by_nuts,  drive_stochastically, drive_by_paths,  drive_by_groups,
+    drive_by_sites, drive_by_lloyd,       drive_by_sweeps, drive_by_gradient,
 };
 
 static void require_known_method(Context *context, const Variable *variable) {
@@ -144,7 +145,9 @@ static Plan *begin(Model *model, Goal goal, const Control *control, Nuts *nuts) 
     return plan;
 }
 
-Plan *plan_begin(Model *model, Goal goal, const Control *control) { return begin(model, goal, control, NULL); }
+Plan *plan_begin(Model *model, Goal goal, const Control *control) {
+    return begin(model, goal, control, NULL);
+}
 
 static bool apply_a_rule(Plan *plan, bool by_recipe) {
     for (int r = 0; r < COUNT_OF(rules); r++) {
@@ -204,7 +207,8 @@ static bool sample_parents(const Plan *plan) {
         Nodes uses = variable_uses(plan->graph, plan->nuts->sampled.items[s].variable->law->logpdf);
         for (long u = 0; u < uses.count; u++) {
             Variable *parent = (Variable *)node_variable(uses.items[u]);
-            if (parent->role != ROLE_LATENT || parent->process || variable_is_choice(parent) || parent->infer.method)
+            if (parent->role != ROLE_LATENT || parent->process || variable_is_choice(parent) ||
+                parent->infer.method)
                 continue;
             any |= !nuts_find(plan->nuts, parent);
             parent->infer.method = "nuts";

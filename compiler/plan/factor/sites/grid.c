@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum { MOST_NODES = 6000, MOST_LAYINGS = 6, FREEDOM = 6, FEWEST_DRAWS = 48 };
-enum { FEW_CELLS = 500 }; /* whose sites are not worth giving back */
+enum { FEW_CELLS = 500 };             /* whose sites are not worth giving back */
 static const double DRAW_WIDTH = 0.3; /* in sds */
 /* The error, in nats, that a lattice of each rank is refined to. */
 static const double ACCURACY[MOST_ON_LATTICE] = {0.001, 0.004, 0.015};

@@ -47,8 +47,8 @@ static Node *collected(Graph *graph, const GridNode *nodes, bool of_sites, long 
     return ir_array(graph, axes_union(graph, outer, own), values);
 }
 
-/* Spreading each node over its cell adds a twelfth of the squared width to the variance, which is taken back by
- * drawing it toward its peak. */
+/* Spreading each node over its cell adds a twelfth of the squared width to the variance, which is taken back
+ * by drawing it toward its peak. */
 static void blur_node(const Plan *plan, GridNode node, Random *random, double *point) {
     const Sites *sites = plan->sites;
     long count = sites->scale_coordinates.count;
@@ -80,10 +80,11 @@ static void draw_scales(Plan *plan, const Mixture *mixture, Node *chosen, Draws 
     GridNode *drawn = NEW(plan->context, GridNode, count);
     double *points = NEW(plan->context, double, count *size);
     for (long d = 0; d < count; d++)
-        blur_node(plan, nodes[d / draws->axis->extent * mixture->axis->extent + (long)numbers[d]], &draws->random,
-                  drawn[d].point = points + d * size);
+        blur_node(plan, nodes[d / draws->axis->extent * mixture->axis->extent + (long)numbers[d]],
+                  &draws->random, drawn[d].point = points + d * size);
     for (long i = 0; i < plan->sites->scales.count; i++)
-        draws_define(draws, plan->sites->scales.items[i], scale_value(plan, plan->sites->scales.items[i], drawn, AXES(draws->axis)));
+        draws_define(draws, plan->sites->scales.items[i],
+                     scale_value(plan, plan->sites->scales.items[i], drawn, AXES(draws->axis)));
 }
 
 void sites_record(Plan *plan, const Grid *grids) {

@@ -17,8 +17,6 @@
 #include "compiler/plan/factor/sites/sites.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { POINTS = 16, INPUTS = 4 };
@@ -37,17 +35,23 @@ typedef struct {
 static Node *gap_of(Graph *graph, const Site *site) {
     Quadrature rule = quadrature_hermite(graph, POINTS);
     Node *miss = ir_sub(graph, variable_node(graph, site->mean), variable_node(graph, site->centre));
-    Node *r = ir_add(graph, site->log,
-                     ir_mul(graph, ir_scale(graph, 0.5, variable_node(graph, site->precision)), ir_square(graph, miss)));
+    Node *r = ir_add(
+        graph, site->log,
+        ir_mul(graph, ir_scale(graph, 0.5, variable_node(graph, site->precision)), ir_square(graph, miss)));
     r = log_at_points(graph, r, site->mean, variable_node(graph, site->variance), rule.point);
     r = ir_sub(graph, r, ir_sum(graph, ir_mul(graph, rule.weight, r), AXES(rule.axis)));
-    return ir_where(graph, site->mask, ir_log(graph, ir_sum(graph, ir_mul(graph, rule.weight, ir_exp(graph, r)), AXES(rule.axis))));
+    return ir_where(
+        graph, site->mask,
+        ir_log(graph, ir_sum(graph, ir_mul(graph, rule.weight, ir_exp(graph, r)), AXES(rule.axis))));
 }
 
 static Tester tester_create(Plan *plan, Bound *bound) {
     Graph *graph = plan->graph;
     const Sites *sites = plan->sites;
-    Tester tester = {plan, bound, pass_create(plan, PASS_ONE), .gaps = NEW(plan->context, double, sites->cells),
+    Tester tester = {plan,
+                     bound,
+                     pass_create(plan, PASS_ONE),
+                     .gaps = NEW(plan->context, double, sites->cells),
                      .company = NEW(plan->context, double, sites->cells),
                      .nudged = NEW(plan->context, double, 2 * sites->cells)};
     for (const Site *site = sites->terms.items; site < sites->terms.items + sites->terms.count; site++) {
@@ -68,8 +72,9 @@ static void measure_gaps(const Tester *tester, long problem, GridNode node) {
     const Sites *sites = tester->plan->sites;
     const double *moments = bound_moments(tester->bound, problem, node.point, node.sites);
     for (long i = 0; i < tester->inputs.count; i++)
-        *pass_given(tester->pass, 0, tester->inputs.items[i]) =
-            (i % INPUTS < 2 ? node.sites : moments) + i % 2 * sites->cells + sites->terms.items[i / INPUTS].first;
+        *pass_given(tester->pass, 0, tester->inputs.items[i]) = (i % INPUTS < 2 ? node.sites : moments) +
+                                                                i % 2 * sites->cells +
+                                                                sites->terms.items[i / INPUTS].first;
     for (long s = 0; s < sites->terms.count; s++)
         tester->pass->workers->outputs[s] = tester->gaps + sites->terms.items[s].first;
     pass_run(tester->pass, 0, &(double){(double)problem}, node.point, NULL);
@@ -84,7 +89,8 @@ static void measure_company(const Tester *tester, long problem, GridNode node) {
     const double *variances = bound_moments(tester->bound, problem, node.point, node.sites) + cells;
     for (long i = 0; i < cells; i++) {
         double fall = (variances[i] - tester->company[i]) / NUDGE;
-        tester->company[i] = fmin(fmax(fall / (node.sites[i] * variances[i] * variances[i]), 1), (double)cells);
+        tester->company[i] =
+            fmin(fmax(fall / (node.sites[i] * variances[i] * variances[i]), 1), (double)cells);
     }
 }
 
@@ -107,16 +113,20 @@ static double log_weight(GridNode node) { return node.value + node.log_volume; }
 
 /* Returns the sd over the nodes of what is left out, which bounds the error in any mean, in its own sds. */
 static double reweigh(const Tester *tester, long problem, Grid grid, GridNode heaviest) {
-    Shortfall *each = NEW(tester->plan->context, Shortfall, grid.count), first = shortfall_at(tester, problem, heaviest);
+    Shortfall *each = NEW(tester->plan->context, Shortfall, grid.count),
+              first = shortfall_at(tester, problem, heaviest);
     for (long n = 0; n < grid.count; n++) {
-        each[n] = log_weight(grid.items[n]) > log_weight(heaviest) - NEGLIGIBLE ? shortfall_at(tester, problem, grid.items[n]) : first;
+        each[n] = log_weight(grid.items[n]) > log_weight(heaviest) - NEGLIGIBLE
+                      ? shortfall_at(tester, problem, grid.items[n])
+                      : first;
         if (!isfinite(each[n].known))
             return INFINITY;
     }
     double total = 0, mean = 0, square = 0;
     for (long n = 0; n < grid.count; n++) {
         grid.items[n].log_volume += each[n].known - first.known;
-        double weight = exp(log_weight(grid.items[n]) - log_weight(heaviest)), away = each[n].unknown - first.unknown;
+        double weight = exp(log_weight(grid.items[n]) - log_weight(heaviest)),
+               away = each[n].unknown - first.unknown;
         total += weight;
         mean += weight * away;
         square += weight * away * away;
@@ -134,9 +144,9 @@ void sites_test(Plan *plan, Bound *bound, const Grid *grids) {
         measure_company(&tester, p, heaviest);
         Shortfall first = shortfall_at(&tester, p, heaviest);
         for (long i = 0; i < sites->cells; i++)
-            sites->worst_gap = fmax(sites->worst_gap, isnan(tester.gaps[i]) ? INFINITY : tester.gaps[i] * tester.company[i]);
+            sites->worst_gap =
+                fmax(sites->worst_gap, isnan(tester.gaps[i]) ? INFINITY : tester.gaps[i] * tester.company[i]);
         if (grids[p].count > 1 && !(first.known + first.unknown < SLIGHT))
             sites->scales_error = fmax(sites->scales_error, reweigh(&tester, p, grids[p], heaviest));
-        if(getenv("DBG"))fprintf(stderr,"gap %g unknown %g worst %g error %g\n",first.known,first.unknown,sites->worst_gap,sites->scales_error);
     }
 }

@@ -27,7 +27,7 @@ typedef struct {
     Axes own;
     long first;
     Node *predictor;
-    Node *log, *mask; /* l at `mean`, and 1 where it counts */
+    Node *log, *mask;     /* l at `mean`, and 1 where it counts */
     const Factor *factor; /* that the term came from, or NULL */
     /* [problems, own]: where each predictor starts, and one over its distance to an edge of its range or 0.
      */
@@ -73,7 +73,7 @@ typedef struct {
     double *point, *sites;
     double log_volume, value;
     const double *cell; /* see `grid_cell_size` */
-    bool relabelled; /* its peak is another's in a new order, and counts toward the evidence alone */
+    bool relabelled;    /* its peak is another's in a new order, and counts toward the evidence alone */
 } GridNode;
 
 typedef LIST(GridNode) Grid;
@@ -81,8 +81,8 @@ typedef LIST(GridNode) Grid;
 /* Nodes for the scales, with the params of `mode`, at which the bound has been evaluated. `error` is an
  * estimate of a lattice's, in nats, or INFINITY if its tails are cut. */
 Grid grid_build(Plan *plan, Bound *bound, long problem, GridNode mode, double *error);
-/* A node's cell is a row for each scale's coordinate, which together span it; then the centre of its peak; then
- * its width in sds. */
+/* A node's cell is a row for each scale's coordinate, which together span it; then the centre of its peak;
+ * then its width in sds. */
 static inline long grid_cell_size(long scales) { return (scales + 1) * scales + 1; }
 /* The log of the weighted sum. */
 double grid_total(Grid grid);
