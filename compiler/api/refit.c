@@ -1,7 +1,6 @@
 #include "compiler/api/refit.h"
 
 #include "compiler/api/assign.h"
-#include "compiler/api/resample.h"
 #include "compiler/plan/prepare/basis.h"
 #include "compiler/plan/rest/lattice.h"
 #include "compiler/plan/rounding.h"
@@ -272,7 +271,7 @@ static void warn_of_shortfall(const Refitter *refitter, const Basis *basis) {
                    function->name, count, error, function->name);
 }
 
-Result *refit_run(Model *model, Goal goal, const Control *control, const char **line) {
+Result *refit_run(Model *model, Goal goal, const Control *control, const Plan **plan) {
     Context *context = model->graph->context;
     Refitter refitter = {context,
                          model,
@@ -298,9 +297,6 @@ Result *refit_run(Model *model, Goal goal, const Control *control, const char **
     for (long b = 0; b < refitter.kept.plan->bases.count; b++)
         warn_of_shortfall(&refitter, refitter.kept.plan->bases.items[b]);
     restore_model(&refitter);
-    *line = plan_explain(refitter.kept.plan)->line;
-    if ((goal == GOAL_FIT || goal == GOAL_PREDICT) && is_finished(refitter.kept.result))
-        resample(model, refitter.kept.plan, goal, control, refitter.kept.result, line);
-    restore_model(&refitter);
+    *plan = refitter.kept.plan;
     return refitter.kept.result;
 }

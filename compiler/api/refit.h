@@ -10,7 +10,7 @@
 
 #include "compiler/plan/plan.h"
 
-/* Gives the run that is kept and its plan's line, and leaves only its warnings in the context. */
-Result *refit_run(Model *model, Goal goal, const Control *control, const char **line);
+/* Gives the run that is kept and its plan, and leaves only its warnings in the context. */
+Result *refit_run(Model *model, Goal goal, const Control *control, const Plan **plan);
 
 #endif

@@ -14,10 +14,12 @@ static const double WORST_R_HAT = 1.1, FEWEST_EFFECTIVE = 100;
 static const double DOUBTFUL_R_HAT = 1.02, DOUBTFUL_EFFECTIVE = 400, DOUBTFUL_DIVERGENCES = 0.005;
 
 typedef struct {
-    Model *model;
+    Study *study;
+    const Model *model;
+    const Result *first;
     Goal goal;
     const Control *control;
-    NutsOrder order;
+    double work;
     const char *refusal, *line;
     Result *result;
 } Attempt;
@@ -29,31 +31,32 @@ static bool is_asked(const Model *model, const Control *control) {
     return asked && control->infer != INFER_APPROXIMATE;
 }
 
-static void hold_params_at(Model *model, const Result *result) {
+/* It has a graph of its own, as ranks may have split the first one's arrays. The first fit's moments come
+ * before whatever a saved fit has. */
+static Model *model_at_first_fit(const Attempt *attempt) {
+    Context *context = attempt->study->context;
+    const Result *first = attempt->first;
+    Model *model = check_elaborate(context, attempt->study->declarations);
     for (long i = 0; i < model->variables.count; i++) {
         Variable *variable = model->variables.items[i];
-        const Value *value = assign_source(variable, result->values.items, result->values.count);
+        const Value *value = assign_source(variable, first->values.items, first->values.count);
         if (value && variable->role == ROLE_PARAM)
             variable->held = value->estimate.data;
     }
-}
-
-/* The first fit's moments come before whatever the saved fit has. */
-static void follow(Model *model, const Result *result, Goal goal) {
-    Context *context = model->graph->context;
     LIST(Value) earlier = {0};
-    for (long i = 0; i < result->values.count; i++)
-        PUSH(context, earlier, result->values.items[i]);
-    for (long i = 0; goal != GOAL_FIT && i < model->earlier_count; i++)
-        PUSH(context, earlier, model->earlier[i]);
+    for (long i = 0; i < first->values.count; i++)
+        PUSH(context, earlier, first->values.items[i]);
+    for (long i = 0; attempt->goal != GOAL_FIT && i < attempt->model->earlier_count; i++)
+        PUSH(context, earlier, attempt->model->earlier[i]);
     model->earlier = earlier.items;
     model->earlier_count = earlier.count;
+    return model;
 }
 
 static void run(void *argument) {
     Attempt *attempt = argument;
-    Plan *plan =
-        plan_for_nuts(attempt->model, attempt->goal, attempt->control, attempt->order, &attempt->refusal);
+    Plan *plan = plan_for_nuts(model_at_first_fit(attempt), attempt->goal, attempt->control,
+                               (NutsOrder){.work = attempt->work}, &attempt->refusal);
     if (!plan)
         return;
     attempt->line = plan_explain(plan)->line;
@@ -63,7 +66,7 @@ static void run(void *argument) {
 /* A failure of the second plan must not cost the first its fit. */
 static void run_or_refuse(void *argument) {
     Attempt *attempt = argument;
-    Context *context = attempt->model->graph->context;
+    Context *context = attempt->study->context;
     long messages = context->messages.count;
     Status status = context_attempt(context, run, attempt);
     if (status != STATUS_OK && status != STATUS_INPUT && status != STATUS_NUMERICAL)
@@ -94,12 +97,13 @@ static void adopt(Context *context, Result *result, const Result *drawn) {
         result->uncertainty = UNCERTAINTY_ERRORS_ONLY;
 }
 
-static void warn_of_chains(Context *context, Diagnostics chains) {
+static void warn_of_chains(Context *context, Diagnostics chains, bool asked) {
     if (chains.r_hat > DOUBTFUL_R_HAT || chains.effective < DOUBTFUL_EFFECTIVE)
         context_report(context, SEVERITY_WARNING, NOWHERE,
-                       "the chains mix slowly: R-hat is %.3f, and the draws are worth %.0f; `--infer nuts` "
-                       "allows a longer run",
-                       chains.r_hat, chains.effective);
+                       "the chains mix slowly: R-hat is %.3f, and the draws are worth %.0f; %s", chains.r_hat,
+                       chains.effective,
+                       asked ? "look for latents that the data do not hold, or for several modes"
+                             : "`--infer nuts` allows a longer run");
     if ((double)chains.divergences > DOUBTFUL_DIVERGENCES * (double)chains.transitions)
         context_report(
             context, SEVERITY_WARNING, NOWHERE,
@@ -108,29 +112,36 @@ static void warn_of_chains(Context *context, Diagnostics chains) {
             chains.divergences, chains.transitions);
 }
 
-void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result,
-              const char **line) {
-    Context *context = model->graph->context;
+void resample(Study *study, const Model *model, const Plan *first, Goal goal, const Control *control,
+              Result *result) {
+    Context *context = study->context;
+    if ((goal != GOAL_FIT && goal != GOAL_PREDICT) || result->incomplete ||
+        result->history.reason >= STOP_TIME)
+        return;
     bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model, control);
     Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first, result) : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;
-    Attempt attempt = {model,
+    Attempt attempt = {study,
+                       model,
+                       result,
                        goal,
                        control,
-                       {asked ? NUTS_WORK_ASKED : doubt.work, .same_data = !plan_sees_new_cells(first)},
+                       asked ? NUTS_WORK_ASKED : doubt.work,
                        .refusal = asked ? NULL : doubt.obstacle};
-    hold_params_at(model, result);
-    follow(model, result, goal);
-    if (!attempt.refusal && !ranks_try(context, 0, run_or_refuse, &attempt)) {
+    if (!attempt.refusal)
+        ranks_leave_to(context, 0);
+    if (!attempt.refusal && (!context_try(context, 0, run_or_refuse, &attempt) ||
+                             (attempt.result && attempt.result->incomplete))) {
         result->history.reason = deadline_reason(&context->deadline) == STOP_SIGNAL ? STOP_SIGNAL : STOP_TIME;
         result->diagnostics.unsampled = "there was no time";
+        context_report(
+            context, SEVERITY_WARNING, NOWHERE,
+            "the stop came before NUTS had its draws, so the posterior is the first fit's approximation");
         return;
     }
     Diagnostics chains = attempt.result ? attempt.result->diagnostics : (Diagnostics){0};
-    if (attempt.result && attempt.result->incomplete)
-        attempt.refusal = "there was no time";
-    else if (!asked && chains.draws && (chains.r_hat > WORST_R_HAT || chains.effective < FEWEST_EFFECTIVE))
+    if (!asked && chains.draws && (chains.r_hat > WORST_R_HAT || chains.effective < FEWEST_EFFECTIVE))
         attempt.refusal =
             context_format(context, "its chains did not agree in time (R-hat %.2f)", chains.r_hat);
     if (attempt.refusal && doubt.grave && chains.r_hat > WORST_R_HAT)
@@ -147,9 +158,9 @@ void resample(Model *model, const Plan *first, Goal goal, const Control *control
         return;
     }
     adopt(context, result, attempt.result);
-    *line = context_format(context, "%s; then, for the posterior, %s", *line, attempt.line);
+    study->plan = context_format(context, "%s; then, for the posterior, %s", study->plan, attempt.line);
     if (chains.draws)
-        warn_of_chains(context, chains);
+        warn_of_chains(context, chains, asked);
 }
 
 const char *resample_outlook(const Model *model, const Plan *first, const Control *control) {

@@ -5,12 +5,13 @@
 #ifndef TACIT_API_RESAMPLE_H
 #define TACIT_API_RESAMPLE_H
 
+#include "compiler/api/study.h"
 #include "compiler/plan/plan.h"
 
-/* `result` is that of `first`, and is changed in place, as is its plan's `line`. It leaves the model's params
- * held. */
-void resample(Model *model, const Plan *first, Goal goal, const Control *control, Result *result,
-              const char **line);
+/* `result` is that of `first`, and is changed in place, as are the study's words for its plan. The first rank
+ * may go on alone. */
+void resample(Study *study, const Model *model, const Plan *first, Goal goal, const Control *control,
+              Result *result);
 /* What may follow the plan, in words; NULL if nothing will. */
 const char *resample_outlook(const Model *model, const Plan *first, const Control *control);
 

@@ -3,6 +3,7 @@
 #include "compiler/api/assign.h"
 #include "compiler/api/job.h"
 #include "compiler/api/refit.h"
+#include "compiler/api/resample.h"
 #include "runtime/io/channels.h"
 #include "runtime/io/holdout.h"
 #include "runtime/io/subset.h"
@@ -102,8 +103,9 @@ static bool has_continuous_param(const Model *model, const Dim *dim) {
 const char *study_choose_along(const Study *study, const Model *model) {
     if (study->options.along)
         return study_find_dim(study, "along", study->options.along)->name;
-    for (long i = 0; i < model->factors.count; i++) {
-        Axes axes = model->factors.items[i]->axes;
+    for (long i = 0, count = model->factors.count; i < 2 * count; i++) { /* the observations come first */
+        const Factor *factor = model->factors.items[i % count];
+        Axes axes = i >= count || factor->kind == FACTOR_OBSERVE ? factor->axes : NO_AXES;
         for (int j = 0; j < axes.count; j++) {
             const Dim *dim = axes.at[j]->dim;
             if (dim && dim->name && !has_continuous_param(model, dim))
@@ -114,7 +116,10 @@ const char *study_choose_along(const Study *study, const Model *model) {
 }
 
 Result *study_run(Study *study, Model *model, Goal goal, const Control *control) {
-    Result *result = refit_run(model, goal, control, &study->plan);
+    const Plan *plan;
+    Result *result = refit_run(model, goal, control, &plan);
+    study->plan = plan_explain(plan)->line;
+    resample(study, model, plan, goal, control, result);
     result_require_finite(study->context, result);
     return result;
 }
@@ -209,6 +214,28 @@ static void record_stop(const Study *study, Result *result) {
             deadline_reason(&study->context->deadline) == STOP_TIME ? STOP_TIME : STOP_SIGNAL;
 }
 
+/* Under a flat prior, a tail that the data do not hold is cut only by rounding. */
+static void warn_of_loose_scales(Context *context, const Model *model, const Result *result) {
+    const double long_tail = 1.5, absurd = 1e100;
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        const Value *value = assign_source(variable, result->values.items, result->values.count);
+        bool loose = false;
+        if (!value || !value->sd || variable->type.support != SUPPORT_POSITIVE ||
+            variable->role != ROLE_LATENT || !law_is_flat(model->graph, variable->law))
+            continue;
+        for (long cell = 0; cell < array_size(&value->estimate); cell++)
+            loose |= value->sd[cell] > long_tail * value->estimate.data[cell] ||
+                     value->estimate.data[cell] > absurd;
+        if (loose)
+            context_report(context, SEVERITY_WARNING, variable->location,
+                           "the data do not hold `%s` from above, so its posterior may be improper and its "
+                           "mean and sd arbitrary",
+                           variable->name)
+                ->fix = "give it a prior, such as `half_normal` or `half_cauchy`";
+    }
+}
+
 Result *study_fit(Study *study, Model *model, const Control *control) {
     static const char *const endings[] = {
         [STOP_STEPS] =
@@ -224,8 +251,10 @@ Result *study_fit(Study *study, Model *model, const Control *control) {
     warn_of_idle_channels(study, model);
     study->along = study_choose_along(study, model);
     Result *result = study_run(study, model, GOAL_FIT, control);
-    if (result->history.reason != STOP_CONVERGED)
+    if (result->history.reason != STOP_CONVERGED &&
+        !(result->history.reason >= STOP_TIME && result->diagnostics.unsampled))
         context_report(study->context, SEVERITY_WARNING, NOWHERE, "%s", endings[result->history.reason]);
+    warn_of_loose_scales(study->context, model, result);
     record_stop(study, result);
     return result;
 }

@@ -56,9 +56,8 @@ Doubt plan_doubt(const Plan *plan, const Result *result);
 #define NUTS_WORK_ASKED 4e13
 
 typedef struct {
-    double work;    /* operations, at most */
-    long draws;     /* at least */
-    bool same_data; /* as the earlier fit's, whose draws may then serve */
+    double work; /* operations, at most */
+    long draws;  /* at least */
 } NutsOrder;
 
 /* A plan with no approximation, for a model whose params are held and whose `earlier` values are a fit of it.
@@ -66,8 +65,6 @@ typedef struct {
 Plan *plan_for_nuts(Model *model, Goal goal, const Control *control, NutsOrder order, const char **refusal);
 /* Whether the model's earlier fit used NUTS, as the control says or else as its draws show. */
 bool plan_was_sampled(const Model *model, const Control *control);
-/* Whether it counts any cell that its earlier fit did not. */
-bool plan_sees_new_cells(const Plan *plan);
 
 /* Optimises the params that are not held, and works out the posteriors. Values cover whole dimensions. */
 Result *plan_run(Plan *plan, const Control *control);

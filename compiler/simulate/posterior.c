@@ -59,7 +59,7 @@ static Nodes observed_calls(const Model *model) {
 
 static Plan *plan_as_fitted(Model *model, const Control *control, long draws) {
     const char *refusal;
-    NutsOrder order = {NUTS_WORK_ASKED, MIN(draws, MOST_DISTINCT), .same_data = true};
+    NutsOrder order = {NUTS_WORK_ASKED, MIN(draws, MOST_DISTINCT)};
     Plan *plan =
         plan_was_sampled(model, control) ? plan_for_nuts(model, GOAL_BASE, control, order, &refusal) : NULL;
     return plan ? plan : plan_model(model, GOAL_BASE, control);

@@ -106,9 +106,9 @@ static void evaluate_trials(const Chains *chains, Chain *first, int worker) {
     const long size = target->size;
     const int lanes = target->lanes;
     double *positions[METRIC_LANES], *gradients[METRIC_LANES];
-    for (int lane = 0; lane < lanes; lane++) {
-        positions[lane] = first[lane].trajectory->trial->position;
-        gradients[lane] = first[lane].trajectory->trial->gradient;
+    for (int lane = 0; lane < METRIC_LANES; lane++) {
+        positions[lane] = first[lanes > 1 ? lane : 0].trajectory->trial->position;
+        gradients[lane] = first[lanes > 1 ? lane : 0].trajectory->trial->gradient;
     }
     if (lanes == 1)
         memcpy(team->points, *positions, (size_t)size * sizeof(double));

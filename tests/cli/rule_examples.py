@@ -103,6 +103,11 @@ EXAMPLES = {
         "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",
         "sampled",
     ),
+    "nuts": Example(
+        COUNTS + "param slope: real\nlatent rate ~ gamma(2, 1)\ninfer rate by nuts\n"
+        "observe c[n] ~ poisson(rate * exp(slope * t[n]))\n",
+        "by NUTS",
+    ),
     "separate": Example(
         "dim N, D\ndata t[N]: real\ndata Y[N, D]: real\nparam noise[D]: positive\nlatent f[D] ~ gp(rbf())\n"
         "observe Y[n, d] ~ normal(f[d](t[n]), noise[d])\n",

@@ -118,8 +118,8 @@ def test_both_modes_count_by_their_mass() -> None:
 def test_clusters_that_trade_labels_are_kept_apart() -> None:
     y = np.r_[np.random.default_rng(0).normal(size=14) - 1.6, np.random.default_rng(1).normal(size=14) + 1.6]
     fitted = sampled(
-        "dim N\ndim K = 2\ndata y[N]: real\nlatent m[K] ~ normal(0, 3)\nlatent z[N] ~ categorical([1 for k in K])\n"
-        "observe y[i] ~ normal(m[z[i]], 1.8)\n",
+        "dim N\ndim K = 2\ndata y[N]: real\nlatent m[K] ~ normal(0, 3)\n"
+        "latent z[N] ~ categorical([1 for k in K])\nobserve y[i] ~ normal(m[z[i]], 1.8)\n",
         y=y,
     )
     low, high = np.meshgrid(*[np.linspace(-7, 7, 281)] * 2, indexing="ij")
@@ -240,3 +240,38 @@ def test_sites_reweigh_the_nodes_of_a_scale() -> None:
     spread = drawn(fitted.path, "--posterior", "--draws", 4000)["s"]
     assert len(np.unique(spread)) == 4000
     assert spread.std() == pytest.approx(sd, rel=0.05)
+
+
+def test_random_slopes_with_a_correlation_are_no_factorisation() -> None:
+    text = """dim N, G
+dim P = 2
+data g[N]: G
+data x[N, P]: real
+data y[N]: count
+latent s[P] ~ half_normal(1)
+latent C[P, P] ~ lkj(2)
+latent u[G, P] ~ multi_normal(0, [s[p] * C[p, q] * s[q] for p in P, q in P])
+observe y[i] ~ poisson(exp(dot(x[i], u[g[i]])))
+"""
+    rng = np.random.default_rng(0)
+    data = write_arrays(g=np.arange(64) % 8, x=np.c_[np.ones(64), rng.normal(size=64)], y=rng.poisson(2, 64))
+    assert "by NUTS" in fit(write_model(text), data).info["plan"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("latent a: real\nlatent b: real\nobserve y[n] ~ bernoulli(sigmoid(a + b * n))", "did not agree"),
+        ("latent m: real\nlatent s: positive\nobserve y ~ normal(m, s)", "may be improper"),
+    ],
+)
+def test_an_improper_posterior_is_warned_of(text: str, warning: str) -> None:
+    fitted = fit(write_model(f"dim N\ndata y[N]: binary\n{text}\n"), write_arrays(y=[0, 1]))
+    assert warning in " ".join(fitted.info["warnings"])
+
+
+def test_draws_at_other_params_are_not_the_saved_ones() -> None:
+    text = "dim N\ndata y[N]: real\nparam s: positive\nlatent m ~ normal(0, 9)\ninfer m by nuts\n"
+    fitted = fit(write_model(text + "observe y ~ normal(m, s)\n"), write_arrays(y=[0.0, 1, 2, 3]))
+    narrow = drawn(fitted.path, "--posterior", "--draws", 1000, "--set", "s=0.1")["m"]
+    assert narrow.std() == pytest.approx(0.05, rel=0.12)

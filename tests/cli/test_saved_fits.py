@@ -47,7 +47,11 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
     assert_allclose(shown, saved[param].ravel())
     # A bound is searched for again on the new rows, and a sampled one is noisy too.
     tolerance = (
-        0.1 if name in ("sampled", "lattice") else 1e-2 if saved.info["objective"]["kind"] == "elbo" else 1e-6
+        0.1
+        if name in ("sampled", "lattice", "nuts")
+        else 1e-2
+        if saved.info["objective"]["kind"] == "elbo"
+        else 1e-6
     )
     tolerance = 1e-4 if name == "training" else tolerance  # nets run in float32
     tolerance = 1e-3 if name == "groups" else tolerance  # its nodes follow a measured error
@@ -55,6 +59,8 @@ def test_an_old_fit_gives_the_same_answers(name: str) -> None:
     with np.load(saved.path / "expected.npz") as archive:
         expected = dict(archive) | (softened_sds(saved) if name == "tangent" else {})
     for key, value in expected.items():
+        if key.endswith(".draws"):  # new observations call for new chains
+            continue
         slack = 0 if name == "tangent" and key.endswith(".sd") else tolerance
         assert_allclose(got[key], value, rtol=tolerance, atol=slack, err_msg=key)
 

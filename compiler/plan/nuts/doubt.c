@@ -66,6 +66,9 @@ static double least_cost(const Plan *plan) {
          term++) {
         Node *mean, *sd;
         bool normal = term->factor && term->law && law_is_normal(plan->graph, term->law, &mean, &sd);
+        Nodes uses = normal ? variable_uses(plan->graph, term->log) : (Nodes){0};
+        for (long u = 0; u < uses.count; u++)
+            normal &= !axes_common(uses.items[u]->axes, term->plates).count;
         cost += term->log->uses & USES_LATENT ? (double)axes_size(term->plates) * (normal ? 0.1 : 10) : 0;
     }
     return cost;

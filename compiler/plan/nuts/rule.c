@@ -8,6 +8,8 @@
 #include "compiler/plan/rest/latent.h"
 #include "compiler/plan/saved.h"
 
+#include <string.h>
+
 static bool refuse(Plan *plan, const Variable *variable, const char *reason) {
     plan->nuts->refusal =
         context_format(plan->context, "`%s` cannot be sampled, as %s", variable->name, reason);
@@ -24,11 +26,32 @@ static bool truncate_counts(Plan *plan) {
     return any && counts_truncate(&sampler);
 }
 
+/* Whether the plan has the earlier fit's params, and counts no cell that it did not. */
+static bool has_same_posterior(Plan *plan) {
+    Graph *graph = plan->graph;
+    const Model *model = plan->model;
+    for (long i = 0; i < model->variables.count; i++) {
+        const Variable *variable = model->variables.items[i];
+        const Array *fitted = variable->held ? plan_saved_shape(plan, variable, NULL) : NULL;
+        if (variable->held &&
+            (!fitted || array_size(fitted) != axes_size(variable->axes) ||
+             memcmp(fitted->data, variable->held, (size_t)array_size(fitted) * sizeof(double)) != 0))
+            return false;
+    }
+    for (long i = 0; i < model->factors.count; i++) {
+        Node *fresh =
+            ir_and(graph, plan_counted(plan, model->factors.items[i]), model->factors.items[i]->held_out);
+        if (evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, fresh, fresh->axes)) != 0)
+            return false;
+    }
+    return plan->goal != GOAL_FIT;
+}
+
 /* The fit's draws serve if they are enough, and are of the same latents given the same data. */
 static bool take_saved_draws(Plan *plan) {
     Nuts *nuts = plan->nuts;
     const Array *first =
-        nuts->order.same_data ? plan_saved_shape(plan, plan->pending.items[0], "draws") : NULL;
+        has_same_posterior(plan) ? plan_saved_shape(plan, plan->pending.items[0], "draws") : NULL;
     if (!first || !first->rank || first->shape[0] < nuts->order.draws)
         return false;
     Axis *along = axis_new(plan->graph, "draw", first->shape[0], NULL);
@@ -53,17 +76,6 @@ bool plan_was_sampled(const Model *model, const Control *control) {
     for (long i = 0; control->infer == INFER_AUTO && i < model->earlier_count; i++)
         sampled |= value_is_draws(&model->earlier[i]);
     return sampled;
-}
-
-bool plan_sees_new_cells(const Plan *plan) {
-    Graph *graph = plan->graph;
-    for (long i = 0; i < plan->model->factors.count; i++) {
-        const Factor *factor = plan->model->factors.items[i];
-        Node *fresh = ir_and(graph, plan_counted(plan, factor), factor->held_out);
-        if (evaluate_number(graph, ir_reduce(graph, OP_MAXIMUM, fresh, fresh->axes)) != 0)
-            return true;
-    }
-    return false;
 }
 
 /* The other function could not then be drawn. */
