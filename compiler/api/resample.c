@@ -119,7 +119,8 @@ void resample(Study *study, const Model *model, const Plan *first, Goal goal, co
         result->history.reason >= STOP_TIME)
         return;
     bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model, control);
-    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO ? plan_doubt(first, result) : (Doubt){0};
+    bool cut_short = control->steps && result->history.reason == STOP_STEPS;
+    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO && !cut_short ? plan_doubt(first, result) : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;
     Attempt attempt = {study,

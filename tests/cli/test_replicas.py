@@ -79,7 +79,10 @@ def test_a_shipped_model_simulates_from_its_prior_and_from_a_fit(path: Path) -> 
 def test_each_rule_draws_from_its_posterior(rule: str) -> None:
     path = ROOT / "tests/fits" / rule
     with np.load(path / "values.npz") as archive:
-        fitted = Fit(path, {}, dict(archive))
+        values = dict(archive)
+    # Draws are given the params, as the saved ones are, and the saved sds are not.
+    given = {key.replace(".draws", ".sd"): array.std(0) for key, array in values.items() if ".draws" in key}
+    fitted = Fit(path, {}, values | given)
     compared = assert_moments(fitted, simulate(path, "--posterior", "--draws", 1000), 1000)
     assert compared > 0 or not re.search(r"^latent \w+(\[.*\])? ~ (?!gp)", EXAMPLES[rule].model, re.MULTILINE)
 

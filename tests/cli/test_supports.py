@@ -357,3 +357,13 @@ def test_unknown_ends_leave_the_other_params_their_errors() -> None:
     got = fit(write_model(model), write_arrays(y=y))
     assert got.info["warnings"] == []
     assert got["m.se"] == pytest.approx(200**-0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("infer", ["auto", "nuts"])
+def test_a_latent_end_of_a_uniform_has_its_pareto_posterior(infer: str) -> None:
+    model = write_model("dim N\ndata y[N]: real\nlatent top ~ pareto(1, 1)\nobserve y ~ uniform(0, top)\n")
+    got = fit(model, write_arrays(y=np.linspace(300, 7000, 19)), "--infer", infer)
+    exact = stats.pareto(20, scale=7000)
+    assert got.objective == pytest.approx(-np.log(20) - 20 * np.log(7000), abs=0.01)
+    assert got["top"] == pytest.approx(exact.mean(), abs=0.1 * exact.std())
+    assert got["top.sd"] == pytest.approx(exact.std(), rel=0.1)

@@ -6,6 +6,7 @@
 #include "compiler/plan/saved.h"
 #include "runtime/sample/chains.h"
 #include "runtime/sample/nuts.h"
+#include "runtime/support/memory.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,6 +16,9 @@ static const double MOST_NUMBERS = 4e6, MOST_SAVED = 1e6, PLENTY = 4000;
 /* In operations: the sampler's own for each step, and for each coordinate in it; and what nobody waits for.
  */
 static const double STEP_OVERHEAD = 600, COORDINATE_OVERHEAD = 30, UNNOTICED = 5e8;
+
+/* Of the chains and the copies of their draws; and what they may take unasked. */
+static const double BYTES_FOR_A_COORDINATE = 1.5e5, USUAL_BYTES = 4e9;
 
 typedef struct {
     Plan *plan;
@@ -163,5 +167,8 @@ bool drive_by_nuts(Plan *plan) {
     plan->explanation.bytes = program_cost(plan->driver.program).bytes;
     if (plan->explanation.flops * FEWEST_EVALUATIONS > nuts->order.work)
         nuts->refusal = "it would take too long";
+    double room = nuts->order.work < NUTS_WORK_ASKED ? fmin(USUAL_BYTES, memory_left()) : memory_left();
+    if (BYTES_FOR_A_COORDINATE * (double)plan->coordinates->size > room)
+        nuts->refusal = "its draws would take too much memory";
     return true;
 }

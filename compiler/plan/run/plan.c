@@ -130,6 +130,8 @@ static Plan *begin(Model *model, Goal goal, const Control *control, Nuts *nuts) 
         add_variable(plan, model->variables.items[i]);
     free_intercepts(plan);
     hold_params(plan);
+    for (long i = 0; i < plan->pending.count; i++)
+        confine_inside_ends(plan, plan->pending.items[i]);
     convert_log_scales(plan);
     plan_widen(plan);
     if (!nuts)

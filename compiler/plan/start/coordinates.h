@@ -97,6 +97,8 @@ void find_periods(Plan *plan);
 void find_steps(Plan *plan);
 /* Gives a start to each param that sets an end of the data's support and has none. */
 void start_inside_ends(Plan *plan);
+/* Narrows the type of a latent number that sets such an end. */
+void confine_inside_ends(Plan *plan, Variable *latent);
 void scale_weights(Plan *plan);
 struct Reading;
 void find_levels(Plan *plan, struct Reading *reading);
