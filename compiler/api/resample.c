@@ -120,7 +120,8 @@ void resample(Study *study, const Model *model, const Plan *first, Goal goal, co
         return;
     bool asked = goal == GOAL_FIT ? is_asked(model, control) : plan_was_sampled(model, control);
     bool cut_short = control->steps && result->history.reason == STOP_STEPS;
-    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO && !cut_short ? plan_doubt(first, result) : (Doubt){0};
+    Doubt doubt = goal == GOAL_FIT && control->infer == INFER_AUTO && !cut_short ? plan_doubt(first, result)
+                                                                                 : (Doubt){0};
     if (!asked && doubt.work == 0)
         return;
     Attempt attempt = {study,

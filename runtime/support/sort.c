@@ -14,10 +14,14 @@ static int compare_ranked(const void *left, const void *right) {
 }
 
 void sort_numbers(double *numbers, long count) {
-    qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
+    if (count > 1)
+        qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
 }
 
-void sort_ranked(Ranked *ranked, long count) { qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked); }
+void sort_ranked(Ranked *ranked, long count) {
+    if (count > 1)
+        qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked);
+}
 
 double order_statistic(double *numbers, long count, long rank) {
     for (long low = 0, high = count - 1; low < high;) {

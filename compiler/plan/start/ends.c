@@ -1,8 +1,8 @@
 /* Starts inside a support whose ends are unknown. Outside it the objective is minus infinity, with no slope.
  *
  * Each choice of minus infinity by a comparison gives a slack that must be positive. A param that only ever
- * adds to slacks, or only takes from them, starts where they all are, with the other params taken as 0. A lone
- * latent is confined to where its own slacks are positive, as its posterior has an edge there. */
+ * adds to slacks, or only takes from them, starts where they all are, with the other params taken as 0. A
+ * lone latent is confined to where its own slacks are positive, as its posterior has an edge there. */
 #include "compiler/lower/evaluate.h"
 #include "compiler/plan/start/coordinates.h"
 
@@ -28,7 +28,8 @@ static void find_slacks(Plan *plan, const Term *term, Variables unknowns, Slacks
     Nodes all = ir_postorder(graph, 1, &term->log);
     for (long n = 0; n < all.count; n++) {
         const Node *choice = all.items[n], *test = choice->op == OP_SELECT ? choice->operands[0] : NULL;
-        if (!test || (test->op != OP_LESS && test->op != OP_LESS_EQUAL) || !members_involve(&members, choice->operands[0]))
+        if (!test || (test->op != OP_LESS && test->op != OP_LESS_EQUAL) ||
+            !members_involve(&members, choice->operands[0]))
             continue;
         bool barred = ir_is(choice->operands[1], -INFINITY);
         Slack slack = {0};
@@ -91,7 +92,9 @@ void confine_inside_ends(Plan *plan, Variable *latent) {
     if (latent->axes.count || !latent->law || type.support > SUPPORT_INTERVAL ||
         (bounded && (type.low->op != OP_CONST || type.high->op != OP_CONST)))
         return;
-    double ends[] = {bounded ? type.low->number : type.support == SUPPORT_POSITIVE ? 0 : -INFINITY,
+    double ends[] = {bounded                            ? type.low->number
+                     : type.support == SUPPORT_POSITIVE ? 0
+                                                        : -INFINITY,
                      bounded ? type.high->number : INFINITY};
     double low = ends[0], high = ends[1];
     Slacks slacks = {0};
@@ -105,5 +108,6 @@ void confine_inside_ends(Plan *plan, Variable *latent) {
         high = slope < 0 ? fmin(high, -slack->least / slope) : high;
     }
     if (low < high && (low > ends[0] || high < ends[1]))
-        latent->type = (Type){SUPPORT_INTERVAL, ir_const(plan->graph, low), ir_const(plan->graph, high), NULL};
+        latent->type =
+            (Type){SUPPORT_INTERVAL, ir_const(plan->graph, low), ir_const(plan->graph, high), NULL};
 }
