@@ -155,10 +155,11 @@ static void draw_limits(void *argument) {
     if (!few.drawn || few.work > quantiles->allowance)
         return;
     double each = (sample_of(quantiles, 4).work - few.work) / 2;
-    long count = few.mixed ? MOST_MIXED : MOST_DRAWS;
-    while (count && few.work + each * (double)count > quantiles->allowance)
+    long count = few.mixed ? MOST_MIXED : MOST_DRAWS, fewest = few.mixed ? FEWEST_MIXED : FEWEST_DRAWS;
+    /* Draws stay in memory, so a long search buys no more than the fewest. */
+    while (count > fewest && few.work + each * (double)count > fmin(quantiles->allowance, UNNOTICED))
         count /= 2;
-    if (count < (few.mixed ? FEWEST_MIXED : FEWEST_DRAWS))
+    if (few.work + each * (double)count > quantiles->allowance)
         return;
     Sample sample = sample_of(quantiles, count);
     quantiles->spent = sample.work;

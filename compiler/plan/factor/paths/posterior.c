@@ -106,15 +106,17 @@ static Node *weight_covariance(const Posterior *posterior, Node *left, Node *rig
         return NULL;
     Node *sum = ir_const(graph, 0);
     for (long i = 0; i < first.parts.count * second.parts.count; i++) {
-        Part a = first.parts.items[i / second.parts.count];
-        Part b = part_refreshed(graph, second.parts.items[i % second.parts.count]);
-        if (weights_of(posterior, a.use)->rows != weights_of(posterior, b.use)->rows)
+        long j = i / second.parts.count, k = i % second.parts.count;
+        double times = left != right || j == k ? 1 : j < k ? 2 : 0; /* a variance has each pair twice */
+        Part a = first.parts.items[j], b = part_refreshed(graph, second.parts.items[k]);
+        if (times == 0 || weights_of(posterior, a.use)->rows != weights_of(posterior, b.use)->rows)
             continue;
         Node *same = parts_coincide(graph, row_within(posterior, a.use), &b, row_within(posterior, b.use));
         Node *entry = ir_gather(
             graph, posterior->covariance, AXES(posterior->row, posterior->series, posterior->other),
             (Node *[]){row_of(posterior, a.use), series_of(posterior, a.use), series_of(posterior, b.use)});
-        Node *each = ir_mul(graph, ir_mul(graph, same, entry), ir_mul(graph, a.coefficient, b.coefficient));
+        Node *each = ir_mul(graph, ir_mul(graph, same, ir_scale(graph, times, entry)),
+                            ir_mul(graph, a.coefficient, b.coefficient));
         sum = ir_add(graph, sum, ir_sum(graph, each, axes_union(graph, a.summed, b.summed)));
     }
     return sum;
@@ -327,7 +329,9 @@ static void draw_product(Plan *plan, const Record *record, Draws *draws) {
     posterior.draw = axis_new(graph, "draw", 2 * draws->axis->extent, NULL);
     Node *even = ir_scale(graph, 2, ir_iota(graph, draws->axis));
     Node *weights = ir_gather(graph, draw_weights(&posterior, &draws->random), AXES(posterior.draw), &even);
-    Node *paths = ir_gather(graph, draw_paths(&posterior, &draws->random), AXES(posterior.draw), &even);
+    Node *paths = draws_involve(draws, posterior.form->function)
+                      ? ir_gather(graph, draw_paths(&posterior, &draws->random), AXES(posterior.draw), &even)
+                      : NULL;
     for (long i = 0; i < draws->nodes.count; i++)
         draws->nodes.items[i] =
             filled(&posterior, amplitudes_held(&posterior, draws->nodes.items[i]), weights, paths);
